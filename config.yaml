@@ -1,0 +1,92 @@
+# Every setting, with its default. `make run` runs exactly this.
+#
+# To change some, write only those in a file of your own, or give them on the command line:
+#   snakemake --cores 2 --configfile experiments/smoke.yaml
+#   snakemake --cores 2 --config name=longer 'train={steps: 2000}'
+# Paths are relative to the folder that you run from.
+
+name: default # results go to results/NAME/
+seed: 0 # for the prompts, the base model and its samples
+seeds: [0] # each variant is trained once with each of these
+run: [elbo, beta_elbo, global_scale, token, global_token, token_inverse] # from `variants`
+
+prompts:
+  file: null # JSON Lines with `prompt` and an optional `group`; null takes the benchmark
+  validation_share: 0.1 # of each group's prompts, and at least two
+  test_share: 0.2
+  most_held_out: 200 # the most validation prompts, and the most test prompts, in a group
+
+benchmark:
+  families: [sort, grid, sum] # of sum, sort, grid, solve, base and add
+  prompts_per_family: 1600 # over all splits; a family that has fewer gives them all
+  sizes:
+    sum: {numbers: 4, largest: 9}
+    sort: {digits: 5}
+    grid: {largest: 9, fewest_moves: 2, most_moves: 4} # moves in each direction
+    solve: {largest: 9} # bounds a, b/a and x in ax+b=c
+    base: {smallest: 16, largest: 255}
+    add: {digits: 2}
+
+base:
+  model: null # a Hugging Face name or a folder; null fits a small Llama on the benchmark
+  revision: null # a hub model's branch, tag or commit
+  fine_tune: false # true fits `model` on the benchmark; false takes it as it is
+  layers: 4 # of the small Llama
+  width: 64
+  heads: 4
+  steps: 3200 # of fitting or fine-tuning
+  batch_size: 64
+  learning_rate: 6e-3 # for the small Llama, with Muon
+  fine_tune_learning_rate: 1e-4 # for a pretrained model, with AdamW
+  family_weights: {sort: 4, sum: 1.5} # relative shares of the traces; 1 where not given
+
+sampler: auto # auto or transformers, which are the same at present
+
+sample:
+  per_prompt: 8 # always at temperature 1, with no truncation
+  max_new_tokens: 64 # longer responses are kept as far as they got, and flagged
+
+# What all variants share. docs/method.md explains the symbols.
+train:
+  global_scale: false # divide the reconstruction term by c
+  token_weights: uniform # uniform (1/T), surprisal, inverse (to surprisal) or sum (all 1)
+  alpha: 0 # the share of uniform weights mixed into surprisal or inverse ones
+  gamma: 0.25 # the power of the surprisal
+  normalise_weights: base_loss # base_loss keeps the base model's mean loss; shares sums to 1
+  beta: 0.01 # the weight of the KL term
+  beta_ramp: 1 # the share of the run over which beta rises from 0
+  latent_dimensions: 8
+  lora_rank: 16
+  lora_alpha: 32
+  steps: 900
+  batch_size: 32
+  optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
+  learning_rate: 4e-3 # the adapters
+  router_learning_rate: 5e-4 # the router's head
+  posterior_learning_rate: 3e-3 # the posterior's head
+  latent_learning_rate: 1e-2 # the projection of z into the generator
+  snapshots: 4 # weights kept at even intervals from step 0, for the training figure
+
+# A variant is a row of any `train` keys, which win over those above.
+variants:
+  elbo: {beta: 1}
+  beta_elbo: {beta: 0.01}
+  global_scale: {global_scale: true, beta: 0.01}
+  token: {global_scale: true, token_weights: surprisal, alpha: 0, beta: 0.01}
+  global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, beta: 0.01}
+  token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01}
+
+generate: # counts are for each group
+  split: test # use validation while you tune
+  draws: 1024 # marginal samples, and pairs
+  snapshot_draws: 192 # marginal samples from each snapshot
+  scored_samples: 192 # base samples for kl, marginal_kl and posterior_alignment
+  importance_draws: 32 # of z for each of those; more make marginal_kl a tighter bound
+
+evaluate:
+  bootstrap: 1000 # resamples of the prompts behind each interval
+
+compute:
+  device: auto # auto takes CUDA when present; or cpu, or cuda
+  tokens_per_pass: 1300 # larger batches are split, and their gradients added; lower to save memory
+  sampling_batch: 512 # responses sampled at once; lower to save memory

@@ -1,0 +1,1 @@
+"""The shape of `config.yaml`, and its checks."""

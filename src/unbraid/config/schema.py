@@ -1,0 +1,163 @@
+"""Types and limits of every setting. Defaults and help are in `config.yaml`.
+
+Stages import this for type checking only, so they run where pydantic is absent.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _null_from_command_line(value: Any) -> Any:
+    return None if value in ("null", "~", "") else value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Real = Annotated[float, BeforeValidator(_not_a_flag)]
+Count = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+OptionalText = Annotated[str | None, BeforeValidator(_null_from_command_line)]
+# Names become folders.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add"]
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
+class Section(TypedDict):
+    pass
+
+
+class Prompts(Section):
+    file: OptionalText
+    validation_share: Share
+    test_share: Share
+    most_held_out: Annotated[Whole, Field(ge=2)]
+
+
+class SumSize(Section):
+    numbers: Annotated[Whole, Field(ge=4, le=9)]
+    largest: Annotated[Whole, Field(ge=2, le=99)]
+
+
+class SortSize(Section):
+    digits: Annotated[Whole, Field(ge=4, le=10)]
+
+
+class GridSize(Section):
+    largest: Annotated[Whole, Field(ge=4, le=999)]
+    fewest_moves: Annotated[Whole, Field(ge=2)]
+    most_moves: Annotated[Whole, Field(ge=2)]
+
+
+class SolveSize(Section):
+    largest: Annotated[Whole, Field(ge=2, le=999)]
+
+
+class BaseSize(Section):
+    smallest: Count
+    largest: Annotated[Whole, Field(ge=8, le=10**9)]
+
+
+class AddSize(Section):
+    digits: Annotated[Whole, Field(ge=2, le=9)]
+
+
+class Sizes(Section):
+    sum: SumSize
+    sort: SortSize
+    grid: GridSize
+    solve: SolveSize
+    base: BaseSize
+    add: AddSize
+
+
+class Benchmark(Section):
+    families: Annotated[list[FamilyName], Field(min_length=1)]
+    prompts_per_family: Annotated[Whole, Field(ge=8)]
+    sizes: Sizes
+
+
+class Base(Section):
+    model: OptionalText
+    revision: OptionalText
+    fine_tune: bool
+    layers: Count
+    width: Count
+    heads: Count
+    steps: Count
+    batch_size: Count
+    learning_rate: Positive
+    fine_tune_learning_rate: Positive
+    family_weights: dict[FamilyName, Positive]
+
+
+class Sample(Section):
+    per_prompt: Count
+    max_new_tokens: Count
+
+
+class Training(Section):
+    global_scale: bool
+    token_weights: Literal["uniform", "surprisal", "inverse", "sum"]
+    alpha: Share
+    gamma: NonNegative
+    normalise_weights: Literal["base_loss", "shares"]
+    beta: NonNegative
+    beta_ramp: Share
+    latent_dimensions: Count
+    lora_rank: Count
+    lora_alpha: Positive
+    steps: Count
+    batch_size: Count
+    optimizer: Literal["muon", "adamw"]
+    learning_rate: Positive
+    router_learning_rate: NonNegative
+    posterior_learning_rate: Positive
+    latent_learning_rate: Positive
+    snapshots: Annotated[Whole, Field(ge=0)]
+
+
+class Generate(Section):
+    split: Literal["test", "validation"]
+    draws: Count
+    snapshot_draws: Count
+    scored_samples: Count
+    importance_draws: Annotated[Whole, Field(ge=2)]
+
+
+class Evaluate(Section):
+    bootstrap: Annotated[Whole, Field(ge=100)]
+
+
+class Compute(Section):
+    device: Literal["auto", "cpu", "cuda"]
+    tokens_per_pass: Count
+    sampling_batch: Count
+
+
+class Config(Section):
+    name: Name
+    seed: Seed
+    seeds: Annotated[list[Seed], Field(min_length=1)]
+    run: Annotated[list[Name], Field(min_length=1)]
+    prompts: Prompts
+    benchmark: Benchmark
+    base: Base
+    sampler: Literal["auto", "transformers"]
+    sample: Sample
+    train: Training
+    # Each row is laid over `train` before it is checked.
+    variants: dict[Name, Training]
+    generate: Generate
+    evaluate: Evaluate
+    compute: Compute

@@ -1,0 +1,129 @@
+"""Turn a merged config into typed settings, or say what is wrong with it."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from unbraid.config.schema import Config
+from unbraid.errors import UserError
+
+
+def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
+    """Check `raw`, and fill each variant's row from `train`. `defaults` has every valid key."""
+    try:
+        # First without the variants, so that a mistake under `train` is reported once.
+        train = TypeAdapter(Config).validate_python({**raw, "variants": {}})["train"]
+        variants = raw.get("variants")
+        if isinstance(variants, dict):
+            variants = {
+                name: train | row if isinstance(row, dict) else row
+                for name, row in variants.items()
+            }
+        config = TypeAdapter(Config).validate_python({**raw, "variants": variants})
+        problems = list(_conflicts(config))
+    except ValidationError as error:
+        problems = [_describe(details, defaults) for details in error.errors()]
+    if problems:
+        raise UserError("\n  ".join(["The config was refused:", *problems]))
+    return config
+
+
+def _describe(error: ErrorDetails, defaults: Mapping[str, Any]) -> str:
+    path = [str(part) for part in error["loc"] if part != "[key]"]
+    key, value = ".".join(path), error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            return f"{key}: no such key. The nearest is {_nearest_key(path, defaults)}."
+        case "literal_error":
+            options = re.findall(r"'(.+?)'", error["ctx"]["expected"])
+            return _not_an_option(key, value, options)
+        case "string_pattern_mismatch":
+            return f"{key}: use only letters, digits, '_', '.' and '-' in a name, not {value!r}."
+        case "missing":
+            return f"{key}: is missing. Copy it from config.yaml."
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", ")[0]
+    return f"{key}: {reason}; got {value!r}."
+
+
+def _nearest_key(path: list[str], defaults: Mapping[str, Any]) -> str:
+    """A near spelling in the same section, or else the same word in another."""
+    *section, word = path
+    siblings = defaults
+    for part in ["train"] if path[0] == "variants" else section:
+        siblings = siblings[part]
+    if not difflib.get_close_matches(word, siblings, cutoff=0.75):
+        for key in _keys(defaults):
+            if key.rpartition(".")[2] == word:
+                return key
+    return ".".join([*section, _nearest(word, siblings)])
+
+
+def _keys(section: Mapping[str, Any]) -> Iterator[str]:
+    yield from section
+    for name, value in section.items():
+        if isinstance(value, dict):
+            yield from (f"{name}.{key}" for key in _keys(value))
+
+
+def _nearest(word: object, options: Iterable[str]) -> str:
+    return difflib.get_close_matches(str(word), list(options), n=1, cutoff=0)[0]
+
+
+def _not_an_option(key: str, value: object, options: list[str]) -> str:
+    nearest = _nearest(value, options)
+    return f"{key}: {value!r} is not one of {', '.join(options)}. The nearest is {nearest}."
+
+
+def _conflicts(config: Config) -> Iterator[str]:
+    """What no single value shows."""
+    if config["name"].lower() == "published":
+        yield "name: 'published' is reserved. Choose another."
+    if "base" in config["variants"]:
+        yield "variants.base: the name 'base' is reserved for the base model. Choose another."
+    for name in config["run"]:
+        if name not in config["variants"]:
+            yield _not_an_option("run", name, list(config["variants"]))
+    lists: dict[str, list[Any]] = {
+        "run": config["run"],
+        "seeds": config["seeds"],
+        "benchmark.families": config["benchmark"]["families"],
+    }
+    for key, values in lists.items():
+        if len(set(values)) < len(values):
+            yield f"{key}: list each value once; got {values}."
+    for name, row in config["variants"].items():
+        if row["alpha"] and row["token_weights"] == "sum":
+            yield f"variants.{name}.alpha: has no meaning with token_weights: sum. Set it to 0."
+    yield from _input_conflicts(config)
+    yield from _size_conflicts(config)
+
+
+def _input_conflicts(config: Config) -> Iterator[str]:
+    prompts, base = config["prompts"], config["base"]
+    if prompts["validation_share"] + prompts["test_share"] >= 1:
+        yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
+    if prompts["file"] and not Path(prompts["file"]).expanduser().is_file():
+        yield f"prompts.file: there is no file {prompts['file']!r}, seen from {Path.cwd()}."
+    if base["model"] is None:
+        needs_model = {
+            "prompts.file": prompts["file"],
+            "base.fine_tune": base["fine_tune"],
+            "base.revision": base["revision"],
+        }
+        for key in filter(needs_model.get, needs_model):
+            yield f"{key}: needs a pretrained model. Set base.model to a hub name or a folder."
+    if base["width"] % (2 * base["heads"]):
+        yield f"base.width: must be a multiple of twice base.heads ({2 * base['heads']})."
+
+
+def _size_conflicts(config: Config) -> Iterator[str]:
+    grid, base = config["benchmark"]["sizes"]["grid"], config["benchmark"]["sizes"]["base"]
+    if not grid["fewest_moves"] <= grid["most_moves"] <= grid["largest"]:
+        yield "benchmark.sizes.grid.most_moves: must lie between fewest_moves and largest."
+    if base["smallest"] > base["largest"]:
+        yield "benchmark.sizes.base.smallest: must not be above largest."

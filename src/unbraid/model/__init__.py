@@ -1,0 +1,1 @@
+"""The base model, and the router, generator and posterior built on it."""

@@ -1,0 +1,63 @@
+"""Prompts and responses as padded tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt_ids: list[int]
+    response_ids: list[int]
+    surprisal: list[float] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.prompt_ids) + len(self.response_ids)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Padded on the right, so causal attention alone keeps padding out of every result."""
+
+    ids: Tensor  # [rows, positions]: prompt, response, padding
+    prompt_lengths: Tensor  # [rows]
+    in_response: Tensor  # [rows, positions]
+    surprisal: Tensor  # [rows, positions], 0 outside the response
+
+    def at_response(self, values: Tensor) -> Tensor:
+        """Lay out one value for each response token as [rows, positions], with 0 elsewhere."""
+        return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
+
+    def to_lists(self, values: Tensor) -> list[list[float]]:
+        """Each row's values over its response."""
+        return [row[mask].tolist() for row, mask in zip(values, self.in_response, strict=True)]
+
+
+def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+    width = max(map(len, examples))
+    ids = [e.prompt_ids + e.response_ids + [0] * (width - len(e)) for e in examples]
+    surprisal = [
+        ([0.0] * len(e.prompt_ids) + e.surprisal + [0.0] * width)[:width] for e in examples
+    ]
+    starts = torch.tensor([len(e.prompt_ids) for e in examples], device=device)
+    ends = torch.tensor([len(e) for e in examples], device=device)
+    positions = torch.arange(width, device=device)
+    return Batch(
+        ids=torch.tensor(ids, device=device),
+        prompt_lengths=starts,
+        in_response=(positions >= starts[:, None]) & (positions < ends[:, None]),
+        surprisal=torch.tensor(surprisal, device=device),
+    )
+
+
+def group_by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    """Indices in groups of similar length, each padded to at most `most_tokens` (or one row)."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
+        if groups and (len(groups[-1]) + 1) * lengths[groups[-1][0]] <= most_tokens:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups

@@ -1,0 +1,52 @@
+"""What a factorization makes of base samples that it has never seen."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.distributions import kl_divergence
+
+from unbraid.model.batches import Batch, Example, collate, group_by_length
+from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import draw
+from unbraid.progress import track
+from unbraid.tables import Row
+
+
+@torch.inference_mode()
+def infer(
+    model: Factorization, examples: Sequence[Example], draws: int, seed: int, tokens_per_pass: int
+) -> list[Row]:
+    """For each example: a z from the posterior, KL(q || r), E_q log g, and log p_phi(y|x)."""
+    generator = torch.Generator().manual_seed(seed)
+    results: list[Row] = [{} for _ in examples]
+    groups = group_by_length([len(example) for example in examples], tokens_per_pass)
+    for rows in track(groups, "inferring"):
+        batch = collate([examples[row] for row in rows], model.device)
+        for name, values in _infer_batch(model, batch, draws, generator).items():
+            for row, value in zip(rows, values.tolist(), strict=True):
+                results[row][name] = value
+    return results
+
+
+def _infer_batch(
+    model: Factorization, batch: Batch, draws: int, generator: torch.Generator
+) -> dict[str, Tensor]:
+    """The marginal is importance-weighted, so in expectation it is a lower bound.
+
+    Half of the draws come from the router. A posterior trained at a small beta is far narrower
+    than the true one, and alone it would miss most of the mass.
+    """
+    posterior, router = model.infer(batch), model.route(batch)
+    half = draws // 2
+    z = torch.cat([draw(posterior, generator, half), draw(router, generator, half)])
+    log_generator = torch.stack([-model.token_losses(batch, each).sum(1) for each in z])
+    log_proposal = torch.logaddexp(posterior.log_prob(z), router.log_prob(z)) - math.log(2)
+    log_weights = log_generator + router.log_prob(z) - log_proposal
+    return {
+        "z": z[0],
+        "kl": kl_divergence(posterior, router),
+        "log_generator": log_generator[:half].mean(0),
+        "log_marginal": log_weights.logsumexp(0) - math.log(len(z)),
+    }

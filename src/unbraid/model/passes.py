@@ -1,0 +1,48 @@
+"""Forward passes of any Hugging Face causal language model."""
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.model.batches import Batch
+
+
+def embed(model: PreTrainedModel, ids: Tensor, at: Tensor, shift: Tensor | None) -> Tensor:
+    """Embed `ids`, adding each row's `shift` at the position `at`."""
+    embeddings: Tensor = model.get_input_embeddings()(ids)
+    if shift is None:
+        return embeddings
+    is_shifted = torch.arange(ids.shape[1], device=ids.device) == at[:, None]
+    return embeddings + is_shifted[..., None] * shift[:, None]
+
+
+def response_log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
+    """The distribution that each response token is drawn from: [tokens, vocabulary].
+
+    `shift` is added to the embedding of the last prompt token.
+    """
+
+    def keep_response(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        return inputs[0][batch.in_response[:, 1:]][None]
+
+    embeddings = embed(model, batch.ids[:, :-1], batch.prompt_lengths - 1, shift)
+    # A hook, because some models cap or scale their logits after the output layer.
+    with model.get_output_embeddings().register_forward_pre_hook(keep_response):
+        logits: Tensor = model(inputs_embeds=embeddings, use_cache=False).logits[0]
+    return logits.float().log_softmax(-1)
+
+
+def losses_under(log_probs: Tensor, batch: Batch) -> Tensor:
+    """Minus the log-probability of each response token: [rows, positions]."""
+    targets = batch.ids[batch.in_response]
+    return batch.at_response(nn.functional.nll_loss(log_probs, targets, reduction="none"))
+
+
+def token_losses(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
+    return losses_under(response_log_probs(model, batch, shift), batch)
+
+
+def final_states(model: PreTrainedModel, ids: Tensor) -> Tensor:
+    """The last layer's hidden states: [rows, positions, width]."""
+    states: Tensor = model.base_model(input_ids=ids, use_cache=False).last_hidden_state
+    return states

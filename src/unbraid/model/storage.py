@@ -1,0 +1,82 @@
+"""A factorization's folder.
+
+unbraid.json          format version, settings, and the hub model's pin where there is one
+base/                 the base model, unless it is pinned
+generator/            a peft adapter: the router's and the generator's
+posterior/            a peft adapter
+latent.safetensors    the two heads, and the projection of z
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file, save_file
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from unbraid.model.base import link_or_copy, load_base, locate, place_model
+from unbraid.model.factorization import Factorization
+from unbraid.tables import read_manifest, write_manifest
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
+
+ADAPTER_FILE = "adapter_model.safetensors"
+LATENT_FILE = "latent.safetensors"
+
+
+def new_factorization(base: PreTrainedModel, settings: Training) -> Factorization:
+    return Factorization(
+        base, settings["latent_dimensions"], settings["lora_rank"], settings["lora_alpha"]
+    )
+
+
+def save_factorization(
+    model: Factorization, folder: Path, base_folder: Path, settings: Training, seed: int
+) -> None:
+    pin = read_manifest(base_folder, "base")["pin"]
+    if pin is None:
+        place_model(base_folder, folder / "base", link_or_copy)
+    save_weights(model, folder)
+    for role, adapter in _adapters(model).items():
+        config = adapter.active_peft_config
+        # Otherwise the folder would name a path that only this machine has.
+        config.base_model_name_or_path = pin and pin["name"]
+        config.revision = pin and pin["revision"]
+        config.save_pretrained(str(folder / role))
+    write_manifest(folder, "factorization", settings, latent="gaussian", seed=seed, pin=pin)
+
+
+def load_factorization(
+    folder: Path, device: torch.device, base_folder: Path | None = None
+) -> tuple[Factorization, PreTrainedTokenizerBase]:
+    """`base_folder`, where the base model is at hand, saves a look-up on the hub."""
+    manifest = read_manifest(folder, "factorization")
+    if base_folder is None:
+        base_folder = locate(**manifest["pin"])[0] if manifest["pin"] else folder / "base"
+    base, tokenizer = load_base(base_folder, device)
+    model = new_factorization(base, manifest["settings"])
+    load_weights(model, folder)
+    return model, tokenizer
+
+
+def save_weights(model: Factorization, folder: Path) -> None:
+    """What training changes. A snapshot is no more than this."""
+    for role, adapter in _adapters(model).items():
+        (folder / role).mkdir(parents=True, exist_ok=True)
+        weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
+        save_file(weights, folder / role / ADAPTER_FILE)
+    save_file(model.latent.state_dict(), folder / LATENT_FILE)
+
+
+def load_weights(model: Factorization, folder: Path) -> None:
+    for role, adapter in _adapters(model).items():
+        set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
+    model.latent.load_state_dict(load_file(folder / LATENT_FILE))
+
+
+def _adapters(model: Factorization) -> dict[str, PeftModel]:
+    return {"generator": model.generator, "posterior": model.reader}

@@ -1,0 +1,35 @@
+"""Real responses, side by side under different z."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from unbraid.tables import Row
+
+PROMPTS_SHOWN = 4
+LATENTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Grid:
+    group: str
+    # For each prompt, a row of the generations table under each centre, with its `label`.
+    responses: dict[str, list[Row]]
+
+
+def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | None) -> list[Grid]:
+    """One model's grid for each group. It shows the first prompts and centres, unselected."""
+    result = []
+    for rows in generations.filter(kind="centre").partition_by("group"):
+        rows = rows.sort("prompt_id", "draw")
+        by_prompt = rows.partition_by("prompt_id")[:PROMPTS_SHOWN]
+        responses = {
+            each["prompt"][0]: [
+                row | {"label": label(row["prompt"], row["response"]) if label else None}
+                for row in each.head(LATENTS_SHOWN).to_dicts()
+            ]
+            for each in by_prompt
+        }
+        result.append(Grid(rows["group"][0], responses))
+    return result

@@ -1,0 +1,1 @@
+"""Exact sampling, behind one interface."""

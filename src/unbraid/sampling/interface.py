@@ -1,0 +1,27 @@
+"""What every sampler does: draw from the model's own distribution, ids in and ids out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt_ids: list[int]
+    # Each request has its own, so that no draw depends on the others.
+    seed: int
+    # Added to the last prompt token's embedding: how a generator is given `z`.
+    shift: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    response_ids: list[int]  # with the end token, where one was drawn
+    finished: bool  # False where the length cap stopped it
+
+
+class Sampler(Protocol):
+    def sample(self, requests: Sequence[Request], max_new_tokens: int) -> list[Completion]:
+        """One completion for each request, in order, at temperature 1 with no truncation."""

@@ -1,0 +1,88 @@
+"""Which responses to generate for evaluation, and with which z.
+
+With x the prompt of a draw, and x' another of its group:
+
+    marginal   on x, with a fresh z from the router
+    pair       on x and on x', with one z from the router on x
+    repeat     on x again, with the pair's z
+    spread     on every prompt, with router draws far apart; `draw` is their rank
+    centre     on every prompt, with each centre of the router's draws; `draw` is its number
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from unbraid.seeds import stable_seed
+from unbraid.tables import Row
+
+SPREAD = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: str
+    draw: int
+    prompt: Row
+    z: Tensor | None
+
+
+class Choices(Protocol):
+    """Ways to choose z on one group's prompts, which are named by their index."""
+
+    def from_router(self, prompts: Sequence[int]) -> Sequence[Tensor | None]: ...
+
+    def spread(self, prompt: int, count: int) -> Sequence[Tensor | None]: ...
+
+    def centres(self) -> Sequence[Tensor]: ...
+
+
+class NoLatent:
+    """The base model's choices: every sample is independent."""
+
+    def from_router(self, prompts: Sequence[int]) -> list[None]:
+        return [None] * len(prompts)
+
+    def spread(self, prompt: int, count: int) -> list[None]:
+        return [None] * count
+
+    def centres(self) -> list[Tensor]:
+        return []
+
+
+def prompts_by_group(samples: Sequence[Row]) -> dict[str, list[Row]]:
+    """One sample for each distinct prompt, in an order that the rows' own does not affect."""
+    groups = defaultdict(list)
+    for _, sample in sorted({sample["prompt_id"]: sample for sample in samples}.items()):
+        groups[sample["group"]].append(sample)
+    return dict(sorted(groups.items()))
+
+
+def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:
+    indices = [draw % len(prompts) for draw in range(draws)]
+    latents = choices.from_router(indices)
+    return [Trial("marginal", d, prompts[indices[d]], latents[d]) for d in range(draws)]
+
+
+def all_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:
+    trials = marginal_trials(prompts, choices, draws)
+    count = len(prompts)
+    # Every variant gets the same pairs of prompts.
+    rng = random.Random(stable_seed("pairs", prompts[0]["prompt_id"]))
+    for draw, z in enumerate(choices.from_router([draw % count for draw in range(draws)])):
+        first, second = prompts[draw % count], prompts[(draw + rng.randrange(1, count)) % count]
+        trials += [
+            Trial("pair", draw, first, z),
+            Trial("pair", draw, second, z),
+            Trial("repeat", draw, first, z),
+        ]
+    centres = choices.centres()
+    for index, prompt in enumerate(prompts):
+        spread = choices.spread(index, SPREAD)
+        trials += [Trial("spread", rank, prompt, z) for rank, z in enumerate(spread)]
+        trials += [Trial("centre", number, prompt, z) for number, z in enumerate(centres)]
+    return trials

@@ -1,0 +1,39 @@
+"""The report, and beside it the whole config that it describes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.evaluation.frames import read_frame
+from unbraid.report.page import config_text, render
+from unbraid.sampling.calibration import calibration
+from unbraid.tables import read_rows
+from unbraid.tasks.benchmark import label
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Config
+
+
+def run(
+    metrics: Path,
+    generations: Path,
+    reference: Path,
+    figures: Path,
+    out: Path,
+    resolved_config: Path,
+    *,
+    config: Config,
+) -> None:
+    scores = read_rows(reference, "reference")
+    page = render(
+        config,
+        read_frame(metrics, "metrics"),
+        read_frame(generations, "generations"),
+        figures,
+        scores[0]["scale"],
+        calibration(scores),
+        label if config["prompts"]["file"] is None else None,
+    )
+    out.write_text(page, encoding="utf-8")
+    resolved_config.write_text(config_text(config), encoding="utf-8")

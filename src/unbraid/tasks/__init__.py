@@ -1,0 +1,1 @@
+"""The benchmark. Only making prompts, fitting the base model and evaluation import it."""

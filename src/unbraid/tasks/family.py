@@ -1,0 +1,44 @@
+"""What a task family is: a space of prompts, and one exact trace for each strategy."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Size = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    # Independent choices; each combination of them is one distinct prompt.
+    axes: Callable[[Size], Sequence[Sequence[Any]]]
+    # Writes a combination as the text after "name:".
+    write: Callable[..., str]
+    # Each strategy takes the numbers of a prompt, in order, and returns its trace.
+    strategies: Mapping[str, Callable[..., str]]
+    number_pattern: str = r"\d+"
+
+    def count(self, size: Size) -> int:
+        return math.prod(len(axis) for axis in self.axes(size))
+
+    def prompts(self, size: Size, indices: Iterable[int]) -> list[str]:
+        """The prompts with these indices, each below `count(size)`."""
+        axes = self.axes(size)
+        prompts = []
+        for index in indices:
+            choices = []
+            for axis in axes:
+                index, position = divmod(index, len(axis))
+                choices.append(axis[position])
+            prompts.append(f"{self.name}:{self.write(*choices)}")
+        return prompts
+
+    def trace(self, prompt: str, strategy: str) -> str:
+        numbers = map(int, re.findall(self.number_pattern, prompt))
+        return self.strategies[strategy](*numbers)
+
+
+def write_trace(steps: Iterable[str], answer: int | str) -> str:
+    return ";".join([*steps, f"ans:{answer}"])

@@ -1,0 +1,1 @@
+"""The objective and the loops that minimise it."""

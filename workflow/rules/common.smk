@@ -1,0 +1,104 @@
+import json
+import os
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from unbraid.config.validation import resolve
+from unbraid.errors import UserError
+from unbraid.fingerprint import stage_fingerprint
+
+try:
+    CONFIG = resolve(
+        config, yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
+    )
+except UserError as error:
+    print(error, file=sys.stderr)
+    sys.exit(1)
+
+STARTED = time.time()
+OUT = f"results/{CONFIG['name']}"
+ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
+STAGE = f"{shlex.quote(sys.executable)} -m unbraid stage"
+HAS_LABELS = CONFIG["prompts"]["file"] is None
+SIZES = {
+    family: CONFIG["benchmark"]["sizes"][family]
+    for family in CONFIG["benchmark"]["families"]
+}
+SPLITS = {key: value for key, value in CONFIG["prompts"].items() if key != "file"}
+
+# glibc otherwise returns each large tensor's memory to the system, and faults it in again.
+for limit in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
+    os.environ.setdefault(limit, str(2**30))
+
+
+wildcard_constraints:
+    variant=r"(?!base/)[^/]+",
+    seed=r"\d+",
+
+
+def settings(**values):
+    """A rule's own settings, as JSON. A function, or Snakemake would read braces as wildcards."""
+
+    def as_json(wildcards):
+        return json.dumps(
+            {
+                key: value(wildcards) if callable(value) else value
+                for key, value in values.items()
+            }
+        )
+
+    return as_json
+
+
+def top_level(*keys):
+    return {key: CONFIG[key] for key in keys}
+
+
+def job_variant(wildcards):
+    return wildcards.variant
+
+
+def job_seed(wildcards):
+    return int(wildcards.seed)
+
+
+def variant_row(wildcards):
+    return CONFIG["variants"][wildcards.variant]
+
+
+def every_job(pattern):
+    return expand(f"{OUT}/{pattern}", variant=CONFIG["run"], seed=CONFIG["seeds"])
+
+
+def all_cores(wildcards):
+    return workflow.cores
+
+
+def share_of_cores(wildcards):
+    """Several one-thread jobs get more done than one job with several threads."""
+    return max(1, workflow.cores // (len(CONFIG["run"]) * len(CONFIG["seeds"])))
+
+
+def labels_if_any(wildcards):
+    return f"{OUT}/labels.parquet" if HAS_LABELS else []
+
+
+def base_folder_files(wildcards):
+    """A base model in a local folder is an input: replacing it reruns the experiment."""
+    folder = Path(CONFIG["base"]["model"] or "")
+    if not CONFIG["base"]["model"] or not folder.is_dir():
+        return []
+    return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
+
+
+def repeat_errors():
+    """Put the causes last on the terminal, below Snakemake's account of the failed commands."""
+    for log in sorted(Path(OUT, "logs").glob("*.log")):
+        if log.stat().st_mtime >= STARTED:
+            for line in log.read_text(encoding="utf-8").splitlines():
+                if " ERROR " in line:
+                    print(f"{line.partition(' ERROR ')[2]} ({log})", file=sys.stderr)

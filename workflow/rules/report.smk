@@ -1,0 +1,50 @@
+rule figures:
+    """Draw the figures, as PNG and PDF."""
+    input:
+        metrics=f"{OUT}/metrics.parquet",
+        dynamics=f"{OUT}/dynamics.parquet",
+        histories=every_job("jobs/{variant}/{seed}/history.parquet"),
+        inferences=every_job("jobs/{variant}/{seed}/inferences.parquet"),
+        samples=f"{OUT}/samples.parquet",
+        labels=labels_if_any,
+    output:
+        out=directory(f"{OUT}/figures"),
+    log:
+        f"{OUT}/logs/figures.log",
+    conda:
+        ENVIRONMENT
+    params:
+        stage=STAGE,
+        code=stage_fingerprint("figures"),
+        settings=settings(),
+    shell:
+        "{params.stage} figures --settings {params.settings:q} --log {log:q}"
+        " --metrics {input.metrics:q} --dynamics {input.dynamics:q}"
+        " --histories {input.histories:q} --inferences {input.inferences:q}"
+        " --samples {input.samples:q} --labels {input.labels:q} --out {output.out:q}"
+
+
+rule report:
+    """Write the self-contained page, and the config that it describes."""
+    input:
+        metrics=f"{OUT}/metrics.parquet",
+        generations=f"{OUT}/generations.parquet",
+        reference=f"{OUT}/reference.parquet",
+        figures=f"{OUT}/figures",
+    output:
+        out=f"{OUT}/report.html",
+        resolved_config=f"{OUT}/resolved_config.yaml",
+    log:
+        f"{OUT}/logs/report.log",
+    conda:
+        ENVIRONMENT
+    params:
+        stage=STAGE,
+        code=stage_fingerprint("report"),
+        settings=settings(config=CONFIG),
+    shell:
+        "{params.stage} report --settings {params.settings:q} --log {log:q}"
+        " --metrics {input.metrics:q} --generations {input.generations:q}"
+        " --reference {input.reference:q}"
+        " --figures {input.figures:q} --out {output.out:q}"
+        " --resolved-config {output.resolved_config:q}"

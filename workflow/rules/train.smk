@@ -1,0 +1,24 @@
+rule train:
+    """Train one variant with one seed."""
+    input:
+        samples=f"{OUT}/samples.parquet",
+        reference=f"{OUT}/reference.parquet",
+        base=f"{OUT}/base",
+    output:
+        out=directory(f"{OUT}/models/{{variant}}/{{seed}}"),
+        history=f"{OUT}/jobs/{{variant}}/{{seed}}/history.parquet",
+        snapshots=directory(f"{OUT}/jobs/{{variant}}/{{seed}}/snapshots"),
+    log:
+        f"{OUT}/logs/train.{{variant}}.{{seed}}.log",
+    conda:
+        ENVIRONMENT
+    threads: share_of_cores
+    params:
+        stage=STAGE,
+        code=stage_fingerprint("train"),
+        settings=settings(variant=job_variant, seed=job_seed, training=variant_row, **top_level("compute")),
+    shell:
+        "{params.stage} train --settings {params.settings:q} --log {log:q}"
+        " --samples {input.samples:q} --reference {input.reference:q}"
+        " --base {input.base:q} --out {output.out:q} --history {output.history:q}"
+        " --snapshots {output.snapshots:q}"
