@@ -3,7 +3,7 @@
 #                └─> label ───────────────────────────────┘
 
 
-configfile: workflow.basedir + "/config.yaml"
+configfile: f"{workflow.basedir}/config.yaml"
 
 
 include: "workflow/rules/common.smk"

@@ -1,6 +1,15 @@
-# What the stages need, for those who keep their environments in conda. `make` does not use it.
+# For `snakemake --software-deployment-method conda`. The versions are those of constraints.txt.
 channels:
   - conda-forge
 dependencies:
   - python=3.11
   - pip
+  - pip:
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
+      - peft==0.22.0
+      - polars==2.2.0
+      - pyarrow==27.0.0
+      - scikit-learn==1.9.1
+      - torch==2.13.0
+      - transformers==5.27.1

@@ -6,10 +6,11 @@ import time
 from pathlib import Path
 
 import yaml
+from snakemake.settings.types import DeploymentMethod
 
 from unbraid.config.validation import resolve
 from unbraid.errors import UserError
-from unbraid.fingerprint import stage_fingerprint
+from unbraid.fingerprint import PACKAGE, stage_fingerprint
 
 try:
     CONFIG = resolve(
@@ -22,13 +23,20 @@ except UserError as error:
 STARTED = time.time()
 OUT = f"results/{CONFIG['name']}"
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
-STAGE = f"{shlex.quote(sys.executable)} -m unbraid stage"
 HAS_LABELS = CONFIG["prompts"]["file"] is None
 SIZES = {
     family: CONFIG["benchmark"]["sizes"][family]
     for family in CONFIG["benchmark"]["families"]
 }
 SPLITS = {key: value for key, value in CONFIG["prompts"].items() if key != "file"}
+
+# Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
+COMMAND = [sys.executable, "-m", "unbraid"]
+if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+    # The environment holds the dependencies; the package stays the one that planned the run.
+    SEARCH = f"import sys; sys.path.append({str(PACKAGE.parent)!r})"
+    COMMAND = ["python", "-c", f"{SEARCH}; from unbraid.cli import main; main()"]
+shell.prefix(f'set -euo pipefail; unbraid() ({shlex.join(COMMAND)} "$@"); ')
 
 # glibc otherwise returns each large tensor's memory to the system, and faults it in again.
 for limit in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
@@ -85,6 +93,10 @@ def share_of_cores(wildcards):
 
 def labels_if_any(wildcards):
     return f"{OUT}/labels.parquet" if HAS_LABELS else []
+
+
+def prompts_file(wildcards):
+    return CONFIG["prompts"]["file"]
 
 
 def base_folder_files(wildcards):

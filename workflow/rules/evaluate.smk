@@ -9,11 +9,10 @@ rule label:
     conda:
         ENVIRONMENT
     params:
-        stage=STAGE,
         code=stage_fingerprint("label"),
         settings=settings(),
     shell:
-        "{params.stage} label --settings {params.settings:q} --log {log:q}"
+        "unbraid stage label --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --out {output.out:q}"
 
 
@@ -25,7 +24,9 @@ rule evaluate:
         labels=labels_if_any,
         generations=f"{OUT}/generations.parquet",
         inferences=every_job("jobs/{variant}/{seed}/inferences.parquet"),
-        snapshot_generations=every_job("jobs/{variant}/{seed}/snapshot_generations.parquet"),
+        snapshot_generations=every_job(
+            "jobs/{variant}/{seed}/snapshot_generations.parquet"
+        ),
     output:
         out=f"{OUT}/metrics.parquet",
         csv=f"{OUT}/metrics.csv",
@@ -35,11 +36,10 @@ rule evaluate:
     conda:
         ENVIRONMENT
     params:
-        stage=STAGE,
         code=stage_fingerprint("evaluate"),
         settings=settings(split=CONFIG["generate"]["split"], **top_level("evaluate")),
     shell:
-        "{params.stage} evaluate --settings {params.settings:q} --log {log:q}"
+        "unbraid stage evaluate --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --reference {input.reference:q}"
         " --labels {input.labels:q} --generations {input.generations:q}"
         " --inferences {input.inferences:q}"

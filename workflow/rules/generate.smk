@@ -15,11 +15,15 @@ rule generate:
         ENVIRONMENT
     threads: share_of_cores
     params:
-        stage=STAGE,
         code=stage_fingerprint("generate"),
-        settings=settings(variant=job_variant, seed=job_seed, max_new_tokens=CONFIG["sample"]["max_new_tokens"], **top_level("generate", "compute")),
+        settings=settings(
+            variant=job_variant,
+            seed=job_seed,
+            max_new_tokens=CONFIG["sample"]["max_new_tokens"],
+            **top_level("generate", "compute"),
+        ),
     shell:
-        "{params.stage} generate --settings {params.settings:q} --log {log:q}"
+        "unbraid stage generate --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --base {input.base:q}"
         " --factorization {input.factorization:q} --snapshots {input.snapshots:q}"
         " --out {output.out:q} --inferences {output.inferences:q}"
@@ -39,18 +43,23 @@ rule generate_base:
         ENVIRONMENT
     threads: share_of_cores
     params:
-        stage=STAGE,
         code=stage_fingerprint("generate_base"),
-        settings=settings(max_new_tokens=CONFIG["sample"]["max_new_tokens"], **top_level("generate", "sampler", "seed", "compute")),
+        settings=settings(
+            max_new_tokens=CONFIG["sample"]["max_new_tokens"],
+            **top_level("generate", "sampler", "seed", "compute"),
+        ),
     shell:
-        "{params.stage} generate_base --settings {params.settings:q} --log {log:q}"
+        "unbraid stage generate_base --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --base {input.base:q} --out {output.out:q}"
 
 
 rule collect:
     """Put all generations in one table."""
     input:
-        parts=[f"{OUT}/jobs/base/generations.parquet", *every_job("jobs/{variant}/{seed}/generations.parquet")],
+        parts=[
+            f"{OUT}/jobs/base/generations.parquet",
+            *every_job("jobs/{variant}/{seed}/generations.parquet"),
+        ],
     output:
         out=f"{OUT}/generations.parquet",
     log:
@@ -58,9 +67,8 @@ rule collect:
     conda:
         ENVIRONMENT
     params:
-        stage=STAGE,
         code=stage_fingerprint("collect"),
         settings=settings(**top_level("generate")),
     shell:
-        "{params.stage} collect --settings {params.settings:q} --log {log:q}"
+        "unbraid stage collect --settings {params.settings:q} --log {log:q}"
         " --parts {input.parts:q} --out {output.out:q}"

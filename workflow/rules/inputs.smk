@@ -9,11 +9,15 @@ if HAS_LABELS:
         conda:
             ENVIRONMENT
         params:
-            stage=STAGE,
             code=stage_fingerprint("benchmark_prompts"),
-            settings=settings(sizes=SIZES, most=CONFIG["benchmark"]["prompts_per_family"], splits=SPLITS, **top_level("seed")),
+            settings=settings(
+                sizes=SIZES,
+                most=CONFIG["benchmark"]["prompts_per_family"],
+                splits=SPLITS,
+                **top_level("seed"),
+            ),
         shell:
-            "{params.stage} benchmark_prompts --settings {params.settings:q} --log {log:q}"
+            "unbraid stage benchmark_prompts --settings {params.settings:q} --log {log:q}"
             " --out {output.out:q}"
 
 else:
@@ -21,7 +25,7 @@ else:
     rule read_prompts:
         """Read a file of prompts, and split them."""
         input:
-            file=CONFIG["prompts"]["file"],
+            file=prompts_file,
         output:
             out=f"{OUT}/prompts.parquet",
         log:
@@ -29,11 +33,10 @@ else:
         conda:
             ENVIRONMENT
         params:
-            stage=STAGE,
             code=stage_fingerprint("read_prompts"),
             settings=settings(splits=SPLITS, **top_level("seed")),
         shell:
-            "{params.stage} read_prompts --settings {params.settings:q} --log {log:q}"
+            "unbraid stage read_prompts --settings {params.settings:q} --log {log:q}"
             " --file {input.file:q} --out {output.out:q}"
 
 
@@ -51,11 +54,10 @@ if CONFIG["base"]["model"] is None or CONFIG["base"]["fine_tune"]:
             ENVIRONMENT
         threads: all_cores
         params:
-            stage=STAGE,
             code=stage_fingerprint("fit_base"),
             settings=settings(sizes=SIZES, **top_level("base", "seed", "compute")),
         shell:
-            "{params.stage} fit_base --settings {params.settings:q} --log {log:q}"
+            "unbraid stage fit_base --settings {params.settings:q} --log {log:q}"
             " --out {output.out:q}"
 
 else:
@@ -71,9 +73,10 @@ else:
         conda:
             ENVIRONMENT
         params:
-            stage=STAGE,
             code=stage_fingerprint("take_base"),
-            settings=settings(model=CONFIG["base"]["model"], revision=CONFIG["base"]["revision"]),
+            settings=settings(
+                model=CONFIG["base"]["model"], revision=CONFIG["base"]["revision"]
+            ),
         shell:
-            "{params.stage} take_base --settings {params.settings:q} --log {log:q}"
+            "unbraid stage take_base --settings {params.settings:q} --log {log:q}"
             " --out {output.out:q}"

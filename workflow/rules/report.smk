@@ -14,11 +14,10 @@ rule figures:
     conda:
         ENVIRONMENT
     params:
-        stage=STAGE,
         code=stage_fingerprint("figures"),
         settings=settings(),
     shell:
-        "{params.stage} figures --settings {params.settings:q} --log {log:q}"
+        "unbraid stage figures --settings {params.settings:q} --log {log:q}"
         " --metrics {input.metrics:q} --dynamics {input.dynamics:q}"
         " --histories {input.histories:q} --inferences {input.inferences:q}"
         " --samples {input.samples:q} --labels {input.labels:q} --out {output.out:q}"
@@ -39,11 +38,10 @@ rule report:
     conda:
         ENVIRONMENT
     params:
-        stage=STAGE,
         code=stage_fingerprint("report"),
         settings=settings(config=CONFIG),
     shell:
-        "{params.stage} report --settings {params.settings:q} --log {log:q}"
+        "unbraid stage report --settings {params.settings:q} --log {log:q}"
         " --metrics {input.metrics:q} --generations {input.generations:q}"
         " --reference {input.reference:q}"
         " --figures {input.figures:q} --out {output.out:q}"

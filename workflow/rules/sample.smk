@@ -11,11 +11,10 @@ rule sample:
         ENVIRONMENT
     threads: all_cores
     params:
-        stage=STAGE,
         code=stage_fingerprint("sample"),
         settings=settings(**top_level("sample", "sampler", "seed", "compute")),
     shell:
-        "{params.stage} sample --settings {params.settings:q} --log {log:q}"
+        "unbraid stage sample --settings {params.settings:q} --log {log:q}"
         " --prompts {input.prompts:q} --base {input.base:q} --out {output.out:q}"
 
 
@@ -32,9 +31,8 @@ rule score:
         ENVIRONMENT
     threads: all_cores
     params:
-        stage=STAGE,
         code=stage_fingerprint("score"),
         settings=settings(**top_level("compute")),
     shell:
-        "{params.stage} score --settings {params.settings:q} --log {log:q}"
+        "unbraid stage score --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --base {input.base:q} --out {output.out:q}"

@@ -14,11 +14,15 @@ rule train:
         ENVIRONMENT
     threads: share_of_cores
     params:
-        stage=STAGE,
         code=stage_fingerprint("train"),
-        settings=settings(variant=job_variant, seed=job_seed, training=variant_row, **top_level("compute")),
+        settings=settings(
+            variant=job_variant,
+            seed=job_seed,
+            training=variant_row,
+            **top_level("compute"),
+        ),
     shell:
-        "{params.stage} train --settings {params.settings:q} --log {log:q}"
+        "unbraid stage train --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --reference {input.reference:q}"
         " --base {input.base:q} --out {output.out:q} --history {output.history:q}"
         " --snapshots {output.snapshots:q}"

@@ -3,6 +3,7 @@
 Stages import this for type checking only, so they run where pydantic is absent.
 """
 
+import os
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
@@ -15,8 +16,11 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
-def _null_from_command_line(value: Any) -> Any:
-    return None if value in ("null", "~", "") else value
+def _as_a_shell_would(value: Any) -> Any:
+    """`--config` leaves "null" as text, and nothing else expands a leading ~."""
+    if value in ("null", "~", ""):
+        return None
+    return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
 
 
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
@@ -26,7 +30,7 @@ Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
-OptionalText = Annotated[str | None, BeforeValidator(_null_from_command_line)]
+OptionalText = Annotated[str | None, BeforeValidator(_as_a_shell_would)]
 # Names become folders.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
 FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add"]
@@ -116,7 +120,7 @@ class Training(Section):
     beta_ramp: Share
     latent_dimensions: Count
     lora_rank: Count
-    lora_alpha: Positive
+    lora_alpha: Count
     steps: Count
     batch_size: Count
     optimizer: Literal["muon", "adamw"]

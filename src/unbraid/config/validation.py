@@ -107,7 +107,7 @@ def _input_conflicts(config: Config) -> Iterator[str]:
     prompts, base = config["prompts"], config["base"]
     if prompts["validation_share"] + prompts["test_share"] >= 1:
         yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
-    if prompts["file"] and not Path(prompts["file"]).expanduser().is_file():
+    if prompts["file"] and not Path(prompts["file"]).is_file():
         yield f"prompts.file: there is no file {prompts['file']!r}, seen from {Path.cwd()}."
     if base["model"] is None:
         needs_model = {

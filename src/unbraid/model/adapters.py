@@ -1,7 +1,7 @@
 """LoRA adapters on a frozen model."""
 
 import copy
-from typing import Any
+from typing import Any, cast
 
 from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners import lora
@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 MOST_WEIGHTS_TO_FOLD = 128 * 256
 
 
-def with_adapter(base: PreTrainedModel, rank: int, alpha: float) -> PeftModel:
+def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
     """New modules around the same frozen weights, so that no pass ever switches adapters.
 
     Never merge the result: that would write into weights that other roles share.
@@ -30,15 +30,23 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: float) -> PeftModel:
     adapted = get_peft_model(twin, config)
     assert isinstance(adapted, PeftModel)
     for module in adapted.modules():
-        is_plain = type(module) is lora.Linear and type(module.base_layer) is nn.Linear
-        if is_plain and module.weight.numel() <= MOST_WEIGHTS_TO_FOLD:
+        if (
+            type(module) is lora.Linear
+            and type(module.base_layer) is nn.Linear
+            and module.base_layer.weight.numel() <= MOST_WEIGHTS_TO_FOLD
+        ):
             module.__class__ = FoldedLinear
     return adapted
+
+
+def unwrap(adapted: PeftModel) -> PreTrainedModel:
+    """The Hugging Face model inside, with the adapter in its layers."""
+    return cast(PreTrainedModel, adapted.get_base_model())
 
 
 class FoldedLinear(lora.Linear):
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         (name,) = self.active_adapters
-        up, down = self.lora_B[name].weight, self.lora_A[name].weight
+        up, down = (cast(Tensor, half[name].weight) for half in (self.lora_B, self.lora_A))
         weight = self.weight.addmm(up, down, alpha=self.scaling[name])
         return nn.functional.linear(x, weight, self.bias)

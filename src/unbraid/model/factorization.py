@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Independent
 from transformers import PreTrainedModel
 
-from unbraid.model.adapters import with_adapter
+from unbraid.model.adapters import unwrap, with_adapter
 from unbraid.model.batches import Batch
-from unbraid.model.gaussian import GaussianLatent
+from unbraid.model.gaussian import Gaussian, GaussianLatent
 from unbraid.model.passes import final_states, token_losses
 
 
@@ -20,41 +19,39 @@ class Factorization(nn.Module):
     """
 
     def __init__(
-        self, base: PreTrainedModel, dimensions: int, lora_rank: int, lora_alpha: float
+        self, base: PreTrainedModel, dimensions: int, lora_rank: int, lora_alpha: int
     ) -> None:
         super().__init__()
-        embeddings = base.get_input_embeddings()
-        width = embeddings.weight.shape[1]
-        some_tokens = torch.arange(min(1024, len(embeddings.weight)), device=base.device)
-        embedding_size = embeddings(some_tokens).detach().square().mean().sqrt()
+        some_tokens = torch.arange(min(1024, base.config.vocab_size), device=base.device)
+        embeddings = base.get_input_embeddings()(some_tokens).detach()
         self.generator = with_adapter(base, lora_rank, lora_alpha)
         self.reader = with_adapter(base, lora_rank, lora_alpha)
-        self.latent = GaussianLatent(width, dimensions, embedding_size)
+        self.latent = GaussianLatent(
+            embeddings.shape[1], dimensions, embeddings.square().mean().sqrt()
+        )
         self.to(base.device).eval()
 
     @property
     def device(self) -> torch.device:
         return self.latent.embedding_size.device
 
-    def route(self, batch: Batch) -> Independent:
+    def route(self, batch: Batch) -> Gaussian:
         """r(z|x), from the hidden state of the last prompt token."""
         prompts = batch.ids[:, : int(batch.prompt_lengths.max())]
-        states = final_states(self.generator.get_base_model(), prompts)
-        router: Independent = self.latent.router(
-            states[range(len(states)), batch.prompt_lengths - 1]
-        )
+        states = final_states(unwrap(self.generator), prompts)
+        router: Gaussian = self.latent.router(states[range(len(states)), batch.prompt_lengths - 1])
         return router
 
-    def infer(self, batch: Batch) -> Independent:
+    def infer(self, batch: Batch) -> Gaussian:
         """q(z|x,y), from the mean hidden state over the response."""
-        states = final_states(self.reader.get_base_model(), batch.ids)
+        states = final_states(unwrap(self.reader), batch.ids)
         shares = batch.in_response / batch.in_response.sum(1, keepdim=True)
-        posterior: Independent = self.latent.posterior((shares[..., None] * states).sum(1))
+        posterior: Gaussian = self.latent.posterior((shares[..., None] * states).sum(1))
         return posterior
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
         """-log g(y_t | x, z, y_<t), as [rows, positions]."""
-        return token_losses(self.generator.get_base_model(), batch, self.latent.shift(z))
+        return token_losses(unwrap(self.generator), batch, self.latent.shift(z))
 
     def learned(self) -> dict[str, nn.Parameter]:
         return {name: p for name, p in self.named_parameters() if p.requires_grad}

@@ -1,17 +1,20 @@
 """Diagonal Gaussians over z, and the head that reads one from a hidden state."""
 
+from typing import TypeAlias
+
 import torch
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
 
 LOG_VARIANCE_LIMIT = 8.0
+Gaussian: TypeAlias = "Independent[Normal]"
 
 
-def diagonal_gaussian(mean: Tensor, deviation: Tensor) -> Independent:
+def diagonal_gaussian(mean: Tensor, deviation: Tensor) -> Gaussian:
     return Independent(Normal(mean, deviation, validate_args=False), 1, validate_args=False)
 
 
-def draw(gaussian: Independent, generator: torch.Generator, *draws: int) -> Tensor:
+def draw(gaussian: Gaussian, generator: torch.Generator, *draws: int) -> Tensor:
     """Reparameterised samples, [*draws, rows, dimensions]. The noise is the same on any device."""
     noise = torch.randn(*draws, *gaussian.mean.shape, generator=generator)
     z: Tensor = gaussian.mean + gaussian.stddev * noise.to(gaussian.mean)
@@ -27,7 +30,7 @@ class GaussianHead(nn.Module):
         nn.init.zeros_(self.linear.weight)
         nn.init.zeros_(self.linear.bias)
 
-    def forward(self, states: Tensor) -> Independent:
+    def forward(self, states: Tensor) -> Gaussian:
         # Hidden states differ in size from model to model; the learning rate should not.
         mean, log_variance = self.linear(nn.functional.layer_norm(states, states.shape[-1:])).chunk(
             2, -1

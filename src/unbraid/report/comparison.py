@@ -39,7 +39,7 @@ def methods(metrics: pl.DataFrame) -> Captioned:
         "A good factorization has alignment and consistency far right of the grey tick, which "
         "marks chance, while it keeps the base model's validity and a marginal_kl near 0."
         if labelled
-        else "A z that matters explains part of the base model's loss, and leaves marginal_kl near 0."
+        else "A useful z explains part of the base model's loss, and leaves marginal_kl near 0."
     )
     return Captioned(
         figure,
@@ -95,7 +95,14 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         panel.hlines(heights, rows["low"], rows["high"], color=colour, linewidth=1.2)
         panel.plot(rows["value"], heights, marker, color=colour, markersize=4.5, clip_on=False)
         if len(chance := metrics.filter(variant=variant, metric=f"{name}_chance")):
-            panel.plot(chance["value"].mean(), position, "|", color=GREY, markersize=12, zorder=0)
+            panel.plot(
+                chance["value"].to_numpy().mean(),
+                position,
+                "|",
+                color=GREY,
+                markersize=12,
+                zorder=0,
+            )
     panel.set_yticks(range(len(variants)), variants)
     panel.set_ylim(len(variants) - 0.5, -0.5)
     panel.grid(axis="x", color="#E6E6E6")

@@ -77,7 +77,7 @@ class TransformersSampler:
         width = max(map(len, prompts))
         ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
-        unshifted = torch.zeros_like(self._model.get_input_embeddings().weight[0])
+        unshifted = torch.zeros_like(self._model.get_input_embeddings()(ids[0, 0]))
         shifts = torch.stack([unshifted if r.shift is None else r.shift for r in requests])
         last = torch.full((len(prompts),), width - 1, device=device)
         return embed(self._model, ids, last, shifts), mask

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from unbraid.model.adapters import unwrap
 from unbraid.model.base import pick_device
 from unbraid.model.batches import Example
 from unbraid.model.likelihood import infer
@@ -40,7 +41,7 @@ def run(
 ) -> None:
     model, tokenizer = load_factorization(factorization, pick_device(compute["device"]), base)
     held_out = [row for row in read_rows(samples, "samples") if row["split"] == generate["split"]]
-    generator = model.generator.get_base_model()
+    generator = unwrap(model.generator)
     responder = Responder(generator, tokenizer, "transformers", max_new_tokens, compute)
     tokens_per_pass = compute["tokens_per_pass"]
 

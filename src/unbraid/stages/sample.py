@@ -11,7 +11,7 @@ from unbraid.model.text import check_context, encode_prompts
 from unbraid.sampling.interface import Request
 from unbraid.sampling.responses import Responder
 from unbraid.seeds import stable_id, stable_seed
-from unbraid.tables import read_rows, write_table
+from unbraid.tables import Row, read_rows, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Sample
@@ -34,7 +34,7 @@ def run(
     texts = [row["prompt"] for row in rows]
     encoded = encode_prompts(tokenizer, texts)
     check_context(model, texts, encoded, sample["max_new_tokens"])
-    samples = [
+    samples: list[Row] = [
         row | {"sample_id": stable_id(row["prompt"], draw), "prompt_ids": ids}
         for row, ids in zip(rows, encoded, strict=True)
         for draw in range(sample["per_prompt"])
@@ -45,7 +45,7 @@ def run(
         row.update(response)
     if unfinished := sum(not row["finished"] for row in samples):
         logger.warning(
-            "%d of %d responses (%.1f%%) reached sample.max_new_tokens. They are kept, and flagged.",
+            "%d of %d responses (%.1f%%) reached sample.max_new_tokens. They stay in, flagged.",
             unfinished,
             len(samples),
             100 * unfinished / len(samples),

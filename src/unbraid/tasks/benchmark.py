@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from unbraid.seeds import stable_seed
 from unbraid.tasks import addition, conversion, equations, grid, sorting, summation
-from unbraid.tasks.family import Size
+from unbraid.tasks.family import Family, Size
 
-FAMILIES = {
+FAMILIES: dict[str, Family] = {
     module.FAMILY.name: module.FAMILY
     for module in (summation, sorting, grid, equations, conversion, addition)
 }

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+from support import ARCHITECTURES, tiny_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+# Test files run side by side, one to a core.
+torch.set_num_threads(1)
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def any_model(request):
+    return tiny_model(request.param)
+
+
+@pytest.fixture
+def llama():
+    return tiny_model("llama")

@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+import torch
+from peft import PeftModel
+from support import CPU, disturbed, random_examples, variant
+
+from unbraid.errors import UserError
+from unbraid.model.base import load_base
+from unbraid.model.batches import collate
+from unbraid.model.passes import token_losses
+from unbraid.model.small_llama import word_tokenizer
+from unbraid.model.storage import load_factorization, save_factorization
+from unbraid.stages import take_base
+
+BATCH = collate(random_examples(4), CPU)
+SETTINGS = variant("elbo", latent_dimensions=3, lora_rank=2, lora_alpha=4)
+
+
+def outputs(model):
+    z = model.infer(BATCH).mean
+    return z, model.route(BATCH).stddev, model.token_losses(BATCH, z)
+
+
+def test_a_model_folder_loads_elsewhere_and_its_adapter_is_plain_peft(any_model, tmp_path):
+    work = tmp_path / "work"
+    any_model.save_pretrained(work / "mine")
+    word_tokenizer(list("abcdefghi")).save_pretrained(work / "mine")
+    take_base.run(work / "base", model=str(work / "mine"), revision=None)
+    model = disturbed(load_base(work / "base", CPU)[0])
+    save_factorization(model, work / "model", work / "base", SETTINGS, seed=0)
+    moved = shutil.copytree(work / "model", tmp_path / "another place")
+    shutil.rmtree(work)
+
+    torch.testing.assert_close(outputs(load_factorization(moved, CPU)[0]), outputs(model))
+    assert not any(str(work) in file.read_text() for file in moved.rglob("*.json"))
+    plain = PeftModel.from_pretrained(load_base(moved / "base", CPU)[0], moved / "generator")
+    torch.testing.assert_close(
+        token_losses(plain.get_base_model(), BATCH),
+        model.token_losses(BATCH, torch.zeros(4, 3)),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_a_folder_that_is_no_model_is_refused(tmp_path):
+    with pytest.raises(UserError, match="causal language model"):
+        take_base.run(tmp_path / "base", model=str(tmp_path), revision=None)
+    with pytest.raises(UserError, match=r"no readable unbraid\.json"):
+        load_factorization(tmp_path, CPU)
+
+
+def test_a_mistyped_folder_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"not a folder.*base\.model"):
+        take_base.run(tmp_path / "base", model=str(tmp_path / "no" / "such"), revision=None)

@@ -1,0 +1,63 @@
+"""What several test files build on."""
+
+import random
+from pathlib import Path
+
+import torch
+import yaml
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from unbraid.config.validation import resolve
+from unbraid.model.batches import Example
+from unbraid.model.factorization import Factorization
+
+ROOT = Path(__file__).parents[1]
+DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
+CONFIG = resolve(DEFAULTS, DEFAULTS)
+CPU = torch.device("cpu")
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ARCHITECTURES = ["llama", "qwen2", "gemma2", "gpt2"]
+
+
+def tiny_model(architecture="llama", vocabulary=12):
+    """Random weights, large enough for the distribution to depend on the context."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    if architecture != "gpt2":
+        sizes |= {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 8}
+    if architecture == "gemma2":
+        sizes |= {"final_logit_softcapping": 2.0, "sliding_window": 4}
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=vocabulary,
+        initializer_range=0.3,
+        bos_token_id=None,
+        pad_token_id=None,
+        eos_token_id=0,
+        **sizes,
+    )
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+def disturbed(base, dimensions=3, by=0.1):
+    """A factorization whose learned weights are all away from their starting values."""
+    torch.manual_seed(1)
+    model = Factorization(base, dimensions, lora_rank=2, lora_alpha=4)
+    with torch.no_grad():
+        for weight in model.learned().values():
+            weight.add_(by * torch.randn_like(weight))
+    return model
+
+
+def random_examples(count, vocabulary=12):
+    rng = random.Random(0)
+    examples = []
+    for _ in range(count):
+        prompt = rng.choices(range(vocabulary), k=rng.randint(1, 6))
+        response = rng.choices(range(vocabulary), k=rng.randint(1, 7))
+        examples.append(Example(prompt, response, [rng.expovariate(1) for _ in response]))
+    return examples
+
+
+def variant(name, **changes):
+    return CONFIG["variants"][name] | changes

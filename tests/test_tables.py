@@ -1,0 +1,35 @@
+import pytest
+
+from unbraid import tables
+from unbraid.errors import UserError
+
+ROWS = [{"sample_id": "a", "label": ["heap"]}, {"sample_id": "b", "label": []}]
+
+
+@pytest.fixture
+def path(tmp_path):
+    tables.write_table(tmp_path / "labels.parquet", "labels", ROWS, {"seed": 3})
+    return tmp_path / "labels.parquet"
+
+
+def test_a_table_says_what_made_it(path):
+    assert tables.read_rows(path, "labels") == ROWS
+    stamp = tables.read_table(path, "labels").schema.metadata[b"unbraid"].decode()
+    assert all(part in stamp for part in ('"format_version": 1', "package_version", '"seed": 3'))
+
+
+def test_the_wrong_table_is_refused(path):
+    with pytest.raises(UserError, match="not unbraid's samples file"):
+        tables.read_rows(path, "samples")
+
+
+def test_a_truncated_table_is_refused(path):
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(UserError, match="cut short"):
+        tables.read_rows(path, "labels")
+
+
+def test_a_newer_format_is_refused(path, monkeypatch):
+    monkeypatch.setattr(tables, "FORMAT_VERSION", 0)
+    with pytest.raises(UserError, match="Upgrade unbraid"):
+        tables.read_rows(path, "labels")

@@ -1,0 +1,61 @@
+"""A pretrained model and a file of prompts, through real Snakemake."""
+
+import json
+
+import polars as pl
+import yaml
+from markupsafe import escape
+from support import CPU, SMOL
+
+from unbraid.model.storage import load_factorization
+
+GROUP = "=<b>$x_{$"
+
+
+def test_from_plain_prompts_to_a_report_without_labels(checkout):
+    prompts = [f"<script>alert({n})</script> {{{{ n }}}} What's this? שלום" for n in range(6)]
+    lines = [json.dumps({"prompt": prompt, "group": GROUP}) for prompt in prompts]
+    (checkout.folder / "my prompts.jsonl").write_text("\n".join(lines))
+    overlay = {
+        "run": ["global_token"],
+        "prompts": {"file": "my prompts.jsonl"},
+        "base": {"model": SMOL},
+        "sample": {"per_prompt": 2, "max_new_tokens": 4},
+        "train": {"steps": 2, "batch_size": 2, "snapshots": 0},
+        "generate": {"draws": 2, "snapshot_draws": 1, "scored_samples": 2, "importance_draws": 2},
+    }
+    (checkout.folder / "mine.yaml").write_text(yaml.safe_dump(overlay))
+    output = checkout.snakemake("--configfile", "mine.yaml")
+    results = checkout.folder / "results" / "default"
+
+    assert "reached sample.max_new_tokens" in output
+    assert not (results / "labels.parquet").exists()
+    metrics = pl.read_csv(results / "metrics.csv").filter(variant="global_token")
+    assert set(metrics["metric"]) == {"kl", "marginal_kl", "loss_explained", "finished"}
+    assert set(metrics["group"]) == {f"'{GROUP}", "all"}
+    page = (results / "report.html").read_text()
+    assert "<script" not in page and "<b>" not in page
+    assert sum(escape(prompt) in page for prompt in prompts) == 2
+
+    folder = results / "models" / "global_token" / "0"
+    pin = json.loads((folder / "unbraid.json").read_text())["pin"]
+    assert (pin["name"], len(pin["revision"])) == (SMOL, 40)
+    assert not (folder / "base").exists()
+    _, tokenizer = load_factorization(folder, CPU)
+    sample = pl.read_parquet(results / "samples.parquet").row(0, named=True)
+    assert tokenizer.decode(sample["prompt_ids"]).endswith("<|im_start|>assistant\n")
+
+
+def test_a_misspelt_key_is_refused_before_any_job(checkout):
+    output = checkout.snakemake("--config", "train={stpes: 3}", fails=True)
+    assert "train.stpes: no such key. The nearest is train.steps." in output
+    assert not (checkout.folder / "results").exists()
+
+
+def test_the_cause_of_a_failed_job_is_repeated_at_the_end(checkout):
+    (checkout.folder / "p.jsonl").write_text("Just text\n")
+    overrides = ["prompts={file: p.jsonl}", f"base={{model: {SMOL}}}"]
+    output = checkout.snakemake(
+        "results/default/prompts.parquet", "--config", *overrides, fails=True
+    )
+    assert "p.jsonl, line 1: not JSON" in "".join(output.splitlines()[-6:])

@@ -1,0 +1,170 @@
+"""The smoke experiment through real Snakemake: what it writes, and what reruns."""
+
+import json
+import re
+import zipfile
+
+import polars as pl
+import pytest
+from checkout import SMOKE, python
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from unbraid.tasks.benchmark import FAMILIES, label
+
+COLUMNS = {
+    "samples": "sample_id prompt_id split group prompt response prompt_ids response_ids finished",
+    "reference": "sample_id surprisal scale",
+    "generations": "variant seed group kind draw prompt_id prompt response response_ids finished z",
+    "metrics": "variant seed group metric value low high n",
+}
+METRICS = [
+    "validity",
+    "strategy_tv",
+    "marginal_kl",
+    "kl",
+    "alignment",
+    "posterior_alignment",
+    "separation",
+    "consistency",
+    "consistency_chance",
+    "strategies_recovered",
+    "codes",
+    "coverage_at_2",
+    "coverage_at_5",
+]
+AFTER_GENERATING = {"collect", "evaluate", "figures", "report"}
+
+
+def jobs_of(*variants):
+    return {f"{stage}.{variant}.0" for stage in ("train", "generate") for variant in variants}
+
+
+def table(checkout, name):
+    return pl.read_parquet(checkout.folder / "results" / "smoke" / f"{name}.parquet")
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_tables_have_their_fixed_columns(smoke, name):
+    assert set(COLUMNS[name].split()) <= set(table(smoke, name).columns)
+
+
+def test_every_metric_is_there_for_every_family(smoke):
+    found = set(table(smoke, "metrics").filter(variant="elbo").select("group", "metric").rows())
+    assert found >= {(group, metric) for group in [*FAMILIES, "all"] for metric in METRICS}
+
+
+def test_metrics_can_be_scored_again_from_the_saved_text(smoke):
+    metrics = table(smoke, "metrics").filter(variant="global_token", group="grid")
+    rows = table(smoke, "generations").filter(variant="global_token", group="grid")
+
+    def labels(rows):
+        return [set(label(*pair)) for pair in rows.select("prompt", "response").rows()]
+
+    valid = [bool(each) for each in labels(rows.filter(kind="marginal"))]
+    pairs = rows.filter(kind="pair").partition_by("draw")
+    assert all(pair["z"].n_unique() == 1 and pair["prompt"].n_unique() == 2 for pair in pairs)
+    hits = [bool(set.intersection(*labels(pair))) for pair in pairs]
+    for name, outcomes in {"validity": valid, "consistency": hits}.items():
+        assert any(outcomes)
+        reported = metrics.filter(metric=name)["value"].item()
+        assert reported == pytest.approx(sum(outcomes) / len(outcomes))
+
+
+def test_only_test_prompts_are_generated_on_and_only_training_samples_set_the_scale(smoke):
+    samples = table(smoke, "samples").join(table(smoke, "reference"), "sample_id")
+    assert samples.unique(["prompt", "split"])["prompt"].is_unique().all()
+    assert set(table(smoke, "generations")["prompt"]) == set(samples.filter(split="test")["prompt"])
+    scale = samples.filter(split="train")["surprisal"].list.mean().mean()
+    assert samples["scale"].unique().item() == pytest.approx(scale)
+
+
+def test_the_base_is_an_ordinary_hugging_face_model(smoke):
+    folder = smoke.folder / "results/smoke/base"
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    prompt = tokenizer("grid:1,2>3,4\n", return_tensors="pt")
+    model = AutoModelForCausalLM.from_pretrained(folder)
+    ids = model.generate(**prompt, do_sample=False, max_new_tokens=40)[0]
+    assert re.fullmatch(r"grid:1,2>3,4\n(\d,\d;)+ans:\d<end>", tokenizer.decode(ids))
+
+
+def test_the_report_stands_alone(smoke):
+    page = (smoke.folder / "results/smoke/report.html").read_text()
+    sources = re.findall(r'(?:src|href)="([^",]*)', page)
+    assert sources == ["data:image/png;base64"] * 5
+    assert page.index('class="headline"') < page.index("<table") < page.index("<img")
+
+
+def test_progress_is_on_the_terminal_and_the_curves_are_in_the_log(smoke):
+    assert re.search(r"\[train\.elbo\.0\] training .* left", smoke.output)
+    assert "expect collapse" in smoke.output
+    log = (smoke.folder / "results/smoke/logs/train.elbo.0.log").read_text()
+    assert re.search(r"step 30: R [\d.]+, KL [\d.]+, beta 1\n", log)
+    assert set(table(smoke, "dynamics")["step"]) == {0, 15, 30}
+
+
+def test_a_second_run_does_nothing(smoke):
+    assert "Nothing to be done" in smoke.snakemake(*SMOKE)
+
+
+def test_changing_one_beta_reruns_that_variant_and_what_follows(smoke):
+    planned = smoke.planned(*SMOKE, "--config", "variants={global_token: {beta: 1e-4}}")
+    assert planned == jobs_of("global_token") | AFTER_GENERATING
+
+
+def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
+    with smoke.edited("training/objective.py", "beta * kl", "2 * beta * kl"):
+        assert smoke.planned(*SMOKE) == jobs_of("elbo", "global_token") | AFTER_GENERATING
+
+
+def test_editing_a_figure_or_the_page_reruns_no_model(smoke):
+    with smoke.edited("report/comparison.py", '"Validity"', '"Fidelity"'):
+        assert smoke.planned(*SMOKE) == {"figures", "report"}
+    with smoke.edited("report/page.html", "<h2>Figures", "<h2>Plots"):
+        assert smoke.planned(*SMOKE) == {"report"}
+
+
+def test_editing_a_docstring_reruns_nothing(smoke):
+    with smoke.edited("model/passes.py", "Forward passes", "Passes"):
+        assert smoke.planned(*SMOKE) == set()
+
+
+def test_only_evaluation_descends_from_the_labels(smoke):
+    output = smoke.snakemake(*SMOKE, "--d3dag")
+    dag = json.loads(output[output.index("{") : output.rindex("}") + 1])
+    rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
+    reached = {job for job, rule in rule_of.items() if rule == "label"}
+    for _ in rule_of:
+        reached |= {link["v"] for link in dag["links"] if link["u"] in reached}
+    assert {"train", "generate"} <= set(rule_of.values())
+    assert {rule_of[job] for job in reached} == {"label", "evaluate", "figures", "report", "all"}
+
+
+def test_a_fitted_model_can_be_fine_tuned(smoke):
+    overrides = "base={model: results/smoke/base, fine_tune: true, steps: 2}"
+    smoke.snakemake("results/tuned/base", *SMOKE, "--config", "name=tuned", overrides)
+    before, after = (
+        AutoModelForCausalLM.from_pretrained(
+            smoke.folder / "results" / name / "base"
+        ).lm_head.weight
+        for name in ("smoke", "tuned")
+    )
+    assert 0 < (before - after).abs().max() < 1e-3
+
+
+def test_the_wheel_runs_elsewhere_and_the_same_seed_gives_the_same_tables(smoke, tmp_path):
+    smoke.python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
+    installed, work = tmp_path / "site packages", tmp_path / "my work"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed)
+    shipped = set(installed.rglob("*"))
+    work.mkdir()
+
+    snakefile = python("-m", "unbraid", "snakefile", folder=work, path=installed).strip()
+    assert snakefile.startswith(str(installed))
+    arguments = ["--cores", 1, "--snakefile", snakefile, "--configfile", smoke.folder / SMOKE[1]]
+    python("-m", "snakemake", *arguments, folder=work, path=installed)
+
+    assert {path for path in installed.rglob("*") if "__pycache__" not in path.parts} == shipped
+    for name in [*COLUMNS, "dynamics", "jobs/elbo/0/history"]:
+        assert pl.read_parquet(work / "results/smoke" / f"{name}.parquet").equals(
+            table(smoke, name)
+        )
