@@ -34,7 +34,7 @@ base:
   layers: 4 # of the small Llama
   width: 64
   heads: 4
-  steps: 3200 # of fitting or fine-tuning
+  steps: 3000 # of fitting or fine-tuning
   batch_size: 64
   learning_rate: 6e-3 # for the small Llama, with Muon
   fine_tune_learning_rate: 1e-4 # for a pretrained model, with AdamW
@@ -64,7 +64,7 @@ train:
   learning_rate: 4e-3 # the adapters
   router_learning_rate: 5e-4 # the router's head
   posterior_learning_rate: 3e-3 # the posterior's head
-  latent_learning_rate: 1e-2 # the projection of z into the generator
+  latent_learning_rate: 3e-2 # the projection of z into the generator
   snapshots: 4 # weights kept at even intervals from step 0, for the training figure
 
 # A variant is a row of any `train` keys, which win over those above.

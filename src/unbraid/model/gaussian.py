@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.distributions import Independent, Normal
 
 LOG_VARIANCE_LIMIT = 8.0
+STARTING_LOG_VARIANCE = -3.0
 Gaussian: TypeAlias = "Independent[Normal]"
 
 
@@ -46,6 +47,10 @@ class GaussianLatent(nn.Module):
         super().__init__()
         self.router = GaussianHead(width, dimensions)
         self.posterior = GaussianHead(width, dimensions)
+        # z says something about the response from the first step, and the generator has only to
+        # listen. With a silent posterior too, training starts on a saddle and may never leave.
+        nn.init.normal_(self.posterior.linear.weight[:dimensions], std=width**-0.5)
+        nn.init.constant_(self.posterior.linear.bias[dimensions:], STARTING_LOG_VARIANCE)
         self.projection = nn.Linear(dimensions, width, bias=False)
         nn.init.zeros_(self.projection.weight)
         # Shifts are in units of a typical embedding, so one learning rate suits many models.

@@ -13,7 +13,7 @@ def latent_space(inferences: pl.DataFrame) -> Captioned:
     strategy = pl.when(pl.col("label").list.len() == 1).then(pl.col("label").list.first())
     inferences = inferences.with_columns(strategy=strategy)
     groups, variants = inferences["group"].unique().sort(), variants_in(inferences)
-    figure, axes = panels(len(groups), len(variants), (max(1.45, 4 / len(variants)), 1.4))
+    figure, axes = panels(len(groups), len(variants), (1.45 + 1 / len(variants), 1.4))
     for group, row in zip(groups, axes, strict=True):
         strategies = inferences.filter(group=group)["strategy"].drop_nulls().unique().sort()
         style = looks(strategies.to_list())
