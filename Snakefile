@@ -1,5 +1,6 @@
 # prompts ─┐
 # base ────┴─> sample ─> score ─> train ─> generate ─> evaluate ─> figures ─> report
+#                ├─> assign ────────┘                     ^
 #                └─> label ───────────────────────────────┘
 
 
@@ -9,6 +10,7 @@ configfile: f"{workflow.basedir}/config.yaml"
 include: "workflow/rules/common.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/sample.smk"
+include: "workflow/rules/assign.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/generate.smk"
 include: "workflow/rules/evaluate.smk"

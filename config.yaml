@@ -46,6 +46,11 @@ sample:
   per_prompt: 8 # always at temperature 1, with no truncation
   max_new_tokens: 64 # longer responses are kept as far as they got, and flagged
 
+assign: # the first assignment of samples to codes, made for each group without labels
+  most_prompts: 2000 # training prompts whose samples are clustered
+  most_codes: 8
+  restarts: 8 # for each number of codes
+
 # What all variants share. docs/method.md explains the symbols.
 train:
   global_scale: false # divide the reconstruction term by c
@@ -55,10 +60,17 @@ train:
   normalise_weights: base_loss # base_loss keeps the base model's mean loss; shares sums to 1
   beta: 0.01 # the weight of the KL term
   beta_ramp: 1 # the share of the run over which beta rises from 0
-  latent_dimensions: 8
+  effective_beta: null # replaces beta by whatever has this weight on the scale of the summed loss
+  free_nats: 0 # a response's KL is not pushed below this
+  trust_base_above: 1 # where the base model is surer than this, its distribution is the target
+  latent: gaussian # or categorical, with as many codes as `assign` finds
+  latent_dimensions: 8 # of a Gaussian z
+  start: random # or a first assignment, by the label-free head, kmeans, or the true labels
+  assigned_share: 0.4 # of the steps follow that assignment; then the posterior takes over
+  hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
   lora_alpha: 32
-  steps: 900
+  steps: 800
   batch_size: 32
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
   learning_rate: 4e-3 # the adapters
@@ -69,12 +81,32 @@ train:
 
 # A variant is a row of any `train` keys, which win over those above.
 variants:
+  # The six published objectives
   elbo: {beta: 1}
   beta_elbo: {beta: 0.01}
   global_scale: {global_scale: true, beta: 0.01}
   token: {global_scale: true, token_weights: surprisal, alpha: 0, beta: 0.01}
   global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, beta: 0.01}
   token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01}
+  # Ours: codes read off the frozen model, then refined
+  warm_start: &warm_start
+    latent: categorical
+    start: head
+    global_scale: true
+    effective_beta: 0.2
+    beta_ramp: 0
+    trust_base_above: 0.95
+    learning_rate: 3e-3
+  # Baselines for the published variants
+  elbo_sum: {token_weights: sum, beta: 1}
+  beta_elbo_sum: {token_weights: sum, beta: 0.01}
+  token_unscaled: {token_weights: surprisal, beta: 0.01}
+  free_bits: {token_weights: sum, beta: 1, free_nats: 2}
+  # Baselines for the warm start
+  hard_em: {<<: *warm_start, start: random, hard_posterior: true}
+  kmeans: {<<: *warm_start, start: kmeans}
+  supervised: {<<: *warm_start, start: labels} # the ceiling: it uses the labels
+  gaussian_warm_start: {<<: *warm_start, latent: gaussian}
 
 generate: # counts are for each group
   split: test # use validation while you tune
@@ -88,5 +120,5 @@ evaluate:
 
 compute:
   device: auto # auto takes CUDA when present; or cpu, or cuda
-  tokens_per_pass: 1300 # larger batches are split, and their gradients added; lower to save memory
+  tokens_per_pass: 1400 # larger batches are split, and their gradients added; lower to save memory
   sampling_batch: 512 # responses sampled at once; lower to save memory

@@ -9,13 +9,11 @@ sample: {per_prompt: 8, max_new_tokens: 24}
 train:
   steps: 40
   batch_size: 8
-  optimizer: adamw
-  learning_rate: 2e-4
   posterior_learning_rate: 1e-3
   router_learning_rate: 1e-4
   snapshots: 0
 variants:
-  # Real text has some 40 nats a response here, so this is an effective beta of about 0.1.
-  global_token: {beta: 0.0025}
+  elbo: {learning_rate: 5e-4}
+  global_token: {learning_rate: 5e-4, effective_beta: 0.1}
 generate: {draws: 16, snapshot_draws: 1, scored_samples: 32, importance_draws: 8}
 compute: {sampling_batch: 64, tokens_per_pass: 700}

@@ -9,7 +9,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from unbraid.config.validation import resolve
 from unbraid.model.batches import Example
-from unbraid.model.factorization import Factorization
+from unbraid.model.categorical import CategoricalFactorization
+from unbraid.model.gaussian import GaussianFactorization
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
@@ -39,10 +40,11 @@ def tiny_model(architecture="llama", vocabulary=12):
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-def disturbed(base, dimensions=3, by=0.1):
+def disturbed(base, dimensions=3, by=0.1, codes=None):
     """A factorization whose learned weights are all away from their starting values."""
     torch.manual_seed(1)
-    model = Factorization(base, dimensions, lora_rank=2, lora_alpha=4)
+    kind = CategoricalFactorization if codes else GaussianFactorization
+    model = kind(base, codes or dimensions, lora_rank=2, lora_alpha=4)
     with torch.no_grad():
         for weight in model.learned().values():
             weight.add_(by * torch.randn_like(weight))

@@ -11,7 +11,16 @@ from unbraid import stages
 from unbraid.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
-SAMPLING_TO_GENERATING = ["sample", "score", "train", "generate", "generate_base", "collect"]
+SAMPLING_TO_GENERATING = [
+    "sample",
+    "score",
+    "features",
+    "assign",
+    "train",
+    "generate",
+    "generate_base",
+    "collect",
+]
 
 
 def uses(stage, prefix):

@@ -20,7 +20,8 @@ _JOB = {"variant": _TEXT, "seed": _INTEGER}
 _PROMPT = {"prompt_id": _TEXT, "group": _TEXT, "prompt": _TEXT}
 _RESPONSE = {"response": _TEXT, "response_ids": _IDS, "finished": _FLAG}
 _ESTIMATE = {"metric": _TEXT, "value": _NUMBER, "low": _NUMBER, "high": _NUMBER, "n": _INTEGER}
-_GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | {"z": _VECTOR}
+_LATENT = {"z": _VECTOR, "code": _INTEGER}
+_GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | _LATENT
 SCHEMAS = {
     "prompts": _PROMPT | {"split": _TEXT},
     "samples": {"sample_id": _TEXT, "split": _TEXT} | _PROMPT | {"prompt_ids": _IDS} | _RESPONSE,
@@ -32,6 +33,11 @@ SCHEMAS = {
         "scale": _NUMBER,
     },
     "labels": {"sample_id": _TEXT, "label": pa.list_(_TEXT)},
+    "feature_index": {"sample_ids": pa.list_(_TEXT), "prompt_id": _TEXT, "group": _TEXT},
+    "assignments": {"sample_id": _TEXT, "group": _TEXT, "code": _INTEGER},
+    "clusters": {"seed": _INTEGER, "group": _TEXT, "view": _TEXT, "codes": _INTEGER}
+    | dict.fromkeys(["value", "stability", "null_stability"], _NUMBER)
+    | {"chosen": _FLAG},
     "history": _JOB
     | {"step": _INTEGER}
     | dict.fromkeys(
@@ -40,7 +46,8 @@ SCHEMAS = {
     "generations": _GENERATION,
     "snapshot_generations": _GENERATION | {"step": _INTEGER},
     "inferences": _JOB
-    | {"sample_id": _TEXT, "z": _VECTOR}
+    | {"sample_id": _TEXT}
+    | _LATENT
     | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER),
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,

@@ -59,7 +59,13 @@ class ThreeCodes:
 
 def measure(label_of, samples=SAMPLES):
     rows = [
-        {"kind": trial.kind, "draw": trial.draw, "z": trial.z.tolist(), **trial.prompt}
+        {
+            "kind": trial.kind,
+            "draw": trial.draw,
+            "z": trial.z.tolist(),
+            "code": None,
+            **trial.prompt,
+        }
         | {"label": label_of(int(trial.prompt["prompt_id"]), int(trial.z.argmax()))}
         for trial in all_trials(PROMPTS, ThreeCodes(), draws=2048)
     ]
@@ -106,7 +112,7 @@ def test_metrics_of_base_samples(case, kl, marginal_kl, explained, alignment):
         (code,) = rng.choices(range(3), q.tolist())
         rows.append(
             sample
-            | {"z": torch.eye(3)[code].tolist(), "kl": (q * (3 * q).log()).sum().item()}
+            | {"code": code, "kl": (q * (3 * q).log()).sum().item()}
             | {"log_generator": g[code].log().item(), "log_marginal": g.mean().log().item()}
             | {"log_base": -math.log(3)}
         )

@@ -4,7 +4,7 @@ from support import CPU, disturbed, random_examples
 
 from unbraid.model.adapters import FoldedLinear
 from unbraid.model.batches import Example, collate
-from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import GaussianFactorization
 from unbraid.model.passes import token_losses
 
 EXAMPLES = random_examples(6)
@@ -13,7 +13,7 @@ Z = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
 
 
 def test_the_generator_starts_as_the_base_model(any_model):
-    model = Factorization(any_model, 3, lora_rank=2, lora_alpha=4)
+    model = GaussianFactorization(any_model, 3, lora_rank=2, lora_alpha=4)
     torch.testing.assert_close(model.token_losses(BATCH, Z), token_losses(any_model, BATCH))
 
 

@@ -43,6 +43,19 @@ def test_a_model_folder_loads_elsewhere_and_its_adapter_is_plain_peft(any_model,
     )
 
 
+def test_a_categorical_model_keeps_its_codes(llama, tmp_path):
+    llama.save_pretrained(tmp_path / "mine")
+    word_tokenizer(list("abcdefghi")).save_pretrained(tmp_path / "mine")
+    take_base.run(tmp_path / "base", model=str(tmp_path / "mine"), revision=None)
+    model = disturbed(llama, codes={"z": 2, "a": 3})
+    settings = SETTINGS | {"latent": "categorical"}
+    save_factorization(model, tmp_path / "model", tmp_path / "base", settings, seed=0)
+    loaded, _ = load_factorization(tmp_path / "model", CPU)
+    assert list(loaded.codes.items()) == [("z", 2), ("a", 3)]
+    torch.testing.assert_close(loaded.route(BATCH), model.route(BATCH))
+    torch.testing.assert_close(loaded.losses_by_code(BATCH), model.losses_by_code(BATCH))
+
+
 def test_a_folder_that_is_no_model_is_refused(tmp_path):
     with pytest.raises(UserError, match="causal language model"):
         take_base.run(tmp_path / "base", model=str(tmp_path), revision=None)

@@ -10,7 +10,7 @@ from unbraid.model.batches import Example, collate
 from unbraid.model.passes import token_losses
 from unbraid.model.small_llama import word_tokenizer
 from unbraid.model.text import decode_response, end_token_ids
-from unbraid.sampling.gaussian_choices import farthest_apart, k_means
+from unbraid.sampling.choices import farthest_apart, k_means
 from unbraid.sampling.interface import Request
 from unbraid.sampling.with_transformers import TransformersSampler
 
@@ -23,7 +23,7 @@ def test_whole_responses_come_as_often_as_the_generator_scores_them():
     z = torch.full((1, 3), 4.0)
     generator = model.generator.get_base_model()
     generator.generation_config.update(do_sample=True, top_k=1, temperature=0.1)
-    requests = [Request([1, 2], seed, model.latent.shift(z)[0]) for seed in range(6000)]
+    requests = [Request([1, 2], seed, model.shift(z)[0]) for seed in range(6000)]
     completions = TransformersSampler(generator, [0], 2000).sample(requests, max_new_tokens=2)
     counts = Counter(tuple(each.response_ids) for each in completions)
 

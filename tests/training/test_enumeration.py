@@ -9,8 +9,8 @@ from support import CPU, disturbed, tiny_model, variant
 
 from unbraid.model.batches import Example, collate
 from unbraid.model.likelihood import infer
-from unbraid.training.loop import objective_terms
 from unbraid.training.objective import objective
+from unbraid.training.terms import Step, objective_terms
 
 RESPONSES = [Example([1, 0], list(ids), [1.0, 1.0]) for ids in product([0, 1], repeat=2)]
 GRID = torch.linspace(-25, 25, 4001)[:, None]
@@ -20,7 +20,7 @@ STEP = 50 / 4000
 @pytest.fixture(scope="module")
 def model():
     model = disturbed(tiny_model(vocabulary=2), dimensions=1, by=0.15).requires_grad_(False)
-    model.latent.projection.weight.mul_(3)
+    model.latent.weight.mul_(3)
     return model
 
 
@@ -47,8 +47,10 @@ def test_the_summed_elbo_is_the_marginal_loss_plus_the_posteriors_error(model, e
     noise = GRID / 4
     shares = (-noise[:, 0].square() / 2).softmax(0)
     settings = variant("elbo", token_weights="sum")
-    r, kl = objective_terms(model, collate([example] * len(GRID), CPU), noise, 0.3, settings)
-    expected_j = (shares * objective(r, kl, settings["beta"])).sum().item()
+    terms = objective_terms(
+        model, collate([example] * len(GRID), CPU), noise, Step(settings, 0.3, 1.0)
+    )
+    expected_j = (shares * objective(terms.reconstruction, terms.kl, beta=1.0)).sum().item()
 
     assert error > 0.05
     assert expected_j == pytest.approx(-log_marginal(model, example) + error, abs=1e-3)

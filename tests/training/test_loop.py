@@ -6,7 +6,7 @@ from support import disturbed, random_examples, tiny_model, variant
 
 from unbraid.errors import UserError
 from unbraid.model.batches import Example
-from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import GaussianFactorization
 from unbraid.training.loop import train
 from unbraid.training.optimizers import Muon
 
@@ -21,7 +21,9 @@ def test_gradients_reach_all_that_is_learned_and_never_the_base(any_model):
 
     torch.testing.assert_close(any_model.state_dict(), before, rtol=0, atol=0)
     assert all(weight.grad is None for weight in any_model.parameters())
-    assert all("lora_" in name or name.startswith("latent.") for name in learned)
+    assert not {id(weight) for weight in model.learned().values()} & set(
+        map(id, any_model.parameters())
+    )
     assert not any(torch.equal(learned[name], now) for name, now in model.learned().items())
 
 
@@ -41,7 +43,7 @@ def test_z_takes_up_a_coin_flip_only_where_beta_is_small(llama, beta, uses_z):
     settings = variant(
         "elbo", token_weights="sum", beta=beta, beta_ramp=0, steps=200, learning_rate=2e-2
     )
-    model = Factorization(llama, settings["latent_dimensions"], lora_rank=4, lora_alpha=8)
+    model = GaussianFactorization(llama, settings["latent_dimensions"], lora_rank=4, lora_alpha=8)
     *_, last = train(model, examples, 1.0, settings, seed=0, tokens_per_pass=1000)
     if uses_z:
         # Without z, no generator averages less than log 2.

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
@@ -14,8 +16,8 @@ from unbraid.training.objective import (
 )
 
 # One prompt position, three response tokens, one position of padding.
-IN_RESPONSE = torch.tensor([[False, True, True, True, False]])
-SURPRISAL = torch.tensor([[0.0, 16.0, 1.0, 1.0, 0.0]])
+BATCH = collate([Example([1], [1] * 3, [16.0, 1.0, 1.0]), Example([1], [1] * 4)], CPU).select([0])
+IN_RESPONSE, SURPRISAL = BATCH.in_response, BATCH.surprisal
 LOSSES = torch.tensor([[0.0, 3.0, 2.0, 4.0, 0.0]])
 SCALE, KL = 2.0, torch.tensor([5.0])
 # mean(b) = 6; b^0.25 = (2, 1, 1); sum b^1.25 = 34. So w = (12, 6, 6) / 34.
@@ -32,12 +34,18 @@ WEIGHTED = (12 * 3 + 6 * 2 + 6 * 4) / 34
         (variant("global_token"), (0.05 * 3 + 0.95 * WEIGHTED) / 2 + 0.05),
         (variant("token_inverse"), (3 + 16 * 2 + 16 * 4) / 33 / 2 + 0.05),
         (variant("token", normalise_weights="shares"), (2 * 3 + 2 + 4) / 4 / 2 + 0.05),
-        (variant("elbo", token_weights="sum"), 9 + 5),
+        (variant("elbo_sum"), 9 + 5),
+        (variant("beta_elbo_sum"), 9 + 0.05),
+        (variant("token_unscaled"), WEIGHTED + 0.05),
+        (variant("free_bits"), 9 + 5),
+        (variant("free_bits", free_nats=7), 9 + 7),
     ],
 )
 def test_against_numbers_worked_by_hand(settings, expected):
-    r = reconstruction(LOSSES, SURPRISAL, IN_RESPONSE, SCALE, settings)
-    assert objective(r, KL, settings["beta"]).item() == pytest.approx(expected)
+    r = reconstruction(LOSSES, BATCH, SCALE, settings)
+    assert objective(r, KL, settings["beta"], settings["free_nats"]).item() == pytest.approx(
+        expected
+    )
 
 
 surprisals = st.lists(st.sampled_from([0, 1e-9, 1e-4]) | st.floats(0, 20), min_size=1, max_size=9)
@@ -49,8 +57,7 @@ def test_r_averages_one_on_the_base_models_own_losses(name, rows, gamma):
     rows = [*rows, [1.0, 0.0]]
     scale = sum(sum(row) / len(row) for row in rows) / len(rows)
     batch = collate([Example([1], [1] * len(row), row) for row in rows], CPU)
-    b = batch.surprisal
-    r = reconstruction(b, b, batch.in_response, scale, variant(name, gamma=gamma))
+    r = reconstruction(batch.surprisal, batch, scale, variant(name, gamma=gamma))
     assert r.mean().item() == pytest.approx(1, rel=1e-4)
 
 
@@ -62,7 +69,9 @@ def test_a_response_without_surprise_gets_uniform_weights(size):
 
 def test_no_gradient_flows_through_the_weights():
     surprisal, losses = SURPRISAL.clone().requires_grad_(), LOSSES.clone().requires_grad_()
-    reconstruction(losses, surprisal, IN_RESPONSE, SCALE, variant("global_token")).backward()
+    reconstruction(
+        losses, replace(BATCH, surprisal=surprisal), SCALE, variant("global_token")
+    ).backward()
     assert surprisal.grad is None
     assert losses.grad.any()
 

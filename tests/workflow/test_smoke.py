@@ -1,12 +1,15 @@
 """The smoke experiment through real Snakemake: what it writes, and what reruns."""
 
+import copy
 import json
 import re
+import shutil
 import zipfile
 
 import polars as pl
 import pytest
 from checkout import SMOKE, python
+from support import DEFAULTS
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from unbraid.tasks.benchmark import FAMILIES, label
@@ -14,7 +17,8 @@ from unbraid.tasks.benchmark import FAMILIES, label
 COLUMNS = {
     "samples": "sample_id prompt_id split group prompt response prompt_ids response_ids finished",
     "reference": "sample_id surprisal scale",
-    "generations": "variant seed group kind draw prompt_id prompt response response_ids finished z",
+    "generations": "variant seed group kind draw prompt_id prompt response response_ids finished "
+    "z code",
     "metrics": "variant seed group metric value low high n",
 }
 METRICS = [
@@ -48,8 +52,9 @@ def test_tables_have_their_fixed_columns(smoke, name):
     assert set(COLUMNS[name].split()) <= set(table(smoke, name).columns)
 
 
-def test_every_metric_is_there_for_every_family(smoke):
-    found = set(table(smoke, "metrics").filter(variant="elbo").select("group", "metric").rows())
+@pytest.mark.parametrize("variant", ["elbo", "warm_start"])
+def test_every_metric_is_there_for_every_family(smoke, variant):
+    found = set(table(smoke, "metrics").filter(variant=variant).select("group", "metric").rows())
     assert found >= {(group, metric) for group in [*FAMILIES, "all"] for metric in METRICS}
 
 
@@ -90,7 +95,7 @@ def test_the_base_is_an_ordinary_hugging_face_model(smoke):
 def test_the_report_stands_alone(smoke):
     page = (smoke.folder / "results/smoke/report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^",]*)', page)
-    assert sources == ["data:image/png;base64"] * 5
+    assert sources == ["data:image/png;base64"] * 6
     assert page.index('class="headline"') < page.index("<table") < page.index("<img")
 
 
@@ -99,7 +104,7 @@ def test_progress_is_on_the_terminal_and_the_curves_are_in_the_log(smoke):
     assert "expect collapse" in smoke.output
     log = (smoke.folder / "results/smoke/logs/train.elbo.0.log").read_text()
     assert re.search(r"step 30: R [\d.]+, KL [\d.]+, beta 1\n", log)
-    assert set(table(smoke, "dynamics")["step"]) == {0, 15, 30}
+    assert set(table(smoke, "dynamics").filter(variant="elbo")["step"]) == {0, 15, 30}
 
 
 def test_a_second_run_does_nothing(smoke):
@@ -113,7 +118,10 @@ def test_changing_one_beta_reruns_that_variant_and_what_follows(smoke):
 
 def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
     with smoke.edited("training/objective.py", "beta * kl", "2 * beta * kl"):
-        assert smoke.planned(*SMOKE) == jobs_of("elbo", "global_token") | AFTER_GENERATING
+        assert (
+            smoke.planned(*SMOKE)
+            == jobs_of("elbo", "global_token", "warm_start") | AFTER_GENERATING
+        )
 
 
 def test_editing_a_figure_or_the_page_reruns_no_model(smoke):
@@ -128,15 +136,19 @@ def test_editing_a_docstring_reruns_nothing(smoke):
         assert smoke.planned(*SMOKE) == set()
 
 
-def test_only_evaluation_descends_from_the_labels(smoke):
-    output = smoke.snakemake(*SMOKE, "--d3dag")
+@pytest.mark.parametrize("ceiling", [False, True])
+def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(smoke, ceiling):
+    variants = [name for name in DEFAULTS["variants"] if ceiling or name != "supervised"]
+    output = smoke.snakemake("--d3dag", "--config", f"run={variants}")
     dag = json.loads(output[output.index("{") : output.rindex("}") + 1])
     rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
     reached = {job for job, rule in rule_of.items() if rule == "label"}
     for _ in rule_of:
         reached |= {link["v"] for link in dag["links"] if link["u"] in reached}
-    assert {"train", "generate"} <= set(rule_of.values())
-    assert {rule_of[job] for job in reached} == {"label", "evaluate", "figures", "report", "all"}
+    assert list(rule_of.values()).count("train") == len(variants)
+    expected = ["label", "evaluate", "figures", "report", "all"]
+    expected += ["assign_labels", "train", "generate", "collect"] if ceiling else []
+    assert sorted(rule_of[job] for job in reached) == sorted(expected)
 
 
 def test_a_fitted_model_can_be_fine_tuned(smoke):
@@ -168,3 +180,14 @@ def test_the_wheel_runs_elsewhere_and_the_same_seed_gives_the_same_tables(smoke,
         assert pl.read_parquet(work / "results/smoke" / f"{name}.parquet").equals(
             table(smoke, name)
         )
+
+
+def test_the_supervised_ceiling_is_marked_and_never_the_headline(smoke, tmp_path):
+    smoke = copy.copy(smoke)
+    smoke.folder = shutil.copytree(smoke.folder, tmp_path / "moved")
+    smoke.snakemake(*SMOKE, "--touch")
+    smoke.snakemake(*SMOKE, "--config", "run=[warm_start, supervised]")
+    page = (smoke.folder / "results/smoke/report.html").read_text()
+    assert "<th>supervised (uses labels)</th>" in page and "<th>supervised</th>" not in page
+    assert "supervised" not in re.search(r'class="headline">.*', page)[0]
+    assert set(table(smoke, "metrics")["variant"]) == {"base", "warm_start", "supervised"}

@@ -28,6 +28,9 @@ SIZES = {
     family: CONFIG["benchmark"]["sizes"][family]
     for family in CONFIG["benchmark"]["families"]
 }
+SUPERVISED = [
+    name for name in CONFIG["run"] if CONFIG["variants"][name]["start"] == "labels"
+]
 SPLITS = {key: value for key, value in CONFIG["prompts"].items() if key != "file"}
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
@@ -93,6 +96,27 @@ def share_of_cores(wildcards):
 
 def labels_if_any(wildcards):
     return f"{OUT}/labels.parquet" if HAS_LABELS else []
+
+
+def first_assignment(variant):
+    """A categorical latent needs one even from a random start, for its number of codes."""
+    row = CONFIG["variants"][variant]
+    if row["start"] == "random":
+        return "head" if row["latent"] == "categorical" else None
+    return row["start"]
+
+
+def assignments_if_any(wildcards):
+    source = first_assignment(wildcards.variant)
+    if source == "labels":
+        return f"{OUT}/assignments/labels.parquet"
+    return f"{OUT}/assignments/{wildcards.seed}/{source}.parquet" if source else []
+
+
+def clusters_if_any(wildcards):
+    if not {"head", "kmeans"} & set(map(first_assignment, CONFIG["run"])):
+        return []
+    return expand(f"{OUT}/assignments/{{seed}}/clusters.parquet", seed=CONFIG["seeds"])
 
 
 def prompts_file(wildcards):

@@ -1,5 +1,5 @@
 rule label:
-    """Label the base samples. Nothing that trains or generates descends from this."""
+    """Label the base samples. Only evaluation and the supervised ceiling descend from this."""
     input:
         samples=f"{OUT}/samples.parquet",
     output:

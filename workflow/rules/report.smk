@@ -15,7 +15,7 @@ rule figures:
         ENVIRONMENT
     params:
         code=stage_fingerprint("figures"),
-        settings=settings(),
+        settings=settings(supervised=SUPERVISED),
     shell:
         "unbraid stage figures --settings {params.settings:q} --log {log:q}"
         " --metrics {input.metrics:q} --dynamics {input.dynamics:q}"
@@ -29,6 +29,7 @@ rule report:
         metrics=f"{OUT}/metrics.parquet",
         generations=f"{OUT}/generations.parquet",
         reference=f"{OUT}/reference.parquet",
+        clusters=clusters_if_any,
         figures=f"{OUT}/figures",
     output:
         out=f"{OUT}/report.html",
@@ -39,10 +40,11 @@ rule report:
         ENVIRONMENT
     params:
         code=stage_fingerprint("report"),
-        settings=settings(config=CONFIG),
+        settings=settings(config=CONFIG, supervised=SUPERVISED),
     shell:
         "unbraid stage report --settings {params.settings:q} --log {log:q}"
         " --metrics {input.metrics:q} --generations {input.generations:q}"
         " --reference {input.reference:q}"
-        " --figures {input.figures:q} --out {output.out:q}"
+        " --figures {input.figures:q}"
+        " --clusters {input.clusters:q} --out {output.out:q}"
         " --resolved-config {output.resolved_config:q}"

@@ -3,6 +3,7 @@ rule train:
     input:
         samples=f"{OUT}/samples.parquet",
         reference=f"{OUT}/reference.parquet",
+        assignments=assignments_if_any,
         base=f"{OUT}/base",
     output:
         out=directory(f"{OUT}/models/{{variant}}/{{seed}}"),
@@ -24,5 +25,6 @@ rule train:
     shell:
         "unbraid stage train --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --reference {input.reference:q}"
+        " --assignments {input.assignments:q}"
         " --base {input.base:q} --out {output.out:q} --history {output.history:q}"
         " --snapshots {output.snapshots:q}"

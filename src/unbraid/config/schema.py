@@ -118,7 +118,14 @@ class Training(Section):
     normalise_weights: Literal["base_loss", "shares"]
     beta: NonNegative
     beta_ramp: Share
+    effective_beta: Annotated[Positive | None, BeforeValidator(_as_a_shell_would)]
+    free_nats: NonNegative
+    trust_base_above: Annotated[Real, Field(gt=0.5, le=1)]
+    latent: Literal["gaussian", "categorical"]
     latent_dimensions: Count
+    start: Literal["random", "head", "kmeans", "labels"]
+    assigned_share: Share
+    hard_posterior: bool
     lora_rank: Count
     lora_alpha: Count
     steps: Count
@@ -129,6 +136,12 @@ class Training(Section):
     posterior_learning_rate: Positive
     latent_learning_rate: Positive
     snapshots: Annotated[Whole, Field(ge=0)]
+
+
+class Assign(Section):
+    most_prompts: Annotated[Whole, Field(ge=10)]
+    most_codes: Annotated[Whole, Field(ge=2)]
+    restarts: Count
 
 
 class Generate(Section):
@@ -159,6 +172,7 @@ class Config(Section):
     base: Base
     sampler: Literal["auto", "transformers"]
     sample: Sample
+    assign: Assign
     train: Training
     # Each row is laid over `train` before it is checked.
     variants: dict[Name, Training]

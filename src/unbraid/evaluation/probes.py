@@ -23,7 +23,9 @@ def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, Estimate]
     prompts = rows["prompt_id"].to_list()
     if len(set(prompts)) < 2:
         return bootstrap.mean([], []), bootstrap.mean([], [])
-    z, strategies = np.array(rows["z"].to_list()), rows["label"].list.first().to_numpy()
+    has_codes = rows["code"].is_not_null().all()
+    z = rows["code"].to_dummies().to_numpy() if has_codes else np.array(rows["z"].to_list())
+    strategies = rows["label"].list.first().to_numpy()
     guesses = np.empty_like(strategies)
     for fit, held_out in GroupKFold(min(FOLDS, len(set(prompts)))).split(z, groups=prompts):
         if len(set(strategies[fit])) == 1:

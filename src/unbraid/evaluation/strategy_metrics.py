@@ -20,7 +20,7 @@ Metrics = dict[str, Estimate]
 def marginal_metrics(marginal: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
     valid = (marginal["label"].list.len() > 0).to_list()
     metrics = {"validity": bootstrap.mean(valid, marginal["prompt_id"])}
-    if marginal["z"].is_not_null().all():
+    if (marginal["z"].is_not_null() | marginal["code"].is_not_null()).all():
         metrics["alignment"], metrics["alignment_chance"] = probe(marginal, bootstrap)
     return metrics
 

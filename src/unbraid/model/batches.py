@@ -12,6 +12,8 @@ class Example:
     prompt_ids: list[int]
     response_ids: list[int]
     surprisal: list[float] = field(default_factory=list)
+    group: int = 0  # the group's place among a categorical model's
+    code: int | None = None  # from a first assignment
 
     def __len__(self) -> int:
         return len(self.prompt_ids) + len(self.response_ids)
@@ -25,10 +27,20 @@ class Batch:
     prompt_lengths: Tensor  # [rows]
     in_response: Tensor  # [rows, positions]
     surprisal: Tensor  # [rows, positions], 0 outside the response
+    groups: Tensor  # [rows]
+    codes: Tensor  # [rows], 0 where none is assigned
+
+    def select(self, rows: Tensor) -> "Batch":
+        return Batch(**{name: values[rows] for name, values in vars(self).items()})
 
     def at_response(self, values: Tensor) -> Tensor:
         """Lay out one value for each response token as [rows, positions], with 0 elsewhere."""
         return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
+
+    def mean_over_response(self, states: Tensor) -> Tensor:
+        """From [rows, positions, width] to [rows, width]."""
+        shares = self.in_response / self.in_response.sum(1, keepdim=True)
+        return (shares[..., None] * states).sum(1)
 
     def to_lists(self, values: Tensor) -> list[list[float]]:
         """Each row's values over its response."""
@@ -49,6 +61,8 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
         prompt_lengths=starts,
         in_response=(positions >= starts[:, None]) & (positions < ends[:, None]),
         surprisal=torch.tensor(surprisal, device=device),
+        groups=torch.tensor([e.group for e in examples], device=device),
+        codes=torch.tensor([e.code or 0 for e in examples], device=device),
     )
 
 

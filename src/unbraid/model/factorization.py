@@ -1,57 +1,82 @@
-"""The router r(z|x), the generator g(y|x,z) and the posterior q(z|x,y), on one frozen model."""
+"""What every factorization has: a router and a generator, as two roles of one adapter."""
+
+from abc import ABC, abstractmethod
 
 import torch
+from peft import PeftModel
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.adapters import unwrap, with_adapter
 from unbraid.model.batches import Batch
-from unbraid.model.gaussian import Gaussian, GaussianLatent
-from unbraid.model.passes import final_states, token_losses
+from unbraid.model.passes import final_states, response_log_probs, token_losses
+from unbraid.tables import Row
 
 
-class Factorization(nn.Module):
-    """Router and generator share one LoRA adapter, and the posterior has a second.
+class Factorization(nn.Module, ABC):
+    """The generator gets z as a shift of the last prompt token's embedding.
 
-    The generator gets z as a shift of the last prompt token's embedding. The shift starts at
-    zero, so the generator starts as the base model; and since no position is added, any engine
-    that takes prompt embeddings can run it. The router reads the unshifted prompt.
+    The shift starts at zero, so the generator starts as the base model; and since no position is
+    added, any engine that takes prompt embeddings can run it. The router reads the prompt as it is.
     """
 
-    def __init__(
-        self, base: PreTrainedModel, dimensions: int, lora_rank: int, lora_alpha: int
-    ) -> None:
+    def __init__(self, base: PreTrainedModel, lora_rank: int, lora_alpha: int) -> None:
         super().__init__()
         some_tokens = torch.arange(min(1024, base.config.vocab_size), device=base.device)
         embeddings = base.get_input_embeddings()(some_tokens).detach()
+        self.width: int = embeddings.shape[1]
+        self.base = base
         self.generator = with_adapter(base, lora_rank, lora_alpha)
-        self.reader = with_adapter(base, lora_rank, lora_alpha)
-        self.latent = GaussianLatent(
-            embeddings.shape[1], dimensions, embeddings.square().mean().sqrt()
-        )
-        self.to(base.device).eval()
+        # Shifts are in units of a typical embedding, so one learning rate suits many models.
+        self.embedding_size = nn.Buffer(embeddings.square().mean().sqrt())
+
+    @abstractmethod
+    def unit_shift(self, z: Tensor) -> Tensor:
+        """The shift that z asks for, in units of a typical embedding."""
+
+    @abstractmethod
+    def columns(self, z: Tensor) -> Row:
+        """One z, as the tables hold it."""
+
+    def place_of(self, group: str) -> int:
+        """The number by which a batch names this group."""
+        return 0
+
+    def adapters(self) -> dict[str, PeftModel]:
+        return {"generator": self.generator}
 
     @property
     def device(self) -> torch.device:
-        return self.latent.embedding_size.device
+        return self.embedding_size.device
 
-    def route(self, batch: Batch) -> Gaussian:
-        """r(z|x), from the hidden state of the last prompt token."""
+    def shift(self, z: Tensor) -> Tensor:
+        return self.unit_shift(z.to(self.device)) * self.embedding_size
+
+    def prompt_states(self, batch: Batch) -> Tensor:
+        """What the router reads: the hidden state of the last prompt token."""
         prompts = batch.ids[:, : int(batch.prompt_lengths.max())]
         states = final_states(unwrap(self.generator), prompts)
-        router: Gaussian = self.latent.router(states[range(len(states)), batch.prompt_lengths - 1])
-        return router
+        return normalised(states[range(len(states)), batch.prompt_lengths - 1])
 
-    def infer(self, batch: Batch) -> Gaussian:
-        """q(z|x,y), from the mean hidden state over the response."""
-        states = final_states(unwrap(self.reader), batch.ids)
-        shares = batch.in_response / batch.in_response.sum(1, keepdim=True)
-        posterior: Gaussian = self.latent.posterior((shares[..., None] * states).sum(1))
-        return posterior
+    def log_probs(self, batch: Batch, z: Tensor) -> Tensor:
+        """log g(. | x, z, y_<t), as [response tokens, vocabulary]."""
+        return response_log_probs(unwrap(self.generator), batch, self.shift(z))
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
         """-log g(y_t | x, z, y_<t), as [rows, positions]."""
-        return token_losses(unwrap(self.generator), batch, self.latent.shift(z))
+        return token_losses(unwrap(self.generator), batch, self.shift(z))
 
     def learned(self) -> dict[str, nn.Parameter]:
         return {name: p for name, p in self.named_parameters() if p.requires_grad}
+
+
+def normalised(states: Tensor) -> Tensor:
+    """Hidden states differ in size from model to model; a head's learning rate should not."""
+    return nn.functional.layer_norm(states, states.shape[-1:])
+
+
+def zero_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias)
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer

@@ -1,17 +1,61 @@
-"""Diagonal Gaussians over z, and the head that reads one from a hidden state."""
+"""The published latent: a diagonal Gaussian, whose posterior is a second adapter."""
 
 from typing import TypeAlias
 
 import torch
+from peft import PeftModel
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
+from transformers import PreTrainedModel
+
+from unbraid.model.adapters import unwrap, with_adapter
+from unbraid.model.batches import Batch
+from unbraid.model.factorization import Factorization, normalised, zero_linear
+from unbraid.model.passes import final_states
+from unbraid.tables import Row
 
 LOG_VARIANCE_LIMIT = 8.0
 STARTING_LOG_VARIANCE = -3.0
 Gaussian: TypeAlias = "Independent[Normal]"
 
 
-def diagonal_gaussian(mean: Tensor, deviation: Tensor) -> Gaussian:
+class GaussianFactorization(Factorization):
+    def __init__(
+        self, base: PreTrainedModel, dimensions: int, lora_rank: int, lora_alpha: int
+    ) -> None:
+        super().__init__(base, lora_rank, lora_alpha)
+        self.dimensions = dimensions
+        self.reader = with_adapter(base, lora_rank, lora_alpha)
+        self.router = zero_linear(self.width, 2 * dimensions)
+        self.posterior = zero_linear(self.width, 2 * dimensions)
+        # z says something about the response from the first step, and the generator has only to
+        # listen. With a silent posterior too, training starts on a saddle and may never leave.
+        nn.init.normal_(self.posterior.weight[:dimensions], std=self.width**-0.5)
+        nn.init.constant_(self.posterior.bias[dimensions:], STARTING_LOG_VARIANCE)
+        self.latent = zero_linear(dimensions, self.width, bias=False)
+        self.to(base.device).eval()
+
+    def route(self, batch: Batch) -> Gaussian:
+        """r(z|x)."""
+        return _from_head(self.router(self.prompt_states(batch)))
+
+    def infer(self, batch: Batch) -> Gaussian:
+        """q(z|x,y), from the mean hidden state over the response."""
+        states = batch.mean_over_response(final_states(unwrap(self.reader), batch.ids))
+        return _from_head(self.posterior(normalised(states)))
+
+    def unit_shift(self, z: Tensor) -> Tensor:
+        shift: Tensor = self.latent(z)
+        return shift
+
+    def columns(self, z: Tensor) -> Row:
+        return {"z": z.tolist()}
+
+    def adapters(self) -> dict[str, PeftModel]:
+        return super().adapters() | {"posterior": self.reader}
+
+
+def diagonal_gaussian(mean: Tensor, deviation: Tensor | float) -> Gaussian:
     return Independent(Normal(mean, deviation, validate_args=False), 1, validate_args=False)
 
 
@@ -22,40 +66,7 @@ def draw(gaussian: Gaussian, generator: torch.Generator, *draws: int) -> Tensor:
     return z
 
 
-class GaussianHead(nn.Module):
-    """Starts as the standard normal, whatever it reads."""
-
-    def __init__(self, width: int, dimensions: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(width, 2 * dimensions)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
-
-    def forward(self, states: Tensor) -> Gaussian:
-        # Hidden states differ in size from model to model; the learning rate should not.
-        mean, log_variance = self.linear(nn.functional.layer_norm(states, states.shape[-1:])).chunk(
-            2, -1
-        )
-        log_variance = log_variance.clamp(-LOG_VARIANCE_LIMIT, LOG_VARIANCE_LIMIT)
-        return diagonal_gaussian(mean, (log_variance / 2).exp())
-
-
-class GaussianLatent(nn.Module):
-    """Everything that a factorization learns beside its adapters."""
-
-    def __init__(self, width: int, dimensions: int, embedding_size: Tensor) -> None:
-        super().__init__()
-        self.router = GaussianHead(width, dimensions)
-        self.posterior = GaussianHead(width, dimensions)
-        # z says something about the response from the first step, and the generator has only to
-        # listen. With a silent posterior too, training starts on a saddle and may never leave.
-        nn.init.normal_(self.posterior.linear.weight[:dimensions], std=width**-0.5)
-        nn.init.constant_(self.posterior.linear.bias[dimensions:], STARTING_LOG_VARIANCE)
-        self.projection = nn.Linear(dimensions, width, bias=False)
-        nn.init.zeros_(self.projection.weight)
-        # Shifts are in units of a typical embedding, so one learning rate suits many models.
-        self.embedding_size = nn.Buffer(embedding_size)
-
-    def shift(self, z: Tensor) -> Tensor:
-        shift: Tensor = self.projection(z.to(self.embedding_size)) * self.embedding_size
-        return shift
+def _from_head(output: Tensor) -> Gaussian:
+    mean, log_variance = output.chunk(2, -1)
+    log_variance = log_variance.clamp(-LOG_VARIANCE_LIMIT, LOG_VARIANCE_LIMIT)
+    return diagonal_gaussian(mean, (log_variance / 2).exp())

@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 
 from unbraid.model.batches import Batch, Example, collate, group_by_length
+from unbraid.model.categorical import CategoricalFactorization, categorical_kl
+from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
-from unbraid.model.gaussian import draw
+from unbraid.model.gaussian import GaussianFactorization, draw
 from unbraid.progress import track
 from unbraid.tables import Row
 
@@ -24,14 +26,33 @@ def infer(
     groups = group_by_length([len(example) for example in examples], tokens_per_pass)
     for rows in track(groups, "inferring"):
         batch = collate([examples[row] for row in rows], model.device)
-        for name, values in _infer_batch(model, batch, draws, generator).items():
+        if isinstance(model, CategoricalFactorization):
+            columns = _infer_code(model, batch, generator)
+        else:
+            assert isinstance(model, GaussianFactorization)
+            columns = _infer_gaussian(model, batch, draws, generator)
+        for name, values in columns.items():
             for row, value in zip(rows, values.tolist(), strict=True):
                 results[row][name] = value
     return results
 
 
-def _infer_batch(
-    model: Factorization, batch: Batch, draws: int, generator: torch.Generator
+def _infer_code(
+    model: CategoricalFactorization, batch: Batch, generator: torch.Generator
+) -> dict[str, Tensor]:
+    """Plain Bayes, and an exact marginal."""
+    log_router, log_generator = model.route(batch)[0], -model.losses_by_code(batch).sum(-1).T
+    posterior = (log_router + log_generator).softmax(1)
+    return {
+        "code": pick(posterior, torch.rand(len(posterior), generator=generator)),
+        "kl": categorical_kl(posterior, log_router),
+        "log_generator": (posterior * log_generator).sum(1),
+        "log_marginal": (log_router + log_generator).logsumexp(1),
+    }
+
+
+def _infer_gaussian(
+    model: GaussianFactorization, batch: Batch, draws: int, generator: torch.Generator
 ) -> dict[str, Tensor]:
     """The marginal is importance-weighted, so in expectation it is a lower bound.
 

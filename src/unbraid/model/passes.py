@@ -16,8 +16,10 @@ def embed(model: PreTrainedModel, ids: Tensor, at: Tensor, shift: Tensor | None)
     return embeddings + is_shifted[..., None] * shift[:, None]
 
 
-def response_log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
-    """The distribution that each response token is drawn from: [tokens, vocabulary].
+def response_pass(
+    model: PreTrainedModel, batch: Batch, shift: Tensor | None = None, keep_layers: bool = False
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """The log-distribution behind each response token, [tokens, vocabulary], and any layers kept.
 
     `shift` is added to the embedding of the last prompt token.
     """
@@ -28,8 +30,12 @@ def response_log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | Non
     embeddings = embed(model, batch.ids[:, :-1], batch.prompt_lengths - 1, shift)
     # A hook, because some models cap or scale their logits after the output layer.
     with model.get_output_embeddings().register_forward_pre_hook(keep_response):
-        logits: Tensor = model(inputs_embeds=embeddings, use_cache=False).logits[0]
-    return logits.float().log_softmax(-1)
+        output = model(inputs_embeds=embeddings, use_cache=False, output_hidden_states=keep_layers)
+    return output.logits[0].float().log_softmax(-1), output.hidden_states or ()
+
+
+def response_log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
+    return response_pass(model, batch, shift)[0]
 
 
 def losses_under(log_probs: Tensor, batch: Batch) -> Tensor:

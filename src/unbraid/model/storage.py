@@ -3,22 +3,26 @@
 unbraid.json          format version, settings, and the hub model's pin where there is one
 base/                 the base model, unless it is pinned
 generator/            a peft adapter: the router's and the generator's
-posterior/            a peft adapter
-latent.safetensors    the two heads, and the projection of z
+posterior/            a peft adapter, for a Gaussian latent
+latent.safetensors    the heads, and the codes or the projection of z
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.model.base import link_or_copy, load_base, locate, place_model
+from unbraid.model.categorical import CategoricalFactorization
 from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import GaussianFactorization
 from unbraid.tables import read_manifest, write_manifest
 
 if TYPE_CHECKING:
@@ -28,10 +32,13 @@ ADAPTER_FILE = "adapter_model.safetensors"
 LATENT_FILE = "latent.safetensors"
 
 
-def new_factorization(base: PreTrainedModel, settings: Training) -> Factorization:
-    return Factorization(
-        base, settings["latent_dimensions"], settings["lora_rank"], settings["lora_alpha"]
-    )
+def new_factorization(
+    base: PreTrainedModel, settings: Training, codes: Mapping[str, int]
+) -> Factorization:
+    adapter = settings["lora_rank"], settings["lora_alpha"]
+    if settings["latent"] == "categorical":
+        return CategoricalFactorization(base, codes, *adapter)
+    return GaussianFactorization(base, settings["latent_dimensions"], *adapter)
 
 
 def save_factorization(
@@ -41,13 +48,14 @@ def save_factorization(
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
     save_weights(model, folder)
-    for role, adapter in _adapters(model).items():
+    for role, adapter in model.adapters().items():
         config = adapter.active_peft_config
         # Otherwise the folder would name a path that only this machine has.
         config.base_model_name_or_path = pin and pin["name"]
         config.revision = pin and pin["revision"]
         config.save_pretrained(str(folder / role))
-    write_manifest(folder, "factorization", settings, latent="gaussian", seed=seed, pin=pin)
+    codes = model.codes if isinstance(model, CategoricalFactorization) else {}
+    write_manifest(folder, "factorization", settings, seed=seed, pin=pin, codes=codes)
 
 
 def load_factorization(
@@ -58,25 +66,28 @@ def load_factorization(
     if base_folder is None:
         base_folder = locate(**manifest["pin"])[0] if manifest["pin"] else folder / "base"
     base, tokenizer = load_base(base_folder, device)
-    model = new_factorization(base, manifest["settings"])
+    model = new_factorization(base, manifest["settings"], manifest["codes"])
     load_weights(model, folder)
     return model, tokenizer
 
 
 def save_weights(model: Factorization, folder: Path) -> None:
     """What training changes. A snapshot is no more than this."""
-    for role, adapter in _adapters(model).items():
+    for role, adapter in model.adapters().items():
         (folder / role).mkdir(parents=True, exist_ok=True)
         weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
         save_file(weights, folder / role / ADAPTER_FILE)
-    save_file(model.latent.state_dict(), folder / LATENT_FILE)
+    save_file(_latent_weights(model), folder / LATENT_FILE)
 
 
 def load_weights(model: Factorization, folder: Path) -> None:
-    for role, adapter in _adapters(model).items():
+    for role, adapter in model.adapters().items():
         set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
-    model.latent.load_state_dict(load_file(folder / LATENT_FILE))
+    stored = load_file(folder / LATENT_FILE)
+    for name, weight in _latent_weights(model).items():
+        weight.data.copy_(stored[name])
 
 
-def _adapters(model: Factorization) -> dict[str, PeftModel]:
-    return {"generator": model.generator, "posterior": model.reader}
+def _latent_weights(model: Factorization) -> dict[str, Tensor]:
+    learned = {name: weight for name, weight in model.learned().items() if "lora_" not in name}
+    return {"embedding_size": model.embedding_size, **learned}

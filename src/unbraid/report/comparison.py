@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from unbraid.evaluation.frames import variants_in
 from unbraid.report.style import GREY, Captioned, legend_below, looks, panels
 
 TITLES = {
@@ -20,10 +21,6 @@ INTERVALS = "A dot is one seed, and its bar a 95% interval over prompts."
 
 def has_labels(metrics: pl.DataFrame) -> bool:
     return "validity" in metrics["metric"]
-
-
-def variants_in(frame: pl.DataFrame) -> list[str]:
-    return frame["variant"].unique(maintain_order=True).to_list()
 
 
 def methods(metrics: pl.DataFrame) -> Captioned:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from unbraid.report.comparison import variants_in
+from unbraid.evaluation.frames import variants_in
 from unbraid.report.style import GREY, Captioned, legend_below, looks, panels
 
 LOGGED = {

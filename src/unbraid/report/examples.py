@@ -8,7 +8,7 @@ import polars as pl
 from unbraid.tables import Row
 
 PROMPTS_SHOWN = 4
-LATENTS_SHOWN = 5
+GAUSSIAN_CENTRES_SHOWN = 5  # codes are all shown
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,13 @@ def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | No
     """One model's grid for each group. It shows the first prompts and centres, unselected."""
     result = []
     for rows in generations.filter(kind="centre").partition_by("group"):
-        rows = rows.sort("prompt_id", "draw")
+        is_shown = pl.col("code").is_not_null() | (pl.col("draw") < GAUSSIAN_CENTRES_SHOWN)
+        rows = rows.filter(is_shown).sort("prompt_id", "draw")
         by_prompt = rows.partition_by("prompt_id")[:PROMPTS_SHOWN]
         responses = {
             each["prompt"][0]: [
                 row | {"label": label(row["prompt"], row["response"]) if label else None}
-                for row in each.head(LATENTS_SHOWN).to_dicts()
+                for row in each.to_dicts()
             ]
             for each in by_prompt
         }

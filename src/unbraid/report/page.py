@@ -1,7 +1,7 @@
 """The self-contained HTML page."""
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ import yaml
 from jinja2 import Environment, StrictUndefined
 
 from unbraid import __version__
+from unbraid.evaluation.frames import variants_in
 from unbraid.report import summary
 from unbraid.report.examples import grids
-from unbraid.tables import read_manifest
+from unbraid.tables import Row, read_manifest
 
 
 def render(
     config: Mapping[str, Any],
     metrics: pl.DataFrame,
     generations: pl.DataFrame,
+    clusters: Sequence[Row],
     figures: Path,
     scale: float,
     calibration: float,
@@ -28,7 +30,9 @@ def render(
     every_metric = metrics["metric"].unique().sort().to_list()
     first_seed = generations.filter(seed=config["seeds"][0])
     best = summary.best_variant(metrics)
-    best_first = sorted(config["run"], key=lambda name: name != best)
+    best_first = sorted(
+        (name for name in variants_in(metrics) if name != "base"), key=lambda name: name != best
+    )
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -53,6 +57,7 @@ def render(
             (name, base64.b64encode((figures / f"{name}.png").read_bytes()).decode(), caption)
             for name, caption in read_manifest(figures, "figures")["captions"].items()
         ],
+        clusters=clusters,
         scale=scale,
         calibration=calibration,
     )

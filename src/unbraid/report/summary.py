@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from unbraid.evaluation.frames import variants_in
+from unbraid.report.naming import USES_LABELS
 from unbraid.sampling.calibration import CALIBRATION_LIMIT
 
 # Below this many nats, z is said to carry nothing.
@@ -32,10 +34,9 @@ class Cell:
 
 def table(metrics: pl.DataFrame, group: str, columns: Sequence[str]) -> dict[str, list[Cell]]:
     """For each variant, a cell for each metric: the mean over seeds, and its spread."""
-    variants = metrics["variant"].unique(maintain_order=True)
     return {
         variant: [_cell(metrics.filter(variant=variant), group, name) for name in columns]
-        for variant in variants
+        for variant in variants_in(metrics)
     }
 
 
@@ -57,9 +58,10 @@ def _cell(metrics: pl.DataFrame, group: str, name: str) -> Cell:
 def best_variant(metrics: pl.DataFrame) -> str:
     """Furthest above chance in consistency or, without labels, the one whose z explains most."""
     trained = _means(metrics).filter(pl.col("variant") != "base")
+    is_fair = ~pl.col("variant").str.ends_with(USES_LABELS)
     labelled = "consistency" in trained
     merit = pl.col("consistency") - pl.col("consistency_chance") if labelled else "loss_explained"
-    return str(trained.sort(pl.col("kl") >= COLLAPSED_KL, merit, "variant")["variant"][-1])
+    return str(trained.sort(is_fair, pl.col("kl") >= COLLAPSED_KL, merit, "variant")["variant"][-1])
 
 
 def headline(metrics: pl.DataFrame) -> str:

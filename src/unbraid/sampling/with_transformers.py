@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from unbraid.model.drawing import pick
 from unbraid.model.passes import embed
 from unbraid.progress import track
 from unbraid.sampling.interface import Completion, Request
@@ -54,7 +55,8 @@ class TransformersSampler:
                 **{self._cache_name: cache},
             )
             cache = output[self._cache_name]
-            tokens = _draw(output.logits[:, -1], [streams[row].random() for row in live])
+            uniforms = torch.tensor([streams[row].random() for row in live], dtype=torch.float64)
+            tokens = pick(output.logits[:, -1].double().softmax(-1), uniforms)
             going = []
             for place, (row, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
                 responses[row].append(token)
@@ -81,10 +83,3 @@ class TransformersSampler:
         shifts = torch.stack([unshifted if r.shift is None else r.shift for r in requests])
         last = torch.full((len(prompts),), width - 1, device=device)
         return embed(self._model, ids, last, shifts), mask
-
-
-def _draw(logits: Tensor, uniforms: list[float]) -> Tensor:
-    """Invert the distribution function, in float64 so that rare tokens keep their share."""
-    cumulative = logits.double().softmax(-1).cumsum(-1)
-    targets = cumulative.new_tensor(uniforms)[:, None] * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, targets, right=True)[:, 0]

@@ -13,7 +13,8 @@ from unbraid.model.base import pick_device
 from unbraid.model.batches import Example
 from unbraid.model.likelihood import infer
 from unbraid.model.storage import load_factorization, load_weights
-from unbraid.sampling.gaussian_choices import GaussianChoices
+from unbraid.sampling.choices import choices_for
+from unbraid.sampling.generations import run_trials
 from unbraid.sampling.responses import Responder
 from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials, prompts_by_group
 from unbraid.seeds import stable_seed
@@ -50,15 +51,17 @@ def run(
     ) -> list[Row]:
         trials = []
         for group, prompts in prompts_by_group(held_out).items():
-            ids = [prompt["prompt_ids"] for prompt in prompts]
-            choices = GaussianChoices(model, ids, stable_seed(seed, group), tokens_per_pass)
+            choices = choices_for(model, prompts, stable_seed(seed, group), tokens_per_pass)
             trials += plan(prompts, choices, draws)
-        return responder.run_trials(trials, variant, seed, model.latent.shift)
+        return run_trials(responder, trials, variant, seed, model)
 
     write_table(out, "generations", respond(all_trials, generate["draws"]), generate)
 
     scored = _some_of_each_group(held_out, generate["scored_samples"])
-    examples = [Example(row["prompt_ids"], row["response_ids"]) for row in scored]
+    examples = [
+        Example(row["prompt_ids"], row["response_ids"], group=model.place_of(row["group"]))
+        for row in scored
+    ]
     results = infer(model, examples, generate["importance_draws"], seed, tokens_per_pass)
     for row, result in zip(scored, results, strict=True):
         result.update(variant=variant, seed=seed, sample_id=row["sample_id"])

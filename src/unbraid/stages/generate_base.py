@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unbraid.model.base import load_base, pick_device
+from unbraid.sampling.generations import run_trials
 from unbraid.sampling.responses import Responder
 from unbraid.sampling.trials import NoLatent, all_trials, prompts_by_group
 from unbraid.tables import read_rows, write_table
@@ -33,4 +34,4 @@ def run(
         for trial in all_trials(prompts, NoLatent(), generate["draws"])
     ]
     responder = Responder(model, tokenizer, sampler, max_new_tokens, compute)
-    write_table(out, "generations", responder.run_trials(trials, "base", seed), generate)
+    write_table(out, "generations", run_trials(responder, trials, "base", seed), generate)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unbraid.evaluation.frames import read_frame
+from unbraid.report.naming import marked
 from unbraid.report.page import config_text, render
 from unbraid.sampling.calibration import calibration
 from unbraid.tables import read_rows
@@ -19,17 +20,20 @@ def run(
     metrics: Path,
     generations: Path,
     reference: Path,
+    clusters: list[Path],
     figures: Path,
     out: Path,
     resolved_config: Path,
     *,
     config: Config,
+    supervised: list[str],
 ) -> None:
     scores = read_rows(reference, "reference")
     page = render(
         config,
-        read_frame(metrics, "metrics"),
-        read_frame(generations, "generations"),
+        marked(read_frame(metrics, "metrics"), supervised),
+        marked(read_frame(generations, "generations"), supervised),
+        [row for path in clusters for row in read_rows(path, "clusters")],
         figures,
         scores[0]["scale"],
         calibration(scores),

@@ -10,16 +10,15 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
-from torch.distributions import kl_divergence
 from torch.optim import Optimizer
 
 from unbraid.errors import UserError
-from unbraid.model.batches import Batch, Example, collate, group_by_length
+from unbraid.model.batches import Example, collate, group_by_length
 from unbraid.model.factorization import Factorization
 from unbraid.progress import track
 from unbraid.training.objective import beta_at, objective, reconstruction
 from unbraid.training.optimizers import Descent, Muon
+from unbraid.training.terms import Step, objective_terms
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
@@ -37,29 +36,29 @@ def train(
 ) -> Iterator[dict[str, float]]:
     """Minimise J, yielding each step's record once the step is taken."""
     generator = torch.Generator().manual_seed(seed)
-    stream = _shuffled_forever(examples, generator)
+    everything = _shuffled_forever(examples, generator)
+    assigned = _shuffled_forever([e for e in examples if e.code is not None], generator)
     descent = Descent(_optimizers(model, settings), settings["steps"])
     size = settings["batch_size"]
-    for step in track(range(settings["steps"]), "training"):
-        chosen = list(islice(stream, size))
+    for number in track(range(settings["steps"]), "training"):
+        step = Step(settings, scale, beta_at(number, settings), number < assigned_steps(settings))
+        chosen = list(islice(assigned if step.follows_assignments else everything, size))
         noise = torch.randn(size, settings["latent_dimensions"], generator=generator)
-        beta = beta_at(step, settings)
-        record = defaultdict(float, step=step + 1, beta=beta)
+        record = defaultdict(float, step=number + 1, beta=step.beta)
         for rows in group_by_length([len(example) for example in chosen], tokens_per_pass):
             batch = collate([chosen[row] for row in rows], model.device)
-            r, kl = objective_terms(model, batch, noise[rows].to(model.device), scale, settings)
-            (objective(r, kl, beta).sum() / size).backward()
-            b = batch.surprisal
-            base_r = reconstruction(b, b, batch.in_response, scale, settings)
+            terms = objective_terms(model, batch, noise[rows].to(model.device), step)
+            j = objective(terms.reconstruction, terms.kl, step.beta, settings["free_nats"])
+            ((j + terms.side_loss).sum() / size).backward()
             for name, values in {
-                "reconstruction": r,
-                "base_reconstruction": base_r,
-                "kl": kl,
+                "reconstruction": terms.reconstruction,
+                "base_reconstruction": reconstruction(batch.surprisal, batch, scale, settings),
+                "kl": terms.kl,
             }.items():
                 record[name] += values.sum().item() / size
         if not all(map(math.isfinite, record.values())):
             raise UserError(
-                f"The loss stopped being a number at step {step + 1}. "
+                f"The loss stopped being a number at step {number + 1}. "
                 "Lower this variant's learning rates."
             )
         descent.step()
@@ -67,26 +66,29 @@ def train(
         yield record
 
 
-def objective_terms(
-    model: Factorization, batch: Batch, noise: Tensor, scale: float, settings: Training
-) -> tuple[Tensor, Tensor]:
-    """R and KL(q || r) for each row. `noise` is the standard normal draw behind each z."""
-    posterior = model.infer(batch)
-    losses = model.token_losses(batch, posterior.mean + posterior.stddev * noise)
+def assigned_steps(settings: Training) -> int:
+    """How many steps follow the first assignment, before the posterior takes over."""
     return (
-        reconstruction(losses, batch.surprisal, batch.in_response, scale, settings),
-        kl_divergence(posterior, model.route(batch)),
+        0
+        if settings["start"] == "random"
+        else round(settings["assigned_share"] * settings["steps"])
     )
 
 
 def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
-    adapters = [p for name, p in model.learned().items() if "lora_" in name]
+    rates = {
+        "router": settings["router_learning_rate"],
+        "group_reader": settings["latent_learning_rate"],
+        "posterior": settings["posterior_learning_rate"],
+        "latent": settings["latent_learning_rate"],
+    }
+    adapters, heads = [], []
+    for name, weight in model.learned().items():
+        if "lora_" in name:
+            adapters.append(weight)
+        else:
+            heads.append({"params": [weight], "lr": rates[name.partition(".")[0]]})
     adapter_optimizer = Muon if settings["optimizer"] == "muon" else torch.optim.AdamW
-    heads = [
-        {"params": model.latent.router.parameters(), "lr": settings["router_learning_rate"]},
-        {"params": model.latent.posterior.parameters(), "lr": settings["posterior_learning_rate"]},
-        {"params": model.latent.projection.parameters(), "lr": settings["latent_learning_rate"]},
-    ]
     return [
         adapter_optimizer(adapters, lr=settings["learning_rate"], weight_decay=0.0),
         torch.optim.AdamW(heads, weight_decay=0.0),
@@ -94,6 +96,6 @@ def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
 
 
 def _shuffled_forever(examples: Sequence[Example], generator: torch.Generator) -> Iterator[Example]:
-    while True:
+    while examples:
         for index in torch.randperm(len(examples), generator=generator).tolist():
             yield examples[index]

@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from unbraid.model.batches import Batch
+
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
@@ -47,17 +49,23 @@ def token_weights(surprisal: Tensor, in_response: Tensor, settings: Training) ->
     return settings["alpha"] * uniform + (1 - settings["alpha"]) * weights
 
 
-def reconstruction(
-    losses: Tensor, surprisal: Tensor, in_response: Tensor, scale: float, settings: Training
-) -> Tensor:
-    """R for each row, from the generator's token losses under one draw of z."""
-    weighted = (token_weights(surprisal, in_response, settings) * losses).sum(1)
+def reconstruction(losses: Tensor, batch: Batch, scale: float, settings: Training) -> Tensor:
+    """R for each row, from the generator's token losses under one z: [..., rows, positions]."""
+    weighted = (token_weights(batch.surprisal, batch.in_response, settings) * losses).sum(-1)
     return weighted / scale if settings["global_scale"] else weighted
 
 
-def objective(reconstruction: Tensor, kl: Tensor, beta: float) -> Tensor:
-    """J for each row."""
-    return reconstruction + beta * kl
+def objective(reconstruction: Tensor, kl: Tensor, beta: float, free_nats: float = 0.0) -> Tensor:
+    """J for each row. A KL under `free_nats` is not pushed any lower."""
+    return reconstruction + beta * kl.clamp(min=free_nats)
+
+
+def best_posterior(by_code: Tensor, log_router: Tensor, beta: float) -> Tensor:
+    """The q that minimises J, given each code's R: q_k ~ r_k * exp(-R_k / beta)."""
+    if beta == 0:
+        best = by_code.masked_fill(log_router.isinf(), torch.inf).argmin(1)
+        return torch.eye(by_code.shape[1], device=by_code.device)[best]
+    return (log_router - by_code / beta).softmax(1)
 
 
 def beta_at(step: int, settings: Training) -> float:

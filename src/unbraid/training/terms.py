@@ -1,0 +1,97 @@
+"""For each latent, how a batch becomes the two terms of J.
+
+While a sample has an assigned code, that code stands in for the posterior.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.distributions import kl_divergence
+
+from unbraid.model.batches import Batch
+from unbraid.model.categorical import CategoricalFactorization, categorical_kl, pair
+from unbraid.model.drawing import pick
+from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import GaussianFactorization, diagonal_gaussian
+from unbraid.model.passes import losses_under, response_log_probs
+from unbraid.training.objective import best_posterior, reconstruction
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
+
+# An assigned code k puts a Gaussian z this far along axis k, with this deviation.
+ANCHOR_DISTANCE, ANCHOR_DEVIATION = 2.5, 0.5
+
+
+@dataclass(frozen=True)
+class Step:
+    settings: Training
+    scale: float
+    beta: float
+    follows_assignments: bool = False
+
+
+@dataclass(frozen=True)
+class Terms:
+    """One value for each row."""
+
+    reconstruction: Tensor
+    kl: Tensor
+    # Trains what J does not reach: the reader of groups, or a posterior not yet in use.
+    side_loss: Tensor | float = 0.0
+
+
+def objective_terms(model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    """`noise` is the standard normal draw behind each row's z."""
+    if isinstance(model, CategoricalFactorization):
+        return _categorical_terms(model, batch, noise, step)
+    assert isinstance(model, GaussianFactorization)
+    return _gaussian_terms(model, batch, noise, step)
+
+
+def _gaussian_terms(model: GaussianFactorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    q = posterior = model.infer(batch)
+    side_loss: Tensor | float = 0.0
+    if step.follows_assignments:
+        anchors = ANCHOR_DISTANCE * torch.eye(model.dimensions, device=model.device)[batch.codes]
+        q = diagonal_gaussian(anchors, ANCHOR_DEVIATION)
+        side_loss = step.beta * kl_divergence(q, posterior)
+    r = _reconstruction(model, batch, q.mean + q.stddev * noise, step)
+    return Terms(r, kl_divergence(q, model.route(batch)), side_loss)
+
+
+def _categorical_terms(
+    model: CategoricalFactorization, batch: Batch, noise: Tensor, step: Step
+) -> Terms:
+    log_router, log_groups = model.route(batch)
+    if step.follows_assignments:
+        q = torch.eye(log_router.shape[1], device=model.device)[batch.codes]
+    else:
+        with torch.no_grad():
+            losses = model.losses_by_code(batch)
+            by_code = reconstruction(losses, batch, step.scale, step.settings).T
+            q = best_posterior(
+                by_code, log_router, 0.0 if step.settings["hard_posterior"] else step.beta
+            )
+    codes = pick(q, torch.special.ndtr(noise[:, 0].double()))
+    return Terms(
+        _reconstruction(model, batch, pair(batch.groups, codes), step),
+        categorical_kl(q, log_router),
+        step.beta * torch.nn.functional.nll_loss(log_groups, batch.groups, reduction="none"),
+    )
+
+
+def _reconstruction(model: Factorization, batch: Batch, z: Tensor, step: Step) -> Tensor:
+    log_probs = model.log_probs(batch, z)
+    losses = losses_under(log_probs, batch)
+    if step.settings["trust_base_above"] < 1:
+        # Where the base model is all but sure, its sampled token adds noise and no strategy.
+        with torch.no_grad():
+            base = response_log_probs(model.base, batch).exp()
+        is_sure = batch.at_response(base.amax(1) > step.settings["trust_base_above"])
+        losses = torch.where(is_sure, batch.at_response(-(base * log_probs).sum(1)), losses)
+    return reconstruction(losses, batch, step.scale, step.settings)
