@@ -1,6 +1,6 @@
 # A pretrained chat model on plain-language prompts, without labels.
 name: smollm2
-run: [elbo, global_token]
+run: [global_token]
 prompts:
   file: experiments/coding_prompts.jsonl
 base:
@@ -13,7 +13,6 @@ train:
   router_learning_rate: 1e-4
   snapshots: 0
 variants:
-  elbo: {learning_rate: 5e-4}
   global_token: {learning_rate: 5e-4, effective_beta: 0.1}
-generate: {draws: 16, snapshot_draws: 1, scored_samples: 32, importance_draws: 8}
+generate: {draws: 16, snapshot_draws: 1, scored_samples: 32, importance_draws: 4}
 compute: {sampling_batch: 64, tokens_per_pass: 700}
