@@ -72,8 +72,9 @@ train:
   lora_alpha: 32
   steps: 800
   batch_size: 32
+  equal_groups: true # groups take turns in training; false draws them by their size
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
-  learning_rate: 4e-3 # the adapters
+  learning_rate: 3e-3 # the adapters
   router_learning_rate: 5e-4 # the router's head
   posterior_learning_rate: 3e-3 # the posterior's head
   latent_learning_rate: 3e-2 # the projection of z into the generator
@@ -82,12 +83,12 @@ train:
 # A variant is a row of any `train` keys, which win over those above.
 variants:
   # The six published objectives
-  elbo: {beta: 1}
+  elbo: {beta: 1, learning_rate: 1e-3}
   beta_elbo: {beta: 0.01}
-  global_scale: {global_scale: true, beta: 0.01}
+  global_scale: {global_scale: true, beta: 0.01, learning_rate: 1e-3}
   token: {global_scale: true, token_weights: surprisal, alpha: 0, beta: 0.01}
   global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, beta: 0.01}
-  token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01}
+  token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01, learning_rate: 1e-3}
   # Ours: codes read off the frozen model, then refined
   warm_start: &warm_start
     latent: categorical
@@ -96,9 +97,8 @@ variants:
     effective_beta: 0.2
     beta_ramp: 0
     trust_base_above: 0.95
-    learning_rate: 3e-3
   # Baselines for the published variants
-  elbo_sum: {token_weights: sum, beta: 1}
+  elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}
   beta_elbo_sum: {token_weights: sum, beta: 0.01}
   token_unscaled: {token_weights: surprisal, beta: 0.01}
   free_bits: {token_weights: sum, beta: 1, free_nats: 2}

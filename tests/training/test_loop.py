@@ -1,4 +1,5 @@
 import copy
+from itertools import islice
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from support import disturbed, random_examples, tiny_model, variant
 from unbraid.errors import UserError
 from unbraid.model.batches import Example
 from unbraid.model.gaussian import GaussianFactorization
-from unbraid.training.loop import train
+from unbraid.training.loop import _stream, train
 from unbraid.training.optimizers import Muon
 
 SHORT = variant("global_token", steps=3, batch_size=8, latent_dimensions=3)
@@ -71,3 +72,11 @@ def test_muon_follows_torchs_own(shape):
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.03 * theirs.norm()  # theirs rounds to bfloat16
+
+
+@pytest.mark.parametrize(("equal_groups", "from_small"), [(True, 10), (False, 2)])
+def test_a_small_group_can_get_an_equal_turn(equal_groups, from_small):
+    examples = [Example([1], [i], group=int(i == 0)) for i in range(10)]
+    drawn = list(islice(_stream(examples, equal_groups, torch.Generator()), 20))
+    assert sum(example.group for example in drawn) == from_small
+    assert all(example in drawn for example in examples)

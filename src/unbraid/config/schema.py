@@ -130,6 +130,7 @@ class Training(Section):
     lora_alpha: Count
     steps: Count
     batch_size: Count
+    equal_groups: bool
     optimizer: Literal["muon", "adamw"]
     learning_rate: Positive
     router_learning_rate: NonNegative

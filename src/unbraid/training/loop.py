@@ -36,8 +36,10 @@ def train(
 ) -> Iterator[dict[str, float]]:
     """Minimise J, yielding each step's record once the step is taken."""
     generator = torch.Generator().manual_seed(seed)
-    everything = _shuffled_forever(examples, generator)
-    assigned = _shuffled_forever([e for e in examples if e.code is not None], generator)
+    everything = _stream(examples, settings["equal_groups"], generator)
+    assigned = _stream(
+        [e for e in examples if e.code is not None], settings["equal_groups"], generator
+    )
     descent = Descent(_optimizers(model, settings), settings["steps"])
     size = settings["batch_size"]
     for number in track(range(settings["steps"]), "training"):
@@ -95,7 +97,18 @@ def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
     ]
 
 
+def _stream(
+    examples: Sequence[Example], equal_groups: bool, generator: torch.Generator
+) -> Iterator[Example]:
+    """Endless. With `equal_groups` the groups take turns, however many samples each has."""
+    pools = defaultdict(list)
+    for example in examples:
+        pools[example.group if equal_groups else 0].append(example)
+    for turn in zip(*(_shuffled_forever(pool, generator) for pool in pools.values()), strict=True):
+        yield from turn
+
+
 def _shuffled_forever(examples: Sequence[Example], generator: torch.Generator) -> Iterator[Example]:
-    while examples:
+    while True:
         for index in torch.randperm(len(examples), generator=generator).tolist():
             yield examples[index]
