@@ -32,7 +32,7 @@ def fit_heads(
 ) -> Tensor:
     """Heads from random starts, best first."""
     heads = 1e-3 * torch.randn(responses.features.shape[1], codes, restarts, generator=generator)
-    return _anneal(heads, responses, first_penalty=0.03, last_penalty=0.001, steps=300)
+    return _anneal(heads, responses, first_penalty=0.06, last_penalty=0.003, steps=300)
 
 
 def refine_heads(heads: Tensor, before: Responses, after: Responses) -> Tensor:

@@ -7,7 +7,7 @@ from unbraid.clustering.responses import Responses
 
 MAIN_DIRECTIONS = 8
 # Whitening is held back by this many mean eigenvalues, divided by the number of prompts.
-RIDGE = 100
+RIDGE = 150
 
 
 def all_directions(responses: Responses) -> Responses:
