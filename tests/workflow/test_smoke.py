@@ -144,7 +144,7 @@ def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(smok
     rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
     reached = {job for job, rule in rule_of.items() if rule == "label"}
     for _ in rule_of:
-        reached |= {link["v"] for link in dag["links"] if link["u"] in reached}
+        reached |= {link["v"] for link in dag["edges"] if link["u"] in reached}
     assert list(rule_of.values()).count("train") == len(variants)
     expected = ["label", "evaluate", "figures", "report", "all"]
     expected += ["assign_labels", "train", "generate", "collect"] if ceiling else []
