@@ -11,6 +11,7 @@ from torch import Tensor
 from unbraid.clustering.responses import Responses
 
 RATE, MOMENTUM = 0.5, 0.9
+LAST_PENALTY = 0.003
 
 
 def value(heads: Tensor, responses: Responses) -> Tensor:
@@ -32,7 +33,7 @@ def fit_heads(
 ) -> Tensor:
     """Heads from random starts, best first."""
     heads = 1e-3 * torch.randn(responses.features.shape[1], codes, restarts, generator=generator)
-    return _anneal(heads, responses, first_penalty=0.06, last_penalty=0.003, steps=300)
+    return _best_first(_anneal(heads, responses, first_penalty=0.06, steps=300), responses)
 
 
 def refine_heads(heads: Tensor, before: Responses, after: Responses) -> Tensor:
@@ -42,11 +43,10 @@ def refine_heads(heads: Tensor, before: Responses, after: Responses) -> Tensor:
     """
     outputs = _log_outputs(heads, before).exp().flatten(1) - 1 / heads.shape[1]
     carried = 4 * after.weighted(after.features).T @ after.weighted(outputs)
-    heads = carried.view(-1, *heads.shape[1:])
-    # Each return to a strong penalty melts the least regular part of the split.
-    for first_penalty in (0.03, 0.1, 0.1):
-        heads = _anneal(heads, after, first_penalty, last_penalty=0.003, steps=150)
-    return heads
+    carried = _anneal(carried.view(-1, *heads.shape[1:]), after, first_penalty=0.03, steps=150)
+    # A return to a strong penalty melts the least regular part of a split. It may melt too much.
+    reheated = _anneal(carried, after, first_penalty=0.1, steps=150)
+    return _best_first(torch.cat([carried, reheated], dim=2), after)
 
 
 def best_codes(heads: Tensor, responses: Responses) -> Tensor:
@@ -65,18 +65,20 @@ def _information(heads: Tensor, responses: Responses) -> tuple[Tensor, Tensor]:
     return h, log_h - log_mean_h.index_select(0, responses.prompts).view_as(h)
 
 
-def _anneal(
-    heads: Tensor, responses: Responses, first_penalty: float, last_penalty: float, steps: int
-) -> Tensor:
+def _anneal(heads: Tensor, responses: Responses, first_penalty: float, steps: int) -> Tensor:
     """Plain SGD under a penalty that eases, which lets the most regular split grow first.
 
     Adam grows every direction alike, and ends in splits that mean nothing.
     """
     heads, velocity = heads.clone(), torch.zeros_like(heads)
     for step in range(steps):
-        penalty = first_penalty * (last_penalty / first_penalty) ** min(1.0, step / (0.7 * steps))
+        penalty = first_penalty * (LAST_PENALTY / first_penalty) ** min(1.0, step / (0.7 * steps))
         velocity = MOMENTUM * velocity + value_gradient(heads, responses) - 2 * penalty * heads
         heads += RATE * min(1.0, 3 * (1 - step / steps)) * velocity
-    # By the training merit: the held-out value barely tells a good restart from a bad one.
-    merit = value(heads, responses) - last_penalty * heads.square().sum((0, 1))
+    return heads
+
+
+def _best_first(heads: Tensor, responses: Responses) -> Tensor:
+    """By the training merit: the held-out value barely tells a good restart from a bad one."""
+    merit = value(heads, responses) - LAST_PENALTY * heads.square().sum((0, 1))
     return heads[..., merit.argsort(descending=True, stable=True)]

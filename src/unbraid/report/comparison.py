@@ -90,7 +90,7 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         heights = position + np.linspace(-0.4, 0.4, len(rows) + 2)[1:-1]
         colour, marker = style[variant]["color"], style[variant]["marker"]
         panel.hlines(heights, rows["low"], rows["high"], color=colour, linewidth=1.2)
-        panel.plot(rows["value"], heights, marker, color=colour, markersize=4.5, clip_on=False)
+        panel.plot(rows["value"], heights, marker, color=colour, markersize=4.5)
         if len(chance := metrics.filter(variant=variant, metric=f"{name}_chance")):
             panel.plot(
                 chance["value"].to_numpy().mean(),
@@ -105,7 +105,7 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
     panel.grid(axis="x", color="#E6E6E6")
     panel.set_axisbelow(True)
     if name in SHARES:
-        panel.set_xlim(0, 1.03)
+        panel.set_xlim(-0.03, 1.04)
         panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
     else:
         panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)

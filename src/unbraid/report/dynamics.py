@@ -35,8 +35,12 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
             panel.set_ylim(0, 1.03)
     for name in ("reconstruction", "effective_beta"):
         panel_of[name].axhline(1, color=GREY, linewidth=0.8, zorder=0)
-    if (history["effective_beta"] > 0).any():
+    panel_of["kl"].axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    if len(positive := history.filter(pl.col("effective_beta") > 0)["effective_beta"].to_numpy()):
         panel_of["effective_beta"].set_yscale("log")
+        panel_of["effective_beta"].set_ylim(
+            min(0.05, positive.min() / 2), max(2, 2 * positive.max())
+        )
         panel_of["effective_beta"].yaxis.set_major_formatter("{x:g}")
         panel_of["effective_beta"].minorticks_off()
     # The first steps of a variant that stresses near-certain tokens can be far off the scale.
