@@ -70,8 +70,8 @@ train:
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
   lora_alpha: 32
-  steps: 800
-  batch_size: 32
+  steps: 700
+  batch_size: 30
   equal_groups: true # groups take turns in training; false draws them by their size
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
   learning_rate: 3e-3 # the adapters

@@ -1,7 +1,7 @@
 # How config.yaml's learning rates were chosen: three for each variant, on validation prompts.
 name: tuning
 generate: {split: validation, draws: 512, snapshot_draws: 1, scored_samples: 96}
-train: {steps: 900, equal_groups: false, snapshots: 0}
+train: {steps: 900, batch_size: 32, equal_groups: false, snapshots: 0}
 run:
   [
     elbo_1e-3, elbo_3e-3, elbo_6e-3,

@@ -137,9 +137,9 @@ def test_editing_a_docstring_reruns_nothing(smoke):
 
 
 @pytest.mark.parametrize("ceiling", [False, True])
-def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(smoke, ceiling):
+def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(checkout, ceiling):
     variants = [name for name in DEFAULTS["variants"] if ceiling or name != "supervised"]
-    output = smoke.snakemake("--d3dag", "--config", f"run={variants}")
+    output = checkout.snakemake("--d3dag", "--config", f"run={variants}")
     dag = json.loads(output[output.index("{") : output.rindex("}") + 1])
     rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
     reached = {job for job, rule in rule_of.items() if rule == "label"}

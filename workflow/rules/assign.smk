@@ -8,7 +8,7 @@ rule features:
         rows=f"{OUT}/assignments/feature_index.parquet",
     log:
         f"{OUT}/logs/features.log",
-    priority: 1
+    priority: 2
     conda:
         ENVIRONMENT
     threads: share_of_cores
@@ -34,7 +34,7 @@ rule assign:
         clusters=f"{OUT}/assignments/{{seed}}/clusters.parquet",
     log:
         f"{OUT}/logs/assign.{{seed}}.log",
-    priority: 1
+    priority: 2
     conda:
         ENVIRONMENT
     threads: share_of_cores

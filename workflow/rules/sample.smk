@@ -27,6 +27,7 @@ rule score:
         out=f"{OUT}/reference.parquet",
     log:
         f"{OUT}/logs/score.log",
+    priority: 3
     conda:
         ENVIRONMENT
     threads: all_cores

@@ -11,6 +11,7 @@ rule train:
         snapshots=directory(f"{OUT}/jobs/{{variant}}/{{seed}}/snapshots"),
     log:
         f"{OUT}/logs/train.{{variant}}.{{seed}}.log",
+    priority: 1
     conda:
         ENVIRONMENT
     threads: share_of_cores
