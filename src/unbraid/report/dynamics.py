@@ -52,7 +52,8 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
     return Captioned(
         figure,
         "Training, one line for each variant and seed. R falls below 1 when z helps the generator "
-        "(values above 1.6 are off the scale). A KL that returns to 0 is a collapse, which is "
+        "(inverse weights leave the base model an R near 0, so theirs jumps off the scale). "
+        "A KL that returns to 0 is a collapse, which is "
         "optimal once the effective β is above the grey line at 1."
         + (snapshots if len(dynamics) else ""),
     )
