@@ -1,0 +1,139 @@
+name: warm_start
+seed: 0
+seeds: [0]
+run: [warm_start]
+prompts: {file: null, validation_share: 0.1, test_share: 0.2, most_held_out: 200}
+benchmark:
+  families: [sort, grid, sum]
+  prompts_per_family: 1600
+  sizes:
+    sum: {numbers: 4, largest: 9}
+    sort: {digits: 5}
+    grid: {largest: 9, fewest_moves: 2, most_moves: 4}
+    solve: {largest: 9}
+    base: {smallest: 16, largest: 255}
+    add: {digits: 2}
+base:
+  model: null
+  revision: null
+  fine_tune: false
+  layers: 4
+  width: 64
+  heads: 4
+  steps: 3000
+  batch_size: 64
+  learning_rate: 0.006
+  fine_tune_learning_rate: 0.0001
+  family_weights: {sort: 4.0, sum: 1.5}
+sampler: auto
+sample: {per_prompt: 8, max_new_tokens: 64}
+assign: {most_prompts: 2000, most_codes: 8, restarts: 8}
+train: {global_scale: false, token_weights: uniform, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+  beta: 0.01, beta_ramp: 1.0, effective_beta: null, free_nats: 0.0, trust_base_above: 1.0,
+  latent: gaussian, latent_dimensions: 8, start: random, assigned_share: 0.4, hard_posterior: false,
+  lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30, equal_groups: true, optimizer: muon,
+  learning_rate: 0.003, router_learning_rate: 0.0005, posterior_learning_rate: 0.003,
+  latent_learning_rate: 0.03, snapshots: 4}
+variants:
+  elbo: {global_scale: false, token_weights: uniform, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 1.0, beta_ramp: 1.0, effective_beta: null, free_nats: 0.0, trust_base_above: 1.0,
+    latent: gaussian, latent_dimensions: 8, start: random, assigned_share: 0.4, hard_posterior: false,
+    lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30, equal_groups: true,
+    optimizer: muon, learning_rate: 0.001, router_learning_rate: 0.0005, posterior_learning_rate: 0.003,
+    latent_learning_rate: 0.03, snapshots: 4}
+  beta_elbo: {global_scale: false, token_weights: uniform, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  global_scale: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.001,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  token: {global_scale: true, token_weights: surprisal, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 0.01, beta_ramp: 1.0, effective_beta: null, free_nats: 0.0, trust_base_above: 1.0,
+    latent: gaussian, latent_dimensions: 8, start: random, assigned_share: 0.4, hard_posterior: false,
+    lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30, equal_groups: true,
+    optimizer: muon, learning_rate: 0.003, router_learning_rate: 0.0005, posterior_learning_rate: 0.003,
+    latent_learning_rate: 0.03, snapshots: 4}
+  global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  token_inverse: {global_scale: true, token_weights: inverse, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.001,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  warm_start: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 0.0, effective_beta: 0.2,
+    free_nats: 0.0, trust_base_above: 0.95, latent: categorical, latent_dimensions: 8,
+    start: head, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  elbo_sum: {global_scale: false, token_weights: sum, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 1.0, beta_ramp: 1.0, effective_beta: null, free_nats: 0.0, trust_base_above: 1.0,
+    latent: gaussian, latent_dimensions: 8, start: random, assigned_share: 0.4, hard_posterior: false,
+    lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30, equal_groups: true,
+    optimizer: muon, learning_rate: 0.001, router_learning_rate: 0.0005, posterior_learning_rate: 0.003,
+    latent_learning_rate: 0.03, snapshots: 4}
+  beta_elbo_sum: {global_scale: false, token_weights: sum, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  token_unscaled: {global_scale: false, token_weights: surprisal, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 1.0, effective_beta: null,
+    free_nats: 0.0, trust_base_above: 1.0, latent: gaussian, latent_dimensions: 8,
+    start: random, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  free_bits: {global_scale: false, token_weights: sum, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 1.0, beta_ramp: 1.0, effective_beta: null, free_nats: 2.0, trust_base_above: 1.0,
+    latent: gaussian, latent_dimensions: 8, start: random, assigned_share: 0.4, hard_posterior: false,
+    lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30, equal_groups: true,
+    optimizer: muon, learning_rate: 0.003, router_learning_rate: 0.0005, posterior_learning_rate: 0.003,
+    latent_learning_rate: 0.03, snapshots: 4}
+  hard_em: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 0.01, beta_ramp: 0.0, effective_beta: 0.2, free_nats: 0.0, trust_base_above: 0.95,
+    latent: categorical, latent_dimensions: 8, start: random, assigned_share: 0.4,
+    hard_posterior: true, lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30,
+    equal_groups: true, optimizer: muon, learning_rate: 0.003, router_learning_rate: 0.0005,
+    posterior_learning_rate: 0.003, latent_learning_rate: 0.03, snapshots: 4}
+  kmeans: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25, normalise_weights: base_loss,
+    beta: 0.01, beta_ramp: 0.0, effective_beta: 0.2, free_nats: 0.0, trust_base_above: 0.95,
+    latent: categorical, latent_dimensions: 8, start: kmeans, assigned_share: 0.4,
+    hard_posterior: false, lora_rank: 16, lora_alpha: 32, steps: 700, batch_size: 30,
+    equal_groups: true, optimizer: muon, learning_rate: 0.003, router_learning_rate: 0.0005,
+    posterior_learning_rate: 0.003, latent_learning_rate: 0.03, snapshots: 4}
+  supervised: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 0.0, effective_beta: 0.2,
+    free_nats: 0.0, trust_base_above: 0.95, latent: categorical, latent_dimensions: 8,
+    start: labels, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+  gaussian_warm_start: {global_scale: true, token_weights: uniform, alpha: 0.0, gamma: 0.25,
+    normalise_weights: base_loss, beta: 0.01, beta_ramp: 0.0, effective_beta: 0.2,
+    free_nats: 0.0, trust_base_above: 0.95, latent: gaussian, latent_dimensions: 8,
+    start: head, assigned_share: 0.4, hard_posterior: false, lora_rank: 16, lora_alpha: 32,
+    steps: 700, batch_size: 30, equal_groups: true, optimizer: muon, learning_rate: 0.003,
+    router_learning_rate: 0.0005, posterior_learning_rate: 0.003, latent_learning_rate: 0.03,
+    snapshots: 4}
+generate: {split: test, draws: 1024, snapshot_draws: 192, scored_samples: 192, importance_draws: 32}
+evaluate: {bootstrap: 1000}
+compute: {device: auto, tokens_per_pass: 1400, sampling_batch: 512}
