@@ -44,6 +44,14 @@ def test_a_response_depends_on_its_own_seed_alone(any_model):
     assert alone == together[::-1]
 
 
+def test_responses_that_share_a_start_are_as_if_each_ran_alone(any_model):
+    shifts = [None, torch.ones(16), -torch.ones(16)]
+    requests = [Request([1, 2 + seed % 2], seed, shifts[seed % 3]) for seed in range(48)]
+    alone = TransformersSampler(any_model, [0], batch_size=1).sample(requests, 6)
+    assert TransformersSampler(any_model, [0], batch_size=20).sample(requests, 6) == alone
+    assert len({tuple(each.response_ids) for each in alone}) > 12
+
+
 def test_every_end_token_ends_a_response_and_the_cap_is_flagged(llama):
     llama.generation_config.eos_token_id = [3, 4]
     ends = end_token_ids(llama, word_tokenizer(["a"]))

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import torch
+from torch import Tensor
+
 from unbraid.model.factorization import Factorization
 from unbraid.sampling.interface import Request
 from unbraid.sampling.responses import Responder
@@ -18,13 +21,17 @@ def run_trials(
     model: Factorization | None = None,
 ) -> list[Row]:
     """`model` says what the trials' z mean."""
+    shifts: Sequence[Tensor | None] = [None] * len(trials)
+    if model is not None:
+        z = torch.stack([trial.z for trial in trials if trial.z is not None])
+        shifts = model.shift(z).cpu().unbind()
     requests = [
         Request(
             trial.prompt["prompt_ids"],
             stable_seed(variant, seed, trial.kind, trial.draw, trial.prompt["prompt_id"]),
-            None if model is None or trial.z is None else model.shift(trial.z),
+            shift,
         )
-        for trial in trials
+        for trial, shift in zip(trials, shifts, strict=True)
     ]
     return [
         {"variant": variant, "seed": seed, "kind": trial.kind, "draw": trial.draw}

@@ -12,7 +12,7 @@ class Request:
     prompt_ids: list[int]
     # Each request has its own, so that no draw depends on the others.
     seed: int
-    # Added to the last prompt token's embedding: how a generator is given `z`.
+    # Added to the last prompt token's embedding: how a generator is given `z`. On the CPU.
     shift: Tensor | None = None
 
 

@@ -6,6 +6,7 @@ and shares one random stream between rows.
 
 import inspect
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -28,21 +29,35 @@ class TransformersSampler:
         self._cache_name = "cache" if "cache" in arguments else "past_key_values"
 
     def sample(self, requests: Sequence[Request], max_new_tokens: int) -> list[Completion]:
-        order = sorted(range(len(requests)), key=lambda i: len(requests[i].prompt_ids))
+        alike = _by_start(requests)
         responses: dict[int, list[int]] = {}
-        for start in track(range(0, len(order), self._batch_size), "sampling"):
-            rows = order[start : start + self._batch_size]
-            drawn = self._sample_batch([requests[i] for i in rows], max_new_tokens)
+        order = [index for indices in alike for index in indices]
+        start_of = {index: start for start, indices in enumerate(alike) for index in indices}
+        for first in track(range(0, len(order), self._batch_size), "sampling"):
+            rows = order[first : first + self._batch_size]
+            starts = [start_of[row] for row in rows]
+            drawn = self._sample_batch(
+                [requests[indices[0]] for indices in alike[starts[0] : starts[-1] + 1]],
+                [start - starts[0] for start in starts],
+                [random.Random(requests[row].seed) for row in rows],
+                max_new_tokens,
+            )
             responses.update(zip(rows, drawn, strict=True))
         return [Completion(ids, ids[-1] in self._end_ids) for _, ids in sorted(responses.items())]
 
     @torch.inference_mode()
-    def _sample_batch(self, requests: Sequence[Request], max_new_tokens: int) -> list[list[int]]:
+    def _sample_batch(
+        self,
+        starts: Sequence[Request],
+        start_of: Sequence[int],
+        streams: Sequence[random.Random],
+        max_new_tokens: int,
+    ) -> list[list[int]]:
+        """Responses that are the same so far share one row of the model's batch."""
         device = self._model.device
-        streams = [random.Random(request.seed) for request in requests]
-        responses: list[list[int]] = [[] for _ in requests]
-        live = list(range(len(requests)))
-        embeddings, mask = self._embed_prompts(requests)
+        responses: list[list[int]] = [[] for _ in streams]
+        row_of = dict(enumerate(start_of))  # for each unfinished response
+        embeddings, mask = self._embed_prompts(starts)
         cache = None
         for _ in range(max_new_tokens):
             positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -embeddings.shape[1] :]
@@ -55,20 +70,23 @@ class TransformersSampler:
                 **{self._cache_name: cache},
             )
             cache = output[self._cache_name]
-            uniforms = torch.tensor([streams[row].random() for row in live], dtype=torch.float64)
-            tokens = pick(output.logits[:, -1].double().softmax(-1), uniforms)
-            going = []
-            for place, (row, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
-                responses[row].append(token)
-                if token not in self._end_ids:
-                    going.append(place)
-            if not going:
+            uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
+            probabilities = output.logits[:, -1].double().softmax(-1)
+            tokens = pick(probabilities[list(row_of.values())], uniforms).tolist()
+            branches: dict[tuple[int, int], int] = {}
+            for (i, row), token in zip(list(row_of.items()), tokens, strict=True):
+                responses[i].append(token)
+                if token in self._end_ids:
+                    del row_of[i]
+                else:
+                    row_of[i] = branches.setdefault((row, token), len(branches))
+            if not branches:
                 break
-            if len(going) < len(live):
-                kept = torch.tensor(going, device=device)
-                cache.batch_select_indices(kept)
-                tokens, mask, live = tokens[kept], mask[kept], [live[place] for place in going]
-            embeddings = self._model.get_input_embeddings()(tokens[:, None])
+            parents, next_tokens = torch.tensor(list(branches), device=device).T
+            if [row for row, _ in branches] != list(range(len(mask))):
+                cache.batch_select_indices(parents)
+                mask = mask[parents]
+            embeddings = self._model.get_input_embeddings()(next_tokens[:, None])
             mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
         return responses
 
@@ -79,7 +97,16 @@ class TransformersSampler:
         width = max(map(len, prompts))
         ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
-        unshifted = torch.zeros_like(self._model.get_input_embeddings()(ids[0, 0]))
+        unshifted = torch.zeros_like(self._model.get_input_embeddings()(ids[0, 0]), device="cpu")
         shifts = torch.stack([unshifted if r.shift is None else r.shift for r in requests])
         last = torch.full((len(prompts),), width - 1, device=device)
-        return embed(self._model, ids, last, shifts), mask
+        return embed(self._model, ids, last, shifts.to(device)), mask
+
+
+def _by_start(requests: Sequence[Request]) -> list[list[int]]:
+    """Indices of the requests that have the same prompt and shift, shortest prompts first."""
+    alike = defaultdict(list)
+    for index, request in enumerate(requests):
+        shift = b"" if request.shift is None else request.shift.numpy(force=True).tobytes()
+        alike[len(request.prompt_ids), tuple(request.prompt_ids), shift].append(index)
+    return [alike[start] for start in sorted(alike)]
