@@ -9,6 +9,8 @@ name: default # results go to results/NAME/
 seed: 0 # for the prompts, the base model and its samples
 seeds: [0] # each variant is trained once with each of these
 run: [elbo, beta_elbo, global_scale, token, global_token, token_inverse] # from `variants`
+run_once: [] # more variants, trained with the first seed only
+use_groups: true # false hides the prompts' groups from all but evaluation
 
 prompts:
   file: null # JSON Lines with `prompt` and an optional `group`; null takes the benchmark
@@ -26,6 +28,8 @@ benchmark:
     solve: {largest: 9} # bounds a, b/a and x in ax+b=c
     base: {smallest: 16, largest: 255}
     add: {digits: 2}
+  strategy_weights: {} # such as {sum: [7, 2, 1]}, in the order of docs/benchmark.md; else even
+  separators: [";"] # each trace joins its steps with one of these, at random: ; | & or ~
 
 base:
   model: null # a Hugging Face name or a folder; null fits a small Llama on the benchmark
@@ -81,6 +85,7 @@ train:
   snapshots: 4 # weights kept at even intervals from step 0, for the training figure
 
 # A variant is a row of any `train` keys, which win over those above.
+# `like: NAME` starts the row from another variant's.
 variants:
   # The six published objectives
   elbo: {beta: 1, learning_rate: 1e-3}
@@ -90,7 +95,7 @@ variants:
   global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, beta: 0.01}
   token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01, learning_rate: 1e-3}
   # Ours: codes read off the frozen model, then refined
-  warm_start: &warm_start
+  warm_start:
     latent: categorical
     start: head
     global_scale: true
@@ -103,10 +108,10 @@ variants:
   token_unscaled: {token_weights: surprisal, beta: 0.01}
   free_bits: {token_weights: sum, beta: 1, free_nats: 2}
   # Baselines for the warm start
-  hard_em: {<<: *warm_start, start: random, hard_posterior: true}
-  kmeans: {<<: *warm_start, start: kmeans}
-  supervised: {<<: *warm_start, start: labels} # the ceiling: it uses the labels
-  gaussian_warm_start: {<<: *warm_start, latent: gaussian}
+  hard_em: {like: warm_start, start: random, hard_posterior: true}
+  kmeans: {like: warm_start, start: kmeans}
+  supervised: {like: warm_start, start: labels} # the ceiling: it uses the labels
+  gaussian_warm_start: {like: warm_start, latent: gaussian}
 
 generate: # counts are for each group
   split: test # use validation while you tune

@@ -49,6 +49,8 @@ SCHEMAS = {
     | {"sample_id": _TEXT}
     | _LATENT
     | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER),
+    "snapshot_inferences": _JOB | {"step": _INTEGER, "sample_id": _TEXT, "z": _VECTOR},
+    "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,
 }

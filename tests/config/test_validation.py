@@ -26,6 +26,10 @@ def with_overlay(text):
         ("benchmark: {families: [srot]}", "The nearest is sort."),
         ("base: {family_weights: {gird: 2}}", "The nearest is grid."),
         ("run: [elbow]", "The nearest is elbo."),
+        ("run_once: [kmean]", "The nearest is kmeans."),
+        ("variants: {mine: {like: tokn}}", "The nearest is token."),
+        ("variants: {a: {like: b}, b: {like: a}}", "leads back to a"),
+        ("benchmark: {strategy_weights: {sum: [7, 3]}}", "a weight for each of left-to-right"),
         ("train: {steps: many}", "train.steps: should be a valid integer; got 'many'."),
         ("train: {steps: 1.5}", "train.steps: should be a valid integer"),
         ("train: {steps: true}", "train.steps: should be a number"),
@@ -70,6 +74,11 @@ def test_a_new_variant_is_a_row_over_the_shared_settings():
     config = with_overlay("{train: {steps: 7, gamma: 2}, variants: {mine: {gamma: 1}}}")
     assert config["variants"]["mine"] == config["train"] | {"gamma": 1}
     assert config["variants"]["mine"]["steps"] == 7
+
+
+def test_a_variant_can_start_from_another():
+    rows = with_overlay("variants: {mine: {like: kmeans, steps: 7}}")["variants"]
+    assert rows["mine"] == rows["warm_start"] | {"start": "kmeans", "steps": 7}
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda f: f.name)

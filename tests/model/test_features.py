@@ -1,7 +1,8 @@
 import torch
 from support import random_examples
 
-from unbraid.model.features import read_features
+from unbraid.model.batches import Example
+from unbraid.model.features import POSITIONS, read_features, read_states
 
 
 def test_features_ignore_padding_and_row_order(any_model):
@@ -10,3 +11,11 @@ def test_features_ignore_padding_and_row_order(any_model):
     for name, alone in read_features(any_model, examples, tokens_per_pass=1).items():
         assert len(alone.unique(dim=0)) == 8
         torch.testing.assert_close(together[name].flip(0), alone, atol=1e-4, rtol=1e-4)
+
+
+def test_a_position_knows_only_the_tokens_read_so_far(llama):
+    examples = [Example([1, 2], [3, 4, 5]), Example([1, 2], [3, 4, 6, 7])]
+    first, second = read_states(llama, examples, tokens_per_pass=50)["position"]
+    same = [torch.allclose(a, b, atol=1e-5) for a, b in zip(first, second, strict=True)]
+    assert same == [count <= 2 for count in POSITIONS]
+    assert torch.equal(first[POSITIONS.index(3)], first[-1])

@@ -101,6 +101,23 @@ def test_traces_follow_the_family_weights_with_strategies_uniform():
     assert max(counts.values()) - min(counts.values()) <= 1
 
 
+@pytest.mark.parametrize("weights", [[7, 2, 1], [0, 1, 0]])
+def test_strategies_can_be_uneven(weights):
+    pairs = draw_traces({"solve": SIZES["solve"]}, {}, 9000, random.Random(0), {"solve": weights})
+    counts = Counter(label(*pair)[0] for pair in pairs)
+    shares = [counts[strategy] / len(pairs) for strategy in FAMILIES["solve"].strategies]
+    assert shares == pytest.approx([weight / sum(weights) for weight in weights], abs=0.01)
+
+
+def test_a_separator_is_wording_and_tells_nothing_of_the_strategy():
+    pairs = draw_traces({"solve": SIZES["solve"]}, {}, 6000, random.Random(0), separators=";|")
+    counts = Counter((*label(*pair, separators=";|"), "|" in pair[1]) for pair in pairs)
+    assert list(counts.values()) == pytest.approx([1000] * 6, rel=0.1)
+    prompt, trace = next(pair for pair in pairs if "|" in pair[1])
+    assert not label(prompt, trace)
+    assert not label(prompt, trace.replace("|", ";", 1), separators=";|")
+
+
 def test_the_small_tokenizer_spells_every_trace():
     tokenizer = word_tokenizer(VOCABULARY)
     assert tokenizer.tokenize("solve:3x+12") == ["solve", ":", "3", "x", "+", "1", "2"]

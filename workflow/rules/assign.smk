@@ -15,7 +15,8 @@ rule features:
     params:
         code=stage_fingerprint("features"),
         settings=settings(
-            most_prompts=CONFIG["assign"]["most_prompts"], **top_level("compute")
+            most_prompts=CONFIG["assign"]["most_prompts"],
+            **top_level("use_groups", "compute"),
         ),
     shell:
         "unbraid stage features --settings {params.settings:q} --log {log:q}"
@@ -60,6 +61,7 @@ rule assign_labels:
         ENVIRONMENT
     params:
         code=stage_fingerprint("assign_labels"),
+        settings=settings(**top_level("use_groups")),
     shell:
-        "unbraid stage assign_labels --log {log:q}"
+        "unbraid stage assign_labels --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --labels {input.labels:q} --out {output.out:q}"

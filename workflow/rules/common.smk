@@ -28,9 +28,14 @@ SIZES = {
     family: CONFIG["benchmark"]["sizes"][family]
     for family in CONFIG["benchmark"]["families"]
 }
-SUPERVISED = [
-    name for name in CONFIG["run"] if CONFIG["variants"][name]["start"] == "labels"
-]
+SEPARATORS = CONFIG["benchmark"]["separators"]
+SEEDS_OF = {name: CONFIG["seeds"] for name in CONFIG["run"]}
+SEEDS_OF |= {
+    name: CONFIG["seeds"][:1] for name in CONFIG["run_once"] if name not in SEEDS_OF
+}
+JOBS = [(name, seed) for name, seeds in SEEDS_OF.items() for seed in seeds]
+VARIANTS = {name: CONFIG["variants"][name] for name in SEEDS_OF}
+SUPERVISED = [name for name, row in VARIANTS.items() if row["start"] == "labels"]
 SPLITS = {key: value for key, value in CONFIG["prompts"].items() if key != "file"}
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
@@ -82,7 +87,7 @@ def variant_row(wildcards):
 
 
 def every_job(pattern):
-    return expand(f"{OUT}/{pattern}", variant=CONFIG["run"], seed=CONFIG["seeds"])
+    return [f"{OUT}/{pattern.format(variant=name, seed=seed)}" for name, seed in JOBS]
 
 
 def all_cores(wildcards):
@@ -91,11 +96,15 @@ def all_cores(wildcards):
 
 def share_of_cores(wildcards):
     """Several one-thread jobs get more done than one job with several threads."""
-    return max(1, workflow.cores // (len(CONFIG["run"]) * len(CONFIG["seeds"])))
+    return max(1, workflow.cores // len(JOBS))
 
 
 def labels_if_any(wildcards):
     return f"{OUT}/labels.parquet" if HAS_LABELS else []
+
+
+def probes_if_any(wildcards):
+    return f"{OUT}/probes.parquet" if HAS_LABELS else []
 
 
 def first_assignment(variant):
@@ -114,9 +123,10 @@ def assignments_if_any(wildcards):
 
 
 def clusters_if_any(wildcards):
-    if not {"head", "kmeans"} & set(map(first_assignment, CONFIG["run"])):
-        return []
-    return expand(f"{OUT}/assignments/{{seed}}/clusters.parquet", seed=CONFIG["seeds"])
+    seeds = {
+        seed for name, seed in JOBS if first_assignment(name) in ("head", "kmeans")
+    }
+    return expand(f"{OUT}/assignments/{{seed}}/clusters.parquet", seed=sorted(seeds))
 
 
 def prompts_file(wildcards):

@@ -10,10 +10,33 @@ rule label:
         ENVIRONMENT
     params:
         code=stage_fingerprint("label"),
-        settings=settings(),
+        settings=settings(separators=SEPARATORS),
     shell:
         "unbraid stage label --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --out {output.out:q}"
+
+
+rule probe:
+    """Ask where in the frozen model a response's strategy can be read."""
+    input:
+        samples=f"{OUT}/samples.parquet",
+        labels=f"{OUT}/labels.parquet",
+        base=f"{OUT}/base",
+    output:
+        out=f"{OUT}/probes.parquet",
+    log:
+        f"{OUT}/logs/probe.log",
+    conda:
+        ENVIRONMENT
+    params:
+        code=stage_fingerprint("probe"),
+        settings=settings(
+            split=CONFIG["generate"]["split"], **top_level("evaluate", "compute")
+        ),
+    shell:
+        "unbraid stage probe --settings {params.settings:q} --log {log:q}"
+        " --samples {input.samples:q} --labels {input.labels:q} --base {input.base:q}"
+        " --out {output.out:q}"
 
 
 rule evaluate:
@@ -37,7 +60,11 @@ rule evaluate:
         ENVIRONMENT
     params:
         code=stage_fingerprint("evaluate"),
-        settings=settings(split=CONFIG["generate"]["split"], **top_level("evaluate")),
+        settings=settings(
+            split=CONFIG["generate"]["split"],
+            separators=SEPARATORS,
+            **top_level("evaluate"),
+        ),
     shell:
         "unbraid stage evaluate --settings {params.settings:q} --log {log:q}"
         " --samples {input.samples:q} --reference {input.reference:q}"

@@ -9,6 +9,7 @@ rule generate:
         out=f"{OUT}/jobs/{{variant}}/{{seed}}/generations.parquet",
         inferences=f"{OUT}/jobs/{{variant}}/{{seed}}/inferences.parquet",
         snapshot_generations=f"{OUT}/jobs/{{variant}}/{{seed}}/snapshot_generations.parquet",
+        snapshot_inferences=f"{OUT}/jobs/{{variant}}/{{seed}}/snapshot_inferences.parquet",
     log:
         f"{OUT}/logs/generate.{{variant}}.{{seed}}.log",
     conda:
@@ -28,6 +29,7 @@ rule generate:
         " --factorization {input.factorization:q} --snapshots {input.snapshots:q}"
         " --out {output.out:q} --inferences {output.inferences:q}"
         " --snapshot-generations {output.snapshot_generations:q}"
+        " --snapshot-inferences {output.snapshot_inferences:q}"
 
 
 rule generate_base:

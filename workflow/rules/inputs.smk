@@ -55,7 +55,12 @@ if CONFIG["base"]["model"] is None or CONFIG["base"]["fine_tune"]:
         threads: all_cores
         params:
             code=stage_fingerprint("fit_base"),
-            settings=settings(sizes=SIZES, **top_level("base", "seed", "compute")),
+            settings=settings(
+                sizes=SIZES,
+                strategy_weights=CONFIG["benchmark"]["strategy_weights"],
+                separators=SEPARATORS,
+                **top_level("base", "seed", "compute"),
+            ),
         shell:
             "unbraid stage fit_base --settings {params.settings:q} --log {log:q}"
             " --out {output.out:q}"

@@ -5,7 +5,13 @@ rule figures:
         dynamics=f"{OUT}/dynamics.parquet",
         histories=every_job("jobs/{variant}/{seed}/history.parquet"),
         inferences=every_job("jobs/{variant}/{seed}/inferences.parquet"),
+        snapshot_inferences=every_job(
+            "jobs/{variant}/{seed}/snapshot_inferences.parquet"
+        ),
         samples=f"{OUT}/samples.parquet",
+        reference=f"{OUT}/reference.parquet",
+        base=f"{OUT}/base",
+        probes=probes_if_any,
         labels=labels_if_any,
     output:
         out=directory(f"{OUT}/figures"),
@@ -15,12 +21,14 @@ rule figures:
         ENVIRONMENT
     params:
         code=stage_fingerprint("figures"),
-        settings=settings(supervised=SUPERVISED),
+        settings=settings(variants=VARIANTS, main=CONFIG["run"], supervised=SUPERVISED),
     shell:
         "unbraid stage figures --settings {params.settings:q} --log {log:q}"
         " --metrics {input.metrics:q} --dynamics {input.dynamics:q}"
         " --histories {input.histories:q} --inferences {input.inferences:q}"
-        " --samples {input.samples:q} --labels {input.labels:q} --out {output.out:q}"
+        " --snapshot-inferences {input.snapshot_inferences:q} --samples {input.samples:q}"
+        " --reference {input.reference:q} --base {input.base:q} --probes {input.probes:q}"
+        " --labels {input.labels:q} --out {output.out:q}"
 
 
 rule report:

@@ -21,7 +21,7 @@ rule train:
             variant=job_variant,
             seed=job_seed,
             training=variant_row,
-            **top_level("compute"),
+            **top_level("use_groups", "compute"),
         ),
     shell:
         "unbraid stage train --settings {params.settings:q} --log {log:q}"

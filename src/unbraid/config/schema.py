@@ -89,6 +89,8 @@ class Benchmark(Section):
     families: Annotated[list[FamilyName], Field(min_length=1)]
     prompts_per_family: Annotated[Whole, Field(ge=8)]
     sizes: Sizes
+    strategy_weights: dict[FamilyName, list[NonNegative]]
+    separators: Annotated[list[Literal[";", "|", "&", "~"]], Field(min_length=1)]
 
 
 class Base(Section):
@@ -168,6 +170,8 @@ class Config(Section):
     seed: Seed
     seeds: Annotated[list[Seed], Field(min_length=1)]
     run: Annotated[list[Name], Field(min_length=1)]
+    run_once: list[Name]
+    use_groups: bool
     prompts: Prompts
     benchmark: Benchmark
     base: Base

@@ -11,8 +11,9 @@ from pydantic_core import ErrorDetails
 
 from unbraid.config.schema import Config
 from unbraid.errors import UserError
+from unbraid.tasks.benchmark import FAMILIES
 
-MOST_STRATEGIES = 5  # in a family of the benchmark
+MOST_STRATEGIES = max(len(family.strategies) for family in FAMILIES.values())
 
 
 def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
@@ -23,7 +24,7 @@ def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
         variants = raw.get("variants")
         if isinstance(variants, dict):
             variants = {
-                name: train | row if isinstance(row, dict) else row
+                name: train | _own_keys(name, variants) if isinstance(row, dict) else row
                 for name, row in variants.items()
             }
         config = TypeAdapter(Config).validate_python({**raw, "variants": variants})
@@ -31,8 +32,24 @@ def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
     except ValidationError as error:
         problems = [_describe(details, defaults) for details in error.errors()]
     if problems:
-        raise UserError("\n  ".join(["The config was refused:", *problems]))
+        raise _refusal(*problems)
     return config
+
+
+def _refusal(*problems: str) -> UserError:
+    return UserError("\n  ".join(["The config was refused:", *problems]))
+
+
+def _own_keys(name: str, variants: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A variant's row, laid over that of the variant it is `like`."""
+    row = dict(variants[name])
+    if (other := row.pop("like", None)) is None:
+        return row
+    if not isinstance(variants.get(str(other)), dict):
+        raise _refusal(_not_an_option(f"variants.{name}.like", other, list(map(str, variants))))
+    if other in (*seen, name):
+        raise _refusal(f"variants.{name}.like: leads back to {other}. Break the circle.")
+    return _own_keys(other, variants, (*seen, name)) | row
 
 
 def _describe(error: ErrorDetails, defaults: Mapping[str, Any]) -> str:
@@ -87,12 +104,14 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield "name: 'published' is reserved. Choose another."
     if "base" in config["variants"]:
         yield "variants.base: the name 'base' is reserved for the base model. Choose another."
-    for name in config["run"]:
-        if name not in config["variants"]:
-            yield _not_an_option("run", name, list(config["variants"]))
+    for key, names in {"run": config["run"], "run_once": config["run_once"]}.items():
+        for name in names:
+            if name not in config["variants"]:
+                yield _not_an_option(key, name, list(config["variants"]))
     lists: dict[str, list[Any]] = {
         "run": config["run"],
         "seeds": config["seeds"],
+        "benchmark.separators": config["benchmark"]["separators"],
         "benchmark.families": config["benchmark"]["families"],
     }
     for key, values in lists.items():
@@ -101,10 +120,10 @@ def _conflicts(config: Config) -> Iterator[str]:
     for name, row in config["variants"].items():
         if row["alpha"] and row["token_weights"] == "sum":
             yield f"variants.{name}.alpha: has no meaning with token_weights: sum. Set it to 0."
-    for name in filter(config["variants"].__contains__, config["run"]):
+    for name in filter(config["variants"].__contains__, config["run"] + config["run_once"]):
         yield from _start_conflicts(name, config)
     yield from _input_conflicts(config)
-    yield from _size_conflicts(config)
+    yield from _benchmark_conflicts(config)
 
 
 def _start_conflicts(name: str, config: Config) -> Iterator[str]:
@@ -134,7 +153,14 @@ def _input_conflicts(config: Config) -> Iterator[str]:
         yield f"base.width: must be a multiple of twice base.heads ({2 * base['heads']})."
 
 
-def _size_conflicts(config: Config) -> Iterator[str]:
+def _benchmark_conflicts(config: Config) -> Iterator[str]:
+    for family, weights in config["benchmark"]["strategy_weights"].items():
+        strategies = FAMILIES[family].strategies
+        if len(weights) != len(strategies) or not any(weights):
+            yield (
+                f"benchmark.strategy_weights.{family}: needs a weight for each of "
+                f"{', '.join(strategies)}, and one of them above 0; got {weights}."
+            )
     grid, base = config["benchmark"]["sizes"]["grid"], config["benchmark"]["sizes"]["base"]
     if not grid["fewest_moves"] <= grid["most_moves"] <= grid["largest"]:
         yield "benchmark.sizes.grid.most_moves: must lie between fewest_moves and largest."

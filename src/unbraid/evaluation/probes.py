@@ -1,9 +1,11 @@
-"""How well a linear probe reads the strategy from z."""
+"""How well a linear probe reads the strategy from z, or from any other vector."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
@@ -12,6 +14,14 @@ from sklearn.preprocessing import StandardScaler
 from unbraid.evaluation.bootstrap import Bootstrap, Estimate
 
 FOLDS = 5
+
+
+def guess(features: NDArray[Any], classes: NDArray[Any], unseen: NDArray[Any]) -> NDArray[Any]:
+    """The classes of `unseen`, by a linear probe fitted to `features`."""
+    if len(set(classes)) == 1:
+        return np.repeat(classes[:1], len(unseen))
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    return np.asarray(classifier.fit(features, classes).predict(unseen))
 
 
 def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, Estimate]:
@@ -28,11 +38,7 @@ def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, Estimate]
     strategies = rows["label"].list.first().to_numpy()
     guesses = np.empty_like(strategies)
     for fit, held_out in GroupKFold(min(FOLDS, len(set(prompts)))).split(z, groups=prompts):
-        if len(set(strategies[fit])) == 1:
-            guesses[held_out] = strategies[fit[0]]
-        else:
-            classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-            guesses[held_out] = classifier.fit(z[fit], strategies[fit]).predict(z[held_out])
+        guesses[held_out] = guess(z[fit], strategies[fit], z[held_out])
     majority = Counter(strategies).most_common(1)[0][0]
     return (
         bootstrap.mean((guesses == strategies).tolist(), prompts),

@@ -1,10 +1,12 @@
 """Prompts and responses as padded tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+
+from unbraid.progress import track
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,24 @@ def group_by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]
         else:
             groups.append([index])
     return groups
+
+
+def in_batches(
+    compute: Callable[[Batch], Mapping[str, Tensor]],
+    examples: Sequence[Example],
+    device: torch.device,
+    most_tokens: int,
+    what: str | None = None,
+) -> dict[str, Tensor]:
+    """Each of `compute`'s results for every example, in the examples' order, on the CPU.
+
+    `what` names the work in lines of progress.
+    """
+    groups = group_by_length([len(example) for example in examples], most_tokens)
+    results: dict[str, Tensor] = {}
+    for rows in track(groups, what) if what else groups:
+        for name, values in compute(collate([examples[row] for row in rows], device)).items():
+            if name not in results:
+                results[name] = torch.empty(len(examples), *values.shape[1:], dtype=values.dtype)
+            results[name][rows] = values.cpu()
+    return results

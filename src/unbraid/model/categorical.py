@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 
 from unbraid.model.batches import Batch
 from unbraid.model.factorization import Factorization, zero_linear
+from unbraid.prompts.groups import UNGROUPED
 from unbraid.tables import Row
 
 # Enough to tell the codes apart, and too little to move the generator off the base model.
@@ -40,17 +41,21 @@ class CategoricalFactorization(Factorization):
         log_router = logits.masked_fill(~self.in_use[batch.groups], -torch.inf).log_softmax(1)
         return log_router, self.group_reader(states.detach()).log_softmax(1)
 
-    def losses_by_code(self, batch: Batch) -> Tensor:
-        """-log g under each code, as [codes, rows, positions]. 0 under codes that a group lacks."""
+    def losses_by_code(self, batch: Batch, wanted: Tensor | None = None) -> Tensor:
+        """-log g under each code, as [codes, rows, positions].
+
+        It is 0 outside `wanted`, which is [rows, codes] and by default all of each row's group.
+        """
+        wanted = self.in_use[batch.groups] if wanted is None else wanted
         losses = batch.surprisal.new_zeros(self.in_use.shape[1], *batch.ids.shape)
-        for code, rows in enumerate(self.in_use[batch.groups].T):
+        for code, rows in enumerate(wanted.T):
             if rows.any():
                 some = batch.select(rows)
                 losses[code, rows] = self.token_losses(some, pair(some.groups, code))
         return losses
 
     def place_of(self, group: str) -> int:
-        return list(self.codes).index(group)
+        return 0 if UNGROUPED in self.codes else list(self.codes).index(group)
 
     def unit_shift(self, z: Tensor) -> Tensor:
         return self.latent[z[..., 0], z[..., 1]]

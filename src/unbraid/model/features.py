@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unbraid.model.batches import Batch, Example, collate, group_by_length
+from unbraid.model.batches import Batch, Example, in_batches
 from unbraid.model.passes import losses_under, response_pass
-from unbraid.progress import track
+
+# Counts of response tokens read so far. At 0 the model has seen only the prompt.
+POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 
 
 def read_features(
@@ -16,20 +18,39 @@ def read_features(
 ) -> dict[str, Tensor]:
     """`states` and `steering`, each with a row for every example."""
     model.requires_grad_(False)
-    groups = group_by_length([len(example) for example in examples], tokens_per_pass)
-    states, steering = [], []
-    for rows in track(groups, "reading"):
-        batch = collate([examples[row] for row in rows], model.device)
-        states.append(_mean_states(model, batch).cpu())
-        steering.append(_steering(model, batch).cpu())
-    order = torch.tensor([row for rows in groups for row in rows]).argsort()
-    return {"states": torch.cat(states)[order], "steering": torch.cat(steering)[order]}
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
+        means = [batch.mean_over_response(layer) for layer in _layers(model, batch)]
+        return {"states": torch.cat(means, dim=1), "steering": _steering(model, batch)}
+
+    return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
+
+
+def read_states(
+    model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
+) -> dict[str, Tensor]:
+    """As [examples, places, width]: each `layer`'s mean, and a late layer at each `position`."""
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
+        layers = _layers(model, batch)
+        counts = torch.tensor(POSITIONS, device=model.device)
+        places = counts.minimum(batch.in_response.sum(1, keepdim=True))
+        late = layers[round(0.75 * (len(layers) - 1))]
+        return {
+            "layer": torch.stack([batch.mean_over_response(layer) for layer in layers], dim=1),
+            "position": late.take_along_dim(
+                (batch.prompt_lengths[:, None] - 1 + places)[..., None], 1
+            ),
+        }
+
+    return in_batches(compute, examples, model.device, tokens_per_pass)
 
 
 @torch.no_grad()
-def _mean_states(model: PreTrainedModel, batch: Batch) -> Tensor:
+def _layers(model: PreTrainedModel, batch: Batch) -> tuple[Tensor, ...]:
+    """The embeddings, and every layer's hidden states."""
     output = model.base_model(input_ids=batch.ids, use_cache=False, output_hidden_states=True)
-    return torch.cat([batch.mean_over_response(layer) for layer in output.hidden_states], dim=1)
+    return tuple(output.hidden_states)
 
 
 @torch.enable_grad()

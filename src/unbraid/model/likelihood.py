@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.distributions import kl_divergence
 
-from unbraid.model.batches import Batch, Example, collate, group_by_length
+from unbraid.model.batches import Batch, Example, in_batches
 from unbraid.model.categorical import CategoricalFactorization, categorical_kl
 from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
 from unbraid.model.gaussian import GaussianFactorization, draw
-from unbraid.progress import track
 from unbraid.tables import Row
 
 
@@ -22,19 +21,32 @@ def infer(
 ) -> list[Row]:
     """For each example: a z from the posterior, KL(q || r), E_q log g, and log p_phi(y|x)."""
     generator = torch.Generator().manual_seed(seed)
-    results: list[Row] = [{} for _ in examples]
-    groups = group_by_length([len(example) for example in examples], tokens_per_pass)
-    for rows in track(groups, "inferring"):
-        batch = collate([examples[row] for row in rows], model.device)
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
         if isinstance(model, CategoricalFactorization):
-            columns = _infer_code(model, batch, generator)
-        else:
-            assert isinstance(model, GaussianFactorization)
-            columns = _infer_gaussian(model, batch, draws, generator)
-        for name, values in columns.items():
-            for row, value in zip(rows, values.tolist(), strict=True):
-                results[row][name] = value
-    return results
+            return _infer_code(model, batch, generator)
+        assert isinstance(model, GaussianFactorization)
+        return _infer_gaussian(model, batch, draws, generator)
+
+    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass, "inferring"))
+
+
+@torch.inference_mode()
+def posterior_draws(
+    model: GaussianFactorization, examples: Sequence[Example], seed: int, tokens_per_pass: int
+) -> list[Row]:
+    """Only the z of `infer`, which costs far less."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
+        return {"z": draw(model.infer(batch), generator)}
+
+    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass))
+
+
+def _as_rows(columns: dict[str, Tensor]) -> list[Row]:
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _infer_code(

@@ -1,13 +1,16 @@
 """The figure of what happened during training."""
 
+from typing import Any
+
 import polars as pl
+from matplotlib.axes import Axes
 
 from unbraid.evaluation.frames import variants_in
 from unbraid.report.style import GREY, Captioned, legend_below, looks, panels
 
 LOGGED = {
-    "reconstruction": "R, as a share of the base model's",
     "kl": "KL(q ‖ r), nats",
+    "reconstruction": "R, as a share of the base model's",
     "effective_beta": "Effective β",
 }
 FROM_SNAPSHOTS = {"validity": "Validity", "alignment": "Alignment"}
@@ -16,19 +19,17 @@ POINTS = 40
 
 def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
     dynamics = dynamics.filter(group="all").drop_nulls("value")
-    titles = LOGGED | (FROM_SNAPSHOTS if len(dynamics) else {})
+    titles = (FROM_SNAPSHOTS if len(dynamics) else {}) | LOGGED
     figure, axes = panels(2 if len(dynamics) else 1, 3, (2.7, 2.2))
     panel_of = dict(zip(titles, axes.flat, strict=False))
     style = looks(variants_in(history))
-    for steps in history.partition_by("variant", "seed"):
-        variant, seed = steps.select("variant", "seed").row(0)
-        curve = _smoothed(steps)
+    for variant in variants_in(history):
+        curves = _smoothed(history.filter(variant=variant))
+        look = style[variant] | {"label": variant, "markersize": 4}
         for name in LOGGED:
-            look = style[variant] | {"markevery": 0.25, "markersize": 4}
-            panel_of[name].plot(curve["step"], curve[name], label=variant, **look)
+            _line(panel_of[name], curves.rename({name: "value"}), look | {"markevery": 0.25})
         for name in FROM_SNAPSHOTS if len(dynamics) else ():
-            points = dynamics.filter(variant=variant, seed=seed, metric=name).sort("step")
-            panel_of[name].plot(points["step"], points["value"], markersize=4, **style[variant])
+            _line(panel_of[name], dynamics.filter(variant=variant, metric=name), look)
     for name, panel in panel_of.items():
         panel.set(title=titles[name], xlabel="Step")
         if name in FROM_SNAPSHOTS:
@@ -48,24 +49,32 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
     for unused in axes.flat[len(titles) :]:
         unused.remove()
     legend_below(figure)
-    snapshots = " Validity and alignment come from snapshots, on held-out prompts."
+    snapshots = (
+        " The published fidelity is validity. It and alignment come from snapshots, on held-out "
+        "prompts. The ELBO fails quietly: validity stays high, while KL and alignment say that z "
+        "holds nothing."
+    )
     return Captioned(
         figure,
-        "Training, one line for each variant and seed. R falls below 1 when z helps the generator "
-        "(inverse weights leave the base model an R near 0, so theirs jumps off the scale). "
-        "A KL that returns to 0 is a collapse, which is "
-        "optimal once the effective β is above the grey line at 1."
-        + (snapshots if len(dynamics) else ""),
+        "Training: a line is the mean over seeds, and its band their range. A KL that returns to 0 "
+        "is a collapse, which is optimal once the effective β is above the grey line at 1. R falls "
+        "below 1 when z helps the generator (inverse weights leave the base model an R near 0, so "
+        "theirs jumps off the scale)." + (snapshots if len(dynamics) else ""),
+    )
+
+
+def _line(panel: Axes, points: pl.DataFrame, look: dict[str, Any]) -> None:
+    value = pl.col("value")
+    line = points.group_by("step").agg(value.mean(), low=value.min(), high=value.max()).sort("step")
+    panel.plot(line["step"], line["value"], **look)
+    panel.fill_between(
+        line["step"], line["low"], line["high"], color=look["color"], alpha=0.2, lw=0
     )
 
 
 def _smoothed(steps: pl.DataFrame) -> pl.DataFrame:
-    window = (pl.col("step") - 1) // max(1, len(steps) // POINTS)
-    return (
-        steps.group_by(window.alias("window"))
-        .agg(
-            pl.mean("step", "kl", "effective_beta"),
-            reconstruction=pl.sum("reconstruction") / pl.sum("base_reconstruction"),
-        )
-        .sort("step")
+    window = (pl.col("step") - 1) // (pl.max("step") // POINTS).clip(1)
+    return steps.group_by("seed", window.alias("window")).agg(
+        pl.mean("step", "kl", "effective_beta"),
+        reconstruction=pl.sum("reconstruction") / pl.sum("base_reconstruction"),
     )

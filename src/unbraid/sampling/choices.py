@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from unbraid.model.batches import Example, collate, group_by_length
+from unbraid.model.batches import Batch, Example, in_batches
 from unbraid.model.categorical import CategoricalFactorization
 from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
@@ -15,6 +15,8 @@ from unbraid.tables import Row
 
 CENTRES = 8
 CANDIDATES = 64
+# A code is in use on some prompts when the router gives it this share of their responses.
+LEAST_SHARE_IN_USE = 0.01
 
 
 def choices_for(
@@ -23,26 +25,26 @@ def choices_for(
     examples = [
         Example(row["prompt_ids"], [], group=model.place_of(row["group"])) for row in prompts
     ]
-    groups = group_by_length([len(example) for example in examples], tokens_per_pass)
-    batches = [collate([examples[row] for row in rows], model.device) for rows in groups]
-    order = torch.tensor([row for rows in groups for row in rows]).argsort()
     generator = torch.Generator().manual_seed(seed)
-    if isinstance(model, CategoricalFactorization):
-        router = torch.cat([model.route(batch)[0].exp() for batch in batches]).cpu()[order]
-        codes = model.codes[prompts[0]["group"]]
-        return CodeChoices(examples[0].group, router[:, :codes], generator)
-    assert isinstance(model, GaussianFactorization)
-    routers = [model.route(batch) for batch in batches]
-    means = torch.cat([each.mean for each in routers]).cpu()[order]
-    return GaussianChoices(
-        means, torch.cat([each.stddev for each in routers]).cpu()[order], generator
-    )
+
+    def route(batch: Batch) -> dict[str, Tensor]:
+        if isinstance(model, CategoricalFactorization):
+            return {"router": model.route(batch)[0].exp()}
+        assert isinstance(model, GaussianFactorization)
+        router = model.route(batch)
+        return {"means": router.mean, "deviations": router.stddev}
+
+    routes = in_batches(route, examples, model.device, tokens_per_pass)
+    if "router" in routes:
+        return CodeChoices(examples[0].group, routes["router"], generator)
+    return GaussianChoices(routes["means"], routes["deviations"], generator)
 
 
 class CodeChoices:
     def __init__(self, group: int, router: Tensor, generator: torch.Generator) -> None:
         self._router, self._generator = router, generator
         self._z = torch.tensor([[group, code] for code in range(router.shape[1])])
+        self._in_use = router.mean(0) >= min(LEAST_SHARE_IN_USE, float(router.mean(0).max()))
 
     def from_router(self, prompts: Sequence[int]) -> list[Tensor]:
         uniforms = torch.rand(len(prompts), generator=self._generator)
@@ -50,10 +52,11 @@ class CodeChoices:
 
     def spread(self, prompt: int, count: int) -> list[Tensor]:
         """Distinct codes, the likeliest first, and round again once they run out."""
-        return list(self._z[self._router[prompt].argsort(descending=True).repeat(count)[:count]])
+        ranked = self._router[prompt, self._in_use].argsort(descending=True)
+        return list(self._z[self._in_use][ranked.repeat(count)[:count]])
 
     def centres(self) -> list[Tensor]:
-        return list(self._z)
+        return list(self._z[self._in_use])
 
 
 class GaussianChoices:

@@ -10,7 +10,6 @@ With x the prompt of a draw, and x' another of its group:
 """
 
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -52,14 +51,6 @@ class NoLatent:
 
     def centres(self) -> list[Tensor]:
         return []
-
-
-def prompts_by_group(samples: Sequence[Row]) -> dict[str, list[Row]]:
-    """One sample for each distinct prompt, in an order that the rows' own does not affect."""
-    groups = defaultdict(list)
-    for _, sample in sorted({sample["prompt_id"]: sample for sample in samples}.items()):
-        groups[sample["group"]].append(sample)
-    return dict(sorted(groups.items()))
 
 
 def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:

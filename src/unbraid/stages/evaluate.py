@@ -39,6 +39,7 @@ def run(
     *,
     evaluate: Evaluate,
     split: str,
+    separators: list[str],
 ) -> None:
     held_out = _held_out_samples(samples, reference, labels, split)
     inferred = read_frame(inferences, "inferences").join(
@@ -48,6 +49,11 @@ def run(
         group: Bootstrap(rows["prompt_id"], evaluate["bootstrap"], stable_seed(group))
         for (group,), rows in held_out.group_by("group")
     }
+
+    def labelled(rows: pl.DataFrame) -> pl.DataFrame:
+        pairs = rows.select("prompt", "response").iter_rows()
+        found = [label(prompt, response, separators) for prompt, response in pairs]
+        return rows.with_columns(pl.Series("label", found, pl.List(pl.String)))
 
     def measure(rows: pl.DataFrame) -> Metrics:
         variant, seed, group = rows.select("variant", "seed", "group").row(0)
@@ -64,13 +70,13 @@ def run(
             metrics |= likelihood_metrics(posterior, bootstrap)
         if labels:
             strategies = list(FAMILIES[group].strategies)
-            metrics |= generation_metrics(_labelled(rows), base_samples, strategies, bootstrap)
+            metrics |= generation_metrics(labelled(rows), base_samples, strategies, bootstrap)
             if variant != "base":
                 metrics |= posterior_metrics(posterior, bootstrap)
         return metrics
 
     def measure_snapshot(rows: pl.DataFrame) -> Metrics:
-        return marginal_metrics(_labelled(rows), bootstraps[rows["group"][0]]) if labels else {}
+        return marginal_metrics(labelled(rows), bootstraps[rows["group"][0]]) if labels else {}
 
     settings = {"evaluate": evaluate, "split": split}
     final = read_frame(generations, "generations")
@@ -90,11 +96,6 @@ def _held_out_samples(
     if labels:
         frame = frame.join(read_frame(labels, "labels"), "sample_id")
     return frame.sort("sample_id")
-
-
-def _labelled(rows: pl.DataFrame) -> pl.DataFrame:
-    labels = [label(*pair) for pair in rows.select("prompt", "response").iter_rows()]
-    return rows.with_columns(pl.Series("label", labels, pl.List(pl.String)))
 
 
 def _tabulate(

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from unbraid.model.base import load_base, pick_device
 from unbraid.model.batches import Example
 from unbraid.model.features import read_features
-from unbraid.sampling.trials import prompts_by_group
+from unbraid.prompts.groups import prompts_by_group, without_groups
 from unbraid.tables import Row, read_rows, write_table
 
 if TYPE_CHECKING:
@@ -19,10 +19,18 @@ if TYPE_CHECKING:
 
 
 def run(
-    samples: Path, base: Path, out: Path, index: Path, *, most_prompts: int, compute: Compute
+    samples: Path,
+    base: Path,
+    out: Path,
+    index: Path,
+    *,
+    most_prompts: int,
+    use_groups: bool,
+    compute: Compute,
 ) -> None:
     """Row i of the tensors in `out` belongs to the samples in row i of `index`."""
     training = [row for row in read_rows(samples, "samples") if row["split"] == "train"]
+    training = training if use_groups else without_groups(training)
     groups = prompts_by_group(training).values()
     kept = {row["prompt_id"] for prompts in groups for row in prompts[:most_prompts]}
     alike: dict[tuple[str | int, ...], list[Row]] = defaultdict(list)
@@ -35,5 +43,7 @@ def run(
     ]
     model, _ = load_base(base, pick_device(compute["device"]))
     examples = [Example(row["prompt_ids"], row["response_ids"]) for row in distinct]
-    write_table(index, "feature_index", distinct, {"most_prompts": most_prompts})
+    write_table(
+        index, "feature_index", distinct, {"most_prompts": most_prompts, "use_groups": use_groups}
+    )
     save_file(read_features(model, examples, compute["tokens_per_pass"]), out)

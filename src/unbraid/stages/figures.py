@@ -1,15 +1,26 @@
 """Every figure as PNG and PDF, with the captions in the folder's manifest."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
+import torch
+from transformers import AutoTokenizer
 
-from unbraid.evaluation.frames import read_frame
-from unbraid.report.comparison import coverage, families, methods
+from unbraid.evaluation.frames import read_frame, variants_in
+from unbraid.report import base_model, comparison, latent, sweep
 from unbraid.report.dynamics import training
-from unbraid.report.latent import latent_figures
 from unbraid.report.naming import marked
+from unbraid.report.style import Captioned
+from unbraid.report.summary import best_variant
 from unbraid.tables import write_manifest
+from unbraid.training.objective import token_weights
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
 
 
 def run(
@@ -17,27 +28,70 @@ def run(
     dynamics: Path,
     histories: list[Path],
     inferences: list[Path],
+    snapshot_inferences: list[Path],
     samples: Path,
+    reference: Path,
+    base: Path,
+    probes: Path | None,
     labels: Path | None,
     out: Path,
     *,
+    variants: dict[str, Training],
+    main: list[str],
     supervised: list[str],
 ) -> None:
-    def read(paths: Path | list[Path], name: str) -> pl.DataFrame:
-        return marked(read_frame(paths, name), supervised)
+    """Figures with a line or a column for each variant show only the `main` ones."""
 
-    results = read(metrics, "metrics")
-    figures = {
-        "methods": methods(results),
-        "training": training(read(histories, "history"), read(dynamics, "dynamics")),
-    }
-    if labels:
-        figures |= {"families": families(results), "coverage": coverage(results)}
-        labelled = read_frame(samples, "samples").join(read_frame(labels, "labels"), "sample_id")
-        inferred = read(inferences, "inferences").join(labelled, "sample_id", maintain_order="left")
-        figures |= latent_figures(inferred)
+    def read(paths: Path | list[Path], name: str, only_main: bool = False) -> pl.DataFrame:
+        frame = read_frame(paths, name)
+        is_main = pl.col("variant").is_in([*main, "base"])
+        return marked(frame.filter(is_main) if only_main else frame, supervised)
+
+    def figures() -> Iterator[tuple[str, Captioned]]:
+        results, main_results = read(metrics, "metrics"), read(metrics, "metrics", True)
+        sampled = read_frame(samples, "samples")
+        yield "methods", comparison.methods(results)
+        if labels:
+            yield "families", comparison.families(results)
+            yield "coverage", comparison.coverage(main_results)
+            labelled = sampled.join(read_frame(labels, "labels"), "sample_id")
+            final = latent.with_strategies(read(inferences, "inferences"), labelled)
+            if len(coded := final.drop_nulls("code")):
+                yield "codes", latent.code_tables(coded)
+            over_time = read(snapshot_inferences, "snapshot_inferences", True)
+            if shown := variants_in(over_time):
+                yield "latent", latent.latent_spaces(final.filter(pl.col("variant").is_in(shown)))
+                best = best_variant(results.filter(pl.col("variant").is_in(shown)))
+                over_time = latent.with_strategies(over_time, labelled)
+                yield "latent_over_training", latent.latent_over_training(over_time, best)
+            if found := sweep.sweeps({n: r for n, r in variants.items() if n not in supervised}):
+                yield "beta", sweep.beta_sweep(results, found)
+        yield (
+            "training",
+            training(read(histories, "history", True), read(dynamics, "dynamics", True)),
+        )
+        if probes and len(probed := read_frame(probes, "probes")):
+            yield "probes", base_model.probes(probed)
+        if weighted := [
+            name for name in variants if variants[name]["token_weights"] == "surprisal"
+        ]:
+            scored = sampled.join(read_frame(reference, "reference"), "sample_id")
+            yield "tokens", _one_response(scored, base, weighted[0], variants[weighted[0]])
+
     out.mkdir(parents=True, exist_ok=True)
-    for name, each in figures.items():
+    captions = {}
+    for name, each in figures():
         each.figure.savefig(out / f"{name}.png", dpi=160)
         each.figure.savefig(out / f"{name}.pdf", metadata={"CreationDate": None})
-    write_manifest(out, "figures", {}, captions={name: f.caption for name, f in figures.items()})
+        captions[name] = each.caption
+    write_manifest(out, "figures", {}, captions=captions)
+
+
+def _one_response(scored: pl.DataFrame, base: Path, variant: str, row: Training) -> Captioned:
+    ranked = scored.sort(pl.col("surprisal").list.sum(), "sample_id")
+    sample = ranked.row(len(ranked) // 2, named=True)
+    tokenizer = AutoTokenizer.from_pretrained(base, trust_remote_code=False)
+    texts = [str(tokenizer.decode([token])) for token in sample["response_ids"]]
+    surprisal = torch.tensor([sample["surprisal"]])
+    weights = token_weights(surprisal, torch.ones_like(surprisal), row)[0].tolist()
+    return base_model.tokens(sample["prompt"], texts, sample["surprisal"], weights, variant)

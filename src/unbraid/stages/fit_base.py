@@ -23,13 +23,22 @@ if TYPE_CHECKING:
     from unbraid.config.schema import Base, Compute
 
 
-def run(out: Path, *, base: Base, sizes: dict[str, Size], seed: int, compute: Compute) -> None:
+def run(
+    out: Path,
+    *,
+    base: Base,
+    sizes: dict[str, Size],
+    strategy_weights: dict[str, list[float]],
+    separators: list[str],
+    seed: int,
+    compute: Compute,
+) -> None:
     device = pick_device(compute["device"])
     torch.manual_seed(seed)
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     if base["model"] is None:
-        tokenizer = word_tokenizer(VOCABULARY)
+        tokenizer = word_tokenizer(list(dict.fromkeys([*VOCABULARY, *separators])))
         model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(device)
         optimizers = scratch_optimizers(model, base["learning_rate"])
     else:
@@ -41,7 +50,8 @@ def run(out: Path, *, base: Base, sizes: dict[str, Size], seed: int, compute: Co
     weights = {str(name): weight for name, weight in base["family_weights"].items()}
 
     def next_examples() -> list[Example]:
-        prompts, traces = zip(*draw_traces(sizes, weights, base["batch_size"], rng), strict=True)
+        drawn = draw_traces(sizes, weights, base["batch_size"], rng, strategy_weights, separators)
+        prompts, traces = zip(*drawn, strict=True)
         responses = tokenizer(list(traces), add_special_tokens=False)["input_ids"]
         pairs = zip(encode_prompts(tokenizer, prompts), responses, strict=True)
         return [Example(prompt, [*response, end]) for prompt, response in pairs]
@@ -53,4 +63,5 @@ def run(out: Path, *, base: Base, sizes: dict[str, Size], seed: int, compute: Co
     )
     model.save_pretrained(out)
     tokenizer.save_pretrained(out)
-    write_manifest(out, "base", {"base": base, "sizes": sizes, "seed": seed}, pin=None)
+    traces = {"sizes": sizes, "strategy_weights": strategy_weights, "separators": separators}
+    write_manifest(out, "base", {"base": base, **traces, "seed": seed}, pin=None)

@@ -11,12 +11,14 @@ import torch
 from unbraid.model.adapters import unwrap
 from unbraid.model.base import pick_device
 from unbraid.model.batches import Example
-from unbraid.model.likelihood import infer
+from unbraid.model.gaussian import GaussianFactorization
+from unbraid.model.likelihood import infer, posterior_draws
 from unbraid.model.storage import load_factorization, load_weights
+from unbraid.prompts.groups import prompts_by_group, some_of_each_group
 from unbraid.sampling.choices import choices_for
 from unbraid.sampling.generations import run_trials
 from unbraid.sampling.responses import Responder
-from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials, prompts_by_group
+from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials
 from unbraid.seeds import stable_seed
 from unbraid.tables import Row, read_manifest, read_rows, write_table
 
@@ -33,6 +35,7 @@ def run(
     out: Path,
     inferences: Path,
     snapshot_generations: Path,
+    snapshot_inferences: Path,
     *,
     variant: str,
     seed: int,
@@ -57,7 +60,7 @@ def run(
 
     write_table(out, "generations", respond(all_trials, generate["draws"]), generate)
 
-    scored = _some_of_each_group(held_out, generate["scored_samples"])
+    scored = some_of_each_group(held_out, generate["scored_samples"])
     examples = [
         Example(row["prompt_ids"], row["response_ids"], group=model.place_of(row["group"]))
         for row in scored
@@ -69,19 +72,13 @@ def run(
 
     manifest = read_manifest(snapshots, "snapshots")
     folders = {step: snapshots / str(step) for step in manifest["steps"]}
-    over_time = []
+    over_time, latents = [], []
     for step, folder in (folders | {manifest["settings"]["steps"]: factorization}).items():
         load_weights(model, folder)
         rows = respond(marginal_trials, generate["snapshot_draws"])
         over_time += [row | {"step": step} for row in rows]
+        if isinstance(model, GaussianFactorization):
+            drawn = posterior_draws(model, examples, seed, tokens_per_pass)
+            latents += [row | z | {"step": step} for row, z in zip(results, drawn, strict=True)]
     write_table(snapshot_generations, "snapshot_generations", over_time, generate)
-
-
-def _some_of_each_group(samples: Sequence[Row], most: int) -> list[Row]:
-    """The same samples for every variant. Their ids are hashes, so the first are a random few."""
-    shuffled = sorted(samples, key=lambda row: row["sample_id"])
-    return [
-        row
-        for group in sorted({row["group"] for row in samples})
-        for row in [row for row in shuffled if row["group"] == group][:most]
-    ]
+    write_table(snapshot_inferences, "snapshot_inferences", latents, generate)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unbraid.model.base import load_base, pick_device
+from unbraid.prompts.groups import prompts_by_group
 from unbraid.sampling.generations import run_trials
 from unbraid.sampling.responses import Responder
-from unbraid.sampling.trials import NoLatent, all_trials, prompts_by_group
+from unbraid.sampling.trials import NoLatent, all_trials
 from unbraid.tables import read_rows, write_table
 
 if TYPE_CHECKING:

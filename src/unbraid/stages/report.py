@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,9 @@ def run(
         figures,
         scores[0]["scale"],
         calibration(scores),
-        label if config["prompts"]["file"] is None else None,
+        partial(label, separators=config["benchmark"]["separators"])
+        if config["prompts"]["file"] is None
+        else None,
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(config_text(config), encoding="utf-8")

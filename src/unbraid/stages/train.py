@@ -35,9 +35,10 @@ def run(
     variant: str,
     seed: int,
     training: Training,
+    use_groups: bool,
     compute: Compute,
 ) -> None:
-    data = read_training_data(samples, reference, assignments)
+    data = read_training_data(samples, reference, assignments, use_groups)
     factor = effective_beta_factor(training, data.mean_length, data.scale)
     if training["effective_beta"] is not None:
         training["beta"] = training["effective_beta"] / factor

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Size = Mapping[str, int]
+SEPARATOR = ";"
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,4 @@ class Family:
 
 
 def write_trace(steps: Iterable[str], answer: int | str) -> str:
-    return ";".join([*steps, f"ans:{answer}"])
+    return SEPARATOR.join([*steps, f"ans:{answer}"])

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from unbraid.errors import UserError
 from unbraid.model.batches import Example
+from unbraid.prompts.groups import without_groups
 from unbraid.tables import read_rows
 
 
@@ -20,8 +21,11 @@ class TrainingData:
         return fmean(len(example.response_ids) for example in self.examples)
 
 
-def read_training_data(samples: Path, reference: Path, assignments: Path | None) -> TrainingData:
+def read_training_data(
+    samples: Path, reference: Path, assignments: Path | None, use_groups: bool
+) -> TrainingData:
     rows = sorted(read_rows(samples, "samples"), key=lambda row: row["sample_id"])
+    rows = rows if use_groups else without_groups(rows)
     scores = {row["sample_id"]: row for row in read_rows(reference, "reference")}
     codes = dict.fromkeys(sorted({row["group"] for row in rows}), 1)
     place_of = {group: place for place, group in enumerate(codes)}

@@ -5,6 +5,7 @@ While a sample has an assigned code, that code stands in for the posterior.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # An assigned code k puts a Gaussian z this far along axis k, with this deviation.
 ANCHOR_DISTANCE, ANCHOR_DEVIATION = 2.5, 0.5
+# A code that the router gives less than this on a prompt is not worth a pass in training.
+NEGLIGIBLE_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,11 @@ def _categorical_terms(
         q = torch.eye(log_router.shape[1], device=model.device)[batch.codes]
     else:
         with torch.no_grad():
-            losses = model.losses_by_code(batch)
+            is_likely = log_router > math.log(NEGLIGIBLE_SHARE)
+            losses = model.losses_by_code(batch, is_likely)
             by_code = reconstruction(losses, batch, step.scale, step.settings).T
-            q = best_posterior(
-                by_code, log_router, 0.0 if step.settings["hard_posterior"] else step.beta
-            )
+            beta = 0.0 if step.settings["hard_posterior"] else step.beta
+            q = best_posterior(by_code, log_router.masked_fill(~is_likely, -torch.inf), beta)
     codes = pick(q, torch.special.ndtr(noise[:, 0].double()))
     return Terms(
         _reconstruction(model, batch, pair(batch.groups, codes), step),

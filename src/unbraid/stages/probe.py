@@ -1,0 +1,65 @@
+"""Where in the frozen model a response's strategy can be read. This is evaluation: it has labels."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unbraid.evaluation.bootstrap import Bootstrap
+from unbraid.evaluation.probes import guess
+from unbraid.model.base import load_base, pick_device
+from unbraid.model.batches import Example
+from unbraid.model.features import POSITIONS, read_states
+from unbraid.progress import track
+from unbraid.prompts.groups import some_of_each_group
+from unbraid.seeds import stable_seed
+from unbraid.tables import Row, read_rows, write_table
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Compute, Evaluate
+
+MOST_FITTED, MOST_HELD_OUT = 1500, 500  # samples of each group
+
+
+def run(
+    samples: Path,
+    labels: Path,
+    base: Path,
+    out: Path,
+    *,
+    split: str,
+    evaluate: Evaluate,
+    compute: Compute,
+) -> None:
+    label_of = {row["sample_id"]: row["label"] for row in read_rows(labels, "labels")}
+    rows = [row for row in read_rows(samples, "samples") if len(label_of[row["sample_id"]]) == 1]
+    fitted, held_out = (
+        some_of_each_group([row for row in rows if row["split"] == name], most)
+        for name, most in [("train", MOST_FITTED), (split, MOST_HELD_OUT)]
+    )
+    model, _ = load_base(base, pick_device(compute["device"]))
+    results: list[Row] = []
+    groups = {row["group"] for row in fitted} & {row["group"] for row in held_out}
+    for group in track(sorted(groups), "probing"):
+        members = [row for row in fitted + held_out if row["group"] == group]
+        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in members]
+        states = read_states(model, examples, compute["tokens_per_pass"])
+        strategies = np.array([label_of[row["sample_id"]][0] for row in members])
+        fit = np.array([row["split"] == "train" for row in members])
+        prompts = [row["prompt_id"] for row in members if row["split"] != "train"]
+        bootstrap = Bootstrap(prompts, evaluate["bootstrap"], stable_seed(group))
+        shuffled = np.random.default_rng(stable_seed(group)).permutation(strategies[fit])
+        for axis, places in {
+            "layer": range(states["layer"].shape[1]),
+            "position": POSITIONS,
+        }.items():
+            for place, features in zip(places, states[axis].numpy().swapaxes(0, 1), strict=True):
+                for metric, targets in {"accuracy": strategies[fit], "shuffled": shuffled}.items():
+                    hits = guess(features[fit], targets, features[~fit]) == strategies[~fit]
+                    results.append(
+                        {"group": group, "axis": axis, "place": place, "metric": metric}
+                        | bootstrap.mean(hits.tolist(), prompts).to_row()
+                    )
+    write_table(out, "probes", results, {"split": split, "evaluate": evaluate})
