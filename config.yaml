@@ -39,6 +39,7 @@ base:
   width: 64
   heads: 4
   steps: 3000 # of fitting or fine-tuning
+  finishing_share: 0.16 # of those steps minimise the chance of a mistake, not the log loss
   batch_size: 64
   learning_rate: 6e-3 # for the small Llama, with Muon
   fine_tune_learning_rate: 1e-4 # for a pretrained model, with AdamW
@@ -52,8 +53,8 @@ sample:
 
 assign: # the first assignment of samples to codes, made for each group without labels
   most_prompts: 2000 # training prompts whose samples are clustered
-  most_codes: 8
-  restarts: 8 # for each number of codes
+  most_codes: 12 # for each kind of prompt
+  restarts: 4 # for each number of codes
 
 # What all variants share. docs/method.md explains the symbols.
 train:
@@ -111,7 +112,7 @@ variants:
   hard_em: {like: warm_start, start: random, hard_posterior: true}
   kmeans: {like: warm_start, start: kmeans}
   supervised: {like: warm_start, start: labels} # the ceiling: it uses the labels
-  gaussian_warm_start: {like: warm_start, latent: gaussian}
+  gaussian_warm_start: {like: warm_start, latent: gaussian, latent_dimensions: 12}
 
 generate: # counts are for each group
   split: test # use validation while you tune
@@ -125,5 +126,5 @@ evaluate:
 
 compute:
   device: auto # auto takes CUDA when present; or cpu, or cuda
-  tokens_per_pass: 1400 # larger batches are split, and their gradients added; lower to save memory
+  tokens_per_pass: 1100 # larger batches are split, and their gradients added; lower to save memory
   sampling_batch: 512 # responses sampled at once; lower to save memory

@@ -35,8 +35,14 @@ SCHEMAS = {
     "labels": {"sample_id": _TEXT, "label": pa.list_(_TEXT)},
     "feature_index": {"sample_ids": pa.list_(_TEXT), "prompt_id": _TEXT, "group": _TEXT},
     "assignments": {"sample_id": _TEXT, "group": _TEXT, "code": _INTEGER},
-    "clusters": {"seed": _INTEGER, "group": _TEXT, "view": _TEXT, "codes": _INTEGER}
-    | dict.fromkeys(["value", "stability", "null_stability"], _NUMBER)
+    "clusters": {
+        "seed": _INTEGER,
+        "group": _TEXT,
+        "kind": _INTEGER,
+        "view": _TEXT,
+        "codes": _INTEGER,
+    }
+    | dict.fromkeys(["value", "stability", "null_stability", "doubt", "null_doubt"], _NUMBER)
     | {"chosen": _FLAG},
     "history": _JOB
     | {"step": _INTEGER}

@@ -7,17 +7,14 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 
 from unbraid.clustering.choice import find_clusters
-from unbraid.clustering.head import value, value_gradient
+from unbraid.clustering.head import merit, merit_gradient, value
+from unbraid.clustering.kinds import joined, kinds_of
+from unbraid.clustering.moves import divided, swaps
 from unbraid.clustering.responses import Responses
 
 PROMPTS, SAMPLES = 150, 8
 OF_ROW = torch.arange(PROMPTS).repeat_interleave(SAMPLES)
 SHARES = torch.full((PROMPTS * SAMPLES,), 1 / SAMPLES)
-UNEVEN = pytest.mark.xfail(
-    reason="A known limit: the head finds two codes, and the null is nearly as stable.",
-    raises=AssertionError,
-    strict=True,
-)
 
 
 def planted(frequencies, noise, dimensions=24):
@@ -29,13 +26,13 @@ def planted(frequencies, noise, dimensions=24):
 
 
 def find(responses):
-    no_steering = torch.zeros(len(responses.features), 1)
-    return find_clusters(responses, no_steering, most_codes=4, restarts=4, seed=0)
+    no_gains = torch.zeros(len(responses.features), 1)
+    return find_clusters(responses, no_gains, most_codes=5, restarts=4, seed=0)
 
 
 @pytest.mark.parametrize(
     ("frequencies", "noise"),
-    [([0.5, 0.5], 0.3), ([0.25] * 4, 0.3), pytest.param([0.7, 0.2, 0.1], 0.0, marks=UNEVEN)],
+    [([0.5, 0.5], 0.3), ([0.25] * 4, 0.3), ([0.7, 0.2, 0.1], 0.0), ([0.7, 0.2, 0.1], 0.3)],
 )
 def test_it_finds_the_strategies_and_their_number(frequencies, noise):
     responses, strategies = planted(frequencies, noise)
@@ -67,5 +64,43 @@ def test_telling_prompts_apart_is_worth_nothing():
 def test_the_written_gradient_is_autograds():
     responses, _ = planted([0.5, 0.5], noise=1.0)
     heads = (0.1 * torch.randn(24, 3, 2)).requires_grad_()
-    (expected,) = torch.autograd.grad(value(heads, responses).sum(), heads)
-    torch.testing.assert_close(value_gradient(heads, responses), expected)
+    (expected,) = torch.autograd.grad(merit(heads, responses, 0.1).sum(), heads)
+    torch.testing.assert_close(merit_gradient(heads, responses, 0.1), expected)
+
+
+def test_codes_swapped_on_some_prompts_are_swapped_back():
+    responses, strategies = planted([1 / 3] * 3, noise=0.3)
+    generator = torch.Generator().manual_seed(0)
+    assert not swaps(strategies, responses, generator)
+    wrong = torch.where((OF_ROW % 3 == 0) & (strategies > 0), 3 - strategies, strategies)
+    best = max(adjusted_rand_score(strategies, each) for each in swaps(wrong, responses, generator))
+    assert adjusted_rand_score(strategies, wrong) < 0.8 and best > 0.95
+
+
+def test_a_code_that_holds_two_strategies_is_divided():
+    # Each prompt has each of three strategies once.
+    torch.manual_seed(0)
+    prompts, strategies = torch.arange(180) // 3, torch.arange(180) % 3
+    features = torch.randn(60, 8)[prompts] + torch.randn(3, 8)[strategies]
+    responses = Responses(features, prompts, torch.full((180,), 1 / 3))
+    codes = divided(strategies.clamp(max=1), 2, responses, torch.Generator().manual_seed(0))
+    assert adjusted_rand_score(strategies, codes) == 1
+
+
+def test_only_prompts_that_lie_far_apart_are_of_two_kinds():
+    responses, _ = planted([0.5, 0.5], noise=0.3)
+    assert not kinds_of(responses).any()
+    apart = responses.with_features(responses.features + 50 * (OF_ROW % 2)[:, None])
+    assert adjusted_rand_score(OF_ROW % 2, kinds_of(apart)) == 1
+
+
+@pytest.mark.parametrize(("same_strategies", "count"), [(True, 2), (False, 4)])
+def test_two_kinds_share_codes_only_where_their_strategies_are_alike(same_strategies, count):
+    responses, strategies = planted([0.5, 0.5], noise=0.3)
+    kinds = OF_ROW % 2
+    if not same_strategies:
+        features = responses.features
+        responses = responses.with_features(features.where(kinds[:, None] == 0, features.flip(1)))
+    codes = joined(responses, kinds, [strategies[kinds == 0], 1 - strategies[kinds == 1]])
+    assert len(codes.unique()) == count
+    assert all(len(strategies[codes == code].unique()) == 1 for code in range(count))

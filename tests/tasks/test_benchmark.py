@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 from support import CONFIG
 
 from unbraid.model.small_llama import word_tokenizer
-from unbraid.tasks.benchmark import FAMILIES, VOCABULARY, draw_prompts, draw_traces, label
+from unbraid.tasks.benchmark import (
+    FAMILIES,
+    VOCABULARY,
+    draw_prompt,
+    draw_prompts,
+    label,
+    trace_distribution,
+)
 
 SIZES = CONFIG["benchmark"]["sizes"]
 LARGER = {
@@ -92,35 +99,40 @@ def test_every_strategy_reaches_the_true_answer(name, seed, sizes):
         assert is_right(FAMILIES[name].trace(prompt, strategy).partition("ans:")[2])
 
 
-def test_traces_follow_the_family_weights_with_strategies_uniform():
-    sizes = {name: SIZES[name] for name in ("sort", "sum")}
-    pairs = draw_traces(sizes, {"sort": 3}, 20000, random.Random(0))
-    counts = Counter(label(*pair)[0] for pair in pairs if pair[0].startswith("sum"))
-    assert counts.total() / len(pairs) == pytest.approx(0.25, abs=0.02)
-    assert len(counts) == 3
-    assert max(counts.values()) - min(counts.values()) <= 1
+def test_prompts_follow_the_family_weights():
+    sizes, rng = {name: SIZES[name] for name in ("sort", "sum")}, random.Random(0)
+    counts = Counter(draw_prompt(sizes, {"sort": 3}, rng)[:3] for _ in range(4000))
+    assert counts["sum"] == pytest.approx(1000, rel=0.1)
 
 
-@pytest.mark.parametrize("weights", [[7, 2, 1], [0, 1, 0]])
-def test_strategies_can_be_uneven(weights):
-    pairs = draw_traces({"solve": SIZES["solve"]}, {}, 9000, random.Random(0), {"solve": weights})
-    counts = Counter(label(*pair)[0] for pair in pairs)
-    shares = [counts[strategy] / len(pairs) for strategy in FAMILIES["solve"].strategies]
-    assert shares == pytest.approx([weight / sum(weights) for weight in weights], abs=0.01)
+@pytest.mark.parametrize(
+    ("weights", "shares"),
+    [({}, [1 / 3] * 3), ({"add": [7, 2, 1]}, [0.7, 0.2, 0.1]), ({"add": [0, 5, 0]}, [1])],
+)
+def test_strategies_are_even_unless_they_have_weights(weights, shares):
+    assert list(trace_distribution("add:47+38", weights).values()) == pytest.approx(shares)
+
+
+def test_strategies_with_one_trace_add_up():
+    distribution = trace_distribution("sort:10234", {})
+    assert distribution["01234;ans:01234"] == pytest.approx(0.8)
 
 
 def test_a_separator_is_wording_and_tells_nothing_of_the_strategy():
-    pairs = draw_traces({"solve": SIZES["solve"]}, {}, 6000, random.Random(0), separators=";|")
-    counts = Counter((*label(*pair, separators=";|"), "|" in pair[1]) for pair in pairs)
-    assert list(counts.values()) == pytest.approx([1000] * 6, rel=0.1)
-    prompt, trace = next(pair for pair in pairs if "|" in pair[1])
-    assert not label(prompt, trace)
-    assert not label(prompt, trace.replace("|", ";", 1), separators=";|")
+    prompt = "add:47+38"
+    distribution = trace_distribution(prompt, {}, separators=";|")
+    assert list(distribution.values()) == pytest.approx([1 / 6] * 6)
+    assert Counter(label(prompt, trace, ";|")[0] for trace in distribution) == dict.fromkeys(
+        FAMILIES["add"].strategies, 2
+    )
+    assert not label(prompt, "47+40=87|87-2=85|ans:85")
+    assert not label(prompt, "47+40=87|87-2=85;ans:85", separators=";|")
 
 
 def test_the_small_tokenizer_spells_every_trace():
     tokenizer = word_tokenizer(VOCABULARY)
     assert tokenizer.tokenize("solve:3x+12") == ["solve", ":", "3", "x", "+", "1", "2"]
-    for prompt, trace in draw_traces(SIZES, {}, 500, random.Random(0)):
-        text = f"{prompt}\n{trace}"
+    for seed in range(200):
+        prompt = draw_prompt(SIZES, {}, random.Random(seed))
+        text = "\n".join([prompt, *trace_distribution(prompt, {})])
         assert tokenizer.decode(tokenizer.encode(text)) == text

@@ -1,7 +1,8 @@
-"""How many codes a group has, and which each response gets. It may find just one.
+"""Which code each response gets, if there is anything to find. Otherwise all get one.
 
 Any sharp split of varied text has a high value, so a split must also be stable: heads fitted on
-disjoint halves of the prompts must agree, and by more than they do on a null without structure.
+disjoint halves of the prompts must agree. And it must beat a null without structure, in that
+agreement or in the gap between its codes.
 """
 
 from dataclasses import dataclass
@@ -11,17 +12,27 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
-from unbraid.clustering.head import best_codes, fit_heads, refine_heads, value
+from unbraid.clustering.head import best_codes, doubt, fit_heads, value
 from unbraid.clustering.responses import Responses
+from unbraid.clustering.search import best_head
 from unbraid.clustering.views import all_directions, main_directions, without_structure
-from unbraid.progress import track
 
 FEWEST_PROMPTS = 10
 # In nats. A base model's rare mistakes can be told apart stably, but are worth less than this.
 LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
-ENOUGH_OF_THE_BEST_VALUE = 0.95
-SPLITS, RESTARTS_IN_A_SPLIT = 3, 8
+MOST_DOUBT = 0.6  # as a share of the null's
+SPLITS, RESTARTS_IN_A_SPLIT = 3, 4
+MOST_CODES_IN_MAIN_DIRECTIONS = 6
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """From heads fitted on halves of the prompts. Value and doubt are on the other half."""
+
+    stability: float
+    value: float
+    doubt: float
 
 
 @dataclass(frozen=True)
@@ -31,11 +42,16 @@ class Candidate:
     value: float  # on held-out prompts
     stability: float
     null_stability: float
+    doubt: float
+    null_doubt: float
 
     @property
     def chosen(self) -> bool:
-        needed = max(LEAST_STABILITY, self.null_stability + LEAST_LEAD_OVER_NULL)
-        return self.value >= LEAST_VALUE and self.stability >= needed
+        beats_null = (
+            self.stability >= self.null_stability + LEAST_LEAD_OVER_NULL
+            or self.doubt < MOST_DOUBT * self.null_doubt
+        )
+        return self.value >= LEAST_VALUE and self.stability >= LEAST_STABILITY and beats_null
 
 
 @dataclass(frozen=True)
@@ -46,39 +62,37 @@ class Clusters:
 
 
 def find_clusters(
-    states: Responses, steering: Tensor, most_codes: int, restarts: int, seed: int
+    states: Responses, gains: Tensor, most_codes: int, restarts: int, seed: int
 ) -> Clusters:
     """Try every direction of the features, then only the main ones, and else give one code."""
     generator = torch.Generator().manual_seed(seed)
-    counts, candidates = range(2, most_codes + 1), []
-    one_code = torch.zeros_like(states.prompts)
+    one_code, candidates = torch.zeros_like(states.prompts), []
     if states.prompt_count < FEWEST_PROMPTS:
         return Clusters(one_code, [], states)
 
-    view = all_directions(states)
-    held_out, rest = view.split(0.1, generator)
-    heads = {k: fit_heads(rest, k, restarts, generator) for k in track(counts, "fitting heads")}
-    values = {k: float(value(heads[k], held_out)[0]) for k in counts}
-    count = min(
-        k for k in counts if values[k] >= ENOUGH_OF_THE_BEST_VALUE * max(values.values()) - 1e-6
-    )
-    stability = _stability(view, count, generator)
-    null = _stability(without_structure(view, generator), count, generator)
-    candidates.append(Candidate("all directions", count, values[count], stability, null))
+    plain = all_directions(states)
+    rich = all_directions(states.with_features(torch.cat([states.features, gains], dim=1)))
+    head, held_out_value = best_head(plain, rich, most_codes, restarts, generator)
+    count = head.shape[1]
+    # The halves' heads are plain ones, which may miss the finest split. A coarser one will do.
+    for tested in range(count, 1, -1):
+        evidence = _evidence(plain, tested, generator)
+        if evidence.stability >= LEAST_STABILITY:
+            break
+    null = _evidence(without_structure(plain, generator), tested, generator)
+    candidates.append(_candidate("all directions", count, held_out_value, evidence, null))
     if candidates[-1].chosen:
-        rich = all_directions(states.with_features(torch.cat([states.features, steering], dim=1)))
-        codes = best_codes(refine_heads(heads[count], view, rich), rich)
-        return Clusters(by_frequency(codes, states), candidates, rich)
+        return Clusters(by_frequency(best_codes(head, rich), states), candidates, rich)
 
     view = main_directions(states)
-    stabilities = {k: _stability(view, k, generator) for k in track(counts, "testing stability")}
-    count = max(counts, key=stabilities.__getitem__)
-    null = _stability(without_structure(view, generator), count, generator)
-    held_out, rest = view.split(0.1, generator)
-    head = fit_heads(rest, count, restarts, generator)
-    held_out_value = float(value(head, held_out)[0])
-    candidates.append(Candidate("main directions", count, held_out_value, stabilities[count], null))
-    codes = best_codes(head, view) if candidates[-1].chosen else one_code
+    counts = range(2, min(most_codes, MOST_CODES_IN_MAIN_DIRECTIONS) + 1)
+    found = {count: _evidence(view, count, generator) for count in counts}
+    count = max(found, key=lambda each: found[each].stability)
+    null = _evidence(without_structure(view, generator), count, generator)
+    candidates.append(_candidate("main directions", count, found[count].value, found[count], null))
+    if not candidates[-1].chosen:
+        return Clusters(one_code, candidates, view)
+    codes = best_codes(fit_heads(view, count, restarts, generator), view)
     return Clusters(by_frequency(codes, states), candidates, view)
 
 
@@ -87,11 +101,19 @@ def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
     return codes.bincount(responses.shares).argsort(descending=True, stable=True).argsort()[codes]
 
 
-def _stability(view: Responses, count: int, generator: torch.Generator) -> float:
-    """The adjusted Rand index between heads fitted on disjoint halves of the prompts."""
-    scores = []
+def _candidate(view: str, codes: int, value: float, real: Evidence, null: Evidence) -> Candidate:
+    return Candidate(view, codes, value, real.stability, null.stability, real.doubt, null.doubt)
+
+
+def _evidence(view: Responses, count: int, generator: torch.Generator) -> Evidence:
+    """Stability is the adjusted Rand index between the two halves' heads."""
+    agreements, values, doubts = [], [], []
     for _ in range(SPLITS):
-        halves = view.split(0.5, generator)
-        heads = [fit_heads(half, count, RESTARTS_IN_A_SPLIT, generator) for half in halves]
-        scores.append(adjusted_rand_score(*(best_codes(each, view).numpy() for each in heads)))
-    return fmean(scores)
+        is_first = view.some_prompts(0.5, generator)
+        halves = view.rows(is_first), view.rows(~is_first)
+        heads = [fit_heads(half, count, RESTARTS_IN_A_SPLIT, generator)[..., :1] for half in halves]
+        agreements.append(adjusted_rand_score(*(best_codes(head, view).numpy() for head in heads)))
+        for head, other_half in zip(heads, halves[::-1], strict=True):
+            values.append(float(value(head, other_half)))
+            doubts.append(float(doubt(head, other_half)))
+    return Evidence(fmean(agreements), fmean(values), fmean(doubts))

@@ -33,12 +33,11 @@ class Responses:
     def with_features(self, features: Tensor) -> "Responses":
         return replace(self, features=features)
 
-    def split(self, share: float, generator: torch.Generator) -> tuple["Responses", "Responses"]:
-        """A random `share` of the prompts, one at the least, and the rest."""
+    def some_prompts(self, share: float, generator: torch.Generator) -> Tensor:
+        """Which rows belong to a random `share` of the prompts, one at the least."""
         ranks = torch.randperm(self.prompt_count, generator=generator)
-        is_first = ranks[self.prompts] < max(1, round(share * self.prompt_count))
-        return self._rows(is_first), self._rows(~is_first)
+        return ranks[self.prompts] < max(1, round(share * self.prompt_count))
 
-    def _rows(self, kept: Tensor) -> "Responses":
+    def rows(self, kept: Tensor) -> "Responses":
         prompts = self.prompts[kept].unique(return_inverse=True)[1]
         return Responses(self.features[kept], prompts, self.shares[kept])

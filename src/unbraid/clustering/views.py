@@ -8,6 +8,10 @@ from unbraid.clustering.responses import Responses
 MAIN_DIRECTIONS = 8
 # Whitening is held back by this many mean eigenvalues, divided by the number of prompts.
 RIDGE = 150
+# A direction with under this share of that ridge would hardly count, and is dropped for speed.
+FAINTEST = 0.1
+# The value of a constant feature, which lets a head favour a frequent code.
+BIAS = 2.0
 
 
 def all_directions(responses: Responses) -> Responses:
@@ -16,7 +20,8 @@ def all_directions(responses: Responses) -> Responses:
     standard = centred / _deviations(responses.weighted(centred))
     variances, directions = _principal(responses.weighted(standard))
     ridge = RIDGE / responses.prompt_count * variances.sum() / standard.shape[1]
-    return responses.with_features(standard @ directions / (variances + ridge + 1e-12).sqrt())
+    whitening = (directions / (variances + ridge + 1e-12).sqrt())[:, variances > FAINTEST * ridge]
+    return responses.with_features(_with_bias(standard @ whitening))
 
 
 def main_directions(responses: Responses) -> Responses:
@@ -28,7 +33,7 @@ def main_directions(responses: Responses) -> Responses:
     deviations = _deviations(residuals)
     variances, directions = _principal(residuals / deviations)
     whitening = (directions / (variances + 1e-3 * variances[0] + 1e-12).sqrt())[:, :MAIN_DIRECTIONS]
-    return responses.with_features(_centred(responses) / deviations @ whitening)
+    return responses.with_features(_with_bias(_centred(responses) / deviations @ whitening))
 
 
 def without_structure(responses: Responses, generator: torch.Generator) -> Responses:
@@ -37,6 +42,10 @@ def without_structure(responses: Responses, generator: torch.Generator) -> Respo
     variances, directions = _principal(responses.weighted(residuals))
     noise = torch.randn(len(residuals), len(variances), generator=generator) * variances.sqrt()
     return responses.with_features(responses.features - residuals + noise @ directions.T)
+
+
+def _with_bias(features: Tensor) -> Tensor:
+    return torch.nn.functional.pad(features, (0, 1), value=BIAS)
 
 
 def _centred(responses: Responses) -> Tensor:
@@ -49,5 +58,5 @@ def _deviations(weighted: Tensor) -> Tensor:
 
 def _principal(weighted: Tensor) -> tuple[Tensor, Tensor]:
     """Variances, largest first, and their directions as columns."""
-    _, singular_values, directions = torch.linalg.svd(weighted, full_matrices=False)
-    return singular_values.square(), directions.T
+    variances, directions = torch.linalg.eigh((weighted.T @ weighted).double())
+    return variances.flip(0).clamp(min=0).float(), directions.flip(1).float()

@@ -101,6 +101,7 @@ class Base(Section):
     width: Count
     heads: Count
     steps: Count
+    finishing_share: Annotated[Real, Field(ge=0, lt=1)]
     batch_size: Count
     learning_rate: Positive
     fine_tune_learning_rate: Positive

@@ -1,14 +1,19 @@
 """How the frozen model represents a response, in every layer."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
 from unbraid.model.batches import Batch, Example, in_batches
 from unbraid.model.passes import losses_under, response_pass
 
+MOST_FEATURES = 1024
 # Counts of response tokens read so far. At 0 the model has seen only the prompt.
 POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 
@@ -16,23 +21,21 @@ POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 def read_features(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
-    """`states` and `steering`, each with a row for every example."""
+    """`states`, every layer's mean over the response, and `gains`; a row for every example."""
     model.requires_grad_(False)
-
-    def compute(batch: Batch) -> dict[str, Tensor]:
-        means = [batch.mean_over_response(layer) for layer in _layers(model, batch)]
-        return {"states": torch.cat(means, dim=1), "steering": _steering(model, batch)}
-
+    compute = partial(_states_and_gains, model)
     return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
 
 
+@torch.no_grad()
 def read_states(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
     """As [examples, places, width]: each `layer`'s mean, and a late layer at each `position`."""
 
     def compute(batch: Batch) -> dict[str, Tensor]:
-        layers = _layers(model, batch)
+        output = model.base_model(input_ids=batch.ids, use_cache=False, output_hidden_states=True)
+        layers = output.hidden_states
         counts = torch.tensor(POSITIONS, device=model.device)
         places = counts.minimum(batch.in_response.sum(1, keepdim=True))
         late = layers[round(0.75 * (len(layers) - 1))]
@@ -46,20 +49,51 @@ def read_states(
     return in_batches(compute, examples, model.device, tokens_per_pass)
 
 
-@torch.no_grad()
-def _layers(model: PreTrainedModel, batch: Batch) -> tuple[Tensor, ...]:
-    """The embeddings, and every layer's hidden states."""
-    output = model.base_model(input_ids=batch.ids, use_cache=False, output_hidden_states=True)
-    return tuple(output.hidden_states)
-
-
 @torch.enable_grad()
-def _steering(model: PreTrainedModel, batch: Batch) -> Tensor:
-    """The direction which, added to each layer at every position, most favours this response.
+def _states_and_gains(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
+    """A neuron's gain is how much turning it up, at every position, would favour this response.
 
     Tokens that the model was sure of add nothing to it, so it describes the choices made.
     """
     no_shift = model.get_input_embeddings()(batch.ids[:, 0]).mul(0).requires_grad_()
-    log_probs, layers = response_pass(model, batch, no_shift, keep_layers=True)
-    gradients = torch.autograd.grad(-losses_under(log_probs, batch).sum(), layers[:-1])
-    return torch.nn.functional.normalize(torch.cat([each.sum(1) for each in gradients], dim=1))
+    neurons: list[Tensor] = []
+    with ExitStack() as hooks:
+        for reader in _neuron_readers(model):
+            hooks.enter_context(reader.register_forward_pre_hook(lambda _, x: neurons.append(x[0])))
+        log_probs, layers = response_pass(model, batch, no_shift, keep_layers=True)
+    neurons = neurons or list(layers[:-1])
+    slopes = torch.autograd.grad(-losses_under(log_probs, batch).sum(), neurons)
+    with torch.no_grad():
+        gains = [(slope * each).sum(1) for slope, each in zip(slopes, neurons, strict=True)]
+        # A few dimensions of a large model dwarf the rest, and differ in size between layers.
+        means = [normalize(batch.mean_over_response(each)) for each in layers]
+        return {
+            "states": _sketch(torch.cat(means, 1)),
+            "gains": normalize(_sketch(torch.cat(gains, 1))),
+        }
+
+
+def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:
+    """The layers that read something wider than the hidden state: the MLPs' second halves."""
+    width = model.config.get_text_config().hidden_size
+    return [
+        module
+        for module in model.modules()
+        if (isinstance(module, nn.Linear) and module.in_features > width)
+        or (isinstance(module, Conv1D) and module.nx > width)
+    ]
+
+
+def _sketch(features: Tensor) -> Tensor:
+    """At most MOST_FEATURES columns, each a sum of the originals under fixed random signs.
+
+    That keeps inner products on average, at a size that does not grow with the model.
+    """
+    features = features.float()
+    if features.shape[1] <= MOST_FEATURES:
+        return features
+    generator = torch.Generator().manual_seed(0)
+    signs = torch.randn(features.shape[1], generator=generator).sign().to(features)
+    order = torch.randperm(features.shape[1], generator=generator).to(features.device)
+    padded = pad((features * signs)[:, order], (0, -features.shape[1] % MOST_FEATURES))
+    return padded.view(len(features), -1, MOST_FEATURES).sum(1)

@@ -25,9 +25,11 @@ def response_pass(
     """
 
     def keep_response(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        return inputs[0][batch.in_response[:, 1:]][None]
+        return inputs[0][:, : batch.ids.shape[1] - 1][batch.in_response[:, 1:]][None]
 
-    embeddings = embed(model, batch.ids[:, :-1], batch.prompt_lengths - 1, shift)
+    # The last token predicts nothing, so it is read only for the sake of its hidden states.
+    ids = batch.ids if keep_layers else batch.ids[:, :-1]
+    embeddings = embed(model, ids, batch.prompt_lengths - 1, shift)
     # A hook, because some models cap or scale their logits after the output layer.
     with model.get_output_embeddings().register_forward_pre_hook(keep_response):
         output = model(inputs_embeds=embeddings, use_cache=False, output_hidden_states=keep_layers)

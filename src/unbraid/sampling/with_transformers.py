@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from unbraid.model.drawing import pick
 from unbraid.model.passes import embed
 from unbraid.progress import track
+from unbraid.sampling.cache import make_room, seats
 from unbraid.sampling.interface import Completion, Request
 
 
@@ -69,20 +70,23 @@ class TransformersSampler:
                 logits_to_keep=1,
                 **{self._cache_name: cache},
             )
-            cache = output[self._cache_name]
+            if cache is None:
+                cache = output[self._cache_name]
+                make_room(cache, len(streams), max_new_tokens)
             uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
             probabilities = output.logits[:, -1].double().softmax(-1)
             tokens = pick(probabilities[list(row_of.values())], uniforms).tolist()
-            branches: dict[tuple[int, int], int] = {}
-            for (i, row), token in zip(list(row_of.items()), tokens, strict=True):
+            branch_of = {}
+            for (i, row), token in zip(row_of.items(), tokens, strict=True):
                 responses[i].append(token)
-                if token in self._end_ids:
-                    del row_of[i]
-                else:
-                    row_of[i] = branches.setdefault((row, token), len(branches))
-            if not branches:
+                if token not in self._end_ids:
+                    branch_of[i] = row, token
+            if not (branches := list(dict.fromkeys(branch_of.values()))):
                 break
-            parents, next_tokens = torch.tensor(list(branches), device=device).T
+            seat_of = dict(zip(branches, seats([row for row, _ in branches]), strict=True))
+            row_of = {i: seat_of[branch] for i, branch in branch_of.items()}
+            branches.sort(key=seat_of.__getitem__)
+            parents, next_tokens = torch.tensor(branches, device=device).T
             if [row for row, _ in branches] != list(range(len(mask))):
                 cache.batch_select_indices(parents)
                 mask = mask[parents]

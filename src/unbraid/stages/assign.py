@@ -14,7 +14,9 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from unbraid.clustering.choice import Clusters, by_frequency, find_clusters
+from unbraid.clustering.kinds import joined, kinds_of
 from unbraid.clustering.responses import Responses
+from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.tables import Row, read_rows, write_table
 
@@ -38,27 +40,35 @@ def run(
     by_head: list[Row] = []
     by_kmeans: list[Row] = []
     tried: list[Row] = []
-    for group in sorted({row["group"] for row in rows}):
+    for group in track(sorted({row["group"] for row in rows}), "assigning"):
         places = [place for place, row in enumerate(rows) if row["group"] == group]
         members = [rows[place] for place in places]
-        found = find_clusters(
-            _responses(members, tensors["states"][places]),
-            tensors["steering"][places],
-            assign["most_codes"],
-            assign["restarts"],
-            stable_seed(seed, group),
-        )
-        for candidate in found.candidates:
-            logger.debug("%s: %s", group, candidate)
-            tried.append(
-                asdict(candidate) | {"seed": seed, "group": group, "chosen": candidate.chosen}
+        states, gains = _responses(members, tensors["states"][places]), tensors["gains"][places]
+        kinds = kinds_of(states)
+        found = [
+            find_clusters(
+                states.rows(kinds == kind),
+                gains[kinds == kind],
+                assign["most_codes"],
+                assign["restarts"],
+                stable_seed(seed, group, kind),
             )
-        if found.codes.any():
-            logger.info("%s: %d codes", group, found.codes.max() + 1)
+            for kind in kinds.unique().tolist()
+        ]
+        for kind, each in enumerate(found):
+            for candidate in each.candidates:
+                logger.debug("%s, kind %d: %s", group, kind, candidate)
+                where = {"seed": seed, "group": group, "kind": kind}
+                tried.append(asdict(candidate) | where | {"chosen": candidate.chosen})
+        codes = _together([each.codes for each in found], states, kinds)
+        if codes.any():
+            of_kinds = f", in {len(found)} kinds of prompt" if len(found) > 1 else ""
+            logger.info("%s: %d codes%s", group, codes.max() + 1, of_kinds)
         else:
             logger.warning("%s: nothing stable was found, so it gets one code.", group)
-        by_head += _assignments(members, found.codes)
-        by_kmeans += _assignments(members, _k_means(found, assign["restarts"], seed))
+        by_head += _assignments(members, codes)
+        rivals = [_k_means(each, assign["restarts"], seed) for each in found]
+        by_kmeans += _assignments(members, _together(rivals, states, kinds))
     settings = {"assign": assign, "seed": seed}
     write_table(head, "assignments", by_head, settings)
     write_table(kmeans, "assignments", by_kmeans, settings)
@@ -70,6 +80,12 @@ def _responses(rows: Sequence[Row], features: Tensor) -> Responses:
     prompts = torch.tensor([numbers.setdefault(row["prompt_id"], len(numbers)) for row in rows])
     counts = torch.tensor([float(len(row["sample_ids"])) for row in rows])
     return Responses(features, prompts, counts / prompts.bincount(counts)[prompts])
+
+
+def _together(codes_by_kind: Sequence[Tensor], states: Responses, kinds: Tensor) -> Tensor:
+    if not any(codes.any() for codes in codes_by_kind):
+        return torch.zeros_like(kinds)
+    return by_frequency(joined(states, kinds, codes_by_kind), states)
 
 
 def _k_means(found: Clusters, restarts: int, seed: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Where in the frozen model a response's strategy can be read. This is evaluation: it has labels."""
+"""Where in the frozen model a response's strategy can be read. As evaluation, it has labels."""
 
 from __future__ import annotations
 

@@ -23,8 +23,11 @@ logger = logging.getLogger(__name__)
 def run(samples: Path, base: Path, out: Path, *, compute: Compute) -> None:
     model, _ = load_base(base, pick_device(compute["device"]))
     rows = read_rows(samples, "samples")
-    examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
-    scores = score(model, examples, compute["tokens_per_pass"])
+    keys = [(tuple(row["prompt_ids"]), tuple(row["response_ids"])) for row in rows]
+    distinct = list(dict.fromkeys(keys))
+    examples = [Example(list(prompt), list(response)) for prompt, response in distinct]
+    score_of = dict(zip(distinct, score(model, examples, compute["tokens_per_pass"]), strict=True))
+    scores = [score_of[key] for key in keys]
     pairs = list(zip(rows, scores, strict=True))
     scale = fmean(fmean(each["surprisal"]) for row, each in pairs if row["split"] == "train")
     if not scale > 0:

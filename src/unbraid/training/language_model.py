@@ -2,19 +2,27 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 from transformers import PreTrainedModel
 
 from unbraid.errors import UserError
-from unbraid.model.batches import Example, collate, group_by_length
-from unbraid.model.passes import token_losses
+from unbraid.model.batches import collate, group_by_length
+from unbraid.model.passes import response_log_probs
 from unbraid.progress import track
+from unbraid.training.lessons import Lesson, Syllabus
 from unbraid.training.optimizers import Descent, Muon
 
 logger = logging.getLogger(__name__)
+# Against a nat of error in the shares of the right responses.
+COST_OF_A_MISTAKE = 8.0
+
+
+def fine_tuning_optimizers(model: PreTrainedModel, learning_rate: float) -> list[Optimizer]:
+    return [torch.optim.AdamW(model.parameters(), learning_rate)]
 
 
 def scratch_optimizers(model: PreTrainedModel, learning_rate: float) -> list[Optimizer]:
@@ -30,22 +38,52 @@ def scratch_optimizers(model: PreTrainedModel, learning_rate: float) -> list[Opt
 def fit(
     model: PreTrainedModel,
     optimizers: list[Optimizer],
-    next_examples: Callable[[], list[Example]],
+    syllabus: Syllabus,
     steps: int,
     tokens_per_pass: int,
+    decisive: bool = False,
 ) -> None:
     descent = Descent(optimizers, steps)
     model.train()
-    for step in track(range(steps), "fitting"):
-        examples = next_examples()
-        tokens = sum(len(example.response_ids) for example in examples)
+    for step in track(range(steps), "finishing" if decisive else "fitting"):
+        lessons = syllabus.next_batch()
+        tokens = sum(len(each.targets) for each in lessons)
         total = 0.0
-        for rows in group_by_length([len(example) for example in examples], tokens_per_pass):
-            loss = token_losses(model, collate([examples[i] for i in rows], model.device)).sum()
-            (loss / tokens).backward()
-            total += loss.item()
+        for rows in group_by_length([len(each.example) for each in lessons], tokens_per_pass):
+            part = [lessons[row] for row in rows]
+            losses = lesson_losses(model, part, decisive)
+            (losses.sum() / tokens).backward()
+            syllabus.record(part, losses.tolist())
+            total += losses.sum().item()
         if not math.isfinite(total):
             raise UserError(f"The loss is {total} at step {step}. Lower the rate under `base`.")
         descent.step()
-        logger.debug("step %d: %.4f nats a response", step, total / len(examples))
+        logger.debug("step %d: %.4f nats a response", step, total / len(lessons))
     model.eval()
+
+
+def lesson_losses(
+    model: PreTrainedModel, lessons: Sequence[Lesson], decisive: bool = False
+) -> Tensor:
+    """For each lesson, the KL from its targets to the model, summed over its tokens.
+
+    Part of that KL is -log m, where m is the mass on tokens that the target allows. It has a
+    model hedge wherever it is sometimes wrong, and samples then follow the hedge. `decisive` puts
+    1 - m in its place, which is the chance of a mistake itself.
+    """
+    targets = [(row, target) for row, each in enumerate(lessons) for target in each.targets]
+    entries = [
+        (row, place, token, share)
+        for place, (row, target) in enumerate(targets)
+        for token, share in target.items()
+    ]
+    rows, places, tokens, shares = (
+        torch.tensor(column, device=model.device) for column in zip(*entries, strict=True)
+    )
+    log_probs = response_log_probs(model, collate([each.example for each in lessons], model.device))
+    log_probs = log_probs[places, tokens]
+    losses = shares * (shares.log() - log_probs)
+    if decisive:
+        mass = shares.new_zeros(len(targets)).index_add(0, places, log_probs.exp())[places] + 1e-30
+        losses = losses + shares * (mass.log() + COST_OF_A_MISTAKE * (1 - mass))
+    return losses.new_zeros(len(lessons)).index_add(0, rows, losses)

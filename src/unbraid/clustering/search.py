@@ -1,0 +1,63 @@
+"""The best split of one kind of prompt's responses, and into how many codes."""
+
+import torch
+from torch import Tensor
+
+from unbraid.clustering.head import best_codes, fit_heads, heads_from, merit, value
+from unbraid.clustering.moves import divided, halved, swaps
+from unbraid.clustering.responses import Responses
+
+# In nats on held-out prompts: what one more code must add to the value.
+WORTH_A_CODE = 0.025
+HELD_OUT_SHARE = 0.15
+RESTARTS_KEPT = 2
+MOST_ROUNDS = 4
+
+
+def best_head(
+    plain: Responses, rich: Responses, most_codes: int, restarts: int, generator: torch.Generator
+) -> tuple[Tensor, float]:
+    """A head on `rich`, and its held-out value. Codes are added until two in a row do not pay."""
+    held_out = rich.some_prompts(HELD_OUT_SHARE, generator)
+    plain, fitted, unseen = plain.rows(~held_out), rich.rows(~held_out), rich.rows(held_out)
+    codes = torch.zeros_like(fitted.prompts)
+    heads, values, best = {}, {}, 2
+    for count in range(2, most_codes + 1):
+        heads[count] = _head(count, codes, plain, fitted, restarts, generator)
+        values[count] = float(value(heads[count], unseen))
+        codes = best_codes(heads[count], fitted)
+        best = max(values, key=lambda each: values[each] - WORTH_A_CODE * each)
+        if count >= best + 2:
+            break
+    everywhere = heads_from([best_codes(heads[best], rich)], best, rich)
+    return _without_swaps(everywhere, rich, generator), values[best]
+
+
+def _head(
+    count: int,
+    fewer: Tensor,
+    plain: Responses,
+    rich: Responses,
+    restarts: int,
+    generator: torch.Generator,
+) -> Tensor:
+    """Rich features make the right split the best one, but a random start seldom finds it in them.
+
+    So the starts are random heads on the plain view, and the split into one code `fewer`, divided.
+    """
+    heads = fit_heads(plain, count, restarts, generator)
+    starts = [best_codes(heads, plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
+    starts += [divided(fewer, count - 1, rich, generator), halved(fewer, count - 1, rich)]
+    return _without_swaps(heads_from(starts, count, rich)[..., :1], rich, generator)
+
+
+def _without_swaps(head: Tensor, responses: Responses, generator: torch.Generator) -> Tensor:
+    """Undo swaps while that raises the merit."""
+    for _ in range(MOST_ROUNDS):
+        if not (splits := swaps(best_codes(head, responses), responses, generator)):
+            break
+        rival = heads_from(splits, head.shape[1], responses)[..., :1]
+        if merit(rival, responses) <= merit(head, responses):
+            break
+        head = rival
+    return head
