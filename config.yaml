@@ -8,7 +8,7 @@
 name: default # results go to results/NAME/
 seed: 0 # for the prompts, the base model and its samples
 seeds: [0] # each variant is trained once with each of these
-run: [elbo, beta_elbo, global_scale, token, global_token, token_inverse] # from `variants`
+run: [warm_start, elbo, beta_elbo, global_scale, token, global_token, token_inverse] # variants
 run_once: [] # more variants, trained with the first seed only
 use_groups: true # false hides the prompts' groups from all but evaluation
 
@@ -20,7 +20,7 @@ prompts:
 
 benchmark:
   families: [sort, grid, sum] # of sum, sort, grid, solve, base and add
-  prompts_per_family: 1600 # over all splits; a family that has fewer gives them all
+  prompts_per_family: 2400 # over all splits; a family that has fewer gives them all
   sizes:
     sum: {numbers: 4, largest: 9}
     sort: {digits: 5}
@@ -38,7 +38,7 @@ base:
   layers: 4 # of the small Llama
   width: 64
   heads: 4
-  steps: 3000 # of fitting or fine-tuning
+  steps: 2400 # of fitting or fine-tuning
   finishing_share: 0.16 # of those steps minimise the chance of a mistake, not the log loss
   batch_size: 64
   learning_rate: 6e-3 # for the small Llama, with Muon
@@ -48,7 +48,7 @@ base:
 sampler: auto # auto or transformers, which are the same at present
 
 sample:
-  per_prompt: 8 # always at temperature 1, with no truncation
+  per_prompt: 16 # always at temperature 1, with no truncation
   max_new_tokens: 64 # longer responses are kept as far as they got, and flagged
 
 assign: # the first assignment of samples to codes, made for each group without labels
@@ -69,18 +69,19 @@ train:
   free_nats: 0 # a response's KL is not pushed below this
   trust_base_above: 1 # where the base model is surer than this, its distribution is the target
   latent: gaussian # or categorical, with as many codes as `assign` finds
-  latent_dimensions: 8 # of a Gaussian z
+  latent_dimensions: 4 # of a Gaussian z
+  latent_hidden: 64 # the width of a hidden layer beside its linear projection; 0 for none
   start: random # or a first assignment, by the label-free head, kmeans, or the true labels
-  assigned_share: 0.4 # of the steps follow that assignment; then the posterior takes over
+  assigned_share: 0.6 # of the steps follow that assignment; then the posterior takes over
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
   lora_alpha: 32
-  steps: 700
+  steps: 600
   batch_size: 30
-  equal_groups: true # groups take turns in training; false draws them by their size
+  equal_groups: true # groups take turns, more with more codes; false draws them by their size
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
   learning_rate: 3e-3 # the adapters
-  router_learning_rate: 5e-4 # the router's head
+  router_learning_rate: 1e-4 # the router's head
   posterior_learning_rate: 3e-3 # the posterior's head
   latent_learning_rate: 3e-2 # the projection of z into the generator
   snapshots: 4 # weights kept at even intervals from step 0, for the training figure
@@ -91,7 +92,7 @@ variants:
   # The six published objectives
   elbo: {beta: 1, learning_rate: 1e-3}
   beta_elbo: {beta: 0.01}
-  global_scale: {global_scale: true, beta: 0.01, learning_rate: 1e-3}
+  global_scale: {global_scale: true, beta: 0.01}
   token: {global_scale: true, token_weights: surprisal, alpha: 0, beta: 0.01}
   global_token: {global_scale: true, token_weights: surprisal, alpha: 0.05, beta: 0.01}
   token_inverse: {global_scale: true, token_weights: inverse, beta: 0.01, learning_rate: 1e-3}
@@ -103,6 +104,7 @@ variants:
     effective_beta: 0.2
     beta_ramp: 0
     trust_base_above: 0.95
+    router_learning_rate: 1e-3
   # Baselines for the published variants
   elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}
   beta_elbo_sum: {token_weights: sum, beta: 0.01}
@@ -117,9 +119,9 @@ variants:
 generate: # counts are for each group
   split: test # use validation while you tune
   draws: 1024 # marginal samples, and pairs
-  snapshot_draws: 192 # marginal samples from each snapshot
-  scored_samples: 192 # base samples for kl, marginal_kl and posterior_alignment
-  importance_draws: 32 # of z for each of those; more make marginal_kl a tighter bound
+  snapshot_draws: 128 # marginal samples from each snapshot
+  scored_samples: 128 # base samples for kl, marginal_kl and posterior_alignment
+  importance_draws: 16 # of z for each of those; more make marginal_kl a tighter bound
 
 evaluate:
   bootstrap: 1000 # resamples of the prompts behind each interval
@@ -127,4 +129,4 @@ evaluate:
 compute:
   device: auto # auto takes CUDA when present; or cpu, or cuda
   tokens_per_pass: 1100 # larger batches are split, and their gradients added; lower to save memory
-  sampling_batch: 512 # responses sampled at once; lower to save memory
+  sampling_batch: 1024 # responses sampled at once; lower to save memory

@@ -26,6 +26,7 @@ train:
   batch_size: 128
   equal_groups: false
   latent_dimensions: 64
+  latent_hidden: 0
   optimizer: adamw
   learning_rate: &rate 2e-4
   router_learning_rate: *rate
@@ -33,7 +34,6 @@ train:
   latent_learning_rate: *rate
 variants: # these rows have settings of their own in config.yaml
   elbo: {learning_rate: *rate}
-  global_scale: {learning_rate: *rate}
   token_inverse: {learning_rate: *rate}
   warm_start: {learning_rate: *rate, latent_learning_rate: 1e-2}
 compute: {tokens_per_pass: 4096, sampling_batch: 1024}

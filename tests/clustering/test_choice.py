@@ -26,8 +26,9 @@ def planted(frequencies, noise, dimensions=24):
 
 
 def find(responses):
-    no_gains = torch.zeros(len(responses.features), 1)
-    return find_clusters(responses, no_gains, most_codes=5, restarts=4, seed=0)
+    """As hidden states, beside gains and a profile that say nothing."""
+    whole = responses.with_features(torch.nn.functional.pad(responses.features, (0, 2)))
+    return find_clusters(whole, [24, 1, 1], most_codes=5, restarts=4, seed=0)
 
 
 @pytest.mark.parametrize(

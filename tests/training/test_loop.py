@@ -80,3 +80,9 @@ def test_a_small_group_can_get_an_equal_turn(equal_groups, from_small):
     drawn = list(islice(_stream(examples, equal_groups, torch.Generator()), 20))
     assert sum(example.group for example in drawn) == from_small
     assert all(example in drawn for example in examples)
+
+
+def test_a_group_with_more_codes_gets_more_turns():
+    examples = [Example([1], [2], group=g, code=k) for g, n in enumerate([2, 4]) for k in range(n)]
+    drawn = list(islice(_stream(examples, True, torch.Generator()), 20))
+    assert sum(example.group for example in drawn) == 15

@@ -5,6 +5,7 @@ disjoint halves of the prompts must agree. And it must beat a null without struc
 agreement or in the gap between its codes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -12,10 +13,10 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
-from unbraid.clustering.head import best_codes, doubt, fit_heads, value
+from unbraid.clustering.head import best_codes, doubt, value
 from unbraid.clustering.responses import Responses
-from unbraid.clustering.search import best_head
-from unbraid.clustering.views import all_directions, main_directions, without_structure
+from unbraid.clustering.search import best_head, head_with
+from unbraid.clustering.views import View, all_directions, main_directions, without_structure
 
 FEWEST_PROMPTS = 10
 # In nats. A base model's rare mistakes can be told apart stably, but are worth less than this.
@@ -23,6 +24,7 @@ LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
 MOST_DOUBT = 0.6  # as a share of the null's
 SPLITS, RESTARTS_IN_A_SPLIT = 3, 4
+MOST_TESTED = 1000  # prompts in the two halves together
 MOST_CODES_IN_MAIN_DIRECTIONS = 6
 
 
@@ -62,38 +64,37 @@ class Clusters:
 
 
 def find_clusters(
-    states: Responses, gains: Tensor, most_codes: int, restarts: int, seed: int
+    real: Responses, widths: Sequence[int], most_codes: int, restarts: int, seed: int
 ) -> Clusters:
     """Try every direction of the features, then only the main ones, and else give one code."""
     generator = torch.Generator().manual_seed(seed)
-    one_code, candidates = torch.zeros_like(states.prompts), []
-    if states.prompt_count < FEWEST_PROMPTS:
-        return Clusters(one_code, [], states)
+    one_code, candidates = torch.zeros_like(real.prompts), []
+    if real.prompt_count < FEWEST_PROMPTS:
+        return Clusters(one_code, [], real)
 
-    plain = all_directions(states)
-    rich = all_directions(states.with_features(torch.cat([states.features, gains], dim=1)))
-    head, held_out_value = best_head(plain, rich, most_codes, restarts, generator)
+    unstructured = without_structure(real, generator)
+
+    view = all_directions(real, widths)
+    head, held_out_value = best_head(view, most_codes, restarts, generator)
     count = head.shape[1]
-    # The halves' heads are plain ones, which may miss the finest split. A coarser one will do.
+    # Half of the prompts may be too few for the finest split. A coarser one shows structure too.
     for tested in range(count, 1, -1):
-        evidence = _evidence(plain, tested, generator)
+        evidence = _evidence(view, tested, generator)
         if evidence.stability >= LEAST_STABILITY:
             break
-    null = _evidence(without_structure(plain, generator), tested, generator)
+    null = _evidence(all_directions(unstructured, widths), tested, generator)
     candidates.append(_candidate("all directions", count, held_out_value, evidence, null))
-    if candidates[-1].chosen:
-        return Clusters(by_frequency(best_codes(head, rich), states), candidates, rich)
 
-    view = main_directions(states)
-    counts = range(2, min(most_codes, MOST_CODES_IN_MAIN_DIRECTIONS) + 1)
-    found = {count: _evidence(view, count, generator) for count in counts}
-    count = max(found, key=lambda each: found[each].stability)
-    null = _evidence(without_structure(view, generator), count, generator)
-    candidates.append(_candidate("main directions", count, found[count].value, found[count], null))
     if not candidates[-1].chosen:
-        return Clusters(one_code, candidates, view)
-    codes = best_codes(fit_heads(view, count, restarts, generator), view)
-    return Clusters(by_frequency(codes, states), candidates, view)
+        view = main_directions(real, widths)
+        counts = range(2, min(most_codes, MOST_CODES_IN_MAIN_DIRECTIONS) + 1)
+        found = {count: _evidence(view, count, generator) for count in counts}
+        count, evidence = max(found.items(), key=lambda item: item[1].stability)
+        null = _evidence(main_directions(unstructured, widths), count, generator)
+        candidates.append(_candidate("main directions", count, evidence.value, evidence, null))
+        head = head_with(count, view, restarts, generator)
+    codes = best_codes(head, view.rich) if candidates[-1].chosen else one_code
+    return Clusters(by_frequency(codes, real), candidates, view.rich)
 
 
 def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
@@ -105,15 +106,16 @@ def _candidate(view: str, codes: int, value: float, real: Evidence, null: Eviden
     return Candidate(view, codes, value, real.stability, null.stability, real.doubt, null.doubt)
 
 
-def _evidence(view: Responses, count: int, generator: torch.Generator) -> Evidence:
+def _evidence(view: View, count: int, generator: torch.Generator) -> Evidence:
     """Stability is the adjusted Rand index between the two halves' heads."""
     agreements, values, doubts = [], [], []
     for _ in range(SPLITS):
-        is_first = view.some_prompts(0.5, generator)
-        halves = view.rows(is_first), view.rows(~is_first)
-        heads = [fit_heads(half, count, RESTARTS_IN_A_SPLIT, generator)[..., :1] for half in halves]
-        agreements.append(adjusted_rand_score(*(best_codes(head, view).numpy() for head in heads)))
+        some = view.rows(view.rich.some_prompts(MOST_TESTED / view.rich.prompt_count, generator))
+        is_first = some.rich.some_prompts(0.5, generator)
+        halves = some.rows(is_first), some.rows(~is_first)
+        heads = [head_with(count, half, RESTARTS_IN_A_SPLIT, generator) for half in halves]
+        agreements.append(adjusted_rand_score(*(best_codes(h, some.rich).numpy() for h in heads)))
         for head, other_half in zip(heads, halves[::-1], strict=True):
-            values.append(float(value(head, other_half)))
-            doubts.append(float(doubt(head, other_half)))
+            values.append(float(value(head, other_half.rich)))
+            doubts.append(float(doubt(head, other_half.rich)))
     return Evidence(fmean(agreements), fmean(values), fmean(doubts))

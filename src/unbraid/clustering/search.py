@@ -6,6 +6,7 @@ from torch import Tensor
 from unbraid.clustering.head import best_codes, fit_heads, heads_from, merit, value
 from unbraid.clustering.moves import divided, halved, swaps
 from unbraid.clustering.responses import Responses
+from unbraid.clustering.views import View
 
 # In nats on held-out prompts: what one more code must add to the value.
 WORTH_A_CODE = 0.025
@@ -15,38 +16,35 @@ MOST_ROUNDS = 4
 
 
 def best_head(
-    plain: Responses, rich: Responses, most_codes: int, restarts: int, generator: torch.Generator
+    view: View, most_codes: int, restarts: int, generator: torch.Generator
 ) -> tuple[Tensor, float]:
-    """A head on `rich`, and its held-out value. Codes are added until two in a row do not pay."""
-    held_out = rich.some_prompts(HELD_OUT_SHARE, generator)
-    plain, fitted, unseen = plain.rows(~held_out), rich.rows(~held_out), rich.rows(held_out)
-    codes = torch.zeros_like(fitted.prompts)
+    """A head, and its held-out value. Codes are added until two in a row do not pay."""
+    held_out = view.rich.some_prompts(HELD_OUT_SHARE, generator)
+    fitted, unseen = view.rows(~held_out), view.rich.rows(held_out)
+    codes = torch.zeros_like(fitted.rich.prompts)
     heads, values, best = {}, {}, 2
     for count in range(2, most_codes + 1):
-        heads[count] = _head(count, codes, plain, fitted, restarts, generator)
+        heads[count] = head_with(count, fitted, restarts, generator, codes)
         values[count] = float(value(heads[count], unseen))
-        codes = best_codes(heads[count], fitted)
+        codes = best_codes(heads[count], fitted.rich)
         best = max(values, key=lambda each: values[each] - WORTH_A_CODE * each)
         if count >= best + 2:
             break
-    everywhere = heads_from([best_codes(heads[best], rich)], best, rich)
-    return _without_swaps(everywhere, rich, generator), values[best]
+    everywhere = heads_from([best_codes(heads[best], view.rich)], best, view.rich)
+    return _without_swaps(everywhere, view.rich, generator), values[best]
 
 
-def _head(
-    count: int,
-    fewer: Tensor,
-    plain: Responses,
-    rich: Responses,
-    restarts: int,
-    generator: torch.Generator,
+def head_with(
+    count: int, view: View, restarts: int, generator: torch.Generator, fewer: Tensor | None = None
 ) -> Tensor:
     """Rich features make the right split the best one, but a random start seldom finds it in them.
 
-    So the starts are random heads on the plain view, and the split into one code `fewer`, divided.
+    So the starts are random heads on the plain ones, and a split into one code `fewer`, divided.
     """
-    heads = fit_heads(plain, count, restarts, generator)
-    starts = [best_codes(heads, plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
+    heads, rich = fit_heads(view.plain, count, restarts, generator), view.rich
+    starts = [best_codes(heads, view.plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
+    if fewer is None:
+        fewer = best_codes(fit_heads(view.plain, count - 1, 1, generator), view.plain)
     starts += [divided(fewer, count - 1, rich, generator), halved(fewer, count - 1, rich)]
     return _without_swaps(heads_from(starts, count, rich)[..., :1], rich, generator)
 

@@ -126,6 +126,7 @@ class Training(Section):
     trust_base_above: Annotated[Real, Field(gt=0.5, le=1)]
     latent: Literal["gaussian", "categorical"]
     latent_dimensions: Count
+    latent_hidden: Annotated[Whole, Field(ge=0)]
     start: Literal["random", "head", "kmeans", "labels"]
     assigned_share: Share
     hard_posterior: bool

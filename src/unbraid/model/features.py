@@ -14,6 +14,7 @@ from unbraid.model.batches import Batch, Example, in_batches
 from unbraid.model.passes import losses_under, response_pass
 
 MOST_FEATURES = 1024
+PROFILE_TOKENS, MOST_SURPRISAL = 32, 3.0
 # Counts of response tokens read so far. At 0 the model has seen only the prompt.
 POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 
@@ -21,9 +22,9 @@ POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 def read_features(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
-    """`states`, every layer's mean over the response, and `gains`; a row for every example."""
+    """`states` (each layer's mean over the response), `gains` and `profile`, for every example."""
     model.requires_grad_(False)
-    compute = partial(_states_and_gains, model)
+    compute = partial(_features, model)
     return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
 
 
@@ -50,7 +51,7 @@ def read_states(
 
 
 @torch.enable_grad()
-def _states_and_gains(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
+def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
     """A neuron's gain is how much turning it up, at every position, would favour this response.
 
     Tokens that the model was sure of add nothing to it, so it describes the choices made.
@@ -70,7 +71,18 @@ def _states_and_gains(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]
         return {
             "states": _sketch(torch.cat(means, 1)),
             "gains": normalize(_sketch(torch.cat(gains, 1))),
+            "profile": _profile(log_probs, batch),
         }
+
+
+def _profile(log_probs: Tensor, batch: Batch) -> Tensor:
+    """Where in a response the model had a choice, and how likely the one that it made was."""
+    surprisal = losses_under(log_probs, batch).clamp(max=MOST_SURPRISAL)
+    entropy = batch.at_response(-(log_probs.exp() * log_probs).nansum(1))
+    places = batch.prompt_lengths[:, None] + torch.arange(PROFILE_TOKENS, device=entropy.device)
+    return torch.cat(
+        [pad(each, (0, PROFILE_TOKENS)).gather(1, places) for each in (surprisal, entropy)], 1
+    )
 
 
 def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:

@@ -15,13 +15,19 @@ from unbraid.model.passes import final_states
 from unbraid.tables import Row
 
 LOG_VARIANCE_LIMIT = 8.0
-STARTING_LOG_VARIANCE = -3.0
+STARTING_LOG_VARIANCE = -4.0
+STARTING_SPREAD = 2.0  # of the posterior's means
 Gaussian: TypeAlias = "Independent[Normal]"
 
 
 class GaussianFactorization(Factorization):
     def __init__(
-        self, base: PreTrainedModel, dimensions: int, lora_rank: int, lora_alpha: int
+        self,
+        base: PreTrainedModel,
+        dimensions: int,
+        lora_rank: int,
+        lora_alpha: int,
+        hidden: int = 0,
     ) -> None:
         super().__init__(base, lora_rank, lora_alpha)
         self.dimensions = dimensions
@@ -30,9 +36,17 @@ class GaussianFactorization(Factorization):
         self.posterior = zero_linear(self.width, 2 * dimensions)
         # z says something about the response from the first step, and the generator has only to
         # listen. With a silent posterior too, training starts on a saddle and may never leave.
-        nn.init.normal_(self.posterior.weight[:dimensions], std=self.width**-0.5)
+        nn.init.normal_(self.posterior.weight[:dimensions], std=STARTING_SPREAD * self.width**-0.5)
         nn.init.constant_(self.posterior.bias[dimensions:], STARTING_LOG_VARIANCE)
         self.latent = zero_linear(dimensions, self.width, bias=False)
+        # Strategies are discrete, and a linear map alone blends them between their islands.
+        self.bend = (
+            nn.Sequential(
+                nn.Linear(dimensions, hidden), nn.GELU(), zero_linear(hidden, self.width, False)
+            )
+            if hidden
+            else None
+        )
         self.to(base.device).eval()
 
     def route(self, batch: Batch) -> Gaussian:
@@ -46,7 +60,7 @@ class GaussianFactorization(Factorization):
 
     def unit_shift(self, z: Tensor) -> Tensor:
         shift: Tensor = self.latent(z)
-        return shift
+        return shift if self.bend is None else shift + self.bend(z)
 
     def columns(self, z: Tensor) -> Row:
         return {"z": z.tolist()}

@@ -38,7 +38,8 @@ def new_factorization(
     adapter = settings["lora_rank"], settings["lora_alpha"]
     if settings["latent"] == "categorical":
         return CategoricalFactorization(base, codes, *adapter)
-    return GaussianFactorization(base, settings["latent_dimensions"], *adapter)
+    hidden = settings.get("latent_hidden", 0)  # older folders have no such setting
+    return GaussianFactorization(base, settings["latent_dimensions"], *adapter, hidden)
 
 
 def save_factorization(

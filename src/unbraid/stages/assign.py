@@ -43,12 +43,14 @@ def run(
     for group in track(sorted({row["group"] for row in rows}), "assigning"):
         places = [place for place, row in enumerate(rows) if row["group"] == group]
         members = [rows[place] for place in places]
-        states, gains = _responses(members, tensors["states"][places]), tensors["gains"][places]
+        parts = [tensors[name][places] for name in ("states", "gains", "profile")]
+        states = _responses(members, parts[0])
+        whole = states.with_features(torch.cat(parts, dim=1))
         kinds = kinds_of(states)
         found = [
             find_clusters(
-                states.rows(kinds == kind),
-                gains[kinds == kind],
+                whole.rows(kinds == kind),
+                [part.shape[1] for part in parts],
                 assign["most_codes"],
                 assign["restarts"],
                 stable_seed(seed, group, kind),

@@ -83,6 +83,7 @@ def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
         "group_reader": settings["latent_learning_rate"],
         "posterior": settings["posterior_learning_rate"],
         "latent": settings["latent_learning_rate"],
+        "bend": settings["latent_learning_rate"] / 3,
     }
     adapters, heads = [], []
     for name, weight in model.learned().items():
@@ -100,11 +101,18 @@ def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
 def _stream(
     examples: Sequence[Example], equal_groups: bool, generator: torch.Generator
 ) -> Iterator[Example]:
-    """Endless. With `equal_groups` the groups take turns, however many samples each has."""
+    """Endless. With `equal_groups` the groups take turns, however many samples each has.
+
+    A group with more assigned codes has more to learn: it gets a turn for each code but the first.
+    """
     pools = defaultdict(list)
     for example in examples:
         pools[example.group if equal_groups else 0].append(example)
-    for turn in zip(*(_shuffled_forever(pool, generator) for pool in pools.values()), strict=True):
+    turns = []
+    for pool in pools.values():
+        last_code = max(example.code or 0 for example in pool)
+        turns += [_shuffled_forever(pool, generator)] * max(1, last_code)
+    for turn in zip(*turns, strict=True):
         yield from turn
 
 

@@ -1,0 +1,5 @@
+# The warm start where each response also makes a meaningless choice, which shows at every step.
+name: wording
+run: [warm_start]
+benchmark:
+  separators: [";", "|"]
