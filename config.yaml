@@ -114,7 +114,7 @@ variants:
   hard_em: {like: warm_start, start: random, hard_posterior: true}
   kmeans: {like: warm_start, start: kmeans}
   supervised: {like: warm_start, start: labels} # the ceiling: it uses the labels
-  gaussian_warm_start: {like: warm_start, latent: gaussian, latent_dimensions: 12}
+  gaussian_warm_start: {like: warm_start, latent: gaussian}
 
 generate: # counts are for each group
   split: test # use validation while you tune
@@ -128,5 +128,5 @@ evaluate:
 
 compute:
   device: auto # auto takes CUDA when present; or cpu, or cuda
-  tokens_per_pass: 1100 # larger batches are split, and their gradients added; lower to save memory
+  tokens_per_pass: 1800 # larger batches are split, and their gradients added; lower to save memory
   sampling_batch: 1024 # responses sampled at once; lower to save memory

@@ -19,7 +19,8 @@ base:
   steps: 7000
   family_weights: {sort: 4, sum: 1.8, add: 1.4, solve: 1.8, base: 1.5, grid: 0.6}
 variants:
-  warm_start: {steps: 1000, learning_rate: 2e-3} # and so the four variants that are like it
+  warm_start: {steps: 1000, learning_rate: 2e-3} # and so the variants that are like it
+  gaussian_warm_start: {steps: 600, learning_rate: 3e-3} # as the other Gaussians
   global_scale_beta_0.1: {like: global_scale, beta: 0.1}
   global_scale_beta_1: {like: global_scale, beta: 1}
   global_scale_long: {like: global_scale, steps: 3600}

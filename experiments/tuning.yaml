@@ -1,4 +1,4 @@
-# How config.yaml's learning rates were chosen: three for each variant, on validation prompts.
+# A search over the adapters' learning rate: three for each variant, on validation prompts.
 name: tuning
 generate: {split: validation, draws: 512, snapshot_draws: 1, scored_samples: 96}
 train: {steps: 900, batch_size: 32, equal_groups: false, snapshots: 0}

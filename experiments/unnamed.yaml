@@ -7,6 +7,6 @@ benchmark:
 base:
   steps: 7000
   family_weights: {sort: 4, sum: 1.8, add: 1.4, solve: 1.8, base: 1.5, grid: 0.6}
-assign: {most_prompts: 8000}
+assign: {most_prompts: 5000}
 variants:
   warm_start: {steps: 1000, learning_rate: 2e-3}

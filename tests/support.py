@@ -40,11 +40,13 @@ def tiny_model(architecture="llama", vocabulary=12):
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-def disturbed(base, dimensions=3, by=0.1, codes=None):
+def disturbed(base, dimensions=3, by=0.1, codes=None, hidden=0):
     """A factorization whose learned weights are all away from their starting values."""
     torch.manual_seed(1)
-    kind = CategoricalFactorization if codes else GaussianFactorization
-    model = kind(base, codes or dimensions, lora_rank=2, lora_alpha=4)
+    if codes:
+        model = CategoricalFactorization(base, codes, lora_rank=2, lora_alpha=4)
+    else:
+        model = GaussianFactorization(base, dimensions, lora_rank=2, lora_alpha=4, hidden=hidden)
     with torch.no_grad():
         for weight in model.learned().values():
             weight.add_(by * torch.randn_like(weight))

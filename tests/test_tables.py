@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from unbraid import tables
@@ -16,6 +18,15 @@ def test_a_table_says_what_made_it(path):
     assert tables.read_rows(path, "labels") == ROWS
     stamp = tables.read_table(path, "labels").schema.metadata[b"unbraid"].decode()
     assert all(part in stamp for part in ('"format_version": 1', "package_version", '"seed": 3'))
+
+
+def test_a_table_from_before_a_column_was_added_opens_with_it_empty():
+    rows = tables.read_rows(Path(__file__).parent / "stored" / "clusters.parquet", "clusters")
+    assert [(row["group"], row["codes"], row["doubt"]) for row in rows] == [
+        ("grid", 3, None),
+        ("sort", 5, None),
+        ("sum", 3, None),
+    ]
 
 
 def test_the_wrong_table_is_refused(path):

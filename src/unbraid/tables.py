@@ -79,6 +79,10 @@ def read_table(path: Path, name: str) -> pa.Table:
             f"{path} is missing, cut short or not Parquet. Delete it and run again."
         ) from error
     _check(json.loads((table.schema.metadata or {}).get(b"unbraid", "{}")), name, path)
+    # A column that was added after the table was written is empty.
+    for column, kind in SCHEMAS[name].items():
+        if column not in table.column_names:
+            table = table.append_column(column, pa.nulls(len(table), kind))
     return table
 
 

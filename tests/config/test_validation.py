@@ -41,7 +41,6 @@ def with_overlay(text):
             "variants.token.alpha: should be less than or equal to 1",
         ),
         ("variants: {elbo: {beta: .nan}}", "variants.elbo.beta: should be a finite number"),
-        ("{run: [gaussian_warm_start], train: {latent_dimensions: 2}}", "one for each code"),
         ("variants: {base: {}}", "reserved"),
         ("name: published", "reserved"),
         ("name: ../up", "name: use only letters"),

@@ -14,7 +14,7 @@ from unbraid.model.storage import load_factorization, save_factorization
 from unbraid.stages import take_base
 
 BATCH = collate(random_examples(4), CPU)
-SETTINGS = variant("elbo", latent_dimensions=3, lora_rank=2, lora_alpha=4)
+SETTINGS = variant("elbo", latent_dimensions=3, latent_hidden=0, lora_rank=2, lora_alpha=4)
 
 
 def outputs(model):
@@ -41,6 +41,18 @@ def test_a_model_folder_loads_elsewhere_and_its_adapter_is_plain_peft(any_model,
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+def test_a_gaussian_folder_loads_with_its_hidden_layer_or_from_before_that_setting(llama, tmp_path):
+    llama.save_pretrained(tmp_path / "mine")
+    word_tokenizer(list("abcdefghi")).save_pretrained(tmp_path / "mine")
+    take_base.run(tmp_path / "base", model=str(tmp_path / "mine"), revision=None)
+    older = {key: value for key, value in SETTINGS.items() if key != "latent_hidden"}
+    for name, settings in {"older": older, "bent": SETTINGS | {"latent_hidden": 5}}.items():
+        model = disturbed(llama, hidden=settings.get("latent_hidden", 0))
+        save_factorization(model, tmp_path / name, tmp_path / "base", settings, seed=0)
+        loaded, _ = load_factorization(tmp_path / name, CPU)
+        torch.testing.assert_close(outputs(loaded), outputs(model))
 
 
 def test_a_categorical_model_keeps_its_codes(llama, tmp_path):

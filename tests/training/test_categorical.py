@@ -14,7 +14,7 @@ from unbraid.model.storage import new_factorization
 from unbraid.stages.train import _collapsed
 from unbraid.training.loop import train
 from unbraid.training.objective import best_posterior
-from unbraid.training.terms import Step, objective_terms
+from unbraid.training.terms import Step, _directions, objective_terms
 
 CODES = {"small": 2, "large": 3}
 
@@ -95,6 +95,12 @@ def test_training_keeps_the_meaning_of_the_assigned_codes(llama, name):
         model.token_losses(batch, z[rows]).sum(1) for rows in ([2, 3, 0, 1], [3, 2, 1, 0])
     )
     assert (same + 1 < other).all()
+
+
+def test_every_code_has_a_direction_of_its_own_however_few_the_dimensions():
+    directions = _directions(torch.arange(9), 3)
+    assert torch.pdist(directions).min() > 0.1
+    assert torch.equal(_directions(torch.tensor([7]), 3)[0], directions[7])
 
 
 def test_collapse_is_losing_half_of_the_information():

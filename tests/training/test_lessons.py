@@ -7,7 +7,7 @@ from support import CPU
 
 from unbraid.model.batches import collate
 from unbraid.model.passes import token_losses
-from unbraid.training.language_model import lesson_losses
+from unbraid.training.language_model import COST_OF_A_MISTAKE, lesson_losses
 from unbraid.training.lessons import Syllabus, lesson
 
 RESPONSES = {(3, 4, 0): 0.5, (3, 5, 6, 0): 0.25, (7, 0): 0.25}
@@ -24,6 +24,12 @@ def test_the_expected_loss_is_the_kl_between_whole_responses(llama):
     losses = token_losses(llama, collate([each.example for each in LESSONS], CPU)).sum(1)
     entropy = -sum(share * math.log(share) for share in RESPONSES.values())
     torch.testing.assert_close(shares @ lesson_losses(llama, LESSONS), shares @ losses - entropy)
+
+
+def test_a_decisive_loss_counts_the_chance_of_a_mistake(llama):
+    certain = lesson([1, 2], (3,), {(3,): 1.0})
+    mistake = 1 - (-token_losses(llama, collate([certain.example], CPU)).sum(1)).exp()
+    torch.testing.assert_close(lesson_losses(llama, [certain], True), COST_OF_A_MISTAKE * mistake)
 
 
 def test_only_a_lesson_with_a_loss_comes_back_and_only_once():

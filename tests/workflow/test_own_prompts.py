@@ -7,7 +7,9 @@ import yaml
 from markupsafe import escape
 from support import CPU, SMOL
 
+from unbraid.model.base import load_base, locate
 from unbraid.model.storage import load_factorization
+from unbraid.model.text import encode_prompts
 
 GROUP = "=<b>$x_{$"
 
@@ -44,6 +46,17 @@ def test_from_plain_prompts_to_a_report_without_labels(checkout):
     _, tokenizer = load_factorization(folder, CPU)
     sample = pl.read_parquet(results / "samples.parquet").row(0, named=True)
     assert tokenizer.decode(sample["prompt_ids"]).endswith("<|im_start|>assistant\n")
+
+
+def test_papers_base_model_is_fine_tuned_on_the_benchmark(checkout):
+    small = f"base={{model: {SMOL}, steps: 2, batch_size: 2}}"
+    checkout.snakemake(
+        "results/paper/base", "--configfile", "experiments/paper.yaml", "--config", small
+    )
+    folders = locate(SMOL, None)[0], checkout.folder / "results/paper/base"
+    (before, _), (after, tokenizer) = (load_base(folder, CPU) for folder in folders)
+    assert 0 < (before.lm_head.weight - after.lm_head.weight).abs().max() < 1e-3
+    assert tokenizer.decode(encode_prompts(tokenizer, ["add:1+2"])[0]) == "add:1+2\n"
 
 
 def test_a_misspelt_key_is_refused_before_any_job(checkout):

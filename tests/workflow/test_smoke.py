@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import zipfile
+from collections import Counter
 
 import polars as pl
 import pytest
@@ -95,7 +96,7 @@ def test_the_base_is_an_ordinary_hugging_face_model(smoke):
 def test_the_report_stands_alone(smoke):
     page = (smoke.folder / "results/smoke/report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^",]*)', page)
-    assert sources == ["data:image/png;base64"] * 6
+    assert sources == ["data:image/png;base64"] * 9
     assert page.index('class="headline"') < page.index("<table") < page.index("<img")
 
 
@@ -146,9 +147,21 @@ def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(chec
     for _ in rule_of:
         reached |= {link["v"] for link in dag["edges"] if link["u"] in reached}
     assert list(rule_of.values()).count("train") == len(variants)
-    expected = ["label", "evaluate", "figures", "report", "all"]
+    expected = ["label", "probe", "evaluate", "figures", "report", "all"]
     expected += ["assign_labels", "train", "generate", "collect"] if ceiling else []
     assert sorted(rule_of[job] for job in reached) == sorted(expected)
+
+
+def test_full_trains_the_main_variants_on_three_seeds_and_the_rest_on_one(checkout):
+    planned = checkout.planned("--configfile", "experiments/full.yaml")
+    seeds = Counter(job.rpartition(".")[0][6:] for job in planned if job.startswith("train."))
+    assert {name for name, count in seeds.items() if count == 3} == set(DEFAULTS["run"])
+    assert set(seeds) >= set(DEFAULTS["variants"])
+
+
+def test_paper_plans_to_fine_tune_its_model(checkout):
+    planned = checkout.planned("--configfile", "experiments/paper.yaml")
+    assert {"fit_base", "train.global_token.0", "report"} <= planned
 
 
 def test_a_fitted_model_can_be_fine_tuned(smoke):

@@ -13,8 +13,6 @@ from unbraid.config.schema import Config
 from unbraid.errors import UserError
 from unbraid.tasks.benchmark import FAMILIES
 
-MOST_STRATEGIES = max(len(family.strategies) for family in FAMILIES.values())
-
 
 def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
     """Check `raw`, and fill each variant's row from `train`. `defaults` has every valid key."""
@@ -121,18 +119,10 @@ def _conflicts(config: Config) -> Iterator[str]:
         if row["alpha"] and row["token_weights"] == "sum":
             yield f"variants.{name}.alpha: has no meaning with token_weights: sum. Set it to 0."
     for name in filter(config["variants"].__contains__, config["run"] + config["run_once"]):
-        yield from _start_conflicts(name, config)
+        if config["variants"][name]["start"] == "labels" and config["prompts"]["file"]:
+            yield f"variants.{name}.start: only the benchmark has labels. Use head."
     yield from _input_conflicts(config)
     yield from _benchmark_conflicts(config)
-
-
-def _start_conflicts(name: str, config: Config) -> Iterator[str]:
-    row, most_codes = config["variants"][name], config["assign"]["most_codes"]
-    if row["start"] == "labels" and config["prompts"]["file"]:
-        yield f"variants.{name}.start: only the benchmark has labels. Use head."
-    needed = {"random": 0, "labels": MOST_STRATEGIES}.get(row["start"], most_codes)
-    if row["latent"] == "gaussian" and row["latent_dimensions"] < needed:
-        yield f"variants.{name}.latent_dimensions: needs one for each code, so at least {needed}."
 
 
 def _input_conflicts(config: Config) -> Iterator[str]:

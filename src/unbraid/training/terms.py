@@ -24,7 +24,7 @@ from unbraid.training.objective import best_posterior, reconstruction
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
-# An assigned code k puts a Gaussian z this far along axis k, with this deviation.
+# An assigned code k puts a Gaussian z this far in a direction of its own, with this deviation.
 ANCHOR_DISTANCE, ANCHOR_DEVIATION = 2.5, 0.5
 # A code that the router gives less than this on a prompt is not worth a pass in training.
 NEGLIGIBLE_SHARE = 1e-3
@@ -60,11 +60,21 @@ def _gaussian_terms(model: GaussianFactorization, batch: Batch, noise: Tensor, s
     q = posterior = model.infer(batch)
     side_loss: Tensor | float = 0.0
     if step.follows_assignments:
-        anchors = ANCHOR_DISTANCE * torch.eye(model.dimensions, device=model.device)[batch.codes]
+        anchors = ANCHOR_DISTANCE * _directions(batch.codes, model.dimensions)
         q = diagonal_gaussian(anchors, ANCHOR_DEVIATION)
         side_loss = step.beta * kl_divergence(q, posterior)
     r = _reconstruction(model, batch, q.mean + q.stddev * noise, step)
     return Terms(r, kl_divergence(q, model.route(batch)), side_loss)
+
+
+def _directions(codes: Tensor, dimensions: int) -> Tensor:
+    """The axes, then their opposites, and for yet more codes fixed random directions."""
+    axes = torch.eye(dimensions)
+    others = [
+        torch.randn(1, dimensions, generator=torch.Generator().manual_seed(code))
+        for code in range(2 * dimensions, int(codes.max()) + 1)
+    ]
+    return torch.nn.functional.normalize(torch.cat([axes, -axes, *others])).to(codes.device)[codes]
 
 
 def _categorical_terms(
