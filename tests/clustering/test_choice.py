@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from unbraid.clustering.choice import find_clusters
 from unbraid.clustering.head import merit, merit_gradient, value
 from unbraid.clustering.kinds import joined, kinds_of
-from unbraid.clustering.moves import divided, swaps
+from unbraid.clustering.moves import divisions, swaps
 from unbraid.clustering.responses import Responses
 
 PROMPTS, SAMPLES = 150, 8
@@ -84,7 +84,7 @@ def test_a_code_that_holds_two_strategies_is_divided():
     prompts, strategies = torch.arange(180) // 3, torch.arange(180) % 3
     features = torch.randn(60, 8)[prompts] + torch.randn(3, 8)[strategies]
     responses = Responses(features, prompts, torch.full((180,), 1 / 3))
-    codes = divided(strategies.clamp(max=1), 2, responses, torch.Generator().manual_seed(0))
+    codes, _ = divisions(strategies.clamp(max=1), 2, responses, torch.Generator().manual_seed(0))
     assert adjusted_rand_score(strategies, codes) == 1
 
 

@@ -22,6 +22,7 @@ FEWEST_PROMPTS = 10
 # In nats. A base model's rare mistakes can be told apart stably, but are worth less than this.
 LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
+LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
 MOST_DOUBT = 0.6  # as a share of the null's
 SPLITS, RESTARTS_IN_A_SPLIT = 3, 4
 MOST_TESTED = 1000  # prompts in the two halves together
@@ -76,14 +77,19 @@ def find_clusters(
 
     view = all_directions(real, widths)
     head, held_out_value = best_head(view, most_codes, restarts, generator)
-    count = head.shape[1]
-    # Half of the prompts may be too few for the finest split. A coarser one shows structure too.
-    for tested in range(count, 1, -1):
+    # Half of the prompts may be too few for the finest split. A coarser one shows structure too,
+    # and the finest that the halves largely agree on is then kept.
+    count = None
+    for tested in range(head.shape[1], 1, -1):
         evidence = _evidence(view, tested, generator)
+        if evidence.stability >= LEAST_STABILITY_OF_A_FINER_SPLIT and count is None:
+            count = tested
         if evidence.stability >= LEAST_STABILITY:
             break
+    if count and count < head.shape[1]:
+        head, held_out_value = best_head(view, count, restarts, generator)
     null = _evidence(all_directions(unstructured, widths), tested, generator)
-    candidates.append(_candidate("all directions", count, held_out_value, evidence, null))
+    candidates.append(_candidate("all directions", head.shape[1], held_out_value, evidence, null))
 
     if not candidates[-1].chosen:
         view = main_directions(real, widths)

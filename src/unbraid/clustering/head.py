@@ -53,9 +53,11 @@ def fit_heads(
 def heads_from(splits: list[Tensor], codes: int, responses: Responses) -> Tensor:
     """Heads that start at these splits of the rows, and improve them. Best first."""
     targets = torch.eye(codes)[torch.stack(splits, dim=1)].mT.flatten(1)
-    targets = targets - responses.shares @ targets / responses.prompt_count
-    heads = 4 * responses.weighted(responses.features).T @ responses.weighted(targets)
-    heads = _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.02, steps=70)
+    shares = responses.shares @ targets / responses.prompt_count
+    # A rare code starts as sharp as a common one, or the penalty would melt it before it can grow.
+    targets = (targets - shares) / shares.clamp(min=0.05)
+    heads = responses.weighted(responses.features).T @ responses.weighted(targets)
+    heads = _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.01, steps=70)
     return best_first(heads, responses)
 
 

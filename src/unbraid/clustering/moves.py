@@ -18,6 +18,7 @@ RELAXED_DIMENSIONS = 8
 TURNS, ROUNDING_TURNS = 60, 5
 # A swap on a smaller share of the prompts is left to the head.
 LEAST_SWAP = 0.01
+CODES_DIVIDED = 3
 POWER_STEPS = 15
 
 
@@ -35,23 +36,30 @@ def swaps(codes: Tensor, responses: Responses, generator: torch.Generator) -> li
     return splits
 
 
-def divided(codes: Tensor, count: int, responses: Responses, generator: torch.Generator) -> Tensor:
-    """The split with a new code, `count`, taken from the code that leaves most unexplained."""
+def divisions(
+    codes: Tensor, count: int, responses: Responses, generator: torch.Generator
+) -> list[Tensor]:
+    """Splits with a new code, `count`, taken from one of the codes that leave most unexplained."""
     cells = responses.prompts * count + codes
     zeros = torch.zeros(responses.prompt_count * count)
     within = responses.shares / zeros.index_add(0, cells, responses.shares)[cells]
-    code = codes.bincount(-responses.shares * within.log()).argmax()
-    # In each prompt, that code's likeliest response stands against its others.
+    unexplained = codes.bincount(-responses.shares * within.log())
+    # In each prompt, a code's likeliest response stands against its others.
     ranks = responses.shares + 1e-4 * torch.rand(len(codes), generator=generator)
     is_top = ranks == zeros.scatter_reduce(0, cells, ranks, "amax")[cells]
-    top, others = (codes == code) & is_top, (codes == code) & ~is_top
-    return codes.masked_fill(others ^ _flipped(top, others, responses, generator), count)
+    splits = []
+    for code in unexplained.argsort(descending=True)[:CODES_DIVIDED]:
+        top, others = (codes == code) & is_top, (codes == code) & ~is_top
+        splits.append(
+            codes.masked_fill(others ^ _flipped(top, others, responses, generator), count)
+        )
+    return splits
 
 
 def halved(codes: Tensor, count: int, responses: Responses) -> Tensor:
     """The split with a new code, `count`, cut from another along its widest direction.
 
-    `divided` suits responses that repeat, and this those that never do.
+    `divisions` suit responses that repeat, and this those that never do.
     """
     widest, beyond = -1.0, torch.zeros_like(codes, dtype=torch.bool)
     for code in codes.unique():

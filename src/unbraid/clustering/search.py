@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from unbraid.clustering.head import best_codes, fit_heads, heads_from, merit, value
-from unbraid.clustering.moves import divided, halved, swaps
+from unbraid.clustering.moves import divisions, halved, swaps
 from unbraid.clustering.responses import Responses
 from unbraid.clustering.views import View
 
@@ -45,7 +45,7 @@ def head_with(
     starts = [best_codes(heads, view.plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
     if fewer is None:
         fewer = best_codes(fit_heads(view.plain, count - 1, 1, generator), view.plain)
-    starts += [divided(fewer, count - 1, rich, generator), halved(fewer, count - 1, rich)]
+    starts += [*divisions(fewer, count - 1, rich, generator), halved(fewer, count - 1, rich)]
     return _without_swaps(heads_from(starts, count, rich)[..., :1], rich, generator)
 
 
