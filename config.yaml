@@ -13,7 +13,7 @@ run_once: [] # more variants, trained with the first seed only
 use_groups: true # false hides the prompts' groups from all but evaluation
 
 prompts:
-  file: null # JSON Lines with `prompt` and an optional `group`; null takes the benchmark
+  file: null # see docs/prompts.md; null takes the benchmark
   validation_share: 0.1 # of each group's prompts, and at least two
   test_share: 0.2
   most_held_out: 200 # the most validation prompts, and the most test prompts, in a group

@@ -8,6 +8,8 @@ import logging
 import os
 import pkgutil
 import sys
+import warnings
+from functools import partial
 from pathlib import Path
 
 from unbraid import __version__, stages
@@ -17,6 +19,23 @@ logger = logging.getLogger("unbraid")
 
 
 def main() -> None:
+    parser = _parser()
+    arguments, files = parser.parse_known_args()
+    if arguments.command == "stage":
+        _run_stage(arguments.name, arguments.settings, files, arguments.log)
+        return
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
+    try:
+        arguments.run(arguments)
+    except UserError as error:
+        sys.exit(str(error))
+    except (KeyboardInterrupt, BrokenPipeError):
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="unbraid",
         description="Factor a frozen language model into a router and a generator.",
@@ -24,19 +43,49 @@ def main() -> None:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("snakefile", help="print the workflow's path, for `snakemake -s`")
-    stage = commands.add_parser(
-        "stage", help="run one stage; for the workflow's own use", allow_abbrev=False
-    )
+    command = partial(commands.add_parser, allow_abbrev=False)
+
+    check = command("check", help="print what a file of prompts holds, without loading a model")
+    check.add_argument("file", type=Path)
+    check.add_argument("--all", action="store_true", help="print every prompt whole")
+    check.set_defaults(run=_check)
+
+    generate = command("generate", help="answer a prompt with a trained factorization")
+    generate.add_argument("folder", type=Path, help="an experiment's, or one model's")
+    generate.add_argument("--prompt", required=True)
+    generate.add_argument("--strategy", type=int, help="a code; else the router draws one")
+    generate.add_argument("--group", help="the prompt's; else the model tells it")
+    generate.add_argument("--variant", help="else warm_start, or the only one")
+    generate.add_argument("--max-new-tokens", type=int, default=256, help="default: %(default)s")
+    generate.add_argument("--seed", type=int, help="for a repeatable response")
+    generate.set_defaults(run=_generate)
+
+    snakefile = command("snakefile", help="print the workflow's path, for `snakemake -s`")
+    snakefile.set_defaults(run=lambda _: print(_snakefile()))
+
+    stage = command("stage", help="run one stage; for the workflow's own use")
     stage.add_argument("name", choices=[m.name for m in pkgutil.iter_modules(stages.__path__)])
     stage.add_argument("--settings", type=json.loads, default={}, help="a JSON object")
     stage.add_argument("--log", type=Path, required=True)
-    arguments, files = parser.parse_known_args()
-    if arguments.command == "stage":
-        _run_stage(arguments.name, arguments.settings, files, arguments.log)
-    else:
-        parser.parse_args()
-        print(_snakefile())
+    return parser
+
+
+# Each command imports what it needs: torch alone takes seconds.
+def _check(arguments: argparse.Namespace) -> None:
+    from unbraid.prompts.overview import overview
+    from unbraid.prompts.reading import read_prompts
+
+    print("\n".join(overview(read_prompts(arguments.file), arguments.all)))
+
+
+def _generate(arguments: argparse.Namespace) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    from unbraid.steering.model import load
+
+    options = {
+        name: vars(arguments)[name] for name in ("strategy", "group", "max_new_tokens", "seed")
+    }
+    print(*load(arguments.folder, variant=arguments.variant).generate(arguments.prompt, **options))
 
 
 def _snakefile() -> Path:

@@ -23,7 +23,7 @@ _ESTIMATE = {"metric": _TEXT, "value": _NUMBER, "low": _NUMBER, "high": _NUMBER,
 _LATENT = {"z": _VECTOR, "code": _INTEGER}
 _GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | _LATENT
 SCHEMAS = {
-    "prompts": _PROMPT | {"split": _TEXT},
+    "prompts": _PROMPT | {"split": _TEXT, "messages": _TEXT},
     "samples": {"sample_id": _TEXT, "split": _TEXT} | _PROMPT | {"prompt_ids": _IDS} | _RESPONSE,
     "reference": {
         "sample_id": _TEXT,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.prompts.json_lines import read_prompts
+from unbraid.prompts.reading import read_prompts, texts_by_group
 from unbraid.prompts.splits import split_prompts
 from unbraid.tables import write_table
 
@@ -14,5 +15,10 @@ if TYPE_CHECKING:
 
 
 def run(file: Path, out: Path, *, splits: Prompts, seed: int) -> None:
-    rows = split_prompts(read_prompts(file), splits, seed)
+    prompts = read_prompts(file)
+    messages = {each.text: json.dumps(each.messages) for each in prompts if each.messages}
+    rows = [
+        row | {"messages": messages.get(row["prompt"])}
+        for row in split_prompts(texts_by_group(prompts), splits, seed)
+    ]
     write_table(out, "prompts", rows, {"splits": splits, "seed": seed})

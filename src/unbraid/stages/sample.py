@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,7 +33,10 @@ def run(
     model, tokenizer = load_base(base, pick_device(compute["device"]))
     rows = read_rows(prompts, "prompts")
     texts = [row["prompt"] for row in rows]
-    encoded = encode_prompts(tokenizer, texts)
+    encoded = encode_prompts(
+        tokenizer,
+        [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows],
+    )
     check_context(model, texts, encoded, sample["max_new_tokens"])
     samples: list[Row] = [
         row | {"sample_id": stable_id(row["prompt"], draw), "prompt_ids": ids}

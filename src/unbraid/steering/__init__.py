@@ -1,0 +1,1 @@
+"""Using a trained factorization: what `unbraid.load` returns."""

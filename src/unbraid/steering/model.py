@@ -1,0 +1,181 @@
+"""A trained factorization, from text to text."""
+
+import secrets
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+from transformers import PreTrainedTokenizerBase
+
+from unbraid.errors import UserError
+from unbraid.model.adapters import unwrap
+from unbraid.model.base import pick_device
+from unbraid.model.batches import Example
+from unbraid.model.categorical import CategoricalFactorization
+from unbraid.model.factorization import Factorization
+from unbraid.model.gaussian import GaussianFactorization
+from unbraid.model.storage import load_factorization
+from unbraid.model.text import check_context, decode_response, encode_prompts, end_token_ids
+from unbraid.prompts.reading import Messages, checked_messages
+from unbraid.sampling.interface import Request
+from unbraid.sampling.with_transformers import TransformersSampler
+from unbraid.seeds import stable_seed
+from unbraid.steering.finding import find_model
+from unbraid.steering.latents import Codes, Vectors
+
+Prompts = str | Sequence[str | Messages]
+MAX_NEW_TOKENS = 256
+SAMPLING_BATCH = 64
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    variant: str | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> "Model":
+    """Load a factorization from its own folder, or from an experiment's.
+
+    From an experiment it takes `warm_start`, or the only variant, with the lowest seed.
+    """
+    if device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
+    folder = find_model(Path(path).expanduser(), variant, seed)
+    return Model(*load_factorization(folder, pick_device(device)))
+
+
+class Model:
+    """Made by `unbraid.load`.
+
+    A prompt is text, or a list of chat messages. Codes belong to a group, which the model tells
+    from the prompt unless `group` names it.
+    """
+
+    def __init__(self, model: Factorization, tokenizer: PreTrainedTokenizerBase) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        self._latent: Codes | Vectors
+        if isinstance(model, CategoricalFactorization):
+            self._latent = Codes(model)
+        else:
+            assert isinstance(model, GaussianFactorization)
+            self._latent = Vectors(model)
+
+    @property
+    def strategies(self) -> dict[str, int]:
+        """How many strategies each group has. They are numbered from 0."""
+        return dict(self._latent.counts)
+
+    @torch.no_grad()
+    def route(self, prompts: Prompts, *, group: str | None = None) -> Distribution:
+        """r(z|x), with a row for each prompt: `probs` for codes, or `mean` and `stddev`."""
+        return self._latent.route(self._examples(prompts, 0), group)
+
+    @torch.no_grad()
+    def infer(
+        self,
+        prompts: Prompts,
+        responses: str | Sequence[str],
+        *,
+        group: str | None = None,
+        finished: bool = True,
+    ) -> Distribution:
+        """The posterior over z, like `route`. Its `mode` is each response's strategy.
+
+        With `finished=False` the responses are beginnings, and no end token is scored.
+        """
+        examples, texts = self._examples(prompts, 0), _listed(responses)
+        if len(texts) != len(examples) or not all(isinstance(t, str) and t for t in texts):
+            raise UserError(f"Give one response, as text, for each of the {len(examples)} prompts.")
+        end = [self._tokenizer.eos_token_id] if finished else []
+        encoded = self._tokenizer(texts, add_special_tokens=False)["input_ids"]
+        pairs = [Example(e.prompt_ids, ids + end) for e, ids in zip(examples, encoded, strict=True)]
+        for text, each in zip(_listed(prompts), pairs, strict=True):
+            room = len(each.response_ids)
+            check_context(self._model.base, [str(text)], [each.prompt_ids], room, "its length")
+        return self._latent.infer(pairs, group)
+
+    @torch.no_grad()
+    def generate(
+        self,
+        prompts: Prompts,
+        *,
+        strategy: int | None = None,
+        z: Any = None,
+        group: str | None = None,
+        max_new_tokens: int = MAX_NEW_TOKENS,
+        seed: int | None = None,
+    ) -> list[str]:
+        """A response to each prompt: with this strategy, this z, or a z drawn from the router."""
+        if strategy is not None and z is not None:
+            raise UserError("Give a strategy or a z, not both.")
+        examples, rng = self._examples(prompts, max_new_tokens), _generator(seed)
+        if strategy is not None:
+            latents = self._latent.of_strategy(examples, group, strategy)
+        elif z is not None:
+            latents = self._latent.given(examples, group, z)
+        else:
+            latents = self._latent.drawn(examples, group, rng)
+        return self._sample(examples, latents, max_new_tokens, rng)
+
+    @torch.no_grad()
+    def explore(
+        self,
+        prompt: str | Messages,
+        n: int = 4,
+        *,
+        group: str | None = None,
+        max_new_tokens: int = MAX_NEW_TOKENS,
+        seed: int | None = None,
+    ) -> list[str]:
+        """`n` responses spread over the strategies: the likeliest code first, or far-apart z."""
+        if n < 1:
+            raise UserError(f"n must be at least 1, not {n}.")
+        (example,), rng = self._examples([prompt], max_new_tokens), _generator(seed)
+        latents = self._latent.spread(example, group, n, rng)
+        return self._sample([example] * n, latents, max_new_tokens, rng)
+
+    def _examples(self, prompts: Prompts, room: int) -> list[Example]:
+        listed = [
+            each if isinstance(each, str) else checked_messages(each, f"prompts[{place}]")
+            for place, each in enumerate(_listed(prompts))
+        ]
+        if not listed or not all(listed):
+            raise UserError("Give at least one prompt, and no empty one.")
+        encoded = encode_prompts(self._tokenizer, listed)
+        check_context(self._model.base, list(map(str, listed)), encoded, room, "max_new_tokens")
+        return [Example(ids, []) for ids in encoded]
+
+    def _sample(
+        self, examples: list[Example], latents: Tensor, max_new_tokens: int, rng: torch.Generator
+    ) -> list[str]:
+        if max_new_tokens < 1:
+            raise UserError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
+        shifts, generator = self._model.shift(latents).cpu(), unwrap(self._model.generator)
+        requests = [
+            Request(example.prompt_ids, stable_seed(rng.initial_seed(), row), shifts[row])
+            for row, example in enumerate(examples)
+        ]
+        ends = end_token_ids(generator, self._tokenizer)
+        drawn = TransformersSampler(generator, ends, SAMPLING_BATCH).sample(
+            requests, max_new_tokens
+        )
+        if cut := sum(not each.finished for each in drawn):
+            message = f"{cut} of {len(drawn)} responses stopped at max_new_tokens={max_new_tokens}."
+            warnings.warn(message, stacklevel=4)
+        return [decode_response(self._tokenizer, e.response_ids, e.finished) for e in drawn]
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, str) else list(items)
+
+
+def _generator(seed: int | None) -> torch.Generator:
+    return torch.Generator().manual_seed(
+        secrets.randbits(63) if seed is None else stable_seed(seed)
+    )
