@@ -62,12 +62,15 @@ SCHEMAS = {
 }
 
 
-def write_table(path: Path, name: str, rows: Sequence[Row], settings: Mapping[str, Any]) -> None:
+def write_table(
+    path: Path, name: str, rows: Sequence[Row] | pa.Table, settings: Mapping[str, Any]
+) -> None:
     stamp = json.dumps(_stamp(name, settings))
     schema = pa.schema(SCHEMAS[name], metadata={"unbraid": stamp})
+    table = rows.cast(schema) if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    pq.write_table(pa.Table.from_pylist(rows, schema), partial, compression="zstd")
+    pq.write_table(table, partial, compression="zstd")
     partial.replace(path)
 
 

@@ -25,10 +25,17 @@ def planted(frequencies, noise, dimensions=24):
     return Responses(features + noise * torch.randn_like(features), OF_ROW, SHARES), strategies
 
 
-def find(responses):
+def find(responses, most_codes):
     """As hidden states, beside gains and a profile that say nothing."""
     whole = responses.with_features(torch.nn.functional.pad(responses.features, (0, 2)))
-    return find_clusters(whole, [24, 1, 1], most_codes=5, restarts=4, seed=0)
+    return find_clusters(whole, [24, 1, 1], most_codes, restarts=4, seed=0)
+
+
+def counted(responses):
+    """With a prompt's equal responses as one row, and which row each of the old ones is."""
+    keyed = torch.cat([responses.prompts[:, None], responses.features], dim=1)
+    rows, places, counts = keyed.unique(dim=0, return_inverse=True, return_counts=True)
+    return Responses(rows[:, 1:], rows[:, 0].long(), counts / SAMPLES), places
 
 
 @pytest.mark.parametrize(
@@ -37,7 +44,8 @@ def find(responses):
 )
 def test_it_finds_the_strategies_and_their_number(frequencies, noise):
     responses, strategies = planted(frequencies, noise)
-    codes = find(responses).codes
+    distinct, places = counted(responses)
+    codes = find(distinct, len(frequencies) + 1).codes[places]
     assert adjusted_rand_score(strategies, codes) > 0.95
     counts = codes.bincount().tolist()
     assert len(counts) == len(frequencies) and counts == sorted(counts, reverse=True)
@@ -49,7 +57,7 @@ def test_it_finds_the_strategies_and_their_number(frequencies, noise):
     ids=["one strategy", "one strategy and rare mistakes", "varied without structure"],
 )
 def test_it_gives_one_code_where_there_is_nothing_to_find(frequencies, noise):
-    found = find(planted(frequencies, noise)[0])
+    found = find(counted(planted(frequencies, noise)[0])[0], 3)
     assert not found.codes.any()
     assert [candidate.chosen for candidate in found.candidates] == [False, False]
 

@@ -26,7 +26,7 @@ LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
 MOST_DOUBT = 0.6  # as a share of the null's
 SPLITS, RESTARTS_IN_A_SPLIT = 3, 4
 MOST_TESTED = 1000  # prompts in the two halves together
-MOST_CODES_IN_MAIN_DIRECTIONS = 6
+MOST_CODES_BY_STABILITY, NEAR_THE_PEAK = 6, 0.12
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,36 @@ def find_clusters(
 
     unstructured = without_structure(real, generator)
 
-    view = all_directions(real, widths)
+    for name, look in {
+        "all directions": all_directions,
+        "main directions": main_directions,
+    }.items():
+        view = look(real, widths)
+        by_value = look is all_directions and _mostly_repeat(real)
+        search = _by_value if by_value else _by_stability
+        head, held_out_value, tested, evidence = search(view, most_codes, restarts, generator)
+        null = _evidence(look(unstructured, widths), tested, generator)
+        candidates.append(_candidate(name, head.shape[1], held_out_value, evidence, null))
+        if candidates[-1].chosen:
+            return Clusters(by_frequency(best_codes(head, view.rich), real), candidates, view.rich)
+    return Clusters(one_code, candidates, view.rich)
+
+
+def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
+    """Renumbered so that 0 is the most frequent, and no number is unused."""
+    return codes.bincount(responses.shares).argsort(descending=True, stable=True).argsort()[codes]
+
+
+def _mostly_repeat(responses: Responses) -> bool:
+    """If so, a spare code has nothing left to tell apart. If not, every code adds value."""
+    repeated = responses.shares[responses.shares > 1.5 * responses.shares.min()]
+    return bool(repeated.sum() > responses.prompt_count / 2)
+
+
+def _by_value(
+    view: View, most_codes: int, restarts: int, generator: torch.Generator
+) -> tuple[Tensor, float, int, Evidence]:
+    """A head and its held-out value; and the number of codes tested, with the result."""
     head, held_out_value = best_head(view, most_codes, restarts, generator)
     # Half of the prompts may be too few for the finest split. A coarser one shows structure too,
     # and the finest that the halves largely agree on is then kept.
@@ -88,24 +117,18 @@ def find_clusters(
             break
     if count and count < head.shape[1]:
         head, held_out_value = best_head(view, count, restarts, generator)
-    null = _evidence(all_directions(unstructured, widths), tested, generator)
-    candidates.append(_candidate("all directions", head.shape[1], held_out_value, evidence, null))
-
-    if not candidates[-1].chosen:
-        view = main_directions(real, widths)
-        counts = range(2, min(most_codes, MOST_CODES_IN_MAIN_DIRECTIONS) + 1)
-        found = {count: _evidence(view, count, generator) for count in counts}
-        count, evidence = max(found.items(), key=lambda item: item[1].stability)
-        null = _evidence(main_directions(unstructured, widths), count, generator)
-        candidates.append(_candidate("main directions", count, evidence.value, evidence, null))
-        head = head_with(count, view, restarts, generator)
-    codes = best_codes(head, view.rich) if candidates[-1].chosen else one_code
-    return Clusters(by_frequency(codes, real), candidates, view.rich)
+    return head, held_out_value, tested, evidence
 
 
-def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
-    """Renumbered so that 0 is the most frequent, and no number is unused."""
-    return codes.bincount(responses.shares).argsort(descending=True, stable=True).argsort()[codes]
+def _by_stability(
+    view: View, most_codes: int, restarts: int, generator: torch.Generator
+) -> tuple[Tensor, float, int, Evidence]:
+    """As `_by_value`, at the most codes that are about as stable as any number."""
+    counts = range(2, min(most_codes, MOST_CODES_BY_STABILITY) + 1)
+    found = {count: _evidence(view, count, generator) for count in counts}
+    peak = max(each.stability for each in found.values())
+    count = max(count for count in counts if found[count].stability >= peak - NEAR_THE_PEAK)
+    return head_with(count, view, restarts, generator), found[count].value, count, found[count]
 
 
 def _candidate(view: str, codes: int, value: float, real: Evidence, null: Evidence) -> Candidate:

@@ -113,4 +113,5 @@ def _signs(differences: Tensor, generator: torch.Generator) -> Tensor:
     signs = (spins @ torch.linalg.svd(spins, full_matrices=False)[2][:1].T).sign()
     for _ in range(ROUNDING_TURNS):
         signs = pull(signs)
-    return signs[:, 0] if signs.sum() >= 0 else -signs[:, 0]
+    result: Tensor = signs[:, 0] if signs.sum() >= 0 else -signs[:, 0]
+    return result

@@ -37,8 +37,9 @@ def probes(results: pl.DataFrame) -> Captioned:
         "Strategy is already in the base model. A linear probe, fitted with labels on training "
         "prompts, reads a response's strategy from the frozen model's hidden states on held-out "
         "prompts; bands are 95% intervals. The grey lines are the same probes fitted to shuffled "
-        "labels. With no token read the strategy is not yet chosen, and a line rises where its "
-        "family's strategies part. Responses that have ended are read at their last token.",
+        "labels, one for each family. With no token read the strategy is not yet chosen, and a "
+        "line rises where its family's strategies part. Responses that have ended are read at "
+        "their last token.",
     )
 
 
@@ -65,7 +66,7 @@ def tokens(
         figure,
         "One base sample, token by token: the one of median total surprisal. Most tokens follow "
         "from those before them, and cost the base model nothing. A strategy is chosen at the "
-        "tall bars, and that is where token weights move the loss.",
+        "tall bars. Token weights keep the loss there, and take it off the other tokens.",
     )
 
 

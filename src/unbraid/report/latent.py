@@ -94,4 +94,5 @@ def _scatter(inferences: pl.DataFrame) -> Figure:
 def _principal_plane(z: np.ndarray) -> np.ndarray:
     centred = z - z.mean(0)
     components = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
+    components *= np.where(components[0] < 0, -1, 1)  # so that like panels face the same way
     return np.pad(components, [(0, 0), (0, 2 - components.shape[1])])

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from unbraid.tables import read_rows, write_table
+import pyarrow as pa
+
+from unbraid.tables import read_table, write_table
 
 
 def run(parts: list[Path], out: Path, *, generate: dict[str, Any]) -> None:
-    rows = [row for part in parts for row in read_rows(part, "generations")]
+    rows = pa.concat_tables(read_table(part, "generations") for part in parts)
     write_table(out, "generations", rows, generate)
