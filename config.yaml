@@ -38,7 +38,7 @@ base:
   layers: 4 # of the small Llama
   width: 64
   heads: 4
-  steps: 2400 # of fitting or fine-tuning
+  steps: 2000 # of fitting or fine-tuning
   finishing_share: 0.16 # of those steps minimise the chance of a mistake, not the log loss
   batch_size: 64
   learning_rate: 6e-3 # for the small Llama, with Muon
@@ -76,7 +76,7 @@ train:
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
   lora_alpha: 32
-  steps: 600
+  steps: 500
   batch_size: 30
   equal_groups: true # groups take turns, more with more codes; false draws them by their size
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.

@@ -18,6 +18,7 @@ benchmark:
 base:
   steps: 7000
   family_weights: {sort: 4, sum: 1.8, add: 1.4, solve: 1.8, base: 1.5, grid: 0.6}
+train: {steps: 600}
 variants:
   warm_start: {steps: 1000, learning_rate: 2e-3} # and so the variants that are like it
   gaussian_warm_start: {steps: 600, learning_rate: 3e-3} # as the other Gaussians

@@ -3,3 +3,5 @@ name: wording
 run: [warm_start]
 benchmark:
   separators: [";", "|"]
+base: {steps: 2400}
+train: {steps: 600}
