@@ -1,7 +1,7 @@
 # prompts ─┐
 # base ────┴─> sample ─> score ─> train ─> generate ─> evaluate ─> figures ─> report
 #                ├─> assign ────────┘                     ^
-#                └─> label ───────────────────────────────┘
+#                └─> label, probe ────────────────────────┘
 
 
 configfile: f"{workflow.basedir}/config.yaml"
