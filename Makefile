@@ -3,16 +3,28 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run smoke test lint format
+.PHONY: run smoke test test-vllm test-slurm bench lint format
 
 run: $(INSTALLED)
+	$(BIN)/unbraid unlock
 	$(BIN)/snakemake --cores $(CORES)
 
 smoke: $(INSTALLED)
+	$(BIN)/unbraid unlock
 	$(BIN)/snakemake --cores $(CORES) --configfile experiments/smoke.yaml
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-vllm: $(INSTALLED)
+	$(BIN)/pytest tests/vllm
+
+test-slurm: $(INSTALLED)
+	$(BIN)/pytest tests/slurm
+
+bench: $(INSTALLED)
+	MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824 \
+		$(BIN)/python benchmarks/run.py $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -20,11 +20,22 @@ include: "workflow/rules/report.smk"
 rule all:
     default_target: True
     input:
-        f"{OUT}/report.html",
+        result("report.html"),
+
+
+rule prepare:
+    """Do all that needs the network, so that the rest can run without."""
+    input:
+        result("jobs/sampler_ready"),
+        taken_base_if_any,
+
+
+onstart:
+    guard_against_upgrades()
 
 
 onsuccess:
-    print(f"The report is {OUT}/report.html", file=sys.stderr)
+    point_to_the_report()
 
 
 onerror:

@@ -6,11 +6,14 @@
 # Paths are relative to the folder that you run from.
 
 name: default # results go to results/NAME/
+out: null # or to this folder
 seed: 0 # for the prompts, the base model and its samples
 seeds: [0] # each variant is trained once with each of these
 run: [warm_start, elbo, beta_elbo, global_scale, token, global_token, token_inverse] # variants
 run_once: [] # more variants, trained with the first seed only
 use_groups: true # false hides the prompts' groups from all but evaluation
+labeller: null # FILE.py:FUNCTION, which names the strategies of a response to your own prompts
+upgrade_to: null # the release of unbraid that may redo a run made by another
 
 prompts:
   file: null # see docs/prompts.md; null takes the benchmark
@@ -45,7 +48,14 @@ base:
   fine_tune_learning_rate: 1e-4 # for a pretrained model, with AdamW
   family_weights: {sort: 4, sum: 1.5} # relative shares of the traces; 1 where not given
 
-sampler: auto # auto or transformers, which are the same at present
+sampler: auto # vllm, transformers, or auto: vllm on a CUDA machine
+
+vllm:
+  python: null # a Python that has vLLM; null builds an environment on first use
+  requirements: null # for that environment; null takes envs/vllm.txt
+  tensor_parallel: 1 # GPUs that one engine spans
+  memory_share: 0.85 # of a GPU's free memory
+  options: {} # more arguments for vllm.LLM
 
 sample:
   per_prompt: 16 # always at temperature 1, with no truncation
@@ -55,6 +65,10 @@ assign: # the first assignment of samples to codes, made for each group without 
   most_prompts: 2000 # training prompts whose samples are clustered
   most_codes: 12 # for each kind of prompt
   restarts: 4 # for each number of codes
+
+# Names for the clusters that the preview shows, such as {default: {0: poem, 1: story, 2: drop}}.
+# Clusters with one name are merged, and those called `drop` get no code.
+codes: {}
 
 # What all variants share. docs/method.md explains the symbols.
 train:
@@ -119,6 +133,7 @@ variants:
 generate: # counts are for each group
   split: test # use validation while you tune
   draws: 1024 # marginal samples, and pairs
+  repeats: 1 # responses to each prompt under each code
   snapshot_draws: 128 # marginal samples from each snapshot
   scored_samples: 128 # base samples for kl, marginal_kl and posterior_alignment
   importance_draws: 16 # of z for each of those; more make marginal_kl a tighter bound
@@ -126,7 +141,18 @@ generate: # counts are for each group
 evaluate:
   bootstrap: 1000 # resamples of the prompts behind each interval
 
-compute:
+compute: # of these, only precision and shards make a finished job run again
   device: auto # auto takes CUDA when present; or cpu, or cuda
+  precision: float32 # or bfloat16; auto takes that on a GPU that has it
+  trust_remote_code: false # true lets a model run code of its own
   tokens_per_pass: 1800 # larger batches are split, and their gradients added; lower to save memory
   sampling_batch: 1024 # responses sampled at once; lower to save memory
+  gradient_checkpointing: false # true saves memory, at the price of a second pass
+  shards: 1 # jobs that share the sampling, and the scoring
+  processes: 1 # that share each training job, with a GPU each
+  jobs_per_gpu: 1 # at once, on one host
+  checkpoint_seconds: 60 # between the checkpoints of a training job
+
+tracking: # more places for training curves
+  tensorboard: false # under tensorboard/ in the results; needs `pip install tensorboard`
+  wandb_project: null # needs `pip install wandb`

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 from support import ROOT
@@ -27,10 +28,28 @@ def python(*arguments, folder, path, fails=False):
     return result.stdout
 
 
+def start_python(*arguments, folder, path):
+    """As `python`, but in the background, and in a process group of its own."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(path)},
+        stdout=(folder / "output.txt").open("w"),
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+
+
+def wait_for(text, log, process):
+    while not (log.exists() and text in log.read_text()):
+        assert process.poll() is None, f"{log} never said {text!r}"
+        time.sleep(0.02)
+
+
 class Checkout:
     def __init__(self, folder):
         self.folder = folder
-        for name in ("src", "workflow", "envs", "experiments"):
+        for name in ("src", "workflow", "envs", "profiles", "experiments"):
             shutil.copytree(ROOT / name, folder / name)
         for name in ("Snakefile", "config.yaml", "pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, folder)

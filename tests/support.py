@@ -11,6 +11,8 @@ from unbraid.config.validation import resolve
 from unbraid.model.batches import Example
 from unbraid.model.categorical import CategoricalFactorization
 from unbraid.model.gaussian import GaussianFactorization
+from unbraid.training.loop import train
+from unbraid.training.schedule import draws_from
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
@@ -20,18 +22,22 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ARCHITECTURES = ["llama", "qwen2", "gemma2", "gpt2"]
 
 
-def tiny_model(architecture="llama", vocabulary=12):
+def tiny_model(architecture="llama", vocabulary=12, head_size=8):
     """Random weights, large enough for the distribution to depend on the context."""
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": 2 * head_size, "num_hidden_layers": 2, "num_attention_heads": 2}
     if architecture != "gpt2":
-        sizes |= {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 8}
+        sizes |= {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": head_size}
     if architecture == "gemma2":
         sizes |= {"final_logit_softcapping": 2.0, "sliding_window": 4}
+    if architecture in ("mistral", "gemma3_text"):
+        sizes |= {"sliding_window": 4}
+    if architecture == "granite":
+        sizes |= {"logits_scaling": 3.0}
     config = AutoConfig.for_model(
         architecture,
         vocab_size=vocabulary,
-        initializer_range=0.3,
+        initializer_range=0.3 * (8 / head_size) ** 0.5,
         bos_token_id=None,
         pad_token_id=None,
         eos_token_id=0,
@@ -61,6 +67,11 @@ def random_examples(count, vocabulary=12):
         response = rng.choices(range(vocabulary), k=rng.randint(1, 7))
         examples.append(Example(prompt, response, [rng.expovariate(1) for _ in response]))
     return examples
+
+
+def trained(model, examples, scale, settings, seed, tokens_per_pass):
+    """Training's records, step by step."""
+    return train(model, draws_from(examples, settings, seed), scale, settings, tokens_per_pass)
 
 
 def variant(name, **changes):

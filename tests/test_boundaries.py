@@ -12,8 +12,11 @@ from unbraid.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 SAMPLING_TO_GENERATING = [
+    "sample_shard",
     "sample",
+    "score_shard",
     "score",
+    "regroup",
     "features",
     "assign",
     "train",
@@ -35,7 +38,10 @@ def test_no_stage_from_sampling_to_generating_names_the_benchmark(stage):
 
 def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
     absent = ["unbraid.tasks", "polars", "snakemake", "pydantic", "matplotlib"]
-    program = [f"import sys; sys.modules.update(dict.fromkeys({absent}))", "import unbraid.cli"]
+    program = [
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))",
+        "import unbraid.cli, unbraid.running.job",
+    ]
     program += [f"import unbraid.stages.{stage}" for stage in SAMPLING_TO_GENERATING]
     output = python(
         "-c", "\n".join([*program, "print('imported')"]), folder=ROOT, path=ROOT / "src"

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from unbraid import tables
@@ -16,7 +17,7 @@ def path(tmp_path):
 
 def test_a_table_says_what_made_it(path):
     assert tables.read_rows(path, "labels") == ROWS
-    stamp = tables.read_table(path, "labels").schema.metadata[b"unbraid"].decode()
+    stamp = pq.read_schema(path).metadata[b"unbraid"].decode()
     assert all(part in stamp for part in ('"format_version": 1', "package_version", '"seed": 3'))
 
 

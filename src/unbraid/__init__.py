@@ -11,7 +11,7 @@ from unbraid.errors import UserError
 if TYPE_CHECKING:
     from unbraid.steering.model import Model, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Model", "UserError", "load"]
 
 

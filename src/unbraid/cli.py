@@ -1,32 +1,34 @@
-"""The `unbraid` command."""
+"""The `unbraid` command. Each part imports what it needs: torch alone takes seconds."""
 
 import argparse
-import importlib
-import inspect
 import json
 import logging
 import os
-import pkgutil
 import sys
 import warnings
 from functools import partial
 from pathlib import Path
 
-from unbraid import __version__, stages
+from unbraid import __version__
+from unbraid.codes import is_number
 from unbraid.errors import UserError
+from unbraid.pipeline_files import PIPELINE
+from unbraid.steering import MAX_NEW_TOKENS
 
 logger = logging.getLogger("unbraid")
 
 
 def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     parser = _parser()
-    arguments, files = parser.parse_known_args()
-    if arguments.command == "stage":
-        _run_stage(arguments.name, arguments.settings, files, arguments.log)
-        return
-    arguments = parser.parse_args()
-    logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
+    arguments, unknown = parser.parse_known_args()
+    if arguments.run is _launch:
+        arguments.passed_on = unknown
+    else:
+        arguments = parser.parse_args()
+    if arguments.run is not _stage:
+        logging.basicConfig(level=logging.WARNING, format="%(message)s")
+        warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     try:
         arguments.run(arguments)
     except UserError as error:
@@ -42,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     command = partial(commands.add_parser, allow_abbrev=False)
 
     check = command("check", help="print what a file of prompts holds, without loading a model")
@@ -50,27 +52,63 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--all", action="store_true", help="print every prompt whole")
     check.set_defaults(run=_check)
 
+    run = command("run", help="find a model's strategies on your prompts, and learn to steer them")
+    _add_launch_flags(run, "all")
+    run.add_argument(
+        "--preview",
+        dest="target",
+        action="store_const",
+        const="preview",
+        help="stop before training, and show the clusters found",
+    )
+    prepare = command("prepare", help="fetch the model and build environments, for a run offline")
+    _add_launch_flags(prepare, "prepare")
+
     generate = command("generate", help="answer a prompt with a trained factorization")
-    generate.add_argument("folder", type=Path, help="an experiment's, or one model's")
-    generate.add_argument("--prompt", required=True)
-    generate.add_argument("--strategy", type=int, help="a code; else the router draws one")
-    generate.add_argument("--group", help="the prompt's; else the model tells it")
-    generate.add_argument("--variant", help="else warm_start, or the only one")
-    generate.add_argument("--max-new-tokens", type=int, default=256, help="default: %(default)s")
-    generate.add_argument("--seed", type=int, help="for a repeatable response")
+    add = generate.add_argument
+    add("folder", type=Path, help="a run's, or one model's")
+    add("--prompt", required=True)
+    add("--strategy", help="a code's number or name; else the router draws one")
+    add("--group", help="the prompt's; else the model tells it")
+    add("--variant", help="else warm_start, or the only one")
+    add("--max-new-tokens", type=int, default=MAX_NEW_TOKENS, help="default: %(default)s")
+    add("--seed", type=int, help="for a repeatable response")
+    add("--greedy", action="store_true", help="always take the likeliest token")
+    add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")
+    add("--trust-remote-code", action="store_true", help="let the model run code of its own")
     generate.set_defaults(run=_generate)
 
+    config = command("config", help="print every setting, with its default and its help")
+    config.set_defaults(run=lambda _: print((PIPELINE / "config.yaml").read_text(), end=""))
     snakefile = command("snakefile", help="print the workflow's path, for `snakemake -s`")
-    snakefile.set_defaults(run=lambda _: print(_snakefile()))
+    snakefile.set_defaults(run=lambda _: print(PIPELINE / "Snakefile"))
+    unlock = command("unlock", help="clear the lock in this folder, if its run has died")
+    unlock.set_defaults(run=_unlock)
 
-    stage = command("stage", help="run one stage; for the workflow's own use")
-    stage.add_argument("name", choices=[m.name for m in pkgutil.iter_modules(stages.__path__)])
-    stage.add_argument("--settings", type=json.loads, default={}, help="a JSON object")
+    stage = command("stage")  # for the workflow's own use
+    stage.add_argument("job", type=json.loads)
     stage.add_argument("--log", type=Path, required=True)
+    stage.set_defaults(run=_stage)
     return parser
 
 
-# Each command imports what it needs: torch alone takes seconds.
+def _add_launch_flags(parser: argparse.ArgumentParser, target: str) -> None:
+    parser.epilog = "Other flags go to Snakemake. What you give is kept in FOLDER/config.yaml."
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="FOLDER", help="alone, it continues that run")
+    add("--model", help="a Hugging Face name, or a folder")
+    add("--prompts", metavar="FILE", help="JSON Lines, CSV, TSV, Parquet or text")
+    add("--variant", action="append", help="what to train, in place of warm_start; repeatable")
+    add("--labeller", metavar="FILE.py:FUNCTION", help="(prompt, response) to a set of strategies")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="any key; dots nest")
+    add("--trust-remote-code", action="store_true", help="let the model run code of its own")
+    add("--cores", "-c", metavar="N", help="default: all")
+    # Snakemake's own, which have to be combined with ours.
+    add("--profile", action="append", default=[], help=argparse.SUPPRESS)
+    add("--configfile", type=Path, nargs="+", action="extend", default=[], help=argparse.SUPPRESS)
+    parser.set_defaults(run=_launch, target=target)
+
+
 def _check(arguments: argparse.Namespace) -> None:
     from unbraid.prompts.overview import overview
     from unbraid.prompts.reading import read_prompts
@@ -78,57 +116,33 @@ def _check(arguments: argparse.Namespace) -> None:
     print("\n".join(overview(read_prompts(arguments.file), arguments.all)))
 
 
+def _launch(arguments: argparse.Namespace) -> None:
+    from unbraid.launching.launch import launch
+
+    launch(arguments, arguments.passed_on, arguments.target)
+
+
 def _generate(arguments: argparse.Namespace) -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from unbraid.steering.model import load
 
-    options = {
-        name: vars(arguments)[name] for name in ("strategy", "group", "max_new_tokens", "seed")
-    }
-    print(*load(arguments.folder, variant=arguments.variant).generate(arguments.prompt, **options))
+    given = vars(arguments)
+    model = load(
+        arguments.folder, **{n: given[n] for n in ("variant", "vllm", "trust_remote_code")}
+    )
+    options = {name: given[name] for name in ("group", "max_new_tokens", "seed", "greedy")}
+    strategy = arguments.strategy
+    if strategy and is_number(strategy):
+        strategy = int(strategy)
+    print(*model.generate(arguments.prompt, strategy=strategy, **options))
 
 
-def _snakefile() -> Path:
-    package = Path(__file__).resolve().parent
-    in_wheel = package / "pipeline" / "Snakefile"
-    return in_wheel if in_wheel.exists() else package.parents[1] / "Snakefile"
+def _unlock(_: argparse.Namespace) -> None:
+    from unbraid.running.lock import clear_dead_lock
+
+    clear_dead_lock(Path.cwd())
 
 
-def _run_stage(name: str, settings: dict[str, object], files: list[str], log: Path) -> None:
-    """Call the stage's `run`. Each of its arguments that is not a setting is a flag for a path."""
-    _start_logging(log)
-    try:
-        run = importlib.import_module(f"unbraid.stages.{name}").run
-        parser = argparse.ArgumentParser(prog=f"unbraid stage {name}", allow_abbrev=False)
-        for argument in inspect.signature(run).parameters.values():
-            if argument.name not in settings:
-                parser.add_argument(
-                    f"--{argument.name.replace('_', '-')}",
-                    type=Path,
-                    nargs="*" if str(argument.annotation).startswith("list") else "?",
-                    required=True,
-                )
-        run(**vars(parser.parse_args(files)), **settings)
-    except UserError as error:
-        logger.error("%s", error)
-        sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except Exception:
-        logger.exception("The stage failed unexpectedly.")
-        sys.exit(1)
-    logger.debug("done")
+def _stage(arguments: argparse.Namespace) -> None:
+    from unbraid.running.job import run_job
 
-
-def _start_logging(log: Path) -> None:
-    """Everything goes to the log; progress, warnings and errors go to the terminal too."""
-    log.parent.mkdir(parents=True, exist_ok=True)
-    to_file = logging.FileHandler(log, "w", encoding="utf-8")
-    to_file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    to_terminal = logging.StreamHandler()
-    to_terminal.setLevel(logging.INFO)
-    to_terminal.setFormatter(logging.Formatter(f"[{log.stem}] %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[to_file, to_terminal])
-    logging.captureWarnings(True)
-    logger.setLevel(logging.DEBUG)
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    run_job(arguments.job, arguments.log)

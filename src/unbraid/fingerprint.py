@@ -7,17 +7,21 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+# Files that a module uses without importing them.
+COMPANIONS = {
+    "unbraid.report.templating": "report/templates/*",
+    "unbraid.sampling.with_vllm": "sampling/vllm_worker.py",
+}
 
 
+@cache
 def stage_fingerprint(stage: str) -> str:
     """Comments, docstrings and layout do not count."""
     digest = hashlib.sha256()
     for module in sorted(modules_used(f"unbraid.stages.{stage}")):
-        digest.update(ast.unparse(_parse(module)).encode())
-        # A template sits beside the module that fills it, under the same name.
-        template = _source(module).with_suffix(".html")
-        if template.exists():
-            digest.update(template.read_bytes())
+        digest.update(_code(module))
+        for file in sorted(PACKAGE.glob(COMPANIONS[module])) if module in COMPANIONS else []:
+            digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
 
 
@@ -28,12 +32,22 @@ def modules_used(module: str) -> set[str]:
         name = waiting.pop()
         if name not in found and name.startswith("unbraid.") and _source(name).exists():
             found.add(name)
-            waiting += _imports(_parse(name))
+            waiting += _imported_by(name)
     return found
 
 
 def _source(module: str) -> Path:
     return PACKAGE.joinpath(*module.split(".")[1:]).with_suffix(".py")
+
+
+@cache
+def _code(module: str) -> bytes:
+    return ast.unparse(_parse(module)).encode()
+
+
+@cache
+def _imported_by(module: str) -> list[str]:
+    return list(_imports(_parse(module)))
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:

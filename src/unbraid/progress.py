@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -11,17 +11,29 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 # Whole lines at intervals: bars that redraw themselves would overwrite one another.
 SECONDS_BETWEEN_LINES = 15
+LAYOUT = "{desc} {percentage:3.0f}% ({n}/{total}), {elapsed} gone, {remaining} left"
+_outer: list[str] = []
 
 
-def track(items: Sequence[Item], what: str) -> Iterator[Item]:
-    """Yield the items, logging how many are done and how long the rest will take."""
+def track(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, logging how many are done and how long the rest will take.
+
+    Work inside one item of another `track` says which, and is silent if it is quick.
+    """
+    if total is None:
+        assert isinstance(items, Sized)
+        total = len(items)
+    within = "".join(_outer[-1:])
     start = last_line = time.monotonic()
     for done, item in enumerate(items, 1):
-        yield item
+        _outer.append(f"part {done} of {total}: " if total > 1 else "")
+        try:
+            yield item
+        finally:
+            _outer.pop()
         now = time.monotonic()
-        if now - last_line >= SECONDS_BETWEEN_LINES or done == len(items):
+        if now - last_line >= SECONDS_BETWEEN_LINES or (done == total and not _outer):
             last_line = now
-            layout = "{desc} {percentage:3.0f}% ({n}/{total}), {elapsed} gone, {remaining} left"
             logger.info(
-                tqdm.format_meter(done, len(items), now - start, prefix=what, bar_format=layout)
+                tqdm.format_meter(done, total, now - start, prefix=within + what, bar_format=LAYOUT)
             )

@@ -1,17 +1,21 @@
 """Stored files: Parquet tables and JSON manifests, each saying what made it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unbraid import __version__
+from unbraid.atomic import atomically
 from unbraid.errors import UserError
 
 FORMAT_VERSION = 1
+ROWS_AT_ONCE = 8192
 Row = dict[str, Any]
 
 _TEXT, _INTEGER, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -43,6 +47,7 @@ SCHEMAS = {
         "codes": _INTEGER,
     }
     | dict.fromkeys(["value", "stability", "null_stability", "doubt", "null_doubt"], _NUMBER)
+    | dict.fromkeys(["stability_error", "null_stability_error"], _NUMBER)
     | {"chosen": _FLAG},
     "history": _JOB
     | {"step": _INTEGER}
@@ -54,7 +59,8 @@ SCHEMAS = {
     "inferences": _JOB
     | {"sample_id": _TEXT}
     | _LATENT
-    | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER),
+    | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER)
+    | {"router": _VECTOR, "kl_so_far": _VECTOR},
     "snapshot_inferences": _JOB | {"step": _INTEGER, "sample_id": _TEXT, "z": _VECTOR},
     "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
@@ -65,32 +71,82 @@ SCHEMAS = {
 def write_table(
     path: Path, name: str, rows: Sequence[Row] | pa.Table, settings: Mapping[str, Any]
 ) -> None:
-    stamp = json.dumps(_stamp(name, settings))
-    schema = pa.schema(SCHEMAS[name], metadata={"unbraid": stamp})
-    table = rows.cast(schema) if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    pq.write_table(table, partial, compression="zstd")
-    partial.replace(path)
+    write_parts(path, name, [rows], settings)
 
 
-def read_table(path: Path, name: str) -> pa.Table:
+def write_parts(
+    path: Path, name: str, parts: Iterable[Sequence[Row] | pa.Table], settings: Mapping[str, Any]
+) -> None:
+    """One table, of which only one part is in memory at a time."""
+    schema = pa.schema(SCHEMAS[name], metadata={"unbraid": json.dumps(_stamp(name, settings))})
+    with atomically(path) as partial, pq.ParquetWriter(partial, schema, compression="zstd") as file:
+        for rows in parts:
+            if isinstance(rows, pa.Table):
+                file.write_table(rows.select(schema.names).cast(schema), ROWS_AT_ONCE)
+            else:
+                file.write_table(pa.Table.from_pylist(rows, schema), ROWS_AT_ONCE)
+
+
+def read_parts(
+    path: Path, name: str, columns: Sequence[str] | None = None, size: int = ROWS_AT_ONCE
+) -> Iterator[pa.Table]:
+    """The table, `size` rows at a time."""
+    wanted = {column: SCHEMAS[name][column] for column in columns or SCHEMAS[name]}
+    with _opened(path, name) as file:
+        stored = [column for column in wanted if column in file.schema_arrow.names]
+        for batch in file.iter_batches(size, columns=stored, use_threads=False):
+            # A column that was added after the table was written is empty.
+            yield pa.table(
+                {
+                    column: batch[column].cast(kind)
+                    if column in stored
+                    else pa.nulls(len(batch), kind)
+                    for column, kind in wanted.items()
+                }
+            )
+
+
+def read_table(
+    path: Path, name: str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+) -> pa.Table:
+    """Only the rows that `where` keeps are ever in memory together."""
+    empty = pa.schema(SCHEMAS[name]).empty_table().select(columns or list(SCHEMAS[name]))
+    parts = read_parts(path, name, columns)
+    return pa.concat_tables([empty, *(e if where is None else e.filter(where) for e in parts)])
+
+
+def read_rows(path: Path, name: str, where: pc.Expression | None = None) -> list[Row]:
+    return list(read_table(path, name, where=where).to_pylist())
+
+
+def among(column: str, values: Iterable[str]) -> pc.Expression:
+    return pc.field(column).isin(pa.array(list(values), _TEXT))
+
+
+def count_rows(path: Path, name: str) -> int:
+    with _opened(path, name) as file:
+        return int(file.metadata.num_rows)
+
+
+def read_settings(path: Path, name: str) -> Row:
+    with _opened(path, name) as file:
+        return dict(_stamp_of(file)["settings"])
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[pq.ParquetFile]:
     try:
-        table = pq.read_table(path)
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            _check(_stamp_of(file), name, path)
+            yield file
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(
             f"{path} is missing, cut short or not Parquet. Delete it and run again."
         ) from error
-    _check(json.loads((table.schema.metadata or {}).get(b"unbraid", "{}")), name, path)
-    # A column that was added after the table was written is empty.
-    for column, kind in SCHEMAS[name].items():
-        if column not in table.column_names:
-            table = table.append_column(column, pa.nulls(len(table), kind))
-    return table
 
 
-def read_rows(path: Path, name: str) -> list[Row]:
-    return list(read_table(path, name).to_pylist())
+def _stamp_of(file: pq.ParquetFile) -> Row:
+    return dict(json.loads((file.schema_arrow.metadata or {}).get(b"unbraid", "{}")))
 
 
 def write_manifest(folder: Path, name: str, settings: Mapping[str, Any], **facts: Any) -> None:

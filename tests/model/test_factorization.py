@@ -5,7 +5,7 @@ from support import CPU, disturbed, random_examples
 from unbraid.model.adapters import FoldedLinear
 from unbraid.model.batches import Example, collate
 from unbraid.model.gaussian import GaussianFactorization
-from unbraid.model.passes import token_losses
+from unbraid.model.logits import token_losses
 
 EXAMPLES = random_examples(6)
 BATCH = collate(EXAMPLES, CPU)

@@ -8,7 +8,7 @@ from support import CPU, disturbed, random_examples, variant
 from unbraid.errors import UserError
 from unbraid.model.base import load_base
 from unbraid.model.batches import collate
-from unbraid.model.passes import token_losses
+from unbraid.model.logits import token_losses
 from unbraid.model.small_llama import word_tokenizer
 from unbraid.model.storage import load_factorization, save_factorization
 from unbraid.stages import take_base
@@ -27,14 +27,14 @@ def test_a_model_folder_loads_elsewhere_and_its_adapter_is_plain_peft(any_model,
     any_model.save_pretrained(work / "mine")
     word_tokenizer(list("abcdefghi")).save_pretrained(work / "mine")
     take_base.run(work / "base", model=str(work / "mine"), revision=None)
-    model = disturbed(load_base(work / "base", CPU)[0])
+    model = disturbed(load_base(work / "base")[0])
     save_factorization(model, work / "model", work / "base", SETTINGS, seed=0)
     moved = shutil.copytree(work / "model", tmp_path / "another place")
     shutil.rmtree(work)
 
-    torch.testing.assert_close(outputs(load_factorization(moved, CPU)[0]), outputs(model))
+    torch.testing.assert_close(outputs(load_factorization(moved)[0]), outputs(model))
     assert not any(str(work) in file.read_text() for file in moved.rglob("*.json"))
-    plain = PeftModel.from_pretrained(load_base(moved / "base", CPU)[0], moved / "generator")
+    plain = PeftModel.from_pretrained(load_base(moved / "base")[0], moved / "generator")
     torch.testing.assert_close(
         token_losses(plain.get_base_model(), BATCH),
         model.token_losses(BATCH, torch.zeros(4, 3)),
@@ -51,7 +51,7 @@ def test_a_gaussian_folder_loads_with_its_hidden_layer_or_from_before_that_setti
     for name, settings in {"older": older, "bent": SETTINGS | {"latent_hidden": 5}}.items():
         model = disturbed(llama, hidden=settings.get("latent_hidden", 0))
         save_factorization(model, tmp_path / name, tmp_path / "base", settings, seed=0)
-        loaded, _ = load_factorization(tmp_path / name, CPU)
+        loaded, _ = load_factorization(tmp_path / name)
         torch.testing.assert_close(outputs(loaded), outputs(model))
 
 
@@ -62,7 +62,7 @@ def test_a_categorical_model_keeps_its_codes(llama, tmp_path):
     model = disturbed(llama, codes={"z": 2, "a": 3})
     settings = SETTINGS | {"latent": "categorical"}
     save_factorization(model, tmp_path / "model", tmp_path / "base", settings, seed=0)
-    loaded, _ = load_factorization(tmp_path / "model", CPU)
+    loaded, _ = load_factorization(tmp_path / "model")
     assert list(loaded.codes.items()) == [("z", 2), ("a", 3)]
     torch.testing.assert_close(loaded.route(BATCH), model.route(BATCH))
     torch.testing.assert_close(loaded.losses_by_code(BATCH), model.losses_by_code(BATCH))
@@ -72,7 +72,7 @@ def test_a_folder_that_is_no_model_is_refused(tmp_path):
     with pytest.raises(UserError, match="causal language model"):
         take_base.run(tmp_path / "base", model=str(tmp_path), revision=None)
     with pytest.raises(UserError, match=r"no readable unbraid\.json"):
-        load_factorization(tmp_path, CPU)
+        load_factorization(tmp_path)
 
 
 def test_a_mistyped_folder_is_refused(tmp_path):

@@ -1,12 +1,14 @@
 """On SmolLM2-135M-Instruct, which these tests download."""
 
+import pyarrow as pa
 import pytest
 import torch
-from support import CPU, SMOL
+from support import SMOL
 
 from unbraid.errors import UserError
-from unbraid.model.base import load_base, locate
+from unbraid.model.base import load_base
 from unbraid.model.batches import Example
+from unbraid.model.folders import locate
 from unbraid.model.reference import score
 from unbraid.model.text import check_context, encode_prompts
 from unbraid.sampling.calibration import CALIBRATION_LIMIT, calibration
@@ -18,11 +20,12 @@ ROWS, TOKENS = 96, 20
 
 @pytest.fixture(scope="module")
 def smol():
-    return load_base(locate(SMOL, None)[0], CPU)
+    return load_base(locate(SMOL, None)[0])
 
 
 def calibration_of(model, prompt, responses):
-    return calibration(score(model, [Example(prompt, ids) for ids in responses], 1000))
+    scores = score(model, [Example(prompt, ids) for ids in responses], 1000)
+    return calibration([pa.Table.from_pylist(scores)])
 
 
 def test_the_built_in_sampler_is_calibrated(smol):

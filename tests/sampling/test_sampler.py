@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 from support import CPU, disturbed, random_examples, tiny_model
 
 from unbraid.model.batches import Example, collate
-from unbraid.model.passes import token_losses
+from unbraid.model.logits import token_losses
 from unbraid.model.small_llama import word_tokenizer
 from unbraid.model.text import decode_response, end_token_ids
 from unbraid.sampling.choices import farthest_apart, k_means

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import torch
 from checkout import python
-from support import CPU, ROOT, tiny_model, variant
+from support import ROOT, tiny_model, trained, variant
 
 import unbraid
 from unbraid.model.base import load_base
@@ -14,7 +14,6 @@ from unbraid.model.batches import Example
 from unbraid.model.small_llama import word_tokenizer
 from unbraid.model.storage import new_factorization, save_factorization
 from unbraid.stages import take_base
-from unbraid.training.loop import train
 
 PROMPTS = ["1=", "2="]
 A, B, EQUALS, C, D = range(3, 8)
@@ -36,10 +35,8 @@ def run(tmp_path_factory):
         torch.manual_seed(0)
         settings = variant(name, beta=0.1, steps=150, batch_size=8, learning_rate=2e-2)
         settings["trust_base_above"] = 1
-        model = new_factorization(
-            load_base(folder / "base", CPU)[0], settings, {"one": 2, "two": 3}
-        )
-        list(train(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))
+        model = new_factorization(load_base(folder / "base")[0], settings, {"one": 2, "two": 3})
+        list(trained(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))
         save_factorization(model, folder / "models" / name / "0", folder / "base", settings, 0)
     return folder
 

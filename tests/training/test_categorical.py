@@ -4,15 +4,14 @@ from itertools import product
 
 import pytest
 import torch
-from support import CPU, disturbed, random_examples, tiny_model, variant
+from support import CPU, disturbed, random_examples, tiny_model, trained, variant
 
 from unbraid.model.batches import Example, collate
 from unbraid.model.categorical import CategoricalFactorization, categorical_kl, pair
 from unbraid.model.likelihood import infer
-from unbraid.model.passes import token_losses
+from unbraid.model.logits import token_losses
 from unbraid.model.storage import new_factorization
 from unbraid.stages.train import _collapsed
-from unbraid.training.loop import train
 from unbraid.training.objective import best_posterior
 from unbraid.training.terms import Step, _directions, objective_terms
 
@@ -86,7 +85,7 @@ def test_training_keeps_the_meaning_of_the_assigned_codes(llama, name):
         name, beta=0.1, steps=120, batch_size=8, learning_rate=2e-2, trust_base_above=1
     )
     model = new_factorization(llama, settings, {"only": 2})
-    list(train(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))
+    list(trained(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))
 
     batch = collate(examples, CPU)
     z = pair(batch.groups, batch.codes) if name == "warm_start" else model.infer(batch).mean

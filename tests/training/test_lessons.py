@@ -6,7 +6,7 @@ import torch
 from support import CPU
 
 from unbraid.model.batches import collate
-from unbraid.model.passes import token_losses
+from unbraid.model.logits import token_losses
 from unbraid.training.language_model import COST_OF_A_MISTAKE, lesson_losses
 from unbraid.training.lessons import Syllabus, lesson
 

@@ -1,15 +1,14 @@
 import copy
-from itertools import islice
 
 import pytest
 import torch
-from support import disturbed, random_examples, tiny_model, variant
+from support import disturbed, random_examples, tiny_model, trained, variant
 
 from unbraid.errors import UserError
 from unbraid.model.batches import Example
 from unbraid.model.gaussian import GaussianFactorization
-from unbraid.training.loop import _stream, train
 from unbraid.training.optimizers import Muon
+from unbraid.training.schedule import draws_from
 
 SHORT = variant("global_token", steps=3, batch_size=8, latent_dimensions=3)
 
@@ -18,7 +17,7 @@ def test_gradients_reach_all_that_is_learned_and_never_the_base(any_model):
     before = copy.deepcopy(any_model.state_dict())
     model = disturbed(any_model)
     learned = {name: weight.clone() for name, weight in model.learned().items()}
-    list(train(model, random_examples(20), 1.0, SHORT, seed=0, tokens_per_pass=40))
+    list(trained(model, random_examples(20), 1.0, SHORT, seed=0, tokens_per_pass=40))
 
     torch.testing.assert_close(any_model.state_dict(), before, rtol=0, atol=0)
     assert all(weight.grad is None for weight in any_model.parameters())
@@ -31,7 +30,7 @@ def test_gradients_reach_all_that_is_learned_and_never_the_base(any_model):
 def test_splitting_a_batch_changes_nothing():
     def history(tokens_per_pass):
         return list(
-            train(disturbed(tiny_model()), random_examples(20), 1.0, SHORT, 0, tokens_per_pass)
+            trained(disturbed(tiny_model()), random_examples(20), 1.0, SHORT, 0, tokens_per_pass)
         )
 
     for split, whole in zip(history(1), history(10**6), strict=True):
@@ -45,7 +44,7 @@ def test_z_takes_up_a_coin_flip_only_where_beta_is_small(llama, beta, uses_z):
         "elbo", token_weights="sum", beta=beta, beta_ramp=0, steps=200, learning_rate=2e-2
     )
     model = GaussianFactorization(llama, settings["latent_dimensions"], lora_rank=4, lora_alpha=8)
-    *_, last = train(model, examples, 1.0, settings, seed=0, tokens_per_pass=1000)
+    *_, last = trained(model, examples, 1.0, settings, seed=0, tokens_per_pass=1000)
     if uses_z:
         # Without z, no generator averages less than log 2.
         assert last["kl"] > 0.69 and last["reconstruction"] < 0.5
@@ -55,7 +54,7 @@ def test_z_takes_up_a_coin_flip_only_where_beta_is_small(llama, beta, uses_z):
 
 def test_a_loss_that_is_not_a_number_stops_training(llama):
     with pytest.raises(UserError, match=r"step 1\. Lower"):
-        next(train(disturbed(llama), random_examples(8), float("nan"), SHORT, 0, 100))
+        next(trained(disturbed(llama), random_examples(8), float("nan"), SHORT, 0, 100))
 
 
 @pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
@@ -74,15 +73,20 @@ def test_muon_follows_torchs_own(shape):
     assert (ours - theirs).norm() < 0.03 * theirs.norm()  # theirs rounds to bfloat16
 
 
+def first_draw(examples, equal_groups):
+    settings = SHORT | {"equal_groups": equal_groups, "batch_size": 20}
+    return next(draws_from(examples, settings, seed=0)).examples
+
+
 @pytest.mark.parametrize(("equal_groups", "from_small"), [(True, 10), (False, 2)])
 def test_a_small_group_can_get_an_equal_turn(equal_groups, from_small):
     examples = [Example([1], [i], group=int(i == 0)) for i in range(10)]
-    drawn = list(islice(_stream(examples, equal_groups, torch.Generator()), 20))
+    drawn = first_draw(examples, equal_groups)
     assert sum(example.group for example in drawn) == from_small
     assert all(example in drawn for example in examples)
 
 
 def test_a_group_with_more_codes_gets_more_turns():
     examples = [Example([1], [2], group=g, code=k) for g, n in enumerate([2, 4]) for k in range(n)]
-    drawn = list(islice(_stream(examples, True, torch.Generator()), 20))
+    drawn = first_draw(examples, True)
     assert sum(example.group for example in drawn) == 15

@@ -5,9 +5,10 @@ import json
 import polars as pl
 import yaml
 from markupsafe import escape
-from support import CPU, SMOL
+from support import SMOL
 
-from unbraid.model.base import load_base, locate
+from unbraid.model.base import load_base
+from unbraid.model.folders import locate
 from unbraid.model.storage import load_factorization
 from unbraid.model.text import encode_prompts
 
@@ -43,7 +44,7 @@ def test_from_plain_prompts_to_a_report_without_labels(checkout):
     pin = json.loads((folder / "unbraid.json").read_text())["pin"]
     assert (pin["name"], len(pin["revision"])) == (SMOL, 40)
     assert not (folder / "base").exists()
-    _, tokenizer = load_factorization(folder, CPU)
+    _, tokenizer = load_factorization(folder)
     sample = pl.read_parquet(results / "samples.parquet").row(0, named=True)
     assert tokenizer.decode(sample["prompt_ids"]).endswith("<|im_start|>assistant\n")
 
@@ -54,7 +55,7 @@ def test_papers_base_model_is_fine_tuned_on_the_benchmark(checkout):
         "results/paper/base", "--configfile", "experiments/paper.yaml", "--config", small
     )
     folders = locate(SMOL, None)[0], checkout.folder / "results/paper/base"
-    (before, _), (after, tokenizer) = (load_base(folder, CPU) for folder in folders)
+    (before, _), (after, tokenizer) = (load_base(folder) for folder in folders)
     assert 0 < (before.lm_head.weight - after.lm_head.weight).abs().max() < 1e-3
     assert tokenizer.decode(encode_prompts(tokenizer, ["add:1+2"])[0]) == "add:1+2\n"
 

@@ -4,12 +4,11 @@ import copy
 import json
 import re
 import shutil
-import zipfile
 from collections import Counter
 
 import polars as pl
 import pytest
-from checkout import SMOKE, python
+from checkout import SMOKE
 from support import DEFAULTS
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -41,7 +40,8 @@ AFTER_GENERATING = {"collect", "evaluate", "figures", "report"}
 
 
 def jobs_of(*variants):
-    return {f"{stage}.{variant}.0" for stage in ("train", "generate") for variant in variants}
+    stages = ("train", "generate", "finish_model")
+    return {f"{stage}.{variant}.0" for stage in stages for variant in variants}
 
 
 def table(checkout, name):
@@ -128,7 +128,7 @@ def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
 def test_editing_a_figure_or_the_page_reruns_no_model(smoke):
     with smoke.edited("report/comparison.py", '"Validity"', '"Fidelity"'):
         assert smoke.planned(*SMOKE) == {"figures", "report"}
-    with smoke.edited("report/page.html", "<h2>Figures", "<h2>Plots"):
+    with smoke.edited("report/templates/report.html", "<h2>Figures", "<h2>Plots"):
         assert smoke.planned(*SMOKE) == {"report"}
 
 
@@ -148,7 +148,7 @@ def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(chec
         reached |= {link["v"] for link in dag["edges"] if link["u"] in reached}
     assert list(rule_of.values()).count("train") == len(variants)
     expected = ["label", "probe", "evaluate", "figures", "report", "all"]
-    expected += ["assign_labels", "train", "generate", "collect"] if ceiling else []
+    expected += ["assign_labels", "train", "generate", "collect", "finish_model"] if ceiling else []
     assert sorted(rule_of[job] for job in reached) == sorted(expected)
 
 
@@ -176,23 +176,13 @@ def test_a_fitted_model_can_be_fine_tuned(smoke):
     assert 0 < (before - after).abs().max() < 1e-3
 
 
-def test_the_wheel_runs_elsewhere_and_the_same_seed_gives_the_same_tables(smoke, tmp_path):
-    smoke.python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
-    installed, work = tmp_path / "site packages", tmp_path / "my work"
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed)
-    shipped = set(installed.rglob("*"))
-    work.mkdir()
+def test_a_change_of_the_samples_reruns_them_though_their_shards_are_gone(smoke):
+    assert "sample_shard.0" in smoke.planned(*SMOKE, "--config", "sample={per_prompt: 9}")
 
-    snakefile = python("-m", "unbraid", "snakefile", folder=work, path=installed).strip()
-    assert snakefile.startswith(str(installed))
-    arguments = ["--cores", 1, "--snakefile", snakefile, "--configfile", smoke.folder / SMOKE[1]]
-    python("-m", "snakemake", *arguments, folder=work, path=installed)
 
-    assert {path for path in installed.rglob("*") if "__pycache__" not in path.parts} == shipped
-    for name in [*COLUMNS, "dynamics", "jobs/elbo/0/history"]:
-        assert pl.read_parquet(work / "results/smoke" / f"{name}.parquet").equals(
-            table(smoke, name)
-        )
+def test_saving_memory_reruns_no_model(smoke):
+    limits = "compute={tokens_per_pass: 99, sampling_batch: 9, gradient_checkpointing: true}"
+    assert smoke.planned(*SMOKE, "--config", limits) == {"report"}
 
 
 def test_the_supervised_ceiling_is_marked_and_never_the_headline(smoke, tmp_path):

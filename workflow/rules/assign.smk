@@ -1,67 +1,103 @@
 rule features:
     """Read the frozen model's features of the training responses."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        base=f"{OUT}/base",
+        samples=result("samples.parquet"),
+        base=result("base"),
     output:
-        out=f"{OUT}/assignments/features.safetensors",
-        rows=f"{OUT}/assignments/feature_index.parquet",
+        out=result("assignments/features.safetensors"),
+        feature_index=result("assignments/feature_index.parquet"),
     log:
-        f"{OUT}/logs/features.log",
+        result("logs/features.log"),
     priority: 2
     conda:
         ENVIRONMENT
     threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(),
     params:
-        code=stage_fingerprint("features"),
-        settings=settings(
+        **job_params(
+            "features",
+            gpus=1,
             most_prompts=CONFIG["assign"]["most_prompts"],
             **top_level("use_groups", "compute"),
         ),
     shell:
-        "unbraid stage features --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --base {input.base:q}"
-        " --out {output.out:q} --index {output.rows:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule assign:
     """Give each training sample a first code, without labels."""
     input:
-        features=f"{OUT}/assignments/features.safetensors",
-        rows=f"{OUT}/assignments/feature_index.parquet",
+        features=result("assignments/features.safetensors"),
+        feature_index=result("assignments/feature_index.parquet"),
     output:
-        head=f"{OUT}/assignments/{{seed}}/head.parquet",
-        kmeans=f"{OUT}/assignments/{{seed}}/kmeans.parquet",
-        clusters=f"{OUT}/assignments/{{seed}}/clusters.parquet",
+        head=result("assignments/{seed}/head.parquet"),
+        kmeans=result("assignments/{seed}/kmeans.parquet"),
+        clusters=result("assignments/{seed}/clusters.parquet"),
     log:
-        f"{OUT}/logs/assign.{{seed}}.log",
+        result("logs/assign.{seed}.log"),
     priority: 2
     conda:
         ENVIRONMENT
     threads: share_of_cores
     params:
-        code=stage_fingerprint("assign"),
-        settings=settings(seed=job_seed, **top_level("assign")),
+        **job_params("assign", seed=job_seed, **top_level("assign")),
     shell:
-        "unbraid stage assign --settings {params.settings:q} --log {log:q}"
-        " --features {input.features:q} --index {input.rows:q}"
-        " --head {output.head:q} --kmeans {output.kmeans:q} --clusters {output.clusters:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule name_codes:
+    """Check the user's names for the clusters."""
+    input:
+        assignments=result("assignments/{seed}/head.parquet"),
+    output:
+        out=result("assignments/{seed}/names.json"),
+    log:
+        result("logs/name_codes.{seed}.log"),
+    priority: 2
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params(
+            "name_codes",
+            memo=result("assignments/named_clusters"),
+            **top_level("codes"),
+        ),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule regroup:
+    """Merge and drop clusters, as the user says."""
+    input:
+        assignments=result("assignments/{seed}/head.parquet"),
+        checked=ancient(result("assignments/{seed}/names.json")),
+    output:
+        out=result("assignments/{seed}/regrouped.parquet"),
+    log:
+        result("logs/regroup.{seed}.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("regroup", changes=PLAN.changes),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule assign_labels:
     """Give each training sample its true strategy as a code: the supervised ceiling."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        labels=f"{OUT}/labels.parquet",
+        samples=result("samples.parquet"),
+        labels=result("labels.parquet"),
     output:
-        out=f"{OUT}/assignments/labels.parquet",
+        out=result("assignments/labels.parquet"),
     log:
-        f"{OUT}/logs/assign_labels.log",
+        result("logs/assign_labels.log"),
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("assign_labels"),
-        settings=settings(**top_level("use_groups")),
+        **job_params("assign_labels", **top_level("use_groups")),
     shell:
-        "unbraid stage assign_labels --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --labels {input.labels:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"

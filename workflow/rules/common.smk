@@ -1,4 +1,3 @@
-import json
 import os
 import shlex
 import sys
@@ -6,37 +5,29 @@ import time
 from pathlib import Path
 
 import yaml
+from snakemake.settings.enums import RerunTrigger
 from snakemake.settings.types import DeploymentMethod
 
+from unbraid.config.plan import Plan
 from unbraid.config.validation import resolve
 from unbraid.errors import UserError
-from unbraid.fingerprint import PACKAGE, stage_fingerprint
+from unbraid.fingerprint import PACKAGE
+from unbraid.running.job import causes_of_failure
+from unbraid.running.lock import mark_as_running
+from unbraid.running.params import job_params
+from unbraid.running.upgrades import record_release, unasked_upgrade
 
+STARTED = time.time()
 try:
     CONFIG = resolve(
         config, yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
     )
+    PLAN = Plan(CONFIG)
 except UserError as error:
     print(error, file=sys.stderr)
     sys.exit(1)
-
-STARTED = time.time()
-OUT = f"results/{CONFIG['name']}"
+mark_as_running(Path.cwd())
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
-HAS_LABELS = CONFIG["prompts"]["file"] is None
-SIZES = {
-    family: CONFIG["benchmark"]["sizes"][family]
-    for family in CONFIG["benchmark"]["families"]
-}
-SEPARATORS = CONFIG["benchmark"]["separators"]
-SEEDS_OF = {name: CONFIG["seeds"] for name in CONFIG["run"]}
-SEEDS_OF |= {
-    name: CONFIG["seeds"][:1] for name in CONFIG["run_once"] if name not in SEEDS_OF
-}
-JOBS = [(name, seed) for name, seeds in SEEDS_OF.items() for seed in seeds]
-VARIANTS = {name: CONFIG["variants"][name] for name in SEEDS_OF}
-SUPERVISED = [name for name, row in VARIANTS.items() if row["start"] == "labels"]
-SPLITS = {key: value for key, value in CONFIG["prompts"].items() if key != "file"}
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
 COMMAND = [sys.executable, "-m", "unbraid"]
@@ -54,20 +45,20 @@ for limit in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
 wildcard_constraints:
     variant=r"(?!base/)[^/]+",
     seed=r"\d+",
+    shard=r"\d+",
 
 
-def settings(**values):
-    """A rule's own settings, as JSON. A function, or Snakemake would read braces as wildcards."""
+def result(path):
+    return str(PLAN.out / path)
 
-    def as_json(wildcards):
-        return json.dumps(
-            {
-                key: value(wildcards) if callable(value) else value
-                for key, value in values.items()
-            }
-        )
 
-    return as_json
+def every_job(name):
+    return [result(f"jobs/{variant}/{seed}/{name}") for variant, seed in PLAN.jobs]
+
+
+def every_shard(name):
+    shards = range(CONFIG["compute"]["shards"])
+    return [result(f"jobs/shards/{name}.{shard}.parquet") for shard in shards]
 
 
 def top_level(*keys):
@@ -82,12 +73,16 @@ def job_seed(wildcards):
     return int(wildcards.seed)
 
 
+def job_shard(wildcards):
+    return int(wildcards.shard)
+
+
 def variant_row(wildcards):
     return CONFIG["variants"][wildcards.variant]
 
 
-def every_job(pattern):
-    return [f"{OUT}/{pattern.format(variant=name, seed=seed)}" for name, seed in JOBS]
+def curves_folder(wildcards):
+    return result(f"curves/{wildcards.variant}.{wildcards.seed}")
 
 
 def all_cores(wildcards):
@@ -96,41 +91,47 @@ def all_cores(wildcards):
 
 def share_of_cores(wildcards):
     """Several one-thread jobs get more done than one job with several threads."""
-    return max(1, workflow.cores // len(JOBS))
+    return max(1, workflow.cores // len(PLAN.jobs))
 
 
-def labels_if_any(wildcards):
-    return f"{OUT}/labels.parquet" if HAS_LABELS else []
+def shards_share_of_cores(wildcards):
+    return max(1, workflow.cores // CONFIG["compute"]["shards"])
 
 
-def probes_if_any(wildcards):
-    return f"{OUT}/probes.parquet" if HAS_LABELS else []
+def result_if(condition, path):
+    return result(path) if condition else []
 
 
-def first_assignment(variant):
-    """A categorical latent needs one even from a random start, for its number of codes."""
-    row = CONFIG["variants"][variant]
-    if row["start"] == "random":
-        return "head" if row["latent"] == "categorical" else None
-    return row["start"]
+def first_assignment(wildcards):
+    path = PLAN.assignment(wildcards.variant, int(wildcards.seed))
+    return result_if(path, path)
 
 
-def assignments_if_any(wildcards):
-    source = first_assignment(wildcards.variant)
-    if source == "labels":
-        return f"{OUT}/assignments/labels.parquet"
-    return f"{OUT}/assignments/{wildcards.seed}/{source}.parquet" if source else []
+def judged_assignment(wildcards):
+    is_judged = (wildcards.variant, int(wildcards.seed)) in PLAN.judged_jobs
+    return first_assignment(wildcards) if is_judged else []
 
 
-def clusters_if_any(wildcards):
-    seeds = {
-        seed for name, seed in JOBS if first_assignment(name) in ("head", "kmeans")
-    }
-    return expand(f"{OUT}/assignments/{{seed}}/clusters.parquet", seed=sorted(seeds))
+def names_if_any(wildcards):
+    path = PLAN.names(wildcards.variant, int(wildcards.seed))
+    return result_if(path, path)
+
+
+def centres_if_any(wildcards):
+    path = f"jobs/{wildcards.variant}/{wildcards.seed}/generations.parquet"
+    return result_if(variant_row(wildcards)["latent"] == "gaussian", path)
+
+
+def taken_base_if_any(wildcards):
+    return result_if(not PLAN.fits_base, "base")
 
 
 def prompts_file(wildcards):
     return CONFIG["prompts"]["file"]
+
+
+def labeller_if_any(wildcards):
+    return PLAN.labeller_file or []
 
 
 def base_folder_files(wildcards):
@@ -141,10 +142,22 @@ def base_folder_files(wildcards):
     return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
 
 
+def guard_against_upgrades():
+    """Snakemake has planned its jobs by now, and deleted nothing yet."""
+    if RerunTrigger.PARAMS in workflow.rerun_triggers or not Path(result("base")).exists():
+        if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"]):
+            print(refusal, file=sys.stderr)
+            sys.exit(1)
+        record_release(PLAN.out)
+
+
+def point_to_the_report():
+    page = Path(result("report.html")).absolute()
+    if page.exists() and page.stat().st_mtime >= STARTED:
+        print(f"The report is {page}", file=sys.stderr)
+
+
 def repeat_errors():
     """Put the causes last on the terminal, below Snakemake's account of the failed commands."""
-    for log in sorted(Path(OUT, "logs").glob("*.log")):
-        if log.stat().st_mtime >= STARTED:
-            for line in log.read_text(encoding="utf-8").splitlines():
-                if " ERROR " in line:
-                    print(f"{line.partition(' ERROR ')[2]} ({log})", file=sys.stderr)
+    for cause in causes_of_failure(Path(result("logs")).absolute(), STARTED):
+        print(cause, file=sys.stderr)

@@ -1,74 +1,70 @@
 rule label:
     """Label the base samples. Only evaluation and the supervised ceiling descend from this."""
     input:
-        samples=f"{OUT}/samples.parquet",
+        samples=result("samples.parquet"),
+        labeller=labeller_if_any,
     output:
-        out=f"{OUT}/labels.parquet",
+        out=result("labels.parquet"),
     log:
-        f"{OUT}/logs/label.log",
+        result("logs/label.log"),
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("label"),
-        settings=settings(separators=SEPARATORS),
+        **job_params("label", labelling=PLAN.labelling),
     shell:
-        "unbraid stage label --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule probe:
     """Ask where in the frozen model a response's strategy can be read."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        labels=f"{OUT}/labels.parquet",
-        base=f"{OUT}/base",
+        samples=result("samples.parquet"),
+        labels=result("labels.parquet"),
+        base=result("base"),
     output:
-        out=f"{OUT}/probes.parquet",
+        out=result("probes.parquet"),
     log:
-        f"{OUT}/logs/probe.log",
+        result("logs/probe.log"),
     conda:
         ENVIRONMENT
+    resources:
+        gpu=PLAN.gpus(),
     params:
-        code=stage_fingerprint("probe"),
-        settings=settings(
-            split=CONFIG["generate"]["split"], **top_level("evaluate", "compute")
+        **job_params(
+            "probe",
+            gpus=1,
+            split=CONFIG["generate"]["split"],
+            **top_level("evaluate", "compute"),
         ),
     shell:
-        "unbraid stage probe --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --labels {input.labels:q} --base {input.base:q}"
-        " --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule evaluate:
     """Compute every metric, with its interval."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        reference=f"{OUT}/reference.parquet",
-        labels=labels_if_any,
-        generations=f"{OUT}/generations.parquet",
-        inferences=every_job("jobs/{variant}/{seed}/inferences.parquet"),
-        snapshot_generations=every_job(
-            "jobs/{variant}/{seed}/snapshot_generations.parquet"
-        ),
+        samples=result("samples.parquet"),
+        reference=result("reference.parquet"),
+        labels=result_if(PLAN.has_labels, "labels.parquet"),
+        generations=result("generations.parquet"),
+        inferences=every_job("inferences.parquet"),
+        snapshot_generations=every_job("snapshot_generations.parquet"),
+        assignments=[result(PLAN.assignment(*job)) for job in PLAN.judged_jobs],
     output:
-        out=f"{OUT}/metrics.parquet",
-        csv=f"{OUT}/metrics.csv",
-        dynamics=f"{OUT}/dynamics.parquet",
+        out=result("metrics.parquet"),
+        csv=result("metrics.csv"),
+        dynamics=result("dynamics.parquet"),
     log:
-        f"{OUT}/logs/evaluate.log",
+        result("logs/evaluate.log"),
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("evaluate"),
-        settings=settings(
+        **job_params(
+            "evaluate",
             split=CONFIG["generate"]["split"],
-            separators=SEPARATORS,
+            labelling=PLAN.labelling,
+            judged_jobs=PLAN.judged_jobs,
             **top_level("evaluate"),
         ),
     shell:
-        "unbraid stage evaluate --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --reference {input.reference:q}"
-        " --labels {input.labels:q} --generations {input.generations:q}"
-        " --inferences {input.inferences:q}"
-        " --snapshot-generations {input.snapshot_generations:q} --out {output.out:q}"
-        " --csv {output.csv:q} --dynamics {output.dynamics:q}"
+        "unbraid stage {params.job:q} --log {log:q}"

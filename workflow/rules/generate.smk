@@ -1,76 +1,86 @@
 rule generate:
     """Run one trained model on the held-out prompts."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        base=f"{OUT}/base",
-        factorization=f"{OUT}/models/{{variant}}/{{seed}}",
-        snapshots=f"{OUT}/jobs/{{variant}}/{{seed}}/snapshots",
+        samples=result("samples.parquet"),
+        base=result("base"),
+        factorization=result("jobs/{variant}/{seed}/factorization"),
+        snapshots=result("jobs/{variant}/{seed}/snapshots"),
+        assignments=judged_assignment,
+        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
-        out=f"{OUT}/jobs/{{variant}}/{{seed}}/generations.parquet",
-        inferences=f"{OUT}/jobs/{{variant}}/{{seed}}/inferences.parquet",
-        snapshot_generations=f"{OUT}/jobs/{{variant}}/{{seed}}/snapshot_generations.parquet",
-        snapshot_inferences=f"{OUT}/jobs/{{variant}}/{{seed}}/snapshot_inferences.parquet",
+        out=result("jobs/{variant}/{seed}/generations.parquet"),
+        inferences=result("jobs/{variant}/{seed}/inferences.parquet"),
+        snapshot_generations=result(
+            "jobs/{variant}/{seed}/snapshot_generations.parquet"
+        ),
+        snapshot_inferences=result("jobs/{variant}/{seed}/snapshot_inferences.parquet"),
     log:
-        f"{OUT}/logs/generate.{{variant}}.{{seed}}.log",
+        result("logs/generate.{variant}.{seed}.log"),
     conda:
         ENVIRONMENT
     threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(PLAN.sampling_gpus),
     params:
-        code=stage_fingerprint("generate"),
-        settings=settings(
+        **job_params(
+            "generate",
+            gpus=PLAN.sampling_gpus,
+            watches=[CONFIG["sampler"]],
             variant=job_variant,
             seed=job_seed,
+            labelled=PLAN.has_labels,
             max_new_tokens=CONFIG["sample"]["max_new_tokens"],
+            vllm=PLAN.vllm,
             **top_level("generate", "compute"),
         ),
     shell:
-        "unbraid stage generate --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --base {input.base:q}"
-        " --factorization {input.factorization:q} --snapshots {input.snapshots:q}"
-        " --out {output.out:q} --inferences {output.inferences:q}"
-        " --snapshot-generations {output.snapshot_generations:q}"
-        " --snapshot-inferences {output.snapshot_inferences:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule generate_base:
     """Run the base model on the same prompts, as the control."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        base=f"{OUT}/base",
+        samples=result("samples.parquet"),
+        base=result("base"),
+        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
-        out=f"{OUT}/jobs/base/generations.parquet",
+        out=result("jobs/base/generations.parquet"),
     log:
-        f"{OUT}/logs/generate_base.log",
+        result("logs/generate_base.log"),
     conda:
         ENVIRONMENT
     threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(PLAN.sampling_gpus),
     params:
-        code=stage_fingerprint("generate_base"),
-        settings=settings(
+        **job_params(
+            "generate_base",
+            gpus=PLAN.sampling_gpus,
+            watches=[CONFIG["sampler"]],
+            labelled=PLAN.has_labels,
             max_new_tokens=CONFIG["sample"]["max_new_tokens"],
-            **top_level("generate", "sampler", "seed", "compute"),
+            vllm=PLAN.vllm,
+            **top_level("generate", "seed", "compute"),
         ),
     shell:
-        "unbraid stage generate_base --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --base {input.base:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule collect:
     """Put all generations in one table."""
     input:
         parts=[
-            f"{OUT}/jobs/base/generations.parquet",
-            *every_job("jobs/{variant}/{seed}/generations.parquet"),
+            result("jobs/base/generations.parquet"),
+            *every_job("generations.parquet"),
         ],
     output:
-        out=f"{OUT}/generations.parquet",
+        out=result("generations.parquet"),
     log:
-        f"{OUT}/logs/collect.log",
+        result("logs/collect.log"),
+    localrule: True
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("collect"),
-        settings=settings(**top_level("generate")),
+        **job_params("collect", **top_level("generate")),
     shell:
-        "unbraid stage collect --settings {params.settings:q} --log {log:q}"
-        " --parts {input.parts:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"

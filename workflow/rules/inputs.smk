@@ -1,24 +1,24 @@
-if HAS_LABELS:
+if CONFIG["prompts"]["file"] is None:
 
     rule benchmark_prompts:
         """Draw the benchmark's prompts, and split them."""
         output:
-            out=f"{OUT}/prompts.parquet",
+            out=result("prompts.parquet"),
         log:
-            f"{OUT}/logs/benchmark_prompts.log",
+            result("logs/benchmark_prompts.log"),
+        localrule: True
         conda:
             ENVIRONMENT
         params:
-            code=stage_fingerprint("benchmark_prompts"),
-            settings=settings(
-                sizes=SIZES,
+            **job_params(
+                "benchmark_prompts",
+                sizes=PLAN.sizes,
                 most=CONFIG["benchmark"]["prompts_per_family"],
-                splits=SPLITS,
+                splits=PLAN.splits,
                 **top_level("seed"),
             ),
         shell:
-            "unbraid stage benchmark_prompts --settings {params.settings:q} --log {log:q}"
-            " --out {output.out:q}"
+            "unbraid stage {params.job:q} --log {log:q}"
 
 else:
 
@@ -27,43 +27,44 @@ else:
         input:
             file=prompts_file,
         output:
-            out=f"{OUT}/prompts.parquet",
+            out=result("prompts.parquet"),
         log:
-            f"{OUT}/logs/read_prompts.log",
+            result("logs/read_prompts.log"),
+        localrule: True
         conda:
             ENVIRONMENT
         params:
-            code=stage_fingerprint("read_prompts"),
-            settings=settings(splits=SPLITS, **top_level("seed")),
+            **job_params("read_prompts", splits=PLAN.splits, **top_level("seed")),
         shell:
-            "unbraid stage read_prompts --settings {params.settings:q} --log {log:q}"
-            " --file {input.file:q} --out {output.out:q}"
+            "unbraid stage {params.job:q} --log {log:q}"
 
 
-if CONFIG["base"]["model"] is None or CONFIG["base"]["fine_tune"]:
+if PLAN.fits_base:
 
     rule fit_base:
         """Fit or fine-tune the base model on the benchmark's traces."""
         input:
             model_files=base_folder_files,
         output:
-            out=directory(f"{OUT}/base"),
+            out=directory(result("base")),
         log:
-            f"{OUT}/logs/fit_base.log",
+            result("logs/fit_base.log"),
         conda:
             ENVIRONMENT
         threads: all_cores
+        resources:
+            gpu=PLAN.gpus(),
         params:
-            code=stage_fingerprint("fit_base"),
-            settings=settings(
-                sizes=SIZES,
+            **job_params(
+                "fit_base",
+                gpus=1,
+                sizes=PLAN.sizes,
                 strategy_weights=CONFIG["benchmark"]["strategy_weights"],
-                separators=SEPARATORS,
+                separators=CONFIG["benchmark"]["separators"],
                 **top_level("base", "seed", "compute"),
             ),
         shell:
-            "unbraid stage fit_base --settings {params.settings:q} --log {log:q}"
-            " --out {output.out:q}"
+            "unbraid stage {params.job:q} --log {log:q}"
 
 else:
 
@@ -72,16 +73,18 @@ else:
         input:
             model_files=base_folder_files,
         output:
-            out=directory(f"{OUT}/base"),
+            out=directory(result("base")),
         log:
-            f"{OUT}/logs/take_base.log",
+            result("logs/take_base.log"),
+        localrule: True
         conda:
             ENVIRONMENT
         params:
-            code=stage_fingerprint("take_base"),
-            settings=settings(
-                model=CONFIG["base"]["model"], revision=CONFIG["base"]["revision"]
+            **job_params(
+                "take_base",
+                model=CONFIG["base"]["model"],
+                revision=CONFIG["base"]["revision"],
+                trust_remote_code=CONFIG["compute"]["trust_remote_code"],
             ),
         shell:
-            "unbraid stage take_base --settings {params.settings:q} --log {log:q}"
-            " --out {output.out:q}"
+            "unbraid stage {params.job:q} --log {log:q}"

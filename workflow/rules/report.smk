@@ -1,58 +1,97 @@
 rule figures:
     """Draw the figures, as PNG and PDF."""
     input:
-        metrics=f"{OUT}/metrics.parquet",
-        dynamics=f"{OUT}/dynamics.parquet",
-        histories=every_job("jobs/{variant}/{seed}/history.parquet"),
-        inferences=every_job("jobs/{variant}/{seed}/inferences.parquet"),
-        snapshot_inferences=every_job(
-            "jobs/{variant}/{seed}/snapshot_inferences.parquet"
-        ),
-        samples=f"{OUT}/samples.parquet",
-        reference=f"{OUT}/reference.parquet",
-        base=f"{OUT}/base",
-        probes=probes_if_any,
-        labels=labels_if_any,
+        metrics=result("metrics.parquet"),
+        dynamics=result("dynamics.parquet"),
+        histories=every_job("history.parquet"),
+        inferences=every_job("inferences.parquet"),
+        snapshot_inferences=every_job("snapshot_inferences.parquet"),
+        samples=result("samples.parquet"),
+        reference=result("reference.parquet"),
+        base=result("base"),
+        probes=result_if(PLAN.has_labels, "probes.parquet"),
+        labels=result_if(PLAN.has_labels, "labels.parquet"),
     output:
-        out=directory(f"{OUT}/figures"),
+        out=directory(result("figures")),
     log:
-        f"{OUT}/logs/figures.log",
+        result("logs/figures.log"),
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("figures"),
-        settings=settings(variants=VARIANTS, main=CONFIG["run"], supervised=SUPERVISED),
+        **job_params(
+            "figures",
+            split=CONFIG["generate"]["split"],
+            variants=PLAN.variants,
+            main=CONFIG["run"],
+            supervised=PLAN.supervised,
+            own_prompts=PLAN.has_own_prompts,
+            trust_remote_code=CONFIG["compute"]["trust_remote_code"],
+        ),
     shell:
-        "unbraid stage figures --settings {params.settings:q} --log {log:q}"
-        " --metrics {input.metrics:q} --dynamics {input.dynamics:q}"
-        " --histories {input.histories:q} --inferences {input.inferences:q}"
-        " --snapshot-inferences {input.snapshot_inferences:q} --samples {input.samples:q}"
-        " --reference {input.reference:q} --base {input.base:q} --probes {input.probes:q}"
-        " --labels {input.labels:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule report:
     """Write the self-contained page, and the config that it describes."""
     input:
-        metrics=f"{OUT}/metrics.parquet",
-        generations=f"{OUT}/generations.parquet",
-        reference=f"{OUT}/reference.parquet",
-        clusters=clusters_if_any,
-        figures=f"{OUT}/figures",
+        metrics=result("metrics.parquet"),
+        generations=result("generations.parquet"),
+        samples=result("samples.parquet"),
+        reference=result("reference.parquet"),
+        inferences=every_job("inferences.parquet"),
+        models=[result(f"models/{name}/{seed}") for name, seed in PLAN.jobs],
+        clusters=[result(path) for path in PLAN.cluster_tables],
+        figures=result("figures"),
     output:
-        out=f"{OUT}/report.html",
-        resolved_config=f"{OUT}/resolved_config.yaml",
+        out=result("report.html"),
+        resolved_config=result("resolved_config.yaml"),
     log:
-        f"{OUT}/logs/report.log",
+        result("logs/report.log"),
     conda:
         ENVIRONMENT
     params:
-        code=stage_fingerprint("report"),
-        settings=settings(config=CONFIG, supervised=SUPERVISED),
+        **job_params(
+            "report",
+            config=CONFIG,
+            supervised=PLAN.supervised,
+            judged=PLAN.judged_jobs[0][0] if PLAN.judged_jobs else None,
+            labelling=PLAN.labelling if PLAN.has_labels else None,
+        ),
     shell:
-        "unbraid stage report --settings {params.settings:q} --log {log:q}"
-        " --metrics {input.metrics:q} --generations {input.generations:q}"
-        " --reference {input.reference:q}"
-        " --figures {input.figures:q}"
-        " --clusters {input.clusters:q} --out {output.out:q}"
-        " --resolved-config {output.resolved_config:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule draw_preview:
+    """Show the clusters that training would start from."""
+    input:
+        samples=result("samples.parquet"),
+        assignments=result(f"assignments/{CONFIG['seeds'][0]}/head.parquet"),
+        clusters=result(f"assignments/{CONFIG['seeds'][0]}/clusters.parquet"),
+    output:
+        out=result("preview.html"),
+        text=result("assignments/preview.txt"),
+    log:
+        result("logs/draw_preview.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("draw_preview", **top_level("name", "codes")),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule preview:
+    """Stop before training. The user has then seen the clusters that any names are for."""
+    input:
+        page=result("preview.html"),
+        text=result("assignments/preview.txt"),
+    log:
+        result("logs/preview.txt"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        memo=result("assignments/named_clusters"),
+    shell:
+        "rm -f {params.memo:q} && tee {log:q} <{input.text:q}"

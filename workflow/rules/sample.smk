@@ -1,39 +1,98 @@
-rule sample:
-    """Sample responses from the base model."""
-    input:
-        prompts=f"{OUT}/prompts.parquet",
-        base=f"{OUT}/base",
+rule prepare_sampler:
+    """Say which sampler runs, and build vLLM's environment if that does."""
     output:
-        out=f"{OUT}/samples.parquet",
+        out=result("jobs/sampler_ready"),
     log:
-        f"{OUT}/logs/sample.log",
+        result("logs/prepare_sampler.log"),
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: all_cores
     params:
-        code=stage_fingerprint("sample"),
-        settings=settings(**top_level("sample", "sampler", "seed", "compute")),
+        **job_params("prepare_sampler", vllm=PLAN.vllm, reason=PLAN.why_this_sampler),
     shell:
-        "unbraid stage sample --settings {params.settings:q} --log {log:q}"
-        " --prompts {input.prompts:q} --base {input.base:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
 
 
-rule score:
-    """Score the samples with the frozen base model."""
+rule sample_shard:
+    """Sample responses from the base model, for some of the prompts."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        base=f"{OUT}/base",
+        prompts=result("prompts.parquet"),
+        base=result("base"),
+        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
-        out=f"{OUT}/reference.parquet",
+        out=temp(result("jobs/shards/samples.{shard}.parquet")),
     log:
-        f"{OUT}/logs/score.log",
+        result("logs/sample_shard.{shard}.log"),
+    conda:
+        ENVIRONMENT
+    threads: shards_share_of_cores
+    resources:
+        gpu=PLAN.gpus(PLAN.sampling_gpus),
+    params:
+        **job_params(
+            "sample_shard",
+            gpus=PLAN.sampling_gpus,
+            watches=[CONFIG["sampler"]],
+            shard=job_shard,
+            vllm=PLAN.vllm,
+            **top_level("sample", "seed", "compute"),
+        ),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule sample:
+    """Put the shards of samples in one table."""
+    input:
+        shards=every_shard("samples"),
+    output:
+        out=result("samples.parquet"),
+    log:
+        result("logs/sample.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("sample"),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule score_shard:
+    """Score some of the samples with the frozen base model."""
+    input:
+        samples=result("samples.parquet"),
+        base=result("base"),
+    output:
+        out=temp(result("jobs/shards/reference.{shard}.parquet")),
+    log:
+        result("logs/score_shard.{shard}.log"),
     priority: 3
     conda:
         ENVIRONMENT
-    threads: all_cores
+    threads: shards_share_of_cores
+    resources:
+        gpu=PLAN.gpus(),
     params:
-        code=stage_fingerprint("score"),
-        settings=settings(**top_level("compute")),
+        **job_params("score_shard", gpus=1, shard=job_shard, **top_level("compute")),
     shell:
-        "unbraid stage score --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --base {input.base:q} --out {output.out:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule score:
+    """Put the shards of scores in one table, with the scale."""
+    input:
+        samples=result("samples.parquet"),
+        shards=every_shard("reference"),
+    output:
+        out=result("reference.parquet"),
+    log:
+        result("logs/score.log"),
+    priority: 3
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("score"),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"

@@ -1,31 +1,52 @@
 rule train:
     """Train one variant with one seed."""
     input:
-        samples=f"{OUT}/samples.parquet",
-        reference=f"{OUT}/reference.parquet",
-        assignments=assignments_if_any,
-        base=f"{OUT}/base",
+        samples=result("samples.parquet"),
+        reference=result("reference.parquet"),
+        assignments=first_assignment,
+        checked=ancient(names_if_any),
+        base=result("base"),
     output:
-        out=directory(f"{OUT}/models/{{variant}}/{{seed}}"),
-        history=f"{OUT}/jobs/{{variant}}/{{seed}}/history.parquet",
-        snapshots=directory(f"{OUT}/jobs/{{variant}}/{{seed}}/snapshots"),
+        out=directory(result("jobs/{variant}/{seed}/factorization")),
+        history=result("jobs/{variant}/{seed}/history.parquet"),
+        snapshots=directory(result("jobs/{variant}/{seed}/snapshots")),
     log:
-        f"{OUT}/logs/train.{{variant}}.{{seed}}.log",
+        result("logs/train.{variant}.{seed}.log"),
     priority: 1
     conda:
         ENVIRONMENT
     threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(CONFIG["compute"]["processes"]),
     params:
-        code=stage_fingerprint("train"),
-        settings=settings(
+        **job_params(
+            "train",
+            gpus=CONFIG["compute"]["processes"],
             variant=job_variant,
             seed=job_seed,
             training=variant_row,
-            **top_level("use_groups", "compute"),
+            curves_folder=curves_folder,
+            **top_level("use_groups", "compute", "tracking"),
         ),
     shell:
-        "unbraid stage train --settings {params.settings:q} --log {log:q}"
-        " --samples {input.samples:q} --reference {input.reference:q}"
-        " --assignments {input.assignments:q}"
-        " --base {input.base:q} --out {output.out:q} --history {output.history:q}"
-        " --snapshots {output.snapshots:q}"
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule finish_model:
+    """Make the folder that users load."""
+    input:
+        factorization=result("jobs/{variant}/{seed}/factorization"),
+        names=names_if_any,
+        generations=centres_if_any,
+    output:
+        out=directory(result("models/{variant}/{seed}")),
+    log:
+        result("logs/finish_model.{variant}.{seed}.log"),
+    priority: 2
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("finish_model"),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"

@@ -7,13 +7,12 @@ agreement or in the gap between its codes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import torch
-from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
-from unbraid.clustering.head import best_codes, doubt, value
+from unbraid.clustering.evidence import Evidence, evidence_for
+from unbraid.clustering.head import best_codes
 from unbraid.clustering.responses import Responses
 from unbraid.clustering.search import best_head, head_with
 from unbraid.clustering.views import View, all_directions, main_directions, without_structure
@@ -24,18 +23,7 @@ LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
 LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
 MOST_DOUBT = 0.6  # as a share of the null's
-SPLITS, RESTARTS_IN_A_SPLIT = 3, 4
-MOST_TESTED = 1000  # prompts in the two halves together
 MOST_CODES_BY_STABILITY, NEAR_THE_PEAK = 6, 0.12
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """From heads fitted on halves of the prompts. Value and doubt are on the other half."""
-
-    stability: float
-    value: float
-    doubt: float
 
 
 @dataclass(frozen=True)
@@ -47,6 +35,8 @@ class Candidate:
     null_stability: float
     doubt: float
     null_doubt: float
+    stability_error: float
+    null_stability_error: float
 
     @property
     def chosen(self) -> bool:
@@ -83,7 +73,7 @@ def find_clusters(
         by_value = look is all_directions and _mostly_repeat(real)
         search = _by_value if by_value else _by_stability
         head, held_out_value, tested, evidence = search(view, most_codes, restarts, generator)
-        null = _evidence(look(unstructured, widths), tested, generator)
+        null = evidence_for(look(unstructured, widths), tested, generator)
         candidates.append(_candidate(name, head.shape[1], held_out_value, evidence, null))
         if candidates[-1].chosen:
             return Clusters(by_frequency(best_codes(head, view.rich), real), candidates, view.rich)
@@ -110,7 +100,7 @@ def _by_value(
     # and the finest that the halves largely agree on is then kept.
     count = None
     for tested in range(head.shape[1], 1, -1):
-        evidence = _evidence(view, tested, generator)
+        evidence = evidence_for(view, tested, generator)
         if evidence.stability >= LEAST_STABILITY_OF_A_FINER_SPLIT and count is None:
             count = tested
         if evidence.stability >= LEAST_STABILITY:
@@ -125,26 +115,12 @@ def _by_stability(
 ) -> tuple[Tensor, float, int, Evidence]:
     """As `_by_value`, at the most codes that are about as stable as any number."""
     counts = range(2, min(most_codes, MOST_CODES_BY_STABILITY) + 1)
-    found = {count: _evidence(view, count, generator) for count in counts}
+    found = {count: evidence_for(view, count, generator) for count in counts}
     peak = max(each.stability for each in found.values())
     count = max(count for count in counts if found[count].stability >= peak - NEAR_THE_PEAK)
     return head_with(count, view, restarts, generator), found[count].value, count, found[count]
 
 
 def _candidate(view: str, codes: int, value: float, real: Evidence, null: Evidence) -> Candidate:
-    return Candidate(view, codes, value, real.stability, null.stability, real.doubt, null.doubt)
-
-
-def _evidence(view: View, count: int, generator: torch.Generator) -> Evidence:
-    """Stability is the adjusted Rand index between the two halves' heads."""
-    agreements, values, doubts = [], [], []
-    for _ in range(SPLITS):
-        some = view.rows(view.rich.some_prompts(MOST_TESTED / view.rich.prompt_count, generator))
-        is_first = some.rich.some_prompts(0.5, generator)
-        halves = some.rows(is_first), some.rows(~is_first)
-        heads = [head_with(count, half, RESTARTS_IN_A_SPLIT, generator) for half in halves]
-        agreements.append(adjusted_rand_score(*(best_codes(h, some.rich).numpy() for h in heads)))
-        for head, other_half in zip(heads, halves[::-1], strict=True):
-            values.append(float(value(head, other_half.rich)))
-            doubts.append(float(doubt(head, other_half.rich)))
-    return Evidence(fmean(agreements), fmean(values), fmean(doubts))
+    stabilities, doubts = (real.stability, null.stability), (real.doubt, null.doubt)
+    return Candidate(view, codes, value, *stabilities, *doubts, real.error, null.error)

@@ -6,6 +6,7 @@ Stages import this for type checking only, so they run where pydantic is absent.
 import os
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
@@ -21,6 +22,11 @@ def _as_a_shell_would(value: Any) -> Any:
     if value in ("null", "~", ""):
         return None
     return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
+
+
+def _as_yaml_would(value: Any) -> Any:
+    """For values of no known type, which `--config` leaves as text."""
+    return yaml.safe_load(value) if isinstance(value, str) else value
 
 
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
@@ -152,6 +158,7 @@ class Assign(Section):
 class Generate(Section):
     split: Literal["test", "validation"]
     draws: Count
+    repeats: Count
     snapshot_draws: Count
     scored_samples: Count
     importance_draws: Annotated[Whole, Field(ge=2)]
@@ -163,26 +170,52 @@ class Evaluate(Section):
 
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"]
+    precision: Literal["float32", "bfloat16", "auto"]
+    trust_remote_code: bool
     tokens_per_pass: Count
     sampling_batch: Count
+    gradient_checkpointing: bool
+    shards: Count
+    processes: Count
+    jobs_per_gpu: Count
+    checkpoint_seconds: NonNegative
+
+
+class Vllm(Section):
+    python: OptionalText
+    requirements: OptionalText
+    tensor_parallel: Count
+    memory_share: Annotated[Real, Field(gt=0, le=1)]
+    options: dict[str, Annotated[Any, BeforeValidator(_as_yaml_would)]]
+
+
+class Tracking(Section):
+    tensorboard: bool
+    wandb_project: OptionalText
 
 
 class Config(Section):
     name: Name
+    out: OptionalText
     seed: Seed
     seeds: Annotated[list[Seed], Field(min_length=1)]
     run: Annotated[list[Name], Field(min_length=1)]
     run_once: list[Name]
     use_groups: bool
+    labeller: OptionalText
+    upgrade_to: OptionalText
     prompts: Prompts
     benchmark: Benchmark
     base: Base
-    sampler: Literal["auto", "transformers"]
+    sampler: Literal["auto", "transformers", "vllm"]
+    vllm: Vllm
     sample: Sample
     assign: Assign
+    codes: dict[str, dict[Annotated[Whole, Field(ge=0)], Annotated[str, Field(min_length=1)]]]
     train: Training
     # Each row is laid over `train` before it is checked.
     variants: dict[Name, Training]
     generate: Generate
     evaluate: Evaluate
     compute: Compute
+    tracking: Tracking

@@ -3,15 +3,18 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from unbraid.codes import is_number
 from unbraid.config.schema import Config
 from unbraid.errors import UserError
 from unbraid.tasks.benchmark import FAMILIES
+from unbraid.tasks.labellers import labeller_file
 
 
 def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
@@ -32,6 +35,10 @@ def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
     if problems:
         raise _refusal(*problems)
     return config
+
+
+def has_labels(config: Config) -> bool:
+    return config["prompts"]["file"] is None or config["labeller"] is not None
 
 
 def _refusal(*problems: str) -> UserError:
@@ -119,9 +126,10 @@ def _conflicts(config: Config) -> Iterator[str]:
         if row["alpha"] and row["token_weights"] == "sum":
             yield f"variants.{name}.alpha: has no meaning with token_weights: sum. Set it to 0."
     for name in filter(config["variants"].__contains__, config["run"] + config["run_once"]):
-        if config["variants"][name]["start"] == "labels" and config["prompts"]["file"]:
-            yield f"variants.{name}.start: only the benchmark has labels. Use head."
+        if config["variants"][name]["start"] == "labels" and not has_labels(config):
+            yield f"variants.{name}.start: there are no labels. Use head, or give a labeller."
     yield from _input_conflicts(config)
+    yield from _tool_conflicts(config)
     yield from _benchmark_conflicts(config)
 
 
@@ -131,6 +139,16 @@ def _input_conflicts(config: Config) -> Iterator[str]:
         yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
     if prompts["file"] and not Path(prompts["file"]).is_file():
         yield f"prompts.file: there is no file {prompts['file']!r}, seen from {Path.cwd()}."
+    if labeller := config["labeller"]:
+        if not re.fullmatch(r".+\.py:\w+", labeller):
+            yield f"labeller: write it as FILE.py:FUNCTION, not {labeller!r}."
+        elif not (file := labeller_file(labeller)).is_file():
+            yield f"labeller: there is no file {str(file)!r}, seen from {Path.cwd()}."
+        if not prompts["file"]:
+            yield "labeller: the benchmark has its own. Set prompts.file, or remove this."
+    for group, words in config["codes"].items():
+        for cluster in (cluster for cluster, word in words.items() if is_number(word)):
+            yield f"codes.{group}.{cluster}: a number would be taken for a code. Use a word."
     if base["model"] is None:
         needs_model = {
             "prompts.file": prompts["file"],
@@ -141,6 +159,18 @@ def _input_conflicts(config: Config) -> Iterator[str]:
             yield f"{key}: needs a pretrained model. Set base.model to a hub name or a folder."
     if base["width"] % (2 * base["heads"]):
         yield f"base.width: must be a multiple of twice base.heads ({2 * base['heads']})."
+
+
+def _tool_conflicts(config: Config) -> Iterator[str]:
+    if (file := config["vllm"]["requirements"]) and not Path(file).is_file():
+        yield f"vllm.requirements: there is no file {file!r}, seen from {Path.cwd()}."
+    for option in {"model", "generation_config"} & config["vllm"]["options"].keys():
+        yield f"vllm.options.{option}: samples would not be the base model's own. Remove it."
+    tracking = config["tracking"]
+    wanted = {"tensorboard": tracking["tensorboard"], "wandb": tracking["wandb_project"]}
+    for package in filter(wanted.get, wanted):
+        if not find_spec(package):
+            yield f"tracking: {package} is not installed. Run `pip install {package}`."
 
 
 def _benchmark_conflicts(config: Config) -> Iterator[str]:

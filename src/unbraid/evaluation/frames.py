@@ -4,13 +4,27 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
+import pyarrow.compute as pc
 
-from unbraid.tables import read_table
+from unbraid.tables import among, read_table
 
 
-def read_frame(paths: Path | Sequence[Path], name: str) -> pl.DataFrame:
+def read_frame(
+    paths: Path | Sequence[Path], name: str, where: pc.Expression | None = None
+) -> pl.DataFrame:
     paths = [paths] if isinstance(paths, Path) else paths
-    return pl.concat(pl.DataFrame(read_table(path, name)) for path in paths)
+    return pl.concat(pl.DataFrame(read_table(path, name, where=where)) for path in paths)
+
+
+def read_held_out(samples: Path, reference: Path, labels: Path | None, split: str) -> pl.DataFrame:
+    """One split's samples, with their `surprisal` and any `label`."""
+    frame = read_frame(samples, "samples", among("split", [split]))
+    theirs = among("sample_id", frame["sample_id"])
+    scores = read_table(reference, "reference", ["sample_id", "surprisal"], theirs)
+    frame = frame.join(pl.DataFrame(scores), "sample_id")
+    if labels:
+        frame = frame.join(read_frame(labels, "labels", theirs), "sample_id")
+    return frame.sort("sample_id")
 
 
 def variants_in(frame: pl.DataFrame) -> list[str]:

@@ -1,14 +1,19 @@
 """LoRA adapters on a frozen model."""
 
 import copy
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, cast
 
-from peft import LoraConfig, PeftModel, get_peft_model
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from peft.tuners import lora
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+ADAPTER_FILE = "adapter_model.safetensors"
 # Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
 MOST_WEIGHTS_TO_FOLD = 128 * 256
 
@@ -33,6 +38,7 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         if (
             type(module) is lora.Linear
             and type(module.base_layer) is nn.Linear
+            and module.base_layer.weight.dtype == torch.float32  # else the update is rounded away
             and module.base_layer.weight.numel() <= MOST_WEIGHTS_TO_FOLD
         ):
             module.__class__ = FoldedLinear
@@ -42,6 +48,16 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
 def unwrap(adapted: PeftModel) -> PreTrainedModel:
     """The Hugging Face model inside, with the adapter in its layers."""
     return cast(PreTrainedModel, adapted.get_base_model())
+
+
+def save_adapter(adapted: PeftModel, folder: Path, pin: Mapping[str, str] | None = None) -> None:
+    """As peft would, less the path of the base model, which only this machine has."""
+    config = copy.copy(adapted.active_peft_config)
+    config.base_model_name_or_path = pin["name"] if pin else None
+    config.revision = pin["revision"] if pin else None
+    config.save_pretrained(str(folder))
+    weights = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    save_file(weights, folder / ADAPTER_FILE)
 
 
 class FoldedLinear(lora.Linear):

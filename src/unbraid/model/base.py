@@ -1,87 +1,104 @@
-"""The base model's folder: an ordinary Hugging Face model, and a manifest of its origin."""
+"""Loading the base model, which is an ordinary Hugging Face folder."""
+
+from __future__ import annotations
 
 import logging
-import os
-import shutil
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
+    GenerationConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
 
-from unbraid.errors import UserError
+from unbraid.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Compute
 
 logger = logging.getLogger(__name__)
-# No pickled weights and no code.
-MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+CPU = torch.device("cpu")
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
-    device = torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-    logger.debug("device: %s, threads: %d", device, torch.get_num_threads())
-    return device
+@dataclass(frozen=True)
+class Loading:
+    device: torch.device = CPU
+    dtype: torch.dtype = torch.float32
+    trust_remote_code: bool = False
+
+    @classmethod
+    def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
+        on_gpu = device != "cpu" and torch.cuda.is_available()
+        if precision == "auto":
+            has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+            precision = "bfloat16" if has_it else "float32"
+        chosen = torch.device("cuda") if on_gpu else CPU
+        logger.debug("device: %s, %s, threads: %d", chosen, precision, torch.get_num_threads())
+        return cls(chosen, getattr(torch, precision), trust_remote_code)
+
+    @classmethod
+    def of(cls, compute: Compute) -> Loading:
+        return cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
 
 
-def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None]:
-    """A model's folder on this machine and, for a hub model, the name and commit that pin it."""
-    if Path(name).is_dir():
-        return Path(name), None
-    try:
-        folder = snapshot_download(
-            name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=["*/*"]
-        )
-    except GatedRepoError as error:
-        raise UserError(
-            f"{name} is gated. Accept its terms on its Hugging Face page, then run `hf auth login`."
-        ) from error
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"The model {name!r} is not a folder, and could not be fetched from Hugging Face "
-            f"({_first_line(error)}). Check base.model, base.revision and the network."
-        ) from error
-    return Path(folder), {"name": name, "revision": Path(folder).name}
+PLAIN = Loading()
 
 
 def load_base(
-    folder: Path, device: torch.device
+    folder: Path, loading: Loading = PLAIN
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    try:
+    with _refusals(folder):
         model = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+            folder,
+            dtype=loading.dtype,
+            use_safetensors=True,
+            trust_remote_code=loading.trust_remote_code,
         )
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"{folder} does not load ({_first_line(error)}). The base must be a causal language "
-            "model with safetensors weights and a tokenizer, and need no code of its own."
-        ) from error
-    return model.to(device).eval(), tokenizer
+    return model.to(loading.device).eval(), load_tokenizer(folder, loading.trust_remote_code)
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    """Share the bytes where the file system can. Only for files that nobody edits in place."""
+def load_outline(
+    folder: Path, loading: Loading = PLAIN
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """The model with its settings and shapes but no weights, which takes no time or memory."""
+    trust = loading.trust_remote_code
+    with _refusals(folder), torch.device("meta"):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
+        if (folder / "generation_config.json").exists():
+            model.generation_config = GenerationConfig.from_pretrained(folder)
+        if not any(folder.glob("*.safetensors")):
+            raise ValueError("it has no safetensors file, and pickled weights are never read")
+    return model, load_tokenizer(folder, trust)
+
+
+def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:
+    with _refusals(folder):
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+
+
+@contextmanager
+def _refusals(folder: Path) -> Iterator[None]:
     try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)
-
-
-def place_model(source: Path, target: Path, place: Callable[[Path, Path], object]) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    for pattern in MODEL_FILES:
-        for file in source.glob(pattern):
-            if file.name != "unbraid.json":
-                place(file, target / file.name)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"The model in {folder} needs to run code of its own. If you trust that code, "
+                "pass --trust-remote-code, or trust_remote_code=True to unbraid.load."
+            ) from error
+        raise UserError(
+            f"{folder} does not load ({first_line(error)}). The base must be a causal language "
+            "model with safetensors weights and a tokenizer."
+        ) from error

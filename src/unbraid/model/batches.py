@@ -32,6 +32,20 @@ class Batch:
     groups: Tensor  # [rows]
     codes: Tensor  # [rows], 0 where none is assigned
 
+    @property
+    def lengths(self) -> Tensor:
+        return self.prompt_lengths + self.in_response.sum(1)
+
+    @property
+    def targets(self) -> Tensor:
+        """The response tokens of all rows, one after another."""
+        return self.ids[self.in_response]
+
+    @property
+    def response_shares(self) -> Tensor:
+        """[rows, positions]: the weights of a mean over each response."""
+        return self.in_response / self.in_response.sum(1, keepdim=True)
+
     def select(self, rows: Tensor) -> "Batch":
         return Batch(**{name: values[rows] for name, values in vars(self).items()})
 
@@ -39,14 +53,11 @@ class Batch:
         """Lay out one value for each response token as [rows, positions], with 0 elsewhere."""
         return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
 
-    def mean_over_response(self, states: Tensor) -> Tensor:
-        """From [rows, positions, width] to [rows, width]."""
-        shares = self.in_response / self.in_response.sum(1, keepdim=True)
-        return (shares[..., None] * states).sum(1)
-
-    def to_lists(self, values: Tensor) -> list[list[float]]:
-        """Each row's values over its response."""
-        return [row[mask].tolist() for row, mask in zip(values, self.in_response, strict=True)]
+    def from_response(self, values: Tensor, count: int) -> Tensor:
+        """From [..., rows, positions] to the first `count` of each response, filled up with 0."""
+        places = self.prompt_lengths[:, None] + torch.arange(count, device=values.device)
+        padded = torch.nn.functional.pad(values, (0, count))
+        return padded.gather(-1, places.expand(*values.shape[:-1], count))
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
@@ -70,12 +81,29 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
 
 def group_by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
     """Indices in groups of similar length, each padded to at most `most_tokens` (or one row)."""
+    return _fill(sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, most_tokens)
+
+
+def group_by_prompt(examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
+    """As `group_by_length`, but with a prompt's examples together, so that they share its pass."""
+
+    def key(index: int) -> tuple[int, list[int], list[int]]:
+        each = examples[index]
+        return len(each.prompt_ids), each.prompt_ids, each.response_ids
+
+    return _fill(sorted(range(len(examples)), key=key), list(map(len, examples)), most_tokens)
+
+
+def _fill(order: Sequence[int], lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
     groups: list[list[int]] = []
-    for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
-        if groups and (len(groups[-1]) + 1) * lengths[groups[-1][0]] <= most_tokens:
+    width = 0
+    for index in order:
+        width = max(width, lengths[index])
+        if groups and (len(groups[-1]) + 1) * width <= most_tokens:
             groups[-1].append(index)
         else:
             groups.append([index])
+            width = lengths[index]
     return groups
 
 
@@ -90,7 +118,7 @@ def in_batches(
 
     `what` names the work in lines of progress.
     """
-    groups = group_by_length([len(example) for example in examples], most_tokens)
+    groups = group_by_prompt(examples, most_tokens)
     results: dict[str, Tensor] = {}
     for rows in track(groups, what) if what else groups:
         for name, values in compute(collate([examples[row] for row in rows], device)).items():

@@ -48,10 +48,9 @@ class CategoricalFactorization(Factorization):
         """
         wanted = self.in_use[batch.groups] if wanted is None else wanted
         losses = batch.surprisal.new_zeros(self.in_use.shape[1], *batch.ids.shape)
-        for code, rows in enumerate(wanted.T):
-            if rows.any():
-                some = batch.select(rows)
-                losses[code, rows] = self.token_losses(some, pair(some.groups, code))
+        rows, codes = torch.where(wanted)
+        some = batch.select(rows)
+        losses[codes, rows] = self.token_losses(some, pair(some.groups, codes))
         return losses
 
     def place_of(self, group: str) -> int:

@@ -9,7 +9,8 @@ from transformers import PreTrainedModel
 
 from unbraid.model.adapters import unwrap, with_adapter
 from unbraid.model.batches import Batch
-from unbraid.model.passes import final_states, response_log_probs, token_losses
+from unbraid.model.logits import token_losses
+from unbraid.model.passes import read
 from unbraid.tables import Row
 
 
@@ -23,7 +24,7 @@ class Factorization(nn.Module, ABC):
     def __init__(self, base: PreTrainedModel, lora_rank: int, lora_alpha: int) -> None:
         super().__init__()
         some_tokens = torch.arange(min(1024, base.config.vocab_size), device=base.device)
-        embeddings = base.get_input_embeddings()(some_tokens).detach()
+        embeddings = base.get_input_embeddings()(some_tokens).detach().float()
         self.width: int = embeddings.shape[1]
         self.base = base
         self.generator = with_adapter(base, lora_rank, lora_alpha)
@@ -54,13 +55,9 @@ class Factorization(nn.Module, ABC):
 
     def prompt_states(self, batch: Batch) -> Tensor:
         """What the router reads: the hidden state of the last prompt token."""
-        prompts = batch.ids[:, : int(batch.prompt_lengths.max())]
-        states = final_states(unwrap(self.generator), prompts)
-        return normalised(states[range(len(states)), batch.prompt_lengths - 1])
-
-    def log_probs(self, batch: Batch, z: Tensor) -> Tensor:
-        """log g(. | x, z, y_<t), as [response tokens, vocabulary]."""
-        return response_log_probs(unwrap(self.generator), batch, self.shift(z))
+        reading = read(unwrap(self.generator), batch.ids, batch.prompt_lengths)
+        last = reading.place.gather(1, batch.prompt_lengths[:, None] - 1)[:, 0]
+        return normalised(reading.states.index_select(0, last).float())
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
         """-log g(y_t | x, z, y_<t), as [rows, positions]."""

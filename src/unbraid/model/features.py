@@ -11,10 +11,13 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from unbraid.model.batches import Batch, Example, in_batches
-from unbraid.model.passes import losses_under, response_pass
+from unbraid.model.passes import read
+from unbraid.model.reference import token_scores
 
 MOST_FEATURES = 1024
 PROFILE_TOKENS, MOST_SURPRISAL = 32, 3.0
+# Earlier ones are left out of the gains, so that a prompt's responses can share their pass.
+PROMPT_TOKENS_IN_GAINS = 12
 # Counts of response tokens read so far. At 0 the model has seen only the prompt.
 POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 
@@ -35,16 +38,14 @@ def read_states(
     """As [examples, places, width]: each `layer`'s mean, and a late layer at each `position`."""
 
     def compute(batch: Batch) -> dict[str, Tensor]:
-        output = model.base_model(input_ids=batch.ids, use_cache=False, output_hidden_states=True)
-        layers = output.hidden_states
+        reading = read(model, batch.ids, batch.lengths, keep_layers=True)
+        layers, shares = reading.layers, batch.response_shares
         counts = torch.tensor(POSITIONS, device=model.device)
-        places = counts.minimum(batch.in_response.sum(1, keepdim=True))
-        late = layers[round(0.75 * (len(layers) - 1))]
+        so_far = counts.minimum(batch.in_response.sum(1, keepdim=True))
+        places = reading.place.gather(1, batch.prompt_lengths[:, None] - 1 + so_far)
         return {
-            "layer": torch.stack([batch.mean_over_response(layer) for layer in layers], dim=1),
-            "position": late.take_along_dim(
-                (batch.prompt_lengths[:, None] - 1 + places)[..., None], 1
-            ),
+            "layer": torch.stack([reading.sums(layer, shares) for layer in layers], dim=1),
+            "position": layers[round(0.75 * (len(layers) - 1))][places].float(),
         }
 
     return in_batches(compute, examples, model.device, tokens_per_pass)
@@ -57,32 +58,30 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
     Tokens that the model was sure of add nothing to it, so it describes the choices made.
     """
     no_shift = model.get_input_embeddings()(batch.ids[:, 0]).mul(0).requires_grad_()
+    first = (batch.prompt_lengths - PROMPT_TOKENS_IN_GAINS).clamp(min=0)
     neurons: list[Tensor] = []
     with ExitStack() as hooks:
         for reader in _neuron_readers(model):
             hooks.enter_context(reader.register_forward_pre_hook(lambda _, x: neurons.append(x[0])))
-        log_probs, layers = response_pass(model, batch, no_shift, keep_layers=True)
-    neurons = neurons or list(layers[:-1])
-    slopes = torch.autograd.grad(-losses_under(log_probs, batch).sum(), neurons)
+        reading = read(model, batch.ids, batch.lengths, no_shift, first, keep_layers=True)
+    surprisal, entropy, _ = token_scores(model, batch, reading.predicting(batch))
+    slopes = torch.autograd.grad(-surprisal.sum(), neurons) if neurons else ()
     with torch.no_grad():
-        gains = [(slope * each).sum(1) for slope, each in zip(slopes, neurons, strict=True)]
+        positions = torch.arange(batch.ids.shape[1], device=model.device)
+        counted = (positions >= first[:, None]) & (positions < batch.lengths[:, None])
+        gains = [
+            reading.sums((slope * each).flatten(0, -2), counted)
+            for slope, each in zip(slopes, neurons, strict=True)
+        ]
         # A few dimensions of a large model dwarf the rest, and differ in size between layers.
-        means = [normalize(batch.mean_over_response(each)) for each in layers]
+        means = [normalize(reading.sums(each, batch.response_shares)) for each in reading.layers]
+        # Where in a response the model had a choice, and how likely the one that it made was.
+        profile = [surprisal.clamp(max=MOST_SURPRISAL), entropy]
         return {
             "states": _sketch(torch.cat(means, 1)),
-            "gains": normalize(_sketch(torch.cat(gains, 1))),
-            "profile": _profile(log_probs, batch),
+            "gains": normalize(_sketch(torch.cat(gains or means, 1))),
+            "profile": torch.cat([batch.from_response(e, PROFILE_TOKENS) for e in profile], 1),
         }
-
-
-def _profile(log_probs: Tensor, batch: Batch) -> Tensor:
-    """Where in a response the model had a choice, and how likely the one that it made was."""
-    surprisal = losses_under(log_probs, batch).clamp(max=MOST_SURPRISAL)
-    entropy = batch.at_response(-(log_probs.exp() * log_probs).nansum(1))
-    places = batch.prompt_lengths[:, None] + torch.arange(PROFILE_TOKENS, device=entropy.device)
-    return torch.cat(
-        [pad(each, (0, PROFILE_TOKENS)).gather(1, places) for each in (surprisal, entropy)], 1
-    )
 
 
 def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from unbraid.model.adapters import unwrap, with_adapter
 from unbraid.model.batches import Batch
 from unbraid.model.factorization import Factorization, normalised, zero_linear
-from unbraid.model.passes import final_states
+from unbraid.model.passes import read
 from unbraid.tables import Row
 
 LOG_VARIANCE_LIMIT = 8.0
@@ -55,7 +55,8 @@ class GaussianFactorization(Factorization):
 
     def infer(self, batch: Batch) -> Gaussian:
         """q(z|x,y), from the mean hidden state over the response."""
-        states = batch.mean_over_response(final_states(unwrap(self.reader), batch.ids))
+        reading = read(unwrap(self.reader), batch.ids, batch.lengths)
+        states = reading.sums(reading.states, batch.response_shares[:, : reading.place.shape[1]])
         return _from_head(self.posterior(normalised(states)))
 
     def unit_shift(self, z: Tensor) -> Tensor:

@@ -21,10 +21,11 @@ def infer(
 ) -> list[Row]:
     """For each example: a z from the posterior, KL(q || r), E_q log g, and log p_phi(y|x)."""
     generator = torch.Generator().manual_seed(seed)
+    longest = max(len(example.response_ids) for example in examples)
 
     def compute(batch: Batch) -> dict[str, Tensor]:
         if isinstance(model, CategoricalFactorization):
-            return _infer_code(model, batch, generator)
+            return _infer_code(model, batch, longest, generator)
         assert isinstance(model, GaussianFactorization)
         return _infer_gaussian(model, batch, draws, generator)
 
@@ -50,14 +51,18 @@ def _as_rows(columns: dict[str, Tensor]) -> list[Row]:
 
 
 def _infer_code(
-    model: CategoricalFactorization, batch: Batch, generator: torch.Generator
+    model: CategoricalFactorization, batch: Batch, longest: int, generator: torch.Generator
 ) -> dict[str, Tensor]:
-    """Plain Bayes, and an exact marginal."""
-    log_router, log_generator = model.route(batch)[0], -model.losses_by_code(batch).sum(-1).T
+    """Plain Bayes, after each token and at the end, and an exact marginal."""
+    log_router, losses = model.route(batch)[0], model.losses_by_code(batch)
+    log_generator = -losses.sum(-1).T
+    so_far = batch.from_response(losses, longest).cumsum(-1).permute(2, 1, 0)
     posterior = (log_router + log_generator).softmax(1)
     return {
         "code": pick(posterior, torch.rand(len(posterior), generator=generator)),
         "kl": categorical_kl(posterior, log_router),
+        "kl_so_far": categorical_kl((log_router - so_far).softmax(-1), log_router).T,
+        "router": log_router.exp(),
         "log_generator": (posterior * log_generator).sum(1),
         "log_marginal": (log_router + log_generator).logsumexp(1),
     }

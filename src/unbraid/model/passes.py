@@ -1,10 +1,33 @@
-"""Forward passes of any Hugging Face causal language model."""
+"""Forward passes of any Hugging Face causal language model, up to its output layer."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.batches import Batch
+from unbraid.model.packing import allow_packing, pack
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model made of some rows. Tokens that rows share are there once."""
+
+    states: Tensor  # [tokens, width]: what the output layer reads
+    layers: tuple[Tensor, ...]  # where asked for, each like `states`
+    place: Tensor  # [rows, positions]: the token that stands here
+
+    def sums(self, values: Tensor, weights: Tensor) -> Tensor:
+        """From [tokens, width] to [rows, width], with `weights` for [rows, positions]."""
+        by_token = values.new_zeros(len(weights), len(values), dtype=torch.float32)
+        return by_token.scatter_add(1, self.place, weights.float()) @ values.float()
+
+    def predicting(self, batch: Batch) -> Tensor:
+        """The state before each response token: [response tokens, width]."""
+        before = self.place[:, : batch.ids.shape[1] - 1][batch.in_response[:, 1:]]
+        return self.states.index_select(0, before)
 
 
 def embed(model: PreTrainedModel, ids: Tensor, at: Tensor, shift: Tensor | None) -> Tensor:
@@ -13,44 +36,50 @@ def embed(model: PreTrainedModel, ids: Tensor, at: Tensor, shift: Tensor | None)
     if shift is None:
         return embeddings
     is_shifted = torch.arange(ids.shape[1], device=ids.device) == at[:, None]
-    return embeddings + is_shifted[..., None] * shift[:, None]
+    return embeddings + is_shifted[..., None] * shift[:, None].to(embeddings.dtype)
 
 
-def response_pass(
-    model: PreTrainedModel, batch: Batch, shift: Tensor | None = None, keep_layers: bool = False
-) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """The log-distribution behind each response token, [tokens, vocabulary], and any layers kept.
+def read(
+    model: PreTrainedModel,
+    ids: Tensor,
+    lengths: Tensor,
+    shift: Tensor | None = None,
+    at: Tensor | None = None,
+    keep_layers: bool = False,
+) -> Reading:
+    """One pass over the first `lengths` of `ids`, with each row's `shift` at the position `at`."""
+    ids = ids[:, : int(lengths.max())]
+    embeddings = embed(model, ids, lengths if at is None else at, shift)
+    place = torch.arange(ids.numel(), device=ids.device).view_as(ids)
+    inputs: dict[str, Any] = {"inputs_embeds": embeddings}
+    if allow_packing(model):
+        keys = ids
+        if at is not None and shift is not None:
+            # From its shift on, a row is like no other.
+            keys = ids.scatter(1, at[:, None], -2 - place[:, :1])
+        packing = pack(keys, lengths)
+        place = packing.place
+        inputs = {
+            "inputs_embeds": embeddings.flatten(0, 1).index_select(0, packing.origin)[None],
+            "position_ids": packing.origin[None] % ids.shape[1],
+            # Any mask of four dimensions keeps transformers from building one.
+            "attention_mask": embeddings.new_zeros(1, 1, 1, 1),
+            "packing": packing,
+        }
+    states = []
 
-    `shift` is added to the embedding of the last prompt token.
-    """
+    def intercept(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+        states.append(arguments[0])
+        return arguments[0][:, :0]
 
-    def keep_response(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        return inputs[0][:, : batch.ids.shape[1] - 1][batch.in_response[:, 1:]][None]
-
-    # The last token predicts nothing, so it is read only for the sake of its hidden states.
-    ids = batch.ids if keep_layers else batch.ids[:, :-1]
-    embeddings = embed(model, ids, batch.prompt_lengths - 1, shift)
-    # A hook, because some models cap or scale their logits after the output layer.
-    with model.get_output_embeddings().register_forward_pre_hook(keep_response):
-        output = model(inputs_embeds=embeddings, use_cache=False, output_hidden_states=keep_layers)
-    return output.logits[0].float().log_softmax(-1), output.hidden_states or ()
+    with model.get_output_embeddings().register_forward_pre_hook(intercept):
+        output = model(**inputs, use_cache=False, output_hidden_states=keep_layers)
+    layers = tuple(layer.flatten(0, 1) for layer in output.hidden_states or ())
+    return Reading(states[0].flatten(0, 1), layers, place)
 
 
-def response_log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
-    return response_pass(model, batch, shift)[0]
-
-
-def losses_under(log_probs: Tensor, batch: Batch) -> Tensor:
-    """Minus the log-probability of each response token: [rows, positions]."""
-    targets = batch.ids[batch.in_response]
-    return batch.at_response(nn.functional.nll_loss(log_probs, targets, reduction="none"))
-
-
-def token_losses(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
-    return losses_under(response_log_probs(model, batch, shift), batch)
-
-
-def final_states(model: PreTrainedModel, ids: Tensor) -> Tensor:
-    """The last layer's hidden states: [rows, positions, width]."""
-    states: Tensor = model.base_model(input_ids=ids, use_cache=False).last_hidden_state
-    return states
+def predicting_states(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
+    """The state before each response token. `shift` is added to the last prompt token."""
+    # The last token predicts nothing.
+    reading = read(model, batch.ids, batch.lengths - 1, shift, batch.prompt_lengths - 1)
+    return reading.predicting(batch)

@@ -13,22 +13,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
-from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from peft import set_peft_model_state_dict
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.model.base import link_or_copy, load_base, locate, place_model
+from unbraid.errors import UserError, first_line
+from unbraid.model.adapters import ADAPTER_FILE, save_adapter
+from unbraid.model.base import PLAIN, Loading, load_base
 from unbraid.model.categorical import CategoricalFactorization
 from unbraid.model.factorization import Factorization
+from unbraid.model.folders import link_or_copy, locate, place_model
 from unbraid.model.gaussian import GaussianFactorization
 from unbraid.tables import read_manifest, write_manifest
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
-ADAPTER_FILE = "adapter_model.safetensors"
 LATENT_FILE = "latent.safetensors"
 
 
@@ -48,43 +50,43 @@ def save_factorization(
     pin = read_manifest(base_folder, "base")["pin"]
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
-    save_weights(model, folder)
-    for role, adapter in model.adapters().items():
-        config = adapter.active_peft_config
-        # Otherwise the folder would name a path that only this machine has.
-        config.base_model_name_or_path = pin and pin["name"]
-        config.revision = pin and pin["revision"]
-        config.save_pretrained(str(folder / role))
+    save_weights(model, folder, pin)
     codes = model.codes if isinstance(model, CategoricalFactorization) else {}
     write_manifest(folder, "factorization", settings, seed=seed, pin=pin, codes=codes)
 
 
+def base_of(folder: Path) -> Path:
+    pin = read_manifest(folder, "factorization")["pin"]
+    return locate(**pin)[0] if pin else folder / "base"
+
+
 def load_factorization(
-    folder: Path, device: torch.device, base_folder: Path | None = None
+    folder: Path, loading: Loading = PLAIN, base_folder: Path | None = None
 ) -> tuple[Factorization, PreTrainedTokenizerBase]:
     """`base_folder`, where the base model is at hand, saves a look-up on the hub."""
     manifest = read_manifest(folder, "factorization")
-    if base_folder is None:
-        base_folder = locate(**manifest["pin"])[0] if manifest["pin"] else folder / "base"
-    base, tokenizer = load_base(base_folder, device)
+    base, tokenizer = load_base(base_folder or base_of(folder), loading)
     model = new_factorization(base, manifest["settings"], manifest["codes"])
     load_weights(model, folder)
     return model, tokenizer
 
 
-def save_weights(model: Factorization, folder: Path) -> None:
+def save_weights(model: Factorization, folder: Path, pin: Mapping[str, str] | None = None) -> None:
     """What training changes. A snapshot is no more than this."""
     for role, adapter in model.adapters().items():
-        (folder / role).mkdir(parents=True, exist_ok=True)
-        weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
-        save_file(weights, folder / role / ADAPTER_FILE)
+        save_adapter(adapter, folder / role, pin)
     save_file(_latent_weights(model), folder / LATENT_FILE)
 
 
 def load_weights(model: Factorization, folder: Path) -> None:
-    for role, adapter in model.adapters().items():
-        set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
-    stored = load_file(folder / LATENT_FILE)
+    try:
+        for role, adapter in model.adapters().items():
+            set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
+        stored = load_file(folder / LATENT_FILE)
+    except (OSError, SafetensorError) as error:
+        raise UserError(
+            f"{folder} is incomplete ({first_line(error)}). Copy the whole folder again."
+        ) from error
     for name, weight in _latent_weights(model).items():
         weight.data.copy_(stored[name])
 

@@ -1,31 +1,47 @@
 """Samples by their group, in an order that the rows' own does not affect."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
+from operator import itemgetter
+from pathlib import Path
 
-from unbraid.tables import Row
+from unbraid.tables import Row, among, read_parts, read_rows
 
 # The one group that the method sees when it is told no groups. No group may have this name.
 UNGROUPED = "all"
 
 
-def without_groups(rows: Sequence[Row]) -> list[Row]:
-    return [row | {"group": UNGROUPED} for row in rows]
-
-
-def prompts_by_group(samples: Sequence[Row]) -> dict[str, list[Row]]:
-    """One sample for each distinct prompt."""
+def held_out_samples(
+    samples: Path, split: str, most: int
+) -> tuple[dict[str, list[Row]], list[Row]]:
+    """For each group, one sample of each prompt. And up to `most` samples of each group."""
+    one_of = {row["prompt_id"]: row for part in _parts(samples, split) for row in part}
     groups = defaultdict(list)
-    for _, sample in sorted({sample["prompt_id"]: sample for sample in samples}.items()):
-        groups[sample["group"]].append(sample)
-    return dict(sorted(groups.items()))
+    for prompt in sorted(one_of):
+        groups[one_of[prompt]["group"]].append(one_of[prompt])
+    return dict(sorted(groups.items())), some_of_each_group(samples, split, most)
 
 
-def some_of_each_group(samples: Sequence[Row], most: int) -> list[Row]:
+def some_of_each_group(samples: Path, split: str, most: int) -> list[Row]:
     """Always the same samples. Their ids are hashes, so the first are a random few."""
-    shuffled = sorted(samples, key=lambda row: row["sample_id"])
-    return [
-        row
-        for group in sorted({row["group"] for row in samples})
-        for row in [row for row in shuffled if row["group"] == group][:most]
-    ]
+    first: dict[str, list[Row]] = defaultdict(list)
+    for part in _parts(samples, split) if most else ():
+        for row in part:
+            first[row["group"]].append(row)
+        for group, rows in first.items():
+            first[group] = heapq.nsmallest(most, rows, key=itemgetter("sample_id"))
+    return [row for group in sorted(first) for row in first[group]]
+
+
+def clustered_samples(samples: Path, assignments: Path, group: str) -> list[Row]:
+    """A group's training samples that have a first code, with that `code`."""
+    assigned = read_rows(assignments, "assignments", among("group", [group, UNGROUPED]))
+    code_of = {row["sample_id"]: row["code"] for row in assigned}
+    rows = read_rows(samples, "samples", among("group", [group]) & among("sample_id", code_of))
+    return [row | {"code": code_of[row["sample_id"]]} for row in rows]
+
+
+def _parts(samples: Path, split: str) -> Iterator[list[Row]]:
+    for part in read_parts(samples, "samples"):
+        yield part.filter(among("split", [split])).to_pylist()

@@ -23,7 +23,8 @@ def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | No
     result = []
     for rows in generations.filter(kind="centre").partition_by("group"):
         is_shown = pl.col("code").is_not_null() | (pl.col("draw") < GAUSSIAN_CENTRES_SHOWN)
-        rows = rows.filter(is_shown).sort("prompt_id", "draw")
+        keys = ["prompt_id", "draw"]
+        rows = rows.filter(is_shown).unique(keys, keep="first").sort(keys)
         by_prompt = rows.partition_by("prompt_id")[:PROMPTS_SHOWN]
         responses = {
             each["prompt"][0]: [

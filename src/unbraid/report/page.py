@@ -1,58 +1,86 @@
 """The self-contained HTML page."""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import yaml
-from jinja2 import Environment, StrictUndefined
 
 from unbraid import __version__
 from unbraid.evaluation.frames import variants_in
-from unbraid.report import summary
+from unbraid.prompts.groups import UNGROUPED
+from unbraid.report import findings, summary
 from unbraid.report.examples import grids
+from unbraid.report.templating import fill
 from unbraid.tables import Row, read_manifest
+from unbraid.tasks.labellers import Labeller
+
+Names = Mapping[str, Sequence[str | None]]
 
 
 def render(
     config: Mapping[str, Any],
     metrics: pl.DataFrame,
     generations: pl.DataFrame,
+    inferences: pl.DataFrame,
     clusters: Sequence[Row],
+    names: Mapping[str, Names],
+    judged: str | None,
     figures: Path,
     scale: float,
     calibration: float,
-    label: Callable[[str, str], list[str]] | None,
+    label: Labeller | None,
 ) -> str:
+    """Generations, inferences and names are the first seed's. `judged` leads the page."""
     columns = summary.LABELLED_COLUMNS if label else summary.UNLABELLED_COLUMNS
     every_metric = metrics["metric"].unique().sort().to_list()
-    first_seed = generations.filter(seed=config["seeds"][0])
-    best = summary.best_variant(metrics)
+    best, seed = summary.best_variant(metrics), config["seeds"][0]
     best_first = sorted(
         (name for name in variants_in(metrics) if name != "base"), key=lambda name: name != best
     )
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    groups = metrics["group"].unique(maintain_order=True).to_list()
+    named = {
+        variant: {g: own.get(g) or own.get(UNGROUPED, []) for g in groups}
+        for variant in best_first
+        for own in [names.get(variant, {})]
+    }
+    found, headline = [], summary.headline(metrics)
+    if judged:
+        is_its = (pl.col("variant") == judged) & (pl.col("seed") == seed)
+        found = findings.findings(
+            metrics.filter(is_its | (pl.col("metric") == "base_loss")),
+            generations.filter(is_its),
+            inferences.filter(is_its),
+            [row for row in clusters if row["seed"] == seed],
+            named[judged],
+        )
+        # Another variant may have found what this one did not.
+        if label is None and (len(best_first) == 1 or any(each.is_real for each in found)):
+            headline = findings.headline(found)
+        else:
+            headline += f" Without labels, for {judged}: {findings.headline(found)}"
+    return fill(
+        "report.html",
+        name=config["name"],
         config=config,
         config_text=config_text(config),
         version=__version__,
         labelled=label is not None,
-        headline=summary.headline(metrics),
+        headline=headline,
         best=best,
-        cautions=summary.cautions(metrics, calibration, config["generate"]["split"]),
+        judged=judged,
+        findings=found,
+        names=named,
+        cautions=summary.cautions(
+            metrics, calibration, config["generate"]["split"], config["labeller"] is not None
+        ),
         columns=columns,
         overview=summary.table(metrics, "all", columns),
         every_metric=every_metric,
-        details={
-            group: summary.table(metrics, group, every_metric)
-            for group in metrics["group"].unique(maintain_order=True)
-        },
-        examples={name: grids(first_seed.filter(variant=name), label) for name in best_first},
+        details={group: summary.table(metrics, group, every_metric) for group in groups},
+        examples={name: grids(generations.filter(variant=name), label) for name in best_first},
         figures=[
             (name, base64.b64encode((figures / f"{name}.png").read_bytes()).decode(), caption)
             for name, caption in read_manifest(figures, "figures")["captions"].items()

@@ -101,14 +101,17 @@ def _means(metrics: pl.DataFrame) -> pl.DataFrame:
     return overall.pivot("metric", index="variant", values="value", aggregate_function="mean")
 
 
-def cautions(metrics: pl.DataFrame, calibration: float, split: str) -> list[str]:
+def cautions(
+    metrics: pl.DataFrame, calibration: float, split: str, own_labeller: bool = False
+) -> list[str]:
     """What a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
     notes = []
     if base.get("validity", 1) < LEAST_BASE_VALIDITY:
+        remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
         notes.append(
-            f"Only {base['validity']:.1%} of the base model's responses are valid, which holds "
-            "down every labelled metric. Fit it for longer (base.steps)."
+            f"Only {base['validity']:.1%} of the base model's responses have a strategy, which "
+            f"holds down every labelled metric. {remedy}"
         )
     if base["finished"] < 0.99:
         notes.append(

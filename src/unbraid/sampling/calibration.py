@@ -1,21 +1,23 @@
 """Whether samples really come from the model that scored them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from unbraid.tables import Row
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # An exact sampler lands beyond this about once in 16,000 runs.
 CALIBRATION_LIMIT = 4.0
 
 
-def calibration(scores: Sequence[Row]) -> float:
+def calibration(scores: Iterable[pa.Table]) -> float:
     """sum(surprisal - entropy) / sqrt(sum(variance of surprisal)), over all sampled tokens.
 
     About standard normal for an exact sampler. A lower temperature or truncation makes it negative.
     """
-    surprisal, entropy, variance = (
-        math.fsum(value for row in scores for value in row[column])
-        for column in ("surprisal", "entropy", "surprisal_variance")
-    )
+    totals = dict.fromkeys(["surprisal", "entropy", "surprisal_variance"], 0.0)
+    for part in scores:
+        for column in totals:
+            totals[column] += pc.sum(pc.list_flatten(part[column]), min_count=0).as_py()
+    surprisal, entropy, variance = totals.values()
     return (surprisal - entropy) / math.sqrt(variance) if variance else 0.0

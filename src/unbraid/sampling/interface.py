@@ -23,5 +23,10 @@ class Completion:
 
 
 class Sampler(Protocol):
-    def sample(self, requests: Sequence[Request], max_new_tokens: int) -> list[Completion]:
-        """One completion for each request, in order, at temperature 1 with no truncation."""
+    def sample(
+        self, requests: Sequence[Request], max_new_tokens: int, greedy: bool = False
+    ) -> list[Completion]:
+        """A completion for each request, in order: at temperature 1 with no truncation.
+
+        `greedy` takes the likeliest token instead.
+        """

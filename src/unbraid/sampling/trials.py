@@ -28,6 +28,11 @@ class Trial:
     draw: int
     prompt: Row
     z: Tensor | None
+    repeat: int = 0  # tells apart trials that are otherwise the same
+
+    def seed(self, variant: str, seed: int) -> int:
+        again = [self.repeat] if self.repeat else []
+        return stable_seed(variant, seed, self.kind, self.draw, self.prompt["prompt_id"], *again)
 
 
 class Choices(Protocol):
@@ -59,12 +64,15 @@ def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> lis
     return [Trial("marginal", d, prompts[indices[d]], latents[d]) for d in range(draws)]
 
 
-def all_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:
+def all_trials(
+    prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
+) -> list[Trial]:
+    """`repeats` is for the centres. Pairs and spreads can only be scored with labels."""
     trials = marginal_trials(prompts, choices, draws)
-    count = len(prompts)
+    count, pairs = len(prompts), draws if labelled else 0
     # Every variant gets the same pairs of prompts.
     rng = random.Random(stable_seed("pairs", prompts[0]["prompt_id"]))
-    for draw, z in enumerate(choices.from_router([draw % count for draw in range(draws)])):
+    for draw, z in enumerate(choices.from_router([draw % count for draw in range(pairs)])):
         first, second = prompts[draw % count], prompts[(draw + rng.randrange(1, count)) % count]
         trials += [
             Trial("pair", draw, first, z),
@@ -73,7 +81,8 @@ def all_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Tri
         ]
     centres = choices.centres()
     for index, prompt in enumerate(prompts):
-        spread = choices.spread(index, SPREAD)
+        spread = choices.spread(index, SPREAD) if labelled else []
         trials += [Trial("spread", rank, prompt, z) for rank, z in enumerate(spread)]
-        trials += [Trial("centre", number, prompt, z) for number, z in enumerate(centres)]
+        for repeat in range(repeats):
+            trials += [Trial("centre", n, prompt, z, repeat) for n, z in enumerate(centres)]
     return trials

@@ -29,7 +29,9 @@ class TransformersSampler:
         arguments = inspect.signature(model.forward).parameters
         self._cache_name = "cache" if "cache" in arguments else "past_key_values"
 
-    def sample(self, requests: Sequence[Request], max_new_tokens: int) -> list[Completion]:
+    def sample(
+        self, requests: Sequence[Request], max_new_tokens: int, greedy: bool = False
+    ) -> list[Completion]:
         alike = _by_start(requests)
         responses: dict[int, list[int]] = {}
         order = [index for indices in alike for index in indices]
@@ -42,6 +44,7 @@ class TransformersSampler:
                 [start - starts[0] for start in starts],
                 [random.Random(requests[row].seed) for row in rows],
                 max_new_tokens,
+                greedy,
             )
             responses.update(zip(rows, drawn, strict=True))
         return [Completion(ids, ids[-1] in self._end_ids) for _, ids in sorted(responses.items())]
@@ -53,6 +56,7 @@ class TransformersSampler:
         start_of: Sequence[int],
         streams: Sequence[random.Random],
         max_new_tokens: int,
+        greedy: bool,
     ) -> list[list[int]]:
         """Responses that are the same so far share one row of the model's batch."""
         device = self._model.device
@@ -74,8 +78,8 @@ class TransformersSampler:
                 cache = output[self._cache_name]
                 make_room(cache, len(streams), max_new_tokens)
             uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
-            probabilities = output.logits[:, -1].double().softmax(-1)
-            tokens = pick(probabilities[list(row_of.values())], uniforms).tolist()
+            logits = output.logits[list(row_of.values()), -1].float()
+            tokens = (logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)).tolist()
             branch_of = {}
             for (i, row), token in zip(row_of.items(), tokens, strict=True):
                 responses[i].append(token)
@@ -102,7 +106,9 @@ class TransformersSampler:
         ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
         unshifted = torch.zeros_like(self._model.get_input_embeddings()(ids[0, 0]), device="cpu")
-        shifts = torch.stack([unshifted if r.shift is None else r.shift for r in requests])
+        shifts = torch.stack(
+            [unshifted if r.shift is None else r.shift.to(unshifted) for r in requests]
+        )
         last = torch.full((len(prompts),), width - 1, device=device)
         return embed(self._model, ids, last, shifts.to(device)), mask
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 from sklearn.cluster import KMeans
 from torch import Tensor
 
@@ -17,8 +18,9 @@ from unbraid.clustering.choice import Clusters, by_frequency, find_clusters
 from unbraid.clustering.kinds import joined, kinds_of
 from unbraid.clustering.responses import Responses
 from unbraid.progress import track
+from unbraid.running.scratch import once
 from unbraid.seeds import stable_seed
-from unbraid.tables import Row, read_rows, write_table
+from unbraid.tables import Row, read_rows, read_table, write_parts, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Assign
@@ -28,53 +30,64 @@ logger = logging.getLogger(__name__)
 
 def run(
     features: Path,
-    index: Path,
+    feature_index: Path,
     head: Path,
     kmeans: Path,
     clusters: Path,
+    scratch: Path,
     *,
     assign: Assign,
     seed: int,
 ) -> None:
-    tensors, rows = load_file(features), read_rows(index, "feature_index")
-    by_head: list[Row] = []
-    by_kmeans: list[Row] = []
-    tried: list[Row] = []
-    for group in track(sorted({row["group"] for row in rows}), "assigning"):
-        places = [place for place, row in enumerate(rows) if row["group"] == group]
-        members = [rows[place] for place in places]
-        parts = [tensors[name][places] for name in ("states", "gains", "profile")]
-        states = _responses(members, parts[0])
-        whole = states.with_features(torch.cat(parts, dim=1))
-        kinds = kinds_of(states)
-        found = [
-            find_clusters(
-                whole.rows(kinds == kind),
-                [part.shape[1] for part in parts],
-                assign["most_codes"],
-                assign["restarts"],
-                stable_seed(seed, group, kind),
-            )
-            for kind in kinds.unique().tolist()
-        ]
-        for kind, each in enumerate(found):
-            for candidate in each.candidates:
-                logger.debug("%s, kind %d: %s", group, kind, candidate)
-                where = {"seed": seed, "group": group, "kind": kind}
-                tried.append(asdict(candidate) | where | {"chosen": candidate.chosen})
-        codes = _together([each.codes for each in found], states, kinds)
-        if codes.any():
-            of_kinds = f", in {len(found)} kinds of prompt" if len(found) > 1 else ""
-            logger.info("%s: %d codes%s", group, codes.max() + 1, of_kinds)
-        else:
-            logger.warning("%s: nothing stable was found, so it gets one code.", group)
-        by_head += _assignments(members, codes)
-        rivals = [_k_means(each, assign["restarts"], seed) for each in found]
-        by_kmeans += _assignments(members, _together(rivals, states, kinds))
-    settings = {"assign": assign, "seed": seed}
-    write_table(head, "assignments", by_head, settings)
-    write_table(kmeans, "assignments", by_kmeans, settings)
-    write_table(clusters, "clusters", tried, settings)
+    rows = read_rows(feature_index, "feature_index")
+    folders = []
+    for number, group in enumerate(track(sorted({row["group"] for row in rows}), "assigning")):
+        search = partial(_search, features, rows, group, assign, seed)
+        folders.append(once(scratch / str(number), search))
+    outputs = {"head": head, "kmeans": kmeans, "clusters": clusters}
+    for name, path in outputs.items():
+        content = "clusters" if name == "clusters" else "assignments"
+        parts = (read_table(folder / name, content) for folder in folders)
+        write_parts(path, content, parts, {"assign": assign, "seed": seed})
+
+
+def _search(
+    features: Path, rows: Sequence[Row], group: str, assign: Assign, seed: int, out: Path
+) -> None:
+    """One group's three tables. Its rows stand together."""
+    places = [place for place, row in enumerate(rows) if row["group"] == group]
+    span = slice(places[0], places[-1] + 1)
+    with safe_open(features, "pt") as file:
+        parts = [file.get_slice(name)[span] for name in ("states", "gains", "profile")]
+    states = _responses(rows[span], parts[0])
+    whole = states.with_features(torch.cat(parts, dim=1))
+    kinds = kinds_of(states)
+    found = [
+        find_clusters(
+            whole.rows(kinds == kind),
+            [part.shape[1] for part in parts],
+            assign["most_codes"],
+            assign["restarts"],
+            stable_seed(seed, group, kind),
+        )
+        for kind in kinds.unique().tolist()
+    ]
+    tried = [
+        asdict(candidate) | {"seed": seed, "group": group, "kind": kind, "chosen": candidate.chosen}
+        for kind, each in enumerate(found)
+        for candidate in each.candidates
+    ]
+    logger.debug("tried: %s", tried)
+    codes = _together([each.codes for each in found], states, kinds)
+    if codes.any():
+        of_kinds = f", in {len(found)} kinds of prompt" if len(found) > 1 else ""
+        logger.info("%s: %d codes%s", group, codes.max() + 1, of_kinds)
+    else:
+        logger.warning("%s: nothing stable was found, so it gets one code.", group)
+    rivals = _together([_k_means(each, assign["restarts"], seed) for each in found], states, kinds)
+    write_table(out / "head", "assignments", list(_assignments(rows[span], codes)), {})
+    write_table(out / "kmeans", "assignments", list(_assignments(rows[span], rivals)), {})
+    write_table(out / "clusters", "clusters", tried, {})
 
 
 def _responses(rows: Sequence[Row], features: Tensor) -> Responses:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from unbraid.errors import UserError
 from unbraid.evaluation.bootstrap import Bootstrap, mean_over_groups
-from unbraid.evaluation.frames import read_frame, write_csv
+from unbraid.evaluation.frames import read_frame, read_held_out, write_csv
 from unbraid.evaluation.likelihood_metrics import likelihood_metrics
 from unbraid.evaluation.strategy_metrics import (
     Metrics,
@@ -17,10 +19,13 @@ from unbraid.evaluation.strategy_metrics import (
     marginal_metrics,
     posterior_metrics,
 )
+from unbraid.evaluation.telling_apart import telling_apart
 from unbraid.progress import track
+from unbraid.prompts.groups import clustered_samples
 from unbraid.seeds import stable_seed
 from unbraid.tables import Row, write_table
-from unbraid.tasks.benchmark import FAMILIES, label
+from unbraid.tasks.benchmark import FAMILIES
+from unbraid.tasks.labellers import Labelling, labeller_for
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Evaluate
@@ -33,15 +38,21 @@ def run(
     generations: Path,
     inferences: list[Path],
     snapshot_generations: list[Path],
+    assignments: list[Path],
     out: Path,
     csv: Path,
     dynamics: Path,
     *,
     evaluate: Evaluate,
     split: str,
-    separators: list[str],
+    labelling: Labelling,
+    judged_jobs: list[tuple[str, int]],
 ) -> None:
-    held_out = _held_out_samples(samples, reference, labels, split)
+    """`assignments` has a table for each of the `judged_jobs`."""
+    log_base = -pl.col("surprisal").cast(pl.List(pl.Float64)).list.sum()
+    held_out = read_held_out(samples, reference, labels, split).with_columns(log_base=log_base)
+    assignments_of = dict(zip(map(tuple, judged_jobs), assignments, strict=True))
+    label = labeller_for(labelling)
     inferred = read_frame(inferences, "inferences").join(
         held_out, "sample_id", maintain_order="left"
     )
@@ -52,8 +63,21 @@ def run(
 
     def labelled(rows: pl.DataFrame) -> pl.DataFrame:
         pairs = rows.select("prompt", "response").iter_rows()
-        found = [label(prompt, response, separators) for prompt, response in pairs]
+        found = [label(prompt, response) for prompt, response in pairs]
         return rows.with_columns(pl.Series("label", found, pl.List(pl.String)))
+
+    @cache
+    def strategies_in(group: str) -> list[str]:
+        """A user's labeller declares none, so they are those that the base model shows."""
+        if not labelling["labeller"]:
+            return list(FAMILIES[group].strategies)
+        seen = {name for names in held_out.filter(group=group)["label"].to_list() for name in names}
+        if not seen:
+            raise UserError(
+                f"The labeller gave no strategy to any {split} response in the group {group!r}. "
+                "Check it against samples.parquet."
+            )
+        return sorted(seen)
 
     def measure(rows: pl.DataFrame) -> Metrics:
         variant, seed, group = rows.select("variant", "seed", "group").row(0)
@@ -68,15 +92,18 @@ def run(
             metrics["base_loss"] = bootstrap.mean(losses, base_samples["prompt_id"])
         else:
             metrics |= likelihood_metrics(posterior, bootstrap)
+        if assigned := assignments_of.get((variant, seed)):
+            clustered = pl.DataFrame(clustered_samples(samples, assigned, group))
+            metrics |= telling_apart(clustered, rows, bootstrap)
         if labels:
-            strategies = list(FAMILIES[group].strategies)
+            strategies = strategies_in(group)
             metrics |= generation_metrics(labelled(rows), base_samples, strategies, bootstrap)
             if variant != "base":
                 metrics |= posterior_metrics(posterior, bootstrap)
         return metrics
 
     def measure_snapshot(rows: pl.DataFrame) -> Metrics:
-        return marginal_metrics(labelled(rows), bootstraps[rows["group"][0]]) if labels else {}
+        return marginal_metrics(labelled(rows), bootstraps[rows["group"][0]])
 
     settings = {"evaluate": evaluate, "split": split}
     final = read_frame(generations, "generations")
@@ -87,17 +114,6 @@ def run(
     write_table(dynamics, "dynamics", list(over_time), settings)
 
 
-def _held_out_samples(
-    samples: Path, reference: Path, labels: Path | None, split: str
-) -> pl.DataFrame:
-    log_base = -pl.col("surprisal").cast(pl.List(pl.Float64)).list.sum()
-    scores = read_frame(reference, "reference").select("sample_id", log_base=log_base)
-    frame = read_frame(samples, "samples").filter(split=split).join(scores, "sample_id")
-    if labels:
-        frame = frame.join(read_frame(labels, "labels"), "sample_id")
-    return frame.sort("sample_id")
-
-
 def _tabulate(
     generations: pl.DataFrame, keys: list[str], measure: Callable[[pl.DataFrame], Metrics]
 ) -> Iterator[Row]:
@@ -105,7 +121,10 @@ def _tabulate(
     for model in track(generations.partition_by(keys), "evaluating"):
         groups = {rows["group"][0]: measure(rows) for rows in model.partition_by("group")}
         each = list(groups.values())
-        groups["all"] = {name: mean_over_groups([m[name] for m in each]) for name in each[0]}
+        groups["all"] = {
+            name: mean_over_groups([metrics[name] for metrics in each if name in metrics])
+            for name in dict.fromkeys(name for metrics in each for name in metrics)
+        }
         names = model.select(keys).row(0, named=True)
         for group, metrics in groups.items():
             for name, estimate in metrics.items():

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import random
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.model.base import load_base, locate, pick_device
+from unbraid.model.base import Loading, load_base
+from unbraid.model.folders import locate
+from unbraid.model.recomputing import recompute_layers
 from unbraid.model.small_llama import small_llama, word_tokenizer
 from unbraid.model.text import PLAIN_TEMPLATE, encode_prompts
 from unbraid.seeds import stable_seed
 from unbraid.tables import write_manifest
 from unbraid.tasks.benchmark import VOCABULARY, draw_prompt, trace_distribution
 from unbraid.tasks.family import Size
+from unbraid.training.checkpoints import Checkpoints
 from unbraid.training.language_model import fine_tuning_optimizers, fit, scratch_optimizers
 from unbraid.training.lessons import Lesson, Syllabus, lesson
 
@@ -27,6 +31,7 @@ FINISHING_RATE = 0.125  # of the learning rate
 
 def run(
     out: Path,
+    scratch: Path,
     *,
     base: Base,
     sizes: dict[str, Size],
@@ -35,16 +40,19 @@ def run(
     seed: int,
     compute: Compute,
 ) -> None:
-    device = pick_device(compute["device"])
+    loading = Loading.of(compute)
     torch.manual_seed(seed)
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     if base["model"] is None:
         tokenizer = word_tokenizer(list(dict.fromkeys([*VOCABULARY, *separators])))
-        model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(device)
+        model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(
+            loading.device
+        )
         optimizers, rate = scratch_optimizers, base["learning_rate"]
     else:
-        model, tokenizer = load_base(locate(base["model"], base["revision"])[0], device)
+        source, _ = locate(base["model"], base["revision"])
+        model, tokenizer = load_base(source, replace(loading, dtype=torch.float32))
         optimizers, rate = fine_tuning_optimizers, base["fine_tune_learning_rate"]
     tokenizer.chat_template = PLAIN_TEMPLATE
     end = tokenizer.eos_token_id
@@ -63,14 +71,24 @@ def run(
         return lessons
 
     syllabus = Syllabus(new_lessons, base["batch_size"], rng)
-    finishing, most_tokens = (
-        int(base["finishing_share"] * base["steps"]),
-        compute["tokens_per_pass"],
-    )
-    fit(model, optimizers(model, rate), syllabus, base["steps"] - finishing, most_tokens)
-    if finishing:
-        gentle = optimizers(model, FINISHING_RATE * rate)
-        fit(model, gentle, syllabus, finishing, most_tokens, decisive=True)
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
+    finishing = int(base["finishing_share"] * base["steps"])
+    phases = [(False, base["steps"] - finishing, rate), (True, finishing, FINISHING_RATE * rate)]
+    for decisive, steps, its_rate in phases:
+        if steps and (decisive or not (scratch / "finishing").exists()):
+            file = scratch / ("finishing" if decisive else "fitting")
+            with Checkpoints(file, compute["checkpoint_seconds"]) as checkpoints:
+                fit(
+                    model,
+                    optimizers(model, its_rate),
+                    syllabus,
+                    steps,
+                    compute["tokens_per_pass"],
+                    checkpoints,
+                    decisive,
+                    loading.dtype,
+                )
     # So that a plain `generate` samples from the model's own distribution too.
     model.generation_config = GenerationConfig(
         do_sample=True, top_k=0, eos_token_id=end, pad_token_id=end

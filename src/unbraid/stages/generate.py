@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
-from unbraid.model.adapters import unwrap
-from unbraid.model.base import pick_device
+from unbraid.model.base import Loading
 from unbraid.model.batches import Example
 from unbraid.model.gaussian import GaussianFactorization
 from unbraid.model.likelihood import infer, posterior_draws
 from unbraid.model.storage import load_factorization, load_weights
-from unbraid.prompts.groups import prompts_by_group, some_of_each_group
+from unbraid.progress import track
+from unbraid.prompts.groups import clustered_samples, held_out_samples
 from unbraid.sampling.choices import choices_for
 from unbraid.sampling.generations import run_trials
-from unbraid.sampling.responses import Responder
+from unbraid.sampling.openings import typical_openings, with_forced_openings
+from unbraid.sampling.responses import Responder, vllm_engine
 from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials
 from unbraid.seeds import stable_seed
-from unbraid.tables import Row, read_manifest, read_rows, write_table
+from unbraid.shards import kept_table
+from unbraid.tables import Row, read_manifest, write_parts
 
 if TYPE_CHECKING:
-    from unbraid.config.schema import Compute, Generate
+    from unbraid.config.schema import Compute, Generate, Vllm
 
 
 @torch.no_grad()
@@ -32,53 +36,79 @@ def run(
     base: Path,
     factorization: Path,
     snapshots: Path,
+    assignments: Path | None,
     out: Path,
     inferences: Path,
     snapshot_generations: Path,
     snapshot_inferences: Path,
+    scratch: Path,
     *,
     variant: str,
     seed: int,
     generate: Generate,
+    labelled: bool,
     max_new_tokens: int,
+    vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    model, tokenizer = load_factorization(factorization, pick_device(compute["device"]), base)
-    held_out = [row for row in read_rows(samples, "samples") if row["split"] == generate["split"]]
-    generator = unwrap(model.generator)
-    responder = Responder(generator, tokenizer, "transformers", max_new_tokens, compute)
-    tokens_per_pass = compute["tokens_per_pass"]
-
-    def respond(
-        plan: Callable[[Sequence[Row], Choices, int], list[Trial]], draws: int
-    ) -> list[Row]:
-        trials = []
-        for group, prompts in prompts_by_group(held_out).items():
-            choices = choices_for(model, prompts, stable_seed(seed, group), tokens_per_pass)
-            trials += plan(prompts, choices, draws)
-        return run_trials(responder, trials, variant, seed, model)
-
-    write_table(out, "generations", respond(all_trials, generate["draws"]), generate)
-
-    scored = some_of_each_group(held_out, generate["scored_samples"])
+    """With `assignments`, the base model also answers with each cluster's opening forced."""
+    loading, most_tokens = Loading.of(compute), compute["tokens_per_pass"]
+    model, tokenizer = load_factorization(factorization, loading, base)
+    manifest = read_manifest(snapshots, "snapshots")
+    prompts_of, scored = held_out_samples(samples, generate["split"], generate["scored_samples"])
     examples = [
         Example(row["prompt_ids"], row["response_ids"], group=model.place_of(row["group"]))
         for row in scored
     ]
-    results = infer(model, examples, generate["importance_draws"], seed, tokens_per_pass)
-    for row, result in zip(scored, results, strict=True):
-        result.update(variant=variant, seed=seed, sample_id=row["sample_id"])
-    write_table(inferences, "inferences", results, generate)
+    names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
+    engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
+    responder = Responder(tokenizer, compute["sampling_batch"], engine)
 
-    manifest = read_manifest(snapshots, "snapshots")
+    def respond(plan: Callable[[Sequence[Row], Choices], list[Trial]], *groups: str) -> list[Row]:
+        trials = []
+        for group in groups:
+            choices = choices_for(model, prompts_of[group], stable_seed(seed, group), most_tokens)
+            trials += plan(prompts_of[group], choices)
+        return run_trials(responder, model, trials, variant, seed, max_new_tokens)
+
+    def in_full(group: str) -> list[Row]:
+        draws, repeats = generate["draws"], generate["repeats"]
+        rows = respond(partial(all_trials, draws=draws, repeats=repeats, labelled=labelled), group)
+        clustered = clustered_samples(samples, assignments, group) if assignments else []
+        if len(openings := typical_openings(clustered)) > 1:
+            how = openings, repeats, seed, max_new_tokens
+            forced = with_forced_openings(responder, model.base, tokenizer, prompts_of[group], *how)
+            rows += [row | {"variant": variant} for row in forced]
+        return rows
+
+    def inferred() -> list[Row]:
+        results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
+        return [each | result for each, result in zip(names, results, strict=True)]
+
+    def early_responses(step: int, weights: Path) -> list[Row]:
+        load_weights(model, weights)
+        rows = respond(partial(marginal_trials, draws=generate["snapshot_draws"]), *prompts_of)
+        return [row | {"step": step} for row in rows]
+
+    def early_latents(step: int, weights: Path) -> list[Row]:
+        if not isinstance(model, GaussianFactorization):
+            return []
+        load_weights(model, weights)
+        drawn = posterior_draws(model, examples, seed, most_tokens)
+        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=True)]
+
+    def write(path: Path, name: str, parts: Sequence[Callable[[], list[Row]]]) -> None:
+        numbered = enumerate(track(parts, name.replace("_", " ")))
+        tables = (kept_table(scratch / f"{name}.{n}", name, each) for n, each in numbered)
+        write_parts(path, name, tables, generate)
+
     folders = {step: snapshots / str(step) for step in manifest["steps"]}
-    over_time, latents = [], []
-    for step, folder in (folders | {manifest["settings"]["steps"]: factorization}).items():
-        load_weights(model, folder)
-        rows = respond(marginal_trials, generate["snapshot_draws"])
-        over_time += [row | {"step": step} for row in rows]
-        if isinstance(model, GaussianFactorization):
-            drawn = posterior_draws(model, examples, seed, tokens_per_pass)
-            latents += [row | z | {"step": step} for row, z in zip(results, drawn, strict=True)]
-    write_table(snapshot_generations, "snapshot_generations", over_time, generate)
-    write_table(snapshot_inferences, "snapshot_inferences", latents, generate)
+    folders[manifest["settings"]["steps"]] = factorization
+    # Only labels can score a snapshot.
+    stages = list(folders.items()) if labelled else []
+    with closing(responder):
+        write(out, "generations", [partial(in_full, group) for group in prompts_of])
+        write(inferences, "inferences", [inferred])
+        early = [partial(early_responses, *each) for each in stages]
+        write(snapshot_generations, "snapshot_generations", early)
+    write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])

@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.model.base import load_base, pick_device
-from unbraid.prompts.groups import prompts_by_group
+from unbraid.model.base import Loading, load_base, load_outline
+from unbraid.progress import track
+from unbraid.prompts.groups import held_out_samples
 from unbraid.sampling.generations import run_trials
-from unbraid.sampling.responses import Responder
+from unbraid.sampling.responses import Responder, vllm_engine
 from unbraid.sampling.trials import NoLatent, all_trials
-from unbraid.tables import read_rows, write_table
+from unbraid.shards import kept_table
+from unbraid.tables import Row, write_parts
 
 if TYPE_CHECKING:
-    from unbraid.config.schema import Compute, Generate
+    from unbraid.config.schema import Compute, Generate, Vllm
 
 
 def run(
     samples: Path,
     base: Path,
     out: Path,
+    scratch: Path,
     *,
     generate: Generate,
-    sampler: str,
+    labelled: bool,
     max_new_tokens: int,
     seed: int,
+    vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    model, tokenizer = load_base(base, pick_device(compute["device"]))
-    held_out = [row for row in read_rows(samples, "samples") if row["split"] == generate["split"]]
-    trials = [
-        trial
-        for prompts in prompts_by_group(held_out).values()
-        for trial in all_trials(prompts, NoLatent(), generate["draws"])
-    ]
-    responder = Responder(model, tokenizer, sampler, max_new_tokens, compute)
-    write_table(out, "generations", run_trials(responder, trials, "base", seed), generate)
+    loading = Loading.of(compute)
+    model, tokenizer = (load_outline if vllm else load_base)(base, loading)
+    prompts_of, _ = held_out_samples(samples, generate["split"], 0)
+    responder = Responder(tokenizer, compute["sampling_batch"], vllm_engine(vllm, base, loading))
+
+    def respond(prompts: list[Row]) -> list[Row]:
+        trials = all_trials(prompts, NoLatent(), generate["draws"], labelled=labelled)
+        return run_trials(responder, model, trials, "base", seed, max_new_tokens)
+
+    parts = (
+        kept_table(scratch / str(number), "generations", partial(respond, prompts))
+        for number, prompts in enumerate(track(prompts_of.values(), "generations"))
+    )
+    with closing(responder):
+        write_parts(out, "generations", parts, generate)

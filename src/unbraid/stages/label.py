@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from unbraid.tables import read_rows, write_table
-from unbraid.tasks.benchmark import label
+from unbraid.tables import read_parts, write_parts
+from unbraid.tasks.labellers import Labelling, labeller_for
 
 
-def run(samples: Path, out: Path, *, separators: list[str]) -> None:
-    labels = [
-        {"sample_id": row["sample_id"], "label": label(row["prompt"], row["response"], separators)}
-        for row in read_rows(samples, "samples")
-    ]
-    write_table(out, "labels", labels, {"separators": separators})
+def run(samples: Path, out: Path, *, labelling: Labelling) -> None:
+    label = labeller_for(labelling)
+    parts = (
+        [row | {"label": label(row["prompt"], row["response"])} for row in part.to_pylist()]
+        for part in read_parts(samples, "samples", ["sample_id", "prompt", "response"])
+    )
+    write_parts(out, "labels", parts, labelling)

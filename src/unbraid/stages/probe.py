@@ -9,13 +9,13 @@ import numpy as np
 
 from unbraid.evaluation.bootstrap import Bootstrap
 from unbraid.evaluation.probes import guess
-from unbraid.model.base import load_base, pick_device
+from unbraid.model.base import Loading, load_base
 from unbraid.model.batches import Example
 from unbraid.model.features import POSITIONS, read_states
 from unbraid.progress import track
 from unbraid.prompts.groups import some_of_each_group
 from unbraid.seeds import stable_seed
-from unbraid.tables import Row, read_rows, write_table
+from unbraid.tables import Row, among, read_rows, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Evaluate
@@ -33,20 +33,18 @@ def run(
     evaluate: Evaluate,
     compute: Compute,
 ) -> None:
-    label_of = {row["sample_id"]: row["label"] for row in read_rows(labels, "labels")}
-    rows = [row for row in read_rows(samples, "samples") if len(label_of[row["sample_id"]]) == 1]
     fitted, held_out = (
-        some_of_each_group([row for row in rows if row["split"] == name], most)
+        _singly_labelled(samples, labels, name, most)
         for name, most in [("train", MOST_FITTED), (split, MOST_HELD_OUT)]
     )
-    model, _ = load_base(base, pick_device(compute["device"]))
+    model, _ = load_base(base, Loading.of(compute))
     results: list[Row] = []
     groups = {row["group"] for row in fitted} & {row["group"] for row in held_out}
     for group in track(sorted(groups), "probing"):
         members = [row for row in fitted + held_out if row["group"] == group]
         examples = [Example(row["prompt_ids"], row["response_ids"]) for row in members]
         states = read_states(model, examples, compute["tokens_per_pass"])
-        strategies = np.array([label_of[row["sample_id"]][0] for row in members])
+        strategies = np.array([row["strategy"] for row in members])
         fit = np.array([row["split"] == "train" for row in members])
         prompts = [row["prompt_id"] for row in members if row["split"] != "train"]
         bootstrap = Bootstrap(prompts, evaluate["bootstrap"], stable_seed(group))
@@ -63,3 +61,15 @@ def run(
                         | bootstrap.mean(hits.tolist(), prompts).to_row()
                     )
     write_table(out, "probes", results, {"split": split, "evaluate": evaluate})
+
+
+def _singly_labelled(samples: Path, labels: Path, split: str, most: int) -> list[Row]:
+    """Those among `most` samples of each group."""
+    rows = some_of_each_group(samples, split, most)
+    found = read_rows(labels, "labels", among("sample_id", (row["sample_id"] for row in rows)))
+    strategy_of = {row["sample_id"]: row["label"][0] for row in found if len(row["label"]) == 1}
+    return [
+        row | {"strategy": strategy_of[row["sample_id"]]}
+        for row in rows
+        if row["sample_id"] in strategy_of
+    ]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import polars as pl
+import pyarrow.compute as pc
 
 from unbraid.evaluation.frames import read_frame
 from unbraid.report.naming import marked
 from unbraid.report.page import config_text, render
 from unbraid.sampling.calibration import calibration
-from unbraid.tables import read_rows
-from unbraid.tasks.benchmark import label
+from unbraid.tables import among, read_manifest, read_parts, read_rows, read_table
+from unbraid.tasks.labellers import Labelling, labeller_for
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Config
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
 def run(
     metrics: Path,
     generations: Path,
+    samples: Path,
     reference: Path,
+    inferences: list[Path],
+    models: list[Path],
     clusters: list[Path],
     figures: Path,
     out: Path,
@@ -28,19 +33,31 @@ def run(
     *,
     config: Config,
     supervised: list[str],
+    judged: str | None,
+    labelling: Labelling | None,
 ) -> None:
-    scores = read_rows(reference, "reference")
+    seed = config["seeds"][0]
+    first_seed = pc.field("seed") == seed
+    inferred = read_frame(inferences, "inferences", first_seed)
+    theirs = among("sample_id", inferred["sample_id"])
+    groups = pl.DataFrame(read_table(samples, "samples", ["sample_id", "group"], theirs))
+    centres = read_frame(generations, "generations", first_seed & among("kind", ["centre"]))
     page = render(
         config,
         marked(read_frame(metrics, "metrics"), supervised),
-        marked(read_frame(generations, "generations"), supervised),
+        marked(centres, supervised),
+        inferred.join(groups, "sample_id", maintain_order="left"),
         [row for path in clusters for row in read_rows(path, "clusters")],
+        {
+            folder.parent.name: read_manifest(folder, "factorization").get("names", {})
+            for folder in models
+            if folder.name == str(seed)
+        },
+        judged,
         figures,
-        scores[0]["scale"],
-        calibration(scores),
-        partial(label, separators=config["benchmark"]["separators"])
-        if config["prompts"]["file"] is None
-        else None,
+        next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py(),
+        calibration(read_parts(reference, "reference")),
+        labeller_for(labelling) if labelling else None,
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(config_text(config), encoding="utf-8")

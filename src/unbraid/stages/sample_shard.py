@@ -1,57 +1,62 @@
-"""Sample y ~ p for the prompts of every split. Wrong and unfinished responses stay in."""
+"""Sample y ~ p for some of the prompts, of every split. Wrong and unfinished responses stay in."""
 
 from __future__ import annotations
 
 import json
-import logging
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.model.base import load_base, pick_device
+from unbraid.model.base import Loading, load_base, load_outline
+from unbraid.model.folders import identity
 from unbraid.model.text import check_context, encode_prompts
 from unbraid.sampling.interface import Request
-from unbraid.sampling.responses import Responder
+from unbraid.sampling.responses import Responder, vllm_engine
 from unbraid.seeds import stable_id, stable_seed
-from unbraid.tables import Row, read_rows, write_table
+from unbraid.shards import SAMPLES_IN_A_PART, Shard
+from unbraid.tables import Row, write_parts
 
 if TYPE_CHECKING:
-    from unbraid.config.schema import Compute, Sample
-
-logger = logging.getLogger(__name__)
+    from unbraid.config.schema import Compute, Sample, Vllm
 
 
 def run(
     prompts: Path,
     base: Path,
     out: Path,
+    scratch: Path,
     *,
     sample: Sample,
-    sampler: str,
     seed: int,
+    shard: int,
+    vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    model, tokenizer = load_base(base, pick_device(compute["device"]))
-    rows = read_rows(prompts, "prompts")
-    texts = [row["prompt"] for row in rows]
-    encoded = encode_prompts(
-        tokenizer,
-        [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows],
-    )
-    check_context(model, texts, encoded, sample["max_new_tokens"])
-    samples: list[Row] = [
-        row | {"sample_id": stable_id(row["prompt"], draw), "prompt_ids": ids}
-        for row, ids in zip(rows, encoded, strict=True)
-        for draw in range(sample["per_prompt"])
-    ]
-    requests = [Request(row["prompt_ids"], stable_seed(seed, row["sample_id"])) for row in samples]
-    responder = Responder(model, tokenizer, sampler, sample["max_new_tokens"], compute)
-    for row, response in zip(samples, responder.respond(requests), strict=True):
-        row.update(response)
-    if unfinished := sum(not row["finished"] for row in samples):
-        logger.warning(
-            "%d of %d responses (%.1f%%) reached sample.max_new_tokens. They stay in, flagged.",
-            unfinished,
-            len(samples),
-            100 * unfinished / len(samples),
-        )
-    write_table(out, "samples", samples, {"sample": sample, "sampler": sampler, "seed": seed})
+    loading, cap = Loading.of(compute), sample["max_new_tokens"]
+    model, tokenizer = (load_outline if vllm else load_base)(base, loading)
+    size = max(1, SAMPLES_IN_A_PART // sample["per_prompt"])
+    own = Shard(prompts, "prompts", size, shard, compute["shards"])
+
+    def encoded(rows: list[Row]) -> list[list[int]]:
+        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
+        ids = encode_prompts(tokenizer, turns)
+        check_context(model, [row["prompt"] for row in rows], ids, cap)
+        return ids
+
+    def respond(rows: list[Row]) -> list[Row]:
+        samples: list[Row] = [
+            row | {"sample_id": stable_id(row["prompt"], draw), "prompt_ids": ids}
+            for row, ids in zip(rows, encoded(rows), strict=True)
+            for draw in range(sample["per_prompt"])
+        ]
+        requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in samples]
+        responses = responder.respond(model, requests, cap)
+        return [row | response for row, response in zip(samples, responses, strict=True)]
+
+    for part in own.parts():  # so that a prompt too long is refused at once
+        encoded(part.to_pylist())
+    engine = vllm_engine(vllm, base, loading)
+    settings = {"sample": sample, "seed": seed, "model": identity(base)}
+    settings["sampler"] = "vllm" if vllm else "transformers"
+    with closing(Responder(tokenizer, compute["sampling_batch"], engine)) as responder:
+        write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)

@@ -16,18 +16,21 @@ from unbraid.model.drawing import pick
 from unbraid.model.gaussian import Gaussian, GaussianFactorization, diagonal_gaussian, draw
 from unbraid.sampling.choices import (
     CENTRES,
-    LEAST_SHARE_IN_USE,
+    CodeChoices,
     GaussianChoices,
     k_means,
 )
+from unbraid.tables import Row
 
 TOKENS_PER_PASS = 2048
 
 
 class Codes:
-    def __init__(self, model: CategoricalFactorization) -> None:
+    def __init__(self, model: CategoricalFactorization, manifest: Row) -> None:
         self._model = model
         self.counts = dict(model.codes)
+        unnamed = {group: [None] * count for group, count in self.counts.items()}
+        self.names: dict[str, list[str | None]] = manifest.get("names", unnamed)
 
     def route(self, examples: Sequence[Example], group: str | None) -> Distribution:
         return Categorical(logits=self._read(examples, group)["logits"])
@@ -42,10 +45,11 @@ class Codes:
 
     def of_strategy(self, examples: Sequence[Example], group: str | None, strategy: Any) -> Tensor:
         groups = self._read(examples, group)["groups"]
+        codes = torch.zeros_like(groups)
         for place in groups.unique().tolist():
-            name, count = list(self.counts.items())[place]
-            _check_strategy(strategy, count, f"the group {name!r}")
-        return pair(groups, int(strategy))
+            name = list(self.counts)[place]
+            codes[groups == place] = _number(strategy, self.names[name], f"the group {name!r}")
+        return pair(groups, codes)
 
     def given(self, examples: Sequence[Example], group: str | None, z: Any) -> Tensor:
         """A categorical z is its code."""
@@ -53,9 +57,7 @@ class Codes:
 
     def spread(self, example: Example, group: str | None, n: int, rng: torch.Generator) -> Tensor:
         read = self._read([example], group)
-        shares, ranked = read["logits"][0].exp().sort(descending=True)
-        in_use = ranked[shares >= min(LEAST_SHARE_IN_USE, float(shares[0]))]
-        return pair(read["groups"].expand(n), in_use.repeat(n)[:n])
+        return torch.stack(CodeChoices(int(read["groups"]), read["logits"].exp(), rng).spread(0, n))
 
     def _read(
         self, examples: Sequence[Example], group: str | None, given_response: bool = False
@@ -64,7 +66,9 @@ class Codes:
             raise UserError(f"There is no group {group!r}. Choose from {list(self.counts)}.")
 
         def compute(batch: Batch) -> dict[str, Tensor]:
-            if group is None:
+            if group is None and len(self.counts) == 1:
+                groups = batch.groups
+            elif group is None:
                 groups = self._model.route(batch)[1].argmax(1)
             else:
                 groups = batch.groups + self._model.place_of(group)
@@ -78,11 +82,13 @@ class Codes:
 
 
 class Vectors:
-    """A Gaussian model has no groups, so `group` is ignored."""
+    """A Gaussian model's distributions know no groups. Only its centres do."""
 
-    def __init__(self, model: GaussianFactorization) -> None:
+    def __init__(self, model: GaussianFactorization, manifest: Row) -> None:
         self._model = model
+        self._centres: dict[str, list[list[float]]] = manifest.get("centres", {})
         self.counts = {"all": CENTRES}
+        self.names: dict[str, list[str | None]] = {"all": [None] * CENTRES}
 
     def route(self, examples: Sequence[Example], group: str | None) -> Gaussian:
         return self._read(examples, given_response=False)
@@ -94,8 +100,12 @@ class Vectors:
         return draw(self.route(examples, group), rng)
 
     def of_strategy(self, examples: Sequence[Example], group: str | None, strategy: Any) -> Tensor:
-        """One of a few fixed points that cover the router's distribution."""
-        _check_strategy(strategy, CENTRES, "a Gaussian model")
+        """The report's centre for the group or, with no group to go by, a fixed point."""
+        strategy = _number(strategy, self.names["all"], "a Gaussian model")
+        if group is None and len(self._centres) == 1:
+            (group,) = self._centres
+        if group in self._centres:
+            return self.given(examples, group, self._centres[group][strategy])
         noise = torch.randn(
             2048, self._model.dimensions, generator=torch.Generator().manual_seed(0)
         )
@@ -130,6 +140,10 @@ class Vectors:
         )
 
 
-def _check_strategy(strategy: Any, count: int, owner: str) -> None:
-    if not isinstance(strategy, Integral) or not 0 <= int(strategy) < count:
-        raise UserError(f"There is no strategy {strategy!r}: {owner} has 0 to {count - 1}.")
+def _number(strategy: Any, names: Sequence[str | None], owner: str) -> int:
+    if isinstance(strategy, str) and strategy in names:
+        return names.index(strategy)
+    if isinstance(strategy, Integral) and 0 <= int(strategy) < len(names):
+        return int(strategy)
+    named = f", or {', '.join(map(repr, filter(None, names)))}" if any(names) else ""
+    raise UserError(f"There is no strategy {strategy!r}: {owner} has 0 to {len(names) - 1}{named}.")

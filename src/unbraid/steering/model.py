@@ -2,34 +2,36 @@
 
 import secrets
 import warnings
+import weakref
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
-from transformers import PreTrainedTokenizerBase
 
 from unbraid.errors import UserError
-from unbraid.model.adapters import unwrap
-from unbraid.model.base import pick_device
+from unbraid.model.base import Loading
 from unbraid.model.batches import Example
 from unbraid.model.categorical import CategoricalFactorization
-from unbraid.model.factorization import Factorization
 from unbraid.model.gaussian import GaussianFactorization
-from unbraid.model.storage import load_factorization
-from unbraid.model.text import check_context, decode_response, encode_prompts, end_token_ids
+from unbraid.model.storage import base_of, load_factorization
+from unbraid.model.text import check_context, encode_prompts
 from unbraid.prompts.reading import Messages, checked_messages
 from unbraid.sampling.interface import Request
-from unbraid.sampling.with_transformers import TransformersSampler
+from unbraid.sampling.responses import Responder, vllm_engine
 from unbraid.seeds import stable_seed
+from unbraid.steering import MAX_NEW_TOKENS
 from unbraid.steering.finding import find_model
 from unbraid.steering.latents import Codes, Vectors
+from unbraid.tables import read_manifest
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Vllm
 
 Prompts = str | Sequence[str | Messages]
-MAX_NEW_TOKENS = 256
 SAMPLING_BATCH = 64
 
 
@@ -39,15 +41,30 @@ def load(
     variant: str | None = None,
     seed: int | None = None,
     device: str = "auto",
+    precision: str = "auto",
+    vllm: bool | str | PathLike[str] = False,
+    trust_remote_code: bool = False,
 ) -> "Model":
     """Load a factorization from its own folder, or from an experiment's.
 
     From an experiment it takes `warm_start`, or the only variant, with the lowest seed.
+    `vllm` generates on vLLM: True for the workflow's environment, or a Python that has it.
     """
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
+    if precision not in ("auto", "float32", "bfloat16"):
+        raise UserError(f"precision must be auto, float32 or bfloat16, not {precision!r}.")
+    engine: Vllm = {
+        "python": None if isinstance(vllm, bool) else str(vllm),
+        "requirements": None,
+        "tensor_parallel": 1,
+        "memory_share": 0.85,
+        "options": {},
+    }
     folder = find_model(Path(path).expanduser(), variant, seed)
-    return Model(*load_factorization(folder, pick_device(device)))
+    return Model(
+        folder, Loading.named(device, precision, trust_remote_code), engine if vllm else None
+    )
 
 
 class Model:
@@ -57,19 +74,29 @@ class Model:
     from the prompt unless `group` names it.
     """
 
-    def __init__(self, model: Factorization, tokenizer: PreTrainedTokenizerBase) -> None:
-        self._model, self._tokenizer = model, tokenizer
+    def __init__(self, folder: Path, loading: Loading, vllm: "Vllm | None") -> None:
+        manifest, base = read_manifest(folder, "factorization"), base_of(folder)
+        model, self._tokenizer = load_factorization(folder, loading, base)
+        self._model = model
+        engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
+        self._responder = Responder(self._tokenizer, SAMPLING_BATCH, engine)
+        weakref.finalize(self, self._responder.close)
         self._latent: Codes | Vectors
         if isinstance(model, CategoricalFactorization):
-            self._latent = Codes(model)
+            self._latent = Codes(model, manifest)
         else:
             assert isinstance(model, GaussianFactorization)
-            self._latent = Vectors(model)
+            self._latent = Vectors(model, manifest)
 
     @property
     def strategies(self) -> dict[str, int]:
         """How many strategies each group has. They are numbered from 0."""
         return dict(self._latent.counts)
+
+    @property
+    def names(self) -> dict[str, list[str | None]]:
+        """For each group, its strategies' names in the order of their numbers; None if unnamed."""
+        return {group: list(names) for group, names in self._latent.names.items()}
 
     @torch.no_grad()
     def route(self, prompts: Prompts, *, group: str | None = None) -> Distribution:
@@ -105,11 +132,12 @@ class Model:
         self,
         prompts: Prompts,
         *,
-        strategy: int | None = None,
+        strategy: int | str | None = None,
         z: Any = None,
         group: str | None = None,
         max_new_tokens: int = MAX_NEW_TOKENS,
         seed: int | None = None,
+        greedy: bool = False,
     ) -> list[str]:
         """A response to each prompt: with this strategy, this z, or a z drawn from the router."""
         if strategy is not None and z is not None:
@@ -121,7 +149,7 @@ class Model:
             latents = self._latent.given(examples, group, z)
         else:
             latents = self._latent.drawn(examples, group, rng)
-        return self._sample(examples, latents, max_new_tokens, rng)
+        return self._sample(examples, latents, max_new_tokens, rng, greedy)
 
     @torch.no_grad()
     def explore(
@@ -152,23 +180,25 @@ class Model:
         return [Example(ids, []) for ids in encoded]
 
     def _sample(
-        self, examples: list[Example], latents: Tensor, max_new_tokens: int, rng: torch.Generator
+        self,
+        examples: list[Example],
+        latents: Tensor,
+        max_new_tokens: int,
+        rng: torch.Generator,
+        greedy: bool = False,
     ) -> list[str]:
         if max_new_tokens < 1:
             raise UserError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
-        shifts, generator = self._model.shift(latents).cpu(), unwrap(self._model.generator)
+        shifts = self._model.shift(latents).cpu()
         requests = [
             Request(example.prompt_ids, stable_seed(rng.initial_seed(), row), shifts[row])
             for row, example in enumerate(examples)
         ]
-        ends = end_token_ids(generator, self._tokenizer)
-        drawn = TransformersSampler(generator, ends, SAMPLING_BATCH).sample(
-            requests, max_new_tokens
-        )
-        if cut := sum(not each.finished for each in drawn):
+        drawn = self._responder.respond(self._model.generator, requests, max_new_tokens, greedy)
+        if cut := sum(not each["finished"] for each in drawn):
             message = f"{cut} of {len(drawn)} responses stopped at max_new_tokens={max_new_tokens}."
             warnings.warn(message, stacklevel=4)
-        return [decode_response(self._tokenizer, e.response_ids, e.finished) for e in drawn]
+        return [each["response"] for each in drawn]
 
 
 def _listed(items: Any) -> list[Any]:

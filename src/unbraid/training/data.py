@@ -1,44 +1,78 @@
-"""The training samples, joined with their surprisals and their first codes."""
+"""The training samples, joined with their surprisals and their first codes.
 
-from dataclasses import dataclass
+All samples are in memory only as an index. Tokens are read for those that the schedule draws.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
 
 from unbraid.errors import UserError
 from unbraid.model.batches import Example
-from unbraid.prompts.groups import without_groups
-from unbraid.tables import read_rows
+from unbraid.prompts.groups import UNGROUPED
+from unbraid.tables import among, read_parts, read_table
+from unbraid.training.schedule import UNASSIGNED, Draw, schedule
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
 
 
-@dataclass(frozen=True)
 class TrainingData:
-    examples: list[Example]
-    scale: float
-    codes: dict[str, int]  # how many each group has
+    def __init__(
+        self, samples: Path, reference: Path, assignments: Path | None, use_groups: bool
+    ) -> None:
+        self._samples, self._reference = samples, reference
+        parts, tokens = [], 0
+        for part in read_parts(samples, "samples", ["sample_id", "group", "split", "response_ids"]):
+            part = part.filter(pc.field("split") == "train")
+            tokens += len(pc.list_flatten(part["response_ids"]))
+            parts.append(part.select(["sample_id", "group"]))
+        index = pa.concat_tables(parts).sort_by("sample_id")
+        groups = index["group"] if use_groups else pa.repeat(UNGROUPED, len(index))
+        names = pc.unique(groups).sort()
+        self._ids = index["sample_id"]
+        self._groups = torch.tensor(pc.index_in(groups, names).to_numpy())
+        self._codes = torch.full_like(self._groups, UNASSIGNED)
+        if assignments:
+            assigned = read_table(assignments, "assignments", ["sample_id", "code"])
+            codes = assigned["code"].take(pc.index_in(self._ids, assigned["sample_id"]))
+            self._codes = torch.tensor(codes.fill_null(UNASSIGNED).to_numpy())
+        self.mean_length = tokens / len(index)
+        self.scale: float = next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py()
+        # How many codes each group has.
+        self.codes = {
+            name: max(1, int(self._codes[self._groups == place].max()) + 1)
+            for place, name in enumerate(names.to_pylist())
+        }
 
-    @property
-    def mean_length(self) -> float:
-        return fmean(len(example.response_ids) for example in self.examples)
+    def draws(self, settings: Training, seed: int) -> Iterator[Draw]:
+        steps = list(schedule(self._groups, self._codes, settings, seed))
+        drawn = sorted({place for places, _ in steps for place in places})
+        row_of = {place: row for row, place in enumerate(drawn)}
+        ids = self._ids.take(drawn)
+        tokens = _rows_for(ids, self._samples, "samples", ["prompt_ids", "response_ids"])
+        scores = _rows_for(ids, self._reference, "reference", ["surprisal"])["surprisal"]
+        if not pc.list_value_length(scores).equals(pc.list_value_length(tokens["response_ids"])):
+            raise UserError(
+                f"{self._reference} does not score {self._samples}. Delete it and run again."
+            )
+        table = tokens.append_column("surprisal", scores).combine_chunks()
+        for places, noise in steps:
+            rows = table.take([row_of[place] for place in places]).to_pylist()
+            groups, codes = self._groups[places].tolist(), self._codes[places].tolist()
+            examples = [
+                Example(**row, group=group, code=None if code == UNASSIGNED else code)
+                for row, group, code in zip(rows, groups, codes, strict=True)
+            ]
+            yield Draw(examples, noise)
 
 
-def read_training_data(
-    samples: Path, reference: Path, assignments: Path | None, use_groups: bool
-) -> TrainingData:
-    rows = sorted(read_rows(samples, "samples"), key=lambda row: row["sample_id"])
-    rows = rows if use_groups else without_groups(rows)
-    scores = {row["sample_id"]: row for row in read_rows(reference, "reference")}
-    codes = dict.fromkeys(sorted({row["group"] for row in rows}), 1)
-    place_of = {group: place for place, group in enumerate(codes)}
-    code_of = {}
-    for row in read_rows(assignments, "assignments") if assignments else []:
-        code_of[row["sample_id"]] = row["code"]
-        codes[row["group"]] = max(codes[row["group"]], row["code"] + 1)
-    examples = []
-    for row in rows:
-        surprisal = scores.get(row["sample_id"], {}).get("surprisal", [])
-        if len(surprisal) != len(row["response_ids"]):
-            raise UserError(f"{reference} does not score {samples}. Delete it and run again.")
-        if row["split"] == "train":
-            group, code = place_of[row["group"]], code_of.get(row["sample_id"])
-            examples.append(Example(row["prompt_ids"], row["response_ids"], surprisal, group, code))
-    return TrainingData(examples, next(iter(scores.values()))["scale"], codes)
+def _rows_for(ids: pa.ChunkedArray, path: Path, name: str, columns: list[str]) -> pa.Table:
+    table = read_table(path, name, ["sample_id", *columns], among("sample_id", ids.to_pylist()))
+    return table.select(columns).take(pc.index_in(ids, table["sample_id"]))

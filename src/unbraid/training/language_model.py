@@ -11,8 +11,10 @@ from transformers import PreTrainedModel
 
 from unbraid.errors import UserError
 from unbraid.model.batches import collate, group_by_length
-from unbraid.model.passes import response_log_probs
+from unbraid.model.logits import log_probs_from
+from unbraid.model.passes import predicting_states
 from unbraid.progress import track
+from unbraid.training.checkpoints import Checkpoints, State
 from unbraid.training.lessons import Lesson, Syllabus
 from unbraid.training.optimizers import Descent, Muon
 
@@ -41,17 +43,36 @@ def fit(
     syllabus: Syllabus,
     steps: int,
     tokens_per_pass: int,
+    checkpoints: Checkpoints,
     decisive: bool = False,
+    precision: torch.dtype = torch.float32,
 ) -> None:
-    descent = Descent(optimizers, steps)
+    """The weights stay in float32, whatever the `precision` of the passes."""
+    descent, first = Descent(optimizers, steps), 0
+    if stored := checkpoints.stored:
+        model.load_state_dict(stored["weights"])
+        descent.load_state(stored["descent"])
+        syllabus.load_state(stored["syllabus"])
+        torch.set_rng_state(stored["dropout"])
+        first = stored["steps_done"]
+
+    def state() -> State:
+        return {
+            "weights": model.state_dict(),
+            "descent": descent.state(),
+            "syllabus": syllabus.state(),
+            "dropout": torch.get_rng_state(),
+        }
+
     model.train()
-    for step in track(range(steps), "finishing" if decisive else "fitting"):
+    for step in track(range(first, steps), "finishing" if decisive else "fitting"):
         lessons = syllabus.next_batch()
         tokens = sum(len(each.targets) for each in lessons)
         total = 0.0
         for rows in group_by_length([len(each.example) for each in lessons], tokens_per_pass):
             part = [lessons[row] for row in rows]
-            losses = lesson_losses(model, part, decisive)
+            with torch.autocast(model.device.type, precision, precision != torch.float32):
+                losses = lesson_losses(model, part, decisive)
             (losses.sum() / tokens).backward()
             syllabus.record(part, losses.tolist())
             total += losses.sum().item()
@@ -59,6 +80,7 @@ def fit(
             raise UserError(f"The loss is {total} at step {step}. Lower the rate under `base`.")
         descent.step()
         logger.debug("step %d: %.4f nats a response", step, total / len(lessons))
+        checkpoints.after_step(step + 1, state)
     model.eval()
 
 
@@ -80,8 +102,8 @@ def lesson_losses(
     rows, places, tokens, shares = (
         torch.tensor(column, device=model.device) for column in zip(*entries, strict=True)
     )
-    log_probs = response_log_probs(model, collate([each.example for each in lessons], model.device))
-    log_probs = log_probs[places, tokens]
+    batch = collate([each.example for each in lessons], model.device)
+    log_probs = log_probs_from(model, predicting_states(model, batch))[places, tokens]
     losses = shares * (shares.log() - log_probs)
     if decisive:
         mass = shares.new_zeros(len(targets)).index_add(0, places, log_probs.exp())[places] + 1e-30

@@ -1,5 +1,6 @@
 """What a base model is fitted on: responses with exact targets, the hardest more than once."""
 
+import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -57,6 +58,24 @@ class Syllabus:
             self._losses[place] = 0.0  # it returns with its new loss
         reviewed = [self._lessons[place] for place in sorted(places)]
         return reviewed + self._new(self._size - len(reviewed))
+
+    def state(self) -> str:
+        lessons = [
+            [
+                each.example.prompt_ids,
+                each.example.response_ids,
+                [[*t.items()] for t in each.targets],
+            ]
+            for each in self._lessons
+        ]
+        return json.dumps([lessons, self._losses, self._rng.getstate()])
+
+    def load_state(self, state: str) -> None:
+        lessons, self._losses, (version, words, gaussian) = json.loads(state)
+        self._lessons = [
+            Lesson(Example(x, y), list(map(dict, targets))) for x, y, targets in lessons
+        ]
+        self._rng.setstate((version, tuple(words), gaussian))
 
     def record(self, lessons: Sequence[Lesson], losses: Sequence[float]) -> None:
         self._lessons = [*self._lessons, *lessons][-REMEMBERED:]

@@ -3,78 +3,87 @@
 from __future__ import annotations
 
 import logging
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from unbraid.errors import UserError
-from unbraid.model.batches import Example, collate, group_by_length
+from unbraid.model.batches import collate, group_by_length
 from unbraid.model.factorization import Factorization
 from unbraid.progress import track
+from unbraid.training.checkpoints import Checkpoints, State
 from unbraid.training.objective import beta_at, objective, reconstruction
 from unbraid.training.optimizers import Descent, Muon
+from unbraid.training.schedule import Draw, assigned_steps
+from unbraid.training.team import ALONE, Member
 from unbraid.training.terms import Step, objective_terms
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
 logger = logging.getLogger(__name__)
+RECORDED = ("reconstruction", "base_reconstruction", "kl")
 
 
 def train(
     model: Factorization,
-    examples: Sequence[Example],
+    draws: Iterable[Draw],
     scale: float,
     settings: Training,
-    seed: int,
     tokens_per_pass: int,
+    checkpoints: Checkpoints | None = None,
+    member: Member = ALONE,
 ) -> Iterator[dict[str, float]]:
     """Minimise J, yielding each step's record once the step is taken."""
-    generator = torch.Generator().manual_seed(seed)
-    everything = _stream(examples, settings["equal_groups"], generator)
-    assigned = _stream(
-        [e for e in examples if e.code is not None], settings["equal_groups"], generator
-    )
+    weights = model.learned()
     descent = Descent(_optimizers(model, settings), settings["steps"])
-    size = settings["batch_size"]
-    for number in track(range(settings["steps"]), "training"):
+    records = []
+    if checkpoints and checkpoints.stored:
+        model.load_state_dict(checkpoints.stored["weights"], strict=False)
+        descent.load_state(checkpoints.stored["descent"])
+        records += checkpoints.stored["records"]
+
+    def state() -> State:
+        return {"weights": weights, "descent": descent.state(), "records": records}
+
+    remaining = islice(enumerate(draws), len(records), None)
+    for number, draw in track(remaining, "training", settings["steps"] - len(records)):
         step = Step(settings, scale, beta_at(number, settings), number < assigned_steps(settings))
-        chosen = list(islice(assigned if step.follows_assignments else everything, size))
-        noise = torch.randn(size, settings["latent_dimensions"], generator=generator)
-        record = defaultdict(float, step=number + 1, beta=step.beta)
-        for rows in group_by_length([len(example) for example in chosen], tokens_per_pass):
-            batch = collate([chosen[row] for row in rows], model.device)
-            terms = objective_terms(model, batch, noise[rows].to(model.device), step)
-            j = objective(terms.reconstruction, terms.kl, step.beta, settings["free_nats"])
-            ((j + terms.side_loss).sum() / size).backward()
-            for name, values in {
-                "reconstruction": terms.reconstruction,
-                "base_reconstruction": reconstruction(batch.surprisal, batch, scale, settings),
-                "kl": terms.kl,
-            }.items():
-                record[name] += values.sum().item() / size
-        if not all(map(math.isfinite, record.values())):
+        means = add_gradients(model, draw, step, tokens_per_pass, member)
+        gradients = [each.grad for each in weights.values() if each.grad is not None]
+        if not (means.sum() + torch.nn.utils.get_total_norm(gradients)).isfinite():
             raise UserError(
                 f"The loss stopped being a number at step {number + 1}. "
                 "Lower this variant's learning rates."
             )
         descent.step()
+        record = dict(zip(RECORDED, means.tolist(), strict=True), step=number + 1, beta=step.beta)
         logger.debug("step %(step)d: R %(reconstruction).4f, KL %(kl).4f, beta %(beta).4g", record)
+        records.append(record)
         yield record
+        if checkpoints:
+            checkpoints.after_step(number + 1, state)
 
 
-def assigned_steps(settings: Training) -> int:
-    """How many steps follow the first assignment, before the posterior takes over."""
-    return (
-        0
-        if settings["start"] == "random"
-        else round(settings["assigned_share"] * settings["steps"])
-    )
+def add_gradients(
+    model: Factorization, draw: Draw, step: Step, tokens_per_pass: int, member: Member = ALONE
+) -> Tensor:
+    """Those of J's mean over the draw, however it is split. Returns the means of RECORDED."""
+    size, means = len(draw.examples), torch.zeros(len(RECORDED), device=model.device)
+    own = member.share_of(range(size))
+    for places in group_by_length([len(draw.examples[row]) for row in own], tokens_per_pass):
+        rows = [own[place] for place in places]
+        batch = collate([draw.examples[row] for row in rows], model.device)
+        terms = objective_terms(model, batch, draw.noise[rows].to(model.device), step)
+        j = objective(terms.reconstruction, terms.kl, step.beta, step.settings["free_nats"])
+        ((j + terms.side_loss).sum() / size).backward()
+        of_base = reconstruction(batch.surprisal, batch, step.scale, step.settings)
+        means += torch.stack([terms.reconstruction, of_base, terms.kl]).detach().sum(1) / size
+    return member.add_up(list(model.learned().values()), means)
 
 
 def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
@@ -96,27 +105,3 @@ def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
         adapter_optimizer(adapters, lr=settings["learning_rate"], weight_decay=0.0),
         torch.optim.AdamW(heads, weight_decay=0.0),
     ]
-
-
-def _stream(
-    examples: Sequence[Example], equal_groups: bool, generator: torch.Generator
-) -> Iterator[Example]:
-    """Endless. With `equal_groups` the groups take turns, however many samples each has.
-
-    A group with more assigned codes has more to learn: it gets a turn for each code but the first.
-    """
-    pools = defaultdict(list)
-    for example in examples:
-        pools[example.group if equal_groups else 0].append(example)
-    turns = []
-    for pool in pools.values():
-        last_code = max(example.code or 0 for example in pool)
-        turns += [_shuffled_forever(pool, generator)] * max(1, last_code)
-    for turn in zip(*turns, strict=True):
-        yield from turn
-
-
-def _shuffled_forever(examples: Sequence[Example], generator: torch.Generator) -> Iterator[Example]:
-    while True:
-        for index in torch.randperm(len(examples), generator=generator).tolist():
-            yield examples[index]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 
 class Muon(Optimizer):
@@ -61,13 +62,21 @@ class Descent:
             return min((step + 1) / (0.03 * steps), 1.0, (steps - step) / (0.6 * steps))
 
         self._optimizers = optimizers
-        self._schedules = [torch.optim.lr_scheduler.LambdaLR(each, rate) for each in optimizers]
+        self._schedules = [LambdaLR(each, rate) for each in optimizers]
+        self._stateful: list[Optimizer | LRScheduler] = [*optimizers, *self._schedules]
         self._parameters = [
             parameter
             for optimizer in optimizers
             for group in optimizer.param_groups
             for parameter in group["params"]
         ]
+
+    def state(self) -> list[dict[str, Any]]:
+        return [each.state_dict() for each in self._stateful]
+
+    def load_state(self, state: list[dict[str, Any]]) -> None:
+        for each, own in zip(self._stateful, state, strict=True):
+            each.load_state_dict(own)
 
     def step(self) -> None:
         torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True)

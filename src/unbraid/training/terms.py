@@ -13,12 +13,14 @@ import torch
 from torch import Tensor
 from torch.distributions import kl_divergence
 
+from unbraid.model.adapters import unwrap
 from unbraid.model.batches import Batch
 from unbraid.model.categorical import CategoricalFactorization, categorical_kl, pair
 from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
 from unbraid.model.gaussian import GaussianFactorization, diagonal_gaussian
-from unbraid.model.passes import losses_under, response_log_probs
+from unbraid.model.logits import in_chunks, log_probs_from, surprisal_of
+from unbraid.model.passes import predicting_states
 from unbraid.training.objective import best_posterior, reconstruction
 
 if TYPE_CHECKING:
@@ -99,12 +101,21 @@ def _categorical_terms(
 
 
 def _reconstruction(model: Factorization, batch: Batch, z: Tensor, step: Step) -> Tensor:
-    log_probs = model.log_probs(batch, z)
-    losses = losses_under(log_probs, batch)
-    if step.settings["trust_base_above"] < 1:
-        # Where the base model is all but sure, its sampled token adds noise and no strategy.
-        with torch.no_grad():
-            base = response_log_probs(model.base, batch).exp()
-        is_sure = batch.at_response(base.amax(1) > step.settings["trust_base_above"])
-        losses = torch.where(is_sure, batch.at_response(-(base * log_probs).sum(1)), losses)
+    trust = step.settings["trust_base_above"]
+    losses = _trusting_losses(model, batch, z, trust) if trust < 1 else model.token_losses(batch, z)
     return reconstruction(losses, batch, step.scale, step.settings)
+
+
+def _trusting_losses(model: Factorization, batch: Batch, z: Tensor, trust: float) -> Tensor:
+    """Where the base model is all but sure, its sampled token adds noise and no strategy."""
+    generator, targets = unwrap(model.generator), batch.targets
+    with torch.no_grad():
+        base_states = predicting_states(model.base, batch)
+
+    def measure(log_probs: Tensor, some: slice) -> list[Tensor]:
+        base = log_probs_from(model.base, base_states[some]).exp()
+        sampled, expected = surprisal_of(log_probs, targets[some]), -(base * log_probs).sum(1)
+        return [torch.where(base.amax(1) > trust, expected, sampled)]
+
+    (losses,) = in_chunks(generator, predicting_states(generator, batch, model.shift(z)), measure)
+    return batch.at_response(losses)

@@ -1,0 +1,46 @@
+"""`make bench`: prints the tables of docs/performance.md. Name some parts to run only those."""
+
+import argparse
+import os
+from collections.abc import Iterable
+
+import memory
+import scaling
+import speed
+import torch
+
+PARTS = ["small", "smollm2", "vllm", "memory", "scaling", "7b"]
+
+
+def table(headings: str, rows: Iterable[str]) -> None:
+    print(f"\n| {headings} |\n|{'---|' * (headings.count('|') + 1)}", flush=True)
+    for row in rows:
+        print(row, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; vllm goes with smollm2")
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    parts = arguments.parts or PARTS
+    torch.set_num_threads(arguments.threads)
+    rates = "model | work | plain, tokens/s | unbraid, tokens/s | ratio"
+    if "small" in parts:
+        table(rates, speed.measure(speed.small(), with_vllm=False))
+    if "smollm2" in parts:
+        table(rates, speed.measure(speed.smollm2(), with_vllm="vllm" in parts))
+    if "memory" in parts:
+        table("unbraid with | plain, MB | unbraid, MB | ratio", memory.measure())
+    if "scaling" in parts:
+        rows = scaling.ten_times_the_samples(arguments.threads)
+        table("stage | seconds | ratio | peak MB | ratio", rows)
+    if "7b" in parts:
+        print(f"\n{scaling.features_of_a_7b_model()}")
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    main()

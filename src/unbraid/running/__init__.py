@@ -1,0 +1,1 @@
+"""What surrounds a stage: its process, its GPUs, its checkpoints, and the run's lock."""

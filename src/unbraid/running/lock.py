@@ -1,0 +1,69 @@
+"""Clearing the lock of a run that has died, and never that of one that has not."""
+
+import fcntl
+import getpass
+import logging
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from unbraid.errors import UserError
+
+logger = logging.getLogger(__name__)
+RUNNING, LOCKS = Path(".snakemake/unbraid.running"), Path(".snakemake/locks")
+
+
+def mark_as_running(workdir: Path) -> None:
+    """Until this process ends. Snakemake and each of its jobs do this."""
+    # Some cluster file systems have no locks. `clear_dead_lock` then clears nothing.
+    with suppress(OSError):
+        (workdir / RUNNING).parent.mkdir(exist_ok=True)
+        fcntl.flock(os.open(workdir / RUNNING, os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_SH)
+
+
+def clear_dead_lock(workdir: Path) -> None:
+    if not any((workdir / LOCKS).glob("*")):
+        return
+    by_hand = f"Once you are sure that nothing of it runs, delete {workdir / LOCKS}."
+    with (workdir / RUNNING).open("a") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"A run in {workdir}, or a job that it left behind, is still going. "
+                "Wait for it or stop it, then try again."
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"Another run has locked {workdir}, and this file system cannot tell whether it "
+                f"is alive. {by_hand}"
+            ) from error
+        try:
+            jobs = _cluster_jobs(workdir)
+        except (OSError, subprocess.SubprocessError) as error:
+            raise UserError(
+                f"Another run has locked {workdir}, and squeue does not answer. {by_hand}"
+            ) from error
+        if jobs:
+            raise UserError(
+                f"An earlier run in {workdir} still has jobs on the cluster. "
+                f"Wait for them, or stop them with: scancel {' '.join(jobs)}"
+            )
+        shutil.rmtree(workdir / LOCKS)
+    logger.warning("An earlier run died and left its lock. It has been cleared.")
+
+
+def _cluster_jobs(workdir: Path) -> list[str]:
+    """SLURM jobs, queued or running, that were submitted from there. Not the one that we are in."""
+    if not shutil.which("squeue"):
+        return []
+    command = ["squeue", "--noheader", "--user", getpass.getuser(), "--format", "%A %Z"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    jobs = (line.partition(" ") for line in listing.stdout.splitlines())
+    return [
+        job
+        for job, _, folder in jobs
+        if Path(folder).resolve() == workdir.resolve() and job != os.environ.get("SLURM_JOB_ID")
+    ]

@@ -1,0 +1,60 @@
+"""vLLM's own Python environment, built on first use and then shared by all runs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from unbraid.errors import UserError
+from unbraid.pipeline_files import PIPELINE
+from unbraid.seeds import stable_id
+
+logger = logging.getLogger(__name__)
+OFFICIAL = PIPELINE / "envs" / "vllm.txt"
+
+
+def vllm_python(python: str | None = None, requirements: str | None = None) -> Path:
+    """`python` where it is given; else that of an environment with these requirements.
+
+    Beside NAME.txt, a NAME.no-deps.txt lists packages to install without their dependencies.
+    """
+    if python:
+        if not (found := shutil.which(python)):
+            raise UserError(f"There is no program {python!r}. Name a Python that has vLLM.")
+        return Path(found).absolute()
+    main = Path(requirements or OFFICIAL)
+    installs = {main: [], main.with_suffix(".no-deps.txt"): ["--no-deps"]}
+    installs = {file: flags for file, flags in installs.items() if file.exists()}
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "unbraid"
+    contents = stable_id(*sys.version_info[:2], *(file.read_text() for file in installs))
+    folder = cache / f"{main.stem}-{contents}"
+    interpreter, ready = folder / "bin" / "python", folder / "ready"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (ready.exists() and interpreter.exists()):
+            logger.warning("Building vLLM's environment in %s, once. It takes some GB.", folder)
+            _install([sys.executable, "-m", "venv", "--clear", folder])
+            for file, flags in installs.items():
+                _install([interpreter, "-m", "pip", "install", *flags, "--requirement", file])
+            ready.touch()
+    return interpreter
+
+
+def _install(command: list[str | Path]) -> None:
+    # Else pip would take the main environment's packages for this one's.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    result = subprocess.run(command, capture_output=True, text=True, env=variables)
+    logger.debug("%s", result.stdout + result.stderr)
+    if result.returncode:
+        cause = result.stderr.strip().rpartition("\n")[2].rstrip(".")
+        raise UserError(
+            f"vLLM's environment could not be built ({cause}). Run `unbraid prepare` where there "
+            "is a network, set vllm.python to a Python that has vLLM, or set sampler to "
+            "transformers."
+        )

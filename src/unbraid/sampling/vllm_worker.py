@@ -1,0 +1,55 @@
+"""The program that runs in vLLM's own environment, where unbraid is not installed.
+
+Each line of its input is a JSON object: first the engine's options, then a batch of requests.
+It answers each with a line on the file descriptor that its argument names.
+"""
+
+import json
+import os
+import sys
+from typing import Any
+
+
+def main() -> None:
+    from vllm import LLM
+
+    with os.fdopen(int(sys.argv[1]), "w", buffering=1) as answers:
+        os.set_inheritable(answers.fileno(), False)
+        # A model's generation config would bring its own temperature, top-k and penalties.
+        engine = LLM(**json.loads(sys.stdin.readline()), generation_config="vllm")
+        print("null", file=answers)
+        for line in sys.stdin:
+            print(json.dumps(respond(engine, **json.loads(line))), file=answers)
+
+
+def respond(
+    engine: Any,
+    prompts: list[list[int]],
+    seeds: list[int],
+    embeddings: str | None,
+    adapter: tuple[int, str] | None,
+    **sampling: Any,
+) -> list[list[int]]:
+    from safetensors.torch import load_file
+    from vllm import SamplingParams
+    from vllm.lora.request import LoRARequest
+
+    inputs: list[dict[str, Any]] = [{"prompt_token_ids": ids} for ids in prompts]
+    if embeddings:
+        rows = load_file(embeddings)["embeddings"].to(engine.llm_engine.model_config.dtype)
+        inputs = [{"prompt_embeds": each.clone()} for each in rows.split(list(map(len, prompts)))]
+    outputs = engine.generate(
+        inputs,
+        [
+            SamplingParams(seed=seed, detokenize=False, ignore_eos=True, **sampling)
+            for seed in seeds
+        ],
+        # vLLM caches an adapter under its name.
+        lora_request=adapter and LoRARequest(f"generator-{adapter[0]}", *adapter),
+        use_tqdm=False,
+    )
+    return [list(output.outputs[0].token_ids) for output in outputs]
+
+
+if __name__ == "__main__":  # vLLM's workers import this file again
+    main()

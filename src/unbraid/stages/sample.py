@@ -1,0 +1,23 @@
+"""The shards of samples in one table."""
+
+import logging
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from unbraid.tables import read_parts, read_settings, read_table, write_parts
+
+logger = logging.getLogger(__name__)
+
+
+def run(shards: list[Path], out: Path) -> None:
+    parts = (part for shard in shards for part in read_parts(shard, "samples"))
+    write_parts(out, "samples", parts, read_settings(shards[0], "samples"))
+    finished = read_table(out, "samples", ["finished"])["finished"]
+    if unfinished := len(finished) - pc.sum(finished).as_py():
+        logger.warning(
+            "%d of %d responses (%.1f%%) reached sample.max_new_tokens. They stay in, flagged.",
+            unfinished,
+            len(finished),
+            100 * unfinished / len(finished),
+        )

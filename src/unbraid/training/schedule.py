@@ -1,0 +1,69 @@
+"""Which samples, and which noise, each step gets. It is known beforehand, from the seed alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from unbraid.model.batches import Example
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
+
+UNASSIGNED = -1
+
+
+class Draw(NamedTuple):
+    examples: list[Example]
+    noise: Tensor  # standard normal, behind each example's z
+
+
+def schedule(
+    groups: Tensor, codes: Tensor, settings: Training, seed: int
+) -> Iterator[tuple[list[int], Tensor]]:
+    """For each step, places among the samples that have these groups and codes, and the noise."""
+    generator = torch.Generator().manual_seed(seed)
+    pools = groups if settings["equal_groups"] else torch.zeros_like(groups)
+    places, size = torch.arange(len(groups)), settings["batch_size"]
+    everything = _stream(places, pools, codes, generator)
+    assigned = _stream(places[codes != UNASSIGNED], pools, codes, generator)
+    for step in range(settings["steps"]):
+        chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
+        yield chosen, torch.randn(size, settings["latent_dimensions"], generator=generator)
+
+
+def draws_from(examples: Sequence[Example], settings: Training, seed: int) -> Iterator[Draw]:
+    groups = torch.tensor([each.group for each in examples])
+    codes = torch.tensor([UNASSIGNED if each.code is None else each.code for each in examples])
+    for places, noise in schedule(groups, codes, settings, seed):
+        yield Draw([examples[place] for place in places], noise)
+
+
+def assigned_steps(settings: Training) -> int:
+    """How many steps follow the first assignment, before the posterior takes over."""
+    share = 0 if settings["start"] == "random" else settings["assigned_share"]
+    return round(share * settings["steps"])
+
+
+def _stream(
+    places: Tensor, pools: Tensor, codes: Tensor, generator: torch.Generator
+) -> Iterator[int]:
+    """Endless. The pools take turns, however many samples each has.
+
+    A pool with more assigned codes has more to learn: it gets a turn for each code but the first.
+    """
+    members = [places[pools[places] == pool] for pool in pools[places].unique()]
+    turns = []
+    for pool in sorted(members, key=lambda pool: int(pool[0])):
+        turns += [_shuffled_forever(pool, generator)] * max(1, int(codes[pool].max()))
+    for turn in zip(*turns, strict=True):
+        yield from turn
+
+
+def _shuffled_forever(places: Tensor, generator: torch.Generator) -> Iterator[int]:
+    while True:
+        yield from map(int, places[torch.randperm(len(places), generator=generator)].numpy())

@@ -1,0 +1,124 @@
+"""`unbraid run` from the wheel, as a user would: preview, name, get killed, resume and steer."""
+
+import os
+import re
+import signal
+import zipfile
+
+import polars as pl
+import pytest
+from checkout import python, start_python, wait_for
+from support import ROOT
+
+import unbraid
+from unbraid.tasks.benchmark import draw_prompts, label
+
+MODEL = ROOT / "results/published/full/base"
+PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
+SETTINGS = ["assign.most_codes=4", "train.learning_rate=3e-3", "evaluate.bootstrap=100"]
+SETTINGS += ["compute.checkpoint_seconds=0.3", "compute.shards=2", "generate.scored_samples=64"]
+
+
+class Installed:
+    def __init__(self, folder):
+        self.site, self.work = folder / "site packages", folder / "my work"
+        self.out = self.work / "my run"
+        self.work.mkdir()
+        build = ["-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+        python(*build, folder=ROOT, path=ROOT / "src")
+        zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(self.site)
+        self.shipped = set(self.site.rglob("*"))
+
+    def run(self, *arguments, how=python, **options):
+        command = ["-m", "unbraid", "run", "--out", "my run", "--cores", 1, *arguments]
+        return how(*command, folder=self.work, path=self.site, **options)
+
+
+@pytest.fixture(scope="module")
+def user(tmp_path_factory):
+    user = Installed(tmp_path_factory.mktemp("user"))
+    pl.DataFrame({"Prompt": PROMPTS}).write_csv(user.work / "my prompts.csv")
+    (user.work / "mine.py").write_text("from unbraid.tasks.benchmark import label\n")
+    inputs = ["--model", MODEL, "--prompts", "my prompts.csv"]
+    user.preview = user.run(*inputs, *(f"--set={each}" for each in SETTINGS), "--preview")
+    user.trained_in_preview = (user.out / "models").exists()
+
+    config = user.out / "config.yaml"
+    config.write_text(config.read_text().replace("codes: {}", "codes: {default: {1: one}} # mine"))
+    names = ["--set", "codes.default.0=<b>no</b>", "--labeller", "mine.py:label"]
+    process = user.run(*names, how=start_python)
+    wait_for("checkpoint after", user.out / "logs/train.warm_start.0.log", process)
+    os.killpg(process.pid, signal.SIGSTOP)
+    user.second_run = user.run(fails=True)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    user.resumed = user.run()
+    return user
+
+
+def test_the_preview_shows_the_clusters_and_trains_nothing(user):
+    assert user.preview.index("Estimated time") < user.preview.index("Sampling with transformers")
+    assert re.findall(r"Cluster (\d): 3\d% of responses", user.preview) == ["0", "1", "2"]
+    assert "Stability of 3 clusters" in user.preview
+    assert "Cluster 2" in (user.out / "preview.html").read_text()
+    assert not user.trained_in_preview
+
+
+def test_a_live_run_keeps_its_lock_and_a_dead_one_is_resumed(user):
+    assert "is still going" in user.second_run
+    assert "It has been cleared" in user.resumed
+    assert "[train.warm_start.0] Resuming." in user.resumed
+    assert "[sample_shard" not in user.resumed
+
+
+def test_the_config_keeps_what_was_given_and_the_users_comments(user):
+    text = (user.out / "config.yaml").read_text()
+    assert "# mine" in text and "<b>no</b>" in text and "most_codes: 4" in text
+
+
+def test_a_name_steers_like_its_number(user):
+    model = unbraid.load(user.out)
+    assert model.names == {"default": ["<b>no</b>", "one", None]}
+    responses = model.generate(PROMPTS[:20], strategy="one", seed=0)
+    assert responses == model.generate(PROMPTS[:20], strategy=1, seed=0)
+    strategies = [label(*pair) for pair in zip(PROMPTS, responses, strict=False)]
+    assert max(map(strategies.count, filter(None, strategies))) >= 15
+    command = ["generate", "my run", "--prompt", PROMPTS[0], "--strategy", "one", "--seed", 0]
+    assert (
+        python("-m", "unbraid", *command, folder=user.work, path=user.site).split() == responses[:1]
+    )
+
+
+def test_the_report_has_the_evidence_and_the_labellers_metrics(user):
+    metrics = pl.read_csv(user.out / "metrics.csv").filter(variant="warm_start", group="all")
+    value = dict(metrics.select("metric", "value").rows())
+    assert value["consistency"] > value["consistency_chance"] + 0.2
+    assert value["strategies"] == 3
+    page = (user.out / "report.html").read_text()
+    assert "Rival: length alone" in page and "Figure: information" in page
+    assert "&lt;b&gt;no" in page and "<b>" not in page
+
+
+def test_a_new_name_trains_nothing_but_a_merge_does(user):
+    def planned(*arguments):
+        output = user.run("--dry-run", "--config", *arguments)
+        return set(re.findall(r"log: logs/(\w+)", output))
+
+    assert planned("codes={default: {2: two}}") == {"name_codes", "finish_model", "report"}
+    assert {"regroup", "train"} <= planned("codes={default: {2: one}}")
+
+
+def test_an_upgrade_redoes_nothing_unasked(user):
+    file = user.site / "unbraid/training/objective.py"
+    code = file.read_text()
+    file.write_text(code.replace("beta * kl", "2 * beta * kl"))
+    try:
+        assert "--config upgrade_to=" in user.run(fails=True)
+    finally:
+        file.write_text(code)
+    assert (user.out / "report.html").exists()
+    assert not any((user.out / ".snakemake/locks").iterdir())
+
+
+def test_nothing_is_written_where_the_wheel_is_installed(user):
+    assert {p for p in user.site.rglob("*") if "__pycache__" not in p.parts} == user.shipped
