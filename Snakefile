@@ -15,6 +15,7 @@ include: "workflow/rules/train.smk"
 include: "workflow/rules/generate.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/theory.smk"
 
 
 rule all:
@@ -32,6 +33,7 @@ rule prepare:
 
 onstart:
     guard_against_upgrades()
+    note_any_cluster()
 
 
 onsuccess:

@@ -89,9 +89,11 @@ def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
     else:
         assert isinstance(model, CategoricalFactorization) and len(model.codes) == 1
         log_router = model.router(states).log_softmax(1)
-        with torch.no_grad():
-            by_code = [terms(pair(batch.groups, k), None) for k in range(log_router.shape[1])]
-            shares = best_posterior(torch.stack(by_code, 1), log_router, step.beta)
+        shares = torch.eye(log_router.shape[1])[batch.codes]
+        if not step.follows_assignments:
+            with torch.no_grad():
+                by_code = [terms(pair(batch.groups, k), None) for k in range(len(shares.T))]
+                shares = best_posterior(torch.stack(by_code, 1), log_router, step.beta)
         z = pair(batch.groups, pick(shares, torch.special.ndtr(draw.noise[:, 0].double())))
         kl = categorical_kl(shares, log_router)
     r = terms(z, reference)

@@ -1,13 +1,13 @@
 """`make bench`: prints the tables of docs/performance.md. Name some parts to run only those."""
 
 import argparse
-import os
 from collections.abc import Iterable
 
 import memory
 import scaling
 import speed
 import torch
+import transformers
 
 PARTS = ["small", "smollm2", "vllm", "memory", "scaling", "7b"]
 
@@ -42,5 +42,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    transformers.logging.disable_progress_bar()
     main()

@@ -75,6 +75,7 @@ def _cluster_synthetic_features() -> tuple[int, float]:
             rows = directions[some] + torch.randn(len(some), 1, width)
             parts.append(_sketch((rows + torch.randn_like(rows)).flatten(0, 1)))
         features[name] = torch.cat(parts)
+    features["early"] = features["states"].clone()
     rows = [
         {"sample_ids": [str(row)], "prompt_id": str(row // EACH), "group": "g"}
         for row in range(truth.numel())

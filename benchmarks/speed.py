@@ -25,7 +25,7 @@ from unbraid.sampling.responses import Responder, vllm_engine
 from unbraid.tasks.benchmark import draw_prompts
 from unbraid.training.loop import _optimizers, add_gradients
 from unbraid.training.optimizers import Descent
-from unbraid.training.schedule import Draw
+from unbraid.training.schedule import Draw, assigned_steps
 from unbraid.training.terms import Step
 
 EACH, CAP, CODES = 8, 64, 3
@@ -57,12 +57,12 @@ class Workload:
 def small() -> Workload:
     sizes = CONFIG["benchmark"]["sizes"]
     prompts = [p for name, size in sizes.items() for p in draw_prompts(name, size, 20, seed=0)]
-    return Workload("small Llama", SMALL_MODEL, prompts, 7, 30, 12)
+    return Workload("small Llama", SMALL_MODEL, prompts, 7, 30, 10)
 
 
 def smollm2() -> Workload:
     folder, _ = locate("HuggingFaceTB/SmolLM2-135M-Instruct", None)
-    return Workload("SmolLM2-135M", folder, QUESTIONS, 3, 16, 1)
+    return Workload("SmolLM2-135M", folder, QUESTIONS, 3, 8, 2)
 
 
 def measure(load: Workload, with_vllm: bool) -> Iterator[str]:
@@ -103,8 +103,8 @@ def measure(load: Workload, with_vllm: bool) -> Iterator[str]:
     yield from _race(load, sides)
     scores = score(ours, samples, TOKENS_PER_PASS)
     scored = [
-        Example(each.prompt_ids, each.response_ids, row["surprisal"])
-        for each, row in zip(samples, scores, strict=True)
+        Example(each.prompt_ids, each.response_ids, row["surprisal"], code=n % CODES)
+        for n, (each, row) in enumerate(zip(samples, scores, strict=True))
     ]
     for variant in ("warm_start", "global_token"):
         yield from _race(load, _training(load, variant, scored))
@@ -118,7 +118,8 @@ def _training(load: Workload, variant: str, examples: list[Example]) -> dict[str
         torch.manual_seed(0)
         model = new_factorization(base, settings, {"all": CODES})
         model = plain.with_pefts_own_layers(model) if is_plain else model
-        descent, step = Descent(_optimizers(model, settings), 1000), Step(settings, 1.0, 0.1)
+        descent = Descent(_optimizers(model, settings), 1000)
+        assigned = assigned_steps(settings | {"steps": load.steps})
 
         def work(number: int) -> int:
             rng, noise, tokens = random.Random(number), torch.Generator().manual_seed(number), 0
@@ -127,6 +128,7 @@ def _training(load: Workload, variant: str, examples: list[Example]) -> dict[str
                 spread = [e for k in rng.sample(range(EACH), EACH) for e in examples[k::EACH]]
                 chosen = rng.sample(spread[: max(load.batch, len(load.prompts))], load.batch)
                 draw = Draw(chosen, torch.randn(load.batch, 4, generator=noise))
+                step = Step(settings, 1.0, 0.1, follows_assignments=turn < assigned)
                 if is_plain:
                     loss = plain.add_gradients(model, draw, step)
                 else:

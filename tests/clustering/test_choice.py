@@ -59,7 +59,7 @@ def test_it_finds_the_strategies_and_their_number(frequencies, noise):
 def test_it_gives_one_code_where_there_is_nothing_to_find(frequencies, noise):
     found = find(counted(planted(frequencies, noise)[0])[0], 3)
     assert not found.codes.any()
-    assert [candidate.chosen for candidate in found.candidates] == [False, False]
+    assert [candidate.passes for candidate in found.candidates] == [False, False]
 
 
 def test_telling_prompts_apart_is_worth_nothing():

@@ -26,12 +26,12 @@ def test_random_responses_get_a_code_for_each_opening(openings):
         Example(prompts[row // SAMPLES], 3 * openings[k] + rng.choices(range(7, 40), k=6))
         for row, k in enumerate(truth)
     ]
-    parts = list(read_features(tiny_model(vocabulary=40), examples, 2000).values())
+    *parts, early = read_features(tiny_model(vocabulary=40), examples, 2000).values()
     responses = Responses(
         torch.cat(parts, dim=1),
         torch.arange(len(truth)) // SAMPLES,
         torch.full((len(truth),), 1 / SAMPLES),
     )
-    found = find_clusters(responses, [part.shape[1] for part in parts], 4, restarts=4, seed=0)
+    found = find_clusters(responses, [part.shape[1] for part in parts], 4, 4, 0, early)
     assert len(found.codes.unique()) == len(openings), found.candidates
     assert adjusted_rand_score(truth, found.codes) > 0.9

@@ -8,6 +8,7 @@ from unbraid.model import logits, packing
 from unbraid.model.adapters import unwrap
 from unbraid.model.batches import Example, collate
 from unbraid.model.features import read_features
+from unbraid.model.passes import predicting_states
 
 # A long common opening, and prompts that have several responses.
 EXAMPLES = [
@@ -52,6 +53,15 @@ def test_losses_and_gradients_are_those_of_a_plain_pass(architecture, most_logit
         (e, torch.autograd.grad(e.square().mean(), weights)) for e in (fast, torch.cat(plain))
     )
     torch.testing.assert_close(fast, plain, atol=2e-4, rtol=2e-4)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "granite"])
+def test_one_pass_for_both_roles_gives_what_two_do(architecture):
+    model, z = disturbed(tiny_model(architecture)), torch.randn(len(EXAMPLES), 3)
+    batch = collate(EXAMPLES, CPU)
+    generator = predicting_states(unwrap(model.generator), batch, model.shift(z))
+    apart = model.router_input(batch), generator
+    torch.testing.assert_close(model.both_roles(batch, z), apart, atol=1e-4, rtol=1e-4)
 
 
 def test_features_are_the_same_packed_and_padded(any_model, monkeypatch):

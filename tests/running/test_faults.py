@@ -80,7 +80,9 @@ def test_a_changed_job_starts_afresh(pipeline, change, tmp_path, monkeypatch, ca
     write_table(tmp_path / "few", "assignments", assigned[:50], {})
     with monkeypatch.context() as patch, pytest.raises(Killed):
         kill_at_write(patch, 9)
-        other = {"seed": 1} if change == "setting" else {"inputs": {"assignments": tmp_path / "few"}}
+        other = (
+            {"seed": 1} if change == "setting" else {"inputs": {"assignments": tmp_path / "few"}}
+        )
         pipeline.run("train", tmp_path / "job", **other)
     with caplog.at_level(logging.INFO):
         pipeline.run("train", tmp_path / "job")

@@ -65,6 +65,7 @@ def test_a_lock_is_cleared_only_when_the_last_job_is_gone(tmp_path, monkeypatch)
         with pytest.raises(UserError, match="still going"):
             lock.clear_dead_lock(tmp_path)
         orphan.kill()
+    (tmp_path / lock.USED_A_CLUSTER).touch()
     monkeypatch.setattr(lock, "_cluster_jobs", lambda _: ["12", "13"])
     with pytest.raises(UserError, match="scancel 12 13"):
         lock.clear_dead_lock(tmp_path)

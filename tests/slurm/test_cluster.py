@@ -9,7 +9,7 @@ import pytest
 from checkout import SMOKE, Checkout, start_python, wait_for
 
 from unbraid.errors import UserError
-from unbraid.running.lock import LOCKS, clear_dead_lock
+from unbraid.running.lock import LOCKS, USED_A_CLUSTER, clear_dead_lock
 
 # Without an accounting database there is no sacct, and there are no accounts.
 CLUSTER = ["--profile", "workflow/profiles/slurm", "--slurm-status-command", "squeue"]
@@ -41,6 +41,7 @@ def test_smoke_runs_and_a_cancelled_training_job_resumes(slurm, tmp_path):
         snakemake.kill()
 
     assert (memory, limit) == ("16000M", "4:00:00")
+    assert (checkout.folder / USED_A_CLUSTER).exists()
     assert "Resuming." in log.read_text()
     assert int(re.search(r"step (\d+):", log.read_text())[1]) > 20
     history = pl.read_parquet(results / "jobs/elbo/0/history.parquet")
@@ -51,6 +52,7 @@ def test_smoke_runs_and_a_cancelled_training_job_resumes(slurm, tmp_path):
 def test_a_queued_job_keeps_its_runs_lock(slurm, tmp_path):
     (tmp_path / LOCKS).mkdir(parents=True)
     (tmp_path / LOCKS / "0.output.lock").touch()
+    (tmp_path / USED_A_CLUSTER).touch()
     job = slurm_says("sbatch", "--parsable", "--hold", "--wrap", "true", cwd=tmp_path).strip()
     with pytest.raises(UserError, match=f"scancel {job}"):
         clear_dead_lock(tmp_path)

@@ -71,9 +71,10 @@ def test_a_pretrained_models_generator_agrees_with_transformers(vllm, tmp_path):
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "gemma2", "gpt2"])
-def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path):
+def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path, caplog):
     # Its CPU kernels want heads of 64.
     base = tiny_model(architecture, vocabulary=64, head_size=64)
+    base.get_input_embeddings().weight.data *= 0.05  # or Gemma only repeats the last token
     base.save_pretrained(tmp_path)
     tokenizer, model = word_tokenizer(list(map(chr, range(65, 126)))), disturbed(base, by=0.2)
     prompts = [example.prompt_ids for example in random_examples(8, 64)]
@@ -89,6 +90,7 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path)
     assert expected[1] != expected[0] != expected[2]
     with closing(Responder(tokenizer, 8, vllm_engine(vllm, tmp_path, PLAIN, 2))) as responder:
         assert greedy(responder) == expected
+    assert ("takes no adapter" in caplog.text) == (architecture == "gpt2")
 
 
 def test_a_run_samples_and_generates_on_vllm(vllm, tmp_path):

@@ -13,7 +13,7 @@ from unbraid.config.validation import resolve
 from unbraid.errors import UserError
 from unbraid.fingerprint import PACKAGE
 from unbraid.running.job import causes_of_failure
-from unbraid.running.lock import mark_as_running
+from unbraid.running.lock import USED_A_CLUSTER, mark_as_running
 from unbraid.running.params import job_params
 from unbraid.running.upgrades import record_release, unasked_upgrade
 
@@ -75,6 +75,10 @@ def job_seed(wildcards):
 
 def job_shard(wildcards):
     return int(wildcards.shard)
+
+
+def job_experiment(wildcards):
+    return wildcards.experiment
 
 
 def variant_row(wildcards):
@@ -144,11 +148,18 @@ def base_folder_files(wildcards):
 
 def guard_against_upgrades():
     """Snakemake has planned its jobs by now, and deleted nothing yet."""
+    if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
+        return
     if RerunTrigger.PARAMS in workflow.rerun_triggers or not Path(result("base")).exists():
         if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"]):
             print(refusal, file=sys.stderr)
             sys.exit(1)
         record_release(PLAN.out)
+
+
+def note_any_cluster():
+    if workflow.non_local_exec:
+        USED_A_CLUSTER.touch()
 
 
 def point_to_the_report():

@@ -5,7 +5,7 @@ disjoint halves of the prompts must agree. And it must beat a null without struc
 agreement or in the gap between its codes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +23,7 @@ LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
 LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
 MOST_DOUBT = 0.6  # as a share of the null's
+WORTH_A_NARROWER_VIEW = 0.1  # in nats
 MOST_CODES_BY_STABILITY, NEAR_THE_PEAK = 6, 0.12
 
 
@@ -39,7 +40,7 @@ class Candidate:
     null_stability_error: float
 
     @property
-    def chosen(self) -> bool:
+    def passes(self) -> bool:
         beats_null = (
             self.stability >= self.null_stability + LEAST_LEAD_OVER_NULL
             or self.doubt < MOST_DOUBT * self.null_doubt
@@ -50,34 +51,54 @@ class Candidate:
 @dataclass(frozen=True)
 class Clusters:
     codes: Tensor  # for each row; numbered from 0, the most frequent first
-    candidates: list[Candidate]  # those tried, up to the first that passed
+    candidates: list[Candidate]  # those tried
+    chosen: Candidate | None
     seen: Responses  # the features that the codes were read from
 
 
 def find_clusters(
-    real: Responses, widths: Sequence[int], most_codes: int, restarts: int, seed: int
+    real: Responses,
+    widths: Sequence[int],
+    most_codes: int,
+    restarts: int,
+    seed: int,
+    early: Tensor | None = None,
 ) -> Clusters:
-    """Try every direction of the features, then only the main ones, and else give one code."""
+    """Try the views from the widest to the narrowest. If none passes, give one code.
+
+    Where responses repeat, the first to pass is kept. In free text the later tokens blur what the
+    early ones settle, so a narrower view replaces a wider one if it holds clearly more.
+    """
     generator = torch.Generator().manual_seed(seed)
-    one_code, candidates = torch.zeros_like(real.prompts), []
+    codes, seen = torch.zeros_like(real.prompts), real
     if real.prompt_count < FEWEST_PROMPTS:
-        return Clusters(one_code, [], real)
-
-    unstructured = without_structure(real, generator)
-
-    for name, look in {
-        "all directions": all_directions,
-        "main directions": main_directions,
-    }.items():
-        view = look(real, widths)
-        by_value = look is all_directions and _mostly_repeat(real)
-        search = _by_value if by_value else _by_stability
+        return Clusters(codes, [], None, seen)
+    repeat = _mostly_repeat(real)
+    candidates: list[Candidate] = []
+    chosen: Candidate | None = None
+    for name, view, unstructured in _views(real, widths, None if repeat else early, generator):
+        search = _by_value if repeat and not candidates else _by_stability
         head, held_out_value, tested, evidence = search(view, most_codes, restarts, generator)
-        null = evidence_for(look(unstructured, widths), tested, generator)
-        candidates.append(_candidate(name, head.shape[1], held_out_value, evidence, null))
-        if candidates[-1].chosen:
-            return Clusters(by_frequency(best_codes(head, view.rich), real), candidates, view.rich)
-    return Clusters(one_code, candidates, view.rich)
+        null = evidence_for(unstructured, tested, generator)
+        candidates.append(new := _candidate(name, head.shape[1], held_out_value, evidence, null))
+        if new.passes and (not chosen or new.value >= chosen.value + WORTH_A_NARROWER_VIEW):
+            codes, chosen, seen = by_frequency(best_codes(head, view.rich), real), new, view.rich
+            if repeat:
+                break
+    return Clusters(codes, candidates, chosen, seen)
+
+
+def _views(
+    real: Responses, widths: Sequence[int], early: Tensor | None, generator: torch.Generator
+) -> Iterator[tuple[str, View, View]]:
+    """Each with its name, and with the same view of a null."""
+    null = without_structure(real, generator)
+    yield "all directions", all_directions(real, widths), all_directions(null, widths)
+    yield "main directions", main_directions(real, widths), main_directions(null, widths)
+    if early is not None:
+        first = real.with_features(early)
+        null, widths = without_structure(first, generator), [early.shape[1]]
+        yield "early tokens", main_directions(first, widths), main_directions(null, widths)
 
 
 def by_frequency(codes: Tensor, responses: Responses) -> Tensor:

@@ -31,12 +31,13 @@ class CategoricalFactorization(Factorization):
         self.latent = nn.Parameter(STARTING_NOISE * torch.randn(len(codes), most, self.width))
         self.to(base.device).eval()
 
-    def route(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def route(self, batch: Batch, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """log r(z|x) within each row's group, and the log-probability of each group.
 
         The second lets a stored model tell a prompt's group. It never moves the adapter.
+        `states` is the router's input, where it is at hand.
         """
-        states = self.prompt_states(batch)
+        states = self.router_input(batch) if states is None else states
         logits = self.router(states).view(-1, *self.in_use.shape)[range(len(states)), batch.groups]
         log_router = logits.masked_fill(~self.in_use[batch.groups], -torch.inf).log_softmax(1)
         return log_router, self.group_reader(states.detach()).log_softmax(1)

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from unbraid.model.adapters import unwrap, with_adapter
 from unbraid.model.batches import Batch
 from unbraid.model.logits import token_losses
-from unbraid.model.passes import read
+from unbraid.model.passes import prompt_and_predicting_states, prompt_states
 from unbraid.tables import Row
 
 
@@ -53,11 +53,13 @@ class Factorization(nn.Module, ABC):
     def shift(self, z: Tensor) -> Tensor:
         return self.unit_shift(z.to(self.device)) * self.embedding_size
 
-    def prompt_states(self, batch: Batch) -> Tensor:
-        """What the router reads: the hidden state of the last prompt token."""
-        reading = read(unwrap(self.generator), batch.ids, batch.prompt_lengths)
-        last = reading.place.gather(1, batch.prompt_lengths[:, None] - 1)[:, 0]
-        return normalised(reading.states.index_select(0, last).float())
+    def router_input(self, batch: Batch) -> Tensor:
+        return normalised(prompt_states(unwrap(self.generator), batch))
+
+    def both_roles(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]:
+        """In one pass: the router's input, and the generator's state before each response token."""
+        prompts, rest = prompt_and_predicting_states(unwrap(self.generator), batch, self.shift(z))
+        return normalised(prompts), rest
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
         """-log g(y_t | x, z, y_<t), as [rows, positions]."""
@@ -69,7 +71,7 @@ class Factorization(nn.Module, ABC):
 
 def normalised(states: Tensor) -> Tensor:
     """Hidden states differ in size from model to model; a head's learning rate should not."""
-    return nn.functional.layer_norm(states, states.shape[-1:])
+    return nn.functional.layer_norm(states.float(), states.shape[-1:])
 
 
 def zero_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

@@ -16,6 +16,8 @@ from unbraid.model.reference import token_scores
 
 MOST_FEATURES = 1024
 PROFILE_TOKENS, MOST_SURPRISAL = 32, 3.0
+# In `early`, a token's weight falls by a factor of e over this many.
+EARLY_TOKENS = 8
 # Earlier ones are left out of the gains, so that a prompt's responses can share their pass.
 PROMPT_TOKENS_IN_GAINS = 12
 # Counts of response tokens read so far. At 0 the model has seen only the prompt.
@@ -25,7 +27,10 @@ POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 def read_features(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
-    """`states` (each layer's mean over the response), `gains` and `profile`, for every example."""
+    """For every example: `states` (each layer's mean over the response), `gains` and `profile`.
+
+    And `early`, which is like `states` but weighs the first tokens most.
+    """
     model.requires_grad_(False)
     compute = partial(_features, model)
     return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
@@ -73,14 +78,20 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
             reading.sums((slope * each).flatten(0, -2), counted)
             for slope, each in zip(slopes, neurons, strict=True)
         ]
+        into_response = (positions - batch.prompt_lengths[:, None]).clamp(min=0)
+        fading = batch.in_response * (-into_response / EARLY_TOKENS).exp()
         # A few dimensions of a large model dwarf the rest, and differ in size between layers.
-        means = [normalize(reading.sums(each, batch.response_shares)) for each in reading.layers]
+        means, early = (
+            [normalize(reading.sums(layer, weights)) for layer in reading.layers]
+            for weights in (batch.response_shares, fading)
+        )
         # Where in a response the model had a choice, and how likely the one that it made was.
         profile = [surprisal.clamp(max=MOST_SURPRISAL), entropy]
         return {
             "states": _sketch(torch.cat(means, 1)),
             "gains": normalize(_sketch(torch.cat(gains or means, 1))),
             "profile": torch.cat([batch.from_response(e, PROFILE_TOKENS) for e in profile], 1),
+            "early": _sketch(torch.cat(early, 1)),
         }
 
 

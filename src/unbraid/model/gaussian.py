@@ -49,9 +49,9 @@ class GaussianFactorization(Factorization):
         )
         self.to(base.device).eval()
 
-    def route(self, batch: Batch) -> Gaussian:
-        """r(z|x)."""
-        return _from_head(self.router(self.prompt_states(batch)))
+    def route(self, batch: Batch, states: Tensor | None = None) -> Gaussian:
+        """r(z|x). `states` is the router's input, where it is at hand."""
+        return _from_head(self.router(self.router_input(batch) if states is None else states))
 
     def infer(self, batch: Batch) -> Gaussian:
         """q(z|x,y), from the mean hidden state over the response."""

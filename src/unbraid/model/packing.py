@@ -1,7 +1,7 @@
 """A batch as one row of tokens, without padding, and with each shared beginning only once.
 
 Every layer but attention treats tokens one by one, so it can work on that row. Attention spreads
-the tokens out into the padded rows again, and the model's own function does the rest. A system
+the tokens out into rows again, and the model's own function does the rest. A system
 prompt, or a prompt with all its samples and codes, then costs one pass.
 """
 
@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
 # Attention is the only way in which their tokens meet. Other models run padded.
 PACKABLE = {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gpt2"}
+LEAST_FILLED = 0.7  # of a block's width, by each of its rows
 _PREFIX = "packed_"
 
 
@@ -24,6 +26,10 @@ _PREFIX = "packed_"
 class Packing:
     place: Tensor  # [rows, positions]: which token of the one row stands here; any, in padding
     origin: Tensor  # [tokens]: one place where each token stands, in the flattened rows
+    # For attention: the rows again, in blocks of similar length, flattened one after another.
+    blocks: list[tuple[int, int]]  # rows and positions
+    into_blocks: Tensor
+    out_of_blocks: Tensor
 
 
 def pack(keys: Tensor, lengths: Tensor) -> Packing:
@@ -38,7 +44,28 @@ def pack(keys: Tensor, lengths: Tensor) -> Packing:
     place = np.empty_like(numbers)
     place[order] = np.maximum.accumulate(numbers * is_new, axis=0)
     origin = (order[:, None] * width + np.arange(width))[is_new]
-    return Packing(*(torch.from_numpy(each).to(keys.device) for each in (place, origin)))
+    blocks, cells = _blocks(in_row.sum(1), order[is_new.any(1)], width)
+    cell_number = np.empty(rows * width, dtype=np.int64)
+    cell_number[cells] = np.arange(len(cells))
+    place_, origin_, into, out_of = (
+        torch.from_numpy(each).to(keys.device)
+        for each in (place, origin, place.ravel()[cells], cell_number[origin])
+    )
+    return Packing(place_, origin_, blocks, into, out_of)
+
+
+def _blocks(
+    lengths: NDArray[np.int64], rows: NDArray[np.int64], width: int
+) -> tuple[list[tuple[int, int]], NDArray[np.int64]]:
+    """The blocks' shapes, and the place of each of their cells in the flattened rows."""
+    shapes, cells = [], []
+    while len(rows):
+        longest = int(lengths[rows].max())
+        fits = lengths[rows] >= LEAST_FILLED * longest
+        shapes.append((int(fits.sum()), longest))
+        cells.append((rows[fits, None] * width + np.arange(longest)).ravel())
+        rows = rows[~fits]
+    return shapes, np.concatenate(cells)
 
 
 def allow_packing(model: PreTrainedModel) -> bool:
@@ -67,21 +94,20 @@ def _attend(
     attend = own if kind == "eager" else AttentionInterface()[kind]
     if packing is None:
         return attend(module, query, key, value, mask, **options)
-    rows, width = packing.place.shape
-    query, key, value = (
-        each.transpose(1, 2)
-        .flatten(0, 1)
-        .index_select(0, packing.place.flatten())
-        .unflatten(0, (rows, width))
-        .transpose(1, 2)
+    sizes = [rows * width for rows, width in packing.blocks]
+    spread = (
+        each.transpose(1, 2).flatten(0, 1).index_select(0, packing.into_blocks).split(sizes)
         for each in (query, key, value)
     )
-    window, mask = options.get("sliding_window") or width, None
-    if kind == "eager" or window < width:
-        hidden = query.new_full((width, width), torch.finfo(query.dtype).min)
-        mask = (hidden.triu(1) + hidden.tril(-window))[None, None]
-    output, _ = attend(module, query, key, value, mask, **options)
-    return output.flatten(0, 1).index_select(0, packing.origin)[None], None
+    outputs = []
+    for (rows, width), *block in zip(packing.blocks, *spread, strict=True):
+        window, mask = options.get("sliding_window") or width, None
+        if kind == "eager" or window < width:
+            hidden = query.new_full((width, width), torch.finfo(query.dtype).min)
+            mask = (hidden.triu(1) + hidden.tril(-window))[None, None]
+        as_rows = (each.unflatten(0, (rows, width)).transpose(1, 2) for each in block)
+        outputs.append(attend(module, *as_rows, mask, **options)[0].flatten(0, 1))
+    return torch.cat(outputs).index_select(0, packing.out_of_blocks)[None], None
 
 
 for _kind in ("sdpa", "eager"):

@@ -1,6 +1,6 @@
 """Forward passes of any Hugging Face causal language model, up to its output layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -23,6 +23,10 @@ class Reading:
         """From [tokens, width] to [rows, width], with `weights` for [rows, positions]."""
         by_token = values.new_zeros(len(weights), len(values), dtype=torch.float32)
         return by_token.scatter_add(1, self.place, weights.float()) @ values.float()
+
+    def at(self, positions: Tensor) -> Tensor:
+        """Each row's state at its position: [rows, width]."""
+        return self.states.index_select(0, self.place.gather(1, positions[:, None])[:, 0])
 
     def predicting(self, batch: Batch) -> Tensor:
         """The state before each response token: [response tokens, width]."""
@@ -56,7 +60,7 @@ def read(
         keys = ids
         if at is not None and shift is not None:
             # From its shift on, a row is like no other.
-            keys = ids.scatter(1, at[:, None], -2 - place[:, :1])
+            keys = torch.where(place[:1] == at[:, None], -2 - place, ids)
         packing = pack(keys, lengths)
         place = packing.place
         inputs = {
@@ -83,3 +87,22 @@ def predicting_states(model: PreTrainedModel, batch: Batch, shift: Tensor | None
     # The last token predicts nothing.
     reading = read(model, batch.ids, batch.lengths - 1, shift, batch.prompt_lengths - 1)
     return reading.predicting(batch)
+
+
+def prompt_states(model: PreTrainedModel, batch: Batch) -> Tensor:
+    """The state at the last prompt token."""
+    return read(model, batch.ids, batch.prompt_lengths).at(batch.prompt_lengths - 1)
+
+
+def prompt_and_predicting_states(
+    model: PreTrainedModel, batch: Batch, shift: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Both of the above. Packed, the unshifted prompt costs only one more token."""
+    if not allow_packing(model):
+        return prompt_states(model, batch), predicting_states(model, batch, shift)
+    last = batch.prompt_lengths - 1
+    lengths = torch.cat([batch.prompt_lengths, batch.lengths - 1])
+    at = torch.cat([torch.full_like(last, -1), last])
+    reading = read(model, batch.ids.repeat(2, 1), lengths, shift.repeat(2, 1), at)
+    prompts, whole = (replace(reading, place=half) for half in reading.place.chunk(2))
+    return prompts.at(last), whole.predicting(batch)

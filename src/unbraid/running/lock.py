@@ -13,6 +13,7 @@ from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
 RUNNING, LOCKS = Path(".snakemake/unbraid.running"), Path(".snakemake/locks")
+USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
 
 
 def mark_as_running(workdir: Path) -> None:
@@ -41,10 +42,10 @@ def clear_dead_lock(workdir: Path) -> None:
                 f"is alive. {by_hand}"
             ) from error
         try:
-            jobs = _cluster_jobs(workdir)
+            jobs = _cluster_jobs(workdir) if (workdir / USED_A_CLUSTER).exists() else []
         except (OSError, subprocess.SubprocessError) as error:
             raise UserError(
-                f"Another run has locked {workdir}, and squeue does not answer. {by_hand}"
+                f"A run on a cluster has locked {workdir}, and squeue does not answer. {by_hand}"
             ) from error
         if jobs:
             raise UserError(
@@ -52,13 +53,12 @@ def clear_dead_lock(workdir: Path) -> None:
                 f"Wait for them, or stop them with: scancel {' '.join(jobs)}"
             )
         shutil.rmtree(workdir / LOCKS)
+        (workdir / USED_A_CLUSTER).unlink(missing_ok=True)
     logger.warning("An earlier run died and left its lock. It has been cleared.")
 
 
 def _cluster_jobs(workdir: Path) -> list[str]:
     """SLURM jobs, queued or running, that were submitted from there. Not the one that we are in."""
-    if not shutil.which("squeue"):
-        return []
     command = ["squeue", "--noheader", "--user", getpass.getuser(), "--format", "%A %Z"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     jobs = (line.partition(" ") for line in listing.stdout.splitlines())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,13 @@ from unbraid.model.text import decode_response, end_token_ids
 from unbraid.sampling.interface import Request, Sampler
 from unbraid.sampling.vllm_environment import vllm_python
 from unbraid.sampling.with_transformers import TransformersSampler
-from unbraid.sampling.with_vllm import Engine, VllmSampler
+from unbraid.sampling.with_vllm import Engine, NoAdapters, VllmSampler
 from unbraid.tables import Row
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Vllm
+
+logger = logging.getLogger(__name__)
 
 
 class Responder:
@@ -38,13 +41,20 @@ class Responder:
         max_new_tokens: int,
         greedy: bool = False,
     ) -> list[Row]:
+        try:
+            completions = self._sampler(model).sample(requests, max_new_tokens, greedy)
+        except NoAdapters:
+            logger.warning("vLLM takes no adapter for this architecture, so transformers runs it.")
+            self.close()
+            self._engine = None
+            return self.respond(model, requests, max_new_tokens, greedy)
         return [
             {
                 "response": decode_response(self._tokenizer, each.response_ids, each.finished),
                 "response_ids": each.response_ids,
                 "finished": each.finished,
             }
-            for each in self._sampler(model).sample(requests, max_new_tokens, greedy)
+            for each in completions
         ]
 
     def close(self) -> None:

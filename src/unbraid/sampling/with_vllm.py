@@ -38,6 +38,10 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels 
 REQUESTS_AT_ONCE = 1024
 
 
+class NoAdapters(UserError):
+    """vLLM runs this architecture, but not with an adapter."""
+
+
 class Engine:
     """One vLLM process, started at the first request."""
 
@@ -75,8 +79,8 @@ class Engine:
         logger.debug("vLLM's output:\n%s", output)
         # The first error is the cause, and the rest are its echoes in other processes.
         causes = re.findall(r"\b\w*(?:Error|Exception): .+", output) or ["it gave no reason"]
-        raise UserError(
-            f"vLLM stopped ({causes[0].rstrip('.')}). Change the settings under `vllm`, "
+        raise (NoAdapters if "does not support LoRA" in causes[0] else UserError)(
+            f"vLLM stopped ({causes[0][:300].rstrip('.')}). Change the settings under `vllm`, "
             "or set sampler to transformers."
         )
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from unbraid.config.schema import Assign
 
 logger = logging.getLogger(__name__)
+FEATURES = ("states", "gains", "profile", "early")
 
 
 def run(
@@ -58,7 +59,7 @@ def _search(
     places = [place for place, row in enumerate(rows) if row["group"] == group]
     span = slice(places[0], places[-1] + 1)
     with safe_open(features, "pt") as file:
-        parts = [file.get_slice(name)[span] for name in ("states", "gains", "profile")]
+        *parts, early = (file.get_slice(name)[span] for name in FEATURES)
     states = _responses(rows[span], parts[0])
     whole = states.with_features(torch.cat(parts, dim=1))
     kinds = kinds_of(states)
@@ -69,11 +70,13 @@ def _search(
             assign["most_codes"],
             assign["restarts"],
             stable_seed(seed, group, kind),
+            early[kinds == kind],
         )
         for kind in kinds.unique().tolist()
     ]
     tried = [
-        asdict(candidate) | {"seed": seed, "group": group, "kind": kind, "chosen": candidate.chosen}
+        asdict(candidate)
+        | {"seed": seed, "group": group, "kind": kind, "chosen": candidate is each.chosen}
         for kind, each in enumerate(found)
         for candidate in each.candidates
     ]

@@ -65,8 +65,9 @@ def _gaussian_terms(model: GaussianFactorization, batch: Batch, noise: Tensor, s
         anchors = ANCHOR_DISTANCE * _directions(batch.codes, model.dimensions)
         q = diagonal_gaussian(anchors, ANCHOR_DEVIATION)
         side_loss = step.beta * kl_divergence(q, posterior)
-    r = _reconstruction(model, batch, q.mean + q.stddev * noise, step)
-    return Terms(r, kl_divergence(q, model.route(batch)), side_loss)
+    prompts, states = model.both_roles(batch, q.mean + q.stddev * noise)
+    r = _reconstruction(model, batch, states, step)
+    return Terms(r, kl_divergence(q, model.route(batch, prompts)), side_loss)
 
 
 def _directions(codes: Tensor, dimensions: int) -> Tensor:
@@ -82,40 +83,40 @@ def _directions(codes: Tensor, dimensions: int) -> Tensor:
 def _categorical_terms(
     model: CategoricalFactorization, batch: Batch, noise: Tensor, step: Step
 ) -> Terms:
-    log_router, log_groups = model.route(batch)
     if step.follows_assignments:
+        prompts, states = model.both_roles(batch, pair(batch.groups, batch.codes))
+        log_router, log_groups = model.route(batch, prompts)
         q = torch.eye(log_router.shape[1], device=model.device)[batch.codes]
     else:
+        log_router, log_groups = model.route(batch)
         with torch.no_grad():
             is_likely = log_router > math.log(NEGLIGIBLE_SHARE)
             losses = model.losses_by_code(batch, is_likely)
             by_code = reconstruction(losses, batch, step.scale, step.settings).T
             beta = 0.0 if step.settings["hard_posterior"] else step.beta
             q = best_posterior(by_code, log_router.masked_fill(~is_likely, -torch.inf), beta)
-    codes = pick(q, torch.special.ndtr(noise[:, 0].double()))
+        z = pair(batch.groups, pick(q, torch.special.ndtr(noise[:, 0].double())))
+        states = predicting_states(unwrap(model.generator), batch, model.shift(z))
     return Terms(
-        _reconstruction(model, batch, pair(batch.groups, codes), step),
+        _reconstruction(model, batch, states, step),
         categorical_kl(q, log_router),
         step.beta * torch.nn.functional.nll_loss(log_groups, batch.groups, reduction="none"),
     )
 
 
-def _reconstruction(model: Factorization, batch: Batch, z: Tensor, step: Step) -> Tensor:
-    trust = step.settings["trust_base_above"]
-    losses = _trusting_losses(model, batch, z, trust) if trust < 1 else model.token_losses(batch, z)
-    return reconstruction(losses, batch, step.scale, step.settings)
-
-
-def _trusting_losses(model: Factorization, batch: Batch, z: Tensor, trust: float) -> Tensor:
-    """Where the base model is all but sure, its sampled token adds noise and no strategy."""
-    generator, targets = unwrap(model.generator), batch.targets
+def _reconstruction(model: Factorization, batch: Batch, states: Tensor, step: Step) -> Tensor:
+    """From the generator's state before each response token."""
+    trust, targets = step.settings["trust_base_above"], batch.targets
     with torch.no_grad():
-        base_states = predicting_states(model.base, batch)
+        base_states = predicting_states(model.base, batch) if trust < 1 else None
 
     def measure(log_probs: Tensor, some: slice) -> list[Tensor]:
+        sampled = surprisal_of(log_probs, targets[some])
+        if base_states is None:
+            return [sampled]
+        # Where the base model is all but sure, its sampled token adds noise and no strategy.
         base = log_probs_from(model.base, base_states[some]).exp()
-        sampled, expected = surprisal_of(log_probs, targets[some]), -(base * log_probs).sum(1)
-        return [torch.where(base.amax(1) > trust, expected, sampled)]
+        return [torch.where(base.amax(1) > trust, -(base * log_probs).sum(1), sampled)]
 
-    (losses,) = in_chunks(generator, predicting_states(generator, batch, model.shift(z)), measure)
-    return batch.at_response(losses)
+    (losses,) = in_chunks(unwrap(model.generator), states, measure)
+    return reconstruction(batch.at_response(losses), batch, step.scale, step.settings)
