@@ -1,6 +1,7 @@
 """The `unbraid` command. Each part imports what it needs: torch alone takes seconds."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -20,6 +21,8 @@ logger = logging.getLogger("unbraid")
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     parser = _parser()
     arguments, unknown = parser.parse_known_args()
     if arguments.run is _launch:

@@ -136,3 +136,14 @@ def test_check_prints_what_was_read_as_text(tmp_path):
     output = python("-m", "unbraid", "check", "my prompts.txt", **where)
     assert "prompts: 2," in output and "too few" in output and r"'\x1b[2Ja'" in output
     assert "cannot be read" in python("-m", "unbraid", "check", "no.csv", fails=True, **where)
+
+
+def test_a_code_fence_around_a_table_is_not_a_prompt(tmp_path):
+    (tmp_path / "p.csv").write_text("```csv\nprompt\nHi\n```\n")
+    assert [prompt.text for prompt in read_prompts(tmp_path / "p.csv")] == ["Hi"]
+
+
+def test_groups_that_look_alike_are_joined_or_pointed_out(tmp_path, caplog):
+    (tmp_path / "p.csv").write_text("prompt,group\na,caf\xe9\nb,cafe\u0301\nc,Caf\xe9\n", "utf-8")
+    assert len({prompt.group for prompt in read_prompts(tmp_path / "p.csv")}) == 2
+    assert "are two groups" in caplog.text

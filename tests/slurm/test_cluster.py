@@ -22,7 +22,9 @@ def slurm_says(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
 
 
-def test_smoke_runs_and_a_cancelled_training_job_resumes(slurm, tmp_path):
+def test_smoke_runs_and_a_cancelled_training_job_resumes(slurm, tmp_path, monkeypatch):
+    # The node claims more cores than it may have, and threads that spin would starve one another.
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     checkout = Checkout(tmp_path / "clone")
     changes = ["--config", f"variants={{elbo: {{steps: {STEPS}}}}}", "compute={shards: 2}"]
     where = {"folder": checkout.folder, "path": checkout.folder / "src"}

@@ -105,7 +105,7 @@ def test_a_new_name_trains_nothing_but_a_merge_does(user):
         return set(re.findall(r"log: logs/(\w+)", output))
 
     assert planned("codes={default: {2: two}}") == {"name_codes", "finish_model", "report"}
-    assert {"regroup", "train"} <= planned("codes={default: {2: one}}")
+    assert {"regroup", "train"} <= planned("codes={default: {1: one, 2: one}}")
 
 
 def test_an_upgrade_redoes_nothing_unasked(user):
@@ -117,7 +117,7 @@ def test_an_upgrade_redoes_nothing_unasked(user):
     finally:
         file.write_text(code)
     assert (user.out / "report.html").exists()
-    assert not any((user.out / ".snakemake/locks").iterdir())
+    assert not any(user.out.glob(".snakemake/locks/*"))
 
 
 def test_nothing_is_written_where_the_wheel_is_installed(user):

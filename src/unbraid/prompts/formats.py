@@ -133,7 +133,8 @@ def _parquet(path: Path) -> Iterator[Record]:
 
 
 def _delimited(path: Path) -> Iterator[Record]:
-    text = _text(path)
+    # A table pasted from a chat may still be in its code fence. Lines keep their numbers.
+    text = re.sub(r"\A\s*```\w*(\n.*\n)```\s*\Z", r"\1", _text(path), flags=re.DOTALL)
     csv.field_size_limit(MOST_BYTES)
     delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     widths = {each: len(_header(text, each)) for each in delimiters}

@@ -45,7 +45,18 @@ def read_prompts(path: Path) -> list[Prompt]:
         logger.warning("Repeated prompts are used once: %d, from %s on.", len(repeats), repeats[0])
     if not distinct:
         raise UserError(f"{path} holds no prompts. Add some.")
+    _warn_of_groups_spelt_alike({prompt.group for prompt in distinct.values()})
     return list(distinct.values())
+
+
+def _warn_of_groups_spelt_alike(groups: set[str]) -> None:
+    first: dict[str, str] = {}
+    for group in sorted(groups):
+        other = first.setdefault(unicodedata.normalize("NFKC", group).casefold().rstrip("."), group)
+        if other != group:
+            logger.warning(
+                "%r and %r are two groups. If they are one, spell them alike.", other, group
+            )
 
 
 def texts_by_group(prompts: list[Prompt]) -> dict[str, list[str]]:
@@ -101,7 +112,9 @@ def _prompt(record: Record) -> Prompt:
 def _group(value: Any, where: str) -> str:
     if isinstance(value, list | dict):
         raise UserError(f'{where}: "group" must be one name, not {value!r}.')
-    group = ("" if value is None else str(value).strip()) or DEFAULT_GROUP
+    group = (
+        unicodedata.normalize("NFC", "" if value is None else str(value).strip()) or DEFAULT_GROUP
+    )
     if group == UNGROUPED:
         raise UserError(f"{where}: the group name {UNGROUPED!r} is reserved. Choose another.")
     return group

@@ -130,7 +130,11 @@ def _model_lines(of: Mapping[str, Row], router_entropy: float) -> list[Line]:
     chance = f"{of['code_accuracy_chance']['value']:.0%} by chance"
     without = f"the same, without the first {OPENING_TOKENS} tokens"
     return [
-        Line("Information in the code", nats("kl"), f"0 untrained; {router_entropy:.2f} at most"),
+        Line(
+            "Information in the code",
+            nats("kl"),
+            f"0 untrained; about {router_entropy:.2f}, the router's entropy, if all is told",
+        ),
         Line(
             "Distance from the base model (marginal_kl)",
             nats("marginal_kl"),

@@ -28,7 +28,7 @@ def information_by_position(inferences: pl.DataFrame) -> Captioned:
             panel.plot(means[0], label=rows["variant"][0], markersize=3, **look)
             panel.fill_between(range(len(low)), low, high, color=look["color"], alpha=0.15, lw=0)
             most = entropy(np.array(rows["router"].to_list()), axis=1).mean()
-            panel.axhline(most, color=GREY, linestyle="--", lw=0.8, label="the most possible")
+            panel.axhline(most, color=GREY, linestyle="--", lw=0.8, label="the router's entropy")
         panel.axvspan(0, OPENING_TOKENS, color="#E6E6E6", zorder=0, lw=0, label="the opening")
         panel.set(xlabel="Response tokens read", title=group[:40] if len(groups) > 1 else "")
         panel.set_xlim(left=0)
@@ -44,5 +44,5 @@ def information_by_position(inferences: pl.DataFrame) -> Captioned:
         "How much a response has told about its code after each token, on the base model's "
         "held-out samples; the band is a 95% interval. A line that reaches its height within the "
         "grey opening means that the code is settled there. One that goes on rising means that "
-        f"later choices belong to it too. The dashed line is the router's entropy.{left_out}",
+        f"later choices belong to it too. At the dashed line, nothing is left to tell.{left_out}",
     )
