@@ -69,6 +69,15 @@ def test_values_that_arrive_as_text_are_read():
     assert (config["name"], config["seeds"], config["base"]["model"]) == ("7", [1], None)
 
 
+@pytest.mark.parametrize("name", ["full", "uneven", "wording", "unnamed", "smollm2"])
+def test_a_config_that_an_earlier_version_stored_is_read_as_it_was(name, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    text = (ROOT / "results/published" / name / "resolved_config.yaml").read_text()
+    config = with_overlay(text)
+    for variant, row in yaml.safe_load(text)["variants"].items():
+        assert config["variants"][variant].items() >= row.items()
+
+
 def test_a_new_variant_is_a_row_over_the_shared_settings():
     config = with_overlay("{train: {steps: 7, gamma: 2}, variants: {mine: {gamma: 1}}}")
     assert config["variants"]["mine"] == config["train"] | {"gamma": 1}

@@ -150,7 +150,10 @@ def guard_against_upgrades():
     """Snakemake has planned its jobs by now, and deleted nothing yet."""
     if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
         return
-    if RerunTrigger.PARAMS in workflow.rerun_triggers or not Path(result("base")).exists():
+    if (
+        RerunTrigger.PARAMS in workflow.rerun_triggers
+        or not Path(result("base")).exists()
+    ):
         if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"]):
             print(refusal, file=sys.stderr)
             sys.exit(1)

@@ -88,7 +88,7 @@ def assign(settings: Settings, assignments: Iterable[tuple[str, Any]]) -> None:
 
 def save_config(settings: Settings, out: Path) -> None:
     """With a copy of the prompts, so that the folder can be moved and run again."""
-    source = Path(settings["prompts"]["file"])
+    source = Path(settings.get("prompts", {}).get("file") or "")
     if source.is_absolute():
         copy = out / "inputs" / source.name
         # An untouched copy keeps its date, and so nothing reruns.

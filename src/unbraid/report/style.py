@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -42,6 +43,11 @@ def panels(
     """A figure, and its axes as [rows, columns]. `size` is that of one panel, in inches."""
     figure = Figure((1.0 + size[0] * columns, 0.6 + size[1] * rows), layout="constrained")
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False, **sharing))
+
+
+def save(figure: Figure, png: Path, pdf: Path) -> None:
+    figure.savefig(png, dpi=160)
+    figure.savefig(pdf, metadata={"CreationDate": None})
 
 
 def looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:

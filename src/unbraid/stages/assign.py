@@ -9,24 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
 from safetensors import safe_open
-from sklearn.cluster import KMeans
 from torch import Tensor
 
-from unbraid.clustering.choice import Clusters, by_frequency, find_clusters
-from unbraid.clustering.kinds import joined, kinds_of
-from unbraid.clustering.responses import Responses
+from unbraid.clustering.assignment import assign_group
 from unbraid.progress import track
 from unbraid.running.scratch import once
-from unbraid.seeds import stable_seed
 from unbraid.tables import Row, read_rows, read_table, write_parts, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Assign
 
 logger = logging.getLogger(__name__)
-FEATURES = ("states", "gains", "profile", "early")
 
 
 def run(
@@ -59,58 +53,24 @@ def _search(
     places = [place for place, row in enumerate(rows) if row["group"] == group]
     span = slice(places[0], places[-1] + 1)
     with safe_open(features, "pt") as file:
-        *parts, early = (file.get_slice(name)[span] for name in FEATURES)
-    states = _responses(rows[span], parts[0])
-    whole = states.with_features(torch.cat(parts, dim=1))
-    kinds = kinds_of(states)
-    found = [
-        find_clusters(
-            whole.rows(kinds == kind),
-            [part.shape[1] for part in parts],
-            assign["most_codes"],
-            assign["restarts"],
-            stable_seed(seed, group, kind),
-            early[kinds == kind],
-        )
-        for kind in kinds.unique().tolist()
-    ]
+        names = file.keys()
+        tensors = {name: file.get_slice(name)[span] for name in names}
+    found = assign_group(rows[span], tensors, assign, seed)
     tried = [
         asdict(candidate)
         | {"seed": seed, "group": group, "kind": kind, "chosen": candidate is each.chosen}
-        for kind, each in enumerate(found)
+        for kind, each in enumerate(found.kinds)
         for candidate in each.candidates
     ]
     logger.debug("tried: %s", tried)
-    codes = _together([each.codes for each in found], states, kinds)
-    if codes.any():
-        of_kinds = f", in {len(found)} kinds of prompt" if len(found) > 1 else ""
-        logger.info("%s: %d codes%s", group, codes.max() + 1, of_kinds)
+    if found.head.any():
+        of_kinds = f", in {len(found.kinds)} kinds of prompt" if len(found.kinds) > 1 else ""
+        logger.info("%s: %d codes%s", group, found.head.max() + 1, of_kinds)
     else:
         logger.warning("%s: nothing stable was found, so it gets one code.", group)
-    rivals = _together([_k_means(each, assign["restarts"], seed) for each in found], states, kinds)
-    write_table(out / "head", "assignments", list(_assignments(rows[span], codes)), {})
-    write_table(out / "kmeans", "assignments", list(_assignments(rows[span], rivals)), {})
+    for name, codes in {"head": found.head, "kmeans": found.kmeans}.items():
+        write_table(out / name, "assignments", list(_assignments(rows[span], codes)), {})
     write_table(out / "clusters", "clusters", tried, {})
-
-
-def _responses(rows: Sequence[Row], features: Tensor) -> Responses:
-    numbers: dict[str, int] = {}
-    prompts = torch.tensor([numbers.setdefault(row["prompt_id"], len(numbers)) for row in rows])
-    counts = torch.tensor([float(len(row["sample_ids"])) for row in rows])
-    return Responses(features, prompts, counts / prompts.bincount(counts)[prompts])
-
-
-def _together(codes_by_kind: Sequence[Tensor], states: Responses, kinds: Tensor) -> Tensor:
-    if not any(codes.any() for codes in codes_by_kind):
-        return torch.zeros_like(kinds)
-    return by_frequency(joined(states, kinds, codes_by_kind), states)
-
-
-def _k_means(found: Clusters, restarts: int, seed: int) -> Tensor:
-    """On the features that the head saw, with as many codes."""
-    search = KMeans(int(found.codes.max()) + 1, n_init=restarts, random_state=seed)
-    codes = search.fit_predict(found.seen.features.numpy(), sample_weight=found.seen.shares.numpy())
-    return by_frequency(torch.tensor(codes).long(), found.seen)
 
 
 def _assignments(rows: Sequence[Row], codes: Tensor) -> Iterator[Row]:

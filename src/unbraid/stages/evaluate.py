@@ -21,7 +21,7 @@ from unbraid.evaluation.strategy_metrics import (
 )
 from unbraid.evaluation.telling_apart import telling_apart
 from unbraid.progress import track
-from unbraid.prompts.groups import clustered_samples
+from unbraid.sampling.subsets import clustered_samples
 from unbraid.seeds import stable_seed
 from unbraid.tables import Row, write_table
 from unbraid.tasks.benchmark import FAMILIES

@@ -15,8 +15,8 @@ from unbraid.model.base import load_tokenizer
 from unbraid.report import base_model, comparison, latent, sweep
 from unbraid.report.dynamics import training
 from unbraid.report.information import information_by_position
-from unbraid.report.naming import marked
-from unbraid.report.style import Captioned
+from unbraid.report.naming import USES_LABELS, marked
+from unbraid.report.style import Captioned, save
 from unbraid.report.summary import best_variant
 from unbraid.tables import write_manifest
 from unbraid.training.objective import token_weights
@@ -47,52 +47,53 @@ def run(
 ) -> None:
     """Figures with a line or a column for each variant show only the `main` ones."""
 
-    def read(paths: Path | list[Path], name: str, only_main: bool = False) -> pl.DataFrame:
-        frame = read_frame(paths, name)
-        is_main = pl.col("variant").is_in([*main, "base"])
-        return marked(frame.filter(is_main) if only_main else frame, supervised)
+    def read(paths: Path | list[Path], name: str) -> pl.DataFrame:
+        return marked(read_frame(paths, name), supervised)
 
-    def figures() -> Iterator[tuple[str, Captioned]]:
-        results, main_results = read(metrics, "metrics"), read(metrics, "metrics", True)
-        sampled, inferred = (
-            read_held_out(samples, reference, labels, split),
-            read(inferences, "inferences"),
-        )
-        coded = inferred.drop_nulls("code").join(sampled, "sample_id", maintain_order="left")
-        if own_prompts and len(coded := coded.filter(pl.col("router").list.max() < 1)):
-            yield "information", information_by_position(coded)
-        yield "methods", comparison.methods(results)
-        if labels:
-            yield "families", comparison.families(results)
-            yield "coverage", comparison.coverage(main_results)
-            final = latent.with_strategies(inferred, sampled)
-            if len(coded := final.drop_nulls("code")):
-                yield "codes", latent.code_tables(coded)
-            over_time = read(snapshot_inferences, "snapshot_inferences", True)
-            if shown := variants_in(over_time):
-                yield "latent", latent.latent_spaces(final.filter(pl.col("variant").is_in(shown)))
-                best = best_variant(results.filter(pl.col("variant").is_in(shown)))
-                over_time = latent.with_strategies(over_time, sampled)
-                yield "latent_over_training", latent.latent_over_training(over_time, best)
-            if found := sweep.sweeps({n: r for n, r in variants.items() if n not in supervised}):
-                yield "beta", sweep.beta_sweep(results, found)
-        if len(history := read(histories, "history", True)):
-            yield "training", training(history, read(dynamics, "dynamics", True))
-        if probes and len(probed := read_frame(probes, "probes")):
-            yield "probes", base_model.probes(probed)
-        if weighted := [
-            name for name in variants if variants[name]["token_weights"] == "surprisal"
-        ]:
-            tokenizer = load_tokenizer(base, trust_remote_code)
-            yield "tokens", _one_response(sampled, tokenizer, weighted[0], variants[weighted[0]])
+    is_main = pl.col("variant").str.strip_suffix(USES_LABELS).is_in([*main, "base"])
+    results, inferred = read(metrics, "metrics"), read(inferences, "inferences")
+    held_out = read_held_out(samples, reference, labels, split)
+    drawn: dict[str, Captioned] = {}
+    has_a_choice = (pl.col("router").list.max() < 1).any().over("variant", "group")
+    coded = inferred.join(held_out, "sample_id", maintain_order="left").filter(has_a_choice)
+    if own_prompts and len(coded):
+        drawn["information"] = information_by_position(coded)
+    drawn["methods"] = comparison.methods(results)
+    if labels:
+        drawn["families"] = comparison.families(results)
+        drawn["coverage"] = comparison.coverage(results.filter(is_main))
+        over_time = read(snapshot_inferences, "snapshot_inferences").filter(is_main)
+        drawn |= _of_latents(results, inferred, over_time, held_out)
+        if found := sweep.sweeps({n: row for n, row in variants.items() if n not in supervised}):
+            drawn["beta"] = sweep.beta_sweep(results, found)
+    if len(history := read(histories, "history").filter(is_main)):
+        drawn["training"] = training(history, read(dynamics, "dynamics").filter(is_main))
+    if probes and len(probed := read_frame(probes, "probes")):
+        drawn["probes"] = base_model.probes(probed)
+    if weighted := [name for name, row in variants.items() if row["token_weights"] == "surprisal"]:
+        tokenizer = load_tokenizer(base, trust_remote_code)
+        drawn["tokens"] = _one_response(held_out, tokenizer, weighted[0], variants[weighted[0]])
 
-    out.mkdir(parents=True, exist_ok=True)
-    captions = {}
-    for name, each in figures():
-        each.figure.savefig(out / f"{name}.png", dpi=160)
-        each.figure.savefig(out / f"{name}.pdf", metadata={"CreationDate": None})
-        captions[name] = each.caption
-    write_manifest(out, "figures", {}, captions=captions)
+    out.mkdir()
+    for name, each in drawn.items():
+        save(each.figure, out / f"{name}.png", out / f"{name}.pdf")
+    write_manifest(
+        out, "figures", {}, captions={name: each.caption for name, each in drawn.items()}
+    )
+
+
+def _of_latents(
+    results: pl.DataFrame, inferred: pl.DataFrame, over_time: pl.DataFrame, held_out: pl.DataFrame
+) -> Iterator[tuple[str, Captioned]]:
+    final = latent.with_strategies(inferred, held_out)
+    if len(coded := final.drop_nulls("code")):
+        yield "codes", latent.code_tables(coded)
+    if gaussians := variants_in(over_time):
+        is_gaussian = pl.col("variant").is_in(gaussians)
+        yield "latent", latent.latent_spaces(final.filter(is_gaussian))
+        best = best_variant(results.filter(is_gaussian))
+        over_time = latent.with_strategies(over_time, held_out)
+        yield "latent_over_training", latent.latent_over_training(over_time, best)
 
 
 def _one_response(

@@ -16,11 +16,11 @@ from unbraid.model.gaussian import GaussianFactorization
 from unbraid.model.likelihood import infer, posterior_draws
 from unbraid.model.storage import load_factorization, load_weights
 from unbraid.progress import track
-from unbraid.prompts.groups import clustered_samples, held_out_samples
 from unbraid.sampling.choices import choices_for
 from unbraid.sampling.generations import run_trials
 from unbraid.sampling.openings import typical_openings, with_forced_openings
 from unbraid.sampling.responses import Responder, vllm_engine
+from unbraid.sampling.subsets import clustered_samples, held_out_samples
 from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials
 from unbraid.seeds import stable_seed
 from unbraid.shards import kept_table

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from unbraid.model.base import Loading, load_base, load_outline
 from unbraid.progress import track
-from unbraid.prompts.groups import held_out_samples
 from unbraid.sampling.generations import run_trials
 from unbraid.sampling.responses import Responder, vllm_engine
+from unbraid.sampling.subsets import held_out_samples
 from unbraid.sampling.trials import NoLatent, all_trials
 from unbraid.shards import kept_table
 from unbraid.tables import Row, write_parts

@@ -13,7 +13,7 @@ from unbraid.model.base import Loading, load_base
 from unbraid.model.batches import Example
 from unbraid.model.features import POSITIONS, read_states
 from unbraid.progress import track
-from unbraid.prompts.groups import some_of_each_group
+from unbraid.sampling.subsets import some_of_each_group
 from unbraid.seeds import stable_seed
 from unbraid.tables import Row, among, read_rows, write_table
 

@@ -1,12 +1,16 @@
 """Train on the toy model, and draw one of its two figures."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import polars as pl
+from matplotlib.figure import Figure
 
+from unbraid.report.style import save
+from unbraid.tables import Row
 from unbraid.theory import figures, fitting
 
-EXPERIMENTS = {
+EXPERIMENTS: dict[str, tuple[Callable[[], Iterable[Row]], Callable[[pl.DataFrame], Figure]]] = {
     "information": (fitting.information_by_beta, figures.information_by_beta),
     "recovery": (fitting.recovery_by_capacity, figures.recovery_by_capacity),
 }
@@ -16,6 +20,4 @@ def run(png: Path, pdf: Path, csv: Path, *, experiment: str) -> None:
     train, draw = EXPERIMENTS[experiment]
     runs = pl.DataFrame(train())
     runs.write_csv(csv)
-    figure = draw(runs)
-    figure.savefig(png, dpi=160)
-    figure.savefig(pdf, metadata={"CreationDate": None})
+    save(draw(runs), png, pdf)

@@ -28,7 +28,7 @@ from unbraid.training.loop import train
 from unbraid.training.objective import effective_beta_factor
 from unbraid.training.schedule import assigned_steps
 from unbraid.training.team import Member, as_a_team
-from unbraid.training.tracking import curves
+from unbraid.training.tracking import NO_TRACKING, curves
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Tracking, Training
@@ -66,87 +66,92 @@ def run(
         logger.warning("With one code there is nothing to train: the result is the base model.")
         training["steps"] = 0
 
-    job = _Job(data, base, scratch, seed, training, compute, tracking, Path(curves_folder))
-    finish = partial(_finish, job, variant, factor, out, history, snapshots)
-    on_cpu = Loading.of(compute).device.type == "cpu"
-    as_a_team(partial(_train, job, finish), compute["processes"], on_cpu)
+    job = _Job(data, base, scratch, variant, seed, training, factor, compute, tracking)
+    work = partial(job.run, out, history, snapshots, Path(curves_folder))
+    as_a_team(work, compute["processes"], on_cpu=Loading.of(compute).device.type == "cpu")
 
 
 @dataclass(frozen=True)
 class _Job:
+    """What every process of the team needs."""
+
     data: TrainingData
     base: Path
     scratch: Path
+    variant: str
     seed: int
     training: Training
+    beta_factor: float
     compute: Compute
     tracking: Tracking
-    curves_folder: Path
 
-    @property
-    def snapshot_steps(self) -> list[int]:
-        steps, count = self.training["steps"], self.training["snapshots"]
+    def run(
+        self, out: Path, history: Path, snapshots: Path, curves_folder: Path, member: Member
+    ) -> None:
+        model = self._new_model()
+        records = self._train(model, curves_folder, member)
+        if not member.leads:
+            return
+        if isinstance(model, CategoricalFactorization):
+            self._settle_codes(model, records)
+        save_factorization(model, out, self.base, self.training, self.seed)
+        snapshots.mkdir()
+        for step in self._snapshot_steps():
+            shutil.copytree(self._snapshot(step), snapshots / str(step), copy_function=link_or_copy)
+        write_manifest(snapshots, "snapshots", self.training, steps=self._snapshot_steps())
+        names = {"variant": self.variant, "seed": self.seed}
+        rows = [names | r | {"effective_beta": r["beta"] * self.beta_factor} for r in records]
+        write_table(history, "history", rows, self.training)
+
+    def _new_model(self) -> Factorization:
+        torch.manual_seed(self.seed)
+        frozen, _ = load_base(self.base, Loading.of(self.compute))
+        model = new_factorization(frozen, self.training, self.data.codes)
+        if self.compute["gradient_checkpointing"]:
+            for adapter in model.adapters().values():
+                recompute_layers(unwrap(adapter))
+        return model
+
+    def _train(self, model: Factorization, curves_folder: Path, member: Member) -> list[Row]:
+        def keep_snapshot(step: int) -> None:
+            if member.leads and step in self._snapshot_steps():
+                with atomically(self._snapshot(step)) as folder:
+                    save_weights(model, folder)
+
+        if not self.training["steps"]:
+            return []
+        keep_snapshot(0)
+        seconds, most_tokens = self.compute["checkpoint_seconds"], self.compute["tokens_per_pass"]
+        checkpoints = Checkpoints(self.scratch / "checkpoint", seconds, writes=member.leads)
+        records = list(checkpoints.stored["records"]) if checkpoints.stored else []
+        tracking = self.tracking if member.leads else NO_TRACKING
+        tracker = curves(
+            tracking, curves_folder, self.scratch.name, self.training, len(records) + 1
+        )
+        draws, scale = self.data.draws(self.training, self.seed), self.data.scale
+        with checkpoints, tracker as log:
+            for each in train(model, draws, scale, self.training, most_tokens, checkpoints, member):
+                records.append(each)
+                log(each)
+                keep_snapshot(len(records))
+        return records
+
+    def _settle_codes(self, model: CategoricalFactorization, records: Sequence[Row]) -> None:
         handover = assigned_steps(self.training)
-        evenly = {steps * i // count for i in range(count if steps else 0)}
-        return sorted(evenly | {handover} if handover else evenly)
-
-
-def _train(job: _Job, finish: partial[None], member: Member) -> None:
-    torch.manual_seed(job.seed)
-    frozen, _ = load_base(job.base, Loading.of(job.compute))
-    model = new_factorization(frozen, job.training, job.data.codes)
-    if job.compute["gradient_checkpointing"]:
-        for adapter in model.adapters().values():
-            recompute_layers(unwrap(adapter))
-
-    def snapshot(step: int) -> None:
-        if member.leads and step in job.snapshot_steps:
-            with atomically(job.scratch / "snapshots" / str(step)) as folder:
-                save_weights(model, folder)
-
-    snapshot(0)
-    seconds, most_tokens = job.compute["checkpoint_seconds"], job.compute["tokens_per_pass"]
-    checkpoints = Checkpoints(job.scratch / "checkpoint", seconds, writes=member.leads)
-    records = list(checkpoints.stored["records"]) if checkpoints.stored else []
-    off: Tracking = {"tensorboard": False, "wandb_project": None}
-    where = job.curves_folder, job.scratch.name, job.training, len(records) + 1
-    draws = job.data.draws(job.training, job.seed) if job.training["steps"] else iter(())
-    with checkpoints, curves(job.tracking if member.leads else off, *where) as log:
-        for record in train(
-            model, draws, job.data.scale, job.training, most_tokens, checkpoints, member
-        ):
-            records.append(record)
-            log(record)
-            snapshot(len(records))
-    if member.leads:
-        finish(model, records)
-
-
-def _finish(
-    job: _Job,
-    variant: str,
-    factor: float,
-    out: Path,
-    history: Path,
-    snapshots: Path,
-    model: Factorization,
-    records: Sequence[Row],
-) -> None:
-    kept, handover = job.scratch / "snapshots", assigned_steps(job.training)
-    if isinstance(model, CategoricalFactorization):
         if not records:
             model.latent.data.zero_()
         elif handover and _collapsed(records, handover):
             logger.warning("The codes collapsed, so the weights of step %d are kept.", handover)
-            load_weights(model, kept / str(handover))
-    save_factorization(model, out, job.base, job.training, job.seed)
-    snapshots.mkdir()
-    for step in job.snapshot_steps:
-        shutil.copytree(kept / str(step), snapshots / str(step), copy_function=link_or_copy)
-    write_manifest(snapshots, "snapshots", job.training, steps=job.snapshot_steps)
-    names = {"variant": variant, "seed": job.seed}
-    rows = [names | each | {"effective_beta": each["beta"] * factor} for each in records]
-    write_table(history, "history", rows, job.training)
+            load_weights(model, self._snapshot(handover))
+
+    def _snapshot(self, step: int) -> Path:
+        return self.scratch / "snapshots" / str(step)
+
+    def _snapshot_steps(self) -> list[int]:
+        steps, count = self.training["steps"], self.training["snapshots"]
+        handover = assigned_steps(self.training)
+        evenly = {steps * i // count for i in range(count if steps else 0)}
+        return sorted(evenly | {handover} if handover else evenly)
 
 
 def _collapsed(records: Sequence[Row], handover: int) -> bool:

@@ -44,8 +44,8 @@ def fit(
     batch = collate([Example([0], [y]) for y in outputs.tolist()], mass.device)
     logits = torch.zeros(*data.shape[:2], codes, requires_grad=True)
     # As in the product, the router is slow. A fast one gives an input to one code for good.
-    groups = [{"params": [logits], "lr": ROUTER_RATE}, {"params": [weights.requires_grad_()]}]
-    optimizer = torch.optim.Adam(groups, lr=RATE, betas=(0.8, 0.9), fused=True)
+    optimizer = torch.optim.Adam([weights.requires_grad_()], RATE, betas=(0.8, 0.9), fused=True)
+    optimizer.add_param_group({"params": [logits], "lr": ROUTER_RATE})
     for _ in range(steps):
         log_g, log_router = log_generator(weights), logits.log_softmax(2)[runs, inputs]
         losses = -log_g[runs, inputs, :, outputs].T[..., None] * batch.in_response
@@ -102,7 +102,7 @@ def _fit_mixtures(data: Array, family: Polynomials) -> tuple[list[Split], Array]
 
     def log_generator(weights: Tensor) -> Tensor:
         mixed = (weights.softmax(2) @ tables).unflatten(2, (family.inputs, PRIME))
-        return (mixed.transpose(1, 2) + 1e-12).log()
+        return torch.log(mixed.transpose(1, 2) + 1e-12)
 
     rng = torch.Generator().manual_seed(0)
     start = 0.5 * torch.randn(len(data), STRATEGIES, len(tables), generator=rng)

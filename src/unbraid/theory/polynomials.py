@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unbraid.theory.toy import Array, Split, Toy, Whole
 
@@ -54,7 +55,7 @@ class Polynomials:
         return round(min((abs(a - b).sum(1).mean() / 2 for a, b in pairs), default=1.0), 9)
 
     def maximisers(self, p: Array, codes: int, largest_mixture: int = 1) -> Iterator[Choice]:
-        """Every choice of that many generators, all in use, that is faithful with I(Z;Y|X) = H(Y|X).
+        """Every choice of that many generators, all in use, that is faithful with I = H(Y|X).
 
         That takes, for each possible (x, y), a generator that is certain of y on x.
         """
@@ -86,5 +87,5 @@ class Polynomials:
         return [choice for choice, score in zip(choices, scores, strict=True) if score == best]
 
 
-def _bits(flags: Array) -> int:
-    return int.from_bytes(np.packbits(flags.ravel().astype(bool)).tobytes())
+def _bits(flags: NDArray[np.bool_]) -> int:
+    return int.from_bytes(np.packbits(flags.ravel()).tobytes())

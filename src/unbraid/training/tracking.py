@@ -13,6 +13,8 @@ from unbraid.errors import UserError, first_line
 if TYPE_CHECKING:
     from unbraid.config.schema import Tracking
 
+NO_TRACKING: Tracking = {"tensorboard": False, "wandb_project": None}
+
 
 @contextmanager
 def curves(
