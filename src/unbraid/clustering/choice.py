@@ -23,6 +23,8 @@ LEAST_VALUE = 0.15
 LEAST_STABILITY, LEAST_LEAD_OVER_NULL = 0.6, 0.3
 LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
 MOST_DOUBT = 0.6  # as a share of the null's
+# A cluster cut in two at random scores 0.5 or less.
+LEAST_OVERLAP_OF_A_SOUND_CODE = 0.7
 WORTH_A_NARROWER_VIEW = 0.1  # in nats
 MOST_CODES_BY_STABILITY, NEAR_THE_PEAK = 6, 0.12
 
@@ -134,11 +136,15 @@ def _by_value(
 def _by_stability(
     view: View, most_codes: int, restarts: int, generator: torch.Generator
 ) -> tuple[Tensor, float, int, Evidence]:
-    """As `_by_value`, at the most codes that are about as stable as any number."""
+    """As `_by_value`, at the most codes that are each sound, or together as stable as any."""
     counts = range(2, min(most_codes, MOST_CODES_BY_STABILITY) + 1)
     found = {count: evidence_for(view, count, generator) for count in counts}
     peak = max(each.stability for each in found.values())
-    count = max(count for count in counts if found[count].stability >= peak - NEAR_THE_PEAK)
+    count = max(
+        count
+        for count, each in found.items()
+        if each.stability >= peak - NEAR_THE_PEAK or each.weakest >= LEAST_OVERLAP_OF_A_SOUND_CODE
+    )
     return head_with(count, view, restarts, generator), found[count].value, count, found[count]
 
 
