@@ -44,14 +44,18 @@ def in_chunks(
     is_trained = output_layer.weight.requires_grad and torch.is_grad_enabled()
     if len(states) <= size or is_trained:
         return measure(log_probs_from(model, states), slice(None))
-    chunks = []
+    joined: list[Tensor] = []
     for start in range(0, len(states), size):
         tokens = slice(start, start + size)
         apart = states[tokens].detach().requires_grad_(states.requires_grad)
         values = measure(log_probs_from(model, apart), tokens)
         slopes = torch.autograd.grad(values[0].sum(), apart) if states.requires_grad else ()
-        chunks.append([each.detach() for each in (*values, *slopes)])
-    joined = [torch.cat(column) for column in zip(*chunks, strict=True)]
+        # Small tensors that outlive their chunk would split the freed blocks, and the heap would
+        # grow by a chunk's logits each time.
+        parts = [each.detach() for each in (*values, *slopes)]
+        joined = joined or [each.new_empty(len(states), *each.shape[1:]) for each in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[tokens] = part
     if states.requires_grad:
         slope = joined.pop()
         joined[0] = joined[0] + ((states - states.detach()) * slope).sum(1)
