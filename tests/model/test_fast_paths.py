@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import CPU, disturbed, random_examples, tiny_model
 
-from unbraid.model import logits, packing
+from unbraid.model import logits, packing, products
 from unbraid.model.adapters import unwrap
 from unbraid.model.batches import Example, collate
 from unbraid.model.features import read_features
@@ -68,3 +68,19 @@ def test_features_are_the_same_packed_and_padded(any_model, monkeypatch):
     packed = read_features(any_model, EXAMPLES, 1000)
     monkeypatch.setattr(packing, "PACKABLE", set())
     torch.testing.assert_close(packed, read_features(any_model, EXAMPLES, 1000), atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without it")
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_products_on_onednn_give_the_same_outputs_and_gradients(is_frozen):
+    layer = torch.nn.Linear(300, 256).requires_grad_(not is_frozen)
+    x = torch.randn(5, 3, 300).transpose(0, 1).requires_grad_()
+
+    def output_and_gradients():
+        output = layer(x)
+        return output, torch.autograd.grad(output.square().sum(), x if is_frozen else layer.weight)
+
+    plain = output_and_gradients()
+    products.use_onednn(layer)
+    assert type(layer) is products.OneDnnLinear
+    torch.testing.assert_close(output_and_gradients(), plain, atol=1e-4, rtol=1e-4)

@@ -12,6 +12,7 @@ from unbraid.config.plan import Plan
 from unbraid.config.schema import Config
 from unbraid.model.base import Loading
 from unbraid.model.features import PROMPT_TOKENS_IN_GAINS
+from unbraid.model.products import onednn_is_faster, use_onednn
 from unbraid.tables import Row
 
 # The share of a bare matrix product's speed that a model reaches. Fitted on SmolLM2-135M on a CPU.
@@ -82,13 +83,16 @@ def _tokens(
 def _operations_a_second(model: PreTrainedModel, loading: Loading, threads: int) -> float:
     torch.set_num_threads(threads)
     width = model.config.get_text_config().hidden_size
-    left, right = (torch.ones(n, width).to(loading.device, loading.dtype) for n in (512, 3 * width))
+    rows = torch.ones(512, width).to(loading.device, loading.dtype)
+    layer = torch.nn.Linear(width, 3 * width, bias=False).to(rows).requires_grad_(False)
+    if onednn_is_faster():
+        use_onednn(layer)
     fastest, deadline = float("inf"), time.monotonic() + 0.5
     while fastest == float("inf") or time.monotonic() < deadline:
         start = time.perf_counter()
-        float((left @ right.T)[0, 0])  # waits for a GPU
+        float(layer(rows)[0, 0])  # waits for a GPU
         fastest = min(fastest, time.perf_counter() - start)
-    return float(2 * len(left) * right.numel() / fastest)
+    return float(2 * len(rows) * layer.weight.numel() / fastest)
 
 
 def _rounded(seconds: float) -> str:

@@ -21,6 +21,7 @@ from transformers import (
 )
 
 from unbraid.errors import UserError, first_line
+from unbraid.model.products import onednn_is_faster, use_onednn
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute
@@ -65,6 +66,8 @@ def load_base(
             use_safetensors=True,
             trust_remote_code=loading.trust_remote_code,
         )
+    if onednn_is_faster():
+        use_onednn(model)
     return model.to(loading.device).eval(), load_tokenizer(folder, loading.trust_remote_code)
 
 

@@ -1,0 +1,57 @@
+"""Matrix products on AMD processors with AVX-512.
+
+torch sends float32 products to MKL, which does not use those instructions there. oneDNN, which
+torch also carries, does, and is about twice as fast.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Below this, oneDNN spends longer compiling a kernel for each new shape than it saves.
+FEWEST_WEIGHTS = 2**16
+
+
+@cache
+def onednn_is_faster() -> bool:
+    processors = Path("/proc/cpuinfo")
+    return (
+        torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and processors.exists()
+        and "AuthenticAMD" in processors.read_text()
+    )
+
+
+def use_onednn(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Linear and module.weight.numel() >= FEWEST_WEIGHTS:
+            module.__class__ = OneDnnLinear
+
+
+class OneDnnLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        is_trained = self.weight.requires_grad and torch.is_grad_enabled()
+        if is_trained or not (x.is_cpu and x.numel() and x.dtype == torch.float32):
+            return super().forward(x)
+        product: Tensor = _FrozenProduct.apply(x, self.weight)
+        return product if self.bias is None else product + self.bias
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.weight = weight
+        return _times_transposed(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+        return _times_transposed(slope, ctx.weight.T), None
+
+
+def _times_transposed(x: Tensor, weight: Tensor) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+    return product
