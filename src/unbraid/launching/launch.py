@@ -45,7 +45,9 @@ def launch(arguments: argparse.Namespace, passed_on: list[str], target: str) -> 
         is_ours = profile in BUILT_IN_PROFILES and not Path(profile).exists()
         command += ["--profile", PIPELINE / profile if is_ours else profile]
     if not any(flag in passed_on for flag in ("-n", "--dry-run", "--dryrun", "--verbose")):
-        command += ["--quiet", "rules", "host", "--rerun-incomplete"]
+        # On a cluster the jobs print elsewhere, so Snakemake's count is all there is to see.
+        unsaid = ["rules", "host"] if arguments.profile else ["rules", "host", "progress"]
+        command += ["--quiet", *unsaid, "--rerun-incomplete"]
     os.execv(sys.executable, [*map(str, command), *passed_on])
 
 
