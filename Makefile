@@ -22,8 +22,10 @@ test-vllm: $(INSTALLED)
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest tests/slurm
 
+# With the allocator's settings that the workflow gives its jobs.
 bench: $(INSTALLED)
 	MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824 \
+		GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 \
 		$(BIN)/python benchmarks/run.py $(BENCH)
 
 lint: $(INSTALLED)

@@ -154,5 +154,5 @@ compute: # of these, only precision and shards make a finished job run again
   checkpoint_seconds: 60 # between the checkpoints of a training job
 
 tracking: # more places for training curves
-  tensorboard: false # under tensorboard/ in the results; needs `pip install tensorboard`
+  tensorboard: false # under curves/ in the results; needs `pip install tensorboard`
   wandb_project: null # needs `pip install wandb`

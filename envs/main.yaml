@@ -5,11 +5,14 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - accelerate==1.16.0
+      - filelock==4.7.0
       - jinja2==3.1.6
       - matplotlib==3.11.2
       - peft==0.22.0
       - polars==2.2.0
       - pyarrow==27.0.0
+      - pydantic==2.14.4
       - scikit-learn==1.9.1
       - torch==2.13.0
       - transformers==5.27.1

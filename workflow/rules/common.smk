@@ -40,6 +40,10 @@ shell.prefix(f'set -euo pipefail; unbraid() ({shlex.join(COMMAND)} "$@"); ')
 # glibc otherwise returns each large tensor's memory to the system, and faults it in again.
 for limit in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
     os.environ.setdefault(limit, str(2**30))
+# Its caches of small blocks would keep those freed tensors from merging, and the heap would grow.
+os.environ.setdefault(
+    "GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+)
 
 
 wildcard_constraints:

@@ -1,7 +1,7 @@
 """Matrix products on AMD processors with AVX-512.
 
 torch sends float32 products to MKL, which does not use those instructions there. oneDNN, which
-torch also carries, does, and is about twice as fast.
+torch also carries, does. It is twice as fast on Zen 5, and a little faster on Zen 4.
 """
 
 from functools import cache
