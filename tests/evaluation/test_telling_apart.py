@@ -79,3 +79,8 @@ def test_only_words_that_set_a_code_apart_are_shown():
     rows = pl.DataFrame({"response": texts, "code": [0] * 30 + [1] * 30, "finished": True})
     found = portraits(rows.with_columns(response_ids=pl.lit([1, 2])), {0: 0.4, 1: 0.6}, {})
     assert [each.words for each in found] == [["```", "def"], ["idea"]]
+
+
+def test_a_search_that_never_ran_is_not_called_unstable():
+    assert "too few prompts" in verdict({}, [])[1]
+    assert "stable enough" in verdict({}, [{"chosen": False}])[1]

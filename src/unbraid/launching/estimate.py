@@ -40,7 +40,7 @@ def estimate(
     where = "this GPU" if loading.device.type == "cuda" else f"{threads} of this machine's cores"
     return (
         f"Estimated time on {where}: about {_rounded(whole)}, and {_rounded(first)} for the "
-        "preview alone. It is less where responses end early, or steps are already done."
+        "preview alone. It is less if responses end early, nothing is found, or parts are done."
     )
 
 

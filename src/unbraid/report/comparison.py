@@ -16,6 +16,7 @@ TITLES = {
     "marginal_kl": "marginal_kl, nats",
 }
 SHARES = ("validity", "alignment", "consistency")
+LEAST_NATS_SHOWN = 0.05  # or rounding errors would fill an axis
 INTERVALS = "A dot is one seed, and its bar a 95% interval over prompts."
 
 
@@ -109,3 +110,5 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
     else:
         panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+        panel.update_datalim([(LEAST_NATS_SHOWN, 0)], updatey=False)
+        panel.autoscale_view(scaley=False)

@@ -14,7 +14,6 @@ from unbraid.tables import Row
 
 # Of the accuracy above chance: what length must reach, and what the later tokens must keep.
 LENGTH_EXPLAINS, LATER_TOKENS_KEEP = 0.85, 0.25
-NOTHING = "No split of the responses was stable enough to keep."
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,8 @@ def headline(found: Sequence[Finding]) -> str:
 def verdict(of: Mapping[str, Row], tried: Sequence[Row]) -> tuple[bool, str]:
     """Whether one group's codes differ, and in what."""
     if "code_accuracy" not in of:
-        return False, "Only one code is in use." if any(r["chosen"] for r in tried) else NOTHING
+        was_split = any(row["chosen"] for row in tried)
+        return False, "Only one code is in use." if was_split else why_nothing(bool(tried))
     chance, whole, later, length, forced = (
         of[name]["value"]
         for name in (
@@ -101,6 +101,12 @@ def verdict(of: Mapping[str, Row], tried: Sequence[Row]) -> tuple[bool, str]:
         f"But the opening is enough to bring it about: forcing that on the base model gives "
         f"{forced:.0%}."
     )
+
+
+def why_nothing(was_tried: bool) -> str:
+    if was_tried:
+        return "No split of the responses was stable enough to keep."
+    return "There were too few prompts, or too few different responses, to look for a split."
 
 
 def stability_lines(tried: Sequence[Row]) -> list[Line]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from unbraid.report.findings import NOTHING, Line, stability_lines
+from unbraid.report.findings import Line, stability_lines, why_nothing
 from unbraid.report.portraits import Portrait, portraits
 from unbraid.tables import Row
 
@@ -41,7 +41,7 @@ def as_text(previews: Sequence[Preview], page: str) -> Iterator[str]:
         yield f"\nGroup {each.group!r}"
         yield from (f"  {line.what}: {line.value} ({line.control})" for line in each.evidence)
         if len(each.portraits) < 2:
-            yield f"  Nothing was found. {NOTHING}"
+            yield f"  Nothing was found. {why_nothing(bool(each.evidence))}"
             continue
         for cluster in each.portraits:
             name = f" {cluster.name!r}" if cluster.name else ""

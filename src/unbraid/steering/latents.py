@@ -146,4 +146,5 @@ def _number(strategy: Any, names: Sequence[str | None], owner: str) -> int:
     if isinstance(strategy, Integral) and 0 <= int(strategy) < len(names):
         return int(strategy)
     named = f", or {', '.join(map(repr, filter(None, names)))}" if any(names) else ""
-    raise UserError(f"There is no strategy {strategy!r}: {owner} has 0 to {len(names) - 1}{named}.")
+    numbers = f"0 to {len(names) - 1}" if len(names) > 1 else "only 0"
+    raise UserError(f"There is no strategy {strategy!r}: {owner} has {numbers}{named}.")
