@@ -12,6 +12,7 @@ from unbraid.model.logits import token_losses
 from unbraid.model.small_llama import word_tokenizer
 from unbraid.model.storage import load_factorization, save_factorization
 from unbraid.stages import take_base
+from unbraid.tables import write_manifest
 
 BATCH = collate(random_examples(4), CPU)
 SETTINGS = variant("elbo", latent_dimensions=3, latent_hidden=0, lora_rank=2, lora_alpha=4)
@@ -66,6 +67,21 @@ def test_a_categorical_model_keeps_its_codes(llama, tmp_path):
     assert list(loaded.codes.items()) == [("z", 2), ("a", 3)]
     torch.testing.assert_close(loaded.route(BATCH), model.route(BATCH))
     torch.testing.assert_close(loaded.losses_by_code(BATCH), model.losses_by_code(BATCH))
+
+
+def test_a_pinned_model_takes_its_runs_base_and_no_other(llama, tmp_path):
+    base, folder = tmp_path / "base", tmp_path / "models/elbo/0"
+    llama.save_pretrained(base)
+    word_tokenizer(list("abcdefghi")).save_pretrained(base)
+    pin = {"name": "not/a/valid/name", "revision": "1"}  # refused before any look-up
+    write_manifest(base, "base", {}, pin=pin)
+    model = disturbed(llama)
+    save_factorization(model, folder, base, SETTINGS, seed=0)
+    torch.testing.assert_close(outputs(load_factorization(folder)[0]), outputs(model))
+
+    write_manifest(base, "base", {}, pin=pin | {"revision": "2"})
+    with pytest.raises(UserError, match="could not be fetched"):
+        load_factorization(folder)
 
 
 def test_a_folder_that_is_no_model_is_refused(tmp_path):

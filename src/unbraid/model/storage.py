@@ -10,6 +10,7 @@ latent.safetensors    the heads, and the codes or the projection of z
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,7 +58,14 @@ def save_factorization(
 
 def base_of(folder: Path) -> Path:
     pin = read_manifest(folder, "factorization")["pin"]
-    return locate(**pin)[0] if pin else folder / "base"
+    if pin is None:
+        return folder / "base"
+    # Inside its run, as models/VARIANT/SEED, it needs neither the hub nor the hub's cache.
+    runs_base = folder.resolve().parent.parent.parent / "base"
+    with suppress(UserError):
+        if read_manifest(runs_base, "base")["pin"] == pin and any(runs_base.glob("*.safetensors")):
+            return runs_base
+    return locate(**pin)[0]
 
 
 def load_factorization(
