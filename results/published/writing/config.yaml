@@ -1,0 +1,44 @@
+# The settings of this run. Edit them, then `unbraid run --out THIS_FOLDER` redoes what they touch.
+# Any key of unbraid's own config.yaml may be added; `unbraid config` prints them with their help.
+# Paths are relative to this folder.
+name: writing-run
+out: .
+run: [warm_start]
+
+base:
+  model: "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+prompts:
+  file: "inputs/writing_prompts.csv"
+
+# Names for the clusters that --preview shows, such as {default: {0: poem, 1: story, 2: drop}}.
+# Clusters with one name are merged, and those called `drop` get no code.
+codes: {}
+
+# The sizes below suit a small model on a CPU. On a GPU, raise max_new_tokens and steps.
+sample:
+  per_prompt: 8
+  max_new_tokens: 32
+
+train:
+  steps: 160
+  batch_size: 16
+  assigned_share: 0.8
+  learning_rate: 3e-4
+  latent_learning_rate: 3e-2
+  snapshots: 0
+
+variants:
+  warm_start:
+    trust_base_above: 1 # free text has too few sure tokens to pay for the extra pass
+
+generate:
+  draws: 64
+  repeats: 2
+  snapshot_draws: 32
+  scored_samples: 256
+  importance_draws: 8
+
+compute:
+  precision: auto
+  sampling_batch: 256
