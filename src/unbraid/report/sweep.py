@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -42,9 +43,13 @@ def beta_sweep(metrics: pl.DataFrame, found: Mapping[str, Mapping[str, float]]) 
             order = pl.DataFrame({"variant": list(betas), "beta": list(betas.values())})
             line = order.join(means, "variant", maintain_order="left").drop_nulls("alignment")
             panel.plot(line[metric], line["alignment"], label=title, **style[title])
-            for turn, (beta, *point) in enumerate(line.select("beta", metric, "alignment").rows()):
-                offset = (5, -11 if turn % 2 else 5)
-                panel.annotate(f"{beta:g}", point, offset, textcoords="offset points", size=8)
+            for at, (beta, x, y) in enumerate(line.select("beta", metric, "alignment").rows()):
+                # On the side away from its neighbours, where the line is not.
+                is_peak = y >= fmean(line["alignment"][max(at - 1, 0) : at + 2])
+                offset = (0, 7 if is_peak else -13)
+                panel.annotate(
+                    f"{beta:g}", (x, y), offset, textcoords="offset points", size=8, ha="center"
+                )
         panel.axvline(of_base, color=GREY, linewidth=0.8, zorder=0)
         panel.set(xlabel=name, ylim=(0, 1.08))
         panel.margins(x=0.18)
