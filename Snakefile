@@ -8,6 +8,7 @@ configfile: f"{workflow.basedir}/config.yaml"
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/hooks.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/sample.smk"
 include: "workflow/rules/assign.smk"
@@ -27,12 +28,13 @@ rule all:
 rule prepare:
     """Do all that needs the network, so that the rest can run without."""
     input:
-        result("jobs/sampler_ready"),
+        result("jobs/sampler_prepared"),
         taken_base_if_any,
 
 
 onstart:
     guard_against_upgrades()
+    check_names()
     note_any_cluster()
 
 

@@ -108,12 +108,25 @@ def test_a_new_name_trains_nothing_but_a_merge_does(user):
     assert {"regroup", "train"} <= planned("codes={default: {1: one, 2: one}}")
 
 
+def test_a_mistake_in_the_names_or_in_vllms_settings_costs_no_work(user):
+    assert "no cluster 7" in user.run("--config", "codes={default: {7: x}}", fails=True)
+    wrong = ["sampler=vllm", "vllm={python: /no/such/python}"]
+    prepare = ["-m", "unbraid", "prepare", "--out", "my run", "--config", *wrong]
+    assert "/no/such/python" in python(*prepare, folder=user.work, path=user.site, fails=True)
+    output = user.run("--dry-run", "--config", "codes={default: {2: two}}", "generate={draws: 9}")
+    planned = set(re.findall(r"log: logs/(\w+)", output))
+    assert "generate" in planned and not planned & {"sample", "train"}
+
+
 def test_an_upgrade_redoes_nothing_unasked(user):
     file = user.site / "unbraid/training/objective.py"
     code = file.read_text()
     file.write_text(code.replace("beta * kl", "2 * beta * kl"))
     try:
-        assert "--config upgrade_to=" in user.run(fails=True)
+        assert "--rerun-triggers mtime" in user.run(fails=True)
+        (user.out / "reference.parquet").touch()  # so that even by the dates, training is stale
+        refusal = user.run("--rerun-triggers", "mtime", fails=True)
+        assert "--config upgrade_to=" in refusal and "mtime" not in refusal
     finally:
         file.write_text(code)
     assert (user.out / "report.html").exists()

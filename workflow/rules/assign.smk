@@ -59,11 +59,7 @@ rule name_codes:
     conda:
         ENVIRONMENT
     params:
-        **job_params(
-            "name_codes",
-            memo=result("assignments/named_clusters"),
-            **top_level("codes"),
-        ),
+        **job_params("name_codes", memo=NAMED_CLUSTERS, **top_level("codes")),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 

@@ -1,33 +1,34 @@
 import os
 import shlex
 import sys
-import time
 from pathlib import Path
 
 import yaml
-from snakemake.settings.enums import RerunTrigger
 from snakemake.settings.types import DeploymentMethod
 
 from unbraid.config.plan import Plan
 from unbraid.config.validation import resolve
 from unbraid.errors import UserError
 from unbraid.fingerprint import PACKAGE
-from unbraid.running.job import causes_of_failure
-from unbraid.running.lock import USED_A_CLUSTER, mark_as_running
+from unbraid.running.lock import mark_as_running
 from unbraid.running.params import job_params
-from unbraid.running.upgrades import record_release, unasked_upgrade
 
-STARTED = time.time()
+
+def stop(why):
+    print(why, file=sys.stderr)
+    sys.exit(1)
+
+
 try:
     CONFIG = resolve(
         config, yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
     )
     PLAN = Plan(CONFIG)
 except UserError as error:
-    print(error, file=sys.stderr)
-    sys.exit(1)
+    stop(error)
 mark_as_running(Path.cwd())
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
+NAMED_CLUSTERS = str(PLAN.out / "assignments/named_clusters")
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
 COMMAND = [sys.executable, "-m", "unbraid"]
@@ -148,34 +149,3 @@ def base_folder_files(wildcards):
     if not CONFIG["base"]["model"] or not folder.is_dir():
         return []
     return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
-
-
-def guard_against_upgrades():
-    """Snakemake has planned its jobs by now, and deleted nothing yet."""
-    if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
-        return
-    if (
-        RerunTrigger.PARAMS in workflow.rerun_triggers
-        or not Path(result("base")).exists()
-    ):
-        if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"]):
-            print(refusal, file=sys.stderr)
-            sys.exit(1)
-        record_release(PLAN.out)
-
-
-def note_any_cluster():
-    if workflow.non_local_exec:
-        USED_A_CLUSTER.touch()
-
-
-def point_to_the_report():
-    page = Path(result("report.html")).absolute()
-    if page.exists() and page.stat().st_mtime >= STARTED:
-        print(f"The report is {page}", file=sys.stderr)
-
-
-def repeat_errors():
-    """Put the causes last on the terminal, below Snakemake's account of the failed commands."""
-    for cause in causes_of_failure(Path(result("logs")).absolute(), STARTED):
-        print(cause, file=sys.stderr)

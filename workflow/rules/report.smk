@@ -92,6 +92,6 @@ rule preview:
     conda:
         ENVIRONMENT
     params:
-        memo=result("assignments/named_clusters"),
+        memo=NAMED_CLUSTERS,
     shell:
         "rm -f {params.memo:q} && tee {log:q} <{input.text:q}"

@@ -1,7 +1,9 @@
 rule prepare_sampler:
     """Say which sampler runs, and build vLLM's environment if that does."""
     output:
-        out=result("jobs/sampler_ready"),
+        out=result("jobs/sampler_prepared"),
+        # This one outlives a failed build. Without it, every job that waits for it would be redone.
+        ready=update(result("jobs/sampler_ready")),
     log:
         result("logs/prepare_sampler.log"),
     localrule: True

@@ -21,18 +21,21 @@ def release() -> str:
     return f"{__version__}+{stable_id(*code)[:8]}"
 
 
-def unasked_upgrade(out: Path, upgrade_to: str | None) -> str | None:
+def unasked_upgrade(out: Path, upgrade_to: str | None, tried_keeping: bool) -> str | None:
     """Why the run must not go on, if so."""
     before, now = _made_with(out), release()
-    if before not in (None, now) and upgrade_to != now:
-        return (
-            f"{out.resolve()} was made by unbraid {before}, and this is {now}. Running would "
-            "delete and redo every step whose code differs. Its models still load as they are.\n"
-            "  To keep what is finished and do only the rest, add: --rerun-triggers mtime\n"
-            f"  To redo it, add: --config upgrade_to={now}\n"
-            "  Or write to a new folder."
-        )
-    return None
+    if before in (None, now) or upgrade_to == now:
+        return None
+    # The first release had other files between its steps, so its runs cannot be continued.
+    can_keep = (out / RECORD).exists() and not tried_keeping
+    keep = "  To keep what is finished and do only the rest, add: --rerun-triggers mtime\n"
+    return (
+        f"{out.resolve()} was made by unbraid {before}, and this is {now}. Running would "
+        "delete and redo finished steps. Its tables and models still load as they are.\n"
+        f"{keep if can_keep else ''}"
+        f"  To redo it, add: --config upgrade_to={now}\n"
+        "  Or write to a new folder."
+    )
 
 
 def record_release(out: Path) -> None:

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def run(out: Path, *, vllm: Vllm | None, reason: str) -> None:
+def run(out: Path, ready: Path, *, vllm: Vllm | None, reason: str) -> None:
     logger.info("Sampling with %s: %s.", "vLLM" if vllm else "transformers", reason)
     if vllm:
         vllm_python(vllm["python"], vllm["requirements"])
     out.touch()
+    ready.touch()

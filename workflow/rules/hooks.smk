@@ -1,0 +1,63 @@
+# What happens before the first job and after the last. At the start, Snakemake has planned its
+# jobs and deleted nothing yet.
+import os
+import sys
+import time
+from pathlib import Path
+
+from snakemake.settings.enums import RerunTrigger
+
+from unbraid.errors import UserError
+from unbraid.running.job import causes_of_failure
+from unbraid.running.lock import USED_A_CLUSTER
+from unbraid.running.upgrades import record_release, unasked_upgrade
+
+STARTED = time.time()
+
+
+def planned(*rule_names):
+    return [job for job in workflow.dag.needrun_jobs() if job.name in rule_names]
+
+
+def guard_against_upgrades():
+    if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
+        return
+    goes_by_dates = RerunTrigger.PARAMS not in workflow.rerun_triggers
+    costly = planned("fit_base", "sample", "train")
+    redoes_work = any(Path(file).exists() for job in costly for file in job.output)
+    if goes_by_dates and not redoes_work and Path(result("base")).exists():
+        return
+    if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"], goes_by_dates):
+        stop(refusal)
+    record_release(PLAN.out)
+
+
+def check_names():
+    """Were `name_codes` to fail, its output would be gone, and training would be redone."""
+    changing = {file for job in planned("assign") for file in job.output}
+    for job in planned("name_codes"):
+        if job.input.assignments not in changing:
+            from unbraid.stages.name_codes import run
+
+            clusters, nowhere = Path(job.input.assignments), Path(os.devnull)
+            try:
+                run(clusters, nowhere, codes=CONFIG["codes"], memo=NAMED_CLUSTERS)
+            except UserError as error:
+                stop(error)
+
+
+def note_any_cluster():
+    if workflow.non_local_exec:
+        USED_A_CLUSTER.touch()
+
+
+def point_to_the_report():
+    page = Path(result("report.html")).absolute()
+    if page.exists() and page.stat().st_mtime >= STARTED:
+        print(f"The report is {page}", file=sys.stderr)
+
+
+def repeat_errors():
+    """Put the causes last on the terminal, below Snakemake's account of the failed commands."""
+    for cause in causes_of_failure(Path(result("logs")).absolute(), STARTED):
+        print(cause, file=sys.stderr)
