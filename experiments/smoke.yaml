@@ -1,4 +1,4 @@
-# Every stage on all six families, in about two minutes. Too small to learn anything from.
+# Every stage on all six families, in a few minutes. Too small to learn anything from.
 name: smoke
 run: [elbo, global_token, warm_start]
 benchmark:
