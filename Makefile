@@ -44,5 +44,7 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "unbraid needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint envs/constraints.txt --editable '.[dev]'
+	@# pip compiles on one core. This fails on the few files that are not meant for this Python.
+	$(BIN)/python -W ignore -m compileall -qq -j0 -x '/tests/' .venv/lib || true
 	touch $@

@@ -23,18 +23,27 @@ rule all:
     default_target: True
     input:
         result("report.html"),
+        # Else new names would never be applied, if the job that reads them was killed.
+        [result(path) for job in PLAN.jobs if (path := PLAN.names(*job))],
 
 
 rule prepare:
     """Do all that needs the network, so that the rest can run without."""
     input:
-        result("jobs/sampler_prepared"),
         taken_base_if_any,
+    log:
+        result("logs/prepare.txt"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        "echo 'The model and the environments are ready.' | tee {log:q}"
 
 
 onstart:
     guard_against_upgrades()
     check_names()
+    prepare_sampler()
     note_any_cluster()
 
 

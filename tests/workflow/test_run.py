@@ -33,6 +33,16 @@ class Installed:
         command = ["-m", "unbraid", "run", "--out", "my run", "--cores", 1, *arguments]
         return how(*command, folder=self.work, path=self.site, **options)
 
+    def snakemake(self, *arguments, **options):
+        """What `run` calls, without the seconds that its checks take."""
+        snakefile = self.site / "unbraid/pipeline/Snakefile"
+        command = ["-m", "snakemake", "-s", snakefile, "--configfile", "config.yaml", "-c1"]
+        return python(*command, *arguments, folder=self.out, path=self.site, **options)
+
+    def planned(self, *settings):
+        output = self.snakemake("--dry-run", "--config", *settings)
+        return set(re.findall(r"log: logs/(\w+)", output))
+
 
 @pytest.fixture(scope="module")
 def user(tmp_path_factory):
@@ -100,33 +110,29 @@ def test_the_report_has_the_evidence_and_the_labellers_metrics(user):
 
 
 def test_a_new_name_trains_nothing_but_a_merge_does(user):
-    def planned(*arguments):
-        output = user.run("--dry-run", "--config", *arguments)
-        return set(re.findall(r"log: logs/(\w+)", output))
-
-    assert planned("codes={default: {2: two}}") == {"name_codes", "finish_model", "report"}
-    assert {"regroup", "train"} <= planned("codes={default: {1: one, 2: one}}")
+    assert user.planned("codes={default: {2: two}}") == {"name_codes", "finish_model", "report"}
+    assert {"regroup", "train"} <= user.planned("codes={default: {1: one, 2: one}}")
+    assert "train" in user.planned("codes={default: {2: two}}", "train={steps: 9}")
 
 
 def test_a_mistake_in_the_names_or_in_vllms_settings_costs_no_work(user):
     assert "no cluster 7" in user.run("--config", "codes={default: {7: x}}", fails=True)
     wrong = ["sampler=vllm", "vllm={python: /no/such/python}"]
-    prepare = ["-m", "unbraid", "prepare", "--out", "my run", "--config", *wrong]
-    assert "/no/such/python" in python(*prepare, folder=user.work, path=user.site, fails=True)
-    output = user.run("--dry-run", "--config", "codes={default: {2: two}}", "generate={draws: 9}")
-    planned = set(re.findall(r"log: logs/(\w+)", output))
-    assert "generate" in planned and not planned & {"sample", "train"}
+    assert "no program '/no/such/python'" in user.snakemake("--config", *wrong, fails=True)
+    assert "are ready" in user.snakemake("prepare")
+    assert "Nothing to be done" in user.snakemake()
 
 
 def test_an_upgrade_redoes_nothing_unasked(user):
     file = user.site / "unbraid/training/objective.py"
     code = file.read_text()
     file.write_text(code.replace("beta * kl", "2 * beta * kl"))
+    by_dates = ["--rerun-triggers", "mtime"]
     try:
-        assert "--rerun-triggers mtime" in user.run(fails=True)
-        (user.out / "reference.parquet").touch()  # so that even by the dates, training is stale
-        refusal = user.run("--rerun-triggers", "mtime", fails=True)
-        assert "--config upgrade_to=" in refusal and "mtime" not in refusal
+        assert " ".join(by_dates) in user.snakemake(fails=True)
+        assert "Nothing to be done" in user.snakemake(*by_dates)
+        refusal = user.snakemake(*by_dates, "--forcerun", "train", fails=True)
+        assert "To redo it, add: --config upgrade_to=" in refusal and "To keep" not in refusal
     finally:
         file.write_text(code)
     assert (user.out / "report.html").exists()

@@ -54,7 +54,7 @@ rule name_codes:
         out=result("assignments/{seed}/names.json"),
     log:
         result("logs/name_codes.{seed}.log"),
-    priority: 2
+    priority: 4
     localrule: True
     conda:
         ENVIRONMENT
@@ -68,7 +68,6 @@ rule regroup:
     """Merge and drop clusters, as the user says."""
     input:
         assignments=result("assignments/{seed}/head.parquet"),
-        checked=ancient(result("assignments/{seed}/names.json")),
     output:
         out=result("assignments/{seed}/regrouped.parquet"),
     log:

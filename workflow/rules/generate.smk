@@ -6,7 +6,6 @@ rule generate:
         factorization=result("jobs/{variant}/{seed}/factorization"),
         snapshots=result("jobs/{variant}/{seed}/snapshots"),
         assignments=judged_assignment,
-        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
         out=result("jobs/{variant}/{seed}/generations.parquet"),
         inferences=result("jobs/{variant}/{seed}/inferences.parquet"),
@@ -42,7 +41,6 @@ rule generate_base:
     input:
         samples=result("samples.parquet"),
         base=result("base"),
-        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
         out=result("jobs/base/generations.parquet"),
     log:

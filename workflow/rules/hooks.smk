@@ -1,5 +1,8 @@
 # What happens before the first job and after the last. At the start, Snakemake has planned its
 # jobs and deleted nothing yet.
+#
+# These are not rules with `ancient` outputs: while such a rule is due, Snakemake overlooks what has
+# changed in the jobs after it, and when it fails, they are all redone.
 import os
 import sys
 import time
@@ -11,6 +14,7 @@ from unbraid.errors import UserError
 from unbraid.running.job import causes_of_failure
 from unbraid.running.lock import USED_A_CLUSTER
 from unbraid.running.upgrades import record_release, unasked_upgrade
+from unbraid.sampling.vllm_environment import vllm_python
 
 STARTED = time.time()
 
@@ -33,7 +37,7 @@ def guard_against_upgrades():
 
 
 def check_names():
-    """Were `name_codes` to fail, its output would be gone, and training would be redone."""
+    """Where the clusters are there already, a mistake stops the run before any job starts."""
     changing = {file for job in planned("assign") for file in job.output}
     for job in planned("name_codes"):
         if job.input.assignments not in changing:
@@ -42,6 +46,18 @@ def check_names():
             clusters, nowhere = Path(job.input.assignments), Path(os.devnull)
             try:
                 run(clusters, nowhere, codes=CONFIG["codes"], memo=NAMED_CLUSTERS)
+            except UserError as error:
+                stop(error)
+
+
+def prepare_sampler():
+    """Here, since a cluster's jobs may have no network."""
+    if planned("prepare", "sample_shard", "generate", "generate_base"):
+        engine = "vLLM" if PLAN.vllm else "transformers"
+        print(f"Sampling with {engine}: {PLAN.why_this_sampler}.", file=sys.stderr)
+        if PLAN.vllm:
+            try:
+                vllm_python(PLAN.vllm["python"], PLAN.vllm["requirements"])
             except UserError as error:
                 stop(error)
 

@@ -1,26 +1,8 @@
-rule prepare_sampler:
-    """Say which sampler runs, and build vLLM's environment if that does."""
-    output:
-        out=result("jobs/sampler_prepared"),
-        # This one outlives a failed build. Without it, every job that waits for it would be redone.
-        ready=update(result("jobs/sampler_ready")),
-    log:
-        result("logs/prepare_sampler.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("prepare_sampler", vllm=PLAN.vllm, reason=PLAN.why_this_sampler),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
-
-
 rule sample_shard:
     """Sample responses from the base model, for some of the prompts."""
     input:
         prompts=result("prompts.parquet"),
         base=result("base"),
-        sampler_ready=ancient(result("jobs/sampler_ready")),
     output:
         out=temp(result("jobs/shards/samples.{shard}.parquet")),
     log:

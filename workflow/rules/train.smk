@@ -4,7 +4,6 @@ rule train:
         samples=result("samples.parquet"),
         reference=result("reference.parquet"),
         assignments=first_assignment,
-        checked=ancient(names_if_any),
         base=result("base"),
     output:
         out=directory(result("jobs/{variant}/{seed}/factorization")),

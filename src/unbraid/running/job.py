@@ -1,6 +1,7 @@
 """One job of the workflow: call a stage, and turn whatever stops it into a cause and a remedy."""
 
 import errno
+import gc
 import importlib
 import inspect
 import logging
@@ -10,6 +11,7 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypedDict
 
 from unbraid.atomic import atomically
@@ -62,7 +64,7 @@ def _call_stage(job: Job, scratch: Path) -> None:
     with ExitStack() as stack:
         if job["gpus"]:  # before torch is imported
             stack.enter_context(own_gpus(job["gpus"], job["settings"]["compute"]["jobs_per_gpu"]))
-        run = importlib.import_module(f"unbraid.stages.{job['stage']}").run
+        run = _import_stage(job["stage"]).run
         parameters = inspect.signature(run).parameters
         arguments = dict(job["settings"])
         for name in parameters.keys() & job["inputs"].keys():
@@ -76,6 +78,16 @@ def _call_stage(job: Job, scratch: Path) -> None:
         for name, path in job["outputs"].items():
             arguments[name] = stack.enter_context(atomically(Path(path)))
         run(**arguments)
+
+
+def _import_stage(name: str) -> ModuleType:
+    """The garbage collector would walk the libraries' objects again and again, for seconds."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"unbraid.stages.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _known_cause(error: BaseException) -> str | None:
