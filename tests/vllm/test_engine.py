@@ -78,7 +78,7 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path,
     base.save_pretrained(tmp_path)
     tokenizer, model = word_tokenizer(list(map(chr, range(65, 126)))), disturbed(base, by=0.2)
     prompts = [example.prompt_ids for example in random_examples(8, 64)]
-    shifts = model.shift(torch.randn(8, 3)).detach()
+    shifts = model.shift(10 * torch.randn(8, 3)).detach()
     shifted = [Request(ids, 0, shift) for ids, shift in zip(prompts, shifts, strict=True)]
     plain = [Request(ids, 0) for ids in prompts]
 
@@ -88,6 +88,8 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path,
 
     expected = greedy(Responder(tokenizer, 8))
     assert expected[1] != expected[0] != expected[2]
+    # So that some requests are still being read while others are answered.
+    vllm = vllm | {"options": {"max_num_batched_tokens": 16, "max_num_seqs": 8}}
     with closing(Responder(tokenizer, 8, vllm_engine(vllm, tmp_path, PLAIN, 2))) as responder:
         assert greedy(responder) == expected
     assert ("takes no adapter" in caplog.text) == (architecture == "gpt2")

@@ -53,11 +53,16 @@ class Engine:
             self._options["enable_prompt_embeds"] = True
         self._resources = ExitStack()
         self.folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._processes = self._resources.enter_context(ExitStack())
         self._pipes: tuple[IO[str], IO[str]] | None = None
         self._adapters: dict[str, int] = {}
 
     def add_adapter(self, adapted: PeftModel) -> tuple[int, str]:
         """Its weights as they are now."""
+        # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
+        # embeddings and tokens.
+        layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
+        self._options.setdefault("lora_target_modules", sorted(layers))
         save_adapter(adapted, latest := self.folder / "latest")
         contents = hashlib.sha256((latest / ADAPTER_FILE).read_bytes()).hexdigest()
         if contents not in self._adapters:
@@ -71,14 +76,16 @@ class Engine:
             self._pipes = self._start()
             self.ask(self._options)
         questions, answers = self._pipes
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError, ValueError):  # it has stopped
             print(json.dumps(message), file=questions, flush=True)
         if line := answers.readline():
             return json.loads(line)
+        self._processes.close()  # it may still be writing its last words
         output = (self.folder / "output").read_text(errors="replace")
         logger.debug("vLLM's output:\n%s", output)
         # The first error is the cause, and the rest are its echoes in other processes.
-        causes = re.findall(r"\b\w*(?:Error|Exception): .+", output) or ["it gave no reason"]
+        errors = re.sub(r".*\bWARNING\b.*", "", output)
+        causes = re.findall(r"\b\w*(?:Error|Exception): .+", errors) or ["it gave no reason"]
         raise (NoAdapters if "does not support LoRA" in causes[0] else UserError)(
             f"vLLM stopped ({causes[0][:300].rstrip('.')}). Change the settings under `vllm`, "
             "or set sampler to transformers."
@@ -104,7 +111,7 @@ class Engine:
                 text=True,
             )
         os.close(theirs)
-        self._resources.callback(_stop, process)
+        self._processes.callback(_stop, process)
         assert process.stdin
         return process.stdin, self._resources.enter_context(os.fdopen(ours))
 
