@@ -63,8 +63,31 @@ sample:
 
 assign: # the first assignment of samples to codes, made for each group without labels
   most_prompts: 2000 # training prompts whose samples are clustered
-  most_codes: 12 # for each kind of prompt
+  most_codes: 12 # for each topic of prompts
   restarts: 4 # for each number of codes
+  # Whether anything was found. docs/method.md has the whole search.
+  fewest_prompts: 10 # with fewer training prompts, nothing is tried
+  least_information: 0.15 # I(Z;Y|X) on held-out prompts, in nats; rare mistakes are worth less
+  least_stability: 0.6 # the adjusted Rand index between searches on two halves of the prompts
+  least_lead_over_null: 0.3 # a split must beat the null's stability by this,
+  most_entropy_of_null: 0.6 # or have under this share of its H(Z|X,Y)
+  halvings: 3 # stability is the mean over this many
+  restarts_in_a_half: 4
+  most_prompts_halved: 1000
+  main_directions: 8 # of the hidden states, in the narrower views
+  information_per_view: 0.1 # nats by which a narrower view must beat a wider one
+  # How many codes, where responses repeat
+  information_per_code: 0.025 # nats that one more must add
+  held_out_share: 0.15 # of the prompts, on which that is measured
+  least_stability_of_a_finer_split: 0.45 # the number is lowered until it reaches this
+  # How many codes in free text: the most that are near the peak of stability, or each recur
+  most_codes_in_free_text: 6
+  stability_tolerance: 0.12 # below the peak
+  least_jaccard: 0.7 # of each code, between the halves; a random cut scores 0.5 or less
+  # Topics: prompts that no chain of near neighbours joins are searched apart
+  topic_neighbours: 25
+  fewest_prompts_in_a_topic: 50
+  least_cosine_to_join: 0.7 # two topics' codes
 
 # Names for the clusters that the preview shows, such as {default: {0: poem, 1: story, 2: drop}}.
 # Clusters with one name are merged, and those called `drop` get no code.
@@ -83,6 +106,7 @@ train:
   free_nats: 0 # a response's KL is not pushed below this
   trust_base_above: 1 # where the base model is surer than this, its distribution is the target
   latent: gaussian # or categorical, with as many codes as `assign` finds
+  conditioner: embedding_shift # how z reaches the generator
   latent_dimensions: 4 # of a Gaussian z
   latent_hidden: 64 # the width of a hidden layer beside its linear projection; 0 for none
   start: random # or a first assignment, by the label-free head, kmeans, or the true labels

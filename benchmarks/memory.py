@@ -7,13 +7,13 @@ import torch
 from settings import CONFIG, in_a_new_process
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from unbraid.model.adapters import unwrap
-from unbraid.model.batches import Example
-from unbraid.model.recomputing import recompute_layers
-from unbraid.model.storage import new_factorization
+from unbraid.backbone.adapters import unwrap
+from unbraid.backbone.batches import Example
+from unbraid.backbone.gradient_checkpointing import recompute_layers
+from unbraid.factorization import Factorization
 from unbraid.training.loop import add_gradients
+from unbraid.training.objective import Step
 from unbraid.training.schedule import Draw
-from unbraid.training.terms import Step
 
 VOCABULARY, PROMPT, RESPONSE, BATCH = 150_000, 32, 512, 6
 # SmolLM2-135M's, but a third as deep, so that the baseline fits in 16 GB.
@@ -37,7 +37,7 @@ def _one_step(tokens_per_pass: int | None, recomputes: bool) -> None:
     torch.manual_seed(0)
     config = LlamaConfig(vocab_size=VOCABULARY, tie_word_embeddings=True, **SHAPE, **HEADS)
     settings = CONFIG["variants"]["global_token"]
-    model = new_factorization(LlamaForCausalLM(config), settings, {})
+    model = Factorization(LlamaForCausalLM(config), settings, {})
     rows = torch.randint(VOCABULARY, (BATCH, PROMPT + RESPONSE)).tolist()
     examples = [Example(row[:PROMPT], row[PROMPT:], [1.0] * RESPONSE) for row in rows]
     draw, step = Draw(examples, torch.randn(BATCH, 4)), Step(settings, 1.0, 0.1)

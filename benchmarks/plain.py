@@ -12,15 +12,15 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 from transformers import PreTrainedModel
 
-from unbraid.model.adapters import FoldedLinear, unwrap
-from unbraid.model.batches import Batch, Example, collate
-from unbraid.model.categorical import CategoricalFactorization, categorical_kl, pair
-from unbraid.model.drawing import pick
-from unbraid.model.factorization import Factorization, normalised
-from unbraid.model.gaussian import GaussianFactorization, _from_head
-from unbraid.training.objective import best_posterior, reconstruction
+from unbraid.backbone.adapters import FoldedLinear, unwrap
+from unbraid.backbone.batches import Batch, Example, collate
+from unbraid.backbone.passes import normalised
+from unbraid.drawing import pick
+from unbraid.factorization import Factorization
+from unbraid.latents.categorical import categorical_kl, pair
+from unbraid.latents.gaussian import from_head
+from unbraid.training.objective import Step, best_posterior, reconstruction
 from unbraid.training.schedule import Draw
-from unbraid.training.terms import Step
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:
@@ -63,6 +63,7 @@ def score(model: PreTrainedModel, examples: Sequence[Example], rows: int) -> lis
 def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
     """Returns the mean reconstruction term."""
     batch, generator = collate(draw.examples, model.device), unwrap(model.generator)
+    latent = model.latent
     with torch.no_grad():
         reference = _log_probs(model.base, batch)
         batch = Batch(**vars(batch) | {"surprisal": _losses(reference, batch)})
@@ -72,7 +73,8 @@ def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
     states = normalised(states[rows, batch.prompt_lengths - 1])
 
     def terms(z: Tensor, reference: Tensor | None) -> Tensor:
-        log_probs = _log_probs(generator, batch, model.shift(z))
+        shift = latent.embed(z) * model.conditioner.embedding_size
+        log_probs = _log_probs(generator, batch, shift)
         losses = _losses(log_probs, batch)
         if reference is not None:
             base = reference.exp()
@@ -81,14 +83,15 @@ def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
             losses = torch.nn.functional.pad(torch.where(is_sure, soft, losses[:, 1:]), (1, 0))
         return reconstruction(losses, batch, step.scale, step.settings)
 
-    if isinstance(model, GaussianFactorization):
-        read = _states(unwrap(model.reader), batch.ids, batch.lengths)
+    if step.settings["latent"] == "gaussian":
+        read = _states(unwrap(latent.reader), batch.ids, batch.lengths)
         mean = (batch.response_shares[..., None] * read).sum(1)
-        q = _from_head(model.posterior(normalised(mean)))
-        z, kl = q.mean + q.stddev * draw.noise, kl_divergence(q, _from_head(model.router(states)))
+        q = latent.distribution(from_head(latent.posterior_head(normalised(mean))))
+        router = latent.distribution(from_head(latent.router(states)))
+        z, kl = q.mean + q.stddev * draw.noise, kl_divergence(q, router)
     else:
-        assert isinstance(model, CategoricalFactorization) and len(model.codes) == 1
-        log_router = model.router(states).log_softmax(1)
+        assert len(latent.codes) == 1
+        log_router = latent.router(states).log_softmax(1)
         shares = torch.eye(log_router.shape[1])[batch.codes]
         if not step.follows_assignments:
             with torch.no_grad():

@@ -14,9 +14,9 @@ from safetensors.torch import save_file
 from settings import CONFIG, ROOT, SMALL_MODEL, in_a_new_process
 from sklearn.metrics import adjusted_rand_score
 
-from unbraid.model.features import PROFILE_TOKENS, _sketch
+from unbraid.discovery.features import PROFILE_TOKENS, _sketch
 from unbraid.stages import assign
-from unbraid.tables import read_table, write_table
+from unbraid.storage.tables import read_table, write_table
 
 FEW_PROMPTS = 1500  # of `sort`, with 16 samples each
 LAYERS, WIDTH, NEURONS = 32, 4096, 11008
@@ -81,7 +81,7 @@ def _cluster_synthetic_features() -> tuple[int, float]:
         for row in range(truth.numel())
     ]
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, str(number)) for number in range(5)]
+        paths = [Path(folder, str(number)) for number in range(4)]
         save_file(features, paths[0])
         write_table(paths[1], "feature_index", rows, {})
         assign.run(*paths, Path(folder, "scratch"), assign=CONFIG["assign"], seed=0)

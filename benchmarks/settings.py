@@ -10,7 +10,7 @@ import torch
 import yaml
 
 from unbraid.config.validation import resolve
-from unbraid.running.job import peak_megabytes
+from unbraid.orchestration.job import peak_megabytes
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_MODEL = ROOT / "results/published/full/base"

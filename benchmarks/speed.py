@@ -14,19 +14,19 @@ import plain
 import torch
 from settings import CONFIG, ROOT, SMALL_MODEL
 
-from unbraid.model.base import PLAIN, load_base
-from unbraid.model.batches import Example
-from unbraid.model.folders import locate
-from unbraid.model.reference import score
-from unbraid.model.storage import new_factorization
-from unbraid.model.text import encode_prompts
-from unbraid.sampling.interface import Request
-from unbraid.sampling.responses import Responder, vllm_engine
-from unbraid.tasks.benchmark import draw_prompts
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import PLAIN, load_base
+from unbraid.backbone.reference import score
+from unbraid.backbone.text import encode_prompts
+from unbraid.benchmark.traces import draw_prompts
+from unbraid.engines.interface import Request
+from unbraid.engines.responder import Responder, vllm_engine
+from unbraid.factorization import Factorization
+from unbraid.storage.base_folders import locate
 from unbraid.training.loop import _optimizers, add_gradients
+from unbraid.training.objective import Step
 from unbraid.training.optimizers import Descent
 from unbraid.training.schedule import Draw, assigned_steps
-from unbraid.training.terms import Step
 
 EACH, CAP, CODES = 8, 64, 3
 TOKENS_PER_PASS = CONFIG["compute"]["tokens_per_pass"]
@@ -116,7 +116,7 @@ def _training(load: Workload, variant: str, examples: list[Example]) -> dict[str
     def side(is_plain: bool) -> Work:
         base, _ = load_base(load.folder)
         torch.manual_seed(0)
-        model = new_factorization(base, settings, {"all": CODES})
+        model = Factorization(base, settings, {"all": CODES})
         model = plain.with_pefts_own_layers(model) if is_plain else model
         descent = Descent(_optimizers(model, settings), 1000)
         assigned = assigned_steps(settings | {"steps": load.steps})

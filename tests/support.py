@@ -7,10 +7,9 @@ import torch
 import yaml
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from unbraid.backbone.batches import Example
 from unbraid.config.validation import resolve
-from unbraid.model.batches import Example
-from unbraid.model.categorical import CategoricalFactorization
-from unbraid.model.gaussian import GaussianFactorization
+from unbraid.factorization import Factorization
 from unbraid.training.loop import train
 from unbraid.training.schedule import draws_from
 
@@ -46,17 +45,28 @@ def tiny_model(architecture="llama", vocabulary=12, head_size=8):
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-def disturbed(base, dimensions=3, by=0.1, codes=None, hidden=0):
+def factorization(base, dimensions=3, codes=None, hidden=0, **changes):
+    settings = variant("warm_start" if codes else "elbo", lora_rank=2, lora_alpha=4)
+    settings |= {"latent_dimensions": dimensions, "latent_hidden": hidden} | changes
+    return Factorization(base, settings, codes or {})
+
+
+def disturbed(base, dimensions=3, by=0.1, codes=None, hidden=0, **changes):
     """A factorization whose learned weights are all away from their starting values."""
     torch.manual_seed(1)
-    if codes:
-        model = CategoricalFactorization(base, codes, lora_rank=2, lora_alpha=4)
-    else:
-        model = GaussianFactorization(base, dimensions, lora_rank=2, lora_alpha=4, hidden=hidden)
+    model = factorization(base, dimensions, codes, hidden, **changes)
     with torch.no_grad():
         for weight in model.learned().values():
             weight.add_(by * torch.randn_like(weight))
     return model
+
+
+def prior(model, batch):
+    return model.latent.distribution(model.latent.prior(model, batch))
+
+
+def posterior(model, batch):
+    return model.latent.distribution(model.latent.posterior(model, batch))
 
 
 def random_examples(count, vocabulary=12):

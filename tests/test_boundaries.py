@@ -8,7 +8,7 @@ from checkout import python
 from support import ROOT
 
 from unbraid import stages
-from unbraid.fingerprint import modules_used
+from unbraid.orchestration.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 SAMPLING_TO_GENERATING = [
@@ -19,6 +19,7 @@ SAMPLING_TO_GENERATING = [
     "regroup",
     "features",
     "assign",
+    "assign_kmeans",
     "train",
     "generate",
     "generate_base",
@@ -32,15 +33,15 @@ def uses(stage, prefix):
 
 @pytest.mark.parametrize("stage", SAMPLING_TO_GENERATING)
 def test_no_stage_from_sampling_to_generating_names_the_benchmark(stage):
-    assert not uses(stage, "unbraid.tasks")
-    assert uses("label", "unbraid.tasks.sorting")
+    assert not uses(stage, "unbraid.benchmark")
+    assert uses("label", "unbraid.benchmark.families.sorting")
 
 
 def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
-    absent = ["unbraid.tasks", "polars", "snakemake", "pydantic", "matplotlib"]
+    absent = ["unbraid.benchmark", "polars", "snakemake", "pydantic", "matplotlib"]
     program = [
         f"import sys; sys.modules.update(dict.fromkeys({absent}))",
-        "import unbraid.cli, unbraid.running.job",
+        "import unbraid.cli, unbraid.orchestration.job",
     ]
     program += [f"import unbraid.stages.{stage}" for stage in SAMPLING_TO_GENERATING]
     output = python(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from unbraid.errors import UserError
 
 if TYPE_CHECKING:
-    from unbraid.steering.model import Model, load
+    from unbraid.api import Model, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Model", "UserError", "load"]
 
 
@@ -19,6 +19,6 @@ def __getattr__(name: str) -> Any:
     """Import torch only for those who use a model."""
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    from unbraid.steering import model
+    from unbraid import api
 
-    return getattr(model, name)
+    return getattr(api, name)

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from unbraid import __version__
-from unbraid.codes import is_number
+from unbraid.defaults import MAX_NEW_TOKENS
+from unbraid.discovery.names import is_number
 from unbraid.errors import UserError
 from unbraid.pipeline_files import PIPELINE
-from unbraid.steering import MAX_NEW_TOKENS
 
 logger = logging.getLogger("unbraid")
 
@@ -113,20 +113,20 @@ def _add_launch_flags(parser: argparse.ArgumentParser, target: str) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from unbraid.prompts.overview import overview
-    from unbraid.prompts.reading import read_prompts
+    from unbraid.data.overview import overview
+    from unbraid.data.prompts import read_prompts
 
     print("\n".join(overview(read_prompts(arguments.file), arguments.all)))
 
 
 def _launch(arguments: argparse.Namespace) -> None:
-    from unbraid.launching.launch import launch
+    from unbraid.orchestration.launch import launch
 
     launch(arguments, arguments.passed_on, arguments.target)
 
 
 def _generate(arguments: argparse.Namespace) -> None:
-    from unbraid.steering.model import load
+    from unbraid.api import load
 
     given = vars(arguments)
     model = load(
@@ -140,12 +140,12 @@ def _generate(arguments: argparse.Namespace) -> None:
 
 
 def _unlock(_: argparse.Namespace) -> None:
-    from unbraid.running.lock import clear_dead_lock
+    from unbraid.orchestration.lock import clear_dead_lock
 
     clear_dead_lock(Path.cwd())
 
 
 def _stage(arguments: argparse.Namespace) -> None:
-    from unbraid.running.job import run_job
+    from unbraid.orchestration.job import run_job
 
     run_job(arguments.job, arguments.log)

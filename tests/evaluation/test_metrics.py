@@ -11,7 +11,7 @@ from unbraid.evaluation.bootstrap import Bootstrap, Estimate, mean_over_groups
 from unbraid.evaluation.frames import write_csv
 from unbraid.evaluation.likelihood_metrics import likelihood_metrics
 from unbraid.evaluation.strategy_metrics import generation_metrics, posterior_metrics
-from unbraid.sampling.trials import all_trials
+from unbraid.evaluation.trials import all_trials
 
 STRATEGIES = "abc"
 PROMPTS = [{"prompt_id": str(number)} for number in range(150)]

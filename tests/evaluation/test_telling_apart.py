@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from unbraid.evaluation.bootstrap import Bootstrap
+from unbraid.evaluation.openings import typical_openings
 from unbraid.evaluation.telling_apart import telling_apart
-from unbraid.report.findings import verdict
+from unbraid.evaluation.verdict import verdict
 from unbraid.report.portraits import portraits
-from unbraid.sampling.openings import typical_openings
 
 
 def noise(rng, count):

@@ -1,9 +1,9 @@
 import pytest
 from support import variant
 
+from unbraid.backbone.batches import Example
 from unbraid.errors import UserError
-from unbraid.model.batches import Example
-from unbraid.tables import write_table
+from unbraid.storage.tables import write_table
 from unbraid.training.data import TrainingData
 from unbraid.training.schedule import draws_from
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 from support import disturbed, random_examples, tiny_model, trained, variant
 
+from unbraid.backbone.batches import Example
 from unbraid.errors import UserError
-from unbraid.model.batches import Example
-from unbraid.model.gaussian import GaussianFactorization
+from unbraid.factorization import Factorization
 from unbraid.training.optimizers import Muon
 from unbraid.training.schedule import draws_from
 
@@ -43,7 +43,9 @@ def test_z_takes_up_a_coin_flip_only_where_beta_is_small(llama, beta, uses_z):
     settings = variant(
         "elbo", token_weights="sum", beta=beta, beta_ramp=0, steps=200, learning_rate=2e-2
     )
-    model = GaussianFactorization(llama, settings["latent_dimensions"], lora_rank=4, lora_alpha=8)
+    model = Factorization(
+        llama, settings | {"lora_rank": 4, "lora_alpha": 8, "latent_hidden": 0}, {}
+    )
     *_, last = trained(model, examples, 1.0, settings, seed=0, tokens_per_pass=1000)
     if uses_z:
         # Without z, no generator averages less than log 2.

@@ -4,11 +4,11 @@ import pytest
 import torch
 from support import ARCHITECTURES, disturbed, random_examples, tiny_model, variant
 
-from unbraid.model.adapters import unwrap
-from unbraid.model.recomputing import recompute_layers
+from unbraid.backbone.adapters import unwrap
+from unbraid.backbone.gradient_checkpointing import recompute_layers
 from unbraid.training.loop import add_gradients
+from unbraid.training.objective import Step
 from unbraid.training.schedule import Draw
-from unbraid.training.terms import Step
 
 DRAW = Draw(random_examples(12), torch.randn(12, 3, generator=torch.Generator().manual_seed(0)))
 pytestmark = [

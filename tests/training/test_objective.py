@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CPU, variant
 
-from unbraid.model.batches import Example, collate
+from unbraid.backbone.batches import Example, collate
 from unbraid.training.objective import (
     beta_at,
     effective_beta_factor,

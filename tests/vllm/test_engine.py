@@ -12,19 +12,19 @@ from checkout import python
 from support import ROOT, SMOL, disturbed, random_examples, tiny_model, variant
 
 import unbraid
-from unbraid.model.base import PLAIN, load_base
-from unbraid.model.batches import Example
-from unbraid.model.folders import link_or_copy, locate, place_model
-from unbraid.model.reference import score
-from unbraid.model.small_llama import word_tokenizer
-from unbraid.model.storage import save_factorization
-from unbraid.model.text import encode_prompts
-from unbraid.sampling.calibration import calibration
-from unbraid.sampling.interface import Request
-from unbraid.sampling.responses import Responder, vllm_engine
-from unbraid.sampling.vllm_environment import vllm_python
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import PLAIN, load_base
+from unbraid.backbone.reference import score
+from unbraid.backbone.text import encode_prompts
+from unbraid.benchmark.small_llama import word_tokenizer
+from unbraid.engines.interface import Request
+from unbraid.engines.responder import Responder, vllm_engine
+from unbraid.engines.vllm_environment import vllm_python
+from unbraid.evaluation.calibration import calibration
 from unbraid.stages import take_base
-from unbraid.tables import read_settings
+from unbraid.storage.base_folders import link_or_copy, locate, place_model
+from unbraid.storage.factorizations import save_factorization
+from unbraid.storage.tables import read_settings
 
 
 def test_samples_are_the_models_own_whatever_its_generation_config_says(vllm, tmp_path):
@@ -53,7 +53,7 @@ def test_samples_are_the_models_own_whatever_its_generation_config_says(vllm, tm
 def test_a_pretrained_models_generator_agrees_with_transformers(vllm, tmp_path):
     take_base.run(tmp_path / "base", model=SMOL, revision=None)
     model = disturbed(load_base(tmp_path / "base")[0], by=0.02, codes={"only": 2})
-    model.latent.data *= 20
+    model.latent.embeddings.data *= 20
     settings = variant("warm_start", lora_rank=2, lora_alpha=4)
     save_factorization(model, tmp_path / "model", tmp_path / "base", settings, 0)
 
@@ -78,13 +78,12 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path,
     base.save_pretrained(tmp_path)
     tokenizer, model = word_tokenizer(list(map(chr, range(65, 126)))), disturbed(base, by=0.2)
     prompts = [example.prompt_ids for example in random_examples(8, 64)]
-    shifts = model.shift(10 * torch.randn(8, 3)).detach()
-    shifted = [Request(ids, 0, shift) for ids, shift in zip(prompts, shifts, strict=True)]
-    plain = [Request(ids, 0) for ids in prompts]
+    condition = model.condition(10 * torch.randn(8, 3))
+    requests = [Request(ids, 0) for ids in prompts]
 
     def greedy(responder):
-        cases = [(model.generator, shifted), (model.generator, plain), (base, shifted)]
-        return [responder.respond(which, requests, 6, greedy=True) for which, requests in cases]
+        cases = [(model.generator, condition), (model.generator, None), (base, condition)]
+        return [responder.respond(which, requests, 6, True, given) for which, given in cases]
 
     expected = greedy(Responder(tokenizer, 8))
     assert expected[1] != expected[0] != expected[2]

@@ -3,14 +3,15 @@
 import json
 
 import polars as pl
+import pytest
 import yaml
 from markupsafe import escape
 from support import SMOL
 
-from unbraid.model.base import load_base
-from unbraid.model.folders import locate
-from unbraid.model.storage import load_factorization
-from unbraid.model.text import encode_prompts
+from unbraid.backbone.loading import load_base
+from unbraid.backbone.text import encode_prompts
+from unbraid.storage.base_folders import locate
+from unbraid.storage.factorizations import load_factorization
 
 GROUP = "=<b>$x_{$"
 
@@ -36,6 +37,18 @@ def test_from_plain_prompts_to_a_report_without_labels(checkout):
     metrics = pl.read_csv(results / "metrics.csv").filter(variant="global_token")
     assert set(metrics["metric"]) == {"kl", "marginal_kl", "loss_explained", "finished"}
     assert set(metrics["group"]) == {f"'{GROUP}", "all"}
+    value = dict(metrics.filter(group="all").select("metric", "value").rows())
+    # Two steps leave the generator next to the base model, and the posterior as narrow as it began.
+    assert abs(value["marginal_kl"]) < 1 and abs(value["loss_explained"]) < 1 and value["kl"] > 1
+    drawn = pl.read_parquet(results / "generations.parquet")
+    drawn = drawn.filter(variant="global_token", kind="marginal")
+    assert value["finished"] == drawn["finished"].mean()
+    samples = pl.read_parquet(results / "samples.parquet").filter(split="test")
+    scores = samples.join(pl.read_parquet(results / "reference.parquet"), "sample_id")
+    base_loss = pl.read_csv(results / "metrics.csv").filter(metric="base_loss", group="all")[
+        "value"
+    ]
+    assert base_loss.item() == pytest.approx(scores["surprisal"].list.sum().mean(), rel=1e-4)
     page = (results / "report.html").read_text()
     assert "<script" not in page and "<b>" not in page
     assert sum(escape(prompt) in page for prompt in prompts) == 2

@@ -11,7 +11,7 @@ from checkout import python, start_python, wait_for
 from support import ROOT
 
 import unbraid
-from unbraid.tasks.benchmark import draw_prompts, label
+from unbraid.benchmark.traces import draw_prompts, label
 
 MODEL = ROOT / "results/published/full/base"
 PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
@@ -48,7 +48,7 @@ class Installed:
 def user(tmp_path_factory):
     user = Installed(tmp_path_factory.mktemp("user"))
     pl.DataFrame({"Prompt": PROMPTS}).write_csv(user.work / "my prompts.csv")
-    (user.work / "mine.py").write_text("from unbraid.tasks.benchmark import label\n")
+    (user.work / "mine.py").write_text("from unbraid.benchmark.traces import label\n")
     inputs = ["--model", MODEL, "--prompts", "my prompts.csv"]
     user.preview = user.run(*inputs, *(f"--set={each}" for each in SETTINGS), "--preview")
     user.trained_in_preview = (user.out / "models").exists()
@@ -127,16 +127,11 @@ def test_an_upgrade_redoes_nothing_unasked(user):
     file = user.site / "unbraid/training/objective.py"
     code = file.read_text()
     file.write_text(code.replace("beta * kl", "2 * beta * kl"))
-    by_dates = ["--rerun-triggers", "mtime"]
     try:
-        assert " ".join(by_dates) in user.snakemake(fails=True)
-        assert "Nothing to be done" in user.snakemake(*by_dates)
-        refusal = user.snakemake(*by_dates, "--forcerun", "train", fails=True)
-        assert "To redo it, add: --config upgrade_to=" in refusal and "To keep" not in refusal
+        assert user.planned("seed=0") == {"figures", "report"}
+        assert "train" in user.planned("train={steps: 9}")
     finally:
         file.write_text(code)
-    assert (user.out / "report.html").exists()
-    assert not any(user.out.glob(".snakemake/locks/*"))
 
 
 def test_nothing_is_written_where_the_wheel_is_installed(user):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import re
 import shutil
 from collections import Counter
@@ -12,7 +13,7 @@ from checkout import SMOKE
 from support import DEFAULTS
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from unbraid.tasks.benchmark import FAMILIES, label
+from unbraid.benchmark.traces import label
 
 COLUMNS = {
     "samples": "sample_id prompt_id split group prompt response prompt_ids response_ids finished",
@@ -54,9 +55,32 @@ def test_tables_have_their_fixed_columns(smoke, name):
 
 
 @pytest.mark.parametrize("variant", ["elbo", "warm_start"])
-def test_every_metric_is_there_for_every_family(smoke, variant):
-    found = set(table(smoke, "metrics").filter(variant=variant).select("group", "metric").rows())
-    assert found >= {(group, metric) for group in [*FAMILIES, "all"] for metric in METRICS}
+def test_every_metric_has_a_value_inside_its_interval_for_every_family(smoke, variant):
+    rows = table(smoke, "metrics").filter(pl.col("metric").is_in(METRICS), variant=variant)
+    # A probe needs valid responses to two prompts, which so small a base model may lack.
+    is_probe = pl.col("metric").str.ends_with("alignment")
+    assert len(rows) == 7 * len(METRICS)
+    assert set(rows.filter(pl.col("value").is_null())["metric"]) <= set(
+        rows.filter(is_probe)["metric"]
+    )
+    assert rows.filter(group="grid")["value"].null_count() == 0
+    rows = rows.drop_nulls("value")
+    assert (rows["low"] - 1e-9 <= rows["value"]).all() and (
+        rows["value"] <= rows["high"] + 1e-9
+    ).all()
+
+
+def test_the_metrics_of_grid_are_those_of_models_next_to_a_sound_base(smoke):
+    def values(variant):
+        rows = table(smoke, "metrics").filter(variant=variant, group="grid")
+        return dict(rows.select("metric", "value").rows())
+
+    assert values("base")["base_loss"] == pytest.approx(math.log(3), abs=0.3)
+    for of in map(values, ("elbo", "global_token", "warm_start")):
+        assert of["validity"] > 0.7 and abs(of["marginal_kl"]) < 0.5
+        assert of["consistency_chance"] == pytest.approx(1 / 3, abs=0.25)
+        assert 0 < of["coverage_at_2"] <= of["coverage_at_5"] and of["strategies"] == 3
+    assert values("elbo")["kl"] < values("global_token")["kl"]
 
 
 def test_metrics_can_be_scored_again_from_the_saved_text(smoke):
@@ -133,7 +157,7 @@ def test_editing_a_figure_or_the_page_reruns_no_model(smoke):
 
 
 def test_editing_a_docstring_reruns_nothing(smoke):
-    with smoke.edited("model/passes.py", "Forward passes", "Passes"):
+    with smoke.edited("backbone/passes.py", "Forward passes", "Passes"):
         assert smoke.planned(*SMOKE) == set()
 
 

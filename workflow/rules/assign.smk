@@ -32,7 +32,6 @@ rule assign:
         feature_index=result("assignments/feature_index.parquet"),
     output:
         head=result("assignments/{seed}/head.parquet"),
-        kmeans=result("assignments/{seed}/kmeans.parquet"),
         clusters=result("assignments/{seed}/clusters.parquet"),
     log:
         result("logs/assign.{seed}.log"),
@@ -42,6 +41,24 @@ rule assign:
     threads: share_of_cores
     params:
         **job_params("assign", seed=job_seed, **top_level("assign")),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule assign_kmeans:
+    """The same by k-means, for that baseline only."""
+    input:
+        features=result("assignments/features.safetensors"),
+        feature_index=result("assignments/feature_index.parquet"),
+    output:
+        out=result("assignments/{seed}/kmeans.parquet"),
+    log:
+        result("logs/assign_kmeans.{seed}.log"),
+    conda:
+        ENVIRONMENT
+    threads: share_of_cores
+    params:
+        **job_params("assign_kmeans", seed=job_seed, **top_level("assign")),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 

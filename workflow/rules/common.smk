@@ -6,12 +6,13 @@ from pathlib import Path
 import yaml
 from snakemake.settings.types import DeploymentMethod
 
-from unbraid.config.plan import Plan
+from unbraid.orchestration.plan import Plan
 from unbraid.config.validation import resolve
 from unbraid.errors import UserError
-from unbraid.fingerprint import PACKAGE
-from unbraid.running.lock import mark_as_running
-from unbraid.running.params import job_params
+from unbraid.orchestration.fingerprint import PACKAGE
+from unbraid.orchestration.lock import mark_as_running
+from unbraid.orchestration.params import JobParams
+from unbraid.orchestration.upgrades import release
 
 
 def stop(why):
@@ -19,14 +20,16 @@ def stop(why):
     sys.exit(1)
 
 
+DEFAULTS = yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
 try:
-    CONFIG = resolve(
-        config, yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
-    )
+    CONFIG = resolve(config, DEFAULTS)
     PLAN = Plan(CONFIG)
 except UserError as error:
     stop(error)
 mark_as_running(Path.cwd())
+job_params = JobParams(
+    workflow, resolve(DEFAULTS, DEFAULTS), CONFIG["upgrade_to"] != release()
+)
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 NAMED_CLUSTERS = str(PLAN.out / "assignments/named_clusters")
 
@@ -128,7 +131,7 @@ def names_if_any(wildcards):
 
 def centres_if_any(wildcards):
     path = f"jobs/{wildcards.variant}/{wildcards.seed}/generations.parquet"
-    return result_if(variant_row(wildcards)["latent"] == "gaussian", path)
+    return result_if(not PLAN.has_codes(wildcards.variant), path)
 
 
 def taken_base_if_any(wildcards):

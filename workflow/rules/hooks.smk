@@ -8,13 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from snakemake.settings.enums import RerunTrigger
-
 from unbraid.errors import UserError
-from unbraid.running.job import causes_of_failure
-from unbraid.running.lock import USED_A_CLUSTER
-from unbraid.running.upgrades import record_release, unasked_upgrade
-from unbraid.sampling.vllm_environment import vllm_python
+from unbraid.orchestration.job import causes_of_failure
+from unbraid.orchestration.lock import USED_A_CLUSTER
+from unbraid.orchestration.upgrades import news_of_an_upgrade, record_release
+from unbraid.engines.vllm_environment import vllm_python
 
 STARTED = time.time()
 
@@ -26,13 +24,11 @@ def planned(*rule_names):
 def guard_against_upgrades():
     if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
         return
-    goes_by_dates = RerunTrigger.PARAMS not in workflow.rerun_triggers
-    costly = planned("fit_base", "sample", "train")
-    redoes_work = any(Path(file).exists() for job in costly for file in job.output)
-    if goes_by_dates and not redoes_work and Path(result("base")).exists():
-        return
-    if refusal := unasked_upgrade(PLAN.out, CONFIG["upgrade_to"], goes_by_dates):
-        stop(refusal)
+    news, may_go_on = news_of_an_upgrade(PLAN.out, CONFIG["upgrade_to"])
+    if not may_go_on:
+        stop(news)
+    if news:
+        print(news, file=sys.stderr)
     record_release(PLAN.out)
 
 

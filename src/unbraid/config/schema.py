@@ -4,11 +4,16 @@ Stages import this for type checking only, so they run where pydantic is absent.
 """
 
 import os
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, Field, with_config
+from pydantic import BeforeValidator, ConfigDict, Field, GetPydanticSchema, with_config
+from pydantic_core.core_schema import literal_schema
 from typing_extensions import TypedDict
+
+from unbraid.conditioning.registry import CONDITIONERS
+from unbraid.latents.registry import LATENTS
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -27,6 +32,10 @@ def _as_a_shell_would(value: Any) -> Any:
 def _as_yaml_would(value: Any) -> Any:
     """For values of no known type, which `--config` leaves as text."""
     return yaml.safe_load(value) if isinstance(value, str) else value
+
+
+def _one_of(registry: Iterable[str]) -> GetPydanticSchema:
+    return GetPydanticSchema(lambda *_: literal_schema(list(registry)))
 
 
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
@@ -130,7 +139,8 @@ class Training(Section):
     effective_beta: Annotated[Positive | None, BeforeValidator(_as_a_shell_would)]
     free_nats: NonNegative
     trust_base_above: Annotated[Real, Field(gt=0.5, le=1)]
-    latent: Literal["gaussian", "categorical"]
+    latent: Annotated[str, _one_of(LATENTS)]
+    conditioner: Annotated[str, _one_of(CONDITIONERS)]
     latent_dimensions: Count
     latent_hidden: Annotated[Whole, Field(ge=0)]
     start: Literal["random", "head", "kmeans", "labels"]
@@ -153,6 +163,25 @@ class Assign(Section):
     most_prompts: Annotated[Whole, Field(ge=10)]
     most_codes: Annotated[Whole, Field(ge=2)]
     restarts: Count
+    fewest_prompts: Annotated[Whole, Field(ge=4)]
+    least_information: NonNegative
+    least_stability: Share
+    least_lead_over_null: Share
+    most_entropy_of_null: Share
+    halvings: Annotated[Whole, Field(ge=2)]
+    restarts_in_a_half: Count
+    most_prompts_halved: Annotated[Whole, Field(ge=4)]
+    information_per_code: NonNegative
+    held_out_share: Annotated[Real, Field(gt=0, le=0.5)]
+    least_stability_of_a_finer_split: Share
+    most_codes_in_free_text: Annotated[Whole, Field(ge=2)]
+    stability_tolerance: Share
+    least_jaccard: Share
+    main_directions: Count
+    information_per_view: NonNegative
+    topic_neighbours: Count
+    fewest_prompts_in_a_topic: Count
+    least_cosine_to_join: Share
 
 
 class Generate(Section):

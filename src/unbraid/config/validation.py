@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from unbraid.codes import is_number
+from unbraid.benchmark.traces import FAMILIES
 from unbraid.config.schema import Config
+from unbraid.discovery.names import is_number
 from unbraid.errors import UserError
-from unbraid.tasks.benchmark import FAMILIES
-from unbraid.tasks.labellers import labeller_file
+from unbraid.evaluation.labellers import labeller_file
 
 
 def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:

@@ -1,1 +1,1 @@
-"""Metrics, probes and their intervals."""
+"""Trials, rivals, labellers, metrics and the verdict."""

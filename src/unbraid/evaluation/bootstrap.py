@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unbraid.tables import Row
+from unbraid.storage.tables import Row
 
 Array = NDArray[np.float64]
 

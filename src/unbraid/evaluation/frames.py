@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.compute as pc
 
-from unbraid.tables import among, read_table
+from unbraid.storage.tables import among, read_table
 
 
 def read_frame(

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from unbraid.codes import OPENING_TOKENS
+from unbraid.discovery.names import OPENING_TOKENS
 from unbraid.evaluation.bootstrap import Bootstrap, Estimate
 
 Classifier = Callable[[pl.DataFrame], Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from unbraid.tables import Row
+from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN = 4
 GAUSSIAN_CENTRES_SHOWN = 5  # codes are all shown

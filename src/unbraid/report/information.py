@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import entropy
 
-from unbraid.codes import OPENING_TOKENS
+from unbraid.discovery.names import OPENING_TOKENS
 from unbraid.evaluation.bootstrap import Bootstrap
 from unbraid.report.style import GREY, Captioned, legend_below, looks, panels
 

@@ -9,13 +9,14 @@ import polars as pl
 import yaml
 
 from unbraid import __version__
+from unbraid.data.groups import UNGROUPED
+from unbraid.evaluation import comparison
 from unbraid.evaluation.frames import variants_in
-from unbraid.prompts.groups import UNGROUPED
-from unbraid.report import findings, summary
+from unbraid.evaluation.labellers import Labeller
+from unbraid.report import findings, metric_tables
 from unbraid.report.examples import grids
 from unbraid.report.templating import fill
-from unbraid.tables import Row, read_manifest
-from unbraid.tasks.labellers import Labeller
+from unbraid.storage.tables import Row, read_manifest
 
 Names = Mapping[str, Sequence[str | None]]
 
@@ -34,9 +35,9 @@ def render(
     label: Labeller | None,
 ) -> str:
     """Generations, inferences and names are the first seed's. `judged` leads the page."""
-    columns = summary.LABELLED_COLUMNS if label else summary.UNLABELLED_COLUMNS
+    columns = metric_tables.LABELLED_COLUMNS if label else metric_tables.UNLABELLED_COLUMNS
     every_metric = metrics["metric"].unique().sort().to_list()
-    best, seed = summary.best_variant(metrics), config["seeds"][0]
+    best, seed = comparison.best_variant(metrics), config["seeds"][0]
     best_first = sorted(
         (name for name in variants_in(metrics) if name != "base"), key=lambda name: name != best
     )
@@ -46,7 +47,7 @@ def render(
         for variant in best_first
         for own in [names.get(variant, {})]
     }
-    found, headline = [], summary.headline(metrics)
+    found, headline = [], comparison.headline(metrics)
     if judged:
         is_its = (pl.col("variant") == judged) & (pl.col("seed") == seed)
         found = findings.findings(
@@ -73,13 +74,13 @@ def render(
         judged=judged,
         findings=found,
         names=named,
-        cautions=summary.cautions(
+        cautions=comparison.cautions(
             metrics, calibration, config["generate"]["split"], config["labeller"] is not None
         ),
         columns=columns,
-        overview=summary.table(metrics, "all", columns),
+        overview=metric_tables.table(metrics, "all", columns),
         every_metric=every_metric,
-        details={group: summary.table(metrics, group, every_metric) for group in groups},
+        details={group: metric_tables.table(metrics, group, every_metric) for group in groups},
         examples={name: grids(generations.filter(variant=name), label) for name in best_first},
         figures=[
             (name, base64.b64encode((figures / f"{name}.png").read_bytes()).decode(), caption)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from unbraid.report.findings import Line, stability_lines, why_nothing
+from unbraid.evaluation.verdict import why_nothing
+from unbraid.report.findings import Line, stability_lines
 from unbraid.report.portraits import Portrait, portraits
-from unbraid.tables import Row
+from unbraid.storage.tables import Row
 
 ON_THE_PAGE, ON_THE_TERMINAL, WIDTH = 6, 3, 110
 

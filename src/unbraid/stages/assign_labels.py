@@ -3,9 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
+from unbraid.data.groups import UNGROUPED
 from unbraid.errors import UserError
-from unbraid.prompts.groups import UNGROUPED
-from unbraid.tables import Row, read_table, write_table
+from unbraid.storage.tables import Row, read_table, write_table
 
 
 def run(samples: Path, labels: Path, out: Path, *, use_groups: bool) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.prompts.splits import split_prompts
-from unbraid.tables import write_table
-from unbraid.tasks.benchmark import draw_prompts
-from unbraid.tasks.family import Size
+from unbraid.benchmark.family import Size
+from unbraid.benchmark.traces import draw_prompts
+from unbraid.data.splits import split_prompts
+from unbraid.storage.tables import write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Prompts

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from unbraid.tables import read_table, write_parts
+from unbraid.storage.tables import read_table, write_parts
 
 
 def run(parts: list[Path], out: Path, *, generate: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from unbraid.evaluation.frames import read_frame
 from unbraid.report.preview import as_text, preview_of
 from unbraid.report.templating import fill
-from unbraid.tables import among, read_rows
+from unbraid.storage.tables import among, read_rows
 
 
 def run(

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from unbraid.benchmark.traces import FAMILIES
+from unbraid.data.samples import clustered_samples
 from unbraid.errors import UserError
 from unbraid.evaluation.bootstrap import Bootstrap, mean_over_groups
 from unbraid.evaluation.frames import read_frame, read_held_out, write_csv
+from unbraid.evaluation.labellers import Labelling, labeller_for
 from unbraid.evaluation.likelihood_metrics import likelihood_metrics
 from unbraid.evaluation.strategy_metrics import (
     Metrics,
@@ -21,11 +24,8 @@ from unbraid.evaluation.strategy_metrics import (
 )
 from unbraid.evaluation.telling_apart import telling_apart
 from unbraid.progress import track
-from unbraid.sampling.subsets import clustered_samples
 from unbraid.seeds import stable_seed
-from unbraid.tables import Row, write_table
-from unbraid.tasks.benchmark import FAMILIES
-from unbraid.tasks.labellers import Labelling, labeller_for
+from unbraid.storage.tables import Row, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Evaluate

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import torch
 from safetensors.torch import load_file, save_file
 
-from unbraid.model.base import Loading, load_base
-from unbraid.model.batches import Example
-from unbraid.model.features import read_features
-from unbraid.model.folders import check_sampled_from
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import Loading, load_base
+from unbraid.data.samples import distinct_responses
+from unbraid.discovery.features import read_features
 from unbraid.progress import track
-from unbraid.running.scratch import once
-from unbraid.sampling.subsets import distinct_responses
-from unbraid.shards import SAMPLES_IN_A_PART
-from unbraid.tables import Row, write_table
+from unbraid.storage.base_folders import check_sampled_from
+from unbraid.storage.scratch import once
+from unbraid.storage.shards import SAMPLES_IN_A_PART
+from unbraid.storage.tables import Row, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute

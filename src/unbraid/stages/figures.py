@@ -10,15 +10,15 @@ import polars as pl
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from unbraid.backbone.loading import load_tokenizer
+from unbraid.evaluation.comparison import best_variant
 from unbraid.evaluation.frames import read_frame, read_held_out, variants_in
-from unbraid.model.base import load_tokenizer
+from unbraid.evaluation.naming import USES_LABELS, marked
 from unbraid.report import base_model, comparison, latent, sweep
 from unbraid.report.dynamics import training
 from unbraid.report.information import information_by_position
-from unbraid.report.naming import USES_LABELS, marked
 from unbraid.report.style import Captioned, save
-from unbraid.report.summary import best_variant
-from unbraid.tables import write_manifest
+from unbraid.storage.tables import write_manifest
 from unbraid.training.objective import token_weights
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import json
 import shutil
 from pathlib import Path
 
-from unbraid.model.folders import link_or_copy
-from unbraid.tables import among, read_manifest, read_table, write_manifest
+from unbraid.storage.base_folders import link_or_copy
+from unbraid.storage.tables import among, read_manifest, read_table, write_manifest
 
 
 def run(factorization: Path, names: Path | None, generations: Path | None, out: Path) -> None:

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.model.base import Loading, load_base
-from unbraid.model.folders import locate
-from unbraid.model.recomputing import recompute_layers
-from unbraid.model.small_llama import small_llama, word_tokenizer
-from unbraid.model.text import PLAIN_TEMPLATE, encode_prompts
+from unbraid.backbone.gradient_checkpointing import recompute_layers
+from unbraid.backbone.loading import Loading, load_base
+from unbraid.backbone.text import PLAIN_TEMPLATE, encode_prompts
+from unbraid.benchmark.family import Size
+from unbraid.benchmark.fitting import fine_tuning_optimizers, fit, scratch_optimizers
+from unbraid.benchmark.lessons import Lesson, Syllabus, lesson
+from unbraid.benchmark.small_llama import small_llama, word_tokenizer
+from unbraid.benchmark.traces import VOCABULARY, draw_prompt, trace_distribution
 from unbraid.seeds import stable_seed
-from unbraid.tables import write_manifest
-from unbraid.tasks.benchmark import VOCABULARY, draw_prompt, trace_distribution
-from unbraid.tasks.family import Size
-from unbraid.training.checkpoints import Checkpoints
-from unbraid.training.language_model import fine_tuning_optimizers, fit, scratch_optimizers
-from unbraid.training.lessons import Lesson, Syllabus, lesson
+from unbraid.storage.base_folders import locate
+from unbraid.storage.checkpoints import Checkpoints
+from unbraid.storage.tables import write_manifest
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Base, Compute

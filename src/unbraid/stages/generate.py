@@ -10,21 +10,19 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from unbraid.model.base import Loading
-from unbraid.model.batches import Example
-from unbraid.model.gaussian import GaussianFactorization
-from unbraid.model.likelihood import infer, posterior_draws
-from unbraid.model.storage import load_factorization, load_weights
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import Loading
+from unbraid.data.samples import clustered_samples, held_out_samples
+from unbraid.engines.responder import Responder, vllm_engine
+from unbraid.evaluation.generations import run_trials
+from unbraid.evaluation.inference import infer, posterior_draws
+from unbraid.evaluation.openings import typical_openings, with_forced_openings
+from unbraid.evaluation.trials import Choices, LatentChoices, Trial, all_trials, marginal_trials
 from unbraid.progress import track
-from unbraid.sampling.choices import choices_for
-from unbraid.sampling.generations import run_trials
-from unbraid.sampling.openings import typical_openings, with_forced_openings
-from unbraid.sampling.responses import Responder, vllm_engine
-from unbraid.sampling.subsets import clustered_samples, held_out_samples
-from unbraid.sampling.trials import Choices, Trial, all_trials, marginal_trials
 from unbraid.seeds import stable_seed
-from unbraid.shards import kept_table
-from unbraid.tables import Row, read_manifest, write_parts
+from unbraid.storage.factorizations import load_factorization, load_weights
+from unbraid.storage.shards import kept_table
+from unbraid.storage.tables import Row, read_manifest, write_parts
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Generate, Vllm
@@ -57,7 +55,7 @@ def run(
     manifest = read_manifest(snapshots, "snapshots")
     prompts_of, scored = held_out_samples(samples, generate["split"], generate["scored_samples"])
     examples = [
-        Example(row["prompt_ids"], row["response_ids"], group=model.place_of(row["group"]))
+        Example(row["prompt_ids"], row["response_ids"], group=model.latent.place_of(row["group"]))
         for row in scored
     ]
     names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
@@ -67,7 +65,7 @@ def run(
     def respond(plan: Callable[[Sequence[Row], Choices], list[Trial]], *groups: str) -> list[Row]:
         trials = []
         for group in groups:
-            choices = choices_for(model, prompts_of[group], stable_seed(seed, group), most_tokens)
+            choices = LatentChoices(model, prompts_of[group], stable_seed(seed, group), most_tokens)
             trials += plan(prompts_of[group], choices)
         return run_trials(responder, model, trials, variant, seed, max_new_tokens)
 
@@ -91,11 +89,9 @@ def run(
         return [row | {"step": step} for row in rows]
 
     def early_latents(step: int, weights: Path) -> list[Row]:
-        if not isinstance(model, GaussianFactorization):
-            return []
         load_weights(model, weights)
         drawn = posterior_draws(model, examples, seed, most_tokens)
-        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=True)]
+        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=False)]
 
     def write(path: Path, name: str, parts: Sequence[Callable[[], list[Row]]]) -> None:
         numbered = enumerate(track(parts, name.replace("_", " ")))

@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.model.base import Loading, load_base, load_outline
+from unbraid.backbone.loading import Loading, load_base, load_outline
+from unbraid.data.samples import held_out_samples
+from unbraid.engines.responder import Responder, vllm_engine
+from unbraid.evaluation.generations import run_trials
+from unbraid.evaluation.trials import Choices, all_trials
 from unbraid.progress import track
-from unbraid.sampling.generations import run_trials
-from unbraid.sampling.responses import Responder, vllm_engine
-from unbraid.sampling.subsets import held_out_samples
-from unbraid.sampling.trials import NoLatent, all_trials
-from unbraid.shards import kept_table
-from unbraid.tables import Row, write_parts
+from unbraid.storage.shards import kept_table
+from unbraid.storage.tables import Row, write_parts
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Generate, Vllm
@@ -39,7 +39,7 @@ def run(
     responder = Responder(tokenizer, compute["sampling_batch"], vllm_engine(vllm, base, loading))
 
     def respond(prompts: list[Row]) -> list[Row]:
-        trials = all_trials(prompts, NoLatent(), generate["draws"], labelled=labelled)
+        trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)
         return run_trials(responder, model, trials, "base", seed, max_new_tokens)
 
     parts = (

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from unbraid.tables import read_parts, write_parts
-from unbraid.tasks.labellers import Labelling, labeller_for
+from unbraid.evaluation.labellers import Labelling, labeller_for
+from unbraid.storage.tables import read_parts, write_parts
 
 
 def run(samples: Path, out: Path, *, labelling: Labelling) -> None:

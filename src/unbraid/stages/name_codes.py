@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
-from unbraid.codes import check_words, names_of_codes
+from unbraid.discovery.names import check_words, names_of_codes
 from unbraid.errors import UserError
-from unbraid.tables import read_table
+from unbraid.storage.tables import read_table
 
 
 def run(assignments: Path, out: Path, *, codes: dict[str, dict[str, str]], memo: str) -> None:

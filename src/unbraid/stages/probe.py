@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import Loading, load_base
+from unbraid.data.samples import some_of_each_group
+from unbraid.discovery.features import POSITIONS, read_states
 from unbraid.evaluation.bootstrap import Bootstrap
 from unbraid.evaluation.probes import guess
-from unbraid.model.base import Loading, load_base
-from unbraid.model.batches import Example
-from unbraid.model.features import POSITIONS, read_states
 from unbraid.progress import track
-from unbraid.sampling.subsets import some_of_each_group
 from unbraid.seeds import stable_seed
-from unbraid.tables import Row, among, read_rows, write_table
+from unbraid.storage.tables import Row, among, read_rows, write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Evaluate

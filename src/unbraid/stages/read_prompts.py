@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.prompts.reading import read_prompts, texts_by_group
-from unbraid.prompts.splits import split_prompts
-from unbraid.tables import write_table
+from unbraid.data.prompts import read_prompts, texts_by_group
+from unbraid.data.splits import split_prompts
+from unbraid.storage.tables import write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Prompts

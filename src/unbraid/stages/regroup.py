@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from unbraid.codes import renumbered
-from unbraid.tables import read_rows, write_table
+from unbraid.discovery.names import renumbered
+from unbraid.storage.tables import read_rows, write_table
 
 
 def run(assignments: Path, out: Path, *, changes: dict[str, dict[str, int | None]]) -> None:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import polars as pl
 import pyarrow.compute as pc
 
+from unbraid.evaluation.calibration import calibration
 from unbraid.evaluation.frames import read_frame
-from unbraid.report.naming import marked
+from unbraid.evaluation.labellers import Labelling, labeller_for
+from unbraid.evaluation.naming import marked
 from unbraid.report.page import config_text, render
-from unbraid.sampling.calibration import calibration
-from unbraid.tables import among, read_manifest, read_parts, read_rows, read_table
-from unbraid.tasks.labellers import Labelling, labeller_for
+from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Config

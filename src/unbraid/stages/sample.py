@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from unbraid.tables import read_parts, read_settings, read_table, write_parts
+from unbraid.storage.tables import read_parts, read_settings, read_table, write_parts
 
 logger = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.model.base import Loading, load_base, load_outline
-from unbraid.model.folders import identity
-from unbraid.model.text import check_context, encode_prompts
-from unbraid.sampling.interface import Request
-from unbraid.sampling.responses import Responder, vllm_engine
+from unbraid.backbone.loading import Loading, load_base, load_outline
+from unbraid.backbone.text import check_context, encode_prompts
+from unbraid.engines.interface import Request
+from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.seeds import stable_id, stable_seed
-from unbraid.shards import SAMPLES_IN_A_PART, Shard
-from unbraid.tables import Row, write_parts
+from unbraid.storage.base_folders import identity
+from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
+from unbraid.storage.tables import Row, write_parts
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute, Sample, Vllm

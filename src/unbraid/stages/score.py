@@ -9,8 +9,8 @@ from statistics import fmean
 import pyarrow as pa
 
 from unbraid.errors import UserError
-from unbraid.sampling.calibration import CALIBRATION_LIMIT, calibration
-from unbraid.tables import read_parts, read_settings, write_parts
+from unbraid.evaluation.calibration import CALIBRATION_LIMIT, calibration
+from unbraid.storage.tables import read_parts, read_settings, write_parts
 
 logger = logging.getLogger(__name__)
 

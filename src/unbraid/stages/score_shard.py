@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.model.base import Loading, load_base
-from unbraid.model.batches import Example
-from unbraid.model.folders import check_sampled_from
-from unbraid.model.reference import score
-from unbraid.shards import SAMPLES_IN_A_PART, Shard
-from unbraid.tables import Row, write_parts
+from unbraid.backbone.batches import Example
+from unbraid.backbone.loading import Loading, load_base
+from unbraid.backbone.reference import score
+from unbraid.storage.base_folders import check_sampled_from
+from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
+from unbraid.storage.tables import Row, write_parts
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute

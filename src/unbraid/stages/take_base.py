@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from unbraid.model.base import Loading, load_outline
-from unbraid.model.folders import link_or_copy, locate, place_model
-from unbraid.tables import write_manifest
+from unbraid.backbone.loading import Loading, load_outline
+from unbraid.storage.base_folders import link_or_copy, locate, place_model
+from unbraid.storage.tables import write_manifest
 
 
 def run(out: Path, *, model: str, revision: str | None, trust_remote_code: bool = False) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from unbraid.report.style import save
-from unbraid.tables import Row
+from unbraid.storage.tables import Row
 from unbraid.theory import figures, fitting
 
 EXPERIMENTS: dict[str, tuple[Callable[[], Iterable[Row]], Callable[[pl.DataFrame], Figure]]] = {

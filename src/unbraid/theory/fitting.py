@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.model.batches import Example, collate
-from unbraid.model.categorical import categorical_kl
-from unbraid.tables import Row
+from unbraid.backbone.batches import Example, collate
+from unbraid.latents.categorical import categorical_kl
+from unbraid.storage.tables import Row
 from unbraid.theory.polynomials import Polynomials
 from unbraid.theory.toy import Array, Split, Toy
 from unbraid.training.objective import best_posterior, objective, reconstruction

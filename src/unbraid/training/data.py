@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from unbraid.backbone.batches import Example
+from unbraid.data.groups import UNGROUPED
 from unbraid.errors import UserError
-from unbraid.model.batches import Example
-from unbraid.prompts.groups import UNGROUPED
-from unbraid.tables import among, read_parts, read_table
+from unbraid.storage.tables import among, read_parts, read_table
 from unbraid.training.schedule import UNASSIGNED, Draw, schedule
 
 if TYPE_CHECKING:

@@ -11,16 +11,15 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from unbraid.backbone.batches import collate, group_by_length
 from unbraid.errors import UserError
-from unbraid.model.batches import collate, group_by_length
-from unbraid.model.factorization import Factorization
+from unbraid.factorization import Factorization
 from unbraid.progress import track
-from unbraid.training.checkpoints import Checkpoints, State
-from unbraid.training.objective import beta_at, objective, reconstruction
+from unbraid.storage.checkpoints import Checkpoints, State
+from unbraid.training.data_parallel import ONE_PROCESS, DataParallel
+from unbraid.training.objective import Step, beta_at, objective, reconstruction
 from unbraid.training.optimizers import Descent, Muon
 from unbraid.training.schedule import Draw, assigned_steps
-from unbraid.training.team import ALONE, Member
-from unbraid.training.terms import Step, objective_terms
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
@@ -36,7 +35,7 @@ def train(
     settings: Training,
     tokens_per_pass: int,
     checkpoints: Checkpoints | None = None,
-    member: Member = ALONE,
+    parallel: DataParallel = ONE_PROCESS,
 ) -> Iterator[dict[str, float]]:
     """Minimise J, yielding each step's record once the step is taken."""
     weights = model.learned()
@@ -53,7 +52,7 @@ def train(
     remaining = islice(enumerate(draws), len(records), None)
     for number, draw in track(remaining, "training", settings["steps"] - len(records)):
         step = Step(settings, scale, beta_at(number, settings), number < assigned_steps(settings))
-        means = add_gradients(model, draw, step, tokens_per_pass, member)
+        means = add_gradients(model, draw, step, tokens_per_pass, parallel)
         gradients = [each.grad for each in weights.values() if each.grad is not None]
         if not (means.sum() + torch.nn.utils.get_total_norm(gradients)).isfinite():
             raise UserError(
@@ -70,36 +69,29 @@ def train(
 
 
 def add_gradients(
-    model: Factorization, draw: Draw, step: Step, tokens_per_pass: int, member: Member = ALONE
+    model: Factorization,
+    draw: Draw,
+    step: Step,
+    tokens_per_pass: int,
+    parallel: DataParallel = ONE_PROCESS,
 ) -> Tensor:
     """Those of J's mean over the draw, however it is split. Returns the means of RECORDED."""
     size, means = len(draw.examples), torch.zeros(len(RECORDED), device=model.device)
-    own = member.share_of(range(size))
+    own = parallel.share_of(range(size))
     for places in group_by_length([len(draw.examples[row]) for row in own], tokens_per_pass):
         rows = [own[place] for place in places]
         batch = collate([draw.examples[row] for row in rows], model.device)
-        terms = objective_terms(model, batch, draw.noise[rows].to(model.device), step)
+        terms = model.latent.terms(model, batch, draw.noise[rows].to(model.device), step)
         j = objective(terms.reconstruction, terms.kl, step.beta, step.settings["free_nats"])
         ((j + terms.side_loss).sum() / size).backward()
         of_base = reconstruction(batch.surprisal, batch, step.scale, step.settings)
         means += torch.stack([terms.reconstruction, of_base, terms.kl]).detach().sum(1) / size
-    return member.add_up(list(model.learned().values()), means)
+    return parallel.all_reduce(list(model.learned().values()), means)
 
 
 def _optimizers(model: Factorization, settings: Training) -> list[Optimizer]:
-    rates = {
-        "router": settings["router_learning_rate"],
-        "group_reader": settings["latent_learning_rate"],
-        "posterior": settings["posterior_learning_rate"],
-        "latent": settings["latent_learning_rate"],
-        "bend": settings["latent_learning_rate"] / 3,
-    }
-    adapters, heads = [], []
-    for name, weight in model.learned().items():
-        if "lora_" in name:
-            adapters.append(weight)
-        else:
-            heads.append({"params": [weight], "lr": rates[name.partition(".")[0]]})
+    adapters = [weight for name, weight in model.learned().items() if "lora_" in name]
+    heads = [{"params": [weight], "lr": rate} for weight, rate in model.heads().values()]
     adapter_optimizer = Muon if settings["optimizer"] == "muon" else torch.optim.AdamW
     return [
         adapter_optimizer(adapters, lr=settings["learning_rate"], weight_decay=0.0),

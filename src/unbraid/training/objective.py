@@ -12,18 +12,37 @@ A variant is a choice of settings for these lines.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from unbraid.model.batches import Batch
+from unbraid.backbone.batches import Batch
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
 # A response whose every surprisal is below this has no branch point to stress.
 NEGLIGIBLE_SURPRISAL = 1e-6
+
+
+@dataclass(frozen=True)
+class Step:
+    settings: Training
+    scale: float
+    beta: float
+    follows_assignments: bool = False
+
+
+@dataclass(frozen=True)
+class Terms:
+    """One value for each row."""
+
+    reconstruction: Tensor
+    kl: Tensor
+    # Trains what J does not reach: the reader of groups, or a posterior not yet in use.
+    side_loss: Tensor | float = 0.0
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from unbraid.model.batches import Example
+from unbraid.backbone.batches import Example
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training

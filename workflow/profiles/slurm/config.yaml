@@ -26,7 +26,8 @@ set-resources:
   generate: *model
   generate_base: *model
   probe: *model
-  assign: {mem_mb: 8000 * attempt, runtime: 120}
+  assign: &search {mem_mb: 8000 * attempt, runtime: 120}
+  assign_kmeans: *search
   evaluate: {mem_mb: 8000 * attempt}
 
 set-threads:
@@ -35,6 +36,7 @@ set-threads:
   score_shard: 2
   features: 2
   assign: 2
+  assign_kmeans: 2
   train: 2
   generate: 2
   generate_base: 2

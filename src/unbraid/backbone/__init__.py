@@ -1,0 +1,1 @@
+"""A Hugging Face model: loading it, its batches and its forward passes."""

@@ -1,0 +1,130 @@
+"""Prompts and responses as padded tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from unbraid.progress import track
+
+UNKNOWN_GROUP = -1  # the model tells it from the prompt
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt_ids: list[int]
+    response_ids: list[int]
+    surprisal: list[float] = field(default_factory=list)
+    group: int = 0  # the group's place among a categorical model's
+    code: int | None = None  # from a first assignment
+
+    def __len__(self) -> int:
+        return len(self.prompt_ids) + len(self.response_ids)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Padded on the right, so causal attention alone keeps padding out of every result."""
+
+    ids: Tensor  # [rows, positions]: prompt, response, padding
+    prompt_lengths: Tensor  # [rows]
+    in_response: Tensor  # [rows, positions]
+    surprisal: Tensor  # [rows, positions], 0 outside the response
+    groups: Tensor  # [rows]
+    codes: Tensor  # [rows], 0 where none is assigned
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.prompt_lengths + self.in_response.sum(1)
+
+    @property
+    def targets(self) -> Tensor:
+        """The response tokens of all rows, one after another."""
+        return self.ids[self.in_response]
+
+    @property
+    def response_shares(self) -> Tensor:
+        """[rows, positions]: the weights of a mean over each response."""
+        return self.in_response / self.in_response.sum(1, keepdim=True)
+
+    def select(self, rows: Tensor) -> "Batch":
+        return Batch(**{name: values[rows] for name, values in vars(self).items()})
+
+    def at_response(self, values: Tensor) -> Tensor:
+        """Lay out one value for each response token as [rows, positions], with 0 elsewhere."""
+        return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
+
+    def from_response(self, values: Tensor, count: int) -> Tensor:
+        """From [..., rows, positions] to the first `count` of each response, filled up with 0."""
+        places = self.prompt_lengths[:, None] + torch.arange(count, device=values.device)
+        padded = torch.nn.functional.pad(values, (0, count))
+        return padded.gather(-1, places.expand(*values.shape[:-1], count))
+
+
+def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+    width = max(map(len, examples))
+    ids = [e.prompt_ids + e.response_ids + [0] * (width - len(e)) for e in examples]
+    surprisal = [
+        ([0.0] * len(e.prompt_ids) + e.surprisal + [0.0] * width)[:width] for e in examples
+    ]
+    starts = torch.tensor([len(e.prompt_ids) for e in examples], device=device)
+    ends = torch.tensor([len(e) for e in examples], device=device)
+    positions = torch.arange(width, device=device)
+    return Batch(
+        ids=torch.tensor(ids, device=device),
+        prompt_lengths=starts,
+        in_response=(positions >= starts[:, None]) & (positions < ends[:, None]),
+        surprisal=torch.tensor(surprisal, device=device),
+        groups=torch.tensor([e.group for e in examples], device=device),
+        codes=torch.tensor([e.code or 0 for e in examples], device=device),
+    )
+
+
+def group_by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    """Indices in groups of similar length, each padded to at most `most_tokens` (or one row)."""
+    return _fill(sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, most_tokens)
+
+
+def group_by_prompt(examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
+    """As `group_by_length`, but with a prompt's examples together, so that they share its pass."""
+
+    def key(index: int) -> tuple[int, list[int], list[int]]:
+        each = examples[index]
+        return len(each.prompt_ids), each.prompt_ids, each.response_ids
+
+    return _fill(sorted(range(len(examples)), key=key), list(map(len, examples)), most_tokens)
+
+
+def _fill(order: Sequence[int], lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    groups: list[list[int]] = []
+    width = 0
+    for index in order:
+        width = max(width, lengths[index])
+        if groups and (len(groups[-1]) + 1) * width <= most_tokens:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+            width = lengths[index]
+    return groups
+
+
+def in_batches(
+    compute: Callable[[Batch], Mapping[str, Tensor]],
+    examples: Sequence[Example],
+    device: torch.device,
+    most_tokens: int,
+    what: str | None = None,
+) -> dict[str, Tensor]:
+    """Each of `compute`'s results for every example, in the examples' order, on the CPU.
+
+    `what` names the work in lines of progress.
+    """
+    groups = group_by_prompt(examples, most_tokens)
+    results: dict[str, Tensor] = {}
+    for rows in track(groups, what) if what else groups:
+        for name, values in compute(collate([examples[row] for row in rows], device)).items():
+            if name not in results:
+                results[name] = torch.empty(len(examples), *values.shape[1:], dtype=values.dtype)
+            results[name][rows] = values.cpu()
+    return results

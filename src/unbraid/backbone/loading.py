@@ -1,0 +1,107 @@
+"""Loading the base model, which is an ordinary Hugging Face folder."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors import SafetensorError
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from unbraid.backbone.products import onednn_is_faster, use_onednn
+from unbraid.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Compute
+
+logger = logging.getLogger(__name__)
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Loading:
+    device: torch.device = CPU
+    dtype: torch.dtype = torch.float32
+    trust_remote_code: bool = False
+
+    @classmethod
+    def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
+        on_gpu = device != "cpu" and torch.cuda.is_available()
+        if precision == "auto":
+            has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+            precision = "bfloat16" if has_it else "float32"
+        chosen = torch.device("cuda") if on_gpu else CPU
+        logger.debug("device: %s, %s, threads: %d", chosen, precision, torch.get_num_threads())
+        return cls(chosen, getattr(torch, precision), trust_remote_code)
+
+    @classmethod
+    def of(cls, compute: Compute) -> Loading:
+        return cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
+
+
+PLAIN = Loading()
+
+
+def load_base(
+    folder: Path, loading: Loading = PLAIN
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    with _refusals(folder):
+        model = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=loading.dtype,
+            use_safetensors=True,
+            trust_remote_code=loading.trust_remote_code,
+        )
+    if onednn_is_faster():
+        use_onednn(model)
+    return model.to(loading.device).eval(), load_tokenizer(folder, loading.trust_remote_code)
+
+
+def load_outline(
+    folder: Path, loading: Loading = PLAIN
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """The model with its settings and shapes but no weights, which takes no time or memory."""
+    trust = loading.trust_remote_code
+    with _refusals(folder), torch.device("meta"):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
+        if (folder / "generation_config.json").exists():
+            model.generation_config = GenerationConfig.from_pretrained(folder)
+        if not any(folder.glob("*.safetensors")):
+            raise ValueError("it has no safetensors file, and pickled weights are never read")
+    return model, load_tokenizer(folder, trust)
+
+
+def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:
+    with _refusals(folder):
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+
+
+@contextmanager
+def _refusals(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"The model in {folder} needs to run code of its own. If you trust that code, "
+                "pass --trust-remote-code, or trust_remote_code=True to unbraid.load."
+            ) from error
+        raise UserError(
+            f"{folder} does not load ({first_line(error)}). The base must be a causal language "
+            "model with safetensors weights and a tokenizer."
+        ) from error

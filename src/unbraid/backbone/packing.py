@@ -1,0 +1,115 @@
+"""A batch as one row of tokens, without padding, and with each shared beginning only once.
+
+Every layer but attention treats tokens one by one, so it can work on that row. Attention spreads
+the tokens out into rows again, and the model's own function does the rest. A system
+prompt, or a prompt with all its samples and codes, then costs one pass.
+"""
+
+import sys
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+
+# Attention is the only way in which their tokens meet. Other models run padded.
+PACKABLE = {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gpt2"}
+LEAST_FILLED = 0.7  # of a block's width, by each of its rows
+_PREFIX = "packed_"
+
+
+@dataclass(frozen=True)
+class Packing:
+    place: Tensor  # [rows, positions]: which token of the one row stands here; any, in padding
+    origin: Tensor  # [tokens]: one place where each token stands, in the flattened rows
+    # For attention: the rows again, in blocks of similar length, flattened one after another.
+    blocks: list[tuple[int, int]]  # rows and positions
+    into_blocks: Tensor
+    out_of_blocks: Tensor
+
+
+def pack(keys: Tensor, lengths: Tensor) -> Packing:
+    """Two rows share their tokens for as long as their `keys` agree. No key may be -1."""
+    rows, width = keys.shape
+    in_row = np.arange(width) < lengths.numpy(force=True)[:, None]
+    padded = np.where(in_row, keys.numpy(force=True), -1)
+    order = np.lexsort(padded.T[::-1])
+    is_new = in_row[order]
+    is_new[1:] &= ~np.logical_and.accumulate(padded[order[1:]] == padded[order[:-1]], axis=1)
+    numbers = (is_new.cumsum() - 1).reshape(rows, width)
+    place = np.empty_like(numbers)
+    place[order] = np.maximum.accumulate(numbers * is_new, axis=0)
+    origin = (order[:, None] * width + np.arange(width))[is_new]
+    blocks, cells = _blocks(in_row.sum(1), order[is_new.any(1)], width)
+    cell_number = np.empty(rows * width, dtype=np.int64)
+    cell_number[cells] = np.arange(len(cells))
+    place_, origin_, into, out_of = (
+        torch.from_numpy(each).to(keys.device)
+        for each in (place, origin, place.ravel()[cells], cell_number[origin])
+    )
+    return Packing(place_, origin_, blocks, into, out_of)
+
+
+def _blocks(
+    lengths: NDArray[np.int64], rows: NDArray[np.int64], width: int
+) -> tuple[list[tuple[int, int]], NDArray[np.int64]]:
+    """The blocks' shapes, and the place of each of their cells in the flattened rows."""
+    shapes, cells = [], []
+    while len(rows):
+        longest = int(lengths[rows].max())
+        fits = lengths[rows] >= LEAST_FILLED * longest
+        shapes.append((int(fits.sum()), longest))
+        cells.append((rows[fits, None] * width + np.arange(longest)).ravel())
+        rows = rows[~fits]
+    return shapes, np.concatenate(cells)
+
+
+def allow_packing(model: PreTrainedModel) -> bool:
+    """Whether the model now takes `packing=`. Without that argument it runs as before."""
+    attention = str(model.config._attn_implementation)
+    is_own_code = type(model).__module__.startswith("transformers.")
+    if model.config.model_type not in PACKABLE or not is_own_code:
+        return False
+    if attention in ("sdpa", "eager"):
+        # For good, not for one pass: gradient checkpointing repeats the pass later.
+        model.config._attn_implementation = attention = _PREFIX + attention
+    return attention.startswith(_PREFIX)
+
+
+def _attend(
+    implementation: str,
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    packing: Packing | None = None,
+    **options: Any,
+) -> Any:
+    own = sys.modules[type(module).__module__].eager_attention_forward
+    attend = own if implementation == "eager" else AttentionInterface()[implementation]
+    if packing is None:
+        return attend(module, query, key, value, mask, **options)
+    sizes = [rows * width for rows, width in packing.blocks]
+    spread = (
+        each.transpose(1, 2).flatten(0, 1).index_select(0, packing.into_blocks).split(sizes)
+        for each in (query, key, value)
+    )
+    outputs = []
+    for (rows, width), *block in zip(packing.blocks, *spread, strict=True):
+        window, mask = options.get("sliding_window") or width, None
+        if implementation == "eager" or window < width:
+            hidden = query.new_full((width, width), torch.finfo(query.dtype).min)
+            mask = (hidden.triu(1) + hidden.tril(-window))[None, None]
+        as_rows = (each.unflatten(0, (rows, width)).transpose(1, 2) for each in block)
+        outputs.append(attend(module, *as_rows, mask, **options)[0].flatten(0, 1))
+    return torch.cat(outputs).index_select(0, packing.out_of_blocks)[None], None
+
+
+for _name in ("sdpa", "eager"):
+    AttentionInterface.register(_PREFIX + _name, partial(_attend, _name))
+    AttentionMaskInterface.register(_PREFIX + _name, AttentionMaskInterface()[_name])

@@ -1,1 +1,0 @@
-"""The warm start: a first assignment of responses to codes, read off the frozen model."""

@@ -1,0 +1,1 @@
+"""How z reaches the generator. `base.py` has the contract, and `registry.py` the list."""

@@ -1,0 +1,51 @@
+"""How z reaches the generator."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+
+class Conditioner(nn.Module, ABC):
+    """It is built from the base model. The latent turns z into a vector of `width` for it.
+
+    A vector of zeros must leave the generator as it was, and no vector may reach a token before
+    the prompt's last: rows share those. Its weights and buffers are stored under their own names.
+    """
+
+    width: int
+    # vLLM takes prompt embeddings and an adapter, and nothing else.
+    changes_only_prompt_embeddings: ClassVar[bool] = False
+
+    def __init__(self, base: PreTrainedModel) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def applied(
+        self, model: PreTrainedModel, embeddings: Tensor, vectors: Tensor, offsets: Tensor
+    ) -> AbstractContextManager[Tensor]:
+        """Surrounds one forward pass of `model`, and gives the embeddings to run it on.
+
+        The tensors start with [rows, tokens]. An offset counts from the prompt's last token.
+        """
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A z for each of some rows, as forward passes and engines take it."""
+
+    conditioner: Conditioner
+    vectors: Tensor  # [rows, the conditioner's width]
+
+    def select(self, rows: Tensor | list[int] | slice) -> "Condition":
+        return replace(self, vectors=self.vectors[rows])
+
+    def applied(
+        self, model: PreTrainedModel, embeddings: Tensor, rows: Tensor, offsets: Tensor
+    ) -> AbstractContextManager[Tensor]:
+        """`rows` says whose each token is."""
+        vectors = self.vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return self.conditioner.applied(model, embeddings, vectors, offsets)

@@ -1,0 +1,1 @@
+"""Users' prompts and responses, and the parts of them that stages work on."""

@@ -1,0 +1,25 @@
+"""What `unbraid check` prints."""
+
+from collections.abc import Iterator
+
+from unbraid.data.prompts import Prompt, texts_by_group
+from unbraid.data.splits import FEWEST_IN_A_SPLIT
+
+SHOWN, WIDTH = 3, 100
+
+
+def overview(prompts: list[Prompt], everything: bool) -> Iterator[str]:
+    """Text is quoted, so that none of it can drive a terminal."""
+    groups = texts_by_group(prompts)
+    chats = sum(prompt.messages is not None for prompt in prompts)
+    longest = max(len(prompt.text) for prompt in prompts)
+    yield f"prompts: {len(prompts)}, conversations among them: {chats}, groups: {len(groups)}"
+    yield f"longest: {longest} characters"
+    for group, texts in groups.items():
+        fewest = 3 * FEWEST_IN_A_SPLIT
+        too_few = f" (too few: a run needs {fewest})" if len(texts) < fewest else ""
+        yield f"\n{group!r}: {len(texts)}{too_few}"
+        for text in texts if everything else texts[:SHOWN]:
+            yield f"  {text!r}" if everything or len(text) <= WIDTH else f"  {text[:WIDTH]!r}..."
+        if not everything and len(texts) > SHOWN:
+            yield f"  and {len(texts) - SHOWN} more; --all shows them"

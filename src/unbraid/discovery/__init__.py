@@ -1,0 +1,1 @@
+"""Finding strategies without labels."""

@@ -1,0 +1,1 @@
+"""Sampling on transformers and on vLLM, behind one interface."""

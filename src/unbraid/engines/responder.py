@@ -1,0 +1,102 @@
+"""From requests to the columns that every table of responses shares, on either sampler."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from peft import PeftModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from unbraid.backbone.adapters import unwrap
+from unbraid.backbone.loading import Loading
+from unbraid.backbone.text import decode_response, end_token_ids
+from unbraid.conditioning.base import Condition
+from unbraid.engines.interface import Request, Sampler
+from unbraid.engines.vllm_environment import vllm_python
+from unbraid.engines.with_transformers import TransformersSampler
+from unbraid.engines.with_vllm import Engine, NoAdapters, VllmSampler
+from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Vllm
+
+logger = logging.getLogger(__name__)
+
+
+class Responder:
+    """Samples on `engine` where there is one, and otherwise in this process."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, batch_size: int, engine: Engine | None = None
+    ) -> None:
+        self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
+
+    def respond(
+        self,
+        model: PreTrainedModel | PeftModel,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool = False,
+        condition: Condition | None = None,
+    ) -> list[Row]:
+        if self._engine and condition and not condition.conditioner.changes_only_prompt_embeddings:
+            self._leave_vllm("vLLM cannot apply this conditioner")
+        try:
+            completions = self._sampler(model).sample(requests, max_new_tokens, greedy, condition)
+        except NoAdapters:
+            self._leave_vllm("vLLM takes no adapter for this architecture")
+            return self.respond(model, requests, max_new_tokens, greedy, condition)
+        return [
+            {
+                "response": decode_response(self._tokenizer, each.response_ids, each.finished),
+                "response_ids": each.response_ids,
+                "finished": each.finished,
+            }
+            for each in completions
+        ]
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+
+    def _leave_vllm(self, why: str) -> None:
+        logger.warning("%s, so transformers runs it.", why)
+        self.close()
+        self._engine = None
+
+    def _sampler(self, model: PreTrainedModel | PeftModel) -> Sampler:
+        inner = unwrap(model) if isinstance(model, PeftModel) else model
+        end_ids = end_token_ids(inner, self._tokenizer)
+        if self._engine:
+            return VllmSampler(self._engine, model, end_ids)
+        return TransformersSampler(inner, end_ids, self._batch_size)
+
+
+def vllm_engine(
+    vllm: Vllm | None, base: Path, loading: Loading, lora_rank: int | None = None
+) -> Engine | None:
+    """`lora_rank` is for a generator. Its weights must be loaded by now, to see what is left."""
+    if vllm is None:
+        return None
+    options: dict[str, Any] = {
+        "model": str(base.absolute()),
+        "skip_tokenizer_init": True,
+        "load_format": "safetensors",
+        "trust_remote_code": loading.trust_remote_code,
+        "tensor_parallel_size": vllm["tensor_parallel"],
+        "max_model_len": -1,  # as long as fits
+        # In float32, the noise that picks a token is too coarse for rare ones.
+        "use_fp64_gumbel": True,
+    }
+    if loading.device.type == "cuda":
+        # The precision is left to vLLM: its GPU kernels for adapters take only 16 bits.
+        free, total = torch.cuda.mem_get_info() if lora_rank else (1, 1)
+        options["gpu_memory_utilization"] = vllm["memory_share"] * free / total
+    else:
+        options |= {"dtype": str(loading.dtype).removeprefix("torch."), "enforce_eager": True}
+    python = vllm_python(vllm["python"], vllm["requirements"])
+    return Engine(python, options | vllm["options"], lora_rank)

@@ -1,0 +1,138 @@
+"""The built-in sampler.
+
+It has its own loop because `generate` applies top-k and the model's generation config,
+and shares one random stream between rows.
+"""
+
+import inspect
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unbraid.conditioning.base import Condition
+from unbraid.drawing import pick
+from unbraid.engines.cache import make_room, seats
+from unbraid.engines.interface import Completion, Request
+from unbraid.progress import track
+
+
+class TransformersSampler:
+    def __init__(self, model: PreTrainedModel, end_ids: Sequence[int], batch_size: int) -> None:
+        self._model = model
+        self._end_ids = set(end_ids)
+        self._batch_size = batch_size
+        # transformers renamed this argument within the versions that we support.
+        arguments = inspect.signature(model.forward).parameters
+        self._cache_name = "cache" if "cache" in arguments else "past_key_values"
+
+    def sample(
+        self,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool = False,
+        condition: Condition | None = None,
+    ) -> list[Completion]:
+        alike = _by_start(requests, condition)
+        responses: dict[int, list[int]] = {}
+        order = [index for indices in alike for index in indices]
+        start_of = {index: start for start, indices in enumerate(alike) for index in indices}
+        for first in track(range(0, len(order), self._batch_size), "sampling"):
+            rows = order[first : first + self._batch_size]
+            starts = [start_of[row] for row in rows]
+            leaders = [indices[0] for indices in alike[starts[0] : starts[-1] + 1]]
+            drawn = self._sample_batch(
+                [requests[row].prompt_ids for row in leaders],
+                condition and condition.select(leaders),
+                [start - starts[0] for start in starts],
+                [random.Random(requests[row].seed) for row in rows],
+                max_new_tokens,
+                greedy,
+            )
+            responses.update(zip(rows, drawn, strict=True))
+        return [Completion(ids, ids[-1] in self._end_ids) for _, ids in sorted(responses.items())]
+
+    @torch.inference_mode()
+    def _sample_batch(
+        self,
+        prompts: Sequence[list[int]],
+        condition: Condition | None,
+        start_of: Sequence[int],
+        streams: Sequence[random.Random],
+        max_new_tokens: int,
+        greedy: bool,
+    ) -> list[list[int]]:
+        """Responses that are the same so far share one row of the model's batch."""
+        device = self._model.device
+        responses: list[list[int]] = [[] for _ in streams]
+        row_of = dict(enumerate(start_of))  # for each unfinished response
+        ids, mask = _padded_on_the_left(prompts, device)
+        cache = None
+        for step in range(max_new_tokens):
+            output = self._forward(ids, mask, cache, condition, step)
+            if cache is None:
+                cache = output[self._cache_name]
+                make_room(cache, len(streams), max_new_tokens)
+            uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
+            logits = output.logits[list(row_of.values()), -1].float()
+            tokens = (logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)).tolist()
+            branch_of = {}
+            for (i, row), token in zip(row_of.items(), tokens, strict=True):
+                responses[i].append(token)
+                if token not in self._end_ids:
+                    branch_of[i] = row, token
+            if not (branches := list(dict.fromkeys(branch_of.values()))):
+                break
+            seat_of = dict(zip(branches, seats([row for row, _ in branches]), strict=True))
+            row_of = {i: seat_of[branch] for i, branch in branch_of.items()}
+            branches.sort(key=seat_of.__getitem__)
+            parents, next_tokens = torch.tensor(branches, device=device).T
+            if [row for row, _ in branches] != list(range(len(mask))):
+                cache.batch_select_indices(parents)
+                mask, condition = mask[parents], condition and condition.select(parents)
+            ids = next_tokens[:, None]
+            mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
+        return responses
+
+    def _forward(
+        self, ids: Tensor, mask: Tensor, cache: Any, condition: Condition | None, step: int
+    ) -> Any:
+        (count, width), model = ids.shape, self._model
+        embeddings = model.get_input_embeddings()(ids)
+        rows = torch.arange(count, device=ids.device)[:, None].expand_as(ids)
+        offsets = torch.arange(step + 1 - width, step + 1, device=ids.device).expand_as(ids)
+        applied = condition and condition.applied(model, embeddings, rows, offsets)
+        with applied or nullcontext(embeddings) as inputs:
+            return model(
+                inputs_embeds=inputs,
+                attention_mask=mask,
+                position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
+                use_cache=True,
+                logits_to_keep=1,
+                **{self._cache_name: cache},
+            )
+
+
+def _padded_on_the_left(
+    prompts: Sequence[list[int]], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Ids, and their mask."""
+    width = max(map(len, prompts))
+    ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
+    mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
+    return ids, mask
+
+
+def _by_start(requests: Sequence[Request], condition: Condition | None) -> list[list[int]]:
+    """Indices of the requests that have the same prompt and z, shortest prompts first."""
+    vectors = condition.vectors.numpy(force=True) if condition else None
+    alike = defaultdict(list)
+    for index, request in enumerate(requests):
+        z = b"" if vectors is None else vectors[index].tobytes()
+        alike[len(request.prompt_ids), tuple(request.prompt_ids), z].append(index)
+    return [alike[start] for start in sorted(alike)]

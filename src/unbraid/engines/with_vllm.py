@@ -1,0 +1,171 @@
+"""Sampling on vLLM, which pins its own torch and so runs in a process of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+from peft import PeftModel
+from safetensors.torch import save_file
+from transformers import PreTrainedModel
+
+from unbraid.backbone.adapters import ADAPTER_FILE, save_adapter, unwrap
+from unbraid.conditioning.base import Condition
+from unbraid.engines.interface import Completion, Request
+from unbraid.errors import UserError
+from unbraid.progress import track
+
+logger = logging.getLogger(__name__)
+WORKER = Path(__file__).with_name("vllm_worker.py")
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    # All of its workers are on this host.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "2",
+}
+LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
+REQUESTS_AT_ONCE = 1024
+
+
+class NoAdapters(UserError):
+    """vLLM runs this architecture, but not with an adapter."""
+
+
+class Engine:
+    """One vLLM process, started at the first request."""
+
+    def __init__(self, python: Path, options: Mapping[str, Any], lora_rank: int | None) -> None:
+        self._python, self._options = python, dict(options)
+        if lora_rank:
+            rank = next((each for each in LORA_RANKS if each >= lora_rank), lora_rank)
+            self._options |= {"enable_lora": True, "max_lora_rank": rank}
+            self._options["enable_prompt_embeds"] = True
+        self._resources = ExitStack()
+        self.folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._processes = self._resources.enter_context(ExitStack())
+        self._pipes: tuple[IO[str], IO[str]] | None = None
+        self._adapters: dict[str, int] = {}
+
+    def add_adapter(self, adapted: PeftModel) -> tuple[int, str]:
+        """Its weights as they are now."""
+        # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
+        # embeddings and tokens.
+        layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
+        self._options.setdefault("lora_target_modules", sorted(layers))
+        save_adapter(adapted, latest := self.folder / "latest")
+        contents = hashlib.sha256((latest / ADAPTER_FILE).read_bytes()).hexdigest()
+        if contents not in self._adapters:
+            self._adapters[contents] = len(self._adapters) + 1
+            latest.rename(self.folder / contents)
+        return self._adapters[contents], str(self.folder / contents)
+
+    def ask(self, message: Mapping[str, Any]) -> Any:
+        if self._pipes is None:
+            logger.info("Starting vLLM.")
+            self._pipes = self._start()
+            self.ask(self._options)
+        questions, answers = self._pipes
+        with suppress(BrokenPipeError, ValueError):  # it has stopped
+            print(json.dumps(message), file=questions, flush=True)
+        if line := answers.readline():
+            return json.loads(line)
+        self._processes.close()  # it may still be writing its last words
+        output = (self.folder / "output").read_text(errors="replace")
+        logger.debug("vLLM's output:\n%s", output)
+        # The first error is the cause, and the rest are its echoes in other processes.
+        errors = re.sub(r".*\bWARNING\b.*", "", output)
+        causes = re.findall(r"\b\w*(?:Error|Exception): .+", errors) or ["it gave no reason"]
+        raise (NoAdapters if "does not support LoRA" in causes[0] else UserError)(
+            f"vLLM stopped ({causes[0][:300].rstrip('.')}). Change the settings under `vllm`, "
+            "or set sampler to transformers."
+        )
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _start(self) -> tuple[IO[str], IO[str]]:
+        ours, theirs = os.pipe()
+        variables = ENVIRONMENT | os.environ
+        variables["PATH"] = f"{self._python.parent}{os.pathsep}{variables.get('PATH', '')}"
+        for name in ("PYTHONPATH", "OMP_NUM_THREADS"):
+            variables.pop(name, None)
+        with (self.folder / "output").open("w") as output:
+            process = subprocess.Popen(
+                [self._python, "-P", WORKER, str(theirs)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs],
+                env=variables,
+                text=True,
+            )
+        os.close(theirs)
+        self._processes.callback(_stop, process)
+        assert process.stdin
+        return process.stdin, self._resources.enter_context(os.fdopen(ours))
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    try:
+        process.communicate(timeout=30)  # the end of its input ends it
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+class VllmSampler:
+    def __init__(
+        self, engine: Engine, model: PreTrainedModel | PeftModel, end_ids: Sequence[int]
+    ) -> None:
+        self._engine, self._end_ids = engine, list(end_ids)
+        self._adapter = engine.add_adapter(model) if isinstance(model, PeftModel) else None
+        self._model = unwrap(model) if isinstance(model, PeftModel) else model
+
+    def sample(
+        self,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool = False,
+        condition: Condition | None = None,
+    ) -> list[Completion]:
+        completions = []
+        for first in track(range(0, len(requests), REQUESTS_AT_ONCE), "sampling"):
+            some = requests[span := slice(first, first + REQUESTS_AT_ONCE)]
+            message = {
+                "prompts": [request.prompt_ids for request in some],
+                "seeds": [request.seed for request in some],
+                "embeddings": condition and self._embeddings(some, condition.select(span)),
+                "adapter": self._adapter,
+                "max_tokens": max_new_tokens,
+                "temperature": 0.0 if greedy else 1.0,
+                "stop_token_ids": self._end_ids,
+            }
+            drawn = self._engine.ask(message)
+            completions += [Completion(ids, ids[-1] in self._end_ids) for ids in drawn]
+        return completions
+
+    @torch.no_grad()
+    def _embeddings(self, requests: Sequence[Request], condition: Condition) -> str:
+        """A file with all the prompts' embeddings."""
+        tokens = [
+            (token, row, offset)
+            for row, request in enumerate(requests)
+            for offset, token in enumerate(request.prompt_ids, 1 - len(request.prompt_ids))
+        ]
+        ids, rows, offsets = torch.tensor(tokens, device=self._model.device).T[:, None]
+        plain = self._model.get_input_embeddings()(ids)
+        file = self._engine.folder / "embeddings.safetensors"
+        with condition.applied(self._model, plain, rows, offsets) as embeddings:
+            save_file({"embeddings": embeddings[0].cpu()}, file)
+        return str(file)

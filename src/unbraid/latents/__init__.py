@@ -1,0 +1,1 @@
+"""What z is. `base.py` has the contract, and `registry.py` the list."""

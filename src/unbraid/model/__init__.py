@@ -1,1 +1,0 @@
-"""The base model, and the router, generator and posterior built on it."""

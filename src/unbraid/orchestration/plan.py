@@ -1,0 +1,95 @@
+"""What follows from a config: which jobs there are, and what each starts from."""
+
+from pathlib import Path
+
+from unbraid.config.schema import Config
+from unbraid.config.validation import has_labels
+from unbraid.discovery.names import changes
+from unbraid.evaluation.labellers import Labelling, labeller_file
+from unbraid.latents.registry import LATENTS
+from unbraid.orchestration.gpus import visible_gpus
+
+
+class Plan:
+    """Paths are relative to `out`."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        benchmark, labeller = config["benchmark"], config["labeller"]
+        self.out = Path(config["out"] or f"results/{config['name']}")
+        self.sizes = {family: benchmark["sizes"][family] for family in benchmark["families"]}
+        self.splits = {key: value for key, value in config["prompts"].items() if key != "file"}
+        self.fits_base = config["base"]["model"] is None or config["base"]["fine_tune"]
+        self.has_own_prompts = config["prompts"]["file"] is not None
+        self.has_labels = has_labels(config)
+        self.labelling: Labelling = {"labeller": labeller, "separators": benchmark["separators"]}
+        self.labeller_file = str(labeller_file(labeller)) if labeller else None
+
+        seeds_of = dict.fromkeys(config["run"], config["seeds"])
+        seeds_of |= {n: config["seeds"][:1] for n in config["run_once"] if n not in seeds_of}
+        self.jobs = [(name, seed) for name, seeds in seeds_of.items() for seed in seeds]
+        self.variants = {name: config["variants"][name] for name in seeds_of}
+        self.supervised = [name for name, row in self.variants.items() if row["start"] == "labels"]
+        # Those whose codes are judged without labels, against the clusters that they began as.
+        self.judged_jobs = [
+            (name, seed)
+            for name, seed in self.jobs
+            if self.has_own_prompts
+            and self.has_codes(name)
+            and self.variants[name]["start"] in ("head", "kmeans")
+        ]
+        self.changes = {g: each for g, words in config["codes"].items() if (each := changes(words))}
+        self.cluster_tables = sorted(
+            {
+                f"assignments/{self._search_seed(seed)}/clusters.parquet"
+                for name, seed in self.jobs
+                if self._source(name) in ("head", "kmeans")
+            }
+        )
+
+        uses_vllm, self.why_this_sampler = self._sampler()
+        self.vllm = config["vllm"] if uses_vllm else None
+        self.sampling_gpus = config["vllm"]["tensor_parallel"] if uses_vllm else 1
+
+    def has_codes(self, variant: str) -> bool:
+        return LATENTS[self._config["variants"][variant]["latent"]].has_codes
+
+    def assignment(self, variant: str, seed: int) -> str | None:
+        source = self._source(variant)
+        if source in (None, "labels"):
+            return source and "assignments/labels.parquet"
+        name = "regrouped" if source == "head" and self.changes else source
+        return f"assignments/{self._search_seed(seed)}/{name}.parquet"
+
+    def names(self, variant: str, seed: int) -> str | None:
+        row = self._config["variants"][variant]
+        is_named = row["start"] == "head" and self.has_codes(variant)
+        return f"assignments/{self._search_seed(seed)}/names.json" if is_named else None
+
+    def gpus(self, wanted: int = 1) -> int:
+        """How many to ask a cluster for. The small Llama needs none unless it is told to."""
+        device = self._config["compute"]["device"]
+        is_small = self._config["base"]["model"] is None
+        return 0 if device == "cpu" or (device == "auto" and is_small) else wanted
+
+    def _source(self, variant: str) -> str | None:
+        """A latent with codes needs one even from a random start, for its number of codes."""
+        row = self._config["variants"][variant]
+        if row["start"] == "random":
+            return "head" if self.has_codes(variant) else None
+        return row["start"]
+
+    def _search_seed(self, seed: int) -> int:
+        """Names are for the clusters of the preview, so then every seed starts from those."""
+        return self._config["seeds"][0] if any(self._config["codes"].values()) else seed
+
+    def _sampler(self) -> tuple[bool, str]:
+        sampler = self._config["sampler"]
+        if self._config["base"]["model"] is None:
+            return False, "the benchmark's own model is too small for vLLM"
+        if sampler != "auto":
+            return sampler == "vllm", f"sampler is {sampler}"
+        if self._config["compute"]["device"] == "cpu":
+            return False, "compute.device is cpu"
+        has_gpu = bool(visible_gpus())
+        return has_gpu, f"this machine has {'a' if has_gpu else 'no'} CUDA device"

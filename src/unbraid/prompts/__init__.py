@@ -1,1 +1,0 @@
-"""Where prompts come from, and how they are split."""

@@ -1,1 +1,0 @@
-"""What surrounds a stage: its process, its GPUs, its checkpoints, and the run's lock."""

@@ -1,1 +1,0 @@
-"""Exact sampling, behind one interface."""

@@ -1,3 +1,0 @@
-"""Using a trained factorization: what `unbraid.load` returns."""
-
-MAX_NEW_TOKENS = 256

@@ -1,0 +1,45 @@
+"""Where a job keeps what it has done so far. Snakemake does not know the place, so it stays."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from unbraid.seeds import stable_id
+from unbraid.storage.atomic import atomically, remove
+
+logger = logging.getLogger(__name__)
+MOST_BYTES_HASHED = 2**28
+
+
+@contextmanager
+def scratch_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Iterator[Path]:
+    """The same folder for the same code, settings and inputs. It goes when the job succeeds."""
+    files = [file for each in inputs for file in [each, *sorted(each.rglob("*"))] if file.is_file()]
+    folder = parent / stable_id(tracked, *map(_contents, files))
+    for other in parent.glob("*"):
+        if other != folder:
+            logger.info("Its settings, code or inputs have changed, so this job starts afresh.")
+            remove(other)
+    if any(folder.glob("[!.]*")):
+        logger.info("Resuming.")
+    folder.mkdir(parents=True, exist_ok=True)
+    yield folder
+    remove(parent)
+
+
+def once(path: Path, write: Callable[[Path], object]) -> Path:
+    """A file that `write` makes, unless an earlier attempt at this job did."""
+    if not path.exists():
+        with atomically(path) as partial:
+            write(partial)
+    return path
+
+
+def _contents(file: Path) -> str:
+    status = file.stat()
+    if status.st_size > MOST_BYTES_HASHED:
+        return f"{status.st_size} bytes of {status.st_mtime_ns}"
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,47 @@
+"""Long jobs work through their table in parts, and keep each part as soon as it is done.
+
+A shard is a run of whole parts. So no part, and no result, depends on the number of shards.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from unbraid.progress import track
+from unbraid.storage.tables import Row, count_rows, read_parts, read_table, write_table
+
+SAMPLES_IN_A_PART = 1024
+
+
+class Shard:
+    def __init__(self, path: Path, name: str, rows_in_a_part: int, shard: int, shards: int) -> None:
+        self._path, self._name, self._size = path, name, rows_in_a_part
+        count = -(-count_rows(path, name) // rows_in_a_part)
+        self._numbers = range(count * shard // shards, count * (shard + 1) // shards)
+
+    def parts(self) -> Iterator[pa.Table]:
+        first_row = 0
+        for part in read_parts(self._path, self._name, size=self._size):
+            if first_row // self._size in self._numbers:
+                yield part
+            first_row += len(part)
+
+    def results(
+        self, work: Callable[[list[Row]], Sequence[Row]], name: str, scratch: Path, what: str
+    ) -> Iterator[pa.Table]:
+        """`work` on each part, as tables of this `name`."""
+        done = len(list(scratch.glob("part.*")))
+        parts = enumerate(self.parts())
+        for number, _ in zip(range(done), parts, strict=False):
+            yield read_table(scratch / f"part.{number}", name)
+        for number, part in track(parts, what, max(1, len(self._numbers) - done)):
+            yield kept_table(scratch / f"part.{number}", name, partial(work, part.to_pylist()))
+
+
+def kept_table(path: Path, name: str, compute: Callable[[], Sequence[Row]]) -> pa.Table:
+    """What `compute` gives, unless an earlier attempt at this job has kept it."""
+    if not path.exists():
+        write_table(path, name, compute(), {})
+    return read_table(path, name)

@@ -1,1 +1,0 @@
-"""The benchmark. Only making prompts, fitting the base model and evaluation import it."""

@@ -1,0 +1,121 @@
+"""One training job on one rank: a new model, the loop, its snapshots, and what is stored."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from unbraid.backbone.adapters import unwrap
+from unbraid.backbone.gradient_checkpointing import recompute_layers
+from unbraid.backbone.loading import Loading, load_base
+from unbraid.factorization import Factorization
+from unbraid.storage.atomic import atomically
+from unbraid.storage.base_folders import link_or_copy
+from unbraid.storage.checkpoints import Checkpoints
+from unbraid.storage.factorizations import load_weights, save_factorization, save_weights
+from unbraid.storage.tables import Row, write_manifest, write_table
+from unbraid.training.data import TrainingData
+from unbraid.training.data_parallel import DataParallel
+from unbraid.training.loop import train
+from unbraid.training.objective import effective_beta_factor
+from unbraid.training.schedule import assigned_steps
+from unbraid.training.tracking import NO_TRACKING, curves
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Compute, Tracking, Training
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    data: TrainingData
+    base: Path
+    scratch: Path
+    variant: str
+    seed: int
+    training: Training
+    compute: Compute
+    tracking: Tracking
+    curves_folder: Path
+
+    def run(self, out: Path, history: Path, snapshots: Path, parallel: DataParallel) -> None:
+        factor, model = self._settle_beta(), self._new_model()
+        if model.latent.switch_off_if_constant():
+            logger.warning("With one code there is nothing to train: the result is the base model.")
+            self.training["steps"] = 0
+        records = self._train(model, parallel) if self.training["steps"] else []
+        if not parallel.is_main:
+            return
+        handover = assigned_steps(self.training)
+        if handover and model.latent.has_collapsed([row["kl"] for row in records], handover):
+            logger.warning("The codes collapsed, so the weights of step %d are kept.", handover)
+            load_weights(model, self._snapshot(handover))
+        save_factorization(model, out, self.base, self.training, self.seed)
+        snapshots.mkdir()
+        for step in self._snapshot_steps():
+            shutil.copytree(self._snapshot(step), snapshots / str(step), copy_function=link_or_copy)
+        write_manifest(snapshots, "snapshots", self.training, steps=self._snapshot_steps())
+        names = {"variant": self.variant, "seed": self.seed}
+        rows = [names | row | {"effective_beta": row["beta"] * factor} for row in records]
+        write_table(history, "history", rows, self.training)
+
+    def _settle_beta(self) -> float:
+        """Returns what turns beta into the effective beta."""
+        training = self.training
+        factor = effective_beta_factor(training, self.data.mean_length, self.data.scale)
+        if training["effective_beta"] is not None:
+            training["beta"] = training["effective_beta"] / factor
+        logger.info("effective beta = %.3g", training["beta"] * factor)
+        if training["beta"] * factor >= 1:
+            logger.warning(
+                "At an effective beta of 1 or more, ignoring z is optimal: expect collapse."
+            )
+        return factor
+
+    def _new_model(self) -> Factorization:
+        torch.manual_seed(self.seed)
+        frozen, _ = load_base(self.base, Loading.of(self.compute))
+        model = Factorization(frozen, self.training, self.data.codes)
+        if self.compute["gradient_checkpointing"]:
+            for adapter in model.adapters().values():
+                recompute_layers(unwrap(adapter))
+        return model
+
+    def _train(self, model: Factorization, parallel: DataParallel) -> list[Row]:
+        def keep_snapshot(step: int) -> None:
+            if parallel.is_main and step in self._snapshot_steps():
+                with atomically(self._snapshot(step)) as folder:
+                    save_weights(model, folder)
+
+        keep_snapshot(0)
+        seconds, most_tokens = self.compute["checkpoint_seconds"], self.compute["tokens_per_pass"]
+        checkpoints = Checkpoints(self.scratch / "checkpoint", seconds, writes=parallel.is_main)
+        records = list(checkpoints.stored["records"]) if checkpoints.stored else []
+        tracking = self.tracking if parallel.is_main else NO_TRACKING
+        tracker = curves(
+            tracking, self.curves_folder, self.scratch.name, self.training, len(records) + 1
+        )
+        draws, scale = self.data.draws(self.training, self.seed), self.data.scale
+        with checkpoints, tracker as log:
+            for each in train(
+                model, draws, scale, self.training, most_tokens, checkpoints, parallel
+            ):
+                records.append(each)
+                log(each)
+                keep_snapshot(len(records))
+        return records
+
+    def _snapshot(self, step: int) -> Path:
+        return self.scratch / "snapshots" / str(step)
+
+    def _snapshot_steps(self) -> list[int]:
+        steps, count = self.training["steps"], self.training["snapshots"]
+        handover = assigned_steps(self.training)
+        evenly = {steps * i // count for i in range(count if steps else 0)}
+        return sorted(evenly | {handover} if handover else evenly)

@@ -1,0 +1,77 @@
+"""What 0.2.0 stored, and a program written against it, under today's code."""
+
+import json
+import re
+import tarfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from checkout import python
+from released.public_use import COMMANDS, results_of_calls
+from support import ROOT
+
+import unbraid
+from unbraid.storage.tables import read_table
+
+SNAKEMAKE = ["-m", "snakemake", "-s", ROOT / "Snakefile", "-c1", "--configfile"]
+OWN = ["--directory", "own", "--dry-run"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).with_name("0.2.0.tar.xz")) as tar:
+        tar.extractall(folder, filter="data")
+    (folder / "overlay.yaml").write_text("seed: 1")
+    return folder
+
+
+def run(folder, *arguments):
+    return python(*arguments, folder=folder, path=ROOT / "src")
+
+
+def planned(folder, *arguments):
+    return set(re.findall(r"log: .*logs/(.+)\.log", run(folder, *SNAKEMAKE, *arguments)))
+
+
+def test_its_models_give_the_same_probabilities_and_responses(folder):
+    then, now = json.loads((folder / "results.json").read_text()), results_of_calls(folder)
+    for model, results in then.items():
+        assert len(set(map(tuple, results["greedy"]))) > 1
+        for call, result in results.items():
+            is_numbers = call.startswith(("route", "infer"))
+            assert now[model][call] == (pytest.approx(result, abs=1e-4) if is_numbers else result)
+
+
+def test_its_tables_open_whole(folder):
+    files = sorted(folder.rglob("*.parquet"))
+    assert len(files) > 30
+    for file in files:
+        name = json.loads(pl.read_parquet_metadata(file)["unbraid"])["content"]
+        stored = pl.read_parquet(file)
+        assert pl.DataFrame(read_table(file, name)).select(stored.columns).equals(stored)
+
+
+def test_a_changed_setting_still_reruns_what_it_touches(folder):
+    changes = ["variants={global_token: {beta: 0.5}}", "assign={least_stability: 0.5}"]
+    jobs = planned(folder, "pinned.yaml", "-n", "--config", *changes)
+    assert {"train.global_token.0", "assign.0"} <= jobs and "sample" not in jobs
+    assert "fit_base" in planned(
+        folder, "pinned.yaml", "-n", "--config", f"upgrade_to={unbraid.__version__}"
+    )
+
+
+def test_a_finished_run_gets_a_new_report_and_nothing_else(folder):
+    assert planned(folder, "own/config.yaml", *OWN) == {"figures", "report"}
+    output = run(folder, *SNAKEMAKE, "pinned.yaml")
+    assert "was made by unbraid 0.2.0" in output and "What is finished is kept" in output
+    results = folder / "results/pinned"
+    assert {log.stem for log in results.glob("logs/*.log")} == {"figures", "report"}
+    assert f"With unbraid {unbraid.__version__}" in (results / "report.html").read_text()
+    assert planned(folder, "pinned.yaml", "-n") == set()
+
+
+@pytest.mark.parametrize(("arguments", "expected"), COMMANDS, ids=lambda text: text[:8])
+def test_its_commands_and_flags_work(folder, arguments, expected):
+    assert expected in run(folder, "-m", "unbraid", *arguments.split())
