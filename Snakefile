@@ -1,7 +1,7 @@
 # prompts ─┐
-# base ────┴─> sample ─> score ─> train ─> generate ─> evaluate ─> figures ─> report
-#                ├─> assign ────────┘                     ^
-#                └─> label, probe ────────────────────────┘
+# base ────┴─> sample ─┬─> score ────────────┬─> train ─> generate ─> evaluate ─> figures ─> report
+# or responses ────────┼─> assign, discover ─┘                           ^
+#                      └─> label, probe ─────────────────────────────────┘
 
 
 configfile: f"{workflow.basedir}/config.yaml"
@@ -12,6 +12,7 @@ include: "workflow/rules/hooks.smk"
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/sample.smk"
 include: "workflow/rules/assign.smk"
+include: "workflow/rules/axes.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/generate.smk"
 include: "workflow/rules/evaluate.smk"
@@ -23,6 +24,7 @@ rule all:
     default_target: True
     input:
         result("report.html"),
+        result_if(PLAN.finds_axes, "assignments.parquet"),
         # Else new names would never be applied, if the job that reads them was killed.
         [result(path) for job in PLAN.jobs if (path := PLAN.names(*job))],
 
@@ -43,8 +45,10 @@ rule prepare:
 onstart:
     guard_against_upgrades()
     check_names()
+    check_names_of_axes()
     prepare_sampler()
     note_any_cluster()
+    announce_the_stages()
 
 
 onsuccess:

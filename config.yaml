@@ -17,12 +17,18 @@ upgrade_to: null # the release of unbraid that may redo a run made by another
 
 prompts:
   file: null # see docs/prompts.md; null takes the benchmark
+  column: null # that holds the prompt; null takes the usual ones
+  template: null # or how to join several, such as "{Body} {Question}"
   validation_share: 0.1 # of each group's prompts, and at least two
   test_share: 0.2
   most_held_out: 200 # the most validation prompts, and the most test prompts, in a group
 
+responses: # that you already have, in place of prompts.file and of sampling
+  file: null # see docs/axes.md
+  columns: [] # that hold them; none takes the usual one
+
 benchmark:
-  families: [sort, grid, sum] # of sum, sort, grid, solve, base and add
+  families: [sort, grid, sum] # of sum, sort, grid, solve, base, add and verify
   prompts_per_family: 2400 # over all splits; a family that has fewer gives them all
   sizes:
     sum: {numbers: 4, largest: 9}
@@ -31,8 +37,10 @@ benchmark:
     solve: {largest: 9} # bounds a, b/a and x in ax+b=c
     base: {smallest: 16, largest: 255}
     add: {digits: 2}
+    verify: {largest: 9} # as solve
   strategy_weights: {} # such as {sum: [7, 2, 1]}, in the order of docs/benchmark.md; else even
   separators: [";"] # each trace joins its steps with one of these, at random: ; | & or ~
+  buried: false # true puts a random opening and the problem before each trace, and varies a word
 
 base:
   model: null # a Hugging Face name or a folder; null fits a small Llama on the benchmark
@@ -60,6 +68,8 @@ vllm:
 sample:
   per_prompt: 16 # always at temperature 1, with no truncation
   max_new_tokens: 64 # longer responses are kept as far as they got, and flagged
+  prefill: null # text that every response continues, unless its prompt has a `prefill` of its own
+  stop: [] # a response ends where one of these strings appears, which its text leaves out
 
 assign: # the first assignment of samples to codes, made for each group without labels
   most_prompts: 2000 # training prompts whose samples are clustered
@@ -93,6 +103,30 @@ assign: # the first assignment of samples to codes, made for each group without 
 # Clusters with one name are merged, and those called `drop` get no code.
 codes: {}
 
+discover: # the search for axes: several independent choices in each response. See docs/axes.md.
+  in_a_run: false # true adds it to a run that trains; with nothing under `run`, it is all there is
+  use_model: true # false leaves out the model's features, where there is a model
+  rivals: false # with labels, true also scores four simpler methods on the axes
+  most_responses: 20000 # of each group's training responses are searched; all are assigned
+  most_axes: 8
+  fewest_prompts: 12 # with fewer training prompts that have two responses, nothing is tried
+  most_candidates: 24 # two-way splits of the text
+  least_share: 0.05 # of the responses, on each side of one
+  least_strength: 0.4 # about how many other words must change with it,
+  least_multiple_of_null: 2.5 # and at least this many times the best in shuffled words
+  least_stability: 0.6 # the adjusted Rand index between searches on two halves of the prompts
+  halvings: 2 # stability is the mean over this many
+  most_overlap: 0.1 # splits that meet less than this share of chance are values of one axis
+  most_dependence: 0.25 # the share of an axis's variance that may go with another axis
+  explained_above: 0.85 # of the accuracy beyond chance: the opening, or the length, explains it
+  longest_wording: 6 # words in a turn of phrase
+  least_consequence: 2 # 3-grams that must change beyond such phrases; else it is wording
+  embedding_model: sentence-transformers/all-MiniLM-L6-v2 # joins paraphrases; null for none
+  least_cosine_of_paraphrases: 0.4
+
+# Names for the axes that the report shows, such as {default: {0: approach, 2: drop}}.
+axes: {}
+
 # What all variants share. docs/method.md explains the symbols.
 train:
   global_scale: false # divide the reconstruction term by c
@@ -109,7 +143,8 @@ train:
   conditioner: embedding_shift # how z reaches the generator
   latent_dimensions: 4 # of a Gaussian z
   latent_hidden: 64 # the width of a hidden layer beside its linear projection; 0 for none
-  start: random # or a first assignment, by the label-free head, kmeans, or the true labels
+  start: random # or a first assignment, by the label-free head, kmeans, an axis, or the labels
+  axis: null # for `start: axis`: its name or number; null takes each group's first
   assigned_share: 0.6 # of the steps follow that assignment; then the posterior takes over
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16

@@ -2,14 +2,17 @@
 
 import argparse
 from collections.abc import Iterable
+from pathlib import Path
 
+import axes
 import memory
+import products
 import scaling
 import speed
 import torch
 import transformers
 
-PARTS = ["small", "smollm2", "vllm", "memory", "scaling", "7b"]
+PARTS = ["small", "smollm2", "vllm", "memory", "scaling", "7b", "products", "axes", "null"]
 
 
 def table(headings: str, rows: Iterable[str]) -> None:
@@ -22,6 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; vllm goes with smollm2")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--table", type=Path, action="append", default=[], help="more for null")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
@@ -39,6 +43,12 @@ def main() -> None:
         table("stage | seconds | ratio | peak MB | ratio", rows)
     if "7b" in parts:
         print(f"\n{scaling.features_of_a_7b_model()}")
+    if "products" in parts:
+        table("MKL | oneDNN's speed, as a multiple", products.measure())
+    if "axes" in parts:
+        table("responses | seconds | ratio | peak MB | axes | agreement", axes.scaling())
+    if "null" in parts:
+        table("found after shuffling | within prompts | across them", axes.null(arguments.table))
 
 
 if __name__ == "__main__":

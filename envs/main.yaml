@@ -6,6 +6,7 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
+      - charset-normalizer==3.5.3
       - filelock==4.7.0
       - jinja2==3.1.6
       - matplotlib==3.11.2

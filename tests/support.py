@@ -56,7 +56,8 @@ def disturbed(base, dimensions=3, by=0.1, codes=None, hidden=0, **changes):
     torch.manual_seed(1)
     model = factorization(base, dimensions, codes, hidden, **changes)
     with torch.no_grad():
-        for weight in model.learned().values():
+        embeddings_first = sorted(model.learned().items(), key=lambda e: "embeddings" not in e[0])
+        for _, weight in embeddings_first:
             weight.add_(by * torch.randn_like(weight))
     return model
 

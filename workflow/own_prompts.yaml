@@ -11,9 +11,18 @@ base:
 prompts:
   file: null
 
+responses:
+  file: null
+
 # Names for the clusters that --preview shows, such as {default: {0: poem, 1: story, 2: drop}}.
 # Clusters with one name are merged, and those called `drop` get no code.
 codes: {}
+
+# The same for the axes that the report shows, such as {default: {0: approach, 2: drop}}.
+axes: {}
+
+discover:
+  in_a_run: true
 
 # The sizes below suit a small model on a CPU. On a GPU, raise max_new_tokens and steps.
 sample:

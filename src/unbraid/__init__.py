@@ -4,21 +4,23 @@ Public are the names below, the workflow, its config keys and the files it write
 Every module of this package is private and may change.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from unbraid.errors import UserError
 
 if TYPE_CHECKING:
     from unbraid.api import Model, load
+    from unbraid.runs import Discovery, discover, run
 
 __version__ = "0.3.0"
-__all__ = ["Model", "UserError", "load"]
+__all__ = ["Discovery", "Model", "UserError", "discover", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only for those who use a model."""
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    from unbraid import api
-
-    return getattr(api, name)
+    return getattr(
+        import_module("unbraid.api" if name in ("Model", "load") else "unbraid.runs"), name
+    )

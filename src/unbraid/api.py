@@ -15,8 +15,8 @@ from torch.distributions import Distribution
 
 from unbraid.backbone.batches import UNKNOWN_GROUP, Example
 from unbraid.backbone.loading import Loading
-from unbraid.backbone.text import check_context, encode_prompts
-from unbraid.data.prompts import Messages, checked_messages
+from unbraid.backbone.text import check_context, encode_prompts, encode_responses
+from unbraid.data.conversations import Messages, as_messages, checked_ending
 from unbraid.defaults import MAX_NEW_TOKENS
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
@@ -78,7 +78,10 @@ class Model:
         model, self._tokenizer = load_factorization(folder, loading, base)
         self._model, self._latent = model, model.latent
         engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
-        self._responder = Responder(self._tokenizer, SAMPLING_BATCH, engine)
+        self._responder = Responder(
+            self._tokenizer, SAMPLING_BATCH, engine, manifest.get("stop", [])
+        )
+        self._prefill = manifest.get("prefill")
         weakref.finalize(self, self._responder.close)
 
     @property
@@ -112,11 +115,8 @@ class Model:
         examples, texts = self._examples(prompts, 0, group), _listed(responses)
         if len(texts) != len(examples) or not all(isinstance(t, str) and t for t in texts):
             raise UserError(f"Give one response, as text, for each of the {len(examples)} prompts.")
-        end = [self._tokenizer.eos_token_id] if finished else []
-        encoded = self._tokenizer(texts, add_special_tokens=False)["input_ids"]
-        pairs = [
-            replace(e, response_ids=ids + end) for e, ids in zip(examples, encoded, strict=True)
-        ]
+        encoded = encode_responses(self._tokenizer, texts, finished)
+        pairs = [replace(e, response_ids=ids) for e, ids in zip(examples, encoded, strict=True)]
         for text, each in zip(_listed(prompts), pairs, strict=True):
             room = len(each.response_ids)
             check_context(self._model.base, [str(text)], [each.prompt_ids], room, "its length")
@@ -172,12 +172,12 @@ class Model:
             self._latent.check_group(group)
         number = UNKNOWN_GROUP if group is None else self._latent.place_of(group)
         listed = [
-            each if isinstance(each, str) else checked_messages(each, f"prompts[{place}]")
+            each if isinstance(each, str) else _conversation(each, f"prompts[{place}]")
             for place, each in enumerate(_listed(prompts))
         ]
         if not listed or not all(listed):
             raise UserError("Give at least one prompt, and no empty one.")
-        encoded = encode_prompts(self._tokenizer, listed)
+        encoded = encode_prompts(self._tokenizer, listed, self._prefill)
         check_context(self._model.base, list(map(str, listed)), encoded, room, "max_new_tokens")
         return [Example(ids, [], group=number) for ids in encoded]
 
@@ -201,6 +201,13 @@ class Model:
             message = f"{cut} of {len(drawn)} responses stopped at max_new_tokens={max_new_tokens}."
             warnings.warn(message, stacklevel=4)
         return [each["response"] for each in drawn]
+
+
+def _conversation(value: Any, where: str) -> Messages:
+    """A last turn of the assistant's is a prefill, which the response continues."""
+    messages = as_messages(value, where)
+    checked_ending(messages[:-1] if messages[-1]["role"] == "assistant" else messages, where)
+    return messages
 
 
 def _listed(items: Any) -> list[Any]:

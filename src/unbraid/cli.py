@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import sys
+import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,11 @@ from pathlib import Path
 from unbraid import __version__
 from unbraid.defaults import MAX_NEW_TOKENS
 from unbraid.discovery.names import is_number
-from unbraid.errors import UserError
+from unbraid.errors import TerminalFormatter, UserError
 from unbraid.pipeline_files import PIPELINE
 
 logger = logging.getLogger("unbraid")
+FORMATS = "JSON, JSON Lines, CSV, TSV, Parquet or text; or a dataset, as hf:NAME[:CONFIG[:SPLIT]]"
 
 
 def main() -> None:
@@ -30,7 +32,9 @@ def main() -> None:
     else:
         arguments = parser.parse_args()
     if arguments.run is not _stage:
-        logging.basicConfig(level=logging.WARNING, format="%(message)s")
+        handler = logging.StreamHandler()
+        handler.setFormatter(TerminalFormatter())
+        logging.basicConfig(level=logging.WARNING, handlers=[handler])
         warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     try:
         arguments.run(arguments)
@@ -51,9 +55,14 @@ def _parser() -> argparse.ArgumentParser:
     command = partial(commands.add_parser, allow_abbrev=False)
 
     check = command("check", help="print what a file of prompts holds, without loading a model")
-    check.add_argument("file", type=Path)
+    check.add_argument("file", help=FORMATS)
+    _add_column_flags(check)
     check.add_argument("--all", action="store_true", help="print every prompt whole")
     check.set_defaults(run=_check)
+
+    discover = command("discover", help="find the strategies in responses that you already have")
+    discover.add_argument("table", nargs="?", metavar="RESPONSES", help=FORMATS)
+    _add_launch_flags(discover, "all", trains=False)
 
     run = command("run", help="find a model's strategies on your prompts, and learn to steer them")
     _add_launch_flags(run, "all")
@@ -95,34 +104,89 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_launch_flags(parser: argparse.ArgumentParser, target: str) -> None:
+def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool = True) -> None:
     parser.epilog = "Other flags go to Snakemake. What you give is kept in FOLDER/config.yaml."
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="alone, it continues that run")
     add("--model", help="a Hugging Face name, or a folder")
-    add("--prompts", metavar="FILE", help="JSON Lines, CSV, TSV, Parquet or text")
-    add("--variant", action="append", help="what to train, in place of warm_start; repeatable")
+    add("--prompts", metavar="FILE", help=FORMATS)
+    add("--responses", metavar="FILE", help="several to each prompt, in place of sampling")
+    _add_column_flags(parser)
+    add("--response-column", action="append", metavar="NAME", help="repeatable")
+    if trains:
+        add("--variant", action="append", help="to train in place of warm_start; repeatable")
     add("--labeller", metavar="FILE.py:FUNCTION", help="(prompt, response) to a set of strategies")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any key; dots nest")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
     add("--cores", "-c", metavar="N", help="default: all")
     # Snakemake's own, which have to be combined with ours.
     add("--profile", action="append", default=[], help=argparse.SUPPRESS)
-    add("--configfile", type=Path, nargs="+", action="extend", default=[], help=argparse.SUPPRESS)
-    parser.set_defaults(run=_launch, target=target)
+    add(
+        "--configfile",
+        "--configfiles",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        help=argparse.SUPPRESS,
+    )
+    add("--config", "-C", nargs="*", action="extend", default=[], help=argparse.SUPPRESS)
+    flags = list(parser._option_string_actions)
+    parser.set_defaults(run=_launch, target=target, trains=trains, own_flags=flags)
+
+
+def _add_column_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--prompt-column", metavar="NAME", help="where it is not a usual one")
+    parser.add_argument(
+        "--prompt-template",
+        metavar="TEXT",
+        type=lambda text: text.replace("\\n", "\n"),
+        help="joins columns, such as '{Body}\\n{Question}'",
+    )
 
 
 def _check(arguments: argparse.Namespace) -> None:
     from unbraid.data.overview import overview
     from unbraid.data.prompts import read_prompts
+    from unbraid.data.sources import as_a_file
 
-    print("\n".join(overview(read_prompts(arguments.file), arguments.all)))
+    with tempfile.TemporaryDirectory() as folder:
+        file = as_a_file(arguments.file, Path(folder))
+        prompts = read_prompts(file, arguments.prompt_column, arguments.prompt_template)
+    print("\n".join(overview(prompts, arguments.all)))
 
 
 def _launch(arguments: argparse.Namespace) -> None:
-    from unbraid.orchestration.launch import launch
+    from unbraid.config.reading import parse_assignment
+    from unbraid.orchestration.launch import Launch
 
-    launch(arguments, arguments.passed_on, arguments.target)
+    given = vars(arguments)
+    flags = {
+        "base.model": arguments.model,
+        "prompts.column": arguments.prompt_column,
+        "prompts.template": arguments.prompt_template,
+        "responses.columns": arguments.response_column,
+        "labeller": arguments.labeller,
+        "run": given.get("variant"),
+        "compute.trust_remote_code": arguments.trust_remote_code,
+    }
+    settings = [(key, value) for key, value in flags.items() if value]
+    launch = Launch(
+        arguments.out,
+        arguments.target,
+        arguments.trains,
+        {"prompts": arguments.prompts, "responses": given.get("table") or arguments.responses},
+        [
+            *arguments.configfile,
+            *(dict([parse_assignment(e, "--config")]) for e in arguments.config),
+        ],
+        settings + [parse_assignment(text, "--set") for text in arguments.set],
+        arguments.cores,
+        arguments.profile,
+        arguments.passed_on,
+        arguments.own_flags,
+    )
+    sys.exit(launch.run())
 
 
 def _generate(arguments: argparse.Namespace) -> None:

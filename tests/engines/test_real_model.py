@@ -9,7 +9,7 @@ from unbraid.backbone.batches import Example
 from unbraid.backbone.loading import load_base
 from unbraid.backbone.reference import score
 from unbraid.backbone.text import check_context, encode_prompts
-from unbraid.engines.interface import Request
+from unbraid.engines.interface import Ending, Request
 from unbraid.engines.with_transformers import TransformersSampler
 from unbraid.errors import UserError
 from unbraid.evaluation.calibration import CALIBRATION_LIMIT, calibration
@@ -32,7 +32,7 @@ def test_the_built_in_sampler_is_calibrated(smol):
     model, tokenizer = smol
     prompt = tokenizer.encode("Yesterday,")
     requests = [Request(prompt, seed) for seed in range(ROWS)]
-    completions = TransformersSampler(model, [], ROWS).sample(requests, TOKENS)
+    completions = TransformersSampler(model, Ending([]), ROWS).sample(requests, TOKENS)
     assert abs(calibration_of(model, prompt, [each.response_ids for each in completions])) < 3
 
 

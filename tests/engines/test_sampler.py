@@ -1,17 +1,20 @@
 import math
+import re
 from collections import Counter
 
+import pytest
 import torch
 from scipy.stats import chisquare
 from support import CPU, disturbed, random_examples, tiny_model
 
 from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.logits import token_losses
-from unbraid.backbone.text import decode_response, end_token_ids
+from unbraid.backbone.text import PLAIN_TEMPLATE, decode_response, encode_prompts, end_token_ids
 from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.conditioning.base import Condition
 from unbraid.conditioning.embedding_shift import EmbeddingShift
-from unbraid.engines.interface import Request
+from unbraid.engines.interface import Ending, Request
+from unbraid.engines.responder import Responder
 from unbraid.engines.with_transformers import TransformersSampler
 
 REQUESTS = [Request(e.prompt_ids, seed) for seed, e in enumerate(random_examples(24))]
@@ -25,7 +28,9 @@ def test_whole_responses_come_as_often_as_the_generator_scores_them():
     generator.generation_config.update(do_sample=True, top_k=1, temperature=0.1)
     requests = [Request([1, 2], seed) for seed in range(6000)]
     condition = model.condition(z.expand(6000, 3))
-    completions = TransformersSampler(generator, [0], 2000).sample(requests, 2, False, condition)
+    completions = TransformersSampler(generator, Ending([0]), 2000).sample(
+        requests, 2, False, condition
+    )
     counts = Counter(tuple(each.response_ids) for each in completions)
 
     responses = [(0,), *((a, b) for a in (1, 2) for b in (0, 1, 2))]
@@ -40,8 +45,8 @@ def test_whole_responses_come_as_often_as_the_generator_scores_them():
 
 
 def test_a_response_depends_on_its_own_seed_alone(any_model):
-    alone = TransformersSampler(any_model, [0], batch_size=1).sample(REQUESTS, 10)
-    together = TransformersSampler(any_model, [0], batch_size=16).sample(REQUESTS[::-1], 10)
+    alone = TransformersSampler(any_model, Ending([0]), batch_size=1).sample(REQUESTS, 10)
+    together = TransformersSampler(any_model, Ending([0]), batch_size=16).sample(REQUESTS[::-1], 10)
     assert alone == together[::-1]
 
 
@@ -49,8 +54,10 @@ def test_responses_that_share_a_start_are_as_if_each_ran_alone(any_model):
     vectors = 3 * (torch.arange(48.0)[:, None] % 3 - 1).expand(48, 16)
     how = 6, False, Condition(EmbeddingShift(any_model), vectors)
     requests = [Request([1, 2 + seed % 2], seed) for seed in range(48)]
-    alone = TransformersSampler(any_model, [0], batch_size=1).sample(requests, *how)
-    assert TransformersSampler(any_model, [0], batch_size=20).sample(requests, *how) == alone
+    alone = TransformersSampler(any_model, Ending([0]), batch_size=1).sample(requests, *how)
+    assert (
+        TransformersSampler(any_model, Ending([0]), batch_size=20).sample(requests, *how) == alone
+    )
     assert len({tuple(each.response_ids) for each in alone}) > 12
 
 
@@ -58,7 +65,7 @@ def test_every_end_token_ends_a_response_and_the_cap_is_flagged(llama):
     llama.generation_config.eos_token_id = [3, 4]
     ends = end_token_ids(llama, word_tokenizer(["a"]))
     assert ends == [0, 3, 4]
-    completions = TransformersSampler(llama, ends, 16).sample(REQUESTS, 4)
+    completions = TransformersSampler(llama, Ending(ends), 16).sample(REQUESTS, 4)
     assert {each.finished for each in completions} == {True, False}
     for each in completions:
         assert not set(each.response_ids[:-1]) & set(ends)
@@ -67,3 +74,26 @@ def test_every_end_token_ends_a_response_and_the_cap_is_flagged(llama):
 
 def test_special_tokens_inside_a_response_stay_visible():
     assert decode_response(word_tokenizer(["a"]), [3, 1, 3, 0], finished=True) == "a<unknown>a"
+
+
+def test_a_stop_string_ends_a_response_where_it_first_appears(llama):
+    tokenizer = word_tokenizer(list("123456789"))
+    free, stopped = (
+        Responder(tokenizer, 16, stop=stop).respond(llama, REQUESTS, 30)
+        for stop in ([], ["44", "9"])
+    )
+    assert sum(row != other for row, other in zip(free, stopped, strict=True)) > 5
+    for whole, row in zip(free, stopped, strict=True):
+        assert row["response"] == re.split("44|9", whole["response"])[0]
+        if row != whole:
+            assert row["finished"] and tokenizer.decode(row["response_ids"]).endswith(("44", "9"))
+            assert row["response_ids"] == whole["response_ids"][: len(row["response_ids"])]
+
+
+@pytest.mark.parametrize(("template", "between"), [(None, ""), (PLAIN_TEMPLATE, "\n")])
+def test_a_prompts_own_prefill_wins_over_the_runs(template, between):
+    tokenizer = word_tokenizer(list("123"))
+    tokenizer.chat_template = template
+    own = [{"role": "user", "content": "1"}, {"role": "assistant", "content": "3"}]
+    encoded = encode_prompts(tokenizer, ["1", own], prefill="2")
+    assert list(map(tokenizer.decode, encoded)) == [f"1{between}2", f"1{between}3"]

@@ -22,7 +22,12 @@ STAGES = {
     "sample_shard": (
         {"prompts": "prompts", "base": "base"},
         ["out"],
-        {"sample": {"per_prompt": 32, "max_new_tokens": 24}, "seed": 0, "shard": 0, "vllm": None},
+        {
+            "sample": CONFIG["sample"] | {"per_prompt": 32, "max_new_tokens": 24},
+            "seed": 0,
+            "shard": 0,
+            "vllm": None,
+        },
     ),
     "score_shard": (MODEL, ["out"], {"shard": 0}),
     "score": ({"samples": "sample_shard/out", "shards": "score_shard/out"}, ["out"], None),

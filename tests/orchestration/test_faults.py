@@ -12,9 +12,9 @@ from checkout import python, start_python, wait_for
 from safetensors.torch import load_file, save_file
 from support import ROOT
 
+from unbraid.discovery import stored_features
 from unbraid.errors import UserError
 from unbraid.orchestration.job import _known_cause
-from unbraid.stages import features
 from unbraid.storage.tables import read_rows, read_table, write_table
 
 SOURCE = ROOT / "src"
@@ -127,7 +127,9 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(pipeline, tmp_path):
 
 
 def test_running_out_of_memory_is_named(pipeline, tmp_path, monkeypatch):
-    monkeypatch.setattr(features, "read_features", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(
+        stored_features, "read_features", lambda *_: torch.empty(2**60, dtype=torch.uint8)
+    )
     with pytest.raises(RuntimeError) as failure:
         pipeline.run("features", tmp_path / "job")
     assert "Lower compute.tokens_per_pass" in _known_cause(failure.value)

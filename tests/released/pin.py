@@ -49,7 +49,7 @@ def make_runs(folder):
     (folder / "mine.py").write_text(LABELLER)
     inputs = ["--model", "results/pinned/base", "--prompts", "prompts.txt"]
     inputs += ["--labeller", "mine.py:first_move", *(f"--set={each}" for each in OWN_SETTINGS)]
-    python("unbraid", "run", "--out", "own", *inputs, "--dry-run", folder=folder)
+    python("unbraid", "prepare", "--out", "own", *inputs, folder=folder)
     # So that the run holds wherever it is unpacked.
     config = folder / "own/config.yaml"
     config.write_text(config.read_text().replace(str(folder), ".."))

@@ -7,11 +7,12 @@ import yaml
 from snakemake.settings.types import DeploymentMethod
 
 from unbraid.orchestration.plan import Plan
-from unbraid.config.validation import resolve
+from unbraid.config.validation import resolve, users_file
 from unbraid.errors import UserError
 from unbraid.orchestration.fingerprint import PACKAGE
 from unbraid.orchestration.lock import mark_as_running
 from unbraid.orchestration.params import JobParams
+from unbraid.orchestration.snakefile_config import as_an_input, with_text_as_written
 from unbraid.orchestration.upgrades import release
 
 
@@ -22,7 +23,7 @@ def stop(why):
 
 DEFAULTS = yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
 try:
-    CONFIG = resolve(config, DEFAULTS)
+    CONFIG = resolve(with_text_as_written(config, workflow.config_settings), DEFAULTS)
     PLAN = Plan(CONFIG)
 except UserError as error:
     stop(error)
@@ -31,6 +32,8 @@ job_params = JobParams(
     workflow, resolve(DEFAULTS, DEFAULTS), CONFIG["upgrade_to"] != release()
 )
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
+RIVALS = CONFIG["discover"]["rivals"]
+NAMED_AXES = str(PLAN.out / "axes/named_axes")
 NAMED_CLUSTERS = str(PLAN.out / "assignments/named_clusters")
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
@@ -103,11 +106,21 @@ def all_cores(wildcards):
 
 def share_of_cores(wildcards):
     """Several one-thread jobs get more done than one job with several threads."""
-    return max(1, workflow.cores // len(PLAN.jobs))
+    return max(1, workflow.cores // max(1, len(PLAN.jobs)))
 
 
 def shards_share_of_cores(wildcards):
     return max(1, workflow.cores // CONFIG["compute"]["shards"])
+
+
+def axis_numbers(wildcards):
+    return PLAN.axis_numbers(wildcards.variant)
+
+
+def feature_files(suffix):
+    names = {"safetensors": "features", "parquet": "feature_index"}[suffix]
+    paths = [f"assignments/{prefix}{names}.{suffix}" for prefix in ("", "other_")]
+    return [result(path) for path in paths]
 
 
 def result_if(condition, path):
@@ -135,20 +148,21 @@ def centres_if_any(wildcards):
 
 
 def taken_base_if_any(wildcards):
-    return result_if(not PLAN.fits_base, "base")
+    return result_if(CONFIG["base"]["model"] and not PLAN.fits_base, "base")
 
 
 def prompts_file(wildcards):
-    return CONFIG["prompts"]["file"]
+    return as_an_input(users_file(CONFIG))
 
 
 def labeller_if_any(wildcards):
-    return PLAN.labeller_file or []
+    return as_an_input(PLAN.labeller_file) if PLAN.labeller_file else []
 
 
 def base_folder_files(wildcards):
     """A base model in a local folder is an input: replacing it reruns the experiment."""
     folder = Path(CONFIG["base"]["model"] or "")
-    if not CONFIG["base"]["model"] or not folder.is_dir():
+    if not CONFIG["base"]["model"] or not os.path.isdir(folder):
         return []
-    return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
+    files = [*folder.glob("*.json"), *folder.glob("*.safetensors")]
+    return [as_an_input(file) for file in sorted(files)]

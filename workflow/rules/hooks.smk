@@ -10,11 +10,20 @@ from pathlib import Path
 
 from unbraid.errors import UserError
 from unbraid.orchestration.job import causes_of_failure
-from unbraid.orchestration.lock import USED_A_CLUSTER
+from unbraid.orchestration.lock import STARTED, USED_A_CLUSTER
+from unbraid.orchestration.damage import damaged_outputs
+from unbraid.orchestration.terminal import quieten_snakemake
 from unbraid.orchestration.upgrades import news_of_an_upgrade, record_release
 from unbraid.engines.vllm_environment import vllm_python
 
-STARTED = time.time()
+BEGAN = time.time()
+STAGE_LINES = None
+if workflow.is_main_process:
+    if not (workflow.dryrun or workflow.output_settings.verbose):
+        STAGE_LINES = quieten_snakemake()
+    for damaged in damaged_outputs(PLAN.out, PLAN.jobs):
+        print(f"{damaged} is damaged, so it is made again.", file=sys.stderr)
+        workflow.dag_settings.forcerun = {*workflow.dag_settings.forcerun, str(damaged)}
 
 
 def planned(*rule_names):
@@ -46,6 +55,18 @@ def check_names():
                 stop(error)
 
 
+def check_names_of_axes():
+    if planned("publish_axes") and not planned("discover"):
+        from unbraid.discovery.axes.naming import check_names, read_found
+
+        try:
+            check_names(
+                read_found(Path(result("axes/found.json"))), CONFIG["axes"], NAMED_AXES
+            )
+        except UserError as error:
+            stop(error)
+
+
 def prepare_sampler():
     """Here, since a cluster's jobs may have no network."""
     if planned("prepare", "sample_shard", "generate", "generate_base"):
@@ -58,6 +79,16 @@ def prepare_sampler():
                 stop(error)
 
 
+def announce_the_stages():
+    STARTED.touch()
+    jobs = [job for job in workflow.dag.needrun_jobs() if "job" in job.params.keys()]
+    if STAGE_LINES:
+        lines = {
+            job.name: job.rule.docstring.partition(". ")[0].rstrip(".") for job in jobs
+        }
+        STAGE_LINES.expect(lines, len(jobs))
+
+
 def note_any_cluster():
     if workflow.non_local_exec:
         USED_A_CLUSTER.touch()
@@ -65,11 +96,13 @@ def note_any_cluster():
 
 def point_to_the_report():
     page = Path(result("report.html")).absolute()
-    if page.exists() and page.stat().st_mtime >= STARTED:
+    if page.exists() and page.stat().st_mtime >= BEGAN:
+        if not PLAN.jobs:
+            print(Path(result("axes/summary.txt")).read_text(), file=sys.stderr)
         print(f"The report is {page}", file=sys.stderr)
 
 
 def repeat_errors():
     """Put the causes last on the terminal, below Snakemake's account of the failed commands."""
-    for cause in causes_of_failure(Path(result("logs")).absolute(), STARTED):
+    for cause in causes_of_failure(Path(result("logs")).absolute(), BEGAN):
         print(cause, file=sys.stderr)

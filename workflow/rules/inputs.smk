@@ -1,4 +1,4 @@
-if CONFIG["prompts"]["file"] is None:
+if not PLAN.has_own_prompts:
 
     rule benchmark_prompts:
         """Draw the benchmark's prompts, and split them."""
@@ -20,6 +20,30 @@ if CONFIG["prompts"]["file"] is None:
         shell:
             "unbraid stage {params.job:q} --log {log:q}"
 
+elif PLAN.has_own_responses:
+
+    rule read_responses:
+        """Read a table of responses, and split its prompts."""
+        input:
+            file=prompts_file,
+        output:
+            out=result("responses.parquet"),
+            prompts=result("prompts.parquet"),
+        log:
+            result("logs/read_responses.log"),
+        conda:
+            ENVIRONMENT
+        params:
+            **job_params(
+                "read_responses",
+                response_columns=CONFIG["responses"]["columns"],
+                splits=PLAN.splits,
+                **PLAN.reading,
+                **top_level("seed"),
+            ),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
+
 else:
 
     rule read_prompts:
@@ -34,7 +58,9 @@ else:
         conda:
             ENVIRONMENT
         params:
-            **job_params("read_prompts", splits=PLAN.splits, **top_level("seed")),
+            **job_params(
+                "read_prompts", splits=PLAN.splits, **PLAN.reading, **top_level("seed")
+            ),
         shell:
             "unbraid stage {params.job:q} --log {log:q}"
 
@@ -61,6 +87,7 @@ if PLAN.fits_base:
                 sizes=PLAN.sizes,
                 strategy_weights=CONFIG["benchmark"]["strategy_weights"],
                 separators=CONFIG["benchmark"]["separators"],
+                buried=CONFIG["benchmark"]["buried"],
                 **top_level("base", "seed", "compute"),
             ),
         shell:

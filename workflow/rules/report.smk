@@ -31,34 +31,37 @@ rule figures:
         "unbraid stage {params.job:q} --log {log:q}"
 
 
-rule report:
-    """Write the self-contained page, and the config that it describes."""
-    input:
-        metrics=result("metrics.parquet"),
-        generations=result("generations.parquet"),
-        samples=result("samples.parquet"),
-        reference=result("reference.parquet"),
-        inferences=every_job("inferences.parquet"),
-        models=[result(f"models/{name}/{seed}") for name, seed in PLAN.jobs],
-        clusters=[result(path) for path in PLAN.cluster_tables],
-        figures=result("figures"),
-    output:
-        out=result("report.html"),
-        resolved_config=result("resolved_config.yaml"),
-    log:
-        result("logs/report.log"),
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params(
-            "report",
-            config=CONFIG,
-            supervised=PLAN.supervised,
-            judged=PLAN.judged_jobs[0][0] if PLAN.judged_jobs else None,
-            labelling=PLAN.labelling if PLAN.has_labels else None,
-        ),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
+if PLAN.jobs:
+
+    rule report:
+        """Write the self-contained page, and the config that it describes."""
+        input:
+            metrics=result("metrics.parquet"),
+            generations=result("generations.parquet"),
+            samples=result("samples.parquet"),
+            reference=result("reference.parquet"),
+            inferences=every_job("inferences.parquet"),
+            models=[result(f"models/{name}/{seed}") for name, seed in PLAN.jobs],
+            clusters=[result(path) for path in PLAN.cluster_tables],
+            figures=result("figures"),
+            axes=result_if(PLAN.finds_axes, "axes/summary.txt"),
+        output:
+            out=result("report.html"),
+            resolved_config=result("resolved_config.yaml"),
+        log:
+            result("logs/report.log"),
+        conda:
+            ENVIRONMENT
+        params:
+            **job_params(
+                "report",
+                config=CONFIG,
+                supervised=PLAN.supervised,
+                judged=PLAN.judged_jobs[0][0] if PLAN.judged_jobs else None,
+                labelling=PLAN.labelling if PLAN.has_labels else None,
+            ),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule draw_preview:
@@ -85,7 +88,10 @@ rule preview:
     """Stop before training. The user has then seen the clusters that any names are for."""
     input:
         page=result("preview.html"),
-        text=result("assignments/preview.txt"),
+        text=[
+            result("assignments/preview.txt"),
+            *[result("axes/summary.txt")] * PLAN.finds_axes,
+        ],
     log:
         result("logs/preview.txt"),
     localrule: True
@@ -94,4 +100,4 @@ rule preview:
     params:
         memo=NAMED_CLUSTERS,
     shell:
-        "rm -f {params.memo:q} && tee {log:q} <{input.text:q}"
+        "rm -f {params.memo:q} && cat {input.text:q} | tee {log:q}"

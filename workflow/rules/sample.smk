@@ -1,45 +1,67 @@
-rule sample_shard:
-    """Sample responses from the base model, for some of the prompts."""
-    input:
-        prompts=result("prompts.parquet"),
-        base=result("base"),
-    output:
-        out=temp(result("jobs/shards/samples.{shard}.parquet")),
-    log:
-        result("logs/sample_shard.{shard}.log"),
-    conda:
-        ENVIRONMENT
-    threads: shards_share_of_cores
-    resources:
-        gpu=PLAN.gpus(PLAN.sampling_gpus),
-    params:
-        **job_params(
-            "sample_shard",
-            gpus=PLAN.sampling_gpus,
-            watches=[CONFIG["sampler"]],
-            shard=job_shard,
-            vllm=PLAN.vllm,
-            **top_level("sample", "seed", "compute"),
-        ),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
+if PLAN.has_own_responses:
 
+    rule encode_responses:
+        """Turn the responses into the model's tokens."""
+        input:
+            responses=result("responses.parquet"),
+            base=result("base"),
+        output:
+            out=result("samples.parquet"),
+        log:
+            result("logs/encode_responses.log"),
+        conda:
+            ENVIRONMENT
+        params:
+            **job_params(
+                "encode_responses",
+                trust_remote_code=CONFIG["compute"]["trust_remote_code"],
+            ),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
 
-rule sample:
-    """Put the shards of samples in one table."""
-    input:
-        shards=every_shard("samples"),
-    output:
-        out=result("samples.parquet"),
-    log:
-        result("logs/sample.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("sample"),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
+else:
+
+    rule sample_shard:
+        """Sample responses from the base model, for some of the prompts."""
+        input:
+            prompts=result("prompts.parquet"),
+            base=result("base"),
+        output:
+            out=temp(result("jobs/shards/samples.{shard}.parquet")),
+        log:
+            result("logs/sample_shard.{shard}.log"),
+        conda:
+            ENVIRONMENT
+        threads: shards_share_of_cores
+        resources:
+            gpu=PLAN.gpus(PLAN.sampling_gpus),
+        params:
+            **job_params(
+                "sample_shard",
+                gpus=PLAN.sampling_gpus,
+                watches=[CONFIG["sampler"]],
+                shard=job_shard,
+                vllm=PLAN.vllm,
+                **top_level("sample", "seed", "compute"),
+            ),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
+
+    rule sample:
+        """Put the shards of samples in one table."""
+        input:
+            shards=every_shard("samples"),
+        output:
+            out=result("samples.parquet"),
+        log:
+            result("logs/sample.log"),
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            **job_params("sample"),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule score_shard:

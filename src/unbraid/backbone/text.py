@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from jinja2 import TemplateError
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from unbraid.backbone.chat_template import ChatTemplate
+from unbraid.data.conversations import Messages
 from unbraid.errors import UserError
 
 # For models fitted on the benchmark: a line end closes the prompt.
@@ -12,28 +13,56 @@ PLAIN_TEMPLATE = "{% for message in messages %}{{ message['content'] + '\\n' }}{
 
 
 def encode_prompts(
-    tokenizer: PreTrainedTokenizerBase, prompts: Sequence[str | list[dict[str, str]]]
+    tokenizer: PreTrainedTokenizerBase,
+    prompts: Sequence[str | Messages],
+    prefill: str | None = None,
 ) -> list[list[int]]:
-    """Text is a user's turn where the model has a chat template, and goes in as it is otherwise."""
-    if not tokenizer.chat_template:
-        if not all(isinstance(prompt, str) for prompt in prompts):
-            raise UserError("This model has no chat template. Give it prompts as plain text.")
-        return list(tokenizer([str(prompt) for prompt in prompts])["input_ids"])
-    turns = [[{"role": "user", "content": p}] if isinstance(p, str) else p for p in prompts]
-    try:
-        texts = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
-    except TemplateError as error:
-        raise UserError(
-            f"The model's chat template refuses a prompt ({error}). Change its turns."
-        ) from error
-    # The template has already written any start token.
-    return list(tokenizer(texts, add_special_tokens=False)["input_ids"])
+    """Text is a user's turn where the model has a chat template, and goes in as it is otherwise.
+
+    A last turn of the assistant's is that prompt's own prefill.
+    """
+    chats = [[{"role": "user", "content": p}] if isinstance(p, str) else p for p in prompts]
+    has_own = [chat[-1]["role"] == "assistant" for chat in chats]
+    ends = [
+        c[-1]["content"] if own else prefill or "" for c, own in zip(chats, has_own, strict=True)
+    ]
+    chats = [chat[:-1] if own else chat for chat, own in zip(chats, has_own, strict=True)]
+    if tokenizer.chat_template:
+        texts = ChatTemplate(tokenizer).written(chats)
+    elif all(len(chat) == 1 for chat in chats):
+        texts = [chat[0]["content"] for chat in chats]
+    else:
+        raise UserError("This model has no chat template. Give it prompts as plain text.")
+    whole = [text + end for text, end in zip(texts, ends, strict=True)]
+    # A template has already written any start token.
+    return list(tokenizer(whole, add_special_tokens=not tokenizer.chat_template)["input_ids"])
 
 
-def decode_response(tokenizer: PreTrainedTokenizerBase, ids: list[int], finished: bool) -> str:
-    """The response less its end token. Other special tokens stay visible."""
-    shown = ids[:-1] if finished else ids
-    return str(tokenizer.decode(shown, clean_up_tokenization_spaces=False))
+def encode_responses(
+    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], finished: bool = True
+) -> list[list[int]]:
+    end = [tokenizer.eos_token_id] if finished else []
+    return [ids + end for ids in tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
+
+
+def decode_response(
+    tokenizer: PreTrainedTokenizerBase, ids: list[int], finished: bool, stop: Sequence[str] = ()
+) -> str:
+    """The response less its end token or stop string. Other special tokens stay visible."""
+    text = _decoded(tokenizer, ids) if stop else ""
+    if places := [text.index(each) for each in stop if each in text]:
+        return text[: min(places)]
+    return _decoded(tokenizer, ids[:-1] if finished else ids)
+
+
+def reaches_a_stop(tokenizer: PreTrainedTokenizerBase, stop: Sequence[str], ids: list[int]) -> bool:
+    """For a response that had not before its last token. No token has less than a byte."""
+    tail = _decoded(tokenizer, ids[-1 - max(len(each.encode()) for each in stop) :])
+    return any(each in tail for each in stop)
+
+
+def _decoded(tokenizer: PreTrainedTokenizerBase, ids: list[int]) -> str:
+    return str(tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
 
 def end_token_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[int]:
@@ -56,4 +85,17 @@ def check_context(
                 f"The prompt {prompt[:60]!r} has {len(prompt_ids)} tokens. With {max_new_tokens} "
                 f"more for its response, that is beyond the model's context of {context}. "
                 f"Shorten the prompt, or lower {setting}."
+            )
+
+
+def refuse_far_too_long(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str
+) -> None:
+    """From its beginning alone: tokenizing all of a huge prompt would take long."""
+    size = context = getattr(model.config, "max_position_embeddings", None) or len(text)
+    while (size := 2 * size) < len(text):
+        if len(tokenizer(text[:size], verbose=False)["input_ids"]) > 2 * context:
+            raise UserError(
+                f"The prompt {text[:60]!r} has {len(text):,} characters, far beyond the model's "
+                f"context of {context} tokens. Shorten it."
             )

@@ -8,31 +8,33 @@ from typing import Any
 
 Size = Mapping[str, int]
 SEPARATOR = ";"
+AND = "+"  # in the name of a strategy, between its value on each axis
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
     # Independent choices; each combination of them is one distinct prompt.
-    axes: Callable[[Size], Sequence[Sequence[Any]]]
+    ranges: Callable[[Size], Sequence[Sequence[Any]]]
     # Writes a combination as the text after "name:".
     write: Callable[..., str]
     # Each strategy takes the numbers of a prompt, in order, and returns its trace.
     strategies: Mapping[str, Callable[..., str]]
     number_pattern: str = r"\d+"
+    strategy_axes: tuple[str, ...] = ("strategy",)
 
     def count(self, size: Size) -> int:
-        return math.prod(len(axis) for axis in self.axes(size))
+        return math.prod(len(each) for each in self.ranges(size))
 
     def prompts(self, size: Size, indices: Iterable[int]) -> list[str]:
         """The prompts with these indices, each below `count(size)`."""
-        axes = self.axes(size)
+        ranges = self.ranges(size)
         prompts = []
         for index in indices:
             choices = []
-            for axis in axes:
-                index, position = divmod(index, len(axis))
-                choices.append(axis[position])
+            for each in ranges:
+                index, position = divmod(index, len(each))
+                choices.append(each[position])
             prompts.append(f"{self.name}:{self.write(*choices)}")
         return prompts
 

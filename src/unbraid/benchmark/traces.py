@@ -1,21 +1,37 @@
-"""The six families together: drawing prompts and traces, and labelling responses."""
+"""The families together: drawing prompts and traces, and labelling responses."""
 
 import random
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import product
 
-from unbraid.benchmark.families import addition, conversion, equations, grid, sorting, summation
-from unbraid.benchmark.family import SEPARATOR, Family, Size
+from unbraid.benchmark import decoys
+from unbraid.benchmark.families import (
+    addition,
+    conversion,
+    equations,
+    grid,
+    sorting,
+    summation,
+    verification,
+)
+from unbraid.benchmark.family import AND, SEPARATOR, Family, Size
 from unbraid.seeds import stable_seed
 
 FAMILIES: dict[str, Family] = {
     module.FAMILY.name: module.FAMILY
-    for module in (summation, sorting, grid, equations, conversion, addition)
+    for module in (summation, sorting, grid, equations, conversion, addition, verification)
 }
-# Everything that a prompt or a trace is made of.
-VOCABULARY = [*FAMILIES, "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
+# Every small Llama has these, in this order.
+VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
+
+
+def vocabulary(families: Iterable[str], separators: Sequence[str], buried: bool) -> list[str]:
+    """All that these prompts and traces are made of."""
+    phrases = [*decoys.OPENINGS, *decoys.ANSWER_WORDS, decoys.RESTATING] if buried else []
+    words = re.findall("[a-z]+|.", " ".join(phrases))
+    return list(dict.fromkeys([*VOCABULARY, *separators, *families, *words]))
 
 
 def draw_prompts(name: str, size: Size, most: int, seed: int) -> list[str]:
@@ -37,32 +53,50 @@ def trace_distribution(
     prompt: str,
     strategy_weights: Mapping[str, Sequence[float]],
     separators: Sequence[str] = (SEPARATOR,),
+    buried: bool = False,
 ) -> dict[str, float]:
     """Each trace's probability. Strategies are equally likely, unless their family has weights."""
-    traces = _traces(prompt).values()
-    weights = strategy_weights.get(_family(prompt).name, [1.0] * len(traces))
+    family = _family(prompt)
+    weights = strategy_weights.get(family.name, [1.0] * len(family.strategies))
     distribution: dict[str, float] = defaultdict(float)
-    for (trace, weight), separator in product(zip(traces, weights, strict=True), separators):
-        if weight:
-            share = weight / sum(weights) / len(separators)
-            distribution[trace.replace(SEPARATOR, separator)] += share
+    for strategy, weight in zip(family.strategies, weights, strict=True):
+        ways = list(decoys.wordings(prompt, family.trace(prompt, strategy), separators, buried))
+        for text, _ in ways if weight else ():
+            distribution[text] += weight / sum(weights) / len(ways)
     return dict(distribution)
 
 
-def label(prompt: str, response: str, separators: Sequence[str] = (SEPARATOR,)) -> list[str]:
+def label(
+    prompt: str, response: str, separators: Sequence[str] = (SEPARATOR,), buried: bool = False
+) -> list[str]:
     """The strategies whose trace the response equals. None means that it is invalid."""
-    return [
-        strategy
-        for strategy, trace in _traces(prompt).items()
-        if any(trace.replace(SEPARATOR, separator) == response for separator in separators)
-    ]
+    return [name for name, _ in _responses(prompt, tuple(separators), buried).get(response, [])]
+
+
+def choices_in(
+    prompt: str, response: str, separators: Sequence[str], buried: bool
+) -> dict[str, set[str]]:
+    """The response's value on each axis of strategy, and on each decoy. Empty if it is invalid."""
+    found = defaultdict(set)
+    for name, wording in _responses(prompt, tuple(separators), buried).get(response, []):
+        strategy = dict(zip(_family(prompt).strategy_axes, name.split(AND), strict=True))
+        for axis, value in (strategy | wording).items():
+            found[axis].add(value)
+    return dict(found)
 
 
 def _family(prompt: str) -> Family:
     return FAMILIES[prompt.partition(":")[0]]
 
 
-@lru_cache(maxsize=65536)
-def _traces(prompt: str) -> dict[str, str]:
-    family = _family(prompt)
-    return {strategy: family.trace(prompt, strategy) for strategy in family.strategies}
+@lru_cache(maxsize=8192)
+def _responses(
+    prompt: str, separators: tuple[str, ...], buried: bool
+) -> dict[str, list[tuple[str, dict[str, str]]]]:
+    """Each valid one, with the strategies and wordings that give it."""
+    family, found = _family(prompt), defaultdict(list)
+    for name in family.strategies:
+        trace = family.trace(prompt, name)
+        for text, wording in decoys.wordings(prompt, trace, separators, buried):
+            found[text].append((name, wording))
+    return dict(found)

@@ -1,24 +1,38 @@
 """The editable config in a run's folder. Edits keep the user's comments and order."""
 
-import filecmp
-import shutil
-from collections.abc import Iterable, MutableMapping
+import copy
+import os
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from unbraid.config.reading import read_settings_file, text_of
 from unbraid.errors import UserError
-from unbraid.pipeline_files import PIPELINE
 from unbraid.storage.atomic import atomically
 
-Settings = MutableMapping[Any, Any]
 CONFIG = "config.yaml"
 # What a run writes, and Snakemake would delete first.
-OURS = ["*.parquet", "metrics.csv", "report.html", "preview.html", "resolved_config.yaml"]
-OURS += ["base", "models", "figures", "jobs", "assignments", "inputs", CONFIG]
-PATHS = ("prompts.file", "base.model", "labeller", "vllm.python", "vllm.requirements")
+OURS = [
+    "*.parquet",
+    "metrics.csv",
+    "report.html",
+    "preview.html",
+    "axes.html",
+    "resolved_config.yaml",
+]
+OURS += ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", CONFIG]
+PATHS = (
+    "prompts.file",
+    "responses.file",
+    "base.model",
+    "labeller",
+    "vllm.python",
+    "vllm.requirements",
+)
 
 
 def _yaml() -> YAML:
@@ -27,74 +41,96 @@ def _yaml() -> YAML:
     return yaml
 
 
-def open_config(out: Path, prompts: Path | None) -> Settings:
-    """The folder's own, or a new one. A folder with other people's files in the way is refused."""
+def check_folder(out: Path, given: Path | None) -> bool:
+    """Whether it holds a run already. One with other people's files in the way is refused."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
-    settings = read_yaml(out / CONFIG) if (out / CONFIG).is_file() else {}
-    if settings.get("out") == ".":
-        return settings
+    if (out / CONFIG).is_file() and read_settings_file(out / CONFIG).get("out") == ".":
+        return True
     for file in (file for pattern in OURS for file in out.glob(pattern)):
-        if not (prompts and file.samefile(prompts)) or file.name == "prompts.parquet":
+        is_given = given and given.exists() and file.samefile(given)
+        if not is_given or file.stem in ("prompts", "responses", "samples", "axes", "assignments"):
             raise UserError(
                 f"{out} is not a folder of `unbraid run`, and {file.name} in it could be "
                 "overwritten. Give --out a new folder."
             )
-    return read_yaml(PIPELINE / "workflow" / "own_prompts.yaml")
+    return False
 
 
-def read_yaml(file: Path) -> Settings:
-    try:
-        settings = _yaml().load(file)
-    except (OSError, YAMLError, UnicodeDecodeError) as error:
-        raise UserError(f"{file} cannot be read as YAML in UTF-8. Mend it:\n{error}") from error
-    if not isinstance(settings, dict):
-        raise UserError(f"{file} must hold settings, such as `seed: 1`.")
-    return settings
+class EditableConfig:
+    def __init__(self, file: Path) -> None:
+        self.values = read_settings_file(file)
+        try:
+            self._document = _yaml().load(text_of(file))
+        except (YAMLError, ValueError) as error:
+            raise UserError(
+                f"{file} cannot be edited ({error}). Put text in double quotes."
+            ) from error
+
+    def set(self, key: str, value: Any) -> None:
+        """Dots nest."""
+        path: list[Any] = key.split(".")
+        if path[0] in ("codes", "axes") and len(path) > 2:  # a group's name may have dots
+            path = [path[0], ".".join(path[1:-1]), path[-1]]
+        self._set(path, value)
+
+    def lay_over(self, overlay: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
+        """As Snakemake merges configs: key by key, at every depth."""
+        for key, value in overlay.items():
+            if isinstance(value, dict) and value:
+                self.lay_over(value, (*above, key))
+            elif value != {}:
+                self._set([*above, key], value)
+
+    def get(self, key: str) -> Any:
+        value: Any = self.values
+        for name in key.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    def save(self, file: Path) -> None:
+        with atomically(file) as partial:
+            _yaml().dump(self._document, partial)
+
+    def _set(self, path: list[Any], value: Any) -> None:
+        if ".".join(map(str, path)) in PATHS and isinstance(value, str) and value != "null":
+            value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm"))
+        if (
+            len(path) == 3
+            and path[0] in ("codes", "axes")
+            and re.fullmatch(r"[0-9]{1,9}", str(path[2]))
+        ):
+            path = [*path[:2], int(path[2])]
+        self.put(path, value)
+
+    def put(self, path: Sequence[Any], value: Any) -> None:
+        """As it is: no path is made absolute."""
+        for section, write in ((self.values, copy.deepcopy), (self._document, _quoted)):
+            for name in path[:-1]:
+                key = next((each for each in section if str(each) == str(name)), write(name))
+                if not isinstance(section.get(key), dict):
+                    section[key] = {}
+                section = section[key]
+            section[path[-1]] = write(value)
 
 
-def parse_assignment(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not (equals and all(key.split("."))):
-        raise UserError(f"--set takes KEY=VALUE, such as train.steps=200; got {text!r}.")
-    try:
-        parsed = _yaml().load(value)
-    except YAMLError as error:
-        raise UserError(
-            f"--set {key}: {value!r} is not YAML. Put text in double quotes."
-        ) from error
-    return key, parsed
+def _from_anywhere(value: str, may_be_a_name: bool) -> str:
+    """A path is taken as seen from here, and stored so that it holds from anywhere."""
+    expanded = os.path.expanduser(value)  # noqa: PTH111 (these never raise)
+    if may_be_a_name and not os.path.exists(expanded):  # noqa: PTH110
+        return value
+    return str(Path(expanded).absolute())
 
 
-def assign(settings: Settings, assignments: Iterable[tuple[str, Any]]) -> None:
-    """Dots nest. A path is taken as seen from here, and stored so that it holds from anywhere."""
-    for key, value in assignments:
-        if key in PATHS and isinstance(value, str):
-            file = value.rpartition(":")[0] if key == "labeller" else value
-            if Path(file).expanduser().exists() or key in ("prompts.file", "labeller"):
-                value = str(Path(value).expanduser().absolute())
-        *sections, last = key.split(".")
-        if sections[:1] == ["codes"] and len(sections) > 1:  # a group's name may have dots
-            sections = ["codes", ".".join(sections[1:])]
-        section = settings
-        for name in sections:
-            if not isinstance(section.get(name), dict):
-                section[name] = {}
-            section = section[name]
-        # In quotes, or Snakemake's older YAML would read a word such as `no` as a flag.
-        quoted = DoubleQuotedScalarString(value) if isinstance(value, str) else value
-        section[int(last) if len(sections) == 2 and last.isdecimal() else last] = quoted
-
-
-def save_config(settings: Settings, out: Path) -> None:
-    """With a copy of the prompts, so that the folder can be moved and run again."""
-    source = Path(settings.get("prompts", {}).get("file") or "")
-    if source.is_absolute():
-        copy = out / "inputs" / source.name
-        # An untouched copy keeps its date, and so nothing reruns.
-        if not (copy.exists() and filecmp.cmp(source, copy, shallow=False)):
-            with atomically(copy) as partial:
-                shutil.copyfile(source, partial)
-        settings["prompts"]["file"] = DoubleQuotedScalarString(str(copy.relative_to(out)))
-    with atomically(out / CONFIG) as partial:
-        _yaml().dump(settings, partial)
+def _quoted(value: Any) -> Any:
+    """So that no YAML reads a word such as `no` as a flag. What is plainly a number stays one."""
+    if isinstance(value, dict):
+        return {_quoted(key): _quoted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_quoted, value))
+    if not isinstance(value, str):
+        return value
+    is_plain = re.fullmatch(r"[a-z][a-z_]{3,}", value) and value not in ("true", "false", "null")
+    if re.fullmatch(r"[0-9](\.[0-9]+)?e-[0-9]", value):
+        return _yaml().load(value)
+    return value if is_plain else DoubleQuotedScalarString(value)

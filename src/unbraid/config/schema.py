@@ -26,29 +26,38 @@ def _as_a_shell_would(value: Any) -> Any:
     """`--config` leaves "null" as text, and nothing else expands a leading ~."""
     if value in ("null", "~", ""):
         return None
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("should have no null character")
     return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
 
 
 def _as_yaml_would(value: Any) -> Any:
     """For values of no known type, which `--config` leaves as text."""
-    return yaml.safe_load(value) if isinstance(value, str) else value
+    try:
+        return yaml.safe_load(value) if isinstance(value, str) and len(value) < 500 else value
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return value
 
 
 def _one_of(registry: Iterable[str]) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: literal_schema(list(registry)))
 
 
-Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, Field(le=2**32), BeforeValidator(_not_a_flag)]
 Real = Annotated[float, BeforeValidator(_not_a_flag)]
 Count = Annotated[Whole, Field(ge=1)]
+AtOnce = Annotated[Whole, Field(ge=1, le=1024)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 OptionalText = Annotated[str | None, BeforeValidator(_as_a_shell_would)]
+TextOrNull = Annotated[str | None, BeforeValidator(lambda e: None if e in ("null", "") else e)]
 # Names become folders.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
-FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add"]
+# For each group, what a user calls the clusters or axes with these numbers.
+Words = dict[str, dict[Annotated[Whole, Field(ge=0)], Annotated[str, Field(min_length=1)]]]
+FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add", "verify"]
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
@@ -58,9 +67,16 @@ class Section(TypedDict):
 
 class Prompts(Section):
     file: OptionalText
+    column: TextOrNull
+    template: TextOrNull
     validation_share: Share
     test_share: Share
     most_held_out: Annotated[Whole, Field(ge=2)]
+
+
+class Responses(Section):
+    file: OptionalText
+    columns: list[str]
 
 
 class SumSize(Section):
@@ -98,6 +114,7 @@ class Sizes(Section):
     solve: SolveSize
     base: BaseSize
     add: AddSize
+    verify: SolveSize
 
 
 class Benchmark(Section):
@@ -106,6 +123,7 @@ class Benchmark(Section):
     sizes: Sizes
     strategy_weights: dict[FamilyName, list[NonNegative]]
     separators: Annotated[list[Literal[";", "|", "&", "~"]], Field(min_length=1)]
+    buried: bool
 
 
 class Base(Section):
@@ -126,6 +144,8 @@ class Base(Section):
 class Sample(Section):
     per_prompt: Count
     max_new_tokens: Count
+    prefill: TextOrNull
+    stop: list[Annotated[str, Field(min_length=1, max_length=100)]]
 
 
 class Training(Section):
@@ -143,7 +163,8 @@ class Training(Section):
     conditioner: Annotated[str, _one_of(CONDITIONERS)]
     latent_dimensions: Count
     latent_hidden: Annotated[Whole, Field(ge=0)]
-    start: Literal["random", "head", "kmeans", "labels"]
+    start: Literal["random", "head", "kmeans", "axis", "labels"]
+    axis: TextOrNull
     assigned_share: Share
     hard_posterior: bool
     lora_rank: Count
@@ -184,6 +205,28 @@ class Assign(Section):
     least_cosine_to_join: Share
 
 
+class Discover(Section):
+    in_a_run: bool
+    use_model: bool
+    rivals: bool
+    most_responses: Annotated[Whole, Field(ge=100)]
+    most_axes: Count
+    fewest_prompts: Annotated[Whole, Field(ge=8)]
+    most_candidates: Count
+    least_share: Annotated[Real, Field(gt=0, lt=0.5)]
+    least_strength: NonNegative
+    least_multiple_of_null: NonNegative
+    least_stability: Share
+    halvings: Count
+    most_overlap: Annotated[Real, Field(gt=0, le=1)]
+    most_dependence: Share
+    explained_above: Share
+    longest_wording: Count
+    least_consequence: NonNegative
+    embedding_model: OptionalText
+    least_cosine_of_paraphrases: Share
+
+
 class Generate(Section):
     split: Literal["test", "validation"]
     draws: Count
@@ -204,16 +247,16 @@ class Compute(Section):
     tokens_per_pass: Count
     sampling_batch: Count
     gradient_checkpointing: bool
-    shards: Count
-    processes: Count
-    jobs_per_gpu: Count
+    shards: AtOnce
+    processes: AtOnce
+    jobs_per_gpu: AtOnce
     checkpoint_seconds: NonNegative
 
 
 class Vllm(Section):
     python: OptionalText
     requirements: OptionalText
-    tensor_parallel: Count
+    tensor_parallel: AtOnce
     memory_share: Annotated[Real, Field(gt=0, le=1)]
     options: dict[str, Annotated[Any, BeforeValidator(_as_yaml_would)]]
 
@@ -228,19 +271,22 @@ class Config(Section):
     out: OptionalText
     seed: Seed
     seeds: Annotated[list[Seed], Field(min_length=1)]
-    run: Annotated[list[Name], Field(min_length=1)]
+    run: list[Name]
     run_once: list[Name]
     use_groups: bool
     labeller: OptionalText
     upgrade_to: OptionalText
     prompts: Prompts
+    responses: Responses
     benchmark: Benchmark
     base: Base
     sampler: Literal["auto", "transformers", "vllm"]
     vllm: Vllm
     sample: Sample
     assign: Assign
-    codes: dict[str, dict[Annotated[Whole, Field(ge=0)], Annotated[str, Field(min_length=1)]]]
+    codes: Words
+    discover: Discover
+    axes: Words
     train: Training
     # Each row is laid over `train` before it is checked.
     variants: dict[Name, Training]

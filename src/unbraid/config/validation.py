@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import find_spec
+from os.path import isfile  # unlike Path's, it takes a name of any length
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from pydantic_core import ErrorDetails
 
 from unbraid.benchmark.traces import FAMILIES
 from unbraid.config.schema import Config
-from unbraid.discovery.names import is_number
-from unbraid.errors import UserError
+from unbraid.data.groups import UNGROUPED
+from unbraid.discovery.names import DROP, is_number
+from unbraid.errors import MOST_LINES, UserError
 from unbraid.evaluation.labellers import labeller_file
 
 
@@ -24,6 +26,7 @@ def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
         train = TypeAdapter(Config).validate_python({**raw, "variants": {}})["train"]
         variants = raw.get("variants")
         if isinstance(variants, dict):
+            variants = {str(name): row for name, row in variants.items()}
             variants = {
                 name: train | _own_keys(name, variants) if isinstance(row, dict) else row
                 for name, row in variants.items()
@@ -31,14 +34,28 @@ def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
         config = TypeAdapter(Config).validate_python({**raw, "variants": variants})
         problems = list(_conflicts(config))
     except ValidationError as error:
-        problems = [_describe(details, defaults) for details in error.errors()]
+        problems = [_describe(details, defaults) for details in error.errors()[:MOST_LINES]]
     if problems:
         raise _refusal(*problems)
+    if not users_file(config):
+        check_groups(config, config["benchmark"]["families"])
     return config
 
 
 def has_labels(config: Config) -> bool:
-    return config["prompts"]["file"] is None or config["labeller"] is not None
+    return not users_file(config) or config["labeller"] is not None
+
+
+def users_file(config: Config) -> str | None:
+    """Of prompts, or of responses. Without one, the benchmark is taken."""
+    return config["prompts"]["file"] or config["responses"]["file"]
+
+
+def check_groups(config: Config, groups: Iterable[str]) -> None:
+    known = list(groups) if config["use_groups"] else [UNGROUPED]
+    for key, words in {"codes": config["codes"], "axes": config["axes"]}.items():
+        for group in (group for group in words if group not in known):
+            raise _refusal(f"{key}: there is no group {group!r}. Choose from {known}.")
 
 
 def _refusal(*problems: str) -> UserError:
@@ -50,9 +67,9 @@ def _own_keys(name: str, variants: Mapping[str, Any], seen: tuple[str, ...] = ()
     row = dict(variants[name])
     if (other := row.pop("like", None)) is None:
         return row
-    if not isinstance(variants.get(str(other)), dict):
+    if not isinstance(variants.get(other := str(other)), dict):
         raise _refusal(_not_an_option(f"variants.{name}.like", other, list(map(str, variants))))
-    if other in (*seen, name):
+    if other in (*seen, name) or len(seen) > 100:
         raise _refusal(f"variants.{name}.like: leads back to {other}. Break the circle.")
     return _own_keys(other, variants, (*seen, name)) | row
 
@@ -80,7 +97,7 @@ def _nearest_key(path: list[str], defaults: Mapping[str, Any]) -> str:
     siblings = defaults
     for part in ["train"] if path[0] == "variants" else section:
         siblings = siblings[part]
-    if not difflib.get_close_matches(word, siblings, cutoff=0.75):
+    if not difflib.get_close_matches(word[:100], siblings, cutoff=0.75):
         for key in _keys(defaults):
             if key.rpartition(".")[2] == word:
                 return key
@@ -95,7 +112,7 @@ def _keys(section: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _nearest(word: object, options: Iterable[str]) -> str:
-    return difflib.get_close_matches(str(word), list(options), n=1, cutoff=0)[0]
+    return difflib.get_close_matches(str(word)[:100], list(options), n=1, cutoff=0)[0]
 
 
 def _not_an_option(key: str, value: object, options: list[str]) -> str:
@@ -128,6 +145,10 @@ def _conflicts(config: Config) -> Iterator[str]:
     for name in filter(config["variants"].__contains__, config["run"] + config["run_once"]):
         if config["variants"][name]["start"] == "labels" and not has_labels(config):
             yield f"variants.{name}.start: there are no labels. Use head, or give a labeller."
+    called = {word for words in config["axes"].values() for word in words.values()} - {DROP}
+    for name, row in config["variants"].items():
+        if (axis := row["axis"]) and axis not in called and not re.fullmatch("[0-9]{1,9}", axis):
+            yield f"variants.{name}.axis: no axis is called {axis!r}. Name one so under `axes`."
     yield from _input_conflicts(config)
     yield from _tool_conflicts(config)
     yield from _benchmark_conflicts(config)
@@ -137,21 +158,36 @@ def _input_conflicts(config: Config) -> Iterator[str]:
     prompts, base = config["prompts"], config["base"]
     if prompts["validation_share"] + prompts["test_share"] >= 1:
         yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
-    if prompts["file"] and not Path(prompts["file"]).is_file():
-        yield f"prompts.file: there is no file {prompts['file']!r}, seen from {Path.cwd()}."
+    files = {"prompts.file": prompts["file"], "responses.file": config["responses"]["file"]}
+    for key, name in files.items():
+        if name and not isfile(name):
+            yield f"{key}: there is no file {name!r}, seen from {Path.cwd()}."
+    if all(files.values()):
+        yield "responses.file: it has its own prompts. Remove this, or prompts.file."
+    if prompts["column"] and prompts["template"]:
+        yield "prompts.template: give this or prompts.column, not both."
+    if config["out"] and re.search(r"[{}]|[^/]{256}", config["out"]):
+        yield "out: a folder's name may have no braces, and at most 255 characters."
     if labeller := config["labeller"]:
         if not re.fullmatch(r".+\.py:\w+", labeller):
             yield f"labeller: write it as FILE.py:FUNCTION, not {labeller!r}."
-        elif not (file := labeller_file(labeller)).is_file():
+        elif not isfile(file := labeller_file(labeller)):
             yield f"labeller: there is no file {str(file)!r}, seen from {Path.cwd()}."
-        if not prompts["file"]:
+        if not users_file(config):
             yield "labeller: the benchmark has its own. Set prompts.file, or remove this."
-    for group, words in config["codes"].items():
-        for cluster in (cluster for cluster, word in words.items() if is_number(word)):
-            yield f"codes.{group}.{cluster}: a number would be taken for a code. Use a word."
+    for key, groups in {"codes": config["codes"], "axes": config["axes"]}.items():
+        for group, words in groups.items():
+            for number in (number for number, word in words.items() if is_number(word)):
+                yield f"{key}.{group}.{number}: a number would not be taken for a name. Use a word."
+    for group, words in config["axes"].items():
+        names = [word for word in words.values() if word != DROP]
+        if len(set(names)) < len(names):
+            yield f"axes.{group}: axes cannot be merged. Give each a name of its own, or drop one."
     if base["model"] is None:
         needs_model = {
             "prompts.file": prompts["file"],
+            "run": config["responses"]["file"] and config["run"] + config["run_once"],
+            "discover.rivals": config["responses"]["file"] and config["discover"]["rivals"],
             "base.fine_tune": base["fine_tune"],
             "base.revision": base["revision"],
         }
@@ -162,7 +198,7 @@ def _input_conflicts(config: Config) -> Iterator[str]:
 
 
 def _tool_conflicts(config: Config) -> Iterator[str]:
-    if (file := config["vllm"]["requirements"]) and not Path(file).is_file():
+    if (file := config["vllm"]["requirements"]) and not isfile(file):
         yield f"vllm.requirements: there is no file {file!r}, seen from {Path.cwd()}."
     for option in {"model", "generation_config"} & config["vllm"]["options"].keys():
         yield f"vllm.options.{option}: samples would not be the base model's own. Remove it."

@@ -1,198 +1,211 @@
-"""The records of a prompts file, whatever its format."""
+"""The records of a user's file, whatever its format."""
 
-import codecs
 import csv
-import io
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from unbraid.data import text_files
+from unbraid.data.text_files import first_bytes, lines_of, too_large, unfenced
 from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
-COLUMNS = ("prompt", "messages", "group")
 EXAMPLE = '{"prompt": "Name a colour."}'
-MOST_BYTES = 256 * 2**20
-HEADER_WITHIN_ROWS = 20
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
+NO_DELIMITER = "\0"  # no file that is read has one
+STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
 
 @dataclass(frozen=True)
 class Record:
     where: str  # for messages: the file, and the line or row
     fields: dict[str, Any]
+    is_cells: bool = False  # all text, in which space at the ends is an accident
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    """A file whose name gives no other format is JSON Lines."""
-    reader = READERS.get(path.suffix.lower(), _json_lines)
+def folded(name: str) -> str:
+    return name.strip(" \t\xa0\ufeff").lower()
+
+
+def read_records(path: Path, headings: Collection[str], any_size: bool = False) -> Iterator[Record]:
+    """A table's first row with one of the `headings` is its header. Other files are JSON."""
+    inner = path.with_suffix("") if path.suffix.lower() in text_files.COMPRESSED_SUFFIXES else path
+    suffix = inner.suffix.lower()
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise _too_large(path)
-        yield from reader(path)
+        if suffix == ".parquet" or first_bytes(path).startswith(b"PAR1\x15"):
+            yield from _parquet(path, any_size)
+        elif suffix == ".txt":
+            yield from _plain_text(path, list(lines_of(path, any_size)))
+        elif suffix in (".csv", ".tsv"):
+            yield from _delimited(path, unfenced(lines_of(path, any_size)), headings)
+        else:
+            yield from _json(path, unfenced(lines_of(path, any_size)))
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check its path.") from error
 
 
-def _too_large(path: Path) -> UserError:
-    return UserError(f"{path} holds over {MOST_BYTES >> 20} MiB. Give a part of it.")
-
-
-def _record(where: str, fields: Iterable[tuple[str, Any]]) -> Record:
-    named: dict[str, Any] = {}
-    for key, value in fields:
-        name = _column(key)
-        if name in COLUMNS and name in named:
-            raise UserError(f"{where}: there are two {name!r} columns. Keep one.")
-        named[name] = value
-    return Record(where, named)
-
-
-def _column(name: str) -> str:
-    return name.strip(" \t\xa0\ufeff").lower()
-
-
-def _text(path: Path) -> str:
-    """With every line ending as a newline."""
-    data = path.read_bytes()
-    marked = (name for mark, name in BYTE_ORDER_MARKS.items() if data.startswith(mark))
-    try:
-        text = data.decode(next(marked, "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        text = _as_windows_wrote_it(data)
-        line = data[: error.start].count(b"\n") + 1
-        if not text:
-            raise UserError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from error
-        logger.warning("%s is not UTF-8, so it was read as Western European Windows text.", path)
-    if "\0" in text:
-        raise UserError(f"{path} is not plain UTF-8 text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-
-
-def _as_windows_wrote_it(data: bytes) -> str:
-    """Empty if in doubt. Other alphabets have runs of high bytes, and so has broken UTF-8."""
-    if re.search(rb"[\xa1-\xff]{4}|[\xc2-\xdf][\x80-\xbf]\w|\xe2\x80|[\x81\x8d\x8f\x90\x9d]", data):
-        return ""
-    return data.decode("cp1252")
-
-
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    # Not `splitlines`, which also breaks at characters that belong to a prompt.
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        if line.strip():
-            yield f"{path}, line {number}", line
-
-
-def _plain_text(path: Path) -> Iterator[Record]:
-    lines = list(_lines(path))
-    if lines and re.match(r'\s*\{.*"(prompt|messages)"\s*:', lines[0][1], re.IGNORECASE):
-        return _json_lines(path)
-    return (Record(where, {"prompt": line.strip()}) for where, line in lines)
-
-
-def _json_lines(path: Path) -> Iterator[Record]:
-    remedy = f"Write one object a line, like {EXAMPLE}, or name the file {', '.join(READERS)}."
-    for where, line in _lines(path):
+def _plain_text(path: Path, lines: list[str]) -> Iterable[Record]:
+    """One prompt a line, unless it is JSON."""
+    inside = list(unfenced(iter(lines)))
+    if STARTS_LIKE_JSON.match(start := "".join(inside)[:4096].lstrip()):
         try:
-            value = json.loads(line.lstrip("\ufeff"))
+            return list(_json(path, iter(inside)))
+        except UserError:
+            # A prompt may begin with some JSON, but is not JSON to the end of its line.
+            if re.fullmatch(r"[\[{]|\{.*\},?|\[\s*\{.*", start.partition("\n")[0].strip()):
+                raise
+    numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+    return [Record(f"{path}, line {n}", {"prompt": line.strip()}) for n, line in numbered]
+
+
+def _json(path: Path, lines: Iterator[str]) -> Iterator[Record]:
+    """JSON Lines, or values that span lines: an array, or objects one after another."""
+    numbered = ((n, line.lstrip("\ufeff")) for n, line in enumerate(lines, 1))
+    for number, line in numbered:
+        if not line.strip():
+            continue
+        try:
+            values: Iterable[tuple[int, Any]] = [(number, json.loads(line))]
+        except (ValueError, RecursionError):
+            values = _spanning_lines(path, number, chain([line], (e for _, e in numbered)))
+        for at, value in values:
+            yield from _records_in(value, f"{path}, line {at}")
+
+
+def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        if (size := size + len(line)) > text_files.MOST_BYTES:
+            raise UserError(f"{path}, line {first}: not JSON Lines, as so large a file must be.")
+    text, decoder, space, end, line_number = (
+        "".join(kept),
+        json.JSONDecoder(),
+        re.compile(r"\s*"),
+        0,
+        first,
+    )
+    while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line_number += text.count("\n", end, start)
+        try:
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "too long or too deep")
-            raise UserError(f"{where}: not JSON ({cause}). {remedy}") from error
-        if not isinstance(value, dict):
-            raise UserError(f"{where}: not an object. {remedy}")
-        yield _record(where, value.items())
+            # In JSON Lines, the parser notices an unclosed line only on the next.
+            is_array = text[start] == "["
+            at = first + getattr(error, "lineno", 1) - 1 if is_array else line_number
+            raise UserError(
+                f"{path}, line {at}: not JSON ({cause}). Write one object a line, like "
+                f"{EXAMPLE}. A table's name must end in .csv, and that of plain text in .txt."
+            ) from error
+        yield line_number, value
+        line_number += text.count("\n", start, end)
 
 
-def _parquet(path: Path) -> Iterator[Record]:
+def _records_in(value: Any, where: str) -> Iterator[Record]:
+    if isinstance(value, dict):
+        # Such as {"data": [...]}, with or without some notes beside it.
+        wrapped = [
+            value[k]
+            for k in ("data", "examples", "rows", "items", "prompts", "questions", "instances")
+            if isinstance(value.get(k), list)
+        ]
+        if len(wrapped) != 1 or {"prompt", "messages", "question", "instruction"} & value.keys():
+            yield Record(where, value)
+            return
+        (value,) = wrapped
+    if not isinstance(value, list):
+        raise UserError(f"{where}: not an object. Write one a line, like {EXAMPLE}.")
+    if value and all(
+        isinstance(each, dict) and each.keys() == {"role", "content"} for each in value
+    ):
+        yield Record(where, {"messages": value})
+        return
+    for number, item in enumerate(value, 1):
+        yield Record(
+            f"{where}, item {number}", item if isinstance(item, dict) else {"prompt": item}
+        )
+
+
+def _parquet(path: Path, any_size: bool) -> Iterator[Record]:
     try:
-        file = pq.ParquetFile(path)
-        names = file.schema_arrow.names
-        wanted = [name for name in names if _column(name) in COLUMNS]
         number, size = 0, 0
-        for batch in file.iter_batches(256, columns=wanted or names):
-            if (size := size + batch.nbytes) > MOST_BYTES:
-                raise _too_large(path)
+        for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(256):
+            is_prompt = [
+                folded(name) in ("prompt", "messages", "group") for name in batch.schema.names
+            ]
+            counted = [c for c, own in zip(batch.columns, is_prompt, strict=True) if own]
+            size += sum(column.nbytes for column in counted or batch.columns)
+            if size > text_files.MOST_BYTES and not any_size:
+                raise too_large(path)
             for row in batch.to_pylist():
                 number += 1
-                if any(value is not None for value in row.values()):
-                    yield _record(f"{path}, row {number}", row.items())
+                cells = [
+                    v for v, own in zip(row.values(), is_prompt, strict=False) if own or not counted
+                ]
+                if any(value is not None for value in cells):
+                    yield Record(f"{path}, row {number}", row)
     except pa.ArrowException as error:
         raise UserError(f"{path} is cut short or not Parquet. Write it again.") from error
 
 
-def _delimited(path: Path) -> Iterator[Record]:
-    # A table pasted from a chat may still be in its code fence. Lines keep their numbers.
-    text = re.sub(r"\A\s*```\w*(\n.*\n)```\s*\Z", r"\1", _text(path), flags=re.DOTALL)
-    csv.field_size_limit(MOST_BYTES)
-    delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-    widths = {each: len(_header(text, each)) for each in delimiters}
-    if not (widest := max(widths.values())):
-        start = text.strip().partition("\n")[0][:60]
-        raise UserError(
-            f"{path}: no column is headed 'prompt' or 'messages'; the file starts {start!r}. "
-            "Add that heading, or save one prompt a line as .txt."
-        )
-    # A lone column does not show its delimiter. The right one splits none of its rows.
-    problems = []
-    for delimiter in (each for each in delimiters if widths[each] == widest):
-        try:
-            return iter(list(_table(path, text, delimiter)))
-        except UserError as problem:
-            problems.append(problem)
-    raise problems[0]
+def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    if STARTS_LIKE_JSON.match("".join(head)[:4096]):
+        yield from _json(path, chain(head, lines))
+        return
+    named = [{folded(e) for e in re.split(f'[{DELIMITERS}"\n]', line)} for line in head]
+    best = [
+        n
+        for wanted in ({"prompt", "messages"}, headings)
+        for n, e in enumerate(named)
+        if not e.isdisjoint(wanted)
+    ]
+    filled = [n for n, cells in enumerate(named) if any(cells)]
+    if not filled:
+        return
+    start = (best or filled)[0]
+    for above in (n for n in filled if n < start):
+        logger.warning("%s, line %d stands above the headings, and is skipped.", path, above + 1)
+    delimiter = NO_DELIMITER
+    with suppress(csv.Error):  # a lone column has none
+        delimiter = csv.Sniffer().sniff(head[start][:4096].replace('"', ""), DELIMITERS).delimiter
+    yield from _table(path, chain(head[start:], lines), start, delimiter)
 
 
-def _is_header(cells: list[str]) -> bool:
-    return any(_column(cell) in ("prompt", "messages") for cell in cells)
-
-
-def _header(text: str, delimiter: str) -> list[str]:
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return next(filter(_is_header, islice(rows, HEADER_WITHIN_ROWS)), [])
-
-
-def _table(path: Path, text: str, delimiter: str) -> Iterator[Record]:
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    line = 1
+def _table(path: Path, lines: Iterable[str], skipped: int, delimiter: str) -> Iterator[Record]:
+    csv.field_size_limit(text_files.MOST_BYTES)
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
     try:
+        header = next(rows)
+        names = [name.strip() for name in header]
+        for name in {e for e in names if e and names.count(e) > 1}:
+            # Spelt apart, so that each keeps its cells. A prompt in two of them is refused later.
+            places = [n for n, each in enumerate(names) if each == name]
+            for count, place in enumerate(places):
+                names[place] += " " * count
+        line += 1
         for cells in rows:
-            where, line = f"{path}, line {line}", rows.line_num + 1
-            if not "".join(cells).strip():
-                continue
-            if not header:
-                header = cells if _is_header(cells) else []
-                if not header:
-                    logger.warning("%s stands above the headings, and is skipped.", where)
-            elif "".join(cells[len(header) :]).strip():
+            where, line = f"{path}, line {line}", skipped + rows.line_num + 1
+            if "".join(cells[len(header) :]).strip():
                 raise UserError(
                     f"{where}: has {len(cells)} cells under {len(header)} headings. "
                     f"Put double quotes around a prompt that holds {delimiter!r}."
                 )
-            elif cells != header:  # joined files repeat it
-                yield _record(where, zip(header, map(str.strip, cells), strict=False))
+            if "".join(cells).strip() and cells != header:  # joined files repeat it
+                yield Record(where, dict(zip(names, cells, strict=False)), is_cells=True)
     except csv.Error as error:
         raise UserError(
             f"{path}, line {line}: a double quote opens a cell and does not end it. "
             'Quote the whole cell, and write each quote inside it as "".'
         ) from error
-
-
-READERS: dict[str, Callable[[Path], Iterator[Record]]] = {
-    ".csv": _delimited,
-    ".tsv": _delimited,
-    ".parquet": _parquet,
-    ".txt": _plain_text,
-}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from unbraid.data.prompts import Prompt, texts_by_group
 from unbraid.data.splits import FEWEST_IN_A_SPLIT
+from unbraid.errors import for_a_terminal
 
 SHOWN, WIDTH = 3, 100
 
@@ -14,11 +15,13 @@ def overview(prompts: list[Prompt], everything: bool) -> Iterator[str]:
     chats = sum(prompt.messages is not None for prompt in prompts)
     longest = max(len(prompt.text) for prompt in prompts)
     yield f"prompts: {len(prompts)}, conversations among them: {chats}, groups: {len(groups)}"
+    if others := list({name: None for prompt in prompts for name in prompt.columns}):
+        yield for_a_terminal(f"other columns, which are kept: {others}")
     yield f"longest: {longest} characters"
     for group, texts in groups.items():
         fewest = 3 * FEWEST_IN_A_SPLIT
         too_few = f" (too few: a run needs {fewest})" if len(texts) < fewest else ""
-        yield f"\n{group!r}: {len(texts)}{too_few}"
+        yield f"\n{group[:WIDTH]!r}: {len(texts)}{too_few}"
         for text in texts if everything else texts[:SHOWN]:
             yield f"  {text!r}" if everything or len(text) <= WIDTH else f"  {text[:WIDTH]!r}..."
         if not everything and len(texts) > SHOWN:

@@ -7,10 +7,16 @@ from operator import itemgetter
 from pathlib import Path
 
 from unbraid.data.groups import UNGROUPED
-from unbraid.storage.tables import Row, among, read_parts, read_rows
+from unbraid.storage.tables import Row, among, read_parts, read_rows, read_settings
 
 # Of one prompt's samples. More add little, and the search has them all in memory.
 MOST_SAMPLES = 32
+
+
+def framing_of(samples: Path) -> Row:
+    """How these responses were begun and ended. Whatever is generated from them follows suit."""
+    sample = read_settings(samples, "samples").get("sample", {})
+    return {"prefill": sample.get("prefill"), "stop": sample.get("stop", [])}
 
 
 def held_out_samples(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from unbraid.data.prompts import Prompt, texts_by_group
 from unbraid.errors import UserError
 from unbraid.seeds import stable_id
 from unbraid.storage.tables import Row
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
 
 # Consistency compares two prompts.
 FEWEST_IN_A_SPLIT = 2
+
+
+def prompt_rows(prompts: list[Prompt], settings: Prompts, seed: int) -> list[Row]:
+    """The whole prompts table, for a user's own."""
+    rest = {prompt.text: prompt.row() for prompt in prompts}
+    return [
+        row | rest[row["prompt"]] for row in split_prompts(texts_by_group(prompts), settings, seed)
+    ]
 
 
 def split_prompts(groups: Mapping[str, Sequence[str]], settings: Prompts, seed: int) -> list[Row]:

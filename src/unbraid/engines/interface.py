@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from transformers import PreTrainedTokenizerBase
+
+from unbraid.backbone.text import reaches_a_stop
 from unbraid.conditioning.base import Condition
 
 
@@ -18,6 +21,23 @@ class Request:
 class Completion:
     response_ids: list[int]  # with the end token, where one was drawn
     finished: bool  # False where the length cap stopped it
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A response ends with an end token, or with the token that completes a stop string."""
+
+    token_ids: Sequence[int]
+    stop: Sequence[str] = ()
+    tokenizer: PreTrainedTokenizerBase | None = None  # for those strings
+
+    def is_reached(self, ids: list[int]) -> bool:
+        if ids[-1] in self.token_ids:
+            return True
+        return bool(self.stop and self.tokenizer and reaches_a_stop(self.tokenizer, self.stop, ids))
+
+    def completion(self, ids: list[int]) -> Completion:
+        return Completion(ids, self.is_reached(ids))
 
 
 class Sampler(Protocol):

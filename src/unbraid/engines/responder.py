@@ -15,7 +15,7 @@ from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.loading import Loading
 from unbraid.backbone.text import decode_response, end_token_ids
 from unbraid.conditioning.base import Condition
-from unbraid.engines.interface import Request, Sampler
+from unbraid.engines.interface import Ending, Request, Sampler
 from unbraid.engines.vllm_environment import vllm_python
 from unbraid.engines.with_transformers import TransformersSampler
 from unbraid.engines.with_vllm import Engine, NoAdapters, VllmSampler
@@ -31,9 +31,14 @@ class Responder:
     """Samples on `engine` where there is one, and otherwise in this process."""
 
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, batch_size: int, engine: Engine | None = None
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        batch_size: int,
+        engine: Engine | None = None,
+        stop: Sequence[str] = (),
     ) -> None:
         self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
+        self._stop = stop
 
     def respond(
         self,
@@ -52,12 +57,15 @@ class Responder:
             return self.respond(model, requests, max_new_tokens, greedy, condition)
         return [
             {
-                "response": decode_response(self._tokenizer, each.response_ids, each.finished),
+                "response": self.text(each.response_ids, each.finished),
                 "response_ids": each.response_ids,
                 "finished": each.finished,
             }
             for each in completions
         ]
+
+    def text(self, ids: list[int], finished: bool) -> str:
+        return decode_response(self._tokenizer, ids, finished, self._stop)
 
     def close(self) -> None:
         if self._engine:
@@ -70,10 +78,10 @@ class Responder:
 
     def _sampler(self, model: PreTrainedModel | PeftModel) -> Sampler:
         inner = unwrap(model) if isinstance(model, PeftModel) else model
-        end_ids = end_token_ids(inner, self._tokenizer)
+        ending = Ending(end_token_ids(inner, self._tokenizer), self._stop, self._tokenizer)
         if self._engine:
-            return VllmSampler(self._engine, model, end_ids)
-        return TransformersSampler(inner, end_ids, self._batch_size)
+            return VllmSampler(self._engine, model, ending)
+        return TransformersSampler(inner, ending, self._batch_size)
 
 
 def vllm_engine(

@@ -34,16 +34,14 @@ def respond(
     from vllm import SamplingParams
     from vllm.lora.request import LoRARequest
 
+    sampling |= {"detokenize": bool(sampling["stop"]), "skip_special_tokens": False}
     inputs: list[dict[str, Any]] = [{"prompt_token_ids": ids} for ids in prompts]
     if embeddings:
         rows = load_file(embeddings)["embeddings"].to(engine.llm_engine.model_config.dtype)
         inputs = [{"prompt_embeds": each.clone()} for each in rows.split(list(map(len, prompts)))]
     outputs = engine.generate(
         inputs,
-        [
-            SamplingParams(seed=seed, detokenize=False, ignore_eos=True, **sampling)
-            for seed in seeds
-        ],
+        [SamplingParams(seed=seed, ignore_eos=True, **sampling) for seed in seeds],
         # vLLM caches an adapter under its name.
         lora_request=adapter and LoRARequest(f"generator-{adapter[0]}", *adapter),
         use_tqdm=False,

@@ -18,14 +18,14 @@ from transformers import PreTrainedModel
 from unbraid.conditioning.base import Condition
 from unbraid.drawing import pick
 from unbraid.engines.cache import make_room, seats
-from unbraid.engines.interface import Completion, Request
+from unbraid.engines.interface import Completion, Ending, Request
 from unbraid.progress import track
 
 
 class TransformersSampler:
-    def __init__(self, model: PreTrainedModel, end_ids: Sequence[int], batch_size: int) -> None:
+    def __init__(self, model: PreTrainedModel, ending: Ending, batch_size: int) -> None:
         self._model = model
-        self._end_ids = set(end_ids)
+        self._ending = ending
         self._batch_size = batch_size
         # transformers renamed this argument within the versions that we support.
         arguments = inspect.signature(model.forward).parameters
@@ -55,7 +55,7 @@ class TransformersSampler:
                 greedy,
             )
             responses.update(zip(rows, drawn, strict=True))
-        return [Completion(ids, ids[-1] in self._end_ids) for _, ids in sorted(responses.items())]
+        return [self._ending.completion(ids) for _, ids in sorted(responses.items())]
 
     @torch.inference_mode()
     def _sample_batch(
@@ -84,7 +84,7 @@ class TransformersSampler:
             branch_of = {}
             for (i, row), token in zip(row_of.items(), tokens, strict=True):
                 responses[i].append(token)
-                if token not in self._end_ids:
+                if not self._ending.is_reached(responses[i]):
                     branch_of[i] = row, token
             if not (branches := list(dict.fromkeys(branch_of.values()))):
                 break

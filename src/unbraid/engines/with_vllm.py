@@ -21,7 +21,7 @@ from transformers import PreTrainedModel
 
 from unbraid.backbone.adapters import ADAPTER_FILE, save_adapter, unwrap
 from unbraid.conditioning.base import Condition
-from unbraid.engines.interface import Completion, Request
+from unbraid.engines.interface import Completion, Ending, Request
 from unbraid.errors import UserError
 from unbraid.progress import track
 
@@ -70,6 +70,10 @@ class Engine:
             self._adapters[contents] = len(self._adapters) + 1
             latest.rename(self.folder / contents)
         return self._adapters[contents], str(self.folder / contents)
+
+    def decode_responses(self) -> None:
+        """It must, to see stop strings."""
+        self._options["skip_tokenizer_init"] = False
 
     def ask(self, message: Mapping[str, Any]) -> Any:
         if self._pipes is None:
@@ -125,10 +129,10 @@ def _stop(process: subprocess.Popen[str]) -> None:
 
 
 class VllmSampler:
-    def __init__(
-        self, engine: Engine, model: PreTrainedModel | PeftModel, end_ids: Sequence[int]
-    ) -> None:
-        self._engine, self._end_ids = engine, list(end_ids)
+    def __init__(self, engine: Engine, model: PreTrainedModel | PeftModel, ending: Ending) -> None:
+        self._engine, self._ending = engine, ending
+        if ending.stop:
+            engine.decode_responses()
         self._adapter = engine.add_adapter(model) if isinstance(model, PeftModel) else None
         self._model = unwrap(model) if isinstance(model, PeftModel) else model
 
@@ -139,7 +143,7 @@ class VllmSampler:
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Completion]:
-        completions = []
+        completions: list[Completion] = []
         for first in track(range(0, len(requests), REQUESTS_AT_ONCE), "sampling"):
             some = requests[span := slice(first, first + REQUESTS_AT_ONCE)]
             message = {
@@ -149,10 +153,11 @@ class VllmSampler:
                 "adapter": self._adapter,
                 "max_tokens": max_new_tokens,
                 "temperature": 0.0 if greedy else 1.0,
-                "stop_token_ids": self._end_ids,
+                "stop_token_ids": list(self._ending.token_ids),
+                "stop": list(self._ending.stop),
             }
             drawn = self._engine.ask(message)
-            completions += [Completion(ids, ids[-1] in self._end_ids) for ids in drawn]
+            completions += map(self._ending.completion, drawn)
         return completions
 
     @torch.no_grad()

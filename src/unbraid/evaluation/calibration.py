@@ -8,6 +8,10 @@ import pyarrow.compute as pc
 
 # An exact sampler lands beyond this about once in 16,000 runs.
 CALIBRATION_LIMIT = 4.0
+NOT_SAMPLED_HERE = (
+    "These responses were not sampled here. The fidelity checks (marginal_kl and the calibration) "
+    "hold only for this model's own samples, at temperature 1."
+)
 
 
 def calibration(scores: Iterable[pa.Table]) -> float:

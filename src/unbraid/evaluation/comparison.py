@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from unbraid.evaluation.calibration import CALIBRATION_LIMIT
+from unbraid.evaluation.calibration import CALIBRATION_LIMIT, NOT_SAMPLED_HERE
 from unbraid.evaluation.naming import USES_LABELS
 
 # Below this many nats, z is said to carry nothing.
@@ -59,7 +59,12 @@ def _means(metrics: pl.DataFrame) -> pl.DataFrame:
 
 
 def cautions(
-    metrics: pl.DataFrame, calibration: float, split: str, own_labeller: bool = False
+    metrics: pl.DataFrame,
+    calibration: float,
+    split: str,
+    own_labeller: bool = False,
+    finished: float = 1.0,
+    sampled_here: bool = True,
 ) -> list[str]:
     """What a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
@@ -70,11 +75,13 @@ def cautions(
             f"Only {base['validity']:.1%} of the base model's responses have a strategy, which "
             f"holds down every labelled metric. {remedy}"
         )
-    if base["finished"] < 0.99:
+    if finished < 0.99:
         notes.append(
-            f"{1 - base['finished']:.0%} of the base model's responses reached the length cap "
+            f"{1 - finished:.1%} of the base model's samples reached the length cap "
             "(sample.max_new_tokens), so what is factored is how they begin."
         )
+    if not sampled_here:
+        notes.append(NOT_SAMPLED_HERE)
     if abs(calibration) > CALIBRATION_LIMIT:
         notes.append(
             f"The samples do not look drawn from the base model: calibration {calibration:.1f}."

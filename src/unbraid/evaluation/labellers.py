@@ -17,12 +17,13 @@ Labeller = Callable[[str, str], list[str]]
 class Labelling(TypedDict):
     labeller: str | None  # FILE.py:FUNCTION
     separators: Sequence[str]
+    buried: bool
 
 
 def labeller_for(labelling: Labelling) -> Labeller:
     if labelling["labeller"]:
         return own_labeller(labelling["labeller"])
-    return partial(traces.label, separators=labelling["separators"])
+    return partial(traces.label, separators=labelling["separators"], buried=labelling["buried"])
 
 
 def labeller_file(name: str) -> Path:

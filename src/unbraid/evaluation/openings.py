@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel
 
-from unbraid.backbone.text import decode_response
 from unbraid.discovery.names import OPENING_TOKENS
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder
@@ -32,7 +31,6 @@ def typical_openings(clustered: Sequence[Row]) -> dict[int, list[int]]:
 def with_forced_openings(
     responder: Responder,
     base: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
     prompts: Sequence[Row],
     openings: dict[int, list[int]],
     repeats: int,
@@ -52,7 +50,7 @@ def with_forced_openings(
         rows.append(
             {column: prompt[column] for column in ("prompt_id", "group", "prompt")}
             | {"seed": seed, "kind": "opening", "draw": code, "code": code, "response_ids": ids}
-            | {"response": decode_response(tokenizer, ids, rest["finished"])}
+            | {"response": responder.text(ids, rest["finished"])}
             | {"finished": rest["finished"]}
         )
     return rows

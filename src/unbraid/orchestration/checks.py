@@ -2,6 +2,8 @@
 
 import copy
 import json
+import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,47 +12,93 @@ import yaml
 from snakemake.utils import update_config
 
 from unbraid.config.schema import Config
-from unbraid.config.validation import resolve
-from unbraid.data.prompts import read_prompts, texts_by_group
+from unbraid.config.validation import check_groups, resolve
+from unbraid.data.prompts import Prompt, read_prompts, texts_by_group
+from unbraid.data.responses import ResponseTable
 from unbraid.data.splits import split_prompts
-from unbraid.errors import UserError
+from unbraid.evaluation.calibration import NOT_SAMPLED_HERE
 from unbraid.evaluation.labellers import own_labeller
 from unbraid.pipeline_files import PIPELINE
 from unbraid.storage.base_folders import locate
-from unbraid.storage.tables import read_manifest
+from unbraid.storage.tables import Row, read_manifest
+
+logger = logging.getLogger(__name__)
+ADVISED_PROMPTS = 100  # for training, in a group
+# A larger table is checked by the job that reads it, and not twice.
+MOST_BYTES_CHECKED = 2**26
 
 
-def checked_config(overlays: Sequence[Mapping[Any, Any]]) -> Config:
+def checked_config(settings: Mapping[Any, Any]) -> Config:
     defaults = yaml.safe_load((PIPELINE / "config.yaml").read_bytes())
     merged = copy.deepcopy(defaults)
-    for overlay in overlays:
-        update_config(merged, json.loads(json.dumps(overlay, default=str)))
-    for flag, section, key in (("--model", "base", "model"), ("--prompts", "prompts", "file")):
-        if isinstance(merged[section], dict) and not merged[section].get(key):
-            raise UserError(f"A new run needs {flag}.")
+    for key, value in json.loads(json.dumps(settings)).items():
+        try:
+            update_config(merged, {key: value})
+        except (TypeError, AttributeError):  # a section where a value belongs
+            merged[key] = value
     return resolve(merged, defaults)
 
 
-def check_inputs(config: Config, taken_base: Path, threads: int) -> str:
-    """Returns a line on what was read, and one with the time that the run will take."""
-    prompts = read_prompts(Path(config["prompts"]["file"] or ""))
-    rows = split_prompts(texts_by_group(prompts), config["prompts"], config["seed"])
+def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
+    """Returns lines on what was read, and on the time that the run will take."""
     if config["labeller"]:
         own_labeller(config["labeller"])
-    folder = _base_folder(config, taken_base)
+    reading, table = config["prompts"], config["responses"]["file"]
+    if table and Path(table).stat().st_size > MOST_BYTES_CHECKED and not config["base"]["model"]:
+        return []
+    how = reading["column"], reading["template"]
+    if table:
+        responses = ResponseTable(Path(table), *how, config["responses"]["columns"])
+        prompts, said = responses.prompts, f"{responses.counts.total()} responses to "
+    else:
+        prompts, said = read_prompts(Path(reading["file"] or ""), *how), ""
+    rows = split_prompts(groups := texts_by_group(prompts), reading, config["seed"])
+    check_groups(config, groups)
+    _warn_of_too_few(rows, config)
+    splits = Counter(row["split"] for row in rows)
+    counts = ", ".join(f"{splits[name]} {name}" for name in ("train", "validation", "test"))
+    lines = [f"{said}{len(rows)} prompts: {counts}."]
+    if config["base"]["model"]:
+        lines += _check_against_model(config, prompts, rows, taken_base, threads)
+    return [*lines, NOT_SAMPLED_HERE] if table and config["run"] else lines
+
+
+def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
+    training = [
+        row["group"] if config["use_groups"] else "all" for row in rows if row["split"] == "train"
+    ]
+    group, count = Counter(training).most_common()[-1]
+    if count < ADVISED_PROMPTS:
+        logger.warning(
+            "The group %r has only %d training prompts. The search compares halves of them, so "
+            "with under %d it finds only the plainest strategies, and often none. Add prompts.",
+            group,
+            count,
+            ADVISED_PROMPTS,
+        )
+    if config["sample"]["per_prompt"] < 2 and not config["responses"]["file"]:
+        logger.warning(
+            "With one response to each prompt, nothing can be found. Raise sample.per_prompt."
+        )
+
+
+def _check_against_model(
+    config: Config, prompts: Sequence[Prompt], rows: Sequence[Row], taken: Path, threads: int
+) -> list[str]:
+    folder = _base_folder(config, taken)
 
     # Only now, because torch takes seconds to import.
     from unbraid.backbone.loading import Loading, load_outline
-    from unbraid.backbone.text import check_context, encode_prompts
+    from unbraid.backbone.text import check_context, encode_prompts, refuse_far_too_long
     from unbraid.orchestration.estimate import estimate
 
-    trust = config["compute"]["trust_remote_code"]
+    trust, sample = config["compute"]["trust_remote_code"], config["sample"]
     model, tokenizer = load_outline(folder, Loading(trust_remote_code=trust))
-    ids = encode_prompts(tokenizer, [each.messages or each.text for each in prompts])
-    check_context(model, [each.text for each in prompts], ids, config["sample"]["max_new_tokens"])
-    splits = [row["split"] for row in rows]
-    counts = ", ".join(f"{splits.count(s)} {s}" for s in ("train", "validation", "test"))
-    return f"{len(rows)} prompts: {counts}.\n{estimate(config, model, rows, ids, threads)}"
+    texts = [each.text for each in prompts]
+    refuse_far_too_long(model, tokenizer, max(texts, key=len))
+    ids = encode_prompts(tokenizer, [e.messages or e.text for e in prompts], sample["prefill"])
+    check_context(model, texts, ids, sample["max_new_tokens"])
+    return [] if config["responses"]["file"] else [estimate(config, model, rows, ids, threads)]
 
 
 def _base_folder(config: Config, taken: Path) -> Path:

@@ -38,6 +38,10 @@ def estimate(
     first = until_preview / a_second + 4 * SECONDS_TO_START_A_JOB + groups * SECONDS_TO_ASSIGN
     whole = first + rest / a_second + (5 + 2 * jobs) * SECONDS_TO_START_A_JOB
     where = "this GPU" if loading.device.type == "cuda" else f"{threads} of this machine's cores"
+    if not jobs:
+        return (
+            f"Estimated time on {where}: about {_rounded(first)}, or less if responses end early."
+        )
     return (
         f"Estimated time on {where}: about {_rounded(whole)}, and {_rounded(first)} for the "
         "preview alone. It is less if responses end early, nothing is found, or parts are done."
@@ -58,6 +62,7 @@ def _tokens(
         sum(r["split"] == s for r in prompts) for s in ("train", generate["split"])
     )
     clustered = min(training, groups * config["assign"]["most_prompts"]) * each
+    clustered = len(prompts) * each if plan.finds_axes and plan.axes_use_model else clustered
     first = len(prompts) * (whole_prompt + each * response)
     first += 2 * clustered * (PROMPT_TOKENS_IN_GRADIENTS + response)
 

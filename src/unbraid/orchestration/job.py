@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict
 
-from unbraid.errors import UserError
+from unbraid.errors import TerminalFormatter, UserError
 from unbraid.orchestration.gpus import own_gpus
 from unbraid.orchestration.lock import mark_as_running
 from unbraid.storage.atomic import atomically
@@ -111,7 +111,7 @@ def _start_logging(log: Path) -> None:
     logging.raiseExceptions = False  # a full disk cannot take the news of itself
     to_terminal = logging.StreamHandler()
     to_terminal.setLevel(logging.INFO)
-    to_terminal.setFormatter(logging.Formatter(f"[{log.stem}] %(message)s"))
+    to_terminal.setFormatter(TerminalFormatter(f"[{log.stem}] %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[to_terminal])
     log.parent.mkdir(parents=True, exist_ok=True)
     to_file = logging.FileHandler(log, "w", encoding="utf-8")

@@ -6,14 +6,38 @@ import logging
 import os
 import shutil
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
 RUNNING, LOCKS = Path(".snakemake/unbraid.running"), Path(".snakemake/locks")
+LAUNCHED, STARTED = Path(".snakemake/unbraid.launched"), Path(".snakemake/unbraid.started")
 USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
+
+
+@contextmanager
+def only_launch(workdir: Path) -> Iterator[None]:
+    """Held from before a run's config is read until its last job ends."""
+    (workdir / LAUNCHED).parent.mkdir(parents=True, exist_ok=True)
+    with (workdir / LAUNCHED).open("a") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise still_going(workdir) from None
+        except OSError:
+            logger.debug("This file system has no locks, so only Snakemake's own guards the run.")
+        clear_dead_lock(workdir)
+        yield
+
+
+def still_going(workdir: Path) -> UserError:
+    return UserError(
+        f"A run in {workdir}, or a job that it left behind, is still going. "
+        "Wait for it or stop it, then try again."
+    )
 
 
 def mark_as_running(workdir: Path) -> None:
@@ -32,10 +56,7 @@ def clear_dead_lock(workdir: Path) -> None:
         try:
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(
-                f"A run in {workdir}, or a job that it left behind, is still going. "
-                "Wait for it or stop it, then try again."
-            ) from None
+            raise still_going(workdir) from None
         except OSError as error:
             raise UserError(
                 f"Another run has locked {workdir}, and this file system cannot tell whether it "

@@ -1,10 +1,11 @@
 """What follows from a config: which jobs there are, and what each starts from."""
 
+from itertools import count
 from pathlib import Path
 
 from unbraid.config.schema import Config
-from unbraid.config.validation import has_labels
-from unbraid.discovery.names import changes
+from unbraid.config.validation import has_labels, users_file
+from unbraid.discovery.names import DROP, changes, is_number
 from unbraid.evaluation.labellers import Labelling, labeller_file
 from unbraid.latents.registry import LATENTS
 from unbraid.orchestration.gpus import visible_gpus
@@ -18,11 +19,22 @@ class Plan:
         benchmark, labeller = config["benchmark"], config["labeller"]
         self.out = Path(config["out"] or f"results/{config['name']}")
         self.sizes = {family: benchmark["sizes"][family] for family in benchmark["families"]}
-        self.splits = {key: value for key, value in config["prompts"].items() if key != "file"}
+        self.splits = {
+            key: value
+            for key, value in config["prompts"].items()
+            if key not in ("file", "column", "template")
+        }
+        self.reading = {key: config["prompts"][key] for key in ("column", "template")}
         self.fits_base = config["base"]["model"] is None or config["base"]["fine_tune"]
-        self.has_own_prompts = config["prompts"]["file"] is not None
+        self.has_own_prompts = users_file(config) is not None
+        self.has_own_responses = config["responses"]["file"] is not None
+        self.responses = "responses.parquet" if self.has_own_responses else "samples.parquet"
         self.has_labels = has_labels(config)
-        self.labelling: Labelling = {"labeller": labeller, "separators": benchmark["separators"]}
+        self.labelling: Labelling = {
+            "labeller": labeller,
+            "separators": benchmark["separators"],
+            "buried": benchmark["buried"],
+        }
         self.labeller_file = str(labeller_file(labeller)) if labeller else None
 
         seeds_of = dict.fromkeys(config["run"], config["seeds"])
@@ -36,7 +48,7 @@ class Plan:
             for name, seed in self.jobs
             if self.has_own_prompts
             and self.has_codes(name)
-            and self.variants[name]["start"] in ("head", "kmeans")
+            and self.variants[name]["start"] in ("head", "kmeans", "axis")
         ]
         self.changes = {g: each for g, words in config["codes"].items() if (each := changes(words))}
         self.cluster_tables = sorted(
@@ -46,6 +58,15 @@ class Plan:
                 if self._source(name) in ("head", "kmeans")
             }
         )
+
+        discover = config["discover"]
+        starts = {row["start"] for row in self.variants.values()}
+        self.finds_axes = discover["in_a_run"] or not self.jobs or "axis" in starts
+        has_model = config["base"]["model"] is not None or not self.has_own_responses
+        self.axes_use_model = discover["use_model"] and has_model
+        not_searching = ("in_a_run", "use_model", "rivals")
+        self.search_for_axes = {k: e for k, e in discover.items() if k not in not_searching}
+        self.axes_page = "axes.html" if self.jobs else "report.html"
 
         uses_vllm, self.why_this_sampler = self._sampler()
         self.vllm = config["vllm"] if uses_vllm else None
@@ -58,13 +79,27 @@ class Plan:
         source = self._source(variant)
         if source in (None, "labels"):
             return source and "assignments/labels.parquet"
+        if source == "axis":
+            return f"assignments/axis/{variant}.parquet"
         name = "regrouped" if source == "head" and self.changes else source
         return f"assignments/{self._search_seed(seed)}/{name}.parquet"
 
     def names(self, variant: str, seed: int) -> str | None:
         row = self._config["variants"][variant]
+        if row["start"] == "axis" and self.has_codes(variant):
+            return f"assignments/axis/{variant}.json"
         is_named = row["start"] == "head" and self.has_codes(variant)
         return f"assignments/{self._search_seed(seed)}/names.json" if is_named else None
+
+    def axis_numbers(self, variant: str) -> dict[str, int]:
+        """For each group, the axis that the variant starts from. Under "" is all others'."""
+        wanted, words = self._config["variants"][variant]["axis"], self._config["axes"]
+        if wanted and is_number(wanted):
+            return {"": int(wanted)}
+        if wanted:
+            return {g: n for g, said in words.items() for n, word in said.items() if word == wanted}
+        firsts = {g: next(n for n in count() if said.get(n) != DROP) for g, said in words.items()}
+        return {"": 0} | {group: first for group, first in firsts.items() if first}
 
     def gpus(self, wanted: int = 1) -> int:
         """How many to ask a cluster for. The small Llama needs none unless it is told to."""

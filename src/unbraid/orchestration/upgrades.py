@@ -15,7 +15,14 @@ from unbraid.storage.atomic import atomically
 
 RECORD = "made_with.json"
 # They cost seconds, and show what the others stored.
-ALWAYS_CURRENT = {"figures", "report", "draw_preview", "theory_claims", "theory_figure"}
+ALWAYS_CURRENT = {
+    "figures",
+    "report",
+    "draw_preview",
+    "draw_axes",
+    "theory_claims",
+    "theory_figure",
+}
 
 
 @cache

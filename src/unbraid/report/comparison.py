@@ -70,7 +70,16 @@ def coverage(metrics: pl.DataFrame) -> Captioned:
     figure, ((panel,),) = panels(1, 1, (5.0, 2.8))
     style = looks(variants_in(rows))
     for variant in variants_in(rows):
-        line = rows.filter(variant=variant).group_by("k").agg(pl.mean("value")).sort("k")
+        line = (
+            rows.filter(variant=variant)
+            .group_by("k")
+            .agg(pl.mean("value", "low", "high"))
+            .sort("k")
+        )
+        colour = style[variant]["color"]
+        panel.fill_between(
+            line["k"], line["low"], line["high"], color=colour, alpha=0.12, linewidth=0
+        )
         panel.plot(line["k"], line["value"], label=variant, **style[variant])
     panel.set(xlabel="Samples on one prompt", ylabel="Share of strategies seen", ylim=(0, 1.02))
     panel.set_xticks(rows["k"].unique())
@@ -78,8 +87,8 @@ def coverage(metrics: pl.DataFrame) -> Captioned:
     return Captioned(
         figure,
         "How many of a family's strategies a few samples show, when their z are chosen far "
-        "apart; the mean over families and seeds. Above the grey line, choosing z finds "
-        "strategies sooner than sampling the base model does.",
+        "apart; the mean over families and seeds, in a band of 95% over prompts. Above the grey "
+        "line, choosing z finds strategies sooner than sampling the base model does.",
     )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import yaml
 
 from unbraid import __version__
 from unbraid.data.groups import UNGROUPED
@@ -15,7 +14,7 @@ from unbraid.evaluation.frames import variants_in
 from unbraid.evaluation.labellers import Labeller
 from unbraid.report import findings, metric_tables
 from unbraid.report.examples import grids
-from unbraid.report.templating import fill
+from unbraid.report.templating import config_text, fill
 from unbraid.storage.tables import Row, read_manifest
 
 Names = Mapping[str, Sequence[str | None]]
@@ -33,6 +32,8 @@ def render(
     scale: float,
     calibration: float,
     label: Labeller | None,
+    finished: float,
+    on_axes: str | None,
 ) -> str:
     """Generations, inferences and names are the first seed's. `judged` leads the page."""
     columns = metric_tables.LABELLED_COLUMNS if label else metric_tables.UNLABELLED_COLUMNS
@@ -71,11 +72,17 @@ def render(
         labelled=label is not None,
         headline=headline,
         best=best,
+        on_axes=on_axes,
         judged=judged,
         findings=found,
         names=named,
         cautions=comparison.cautions(
-            metrics, calibration, config["generate"]["split"], config["labeller"] is not None
+            metrics,
+            calibration,
+            config["generate"]["split"],
+            config["labeller"] is not None,
+            finished,
+            config["responses"]["file"] is None,
         ),
         columns=columns,
         overview=metric_tables.table(metrics, "all", columns),
@@ -89,10 +96,4 @@ def render(
         clusters=clusters,
         scale=scale,
         calibration=calibration,
-    )
-
-
-def config_text(config: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(
-        dict(config), sort_keys=False, default_flow_style=None, allow_unicode=True
     )

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from unbraid.storage.base_folders import link_or_copy
-from unbraid.storage.tables import among, read_manifest, read_table, write_manifest
+from unbraid.storage.tables import Row, among, read_manifest, read_table, write_manifest
 
 
 def run(factorization: Path, names: Path | None, generations: Path | None, out: Path) -> None:
@@ -16,7 +16,9 @@ def run(factorization: Path, names: Path | None, generations: Path | None, out: 
     shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
     (out / "unbraid.json").unlink()  # a link, which must not be written through
     manifest = read_manifest(factorization, "factorization")
-    facts = {key: manifest[key] for key in ("seed", "pin", "codes")}
+    facts: Row = {
+        key: manifest[key] for key in ("seed", "pin", "codes", "prefill", "stop") if key in manifest
+    }
     if names:
         facts["names"] = json.loads(names.read_text())
     if generations:

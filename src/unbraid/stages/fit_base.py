@@ -17,7 +17,7 @@ from unbraid.benchmark.family import Size
 from unbraid.benchmark.fitting import fine_tuning_optimizers, fit, scratch_optimizers
 from unbraid.benchmark.lessons import Lesson, Syllabus, lesson
 from unbraid.benchmark.small_llama import small_llama, word_tokenizer
-from unbraid.benchmark.traces import VOCABULARY, draw_prompt, trace_distribution
+from unbraid.benchmark.traces import draw_prompt, trace_distribution, vocabulary
 from unbraid.seeds import stable_seed
 from unbraid.storage.base_folders import locate
 from unbraid.storage.checkpoints import Checkpoints
@@ -39,13 +39,14 @@ def run(
     separators: list[str],
     seed: int,
     compute: Compute,
+    buried: bool = False,
 ) -> None:
     loading = Loading.of(compute)
     torch.manual_seed(seed)
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     if base["model"] is None:
-        tokenizer = word_tokenizer(list(dict.fromkeys([*VOCABULARY, *separators])))
+        tokenizer = word_tokenizer(vocabulary(sizes, separators, buried))
         model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(
             loading.device
         )
@@ -61,7 +62,9 @@ def run(
 
     def new_lessons(count: int) -> list[Lesson]:
         prompts = [draw_prompt(sizes, weights, rng) for _ in range(count)]
-        known = [trace_distribution(prompt, strategy_weights, separators) for prompt in prompts]
+        known = [
+            trace_distribution(prompt, strategy_weights, separators, buried) for prompt in prompts
+        ]
         texts = [trace for traces in known for trace in traces]
         encoded = iter(tokenizer(texts, add_special_tokens=False)["input_ids"])
         lessons = []
@@ -96,4 +99,4 @@ def run(
     model.save_pretrained(out)
     tokenizer.save_pretrained(out)
     traces = {"sizes": sizes, "strategy_weights": strategy_weights, "separators": separators}
-    write_manifest(out, "base", {"base": base, **traces, "seed": seed}, pin=None)
+    write_manifest(out, "base", {"base": base, **traces, "buried": buried, "seed": seed}, pin=None)

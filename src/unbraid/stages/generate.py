@@ -12,7 +12,7 @@ import torch
 
 from unbraid.backbone.batches import Example
 from unbraid.backbone.loading import Loading
-from unbraid.data.samples import clustered_samples, held_out_samples
+from unbraid.data.samples import clustered_samples, framing_of, held_out_samples
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.evaluation.generations import run_trials
 from unbraid.evaluation.inference import infer, posterior_draws
@@ -60,7 +60,7 @@ def run(
     ]
     names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
     engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
-    responder = Responder(tokenizer, compute["sampling_batch"], engine)
+    responder = Responder(tokenizer, compute["sampling_batch"], engine, framing_of(samples)["stop"])
 
     def respond(plan: Callable[[Sequence[Row], Choices], list[Trial]], *groups: str) -> list[Row]:
         trials = []
@@ -75,7 +75,7 @@ def run(
         clustered = clustered_samples(samples, assignments, group) if assignments else []
         if len(openings := typical_openings(clustered)) > 1:
             how = openings, repeats, seed, max_new_tokens
-            forced = with_forced_openings(responder, model.base, tokenizer, prompts_of[group], *how)
+            forced = with_forced_openings(responder, model.base, prompts_of[group], *how)
             rows += [row | {"variant": variant} for row in forced]
         return rows
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unbraid.backbone.loading import Loading, load_base, load_outline
-from unbraid.data.samples import held_out_samples
+from unbraid.data.samples import framing_of, held_out_samples
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.evaluation.generations import run_trials
 from unbraid.evaluation.trials import Choices, all_trials
@@ -36,7 +36,8 @@ def run(
     loading = Loading.of(compute)
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     prompts_of, _ = held_out_samples(samples, generate["split"], 0)
-    responder = Responder(tokenizer, compute["sampling_batch"], vllm_engine(vllm, base, loading))
+    engine, stop = vllm_engine(vllm, base, loading), framing_of(samples)["stop"]
+    responder = Responder(tokenizer, compute["sampling_batch"], engine, stop)
 
     def respond(prompts: list[Row]) -> list[Row]:
         trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)

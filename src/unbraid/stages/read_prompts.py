@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.data.prompts import read_prompts, texts_by_group
-from unbraid.data.splits import split_prompts
+from unbraid.data.prompts import read_prompts
+from unbraid.data.splits import prompt_rows
 from unbraid.storage.tables import write_table
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Prompts
 
 
-def run(file: Path, out: Path, *, splits: Prompts, seed: int) -> None:
-    prompts = read_prompts(file)
-    messages = {each.text: json.dumps(each.messages) for each in prompts if each.messages}
-    rows = [
-        row | {"messages": messages.get(row["prompt"])}
-        for row in split_prompts(texts_by_group(prompts), splits, seed)
-    ]
+def run(
+    file: Path,
+    out: Path,
+    *,
+    splits: Prompts,
+    seed: int,
+    column: str | None = None,
+    template: str | None = None,
+) -> None:
+    rows = prompt_rows(read_prompts(file, column, template), splits, seed)
     write_table(out, "prompts", rows, {"splits": splits, "seed": seed})

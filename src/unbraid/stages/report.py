@@ -12,7 +12,8 @@ from unbraid.evaluation.calibration import calibration
 from unbraid.evaluation.frames import read_frame
 from unbraid.evaluation.labellers import Labelling, labeller_for
 from unbraid.evaluation.naming import marked
-from unbraid.report.page import config_text, render
+from unbraid.report.page import render
+from unbraid.report.templating import config_text
 from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def run(
     models: list[Path],
     clusters: list[Path],
     figures: Path,
+    axes: Path | None,
     out: Path,
     resolved_config: Path,
     *,
@@ -58,6 +60,8 @@ def run(
         next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py(),
         calibration(read_parts(reference, "reference")),
         labeller_for(labelling) if labelling else None,
+        pc.mean(read_table(samples, "samples", ["finished"])["finished"].cast("int8")).as_py(),
+        axes.read_text(encoding="utf-8").strip().partition("\n")[0] if axes else None,
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(config_text(config), encoding="utf-8")

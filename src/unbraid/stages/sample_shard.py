@@ -39,7 +39,7 @@ def run(
 
     def encoded(rows: list[Row]) -> list[list[int]]:
         turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-        ids = encode_prompts(tokenizer, turns)
+        ids = encode_prompts(tokenizer, turns, sample["prefill"])
         check_context(model, [row["prompt"] for row in rows], ids, cap)
         return ids
 
@@ -58,5 +58,7 @@ def run(
     engine = vllm_engine(vllm, base, loading)
     settings = {"sample": sample, "seed": seed, "model": identity(base)}
     settings["sampler"] = "vllm" if vllm else "transformers"
-    with closing(Responder(tokenizer, compute["sampling_batch"], engine)) as responder:
+    with closing(
+        Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"])
+    ) as responder:
         write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)

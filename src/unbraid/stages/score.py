@@ -9,7 +9,7 @@ from statistics import fmean
 import pyarrow as pa
 
 from unbraid.errors import UserError
-from unbraid.evaluation.calibration import CALIBRATION_LIMIT, calibration
+from unbraid.evaluation.calibration import CALIBRATION_LIMIT, NOT_SAMPLED_HERE, calibration
 from unbraid.storage.tables import read_parts, read_settings, write_parts
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,9 @@ def run(samples: Path, shards: list[Path], out: Path) -> None:
         )
     statistic = calibration(parts())
     logger.info("scale c = %.4f nats a token; calibration = %.2f", scale, statistic)
-    if abs(statistic) > CALIBRATION_LIMIT:
+    if read_settings(samples, "samples").get("sampler", True) is None:
+        logger.warning(NOT_SAMPLED_HERE)
+    elif abs(statistic) > CALIBRATION_LIMIT:
         logger.warning("The samples do not look drawn from this model. Sample them again.")
     scaled = (
         p.drop_columns("scale").append_column("scale", pa.repeat(scale, len(p))) for p in parts()

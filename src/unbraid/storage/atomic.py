@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+os.umask(_UMASK := os.umask(0o077))
+
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
@@ -19,6 +21,8 @@ def atomically(path: Path) -> Iterator[Path]:
             # Else a node that loses power can leave the new name on a file with no contents.
             with file.open("rb") as stream:
                 os.fsync(stream.fileno())
+            if file.suffix == ".safetensors" and file.stat().st_nlink == 1:
+                file.chmod(0o666 & ~_UMASK)  # that library writes for the owner alone
         if partial.is_dir():
             remove(path)
         partial.replace(path)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peft import set_peft_model_state_dict
 from safetensors import SafetensorError
@@ -34,13 +34,20 @@ LATENT_FILE = "latent.safetensors"
 
 
 def save_factorization(
-    model: Factorization, folder: Path, base_folder: Path, settings: Training, seed: int
+    model: Factorization,
+    folder: Path,
+    base_folder: Path,
+    settings: Training,
+    seed: int,
+    **facts: Any,
 ) -> None:
     pin = read_manifest(base_folder, "base")["pin"]
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
     save_weights(model, folder, pin)
-    write_manifest(folder, "factorization", settings, seed=seed, pin=pin, codes=model.latent.codes)
+    write_manifest(
+        folder, "factorization", settings, seed=seed, pin=pin, codes=model.latent.codes, **facts
+    )
 
 
 def base_of(folder: Path) -> Path:
@@ -81,7 +88,8 @@ def load_weights(model: Factorization, folder: Path) -> None:
         stored = load_file(folder / LATENT_FILE)
     except (OSError, SafetensorError) as error:
         raise UserError(
-            f"{folder} is incomplete ({first_line(error)}). Copy the whole folder again."
+            f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "
+            "or copy the whole folder again."
         ) from error
     for name, weight in _latent_weights(model).items():
         weight.data.copy_(stored[name])

@@ -27,7 +27,40 @@ _ESTIMATE = {"metric": _TEXT, "value": _NUMBER, "low": _NUMBER, "high": _NUMBER,
 _LATENT = {"z": _VECTOR, "code": _INTEGER}
 _GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | _LATENT
 SCHEMAS = {
-    "prompts": _PROMPT | {"split": _TEXT, "messages": _TEXT},
+    "prompts": _PROMPT | {"split": _TEXT, "messages": _TEXT, "columns": _TEXT},
+    "responses": {"sample_id": _TEXT, "split": _TEXT}
+    | _PROMPT
+    | dict.fromkeys(["messages", "response", "columns"], _TEXT),
+    # In the order of the responses, with an entry for each axis of the response's group.
+    "axis_values": {"sample_id": _TEXT, "values": pa.list_(pa.int16()), "probabilities": _VECTOR},
+    "axes": {
+        "group": _TEXT,
+        "axis": _INTEGER,
+        "axis_name": _TEXT,
+        "value": _INTEGER,
+        "value_name": _TEXT,
+    }
+    | {
+        "share": _NUMBER,
+        "markers": pa.list_(_TEXT),
+        "mean_words": _NUMBER,
+        "explained_by": _TEXT,
+        "source": _TEXT,
+    }
+    | dict.fromkeys(["prompts_with_several", "stability", "strength", "consequence"], _NUMBER)
+    | dict.fromkeys(["decided_at", "opening_accuracy", "length_accuracy"], _NUMBER),
+    # A user's own columns follow these.
+    "axis_assignments": {
+        "prompt": _TEXT,
+        "response": _TEXT,
+        "axis": _INTEGER,
+        "value": _INTEGER,
+        "probability": _NUMBER,
+    }
+    | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT),
+    "axis_metrics": dict.fromkeys(["group", "truth", "method"], _TEXT)
+    | {"axis": _INTEGER, "explained_by": _TEXT}
+    | _ESTIMATE,
     "samples": {"sample_id": _TEXT, "split": _TEXT} | _PROMPT | {"prompt_ids": _IDS} | _RESPONSE,
     "reference": {
         "sample_id": _TEXT,
@@ -75,10 +108,16 @@ def write_table(
 
 
 def write_parts(
-    path: Path, name: str, parts: Iterable[Sequence[Row] | pa.Table], settings: Mapping[str, Any]
+    path: Path,
+    name: str,
+    parts: Iterable[Sequence[Row] | pa.Table],
+    settings: Mapping[str, Any],
+    columns: Mapping[str, pa.DataType] | None = None,
 ) -> None:
-    """One table, of which only one part is in memory at a time."""
-    schema = pa.schema(SCHEMAS[name], metadata={"unbraid": json.dumps(_stamp(name, settings))})
+    """One table, of which only one part is in memory at a time. `columns` is for users' own."""
+    schema = pa.schema(
+        columns or SCHEMAS[name], metadata={"unbraid": json.dumps(_stamp(name, settings))}
+    )
     with atomically(path) as partial, pq.ParquetWriter(partial, schema, compression="zstd") as file:
         for rows in parts:
             if isinstance(rows, pa.Table):
@@ -128,6 +167,11 @@ def count_rows(path: Path, name: str) -> int:
         return int(file.metadata.num_rows)
 
 
+def content_of(path: Path) -> str:
+    """Which of the SCHEMAS it has."""
+    return str(json.loads(pq.read_schema(path).metadata[b"unbraid"])["content"])
+
+
 def read_settings(path: Path, name: str) -> Row:
     with _opened(path, name) as file:
         return dict(_stamp_of(file)["settings"])
@@ -141,7 +185,7 @@ def _opened(path: Path, name: str) -> Iterator[pq.ParquetFile]:
             yield file
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(
-            f"{path} is missing, cut short or not Parquet. Delete it and run again."
+            f"{path} is missing, cut short or not Parquet. Run again, and it is made anew."
         ) from error
 
 

@@ -15,6 +15,7 @@ import torch
 
 from unbraid.backbone.batches import Example
 from unbraid.data.groups import UNGROUPED
+from unbraid.data.samples import framing_of
 from unbraid.errors import UserError
 from unbraid.storage.tables import among, read_parts, read_table
 from unbraid.training.schedule import UNASSIGNED, Draw, schedule
@@ -28,6 +29,7 @@ class TrainingData:
         self, samples: Path, reference: Path, assignments: Path | None, use_groups: bool
     ) -> None:
         self._samples, self._reference = samples, reference
+        self.framing = framing_of(samples)
         parts, tokens = [], 0
         for part in read_parts(samples, "samples", ["sample_id", "group", "split", "response_ids"]):
             part = part.filter(pc.field("split") == "train")

@@ -56,7 +56,7 @@ class Session:
         if handover and model.latent.has_collapsed([row["kl"] for row in records], handover):
             logger.warning("The codes collapsed, so the weights of step %d are kept.", handover)
             load_weights(model, self._snapshot(handover))
-        save_factorization(model, out, self.base, self.training, self.seed)
+        save_factorization(model, out, self.base, self.training, self.seed, **self.data.framing)
         snapshots.mkdir()
         for step in self._snapshot_steps():
             shutil.copytree(self._snapshot(step), snapshots / str(step), copy_function=link_or_copy)

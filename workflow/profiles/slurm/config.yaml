@@ -22,12 +22,14 @@ set-resources:
   sample_shard: *model
   score_shard: *model
   features: *model
+  other_features: *model
   train: *model
   generate: *model
   generate_base: *model
   probe: *model
   assign: &search {mem_mb: 8000 * attempt, runtime: 120}
   assign_kmeans: *search
+  discover: *search
   evaluate: {mem_mb: 8000 * attempt}
 
 set-threads:
@@ -35,6 +37,8 @@ set-threads:
   sample_shard: 2
   score_shard: 2
   features: 2
+  other_features: 2
+  discover: 2
   assign: 2
   assign_kmeans: 2
   train: 2

@@ -34,7 +34,7 @@ def rounding(first: int, second: int) -> str:
     return write_trace(steps, total)
 
 
-def _axes(size: Size) -> list[range]:
+def _ranges(size: Size) -> list[range]:
     """The first number, then the second's tens and its units, which are never 0."""
     least = 10 ** (size["digits"] - 1)
     return [range(least + 1, 10 * least), range(least // 10, least), range(1, 10)]
@@ -42,7 +42,7 @@ def _axes(size: Size) -> list[range]:
 
 FAMILY = Family(
     name="add",
-    axes=_axes,
+    ranges=_ranges,
     write=lambda first, tens, units: f"{first}+{10 * tens + units}",
     strategies={"carry": carry, "partials": partials, "rounding": rounding},
 )

@@ -34,7 +34,7 @@ def decomposition(number: int, base: int) -> str:
 
 FAMILY = Family(
     name="base",
-    axes=lambda size: [range(size["smallest"], size["largest"] + 1), (4, 8)],
+    ranges=lambda size: [range(size["smallest"], size["largest"] + 1), (4, 8)],
     write=lambda number, base: f"{number}>{base}",
     strategies={
         "repeated-division": repeated_division,

@@ -16,14 +16,14 @@ def inverse_ops(a: int, b: int, c: int) -> str:
     return write_trace([f"x=({c}-{b})/{a}", f"x={c - b}/{a}"], (c - b) // a)
 
 
-def _axes(size: Size) -> list[range]:
+def _ranges(size: Size) -> list[range]:
     stop = size["largest"] + 1
     return [range(2, stop), range(1, stop), range(1, stop)]
 
 
 FAMILY = Family(
     name="solve",
-    axes=_axes,
+    ranges=_ranges,
     write=lambda a, multiple, x: f"{a}x+{a * multiple}={a * (x + multiple)}",
     strategies={
         "subtract-then-divide": subtract_then_divide,

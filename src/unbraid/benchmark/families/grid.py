@@ -39,7 +39,7 @@ def _spans(size: Size) -> list[tuple[int, int]]:
 
 FAMILY = Family(
     name="grid",
-    axes=lambda size: [_spans(size)] * 2,
+    ranges=lambda size: [_spans(size)] * 2,
     write=lambda x, y: f"{x[0]},{y[0]}>{x[1]},{y[1]}",
     strategies={
         "right-first": _traced(right_first),

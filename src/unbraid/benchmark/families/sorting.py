@@ -75,7 +75,7 @@ def _write(*picks: int) -> str:
 
 FAMILY = Family(
     name="sort",
-    axes=lambda size: [range(10 - used) for used in range(size["digits"])],
+    ranges=lambda size: [range(10 - used) for used in range(size["digits"])],
     write=_write,
     strategies={
         algorithm.__name__: _traced(algorithm)

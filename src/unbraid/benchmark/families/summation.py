@@ -30,7 +30,7 @@ def pairwise(*numbers: int) -> str:
 
 FAMILY = Family(
     name="sum",
-    axes=lambda size: [range(1, size["largest"] + 1)] * size["numbers"],
+    ranges=lambda size: [range(1, size["largest"] + 1)] * size["numbers"],
     write=lambda *numbers: ",".join(map(str, numbers)),
     strategies={
         "left-to-right": left_to_right,

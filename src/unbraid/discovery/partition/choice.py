@@ -82,7 +82,7 @@ def find_clusters(
     codes, seen = torch.zeros_like(real.prompts), real
     if real.prompt_count < settings["fewest_prompts"]:
         return Clusters(codes, [], None, seen)
-    repeat = _mostly_repeat(real)
+    repeat = mostly_repeat(real)
     candidates: list[Candidate] = []
     chosen: Candidate | None = None
     views = _views(real, widths, None if repeat else early, settings["main_directions"], generator)
@@ -126,7 +126,7 @@ def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
     return codes.bincount(responses.shares).argsort(descending=True, stable=True).argsort()[codes]
 
 
-def _mostly_repeat(responses: Responses) -> bool:
+def mostly_repeat(responses: Responses) -> bool:
     """If so, a spare code has nothing left to tell apart. If not, every code adds some."""
     repeated = responses.shares[responses.shares > 1.5 * responses.shares.min()]
     return bool(repeated.sum() > responses.prompt_count / 2)

@@ -1,0 +1,1 @@
+"""Several independent choices in each response, found in its text and in a model's features."""

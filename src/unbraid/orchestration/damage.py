@@ -1,0 +1,46 @@
+"""Outputs that were cut short or lost a part after their job ended. Snakemake sees only dates."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
+
+TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
+TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics"]
+PARTS_OF_A_MODEL = ["unbraid.json", "latent.safetensors", "generator/adapter_model.safetensors"]
+
+
+def damaged_outputs(out: Path, jobs: Iterable[tuple[str, int]]) -> Iterator[Path]:
+    """Each is a file or a folder that some rule names."""
+    patterns = [*(f"{name}.parquet" for name in TABLES), "base", "figures", "*.html", "axes/*"]
+    patterns += ["assignments/*.*", "assignments/[0-9]*/*", "jobs/base/*"]
+    models = []
+    for variant, seed in jobs:
+        patterns.append(f"jobs/{variant}/{seed}/*")
+        models += [out / f"models/{variant}/{seed}", out / f"jobs/{variant}/{seed}/factorization"]
+    outputs = {each for pattern in patterns for each in out.glob(pattern) if each.name[0] != "."}
+    for output in sorted(outputs | set(filter(Path.is_dir, models))):
+        parts = [output / name for name in PARTS_OF_A_MODEL] if output in models else []
+        if not all(map(_is_whole, [output, *output.rglob("*"), *parts])):
+            yield output
+
+
+def _is_whole(file: Path) -> bool:
+    try:
+        match file.suffix:
+            case ".parquet":
+                pq.read_metadata(file)
+            case ".safetensors":
+                safe_open(file, "numpy")
+            case ".json" if file.stat().st_size < 2**20:
+                json.loads(file.read_bytes())
+            case ".html" if file.stem in ("report", "preview", "axes"):
+                return file.read_bytes().rstrip().endswith(b"</html>")
+    except PermissionError:
+        return True
+    except (OSError, ValueError, pa.ArrowException, SafetensorError):
+        return False
+    return True

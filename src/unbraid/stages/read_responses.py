@@ -1,0 +1,46 @@
+"""A user's table of responses, and its prompts, split."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.data.prompts import as_json
+from unbraid.data.responses import ResponseTable
+from unbraid.data.splits import prompt_rows
+from unbraid.progress import track
+from unbraid.seeds import stable_id
+from unbraid.storage.tables import ROWS_AT_ONCE, Row, write_parts, write_table
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Prompts
+
+
+def run(
+    file: Path,
+    prompts: Path,
+    out: Path,
+    *,
+    column: str | None,
+    template: str | None,
+    response_columns: list[str],
+    splits: Prompts,
+    seed: int,
+) -> None:
+    table = ResponseTable(file, column, template, response_columns)
+    row_of = {row["prompt"]: row for row in prompt_rows(table.prompts, splits, seed)}
+    write_table(prompts, "prompts", list(row_of.values()), {"splits": splits, "seed": seed})
+
+    def rows() -> Iterator[Row]:
+        draws: Counter[str] = Counter()
+        for prompt, response, columns in table.responses():
+            row = row_of[prompt.text]
+            sample_id = stable_id(row["prompt_id"], draws[prompt.text])
+            draws[prompt.text] += 1
+            yield row | {"sample_id": sample_id, "response": response, "columns": as_json(columns)}
+
+    remaining, parts = rows(), track(range(0, table.counts.total(), ROWS_AT_ONCE), "reading")
+    write_parts(out, "responses", (list(islice(remaining, ROWS_AT_ONCE)) for _ in parts), {})

@@ -1,0 +1,134 @@
+rule other_features:
+    """Read the frozen model's features of the other responses."""
+    input:
+        samples=result("samples.parquet"),
+        done=result("assignments/feature_index.parquet"),
+        base=result("base"),
+    output:
+        out=result("assignments/other_features.safetensors"),
+        feature_index=result("assignments/other_feature_index.parquet"),
+    log:
+        result("logs/other_features.log"),
+    conda:
+        ENVIRONMENT
+    threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(),
+    params:
+        **job_params("other_features", gpus=1, **top_level("compute")),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule discover:
+    """Search for axes, and give every response its values."""
+    input:
+        responses=result(PLAN.responses),
+        features=feature_files("safetensors") if PLAN.axes_use_model else [],
+        feature_indices=feature_files("parquet") if PLAN.axes_use_model else [],
+    output:
+        out=result("axes/found.json"),
+        values=result("axes/values.parquet"),
+    log:
+        result("logs/discover.log"),
+    conda:
+        ENVIRONMENT
+    threads: share_of_cores
+    params:
+        **job_params(
+            "discover",
+            discover=PLAN.search_for_axes,
+            assign=CONFIG["assign"] if PLAN.axes_use_model else None,
+            **top_level("use_groups", "seed"),
+        ),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule publish_axes:
+    """Write the tables of axes and assignments."""
+    input:
+        found=result("axes/found.json"),
+        values=result("axes/values.parquet"),
+        responses=result(PLAN.responses),
+        prompts=result("prompts.parquet"),
+    output:
+        out=result("axes.parquet"),
+        assignments=result("assignments.parquet"),
+    log:
+        result("logs/publish_axes.log"),
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("publish_axes", names=CONFIG["axes"], memo=NAMED_AXES),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule assign_axis:
+    """Take one axis's values as first codes."""
+    input:
+        found=result("axes/found.json"),
+        values=result("axes/values.parquet"),
+        responses=result(PLAN.responses),
+    output:
+        out=result("assignments/axis/{variant}.parquet"),
+        names=result("assignments/axis/{variant}.json"),
+    log:
+        result("logs/assign_axis.{variant}.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("assign_axis", numbers=axis_numbers),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule evaluate_axes:
+    """Score the axes against the withheld labels."""
+    input:
+        found=result("axes/found.json"),
+        values=result("axes/values.parquet"),
+        responses=result(PLAN.responses),
+        labeller=labeller_if_any,
+        features=feature_files("safetensors") if RIVALS else [],
+        feature_indices=feature_files("parquet") if RIVALS else [],
+        codes=result_if(RIVALS, f"assignments/{CONFIG['seeds'][0]}/head.parquet"),
+    output:
+        out=result("axis_metrics.parquet"),
+        csv=result("axis_metrics.csv"),
+    log:
+        result("logs/evaluate_axes.log"),
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params(
+            "evaluate_axes",
+            labelling=PLAN.labelling,
+            split=CONFIG["generate"]["split"],
+            **top_level("evaluate", "seed"),
+        ),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule draw_axes:
+    """Write the page on the axes."""
+    input:
+        found=result("axes/found.json"),
+        axes=result("axes.parquet"),
+        metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),
+    output:
+        out=result(PLAN.axes_page),
+        text=result("axes/summary.txt"),
+        config_copy=result("axes/config.yaml" if PLAN.jobs else "resolved_config.yaml"),
+    log:
+        result("logs/draw_axes.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("draw_axes", config=CONFIG),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
