@@ -25,6 +25,7 @@ rule all:
     input:
         result("report.html"),
         result_if(PLAN.finds_axes, "assignments.parquet"),
+        check_for_damage,
         # Else new names would never be applied, if the job that reads them was killed.
         [result(path) for job in PLAN.jobs if (path := PLAN.names(*job))],
 

@@ -122,7 +122,7 @@ discover: # the search for axes: several independent choices in each response. S
   longest_wording: 6 # words in a turn of phrase
   least_consequence: 2 # 3-grams that must change beyond such phrases; else it is wording
   embedding_model: sentence-transformers/all-MiniLM-L6-v2 # joins paraphrases; null for none
-  least_cosine_of_paraphrases: 0.4
+  least_cosine_of_paraphrases: 0.35
 
 # Names for the axes that the report shows, such as {default: {0: approach, 2: drop}}.
 axes: {}

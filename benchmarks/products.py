@@ -1,4 +1,4 @@
-"""Whether oneDNN's private operator pays, against MKL limited to AVX2 as it is on AMD processors."""
+"""Whether oneDNN's private operator pays, against MKL limited to AVX2 as on AMD processors."""
 
 import os
 import time

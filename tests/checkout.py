@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from support import ROOT
 
-SMOKE = ("--configfile", "experiments/smoke.yaml")
+SMOKE = ("--configfile", "experiments/smoke.yaml", str(ROOT / "tests/quicker.yaml"))
 
 
 def python(*arguments, folder, path, fails=False):

@@ -10,11 +10,11 @@ from support import CONFIG
 from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.benchmark.traces import (
     FAMILIES,
-    VOCABULARY,
     draw_prompt,
     draw_prompts,
     label,
     trace_distribution,
+    vocabulary,
 )
 
 SIZES = CONFIG["benchmark"]["sizes"]
@@ -25,6 +25,7 @@ LARGER = {
     "solve": {"largest": 40},
     "base": {"smallest": 1, "largest": 10**6},
     "add": {"digits": 5},
+    "verify": {"largest": 40},
 }
 TRACES = """
 sum:3,5,2,7 left-to-right 3+5=8;8+2=10;10+7=17;ans:17
@@ -66,7 +67,7 @@ def test_a_trace_gets_its_strategy_and_a_near_miss_gets_none(line):
 
 
 def test_there_are_twenty_strategies():
-    assert sum(len(family.strategies) for family in FAMILIES.values()) == 20
+    assert sum(len(family.strategies) for family in FAMILIES.values()) == 20 + 6
 
 
 def test_a_shared_trace_gets_every_strategy_that_writes_it():
@@ -93,6 +94,7 @@ def test_every_strategy_reaches_the_true_answer(name, seed, sizes):
         "sort": lambda answer: list(answer) == sorted(prompt[5:]),
         "grid": lambda answer: int(answer) == n[2] - n[0] + n[3] - n[1],
         "solve": lambda answer: n[0] * int(answer) + n[1] == n[2],
+        "verify": lambda answer: n[0] * int(answer) + n[1] == n[2],
         "base": lambda answer: int(answer, n[1]) == n[0],
     }[name]
     for strategy in FAMILIES[name].strategies:
@@ -130,7 +132,7 @@ def test_a_separator_is_wording_and_tells_nothing_of_the_strategy():
 
 
 def test_the_small_tokenizer_spells_every_trace():
-    tokenizer = word_tokenizer(VOCABULARY)
+    tokenizer = word_tokenizer(vocabulary(FAMILIES, [";"], buried=False))
     assert tokenizer.tokenize("solve:3x+12") == ["solve", ":", "3", "x", "+", "1", "2"]
     for seed in range(200):
         prompt = draw_prompt(SIZES, {}, random.Random(seed))

@@ -1,4 +1,5 @@
 import copy
+from pathlib import Path
 
 import pytest
 import yaml
@@ -44,7 +45,7 @@ def with_overlay(text):
         ("variants: {base: {}}", "reserved"),
         ("name: published", "reserved"),
         ("name: ../up", "name: use only letters"),
-        ("run: []", "run: List should have at least 1 item"),
+        ("seeds: []", "seeds: List should have at least 1 item"),
         ("seeds: [1, 1]", "seeds: list each value once"),
         ("base: {heads: 5}", "base.width: must be a multiple"),
         ("base: {fine_tune: true}", "base.fine_tune: needs a pretrained model"),
@@ -90,8 +91,11 @@ def test_a_variant_can_start_from_another():
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda f: f.name)
-def test_each_experiment_is_valid_and_writes_under_its_own_name(file, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_each_experiment_is_valid_and_writes_under_its_own_name(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("experiments").symlink_to(ROOT / "experiments")
+    Path("results").mkdir()
+    Path("results/mbpp_prompts.jsonl").touch()  # its users write it
     config = with_overlay(file.read_text())
     assert config["name"] == file.stem
     assert with_overlay(yaml.safe_dump(config)) == config

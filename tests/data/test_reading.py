@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 
@@ -9,8 +10,8 @@ from support import CONFIG, ROOT
 
 from unbraid.backbone.text import encode_prompts
 from unbraid.benchmark.small_llama import word_tokenizer
-from unbraid.data import formats
 from unbraid.data import prompts as reading
+from unbraid.data import text_files
 from unbraid.data.prompts import Prompt, read_prompts
 from unbraid.errors import UserError
 from unbraid.stages import read_prompts as stage
@@ -31,6 +32,7 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "blank rows": lambda text: f"\n{text} \n\n".encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
     "capitals": lambda text: text.replace("prompt", "Prompt").strip().encode(),
     "twice": lambda text: (text * 2).encode(),
 }
@@ -89,8 +91,10 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
     tokenizer = word_tokenizer(["system", "user"])
     with pytest.raises(UserError, match="no chat template"):
         encode_prompts(tokenizer, [json.loads(stored)])
-    tokenizer.chat_template = "{% for m in messages %}{{ m.role + '\n' }}{% endfor %}"
-    assert tokenizer.decode(encode_prompts(tokenizer, [json.loads(stored)])[0]) == "system\nuser\n"
+    tokenizer.chat_template = "{% for m in messages %}{{ m.role + '\n' + m.content }}{% endfor %}"
+    assert encode_prompts(tokenizer, [json.loads(stored)]) == [
+        tokenizer.encode("system\nBe brief.user\nHi")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -98,8 +102,8 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
     [
         ("p.jsonl", "\n", "holds no prompts"),
         ("p.jsonl", '{"prompt": "a"}\nhello', "line 2: not JSON"),
-        ("p.jsonl", '["a"]', "line 1: not an object"),
-        ("p.jsonl", '{"text": "a"}', "Its keys are ['text']"),
+        ("p.jsonl", "7", "line 1: not an object"),
+        ("p.jsonl", '{"words": "a"}', "Its keys are ['words']"),
         ("p.jsonl", '{"prompt": " "}', "holds text"),
         ("p.jsonl", '{"prompt": "\\ud83d"}', "half of a"),
         ("p.jsonl", '{"prompt": "a", "group": "all"}', "reserved"),
@@ -109,11 +113,20 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
         ("p.jsonl", json.dumps({"messages": CHAT, "prompt": "a"}), "Keep one"),
         ("p.txt", b"ok\n" + "Привет".encode("cp1251"), "line 2: this is not UTF-8"),
         ("p.txt", "no mark".encode("utf-16-le"), "Save it as UTF-8"),
-        ("p.csv", "question\na", "no column is headed"),
+        ("p.csv", "words\na", "no column is headed"),
         ("p.csv", "prompt,group\na,g\nb, c,g", "line 3: has 3 cells under 2"),
         ("p.csv", 'prompt,group\n"a,g\nb,g', "line 2: a double quote opens"),
         ("p.csv", "prompt,Prompt\na,b", "two 'prompt' columns"),
         ("p.parquet", "prompt", "not Parquet"),
+        ("p.json", '[{"prompt": "a"},\n{"prompt": }]', "line 2: not JSON"),
+        ("p.txt", '[\n{"prompt": "a"', "not JSON"),
+        ("p.jsonl.gz", gzip.compress(b'{"prompt": "a"}' * 99)[:-12], "gzip, and cut short"),
+        ("p.xlsx", b"PK\x03\x04", "workbook"),
+        ("p.json", '[{"Question": "How many?", "Body": "Six."}]', "'{Body} {Question}'"),
+        ("p.jsonl", '{"question": "a", "text": "b"}', "more than one column"),
+        ("p.jsonl", '{"question": "Which?", "choices": ["a", "b"]}', "'{question} {choices}'"),
+        ("p.jsonl", json.dumps({"messages": CHAT, "system": "Be long."}), "two system prompts"),
+        ("p.jsonl", json.dumps({"prompt": [{"type": "image_url"}]}), "holds 'image_url'"),
     ],
 )
 def test_a_bad_file_gets_its_cause(read, name, data, message):
@@ -123,7 +136,7 @@ def test_a_bad_file_gets_its_cause(read, name, data, message):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(formats, "MOST_BYTES"), (reading, "MOST_PROMPTS"), (reading, "MOST_CHARACTERS")],
+    [(text_files, "MOST_BYTES"), (reading, "MOST_PROMPTS"), (reading, "MOST_CHARACTERS")],
 )
 def test_limits_are_refused_and_never_cut_to(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1)

@@ -56,4 +56,4 @@ def test_a_cell_shows_the_interval_of_one_seed_or_the_range_of_several():
 
 def test_cautions_appear_only_when_due():
     assert cautions(metrics(base=BASE), 0.5, "test") == []
-    assert len(cautions(metrics(base={"validity": 0.9, "finished": 0.5}), -9, "validation")) == 4
+    assert len(cautions(metrics(base={"validity": 0.9}), -9, "validation", finished=0.5)) == 4

@@ -1,6 +1,5 @@
 """Mistakes on `unbraid run`'s command line. Each is refused before anything is written."""
 
-import os
 import sys
 
 import huggingface_hub
@@ -9,6 +8,7 @@ from huggingface_hub.errors import GatedRepoError
 from support import ROOT
 
 from unbraid.cli import main
+from unbraid.orchestration.launch import Launch
 
 MODEL = str(ROOT / "results/published/full/base")
 GOOD = ["--model", MODEL, "--prompts", "p.txt"]
@@ -17,10 +17,11 @@ GOOD = ["--model", MODEL, "--prompts", "p.txt"]
 @pytest.fixture
 def refusal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "execv", lambda *_: pytest.fail("Snakemake was started"))
+    monkeypatch.setattr(Launch, "_snakemake", lambda *_: pytest.fail("Snakemake was started"))
     (tmp_path / "p.txt").write_text("".join(f"add:1+{n}\n" for n in range(9)))
     (tmp_path / "few.txt").write_text("one\ntwo\n")
     (tmp_path / "broken.py").write_text("import os\nraise ValueError('oops')\n")
+    (tmp_path / "huge.txt").write_text("".join(f"{n}{'1+' * 20000}\n" for n in range(6)))
     (tmp_path / "empty.py").touch()
 
     def refusal(*arguments, out="run"):
@@ -52,6 +53,14 @@ def refusal(tmp_path, monkeypatch):
         ([*GOOD, "--labeller", "empty.py:f"], "no function 'f'"),
         ([*GOOD, "--labeller", "broken.py:f"], "broken.py, line 2"),
         ([*GOOD, "--cores", "0"], "above 0"),
+        ([*GOOD, "--modle", "x"], "no flag --modle. The nearest is --model"),
+        ([*GOOD, "--prompt", "x"], "no flag --prompt."),
+        ([*GOOD, "--retries", "x"], "Snakemake refuses a flag (argument --retries"),
+        ([*GOOD, "--set", "codes.poems.0=a"], "no group 'poems'"),
+        ([*GOOD, "--set", "compute.shards=1000000"], "less than or equal to 1024"),
+        ([*GOOD, "--prompts", "huge.txt"], "far beyond the model's context"),
+        ([*GOOD, "--responses", "p.txt"], "has its own prompts"),
+        ([*GOOD, "--out", "x" * 300], "name too long"),
     ],
 )
 def test_a_mistake_is_named(refusal, arguments, message):

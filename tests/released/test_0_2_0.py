@@ -12,6 +12,7 @@ from released.public_use import COMMANDS, results_of_calls
 from support import ROOT
 
 import unbraid
+from unbraid.cli import main
 from unbraid.storage.tables import read_table
 
 SNAKEMAKE = ["-m", "snakemake", "-s", ROOT / "Snakefile", "-c1", "--configfile"]
@@ -73,5 +74,11 @@ def test_a_finished_run_gets_a_new_report_and_nothing_else(folder):
 
 
 @pytest.mark.parametrize(("arguments", "expected"), COMMANDS, ids=lambda text: text[:8])
-def test_its_commands_and_flags_work(folder, arguments, expected):
-    assert expected in run(folder, "-m", "unbraid", *arguments.split())
+def test_its_commands_and_flags_work(folder, arguments, expected, monkeypatch, capfd):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr("sys.argv", ["unbraid", *arguments.split()])
+    try:
+        main()
+    except SystemExit as stop:
+        assert not stop.code
+    assert expected in "".join(capfd.readouterr())

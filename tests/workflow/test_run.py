@@ -17,6 +17,7 @@ MODEL = ROOT / "results/published/full/base"
 PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
 SETTINGS = ["assign.most_codes=4", "train.learning_rate=3e-3", "evaluate.bootstrap=100"]
 SETTINGS += ["compute.checkpoint_seconds=0.3", "compute.shards=2", "generate.scored_samples=64"]
+SETTINGS += ["discover.in_a_run=false", "assign.halvings=2", "assign.restarts_in_a_half=2"]
 
 
 class Installed:
@@ -121,6 +122,18 @@ def test_a_mistake_in_the_names_or_in_vllms_settings_costs_no_work(user):
     assert "no program '/no/such/python'" in user.snakemake("--config", *wrong, fails=True)
     assert "are ready" in user.snakemake("prepare")
     assert "Nothing to be done" in user.snakemake()
+
+
+def test_weights_are_readable_by_others_and_made_again_if_cut_short(user):
+    weights = user.out / "models/warm_start/0/latent.safetensors"
+    assert weights.stat().st_mode == (user.out / "config.yaml").stat().st_mode
+    whole, then = weights.read_bytes(), weights.stat()
+    weights.write_bytes(whole[:-9])
+    try:
+        assert {"train", "finish_model"} <= user.planned("seed=0")
+    finally:
+        weights.write_bytes(whole)
+        os.utime(weights, ns=(then.st_atime_ns, then.st_mtime_ns))
 
 
 def test_an_upgrade_redoes_nothing_unasked(user):

@@ -6,6 +6,7 @@
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 from unbraid.errors import UserError
@@ -18,12 +19,24 @@ from unbraid.engines.vllm_environment import vllm_python
 
 BEGAN = time.time()
 STAGE_LINES = None
-if workflow.is_main_process:
-    if not (workflow.dryrun or workflow.output_settings.verbose):
-        STAGE_LINES = quieten_snakemake()
-    for damaged in damaged_outputs(PLAN.out, PLAN.jobs):
-        print(f"{damaged} is damaged, so it is made again.", file=sys.stderr)
-        workflow.dag_settings.forcerun = {*workflow.dag_settings.forcerun, str(damaged)}
+if workflow.is_main_process and not (
+    workflow.output_settings.dryrun or workflow.output_settings.verbose
+):
+    STAGE_LINES = quieten_snakemake()
+
+
+@cache
+def force_damaged_outputs():
+    """Called as a target's input, when Snakemake's plan exists and is not yet final."""
+    damaged = [str(each) for each in damaged_outputs(PLAN.out, PLAN.jobs)]
+    for each in damaged:
+        print(f"{each} is damaged, so it is made again.", file=sys.stderr)
+    workflow.dag.forcefiles.update(damaged)
+    return []
+
+
+def check_for_damage(wildcards):
+    return force_damaged_outputs()
 
 
 def planned(*rule_names):

@@ -87,6 +87,7 @@ rule draw_preview:
 rule preview:
     """Stop before training. The user has then seen the clusters that any names are for."""
     input:
+        check_for_damage,
         page=result("preview.html"),
         text=[
             result("assignments/preview.txt"),

@@ -38,6 +38,7 @@ class Fields:
     record: Record
     hidden: Collection[str] = ()
     used: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # used in part, and so among the others too
 
     def __post_init__(self) -> None:
         self._names: dict[str, list[str]] = {}
@@ -70,7 +71,7 @@ class Fields:
         return self.get(name)
 
     def others(self) -> dict[str, Any]:
-        taken = {*self.used, *self.hidden}
+        taken = {*self.used, *self.hidden}.difference(self.kept)
         return {name: each for name, each in self.record.fields.items() if name not in taken}
 
 
@@ -170,7 +171,7 @@ def _messages(value: Any, name: str, fields: Fields, notes: list[str]) -> Messag
         return [{"role": "user", "content": text_of(value, where)}]
     if len(value) > 1:
         notes.append(f"Only the first turn in {name!r} is asked: the others need replies.")
-        fields.used.pop()  # so that they stay among the other columns
+        fields.kept.append(fields.used[-1])
     first = value[0].get("content") if isinstance(value[0], dict) else value[0]
     return [{"role": "user", "content": text_of(first, where)}]
 

@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Iterator
 from itertools import chain
+from math import inf
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from unbraid.errors import UserError
 logger = logging.getLogger(__name__)
 MOST_BYTES = 256 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+MOST_CHAOS = 0.2  # charset-normalizer's own default
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".zst")
 UNREAD = {
@@ -64,8 +66,10 @@ def lines_of(path: Path, any_size: bool) -> Iterator[str]:
 
 
 def _decoded(data: bytes, path: Path) -> str:
-    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    # Valid Unicode is taken however odd its text. Other alphabets in cp1252 would be gibberish.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > MOST_CHAOS):
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.")
     if "\0" in (text := str(match)) or (match.encoding in ENCODINGS[1:3] and not match.bom):

@@ -49,7 +49,10 @@ def checked_flags(
         ):
             unknown = [flag]
     if unknown:
-        (nearest,) = difflib.get_close_matches(unknown[0][:100], known, n=1, cutoff=0)
+        word = unknown[0][:100]
+        nearest, *_ = difflib.get_close_matches(
+            word, ours, cutoff=0.7
+        ) or difflib.get_close_matches(word, known, cutoff=0)
         raise UserError(f"There is no flag {unknown[0]}. The nearest is {nearest}; see --help.")
     for name, instead in OURS.items():
         if getattr(parsed, name):

@@ -7,37 +7,49 @@ from collections.abc import Mapping
 
 from tqdm import tqdm
 
+# What it says while planning. The rest of that time's messages may be what the user asked for.
+PREAMBLE = (
+    "Assuming unrestricted",
+    "host:",
+    "Building DAG",
+    "Using shell",
+    "Provided ",
+    "Rules claiming",
+    "Conda environments: ignored",
+    "Elapsed time",
+)
+PLANNING_EVENTS = ("workflow_started", "resources_info", "run_info")
+
 
 class StageLines(logging.Filter):
     """For Snakemake's terminal handler. Each job prints its own progress and time left."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._descriptions: Mapping[str, str] = {}
+        self._descriptions: Mapping[str, str] | None = None
         self._total, self._started, self._began = 0, 0, time.monotonic()
 
     def expect(self, descriptions: Mapping[str, str], total: int) -> None:
-        """`descriptions` has a line for each rule that is worth one."""
+        """The jobs are about to start. `descriptions` has a line for each rule that is a stage."""
         self._descriptions, self._total = descriptions, total
 
     def filter(self, record: logging.LogRecord) -> bool:
-        event = str(getattr(record, "event", ""))
-        if event == "job_info" and (line := self._descriptions.get(vars(record)["rule_name"])):
-            self._started = min(self._total, self._started + 1)  # a retry starts again
-            which = " ".join(map(str, vars(record).get("wildcards", {}).values()))
-            gone = tqdm.format_interval(time.monotonic() - self._began)
-            print(
-                f"{gone} Step {self._started} of {self._total}: {line}",
-                f"({which})" * bool(which),
-                file=sys.stderr,
-            )
-        if event == "job_error" and self._descriptions.get(vars(record).get("rule_name", "")):
-            return False  # the job has said why, and that is repeated at the end
-        message = str(record.msg)
-        is_about_a_job = "CalledProcessError" in message or "unbraid stage" in message
-        return message.startswith("Nothing to be done") or (
-            record.levelno >= logging.WARNING and not is_about_a_job
-        )
+        event, message = str(getattr(record, "event", "")), str(record.msg)
+        if self._descriptions is None:
+            return event not in PLANNING_EVENTS and not message.startswith(PREAMBLE)
+        description = self._descriptions.get(getattr(record, "rule_name", ""))
+        if description and event == "job_info":
+            self._announce(description, getattr(record, "wildcards", {}))
+        # A stage that fails says why, and that is repeated at the end.
+        is_about_a_stage = bool(description) or "unbraid stage" in message
+        return record.levelno >= logging.WARNING and not is_about_a_stage
+
+    def _announce(self, description: str, wildcards: Mapping[str, str]) -> None:
+        self._started = min(self._total, self._started + 1)  # a retry starts again
+        which = f" ({', '.join(f'{key} {each}' for key, each in wildcards.items())})"
+        gone = tqdm.format_interval(time.monotonic() - self._began)
+        line = f"{gone} Step {self._started} of {self._total}: {description}"
+        print(line + which * bool(wildcards), file=sys.stderr)
 
 
 def quieten_snakemake() -> StageLines:

@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
-import torch
-from transformers import PreTrainedTokenizerBase
 
-from unbraid.backbone.loading import load_tokenizer
 from unbraid.evaluation.comparison import best_variant
 from unbraid.evaluation.frames import read_frame, read_held_out, variants_in
 from unbraid.evaluation.naming import USES_LABELS, marked
@@ -19,7 +16,6 @@ from unbraid.report.dynamics import training
 from unbraid.report.information import information_by_position
 from unbraid.report.style import Captioned, save
 from unbraid.storage.tables import write_manifest
-from unbraid.training.objective import token_weights
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
@@ -71,8 +67,9 @@ def run(
     if probes and len(probed := read_frame(probes, "probes")):
         drawn["probes"] = base_model.probes(probed)
     if weighted := [name for name, row in variants.items() if row["token_weights"] == "surprisal"]:
-        tokenizer = load_tokenizer(base, trust_remote_code)
-        drawn["tokens"] = _one_response(held_out, tokenizer, weighted[0], variants[weighted[0]])
+        drawn["tokens"] = _one_response(
+            held_out, base, trust_remote_code, weighted[0], variants[weighted[0]]
+        )
 
     out.mkdir()
     for name, each in drawn.items():
@@ -97,8 +94,15 @@ def _of_latents(
 
 
 def _one_response(
-    scored: pl.DataFrame, tokenizer: PreTrainedTokenizerBase, variant: str, row: Training
+    scored: pl.DataFrame, base: Path, trust_remote_code: bool, variant: str, row: Training
 ) -> Captioned:
+    # Only this figure needs torch, which takes seconds to import.
+    import torch
+
+    from unbraid.backbone.loading import load_tokenizer
+    from unbraid.training.objective import token_weights
+
+    tokenizer = load_tokenizer(base, trust_remote_code)
     ranked = scored.sort(pl.col("surprisal").list.sum(), "sample_id")
     sample = ranked.row(len(ranked) // 2, named=True)
     texts = [str(tokenizer.decode([token])) for token in sample["response_ids"]]

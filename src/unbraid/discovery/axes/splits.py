@@ -6,7 +6,7 @@ correlations on two halves of the prompts, so chance adds nothing to it on avera
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -89,7 +89,7 @@ def splits_of(corpus: Corpus, least_share: float, rng: np.random.Generator) -> I
         new = np.zeros(len(anchor))
         for rows, half in halves:
             new[rows] = half.unexplained(anchor[rows])
-        split = _grown(corpus, best, new, float(strengths[best]))
+        split = _facing_its_marker(_grown(corpus, best, new, float(strengths[best])), corpus)
         holds = split.holds(corpus)
         novel = sum((half.unexplained(holds[rows]) ** 2).sum() for rows, half in halves)
         is_changed = least_share <= holds.mean() <= 1 - least_share and bool(
@@ -101,6 +101,14 @@ def splits_of(corpus: Corpus, least_share: float, rng: np.random.Generator) -> I
             yield split
         else:
             is_open &= corpus.correlations(corpus.ngrams, anchor) < 0.9
+
+
+def _facing_its_marker(split: Split, corpus: Corpus) -> Split:
+    """It holds on the side that has something, not on the one that lacks it."""
+    correlations = corpus.correlations(corpus.ngrams, split.holds(corpus))
+    if -correlations.min() > correlations.max() + 0.05:
+        return replace(split, weights=-split.weights, bias=-split.bias)
+    return split
 
 
 def _grown(corpus: Corpus, anchor: int, new: Array, strength: float) -> Split:

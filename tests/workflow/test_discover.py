@@ -1,0 +1,133 @@
+"""A table of responses through real Snakemake, and what a user runs into on the way."""
+
+import json
+import re
+import shutil
+
+import polars as pl
+import pytest
+import yaml
+from planted import planted
+from sklearn.metrics import adjusted_rand_score
+from support import ROOT
+
+import unbraid
+from unbraid.cli import main
+from unbraid.orchestration.lock import only_launch
+from unbraid.stages import assign_axis, encode_responses
+from unbraid.storage.tables import read_rows, read_settings
+
+ROWS = planted().with_columns(value=pl.lit("mine"))
+MODEL = ROOT / "results/published/full/base"
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my work")
+    ROWS.write_ndjson(folder / "set{a}.jsonl")
+    (folder / "mine{b}.py").write_text(
+        "f = lambda x, y: 'equation' if 'equation' in y else 'other'"
+    )
+    settings = {"labeller": f"{folder}/mine{{b}}.py:f", "discover": {"embedding_model": None}}
+    return unbraid.discover(folder / "set{a}.jsonl", out=folder / "out", settings=settings)
+
+
+@pytest.fixture
+def command(result, tmp_path, monkeypatch, capfd):
+    """In a copy of that folder. It returns all that is printed."""
+    shutil.copytree(result.report.parent, tmp_path / "out", symlinks=True)
+    monkeypatch.chdir(tmp_path)
+
+    def command(verb, *arguments, fails=False):
+        monkeypatch.setattr("sys.argv", ["unbraid", verb, "--out", "out", "-c1", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = "".join(capfd.readouterr()) + str(stop.value.code)
+        assert bool(stop.value.code) == fails and "Traceback" not in printed, printed
+        return printed
+
+    return command
+
+
+def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
+    (axis,) = result.axes.filter(pl.col("value_name").str.contains("equation|Let us"))["axis"]
+    rows = result.assignments.filter(axis=axis)
+    assert rows.select("prompt", "response", "method").equals(
+        ROWS.select("prompt", "response", "method")
+    )
+    assert adjusted_rand_score(rows["method"], rows["value"]) == 1
+    assert rows["probability"].min() > 0.9 and set(rows["value_original"]) == {"mine"}
+    assert len(result.assignments) == 4 * len(ROWS)
+    assert result.axes.group_by("axis").agg(pl.sum("share"))["share"].to_list() == pytest.approx(
+        [1] * 4
+    )
+    metrics = pl.read_csv(result.report.with_name("axis_metrics.csv"))
+    purity = dict(
+        metrics.filter(truth="equation", metric="purity").select("method", "value").rows()
+    )
+    assert purity["axes"] == pytest.approx(1) and purity["chance"] < 0.8
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(result):
+    page = result.report.read_text()
+    assert "2 axes beneath the opening, and 2 more" in page and "<mark>" in page
+    assert "&lt;b&gt;" in page and "<b>" not in page
+    assert not re.findall(r'(?:src|href)="[^#]', page)
+
+
+def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, tmp_path):
+    (tmp_path / "more.yaml").write_text("axes: {default: {0: lost, 3: drop}}\ntrain: {steps: 111}")
+    (tmp_path / "out/axis_metrics.parquet").write_bytes(b"PAR1")
+    flags = [
+        "--set",
+        "axes.default.0=method",
+        "--configfile",
+        "more.yaml",
+        "--config",
+        "name=2026_01",
+    ]
+    printed = command("discover", *flags)
+    assert "axis_metrics.parquet is damaged" in printed and "Step 3 of 3" in printed
+    assert "Select jobs" not in printed and "Search for axes" not in printed
+    axes = pl.read_parquet("out/axes.parquet")
+    assert set(axes["axis"]) == {0, 1, 2} and axes["axis_name"][0] == "method"
+    for file in ("config.yaml", "resolved_config.yaml"):
+        stored = yaml.safe_load((tmp_path / "out" / file).read_text())
+        assert (stored["name"], stored["train"]["steps"]) == ("2026_01", 111)
+        assert json.dumps(stored["axes"]) == json.dumps({"default": {0: "method", 3: "drop"}})
+
+
+def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
+    before = (tmp_path / "out/config.yaml").read_text()
+    with only_launch(tmp_path / "out"):
+        assert "is still going" in command("discover", "--set", "seed=1", fails=True)
+    assert "no axis 9" in command("discover", "--set", "axes.default.9=x", fails=True)
+    printed = command("run", "--model", str(MODEL), "--dry-run")
+    assert "hold only for this model's own samples" in printed
+    assert "encode_responses" in printed and "sample_shard" not in printed
+    assert (tmp_path / "out/config.yaml").read_text() == before
+
+
+def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
+    out = result.report.parent
+    encode_responses.run(out / "responses.parquet", MODEL, tmp_path / "s", trust_remote_code=False)
+    samples = read_rows(tmp_path / "s", "samples")
+    assert [row["response"] for row in samples] == ROWS["response"].to_list()
+    assert {row["response_ids"][-1] for row in samples} == {0}
+    assert read_settings(tmp_path / "s", "samples")["sampler"] is None
+
+    inputs = out / "axes/found.json", out / "axes/values.parquet", out / "responses.parquet"
+    assign_axis.run(*inputs, tmp_path / "codes", tmp_path / "names", numbers={"": 1})
+    expected = result.assignments.filter(axis=1, split="train")
+    codes = pl.read_parquet(tmp_path / "codes")
+    assert codes.select("sample_id", "code").rows() == expected.select("sample_id", "value").rows()
+    names = json.loads((tmp_path / "names").read_text())
+    assert names == {"default": result.axes.filter(axis=1)["value_name"].to_list()}
+
+
+def test_where_nothing_is_found_the_page_says_what_was_missed(tmp_path, caplog):
+    result = unbraid.discover(planted(40, structure=False), out=tmp_path / "out")
+    assert "only 28 training prompts" in caplog.text
+    assert result.axes.is_empty() and result.assignments.is_empty()
+    page = result.report.read_text()
+    assert "Nothing was found" in page and "is needed</td>" in page and "Add prompts." in page
