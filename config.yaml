@@ -108,7 +108,7 @@ discover: # the search for axes: several independent choices in each response. S
   use_model: true # false leaves out the model's features, where there is a model
   rivals: false # with labels, true also scores four simpler methods on the axes
   most_responses: 20000 # of each group's training responses are searched; all are assigned
-  most_axes: 8
+  most_axes: 6 # beneath the surface, and as many that the opening, length or wording explains
   fewest_prompts: 12 # with fewer training prompts that have two responses, nothing is tried
   most_candidates: 24 # two-way splits of the text
   least_share: 0.05 # of the responses, on each side of one

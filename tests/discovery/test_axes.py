@@ -35,8 +35,11 @@ def found():
     return rows, search(rows)[0]
 
 
-def test_each_choice_is_one_axis_and_the_decoys_come_last(found):
+@pytest.mark.parametrize("in_pairs", [False, True], ids=["eight to a prompt", "two"])
+def test_each_choice_is_one_axis_and_the_decoys_come_last(found, in_pairs):
     rows, axes = found
+    if in_pairs:
+        axes, _ = search(rows := planted(400, each=2))
     told = {name: matches(axes, rows, name) for name in ("method", "check", "opening", "wording")}
     assert [axis.explained_by for (axis,) in told.values()] == [None, None, "opening", "wording"]
     assert len(axes) == 4 and [axis.explained_by for axis in axes[:2]] == [None, None]

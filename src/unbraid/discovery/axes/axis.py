@@ -107,9 +107,10 @@ class Axis:
 
     @property
     def is_inconsequential(self) -> bool:
-        """Not so where too few responses to a prompt share a value to tell."""
         least = self.searched.settings["least_consequence"]
-        return bool(self.marking_words) and self.consequence < least
+        # With under four responses to a prompt, it cannot be measured.
+        changed = (self.strength or least) if np.isnan(self.consequence) else self.consequence
+        return bool(self.marking_words) and changed < least
 
     @property
     def explained_by(self) -> str | None:

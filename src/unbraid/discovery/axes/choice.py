@@ -30,4 +30,5 @@ def independent(axes: Sequence[Axis]) -> list[Axis]:
 
 def ranked(axes: Sequence[Axis], most: int) -> list[Axis]:
     """Those that the opening, the length or the wording explains come last."""
-    return sorted(axes, key=lambda axis: axis.explained_by is not None)[:most]
+    deep = [axis for axis in axes if not axis.explained_by]
+    return deep[:most] + [axis for axis in axes if axis.explained_by][:most]
