@@ -24,6 +24,7 @@ CLEAN = {
     + '\n{"prompt": "two\\nlines", "group": "g"}\n',
     "p.csv": 'prompt,group\n"Café, ""to go""; why?",\n"two\nlines",g\n',
     "semicolons.csv": 'group;prompt\n;"Café, ""to go""; why?"\ng;"two\nlines"\n',
+    "notes.tsv": f'a, b\tprompt\tgroup\n\t{FIRST}\n\t"two\nlines"\tg\n',
     "p.tsv": f'prompt\tgroup\n{FIRST}\n"two\nlines"\tg\n',
 }
 SAVED_AS = {
@@ -112,6 +113,7 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
         ("p.jsonl", json.dumps({"messages": CHAT[::-1]}), "End with the user's"),
         ("p.jsonl", json.dumps({"messages": CHAT, "prompt": "a"}), "Keep one"),
         ("p.txt", b"ok\n" + "Привет".encode("cp1251"), "line 2: this is not UTF-8"),
+        ("p.txt", ("Write a poem.\n" * 9 + "Стих").encode("cp1251"), "line 10: this is not UTF-8"),
         ("p.txt", "no mark".encode("utf-16-le"), "Save it as UTF-8"),
         ("p.csv", "words\na", "no column is headed"),
         ("p.csv", "prompt,group\na,g\nb, c,g", "line 3: has 3 cells under 2"),

@@ -209,11 +209,12 @@ def _left_out(name: str) -> str:
 
 def _no_prompt(fields: Fields) -> UserError:
     record = fields.record
-    lacks = (
-        'no column is headed "prompt"'
-        if record.is_cells and not fields.used
-        else 'needs a "prompt"'
-    )
+    if present := [*fields.used, *filter(fields.has_column, HEADINGS)]:
+        return UserError(
+            f"{record.where}: {fields.spelling(present[0])!r} must be a prompt that holds text, "
+            "and is empty or something else. Fill it in, or remove the row."
+        )
+    lacks = 'no column is headed "prompt"' if record.is_cells else 'needs a "prompt"'
     return UserError(
         f"{record.where}: {lacks} that holds text, like {EXAMPLE}. "
         f"Its keys are {list(record.fields)}. {ASK}."

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 EXAMPLE = '{"prompt": "Name a colour."}'
 DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
 NO_DELIMITER = "\0"  # no file that is read has one
+WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances")
 STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
 
@@ -33,7 +34,7 @@ class Record:
 
 
 def folded(name: str) -> str:
-    return name.strip(" \t\xa0\ufeff").lower()
+    return name.strip(" \n\t\xa0\ufeff").lower()
 
 
 def read_records(path: Path, headings: Collection[str], any_size: bool = False) -> Iterator[Record]:
@@ -44,21 +45,21 @@ def read_records(path: Path, headings: Collection[str], any_size: bool = False) 
         if suffix == ".parquet" or first_bytes(path).startswith(b"PAR1\x15"):
             yield from _parquet(path, any_size)
         elif suffix == ".txt":
-            yield from _plain_text(path, list(lines_of(path, any_size)))
+            yield from _plain_text(path, list(lines_of(path, any_size)), headings)
         elif suffix in (".csv", ".tsv"):
             yield from _delimited(path, unfenced(lines_of(path, any_size)), headings)
         else:
-            yield from _json(path, unfenced(lines_of(path, any_size)))
+            yield from _json(path, unfenced(lines_of(path, any_size)), headings)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check its path.") from error
 
 
-def _plain_text(path: Path, lines: list[str]) -> Iterable[Record]:
+def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iterable[Record]:
     """One prompt a line, unless it is JSON."""
     inside = list(unfenced(iter(lines)))
     if STARTS_LIKE_JSON.match(start := "".join(inside)[:4096].lstrip()):
         try:
-            return list(_json(path, iter(inside)))
+            return list(_json(path, iter(inside), headings))
         except UserError:
             # A prompt may begin with some JSON, but is not JSON to the end of its line.
             if re.fullmatch(r"[\[{]|\{.*\},?|\[\s*\{.*", start.partition("\n")[0].strip()):
@@ -67,7 +68,7 @@ def _plain_text(path: Path, lines: list[str]) -> Iterable[Record]:
     return [Record(f"{path}, line {n}", {"prompt": line.strip()}) for n, line in numbered]
 
 
-def _json(path: Path, lines: Iterator[str]) -> Iterator[Record]:
+def _json(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
     """JSON Lines, or values that span lines: an array, or objects one after another."""
     numbered = ((n, line.lstrip("\ufeff")) for n, line in enumerate(lines, 1))
     for number, line in numbered:
@@ -78,7 +79,7 @@ def _json(path: Path, lines: Iterator[str]) -> Iterator[Record]:
         except (ValueError, RecursionError):
             values = _spanning_lines(path, number, chain([line], (e for _, e in numbered)))
         for at, value in values:
-            yield from _records_in(value, f"{path}, line {at}")
+            yield from _records_in(value, f"{path}, line {at}", headings)
 
 
 def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
@@ -111,15 +112,11 @@ def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tu
         line_number += text.count("\n", start, end)
 
 
-def _records_in(value: Any, where: str) -> Iterator[Record]:
+def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[Record]:
     if isinstance(value, dict):
         # Such as {"data": [...]}, with or without some notes beside it.
-        wrapped = [
-            value[k]
-            for k in ("data", "examples", "rows", "items", "prompts", "questions", "instances")
-            if isinstance(value.get(k), list)
-        ]
-        if len(wrapped) != 1 or {"prompt", "messages", "question", "instruction"} & value.keys():
+        wrapped = [value[key] for key in WRAPPERS if isinstance(value.get(key), list)]
+        if len(wrapped) != 1 or any(folded(key) in headings for key in value):
             yield Record(where, value)
             return
         (value,) = wrapped
@@ -161,24 +158,30 @@ def _parquet(path: Path, any_size: bool) -> Iterator[Record]:
 def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
     head = list(islice(lines, HEADER_WITHIN_LINES))
     if STARTS_LIKE_JSON.match("".join(head)[:4096]):
-        yield from _json(path, chain(head, lines))
+        yield from _json(path, chain(head, lines), headings)
         return
     named = [{folded(e) for e in re.split(f'[{DELIMITERS}"\n]', line)} for line in head]
-    best = [
-        n
-        for wanted in ({"prompt", "messages"}, headings)
-        for n, e in enumerate(named)
-        if not e.isdisjoint(wanted)
-    ]
     filled = [n for n, cells in enumerate(named) if any(cells)]
     if not filled:
         return
-    start = (best or filled)[0]
+    headed = [n for n in filled if not named[n].isdisjoint(headings)]
+    # A title may be such a word too, but stands alone.
+    sure = [
+        n
+        for n in headed
+        if named[n] & {"prompt", "messages"} or (n == headed[0] and len(named[n] - {""}) > 1)
+    ]
+    start = (sure or headed or filled)[0]
     for above in (n for n in filled if n < start):
         logger.warning("%s, line %d stands above the headings, and is skipped.", path, above + 1)
+    # Only what stands around a known heading counts: others may hold commas of their own.
+    pieces = re.split(f"([{DELIMITERS}])", head[start][:4096].replace('"', ""))
+    at = next((n for n, each in enumerate(pieces) if folded(each) in headings), 0)
     delimiter = NO_DELIMITER
     with suppress(csv.Error):  # a lone column has none
-        delimiter = csv.Sniffer().sniff(head[start][:4096].replace('"', ""), DELIMITERS).delimiter
+        delimiter = (
+            csv.Sniffer().sniff("".join(pieces[max(0, at - 1) : at + 2]), DELIMITERS).delimiter
+        )
     yield from _table(path, chain(head[start:], lines), start, delimiter)
 
 

@@ -53,7 +53,7 @@ class PromptReader:
         self._notes: dict[str, None] = {}
         self._taken: dict[str, None] = {}
         self.headings = [*HEADINGS, *map(folded, re.findall(r"\{([^{}]+)\}", template or ""))]
-        self.headings += [folded(column)] if column else []
+        self.headings += [folded(column), folded(column).partition(".")[0]] if column else []
 
     def add(self, fields: Fields) -> tuple[Prompt, str | None]:
         """The prompt as it was first seen, and any final turn of the assistant's."""

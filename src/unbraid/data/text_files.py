@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterator
 from itertools import chain
 from math import inf
@@ -15,7 +16,8 @@ from unbraid.errors import UserError
 logger = logging.getLogger(__name__)
 MOST_BYTES = 256 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-MOST_CHAOS = 0.2  # charset-normalizer's own default
+# What another alphabet, or UTF-8 with one bad byte, looks like in cp1252.
+GIBBERISH = re.compile(r"[\xa1-\xff]{4}|Ã[\x80-\xbf]\w|â€")
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".zst")
 UNREAD = {
@@ -67,9 +69,9 @@ def lines_of(path: Path, any_size: bool) -> Iterator[str]:
 
 def _decoded(data: bytes, path: Path) -> str:
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    # Valid Unicode is taken however odd its text. Other alphabets in cp1252 would be gibberish.
+    # Valid Unicode is taken however odd its text.
     match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos > MOST_CHAOS):
+    if match is None or (match.encoding == "cp1252" and GIBBERISH.search(str(match))):
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.")
     if "\0" in (text := str(match)) or (match.encoding in ENCODINGS[1:3] and not match.bom):
