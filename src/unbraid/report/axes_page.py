@@ -41,7 +41,7 @@ def headline(groups: Mapping[str, Row]) -> str:
     if not axes:
         return "Nothing was found: no choice between responses to one prompt recurs across prompts."
     if not deep:
-        return f"No strategy was found{where}, only {_axes(shallow)} that {explained} explains."
+        return f"Found{where}: {_axes(shallow)} that {explained} explains, and none beneath those."
     more = f", and {shallow} more that {explained} explains" if shallow else ""
     return f"Found{where}: {_axes(deep)} beneath the opening{more}."
 
