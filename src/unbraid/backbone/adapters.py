@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 ADAPTER_FILE = "adapter_model.safetensors"
+MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
 # Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
 MOST_WEIGHTS_TO_FOLD = 128 * 256
 
@@ -29,6 +30,7 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         r=rank,
         lora_alpha=alpha,
         target_modules="all-linear",
+        exclude_modules=_left_alone(base) or None,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in base.modules()),
         task_type="CAUSAL_LM",
     )
@@ -43,6 +45,19 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         ):
             module.__class__ = FoldedLinear
     return adapted
+
+
+def _left_alone(base: PreTrainedModel) -> list[str]:
+    """Layers that no text passes through, and those whose weights a fused kernel reads directly."""
+    is_wrapper = base.config.get_text_config() is not base.config
+    of_text = set(base.get_decoder().modules() if is_wrapper else base.modules())
+    fused = "out_proj" if base.config.model_type in MAMBA else None
+    return [
+        name
+        for name, module in base.named_modules()
+        if isinstance(module, nn.Linear)
+        and (module not in of_text or name.rpartition(".")[2] == fused)
+    ]
 
 
 def unwrap(adapted: PeftModel) -> PreTrainedModel:

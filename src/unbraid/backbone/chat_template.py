@@ -28,11 +28,20 @@ class ChatTemplate:
             chat[0]["content"] if self._is_applied(chat) else self._apply(chat) for chat in chats
         ]
 
-    def _apply(self, chat: Messages) -> str:
+    def end_of_turn(self) -> int | None:
+        """The special token that closes a reply, which may not be the tokenizer's end token."""
+        chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PROBE}]
+        after = self._apply(chat, asks=False).partition(PROBE)[2].lstrip()
+        added = self._tokenizer.added_tokens_decoder.items()
+        return next(
+            (n for n, token in added if str(token).strip() and after.startswith(str(token))), None
+        )
+
+    def _apply(self, chat: Messages, asks: bool = True) -> str:
         turns = [{key: each for key, each in turn.items() if key != "tools"} for turn in chat]
         try:
             text = self._tokenizer.apply_chat_template(
-                turns, chat[0].get("tools"), add_generation_prompt=True, tokenize=False
+                turns, chat[0].get("tools"), add_generation_prompt=asks, tokenize=False
             )
         except (TemplateError, TypeError, ValueError) as error:
             raise UserError(

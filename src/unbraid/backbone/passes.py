@@ -36,6 +36,16 @@ class Reading:
         return self.states.index_select(0, before)
 
 
+def run_on(model: PreTrainedModel, ids: Tensor, embeddings: Tensor, **inputs: Any) -> Any:
+    """Not by `inputs_embeds`: some models embed the ids again, or scale only their own."""
+
+    def swap(_: nn.Module, __: Any, own: Tensor) -> Tensor:
+        return embeddings if own.shape == embeddings.shape else own
+
+    with model.get_input_embeddings().register_forward_hook(swap):
+        return model(input_ids=ids, **inputs)
+
+
 def read(
     model: PreTrainedModel,
     ids: Tensor,
@@ -57,6 +67,7 @@ def read(
         keys = ids if start is None else torch.where(place[:1] == start[:, None], -2 - place, ids)
         packing = pack(keys, lengths)
         place, origin = packing.place, packing.origin[None]
+        ids = ids.flatten()[origin]
         embeddings = embeddings.flatten(0, 1).index_select(0, packing.origin)[None]
         # Any mask of four dimensions keeps transformers from building one.
         inputs |= {"attention_mask": embeddings.new_zeros(1, 1, 1, 1)}
@@ -74,8 +85,10 @@ def read(
             applied = condition.applied(model, embeddings, rows, origin % width - start[rows])
             embeddings = stack.enter_context(applied)
         stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(intercept))
-        output = model(inputs_embeds=embeddings, **inputs)
-    layers = tuple(layer.flatten(0, 1) for layer in output.hidden_states or ())
+        output = run_on(model, ids, embeddings, **inputs)
+    # Gemma 3n has several streams, of which the first is the main one.
+    streams = (each[0] if each.ndim == 4 else each for each in output.hidden_states or ())
+    layers = tuple(layer.flatten(0, 1) for layer in streams)
     return Reading(states[0].flatten(0, 1), layers, place)
 
 

@@ -41,7 +41,8 @@ def encode_prompts(
 def encode_responses(
     tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], finished: bool = True
 ) -> list[list[int]]:
-    end = [tokenizer.eos_token_id] if finished else []
+    own = ChatTemplate(tokenizer).end_of_turn() if tokenizer.chat_template else None
+    end = [tokenizer.eos_token_id if own is None else own] if finished else []
     return [ids + end for ids in tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
 
 
@@ -71,6 +72,10 @@ def end_token_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
     return sorted({token for token in ids if token is not None})
 
 
+def _context(model: PreTrainedModel) -> int | None:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
+
+
 def check_context(
     model: PreTrainedModel,
     prompts: Sequence[str],
@@ -78,7 +83,7 @@ def check_context(
     max_new_tokens: int,
     setting: str = "sample.max_new_tokens",
 ) -> None:
-    context = getattr(model.config, "max_position_embeddings", None)
+    context = _context(model)
     for prompt, prompt_ids in zip(prompts, ids, strict=True):
         if context and len(prompt_ids) + max_new_tokens > context:
             raise UserError(
@@ -92,7 +97,7 @@ def refuse_far_too_long(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str
 ) -> None:
     """From its beginning alone: tokenizing all of a huge prompt would take long."""
-    size = context = getattr(model.config, "max_position_embeddings", None) or len(text)
+    size = context = _context(model) or len(text)
     while (size := 2 * size) < len(text):
         if len(tokenizer(text[:size], verbose=False)["input_ids"]) > 2 * context:
             raise UserError(

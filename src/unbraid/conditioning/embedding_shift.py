@@ -16,7 +16,8 @@ class EmbeddingShift(Conditioner):
 
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__(base)
-        some_tokens = torch.arange(min(1024, base.config.vocab_size), device=base.device)
+        vocabulary = base.config.get_text_config().vocab_size
+        some_tokens = torch.arange(min(1024, vocabulary), device=base.device)
         embeddings = base.get_input_embeddings()(some_tokens).detach().float()
         self.width = embeddings.shape[1]
         # Shifts are in units of a typical embedding, so one learning rate suits many models.

@@ -70,6 +70,11 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
         hooks.enter_context(embed.register_forward_hook(lambda _, __, x: x.requires_grad_()))
         for reader in _neuron_readers(model):
             hooks.enter_context(reader.register_forward_pre_hook(lambda _, x: neurons.append(x[0])))
+        for mixture in (
+            each for each in model.modules() if hasattr(each, "experts") and hasattr(each, "gate")
+        ):
+            # A token meets only some experts' neurons, so their joint output stands in for them.
+            hooks.enter_context(mixture.register_forward_hook(partial(_keep_output, neurons)))
         reading = read(model, batch.ids, batch.lengths, start=first, keep_layers=True)
     surprisal, entropy, _ = token_scores(model, batch, reading.predicting(batch))
     gradients = torch.autograd.grad(-surprisal.sum(), neurons) if neurons else ()
@@ -95,6 +100,12 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
             "profile": torch.cat([batch.from_response(e, PROFILE_TOKENS) for e in profile], 1),
             "early": _sketch(torch.cat(early, 1)),
         }
+
+
+def _keep_output(
+    kept: list[Tensor], _: nn.Module, __: object, output: Tensor | tuple[Tensor]
+) -> None:
+    kept.append(output if isinstance(output, Tensor) else output[0])
 
 
 def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:

@@ -7,9 +7,38 @@ half of the time that sampling takes on a CPU.
 from collections.abc import Sequence
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.cache_utils import Cache, DynamicLayer
+
+# Of the free memory. The rest is for the first pass over the prompts, and for other jobs.
+MOST_MEMORY = 0.4
+
+
+def rows_that_fit(model: PreTrainedModel, tokens: int) -> int:
+    """If every layer kept keys and values for that many tokens of each."""
+    config = model.config.get_text_config()
+    # Layers may differ, and some have no attention, so the weights say more than the config.
+    ends = (
+        "k_proj.weight",
+        "v_proj.weight",
+        "k_proj.base_layer.weight",
+        "v_proj.base_layer.weight",
+    )
+    width = sum(len(weight) for name, weight in model.named_parameters() if name.endswith(ends))
+    a_row = (
+        tokens * (width or 2 * config.num_hidden_layers * config.hidden_size) * model.dtype.itemsize
+    )
+    return max(1, int(MOST_MEMORY * free_memory(model.device) / a_row))
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(torch.cuda.mem_get_info(device)[0] + unused)
 
 
 def make_room(cache: Cache, rows: int, new_tokens: int) -> None:
@@ -45,7 +74,7 @@ class _RoomyLayer(DynamicLayer):
             store[: self._rows, :, start : self._length] = states
         return self._show()
 
-    def batch_select_indices(self, indices: Tensor) -> None:
+    def reorder_cache(self, indices: Tensor) -> None:
         self._rows = len(indices)
         (moved,) = torch.where(indices != torch.arange(self._rows, device=indices.device))
         for store in self._stores:

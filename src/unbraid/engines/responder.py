@@ -18,7 +18,7 @@ from unbraid.conditioning.base import Condition
 from unbraid.engines.interface import Ending, Request, Sampler
 from unbraid.engines.vllm_environment import vllm_python
 from unbraid.engines.with_transformers import TransformersSampler
-from unbraid.engines.with_vllm import Engine, NoAdapters, VllmSampler
+from unbraid.engines.with_vllm import Engine, NoAdapters, VllmSampler, vllm_applies_whole
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ class Responder:
     ) -> list[Row]:
         if self._engine and condition and not condition.conditioner.changes_only_prompt_embeddings:
             self._leave_vllm("vLLM cannot apply this conditioner")
+        if self._engine and isinstance(model, PeftModel) and not vllm_applies_whole(model):
+            self._leave_vllm("vLLM would apply only a part of this architecture's adapter")
         try:
             completions = self._sampler(model).sample(requests, max_new_tokens, greedy, condition)
         except NoAdapters:

@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from unbraid.backbone.passes import run_on
 from unbraid.conditioning.base import Condition
 from unbraid.drawing import pick
-from unbraid.engines.cache import make_room, seats
+from unbraid.engines.cache import make_room, rows_that_fit, seats
 from unbraid.engines.interface import Completion, Ending, Request
 from unbraid.progress import track
 
@@ -42,8 +43,10 @@ class TransformersSampler:
         responses: dict[int, list[int]] = {}
         order = [index for indices in alike for index in indices]
         start_of = {index: start for start, indices in enumerate(alike) for index in indices}
-        for first in track(range(0, len(order), self._batch_size), "sampling"):
-            rows = order[first : first + self._batch_size]
+        longest = max((len(each.prompt_ids) for each in requests), default=0) + max_new_tokens
+        size = min(self._batch_size, rows_that_fit(self._model, longest))
+        for first in track(range(0, len(order), size), "sampling"):
+            rows = order[first : first + size]
             starts = [start_of[row] for row in rows]
             leaders = [indices[0] for indices in alike[starts[0] : starts[-1] + 1]]
             drawn = self._sample_batch(
@@ -93,7 +96,7 @@ class TransformersSampler:
             branches.sort(key=seat_of.__getitem__)
             parents, next_tokens = torch.tensor(branches, device=device).T
             if [row for row, _ in branches] != list(range(len(mask))):
-                cache.batch_select_indices(parents)
+                cache.reorder_cache(parents)
                 mask, condition = mask[parents], condition and condition.select(parents)
             ids = next_tokens[:, None]
             mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
@@ -108,8 +111,10 @@ class TransformersSampler:
         offsets = torch.arange(step + 1 - width, step + 1, device=ids.device).expand_as(ids)
         applied = condition and condition.applied(model, embeddings, rows, offsets)
         with applied or nullcontext(embeddings) as inputs:
-            return model(
-                inputs_embeds=inputs,
+            return run_on(
+                model,
+                ids,
+                inputs,
                 attention_mask=mask,
                 position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
                 use_cache=True,

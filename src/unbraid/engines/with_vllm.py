@@ -43,6 +43,12 @@ class NoAdapters(UserError):
     """vLLM runs this architecture, but not with an adapter."""
 
 
+def vllm_applies_whole(adapted: PeftModel) -> bool:
+    """It skips the weights of experts, and finds none under a multimodal wrapper's names."""
+    config = unwrap(adapted).config
+    return not adapted.active_peft_config.target_parameters and config.get_text_config() is config
+
+
 class Engine:
     """One vLLM process, started at the first request."""
 

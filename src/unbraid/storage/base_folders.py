@@ -11,6 +11,7 @@ from unbraid.storage.tables import read_settings
 
 # No pickled weights. Code is copied along, but runs only for those who ask.
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
+UNUSED_FILES = ["*/*", "consolidated*"]  # Mistral publishes its weights in two layouts
 BLOCKS_HASHED, BLOCK = 256, 4096
 
 
@@ -23,7 +24,7 @@ def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None
 
     try:
         folder = snapshot_download(
-            name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=["*/*"]
+            name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=UNUSED_FILES
         )
     except GatedRepoError as error:
         raise UserError(
