@@ -71,4 +71,4 @@ def run(
                     row |= {"axis": best, "explained_by": axes[best]["explained_by"]}
                 results += [row | {"metric": key} | each.to_row() for key, each in metrics.items()]
     write_table(out, "axis_metrics", results, {"split": split, "evaluate": evaluate})
-    write_csv(read_frame(out, "axis_metrics"), csv)
+    write_csv(read_frame(out, "axis_metrics").with_columns(pl.col(pl.Float64).round(4)), csv)

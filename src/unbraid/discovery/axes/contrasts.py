@@ -131,7 +131,8 @@ def _first_difference(axis: Axis, row: int, other: int, others: Sequence[Axis]) 
     shared = next(
         (n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), len(b)
     )
-    return set(own[shared : shared + 3].tolist())
+    differing = own[shared : shared + 3].tolist()
+    return set(range(differing[0], differing[-1] + 1)) if differing else set()
 
 
 def _parts(axis: Axis, row: int, marked: set[int]) -> list[tuple[str, bool]]:

@@ -130,9 +130,11 @@ def _joined(splits: Sequence[Split], corpus: Corpus, settings: Discover) -> list
 
 def _indicators(splits: Sequence[Split], corpus: Corpus, settings: Discover) -> list[Array]:
     """Each split, and each "none of them": another search may reach three values by another two."""
-    joined = (each for each in _joined(splits, corpus, settings) if len(each.splits) > 1)
-    nones = [each.values(corpus) == len(each.splits) for each in joined]
-    return [split.holds(corpus) for split in splits] + nones
+    found = []
+    for reader in _joined(splits, corpus, settings):
+        holds = [split.holds(corpus) for split in reader.splits]
+        found += [*holds, *~np.logical_or.accumulate(holds)[1:]]
+    return found
 
 
 def _stability(own: Array, first: Sequence[Array], second: Sequence[Array]) -> float:
