@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 EXAMPLE = '{"prompt": "Name a colour."}'
 DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
 NO_DELIMITER = "\0"  # no file that is read has one
+NOT_SPACE = re.compile(r"\S")
 WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances")
 STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
@@ -88,14 +89,10 @@ def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tu
         kept.append(line)
         if (size := size + len(line)) > text_files.MOST_BYTES:
             raise UserError(f"{path}, line {first}: not JSON Lines, as so large a file must be.")
-    text, decoder, space, end, line_number = (
-        "".join(kept),
-        json.JSONDecoder(),
-        re.compile(r"\s*"),
-        0,
-        first,
-    )
-    while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+    text, decoder = "".join(kept), json.JSONDecoder()
+    end, line_number = 0, first
+    while value_ahead := NOT_SPACE.search(text, end):
+        start = value_ahead.start()
         line_number += text.count("\n", end, start)
         try:
             value, end = decoder.raw_decode(text, start)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from unbraid.discovery.axes.words import RARE, Array, Words, words_in
 
@@ -81,11 +81,15 @@ class Corpus:
         """Sums of squares within prompts."""
         return np.asarray(table.power(2).sum(0) - (1 / self.sizes) @ self.totals(table).power(2))
 
-    def correlations(self, table: Array | csr_array, values: Array) -> Array:
-        """Within prompts: of each of the table's columns with `values`."""
+    @cached_property
+    def ngram_variances(self) -> Array:
+        return self.variances(self.ngrams).clip(0)
+
+    def correlations(self, values: Array) -> Array:
+        """Within prompts: of each n-gram with `values`."""
         centred = self.centred(values)
-        spread = self.variances(table) if issparse(table) else (self.centred(table) ** 2).sum(0)
-        return np.asarray(centred @ table / np.sqrt(spread.clip(0) * (centred @ centred) + 1e-6))
+        spread = np.sqrt(self.ngram_variances * (centred @ centred) + 1e-6)
+        return np.asarray(centred @ self.ngrams / spread)
 
     def _most_varied(self, table: csr_array, most: int) -> Array:
         by_prompt = self.totals(table.power(2)) - self.totals(table).power(2) / self.sizes[:, None]

@@ -33,7 +33,7 @@ def together(markers: Sequence[Marker]) -> Marker:
 
 
 def marker_of(holds: Array, words: Words, corpus: Corpus) -> Marker:
-    correlations = corpus.correlations(corpus.ngrams, holds)
+    correlations = corpus.correlations(holds)
     if not len(correlations) or (best := correlations.max()) < LEAST_TO_MARK:
         return Marker([], [])
     near = np.flatnonzero(correlations >= LEAST_TO_TELL * best)

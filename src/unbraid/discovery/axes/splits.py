@@ -44,7 +44,7 @@ class _Covariances:
         self._corpus, self._known = corpus, np.zeros((len(corpus.prompts), 0))
         self._counts = corpus.surplus()
         self.between = corpus.ngrams.T @ self._counts
-        self.of_ngrams, self._of_words = corpus.variances(corpus.ngrams), (self._counts**2).sum(0)
+        self.of_ngrams, self._of_words = corpus.ngram_variances, (self._counts**2).sum(0)
 
     def unexplained(self, values: Array) -> Array:
         centred = self._corpus.centred(values)
@@ -100,12 +100,12 @@ def splits_of(corpus: Corpus, least_share: float, rng: np.random.Generator) -> I
                 half.explain_by(holds[rows])
             yield split
         else:
-            is_open &= corpus.correlations(corpus.ngrams, anchor) < 0.9
+            is_open &= corpus.correlations(anchor) < 0.9
 
 
 def _facing_its_marker(split: Split, corpus: Corpus) -> Split:
     """It holds on the side that has something, not on the one that lacks it."""
-    correlations = corpus.correlations(corpus.ngrams, split.holds(corpus))
+    correlations = corpus.correlations(split.holds(corpus))
     if -correlations.min() > correlations.max() + 0.05:
         return replace(split, weights=-split.weights, bias=-split.bias)
     return split
@@ -116,7 +116,7 @@ def _grown(corpus: Corpus, anchor: int, new: Array, strength: float) -> Split:
 
     They share no word, so that they are separate witnesses. It takes three to outvote the anchor.
     """
-    correlations = np.abs(corpus.correlations(corpus.ngrams, new))
+    correlations = np.abs(corpus.correlations(new))
     columns, used = [anchor], set(words_in(int(corpus.keys[anchor])))
     for column in np.argsort(-correlations, kind="stable").tolist():
         if correlations[column] < LEAST_CORRELATION or len(columns) > MOST_COMPANIONS:

@@ -85,7 +85,7 @@ class Words:
     @cached_property
     def positions(self) -> Array:
         """The first word's is 1."""
-        return np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths + 1)
+        return np.asarray(np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths + 1))
 
     def of_row(self, values: Array, row: int) -> Array:
         """One response's part of `ids` or `exact`, less its START."""
