@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run smoke test test-vllm test-slurm bench lint format
+.PHONY: run smoke test pytest test-vllm test-slurm bench lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -13,8 +13,12 @@ smoke: $(INSTALLED)
 	$(BIN)/unbraid unlock
 	$(BIN)/snakemake --cores $(CORES) --configfile experiments/smoke.yaml
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# Side by side, since mypy would leave a core idle.
+test: $(INSTALLED)
+	$(MAKE) --jobs 2 lint pytest
+
+pytest: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm

@@ -107,7 +107,7 @@ discover: # the search for axes: several independent choices in each response. S
   in_a_run: false # true adds it to a run that trains; with nothing under `run`, it is all there is
   use_model: true # false leaves out the model's features, where there is a model
   rivals: false # with labels, true also scores four simpler methods on the axes
-  most_responses: 20000 # of each group's training responses are searched; all are assigned
+  most_responses: 32000 # of each group's training responses are searched; all are assigned
   most_axes: 6 # beneath the surface, and as many that the opening, length or wording explains
   fewest_prompts: 12 # with fewer training prompts that have two responses, nothing is tried
   most_candidates: 24 # two-way splits of the text

@@ -5,6 +5,6 @@ benchmark:
   families: [sum, sort, grid, solve, base, add]
 base: {model: results/published/full/base}
 sampler: transformers
-discover: {in_a_run: true, most_responses: 32000}
+discover: {in_a_run: true}
 variants:
   axis_start: {like: warm_start, start: axis, steps: 1000, learning_rate: 2e-3, snapshots: 0}

@@ -12,6 +12,12 @@ torch.set_num_threads(1)
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that both cores end together."""
+    slowest = ["test_smoke.py", "test_run.py", "test_own_prompts.py", "test_faults.py"]
+    items.sort(key=lambda item: [*slowest, item.path.name].index(item.path.name))
+
+
 @pytest.fixture(params=ARCHITECTURES)
 def any_model(request):
     return tiny_model(request.param)
