@@ -91,16 +91,3 @@ def check_context(
                 f"more for its response, that is beyond the model's context of {context}. "
                 f"Shorten the prompt, or lower {setting}."
             )
-
-
-def refuse_far_too_long(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str
-) -> None:
-    """From its beginning alone: tokenizing all of a huge prompt would take long."""
-    size = context = _context(model) or len(text)
-    while (size := 2 * size) < len(text):
-        if len(tokenizer(text[:size], verbose=False)["input_ids"]) > 2 * context:
-            raise UserError(
-                f"The prompt {text[:60]!r} has {len(text):,} characters, far beyond the model's "
-                f"context of {context} tokens. Shorten it."
-            )

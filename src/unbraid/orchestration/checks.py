@@ -10,12 +10,14 @@ from typing import Any
 
 import yaml
 from snakemake.utils import update_config
+from tokenizers import Tokenizer
 
 from unbraid.config.schema import Config
 from unbraid.config.validation import check_groups, resolve
 from unbraid.data.prompts import Prompt, read_prompts, texts_by_group
 from unbraid.data.responses import ResponseTable
 from unbraid.data.splits import split_prompts
+from unbraid.errors import UserError
 from unbraid.evaluation.calibration import NOT_SAMPLED_HERE
 from unbraid.evaluation.labellers import own_labeller
 from unbraid.pipeline_files import PIPELINE
@@ -85,20 +87,35 @@ def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
 def _check_against_model(
     config: Config, prompts: Sequence[Prompt], rows: Sequence[Row], taken: Path, threads: int
 ) -> list[str]:
-    folder = _base_folder(config, taken)
+    folder, texts = _base_folder(config, taken), [each.text for each in prompts]
+    _refuse_far_too_long(folder, max(texts, key=len))
 
     # Only now, because torch takes seconds to import.
     from unbraid.backbone.loading import Loading, load_outline
-    from unbraid.backbone.text import check_context, encode_prompts, refuse_far_too_long
+    from unbraid.backbone.text import check_context, encode_prompts
     from unbraid.orchestration.estimate import estimate
 
     trust, sample = config["compute"]["trust_remote_code"], config["sample"]
     model, tokenizer = load_outline(folder, Loading(trust_remote_code=trust))
-    texts = [each.text for each in prompts]
-    refuse_far_too_long(model, tokenizer, max(texts, key=len))
     ids = encode_prompts(tokenizer, [e.messages or e.text for e in prompts], sample["prefill"])
     check_context(model, texts, ids, sample["max_new_tokens"])
     return [] if config["responses"]["file"] else [estimate(config, model, rows, ids, threads)]
+
+
+def _refuse_far_too_long(folder: Path, text: str) -> None:
+    """From its beginning alone, and without torch. Tokenizing all of a huge prompt takes long."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        size = context = int(config.get("text_config", config)["max_position_embeddings"])
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception:  # which is all that tokenizers raises. The exact check comes later.
+        return
+    while 0 < (size := 2 * size) < len(text):
+        if len(tokenizer.encode(text[:size])) > 2 * context:
+            raise UserError(
+                f"The prompt {text[:60]!r} has {len(text):,} characters, far beyond the model's "
+                f"context of {context} tokens. Shorten it."
+            )
 
 
 def _base_folder(config: Config, taken: Path) -> Path:
