@@ -90,3 +90,16 @@ def test_any_setting_gives_a_config_or_a_short_error(tmp_path, key, value):
     else:
         config.save(file)
         assert checked_config(read_settings_file(file)) == checked
+
+
+def test_an_overlays_path_is_the_runs_own_file_or_else_seen_from_here(tmp_path, monkeypatch):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/p.csv").touch()
+    (tmp_path / "run/config.yaml").write_text("name: mine")
+    monkeypatch.chdir(tmp_path)
+    config = EditableConfig(tmp_path / "run/config.yaml")
+    config.lay_over({"prompts": {"file": "p.csv"}, "labeller": "mine.py:f"})
+    assert (config.get("prompts.file"), config.get("labeller")) == (
+        "p.csv",
+        f"{tmp_path}/mine.py:f",
+    )

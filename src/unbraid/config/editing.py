@@ -59,7 +59,7 @@ def check_folder(out: Path, given: Path | None) -> bool:
 
 class EditableConfig:
     def __init__(self, file: Path) -> None:
-        self.values = read_settings_file(file)
+        self.values, self._folder = read_settings_file(file), file.parent
         try:
             self._document = _yaml().load(text_of(file))
         except (YAMLError, ValueError) as error:
@@ -79,6 +79,8 @@ class EditableConfig:
         for key, value in overlay.items():
             if isinstance(value, dict) and value:
                 self.lay_over(value, (*above, key))
+            elif self._names_own_file([*above, key], value):
+                self.put([*above, key], value)
             elif value != {}:
                 self._set([*above, key], value)
 
@@ -91,6 +93,13 @@ class EditableConfig:
     def save(self, file: Path) -> None:
         with atomically(file) as partial:
             _yaml().dump(self._document, partial)
+
+    def _names_own_file(self, path: list[Any], value: Any) -> bool:
+        """As the paths in the run's resolved_config.yaml do."""
+        if ".".join(map(str, path)) not in PATHS or not isinstance(value, str):
+            return False
+        file = value.rpartition(":")[0] if path == ["labeller"] else value
+        return os.path.exists(self._folder / file)  # noqa: PTH110 (it never raises)
 
     def _set(self, path: list[Any], value: Any) -> None:
         if ".".join(map(str, path)) in PATHS and isinstance(value, str) and value != "null":
