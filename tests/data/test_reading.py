@@ -122,7 +122,11 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
         ("p.parquet", "prompt", "not Parquet"),
         ("p.json", '[{"prompt": "a"},\n{"prompt": }]', "line 2: not JSON"),
         ("p.txt", '[\n{"prompt": "a"', "not JSON"),
-        ("p.jsonl.gz", gzip.compress(b'{"prompt": "a"}' * 99)[:-12], "gzip, and cut short"),
+        (
+            "p.jsonl.gz",
+            gzip.compress(b'{"prompt": "a"}' * 99, mtime=0)[:-12],
+            "gzip, and cut short",
+        ),
         ("p.xlsx", b"PK\x03\x04", "workbook"),
         ("p.json", '[{"Question": "How many?", "Body": "Six."}]', "'{Body} {Question}'"),
         ("p.jsonl", '{"question": "a", "text": "b"}', "more than one column"),
