@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run smoke test pytest test-vllm test-slurm bench lint format
+.PHONY: run smoke test pytest test-vllm test-slurm bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -31,6 +31,10 @@ bench: $(INSTALLED)
 	MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824 \
 		GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 \
 		$(BIN)/python benchmarks/run.py $(BENCH)
+
+# With the Python at hand: a GPU host has its own torch, and may have no network.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

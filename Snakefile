@@ -16,6 +16,7 @@ include: "workflow/rules/axes.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/generate.smk"
 include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/steer.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/theory.smk"
 

@@ -28,7 +28,7 @@ responses: # that you already have, in place of prompts.file and of sampling
   columns: [] # that hold them; none takes the usual one
 
 benchmark:
-  families: [sort, grid, sum] # of sum, sort, grid, solve, base, add and verify
+  families: [sort, grid, sum] # of sum, sort, grid, solve, base, add, verify and find
   prompts_per_family: 2400 # over all splits; a family that has fewer gives them all
   sizes:
     sum: {numbers: 4, largest: 9}
@@ -38,7 +38,8 @@ benchmark:
     base: {smallest: 16, largest: 255}
     add: {digits: 2}
     verify: {largest: 9} # as solve
-  strategy_weights: {} # such as {sum: [7, 2, 1]}, in the order of docs/benchmark.md; else even
+    find: {largest: 9} # of eight different digits
+  strategy_weights: {} # such as {sum: [7, 2, 1]}, in the order of docs/benchmark.md; else its own
   separators: [";"] # each trace joins its steps with one of these, at random: ; | & or ~
   buried: false # true puts a random opening and the problem before each trace, and varies a word
 
@@ -70,6 +71,10 @@ sample:
   max_new_tokens: 64 # longer responses are kept as far as they got, and flagged
   prefill: null # text that every response continues, unless its prompt has a `prefill` of its own
   stop: [] # a response ends where one of these strings appears, which its text leaves out
+  template: # the model's chat template
+    apply: true # false gives it the prompts as plain text
+    arguments: {} # such as {enable_thinking: false}
+    date: "2025-01-01" # for a template that prints today's, which would change the prompts
 
 assign: # the first assignment of samples to codes, made for each group without labels
   most_prompts: 2000 # training prompts whose samples are clustered
@@ -124,13 +129,14 @@ discover: # the search for axes: several independent choices in each response. S
   embedding_model: sentence-transformers/all-MiniLM-L6-v2 # joins paraphrases; null for none
   least_cosine_of_paraphrases: 0.35
 
-# Names for the axes that the report shows, such as {default: {0: approach, 2: drop}}.
+# Names for the axes that the report shows, such as {default: {0: approach, 2: drop}}. To name an
+# axis's values too: {default: {0: {approach: [equation, direct]}}}.
 axes: {}
 
 # What all variants share. docs/method.md explains the symbols.
 train:
   global_scale: false # divide the reconstruction term by c
-  token_weights: uniform # uniform (1/T), surprisal, inverse (to surprisal) or sum (all 1)
+  token_weights: uniform # uniform (1/T), surprisal, entropy, inverse (to surprisal) or sum (all 1)
   alpha: 0 # the share of uniform weights mixed into surprisal or inverse ones
   gamma: 0.25 # the power of the surprisal
   normalise_weights: base_loss # base_loss keeps the base model's mean loss; shares sums to 1
@@ -139,12 +145,14 @@ train:
   effective_beta: null # replaces beta by whatever has this weight on the scale of the summed loss
   free_nats: 0 # a response's KL is not pushed below this
   trust_base_above: 1 # where the base model is surer than this, its distribution is the target
-  latent: gaussian # or categorical, with as many codes as `assign` finds
-  conditioner: embedding_shift # how z reaches the generator
+  latent: gaussian # gaussian_mixture, categorical (the codes that `assign` finds), or product
+  conditioner: embedding_shift # or extra_position, layer_vectors or adapter_gates
   latent_dimensions: 4 # of a Gaussian z
   latent_hidden: 64 # the width of a hidden layer beside its linear projection; 0 for none
+  router_components: 32 # of a Gaussian mixture
   start: random # or a first assignment, by the label-free head, kmeans, an axis, or the labels
-  axis: null # for `start: axis`: its name or number; null takes each group's first
+  axes: [] # names or numbers, for `start: axis`; none takes the first, or a product all deep ones
+  open_share: 0.15 # of a product's samples leave each axis open, as an exported adapter may
   assigned_share: 0.6 # of the steps follow that assignment; then the posterior takes over
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
@@ -152,6 +160,7 @@ train:
   steps: 500
   batch_size: 30
   equal_groups: true # groups take turns, more with more codes; false draws them by their size
+  whole_prompts: false # true puts a prompt's samples in one step, where they share its pass
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
   learning_rate: 3e-3 # the adapters
   router_learning_rate: 1e-4 # the router's head
@@ -178,6 +187,14 @@ variants:
     beta_ramp: 0
     trust_base_above: 0.95
     router_learning_rate: 1e-3
+  # Ours: one code for each of the axes found
+  product:
+    like: warm_start
+    latent: product
+    start: axis
+    conditioner: adapter_gates
+    token_weights: sum # a mean over tokens would favour short responses
+    global_scale: false
   # Baselines for the published variants
   elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}
   beta_elbo_sum: {token_weights: sum, beta: 0.01}
@@ -197,16 +214,33 @@ generate: # counts are for each group
   scored_samples: 128 # base samples for kl, marginal_kl and posterior_alignment
   importance_draws: 16 # of z for each of those; more make marginal_kl a tighter bound
 
+steering: # the trained generator beside other ways to get a strategy. See docs/steering.md.
+  rivals: true # false leaves out openings, instructions and vectors, which take most of the time
+  prompts: 200 # the most in a group
+  repeats: 1 # responses to each of them, for each value of each axis
+  tuning_prompts: 12 # of validation, on which each rival gets its best setting
+  vector_depths: [0.3, 0.6] # the layers tried for a steering vector, as shares of the way up
+  vector_scales: [1, 2, 4, 8] # and its multiples of the mean difference
+  temperatures: [1.3] # rivals to spreading over strategies, where there is a verifier
+
+verifier: # says which responses are right, for evaluation only. See docs/payoff.md. One of:
+  answers: null # a column of short or numeric answers
+  function: null # FILE.py:FUNCTION, which takes the prompt's row and a response
+  scores: null # a column of a table of responses
+  passing_score: 0.5 # a response with this or more is right
+  seconds: 10 # for one response; beyond this or the next, it counts as wrong
+  megabytes: 2048
+
 evaluate:
   bootstrap: 1000 # resamples of the prompts behind each interval
 
 compute: # of these, only precision and shards make a finished job run again
   device: auto # auto takes CUDA when present; or cpu, or cuda
-  precision: float32 # or bfloat16; auto takes that on a GPU that has it
+  precision: float32 # or bfloat16; auto takes that on a GPU or a CPU that has it
   trust_remote_code: false # true lets a model run code of its own
   tokens_per_pass: 1800 # larger batches are split, and their gradients added; lower to save memory
   sampling_batch: 1024 # responses sampled at once; lower to save memory
-  gradient_checkpointing: false # true saves memory, at the price of a second pass
+  gradient_checkpointing: false # true saves memory by a second pass; false, only if need be
   shards: 1 # jobs that share the sampling, and the scoring
   processes: 1 # that share each training job, with a GPU each
   jobs_per_gpu: 1 # at once, on one host

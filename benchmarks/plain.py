@@ -37,8 +37,10 @@ def sample(
     """Returns the number of response tokens."""
     width = max(map(len, prompts))
     ids = model.generate(
-        torch.tensor([[end] * (width - len(p)) + p for p in prompts]),
-        attention_mask=torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts]),
+        torch.tensor([[end] * (width - len(p)) + p for p in prompts]).to(model.device),
+        attention_mask=torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts]).to(
+            model.device
+        ),
         do_sample=True,
         top_k=0,
         num_return_sequences=each,
@@ -92,7 +94,7 @@ def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
     else:
         assert len(latent.codes) == 1
         log_router = latent.router(states).log_softmax(1)
-        shares = torch.eye(log_router.shape[1])[batch.codes]
+        shares = torch.eye(log_router.shape[1]).to(log_router)[batch.codes]
         if not step.follows_assignments:
             with torch.no_grad():
                 by_code = [terms(pair(batch.groups, k), None) for k in range(len(shares.T))]
@@ -105,7 +107,7 @@ def add_gradients(model: Factorization, draw: Draw, step: Step) -> float:
 
 
 def _mask(ids: Tensor, lengths: Tensor) -> Tensor:
-    return (torch.arange(ids.shape[1]) < lengths[:, None]).long()
+    return (torch.arange(ids.shape[1]).to(ids) < lengths[:, None]).long()
 
 
 def _states(model: PreTrainedModel, ids: Tensor, lengths: Tensor) -> Tensor:
@@ -116,11 +118,13 @@ def _states(model: PreTrainedModel, ids: Tensor, lengths: Tensor) -> Tensor:
 def _log_probs(model: PreTrainedModel, batch: Batch, shift: Tensor | None = None) -> Tensor:
     embeddings = model.get_input_embeddings()(batch.ids)
     if shift is not None:
-        is_last = torch.arange(batch.ids.shape[1]) == batch.prompt_lengths[:, None] - 1
-        embeddings = embeddings + is_last[..., None] * shift[:, None]
+        is_last = (
+            torch.arange(batch.ids.shape[1]).to(batch.ids) == batch.prompt_lengths[:, None] - 1
+        )
+        embeddings = embeddings + is_last[..., None] * shift[:, None].to(embeddings)
     mask = _mask(batch.ids, batch.lengths)
     logits = model(inputs_embeds=embeddings, attention_mask=mask, use_cache=False).logits
-    return logits[:, :-1].log_softmax(-1)
+    return logits[:, :-1].float().log_softmax(-1)
 
 
 def _losses(log_probs: Tensor, batch: Batch) -> Tensor:

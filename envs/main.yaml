@@ -9,6 +9,7 @@ dependencies:
       - charset-normalizer==3.5.3
       - filelock==4.7.0
       - jinja2==3.1.6
+      - math-verify==0.9.0
       - matplotlib==3.11.2
       - peft==0.22.0
       - polars==2.2.0

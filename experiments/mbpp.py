@@ -1,4 +1,4 @@
-"""MBPP for experiments/mbpp.yaml: its prompts, and a labeller that only evaluation sees.
+"""MBPP for experiments/mbpp.yaml: its prompts, a labeller and a verifier.
 
     python experiments/mbpp.py mbpp.jsonl results/mbpp_prompts.jsonl
 
@@ -7,9 +7,12 @@ mbpp.jsonl is by Austin et al., under CC BY 4.0: github.com/google-research/goog
 
 import ast
 import json
+import math
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 MOST_TASKS, LONGEST_TASK = 400, 100
 CONSTRUCTS = {
@@ -33,13 +36,23 @@ def constructs(prompt: str, response: str) -> set[str]:
     return found or {"none"}
 
 
-def prompts(tasks: Path) -> Iterator[dict[str, str]]:
+def passes(row: dict[str, Any], response: str) -> bool:
+    """This runs the model's code."""
+    try:
+        exec("\n".join([row["head"] + response, *row["tests"]]), {"math": math, "re": re})
+    except Exception:
+        return False
+    return True
+
+
+def prompts(tasks: Path) -> Iterator[dict[str, Any]]:
     """The short tasks whose reference is one function. The prefill gives its first line."""
     for task in map(json.loads, tasks.read_text().splitlines()):
         function, *rest = ast.parse(task["code"]).body
         if isinstance(function, ast.FunctionDef) and not rest and len(task["text"]) < LONGEST_TASK:
-            head = f"```python\ndef {function.name}({ast.unparse(function.args)}):"
-            yield {"prompt": f"{task['text']} No comments.", "prefill": head}
+            head = f"def {function.name}({ast.unparse(function.args)}):"
+            asked = {"prompt": f"{task['text']} No comments.", "prefill": f"```python\n{head}"}
+            yield asked | {"head": head, "tests": task["test_list"]}
 
 
 if __name__ == "__main__":

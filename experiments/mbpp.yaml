@@ -2,6 +2,7 @@
 name: mbpp
 run: []
 labeller: experiments/mbpp.py:constructs
+verifier: {function: "experiments/mbpp.py:passes", seconds: 2}
 prompts: {file: results/mbpp_prompts.jsonl, validation_share: 0.05}
 base: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
 sample:

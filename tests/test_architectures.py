@@ -7,11 +7,14 @@ import torch
 from support import CPU, disturbed, random_examples, variant
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from unbraid.backbone import gradient_checkpointing, known_faults
 from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.batches import Example, collate
-from unbraid.backbone.logits import log_probs_from
+from unbraid.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
+from unbraid.backbone.logits import log_probs_from, token_losses
+from unbraid.backbone.precision import in_float32
 from unbraid.backbone.reference import score
-from unbraid.backbone.text import check_context, encode_responses
+from unbraid.backbone.text import check_context, encode_prompts, encode_responses
 from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.discovery.features import read_features
 from unbraid.drawing import pick
@@ -138,10 +141,32 @@ def training(model):
     torch.testing.assert_close(gradient(1000), gradient(1), atol=1e-4, rtol=1e-2)
 
 
+def checkpointed_features(model):
+    plain = read_features(model, EXAMPLES, 1000)
+    recompute_layers(model)
+    torch.testing.assert_close(read_features(model, EXAMPLES, 1000), plain)
+
+
+def lasting_steering(model):
+    steering(model, "layer_vectors")
+    steering(model, "adapter_gates")
+
+
 @torch.no_grad()
-def steering(model):
+def comparing_in_bfloat16(model):
+    model, batch = model.to(torch.bfloat16), collate(EXAMPLES, CPU)
+    with in_float32(model):
+        widened = token_losses(model, batch)
+    torch.testing.assert_close(widened, token_losses(model.float(), batch), atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def steering(model, conditioner="embedding_shift"):
     """The generator samples what it scores."""
-    factorization, z = disturbed(model, by=0.05), torch.full((len(EXAMPLES), 3), 8.0)
+    factorization, z = (
+        disturbed(model, by=0.05, conditioner=conditioner),
+        torch.full((len(EXAMPLES), 3), 8.0),
+    )
     generator, requests = (
         unwrap(factorization.generator),
         [Request(e.prompt_ids, 0) for e in EXAMPLES],
@@ -158,7 +183,19 @@ def steering(model):
     )
 
 
-@pytest.mark.parametrize("check", [sampling, scoring, features, training, steering])
+@pytest.mark.parametrize(
+    "check",
+    [
+        sampling,
+        scoring,
+        features,
+        checkpointed_features,
+        training,
+        steering,
+        lasting_steering,
+        comparing_in_bfloat16,
+    ],
+)
 @pytest.mark.parametrize("architecture", TINY)
 def test_each_stage_agrees_with_the_plain_code(architecture, check):
     check(tiny(architecture))
@@ -196,3 +233,44 @@ def test_a_response_ends_with_the_chats_own_token():
     tokenizer.add_tokens(["<turn>"], special_tokens=True)
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }}<turn>{% endfor %}"
     assert tokenizer.decode(encode_responses(tokenizer, ["a"])[0]) == "a<turn>"
+
+
+def test_a_template_takes_arguments_and_a_fixed_date_and_can_be_left_out():
+    tokenizer = word_tokenizer([*"a+-0123456789"])
+    tokenizer.chat_template = "{{ strftime_now('%Y') }}{{ messages[0].content }}"
+    tokenizer.chat_template += "{{ '-' if enable_thinking is false else '+' }}"
+    settings = {"apply": True, "arguments": {"enable_thinking": False}, "date": "2001-02-03"}
+
+    def written(**changes):
+        return tokenizer.decode(encode_prompts(tokenizer, ["a"], None, settings | changes)[0])
+
+    assert (written(), written(arguments={}), written(apply=False)) == ("2001a-", "2001a+", "a")
+
+
+def test_long_rope_is_refused_where_it_would_depend_on_the_batch():
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    config = AutoConfig.for_model(
+        "phi3", **TEXT, original_max_position_embeddings=16, rope_parameters=rope
+    )
+    with pytest.raises(UserError, match="context of 16"):
+        check_context(AutoModelForCausalLM.from_config(config), ["long"], [[1] * 12], 8)
+
+
+def test_an_old_transformers_is_refused_only_for_the_models_that_it_gets_wrong(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr(known_faults, "_is_old", lambda: True)
+    (stored := word_tokenizer(["add"])).save_pretrained(tmp_path)
+    known_faults.check_tokenizer(stored, tmp_path)
+    known_faults.check_attention(AutoConfig.for_model("llama"))
+    with pytest.raises(UserError, match="splits text otherwise"):
+        known_faults.check_tokenizer(word_tokenizer(["def"]), tmp_path)
+    with pytest.raises(UserError, match="soft cap"):
+        known_faults.check_attention(AutoConfig.for_model("gemma2"))
+
+
+@pytest.mark.parametrize(("free", "is_on"), [(10**9, False), (10**5, True)])
+def test_layers_are_checkpointed_when_memory_is_short(monkeypatch, free, is_on):
+    monkeypatch.setattr(gradient_checkpointing, "free_memory", lambda _: free)
+    recompute_if_need_be(model := tiny("qwen3"), 100)
+    assert model.model.layers[0].training == is_on

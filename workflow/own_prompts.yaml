@@ -24,7 +24,7 @@ axes: {}
 discover:
   in_a_run: true
 
-# The sizes below suit a small model on a CPU. On a GPU, raise max_new_tokens and steps.
+# The sizes below suit the machine that made this folder: a small model on a CPU, or a GPU.
 sample:
   per_prompt: 8
   max_new_tokens: 32

@@ -10,17 +10,28 @@ from typing import TYPE_CHECKING, Any
 from unbraid.errors import UserError
 
 if TYPE_CHECKING:
-    from unbraid.api import Model, load
+    from unbraid.api import Model, load, load_exact
+    from unbraid.exact import ExactModel
     from unbraid.runs import Discovery, discover, run
+    from unbraid.steering.calls import Response
 
 __version__ = "0.3.0"
-__all__ = ["Discovery", "Model", "UserError", "discover", "load", "run"]
+__all__ = [
+    "Discovery",
+    "ExactModel",
+    "Model",
+    "Response",
+    "UserError",
+    "discover",
+    "load",
+    "load_exact",
+    "run",
+]
+_MODULES = dict.fromkeys(["Discovery", "discover", "run"], "runs") | {"ExactModel": "exact"}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only for those who use a model."""
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    return getattr(
-        import_module("unbraid.api" if name in ("Model", "load") else "unbraid.runs"), name
-    )
+    return getattr(import_module(f"unbraid.{_MODULES.get(name, 'api')}"), name)

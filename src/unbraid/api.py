@@ -1,10 +1,7 @@
 """A trained factorization, from text to text."""
 
-import secrets
-import warnings
 import weakref
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,44 +12,70 @@ from torch.distributions import Distribution
 
 from unbraid.backbone.batches import UNKNOWN_GROUP, Example
 from unbraid.backbone.loading import Loading
-from unbraid.backbone.text import check_context, encode_prompts, encode_responses
-from unbraid.data.conversations import Messages, as_messages, checked_ending
-from unbraid.defaults import MAX_NEW_TOKENS
+from unbraid.data.samples import framing_in
+from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, SAMPLING_BATCH
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.errors import UserError
 from unbraid.latents.base import Parameters
 from unbraid.seeds import stable_seed
+from unbraid.steering import calls
+from unbraid.steering.calls import TOKENS_PER_PASS, Prompts, Response
 from unbraid.storage.factorizations import base_of, load_factorization
 from unbraid.storage.finding import find_model
 from unbraid.storage.tables import read_manifest
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Vllm
+    from unbraid.exact import ExactModel
 
-Prompts = str | Sequence[str | Messages]
-SAMPLING_BATCH, TOKENS_PER_PASS = 64, 2048
+Folder = str | PathLike[str]
 
 
 def load(
-    path: str | PathLike[str],
+    path: Folder,
     *,
     variant: str | None = None,
     seed: int | None = None,
     device: str = "auto",
     precision: str = "auto",
-    vllm: bool | str | PathLike[str] = False,
+    vllm: bool | Folder = False,
     trust_remote_code: bool = False,
+    batch_size: int = SAMPLING_BATCH,
 ) -> "Model":
     """Load a factorization from its own folder, or from an experiment's.
 
     From an experiment it takes `warm_start`, or the only variant, with the lowest seed.
     `vllm` generates on vLLM: True for the workflow's environment, or a Python that has it.
     """
+    how = _settings(device, precision, vllm, trust_remote_code, batch_size)
+    return Model(find_model(Path(path).expanduser(), variant, seed), *how)
+
+
+def load_exact(
+    path: Folder,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    vllm: bool | Folder = False,
+    trust_remote_code: bool = False,
+    batch_size: int = SAMPLING_BATCH,
+) -> "ExactModel":
+    """The base model of a run that found axes, steered by rejection. It needs no training."""
+    from unbraid.exact import ExactModel
+
+    how = _settings(device, precision, vllm, trust_remote_code, batch_size)
+    return ExactModel(Path(path).expanduser(), *how)
+
+
+def _settings(
+    device: str, precision: str, vllm: bool | Folder, trust_remote_code: bool, batch_size: int
+) -> "tuple[Loading, Vllm | None, int]":
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
     if precision not in ("auto", "float32", "bfloat16"):
         raise UserError(f"precision must be auto, float32 or bfloat16, not {precision!r}.")
+    calls.check_counts(batch_size=batch_size)
     engine: Vllm = {
         "python": None if isinstance(vllm, bool) else str(vllm),
         "requirements": None,
@@ -60,28 +83,26 @@ def load(
         "memory_share": 0.85,
         "options": {},
     }
-    folder = find_model(Path(path).expanduser(), variant, seed)
-    return Model(
-        folder, Loading.named(device, precision, trust_remote_code), engine if vllm else None
-    )
+    return Loading.named(device, precision, trust_remote_code), engine if vllm else None, batch_size
 
 
 class Model:
     """Made by `unbraid.load`.
 
     A prompt is text, or a list of chat messages. Codes belong to a group, which the model tells
-    from the prompt unless `group` names it.
+    from the prompt unless `group` names it. A strategy is a code's number or name, "best", or a
+    value for some axes, such as {"approach": "equation"}.
     """
 
-    def __init__(self, folder: Path, loading: Loading, vllm: "Vllm | None") -> None:
+    def __init__(
+        self, folder: Path, loading: Loading, vllm: "Vllm | None", batch_size: int = SAMPLING_BATCH
+    ) -> None:
         manifest, base = read_manifest(folder, "factorization"), base_of(folder)
-        model, self._tokenizer = load_factorization(folder, loading, base)
-        self._model, self._latent = model, model.latent
+        model, tokenizer = load_factorization(folder, loading, base)
+        self._folder, self._model, self._latent = folder, model, model.latent
+        self._encoder = calls.Encoder(model.base, tokenizer, framing_in(manifest))
         engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
-        self._responder = Responder(
-            self._tokenizer, SAMPLING_BATCH, engine, manifest.get("stop", [])
-        )
-        self._prefill = manifest.get("prefill")
+        self._responder = Responder(tokenizer, batch_size, engine, manifest.get("stop", []))
         weakref.finalize(self, self._responder.close)
 
     @property
@@ -94,10 +115,28 @@ class Model:
         """For each group, its strategies' names in the order of their numbers; None if unnamed."""
         return {group: list(names) for group, names in self._latent.names.items()}
 
+    @property
+    def axes(self) -> dict[str, dict[str, list[str | None]]]:
+        """For each group, its axes with the names of their values. Flat codes are one axis."""
+        return {
+            group: {axis["name"]: list(axis["values"]) for axis in self._latent.axes_of(place)}
+            for place, group in enumerate(self._latent.codes)
+        }
+
     @torch.no_grad()
-    def route(self, prompts: Prompts, *, group: str | None = None) -> Distribution:
-        """r(z|x), with a row for each prompt: `probs` for codes, or `mean` and `stddev`."""
-        return self._latent.distribution(self._prior(self._examples(prompts, 0, group)))
+    def route(
+        self,
+        prompts: Prompts,
+        *,
+        group: str | None = None,
+        strategy: Mapping[Any, Any] | None = None,
+        axis: int | str | None = None,
+    ) -> Distribution:
+        """r(z|x), with a row for each prompt: `probs` for codes, or `mean` and `stddev`.
+
+        It is conditional on the axes that `strategy` fixes, and over one `axis` if that is given.
+        """
+        return self._over(axis, self._prior(self._examples(prompts, 0, group), strategy))
 
     @torch.no_grad()
     def infer(
@@ -107,79 +146,129 @@ class Model:
         *,
         group: str | None = None,
         finished: bool = True,
+        axis: int | str | None = None,
     ) -> Distribution:
         """The posterior over z, like `route`. Its `mode` is each response's strategy.
 
         With `finished=False` the responses are beginnings, and no end token is scored.
         """
-        examples, texts = self._examples(prompts, 0, group), _listed(responses)
-        if len(texts) != len(examples) or not all(isinstance(t, str) and t for t in texts):
-            raise UserError(f"Give one response, as text, for each of the {len(examples)} prompts.")
-        encoded = encode_responses(self._tokenizer, texts, finished)
-        pairs = [replace(e, response_ids=ids) for e, ids in zip(examples, encoded, strict=True)]
-        for text, each in zip(_listed(prompts), pairs, strict=True):
-            room = len(each.response_ids)
-            check_context(self._model.base, [str(text)], [each.prompt_ids], room, "its length")
-        return self._latent.distribution(self._model.posterior(pairs, TOKENS_PER_PASS))
+        place, rows = self._place_of(group), self._encoder.pairs(prompts, responses, finished)
+        pairs = [Example(row["prompt_ids"], row["response_ids"], group=place) for row in rows]
+        return self._over(axis, self._model.posterior(pairs, TOKENS_PER_PASS))
 
     @torch.no_grad()
     def generate(
         self,
         prompts: Prompts,
         *,
-        strategy: int | str | None = None,
+        strategy: Any = None,
         z: Any = None,
         group: str | None = None,
         max_new_tokens: int = MAX_NEW_TOKENS,
         seed: int | None = None,
         greedy: bool = False,
-    ) -> list[str]:
-        """A response to each prompt: with this strategy, this z, or a z drawn from the router."""
+        temperature: float = 1.0,
+        details: bool = False,
+    ) -> list[Any]:
+        """A response to each prompt: with this strategy, this z, or a z drawn from the router.
+
+        A list of strategies has one for each prompt. `details` gives each text as a `Response`.
+        """
         if strategy is not None and z is not None:
             raise UserError("Give a strategy or a z, not both.")
-        examples, rng = self._examples(prompts, max_new_tokens, group), _generator(seed)
+        calls.check_counts(max_new_tokens=max_new_tokens)
+        examples, rng = self._examples(prompts, max_new_tokens, group), calls.random_source(seed)
         prior = self._prior(examples)
-        if strategy is not None:
-            latents = self._latent.of_strategy(prior, strategy, group)
-        elif z is not None:
+        if z is not None:
             latents = self._latent.given(prior, z)
-        else:
+        elif strategy is None:
             latents = self._latent.draw(prior, range(len(examples)), rng)
-        return self._sample(examples, latents, max_new_tokens, rng, greedy)
+        else:
+            asked = enumerate(calls.for_each_prompt(strategy, len(examples)))
+            latents = torch.cat([self._z_of(_row(prior, n), each, group, rng) for n, each in asked])
+        heat = 0.0 if greedy else temperature
+        return self._sample(examples, latents, max_new_tokens, rng, heat, details)
 
     @torch.no_grad()
     def explore(
         self,
-        prompt: str | Messages,
+        prompt: Any,
         n: int = 4,
         *,
         group: str | None = None,
         max_new_tokens: int = MAX_NEW_TOKENS,
         seed: int | None = None,
-    ) -> list[str]:
-        """`n` responses spread over the strategies: the likeliest code first, or far-apart z."""
-        if n < 1:
-            raise UserError(f"n must be at least 1, not {n}.")
-        (example,), rng = self._examples([prompt], max_new_tokens, group), _generator(seed)
-        latents = self._latent.spread(self._prior([example]), 0, n, rng)
-        return self._sample([example] * n, latents, max_new_tokens, rng)
+        strategy: Mapping[Any, Any] | None = None,
+        temperature: float = 1.0,
+        details: bool = False,
+    ) -> list[Any]:
+        """`n` responses spread over the strategies: the likeliest code first, or far-apart z.
 
-    def _prior(self, examples: Sequence[Example]) -> Parameters:
-        return self._model.prior(examples, TOKENS_PER_PASS)
+        Several prompts get a list each. `strategy` holds some axes still.
+        """
+        calls.check_counts(n=n, max_new_tokens=max_new_tokens)
+        prompt = prompt if isinstance(prompt, str) else list(prompt)
+        is_one, rng = calls.is_one_prompt(prompt), calls.random_source(seed)
+        examples = self._examples([prompt] if is_one else prompt, max_new_tokens, group)
+        prior = self._prior(examples, strategy)
+        latents = [self._latent.spread(_row(prior, row), 0, n, rng) for row in range(len(examples))]
+        repeated = [each for each in examples for _ in range(n)]
+        drawn = self._sample(
+            repeated, torch.cat(latents), max_new_tokens, rng, temperature, details
+        )
+        return drawn if is_one else calls.in_lists(drawn, n)
+
+    def export(
+        self,
+        out: Folder,
+        strategies: Sequence[Any] | None = None,
+        *,
+        group: str | None = None,
+        prompts: Prompts | None = None,
+        steps: int = DISTILLATION_STEPS,
+    ) -> dict[Path, float]:
+        """Write a plain peft adapter for each strategy: by default, for each value of each axis.
+
+        Returns each one's KL from the generator, in nats a response. That is 0 unless it has to
+        be distilled, for so many `steps` on `prompts`, which by default are the run's.
+        """
+        from unbraid.exporting.adapters import Export  # few calls get here
+
+        self._place_of(group)
+        calls.check_counts(steps=steps)
+        ids = None if prompts is None else self._encoder.prompts(prompts, 0)
+        export = Export(self._model, self._responder, self._folder, ids, steps)
+        return export.write(Path(out).expanduser(), strategies, group)
+
+    def _prior(self, examples: Sequence[Example], strategy: Any = None) -> Parameters:
+        if not isinstance(strategy, Mapping | None):
+            raise UserError('Here, give the strategy as values of axes: {"approach": "equation"}.')
+        prior = self._model.prior(examples, TOKENS_PER_PASS)
+        return self._latent.fixing(prior, strategy) if strategy else prior
+
+    def _over(self, axis: Any, parameters: Parameters) -> Distribution:
+        if axis is None:
+            return self._latent.distribution(parameters)
+        return self._latent.marginal(parameters, axis)
+
+    def _z_of(
+        self, prior: Parameters, strategy: Any, group: str | None, rng: torch.Generator
+    ) -> Tensor:
+        if not isinstance(strategy, Mapping | None):
+            return self._latent.of_strategy(prior, strategy, group)
+        return self._latent.draw(
+            self._latent.fixing(prior, strategy) if strategy else prior, [0], rng
+        )
+
+    def _place_of(self, group: str | None) -> int:
+        if group is None:
+            return UNKNOWN_GROUP
+        self._latent.check_group(group)
+        return self._latent.place_of(group)
 
     def _examples(self, prompts: Prompts, room: int, group: str | None) -> list[Example]:
-        if group is not None:
-            self._latent.check_group(group)
-        number = UNKNOWN_GROUP if group is None else self._latent.place_of(group)
-        listed = [
-            each if isinstance(each, str) else _conversation(each, f"prompts[{place}]")
-            for place, each in enumerate(_listed(prompts))
-        ]
-        if not listed or not all(listed):
-            raise UserError("Give at least one prompt, and no empty one.")
-        encoded = encode_prompts(self._tokenizer, listed, self._prefill)
-        check_context(self._model.base, list(map(str, listed)), encoded, room, "max_new_tokens")
-        return [Example(ids, [], group=number) for ids in encoded]
+        place = self._place_of(group)
+        return [Example(ids, [], group=place) for ids in self._encoder.prompts(prompts, room)]
 
     def _sample(
         self,
@@ -187,34 +276,23 @@ class Model:
         latents: Tensor,
         max_new_tokens: int,
         rng: torch.Generator,
-        greedy: bool = False,
-    ) -> list[str]:
-        if max_new_tokens < 1:
-            raise UserError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
+        temperature: float,
+        details: bool,
+    ) -> list[Any]:
+        calls.check_temperature(temperature)
         requests = [
-            Request(example.prompt_ids, stable_seed(rng.initial_seed(), row))
+            Request(example.prompt_ids, stable_seed(rng.initial_seed(), row), temperature or 1.0)
             for row, example in enumerate(examples)
         ]
         generator, condition = self._model.generator, self._model.condition(latents)
+        greedy = temperature < calls.LEAST_TEMPERATURE
         drawn = self._responder.respond(generator, requests, max_new_tokens, greedy, condition)
-        if cut := sum(not each["finished"] for each in drawn):
-            message = f"{cut} of {len(drawn)} responses stopped at max_new_tokens={max_new_tokens}."
-            warnings.warn(message, stacklevel=4)
-        return [each["response"] for each in drawn]
+        responses = [
+            Response(each["response"], self._latent.described(z), each["finished"])
+            for each, z in zip(drawn, latents, strict=True)
+        ]
+        return calls.handed_over(responses, max_new_tokens, details)
 
 
-def _conversation(value: Any, where: str) -> Messages:
-    """A last turn of the assistant's is a prefill, which the response continues."""
-    messages = as_messages(value, where)
-    checked_ending(messages[:-1] if messages[-1]["role"] == "assistant" else messages, where)
-    return messages
-
-
-def _listed(items: Any) -> list[Any]:
-    return [items] if isinstance(items, str) else list(items)
-
-
-def _generator(seed: int | None) -> torch.Generator:
-    return torch.Generator().manual_seed(
-        secrets.randbits(63) if seed is None else stable_seed(seed)
-    )
+def _row(parameters: Parameters, row: int) -> Parameters:
+    return {name: values[row : row + 1] for name, values in parameters.items()}

@@ -5,20 +5,24 @@ import io
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from unbraid import __version__
-from unbraid.defaults import MAX_NEW_TOKENS
+from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
 from unbraid.discovery.names import is_number
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.pipeline_files import PIPELINE
 
 logger = logging.getLogger("unbraid")
 FORMATS = "JSON, JSON Lines, CSV, TSV, Parquet or text; or a dataset, as hf:NAME[:CONFIG[:SPLIT]]"
+STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
 
 def main() -> None:
@@ -80,7 +84,12 @@ def _parser() -> argparse.ArgumentParser:
     add = generate.add_argument
     add("folder", type=Path, help="a run's, or one model's")
     add("--prompt", required=True)
-    add("--strategy", help="a code's number or name; else the router draws one")
+    add("--strategy", help=f"{STRATEGY}; else the router draws one")
+    add("--explore", type=int, metavar="N", help="N responses, spread over the strategies")
+    add("--exact", action="store_true", help="steer the base model by rejection; needs no training")
+    add("--most-draws", type=int, default=MOST_DRAWS, help="with --exact; default: %(default)s")
+    add("--temperature", type=float, help="default: 1")
+    add("--json", action="store_true", help="a line for each response, with its strategy")
     add("--group", help="the prompt's; else the model tells it")
     add("--variant", help="else warm_start, or the only one")
     add("--max-new-tokens", type=int, default=MAX_NEW_TOKENS, help="default: %(default)s")
@@ -89,6 +98,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
     generate.set_defaults(run=_generate)
+
+    export = command("export", help="write a plain peft adapter for each strategy")
+    add = export.add_argument
+    add("folder", type=Path, help="a run's, or one model's")
+    add("--out", type=Path, required=True, metavar="FOLDER")
+    add("--strategy", action="append", help=f"{STRATEGY}; repeatable; else each value of each axis")
+    add("--group", help="else all")
+    add("--variant", help="else warm_start, or the only one")
+    add("--prompts", type=Path, metavar="FILE", help="to distil on, if need be; else the run's")
+    add("--steps", type=int, default=DISTILLATION_STEPS, help="of distilling; default: %(default)s")
+    add("--trust-remote-code", action="store_true", help="let the model run code of its own")
+    export.set_defaults(run=_export)
 
     config = command("config", help="print every setting, with its default and its help")
     config.set_defaults(run=lambda _: print((PIPELINE / "config.yaml").read_text(), end=""))
@@ -116,6 +137,9 @@ def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool
     if trains:
         add("--variant", action="append", help="to train in place of warm_start; repeatable")
     add("--labeller", metavar="FILE.py:FUNCTION", help="(prompt, response) to a set of strategies")
+    add("--answers", metavar="COLUMN", help="short or numeric ones, to see which strategy is right")
+    add("--verifier", metavar="FILE.py:FUNCTION", help="or (row, response) to a flag or a score")
+    add("--scores", metavar="COLUMN", help="or those that a table of responses has")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any key; dots nest")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
     add("--cores", "-c", metavar="N", help="default: all")
@@ -158,7 +182,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _launch(arguments: argparse.Namespace) -> None:
     from unbraid.config.reading import parse_assignment
-    from unbraid.orchestration.launch import Launch
+    from unbraid.orchestration.launch import Launch, verifier_settings
 
     given = vars(arguments)
     flags = {
@@ -171,6 +195,7 @@ def _launch(arguments: argparse.Namespace) -> None:
         "compute.trust_remote_code": arguments.trust_remote_code,
     }
     settings = [(key, value) for key, value in flags.items() if value]
+    settings += verifier_settings(arguments.answers, arguments.verifier, arguments.scores)
     launch = Launch(
         arguments.out,
         arguments.target,
@@ -190,17 +215,66 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 
 def _generate(arguments: argparse.Namespace) -> None:
-    from unbraid.api import load
+    if arguments.exact and (
+        arguments.explore
+        or arguments.greedy
+        or arguments.temperature is not None
+        or arguments.variant
+    ):
+        raise UserError(
+            "--exact draws at temperature 1: drop --explore, --greedy, --temperature and --variant."
+        )
+    from unbraid.api import load, load_exact
 
     given = vars(arguments)
-    model = load(
-        arguments.folder, **{n: given[n] for n in ("variant", "vllm", "trust_remote_code")}
+    loading = {name: given[name] for name in ("vllm", "trust_remote_code")}
+    options = {name: given[name] for name in ("group", "max_new_tokens", "seed")}
+    options["details"] = True
+    if arguments.exact:
+        options |= {"strategy": _strategy(arguments.strategy), "most_draws": arguments.most_draws}
+        responses = load_exact(arguments.folder, **loading).generate(arguments.prompt, **options)
+        logger.warning("Draws: %d.", responses[0].draws)
+    else:
+        model = load(arguments.folder, variant=arguments.variant, **loading)
+        heat = 1.0 if arguments.temperature is None else arguments.temperature
+        options["temperature"] = 0.0 if arguments.greedy else heat
+        options["strategy"] = _strategy(arguments.strategy, model.names)
+        if arguments.explore is None:
+            responses = model.generate(arguments.prompt, **options)
+        else:
+            responses = model.explore(arguments.prompt, arguments.explore, **options)
+    for each in responses:
+        if arguments.explore and not arguments.json:
+            print(f"--- {json.dumps(each.strategy, ensure_ascii=False)}")
+        print(json.dumps(vars(each)) if arguments.json else each.text)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from unbraid.api import load
+    from unbraid.data.prompts import read_prompts
+
+    read = read_prompts(arguments.prompts) if arguments.prompts else []
+    trust = arguments.trust_remote_code
+    model = load(arguments.folder, variant=arguments.variant, trust_remote_code=trust)
+    written = model.export(
+        arguments.out,
+        [_strategy(each, model.names) for each in arguments.strategy or []],
+        group=arguments.group,
+        prompts=[each.messages or each.text for each in read] or None,
+        steps=arguments.steps,
     )
-    options = {name: given[name] for name in ("group", "max_new_tokens", "seed", "greedy")}
-    strategy = arguments.strategy
-    if strategy and is_number(strategy):
-        strategy = int(strategy)
-    print(*model.generate(arguments.prompt, strategy=strategy, **options))
+    for folder, kl in written.items():
+        print(f"{folder}: distilled, to within {kl:.3f} nats a response" if kl else folder)
+
+
+def _strategy(text: str | None, names: Mapping[str, Sequence[str | None]] | None = None) -> Any:
+    def word(each: str) -> int | str:
+        return int(each) if is_number(each) and len(each) < 10 else each
+
+    if not text or "=" not in text or any(text in each for each in (names or {}).values()):
+        return text and word(text)
+    pairs = (each.partition("=") for each in re.split(r",(?=[^,=]+=)", text))
+    return {word(axis.strip()): word(value.strip()) for axis, _, value in pairs}
 
 
 def _unlock(_: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -16,9 +16,10 @@ from unbraid.backbone import passes
 from unbraid.backbone.adapters import unwrap, with_adapter
 from unbraid.backbone.batches import Batch, Example, in_batches
 from unbraid.backbone.logits import in_chunks, log_probs_from, surprisal_of, token_losses
+from unbraid.backbone.precision import in_float32
 from unbraid.conditioning.base import Condition, Conditioner
 from unbraid.conditioning.registry import CONDITIONERS
-from unbraid.latents.base import Latent, Parameters
+from unbraid.latents.base import Codes, Latent, Parameters
 from unbraid.latents.registry import LATENTS
 from unbraid.training.objective import Step, reconstruction
 
@@ -29,13 +30,13 @@ if TYPE_CHECKING:
 class Factorization(nn.Module):
     """The generator starts as the base model. The router reads the prompt without z."""
 
-    def __init__(self, base: PreTrainedModel, settings: Training, codes: Mapping[str, int]) -> None:
+    def __init__(self, base: PreTrainedModel, settings: Training, codes: Codes) -> None:
         super().__init__()
         self.base, self.settings = base, settings
         self.generator = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
         # Older folders have no such setting.
         conditioner = resolve_name(CONDITIONERS[settings.get("conditioner", "embedding_shift")])
-        self.conditioner: Conditioner = conditioner(base)
+        self.conditioner: Conditioner = conditioner(unwrap(self.generator))
         latent = resolve_name(LATENTS[settings["latent"]].path)
         self.latent: Latent = latent(base, self.conditioner.width, settings, codes)
         self.to(base.device).eval()
@@ -83,8 +84,9 @@ class Factorization(nn.Module):
         return passes.normalised(prompts), rest
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
-        """-log g(y_t | x, z, y_<t), as [rows, positions]."""
-        return token_losses(unwrap(self.generator), batch, self.condition(z))
+        """-log g(y_t | x, z, y_<t), as [rows, positions], to compare with other z's."""
+        with in_float32(self.generator):
+            return token_losses(unwrap(self.generator), batch, self.condition(z))
 
     def reconstruction(self, batch: Batch, states: Tensor, step: Step) -> Tensor:
         """R for each row, from the generator's `predicting_states`."""

@@ -93,7 +93,9 @@ rule regroup:
     conda:
         ENVIRONMENT
     params:
-        **job_params("regroup", changes=PLAN.changes),
+        **job_params(
+            "regroup", changes=PLAN.changes, said=CONFIG["codes"], memo=NAMED_CLUSTERS
+        ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 
@@ -111,5 +113,23 @@ rule assign_labels:
         ENVIRONMENT
     params:
         **job_params("assign_labels", **top_level("use_groups")),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule name_labels:
+    """Name the ceiling's codes."""
+    input:
+        assignments=result("assignments/labels.parquet"),
+        labels=result("labels.parquet"),
+    output:
+        out=result("assignments/labels.json"),
+    log:
+        result("logs/name_labels.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("name_labels"),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

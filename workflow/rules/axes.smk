@@ -29,6 +29,7 @@ rule discover:
     output:
         out=result("axes/found.json"),
         values=result("axes/values.parquet"),
+        readers=result("axes/readers.json"),
     log:
         result("logs/discover.log"),
     conda:
@@ -66,21 +67,39 @@ rule publish_axes:
 
 
 rule assign_axis:
-    """Take one axis's values as first codes."""
+    """Take the axes' values as first codes."""
     input:
         found=result("axes/found.json"),
         values=result("axes/values.parquet"),
         responses=result(PLAN.responses),
     output:
         out=result("assignments/axis/{variant}.parquet"),
-        names=result("assignments/axis/{variant}.json"),
     log:
         result("logs/assign_axis.{variant}.log"),
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        **job_params("assign_axis", numbers=axis_numbers),
+        **job_params("assign_axis", wanted=wanted_axes),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule name_axes:
+    """Give a model's axes their names."""
+    input:
+        found=result("axes/found.json"),
+        assignments=result("assignments/axis/{variant}.parquet"),
+        checked=result("axes.parquet"),
+    output:
+        out=result("assignments/axis/{variant}.json"),
+    log:
+        result("logs/name_axes.{variant}.log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        **job_params("name_axes", names=CONFIG["axes"]),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 
@@ -119,6 +138,10 @@ rule draw_axes:
         found=result("axes/found.json"),
         axes=result("axes.parquet"),
         metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),
+        payoff=result_if(PLAN.has_payoff and not PLAN.jobs, "payoff.parquet"),
+        by_prompt=result_if(
+            PLAN.has_payoff and not PLAN.jobs, "payoff_by_prompt.parquet"
+        ),
     output:
         out=result(PLAN.axes_page),
         text=result("axes/summary.txt"),

@@ -113,8 +113,8 @@ def shards_share_of_cores(wildcards):
     return max(1, workflow.cores // CONFIG["compute"]["shards"])
 
 
-def axis_numbers(wildcards):
-    return PLAN.axis_numbers(wildcards.variant)
+def wanted_axes(wildcards):
+    return PLAN.wanted_axes(wildcards.variant)
 
 
 def feature_files(suffix):
@@ -142,6 +142,11 @@ def names_if_any(wildcards):
     return result_if(path, path)
 
 
+def axis_names_if_any(wildcards):
+    path = PLAN.axis_names(wildcards.variant)
+    return result_if(path, path)
+
+
 def centres_if_any(wildcards):
     path = f"jobs/{wildcards.variant}/{wildcards.seed}/generations.parquet"
     return result_if(not PLAN.has_codes(wildcards.variant), path)
@@ -166,3 +171,28 @@ def base_folder_files(wildcards):
         return []
     files = [*folder.glob("*.json"), *folder.glob("*.safetensors")]
     return [as_an_input(file) for file in sorted(files)]
+
+
+def readers_if_any(variant):
+    return result_if(PLAN.axis_names(variant), "axes/readers.json")
+
+
+def job_readers(wildcards):
+    return readers_if_any(wildcards.variant)
+
+
+def best_if_any(wildcards):
+    is_steered = (wildcards.variant, int(wildcards.seed)) in PLAN.steered_jobs
+    path = f"jobs/{wildcards.variant}/{wildcards.seed}/best.json"
+    return result_if(is_steered and PLAN.verifies_steered, path)
+
+
+def responses_to_verify(wildcards):
+    folder = "/".join(wildcards.job.rsplit(".", 1))
+    return result(
+        PLAN.responses if folder == "base" else f"jobs/{folder}/steered.parquet"
+    )
+
+
+def verifier_if_any(wildcards):
+    return as_an_input(PLAN.verifier_file) if PLAN.verifier_file else []

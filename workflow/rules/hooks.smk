@@ -82,7 +82,9 @@ def check_names_of_axes():
 
 def prepare_sampler():
     """Here, since a cluster's jobs may have no network."""
-    if planned("prepare", "sample_shard", "generate", "generate_base"):
+    if planned(
+        "prepare", "sample_shard", "generate", "generate_base", "steer", "steer_rivals"
+    ):
         engine = "vLLM" if PLAN.vllm else "transformers"
         print(f"Sampling with {engine}: {PLAN.why_this_sampler}.", file=sys.stderr)
         if PLAN.vllm:

@@ -45,6 +45,10 @@ if PLAN.jobs:
             clusters=[result(path) for path in PLAN.cluster_tables],
             figures=result("figures"),
             axes=result_if(PLAN.finds_axes, "axes/summary.txt"),
+            found=result_if(PLAN.finds_axes, "axes/found.json"),
+            steering=result_if(PLAN.steered_jobs, "steering.parquet"),
+            payoff=result_if(PLAN.has_payoff, "payoff.parquet"),
+            by_prompt=result_if(PLAN.has_payoff, "payoff_by_prompt.parquet"),
         output:
             out=result("report.html"),
             resolved_config=result("resolved_config.yaml"),
@@ -57,6 +61,7 @@ if PLAN.jobs:
                 "report",
                 config=CONFIG,
                 supervised=PLAN.supervised,
+                steered=PLAN.steered_jobs[:1],
                 judged=PLAN.judged_jobs[0][0] if PLAN.judged_jobs else None,
                 labelling=PLAN.labelling if PLAN.has_labels else None,
             ),

@@ -14,6 +14,7 @@ if PLAN.has_own_responses:
         params:
             **job_params(
                 "encode_responses",
+                template=CONFIG["sample"]["template"],
                 trust_remote_code=CONFIG["compute"]["trust_remote_code"],
             ),
         shell:
@@ -41,6 +42,7 @@ else:
                 gpus=PLAN.sampling_gpus,
                 watches=[CONFIG["sampler"]],
                 shard=job_shard,
+                earlier=None if CONFIG["upgrade_to"] else result("samples.parquet"),
                 vllm=PLAN.vllm,
                 **top_level("sample", "seed", "compute"),
             ),

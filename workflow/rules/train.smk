@@ -36,6 +36,8 @@ rule finish_model:
     input:
         factorization=result("jobs/{variant}/{seed}/factorization"),
         names=names_if_any,
+        axes=axis_names_if_any,
+        best=best_if_any,
         generations=centres_if_any,
     output:
         out=directory(result("models/{variant}/{seed}")),

@@ -65,14 +65,32 @@ def unwrap(adapted: PeftModel) -> PreTrainedModel:
     return cast(PreTrainedModel, adapted.get_base_model())
 
 
-def save_adapter(adapted: PeftModel, folder: Path, pin: Mapping[str, str] | None = None) -> None:
-    """As peft would, less the path of the base model, which only this machine has."""
+def save_adapter(
+    adapted: PeftModel,
+    folder: Path,
+    pin: Mapping[str, str] | None = None,
+    replaced: Mapping[str, Tensor] | None = None,
+) -> None:
+    """As peft would, less the path of the base model, which only this machine has.
+
+    `replaced` has weights of the model inside, to be stored in place of its own.
+    """
     config = copy.copy(adapted.active_peft_config)
     config.base_model_name_or_path = pin["name"] if pin else None
     config.revision = pin["revision"] if pin else None
     config.save_pretrained(str(folder))
-    weights = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    own = {f"base_model.model.{name}": each.detach() for name, each in (replaced or {}).items()}
+    weights = get_peft_model_state_dict(
+        adapted, adapted.state_dict() | own, save_embedding_layers=False
+    )
     save_file(weights, folder / ADAPTER_FILE)
+
+
+def unfold(model: nn.Module) -> None:
+    """Let A and B run as modules again, which hooks need."""
+    for module in model.modules():
+        if type(module) is FoldedLinear:
+            module.__class__ = lora.Linear  # type: ignore[assignment]
 
 
 class FoldedLinear(lora.Linear):

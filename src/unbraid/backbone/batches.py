@@ -1,7 +1,7 @@
 """Prompts and responses as padded tensors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ class Example:
     surprisal: list[float] = field(default_factory=list)
     group: int = 0  # the group's place among a categorical model's
     code: int | None = None  # from a first assignment
+    entropy: list[float] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.prompt_ids) + len(self.response_ids)
@@ -31,6 +32,7 @@ class Batch:
     prompt_lengths: Tensor  # [rows]
     in_response: Tensor  # [rows, positions]
     surprisal: Tensor  # [rows, positions], 0 outside the response
+    entropy: Tensor  # likewise
     groups: Tensor  # [rows]
     codes: Tensor  # [rows], 0 where none is assigned
 
@@ -51,6 +53,12 @@ class Batch:
     def select(self, rows: Tensor) -> "Batch":
         return Batch(**{name: values[rows] for name, values in vars(self).items()})
 
+    def with_last_prompt_token_twice(self) -> "Batch":
+        places = torch.arange(self.ids.shape[1] + 1, device=self.ids.device)
+        sources = places - (places >= self.prompt_lengths[:, None]).long()
+        moved = {n: each.gather(1, sources) for n, each in vars(self).items() if each.ndim == 2}
+        return replace(self, **moved, prompt_lengths=self.prompt_lengths + 1)
+
     def at_response(self, values: Tensor) -> Tensor:
         """Lay out one value for each response token as [rows, positions], with 0 elsewhere."""
         return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
@@ -65,9 +73,11 @@ class Batch:
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     width = max(map(len, examples))
     ids = [e.prompt_ids + e.response_ids + [0] * (width - len(e)) for e in examples]
-    surprisal = [
-        ([0.0] * len(e.prompt_ids) + e.surprisal + [0.0] * width)[:width] for e in examples
-    ]
+
+    def laid_out(name: str) -> Tensor:
+        rows = ([0.0] * len(e.prompt_ids) + getattr(e, name) + [0.0] * width for e in examples)
+        return torch.tensor([row[:width] for row in rows], device=device)
+
     starts = torch.tensor([len(e.prompt_ids) for e in examples], device=device)
     ends = torch.tensor([len(e) for e in examples], device=device)
     positions = torch.arange(width, device=device)
@@ -75,7 +85,8 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
         ids=torch.tensor(ids, device=device),
         prompt_lengths=starts,
         in_response=(positions >= starts[:, None]) & (positions < ends[:, None]),
-        surprisal=torch.tensor(surprisal, device=device),
+        surprisal=laid_out("surprisal"),
+        entropy=laid_out("entropy"),
         groups=torch.tensor([e.group for e in examples], device=device),
         codes=torch.tensor([e.code or 0 for e in examples], device=device),
     )

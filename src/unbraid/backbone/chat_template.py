@@ -1,8 +1,10 @@
 """A model's chat template, which may leave out what it does not know without a word."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import cache, cached_property
+from typing import Any
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
@@ -12,13 +14,18 @@ from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
 PROBE = "unbraid-probe"
+Settings = Mapping[str, Any] | None
 
 
 class ChatTemplate:
     """The first message of a conversation may carry its `tools`."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings = None) -> None:
+        """`settings` are `sample.template`, which older runs lack."""
+        self._tokenizer, settings = tokenizer, settings or {}
+        self.is_used = bool(tokenizer.chat_template) and settings.get("apply", True)
+        self._arguments = dict(settings.get("arguments", {}))
+        self._clock = _stopped_clock(settings["date"]) if "date" in settings else ""
 
     def written(self, chats: Sequence[Messages]) -> list[str]:
         shapes = {tuple((turn["role"], *sorted(turn)) for turn in chat): chat for chat in chats}
@@ -40,8 +47,15 @@ class ChatTemplate:
     def _apply(self, chat: Messages, asks: bool = True) -> str:
         turns = [{key: each for key, each in turn.items() if key != "tools"} for turn in chat]
         try:
+            tools = chat[0].get("tools")
+            source = self._tokenizer.get_chat_template(tools=tools)
             text = self._tokenizer.apply_chat_template(
-                turns, chat[0].get("tools"), add_generation_prompt=asks, tokenize=False
+                turns,
+                tools,
+                chat_template=self._clock + source if "strftime_now" in source else None,
+                add_generation_prompt=asks,
+                tokenize=False,
+                **self._arguments,
             )
         except (TemplateError, TypeError, ValueError) as error:
             raise UserError(
@@ -82,6 +96,14 @@ class ChatTemplate:
             without = [{name: e for name, e in turn.items() if name != key} for turn in marked]
             if without != marked and self._apply(without) == whole:
                 _warn_once(key)
+
+
+def _stopped_clock(date: str) -> str:
+    """A macro in place of the function that gives templates the time. Arguments must be data."""
+    day = datetime.fromisoformat(date)
+    fields = [f"%{code}" for code in [*"aAbBdeFHIjmMpSyY", "-d", "-m"]]
+    filters = "".join(f" | replace('{each}', '{day.strftime(each)}')" for each in fields)
+    return "{% macro strftime_now(form) %}{{ form" + filters + " }}{% endmacro %}"
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,14 +20,17 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from unbraid.backbone.products import onednn_is_faster, use_onednn
+from unbraid.backbone.known_faults import check_attention, check_tokenizer
+from unbraid.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
 from unbraid.errors import UserError, first_line
+from unbraid.orchestration.gpus import visible_gpus
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Compute
 
 logger = logging.getLogger(__name__)
 CPU = torch.device("cpu")
+LARGE_BYTES = 10**8
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,19 @@ class Loading:
     device: torch.device = CPU
     dtype: torch.dtype = torch.float32
     trust_remote_code: bool = False
+    narrows_large_models: bool = False  # to bfloat16, in which a small one gains nothing
 
     @classmethod
     def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
         if device == "cuda" and not torch.cuda.is_available():
             raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
         on_gpu = device != "cpu" and torch.cuda.is_available()
+        if device == "auto" and not on_gpu and visible_gpus():
+            logger.warning(
+                "This machine has a GPU, but torch %s cannot use it, so the CPU does the work. "
+                "Install a CUDA build of torch that suits the driver.",
+                torch.__version__,
+            )
         if precision == "auto":
             has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if has_it else "float32"
@@ -50,7 +60,13 @@ class Loading:
 
     @classmethod
     def of(cls, compute: Compute) -> Loading:
-        return cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
+        named = cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
+        may_choose = compute["precision"] == "auto" and named.device == CPU
+        return replace(named, narrows_large_models=may_choose and cpu_has_bfloat16())
+
+    def dtype_for(self, folder: Path) -> torch.dtype:
+        size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        return torch.bfloat16 if self.narrows_large_models and size > LARGE_BYTES else self.dtype
 
 
 PLAIN = Loading()
@@ -62,10 +78,11 @@ def load_base(
     with _refusals(folder):
         model = AutoModelForCausalLM.from_pretrained(
             folder,
-            dtype=loading.dtype,
+            dtype=loading.dtype_for(folder),
             use_safetensors=True,
             trust_remote_code=loading.trust_remote_code,
         )
+    check_attention(model.config)
     if onednn_is_faster():
         use_onednn(model)
     return model.to(loading.device).eval(), load_tokenizer(folder, loading.trust_remote_code)
@@ -83,12 +100,15 @@ def load_outline(
             model.generation_config = GenerationConfig.from_pretrained(folder)
         if not any(folder.glob("*.safetensors")):
             raise ValueError("it has no safetensors file, and pickled weights are never read")
+    check_attention(model.config)
     return model, load_tokenizer(folder, trust)
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:
     with _refusals(folder):
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    check_tokenizer(tokenizer, folder)
+    return tokenizer
 
 
 @contextmanager

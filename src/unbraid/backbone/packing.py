@@ -94,6 +94,9 @@ def _attend(
     attend = own if implementation == "eager" else AttentionInterface()[implementation]
     if packing is None:
         return attend(module, query, key, value, mask, **options)
+    dtype = query.dtype
+    if query.is_cpu:  # where attention in bfloat16 is the slower
+        query, key, value = query.float(), key.float(), value.float()
     sizes = [rows * width for rows, width in packing.blocks]
     spread = (
         each.transpose(1, 2).flatten(0, 1).index_select(0, packing.into_blocks).split(sizes)
@@ -107,7 +110,7 @@ def _attend(
             mask = (hidden.triu(1) + hidden.tril(-window))[None, None]
         as_rows = (each.unflatten(0, (rows, width)).transpose(1, 2) for each in block)
         outputs.append(attend(module, *as_rows, mask, **options)[0].flatten(0, 1))
-    return torch.cat(outputs).index_select(0, packing.out_of_blocks)[None], None
+    return torch.cat(outputs).index_select(0, packing.out_of_blocks)[None].to(dtype), None
 
 
 for _name in ("sdpa", "eager"):

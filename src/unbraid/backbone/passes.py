@@ -64,7 +64,11 @@ def read(
     inputs: dict[str, Any] = {"use_cache": False, "output_hidden_states": keep_layers}
     embeddings = model.get_input_embeddings()(ids)
     if allow_packing(model):
-        keys = ids if start is None else torch.where(place[:1] == start[:, None], -2 - place, ids)
+        keys = ids
+        if condition and condition.conditioner.reaches_the_prompt:
+            keys = ids * len(ids) + condition.first_alike()[:, None]
+        elif start is not None:
+            keys = torch.where(place[:1] == start[:, None], -2 - place, ids)
         packing = pack(keys, lengths)
         place, origin = packing.place, packing.origin[None]
         ids = ids.flatten()[origin]
@@ -96,6 +100,8 @@ def predicting_states(
     model: PreTrainedModel, batch: Batch, condition: Condition | None = None
 ) -> Tensor:
     """The state before each response token."""
+    if condition and condition.conditioner.adds_a_position:
+        batch = batch.with_last_prompt_token_twice()
     start = batch.prompt_lengths - 1 if condition else None
     # The last token predicts nothing.
     return read(model, batch.ids, batch.lengths - 1, condition, start).predicting(batch)
@@ -110,7 +116,8 @@ def prompt_and_predicting_states(
     model: PreTrainedModel, batch: Batch, condition: Condition
 ) -> tuple[Tensor, Tensor]:
     """Both of the above. Packed, the prompt without its condition costs only one more token."""
-    if not allow_packing(model):
+    how = condition.conditioner
+    if not allow_packing(model) or how.reaches_the_prompt or how.adds_a_position:
         return prompt_states(model, batch), predicting_states(model, batch, condition)
     last = batch.prompt_lengths - 1
     lengths = torch.cat([batch.prompt_lengths, batch.lengths - 1])

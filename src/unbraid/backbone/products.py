@@ -26,6 +26,13 @@ def onednn_is_faster() -> bool:
     )
 
 
+@cache
+def cpu_has_bfloat16() -> bool:
+    processors = Path("/proc/cpuinfo")
+    flags = processors.read_text().split() if processors.exists() else []
+    return "avx512_bf16" in flags or "amx_bf16" in flags
+
+
 def use_onednn(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Linear and module.weight.numel() >= FEWEST_WEIGHTS:

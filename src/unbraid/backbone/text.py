@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.backbone.chat_template import ChatTemplate
+from unbraid.backbone.chat_template import ChatTemplate, Settings
 from unbraid.data.conversations import Messages
 from unbraid.errors import UserError
 
@@ -16,6 +16,7 @@ def encode_prompts(
     tokenizer: PreTrainedTokenizerBase,
     prompts: Sequence[str | Messages],
     prefill: str | None = None,
+    template: Settings = None,
 ) -> list[list[int]]:
     """Text is a user's turn where the model has a chat template, and goes in as it is otherwise.
 
@@ -27,21 +28,25 @@ def encode_prompts(
         c[-1]["content"] if own else prefill or "" for c, own in zip(chats, has_own, strict=True)
     ]
     chats = [chat[:-1] if own else chat for chat, own in zip(chats, has_own, strict=True)]
-    if tokenizer.chat_template:
-        texts = ChatTemplate(tokenizer).written(chats)
+    if (chat_template := ChatTemplate(tokenizer, template)).is_used:
+        texts = chat_template.written(chats)
     elif all(len(chat) == 1 for chat in chats):
         texts = [chat[0]["content"] for chat in chats]
     else:
-        raise UserError("This model has no chat template. Give it prompts as plain text.")
+        raise UserError("This model has no chat template in use. Give it prompts as plain text.")
     whole = [text + end for text, end in zip(texts, ends, strict=True)]
     # A template has already written any start token.
-    return list(tokenizer(whole, add_special_tokens=not tokenizer.chat_template)["input_ids"])
+    return list(tokenizer(whole, add_special_tokens=not chat_template.is_used)["input_ids"])
 
 
 def encode_responses(
-    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], finished: bool = True
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Sequence[str],
+    finished: bool = True,
+    template: Settings = None,
 ) -> list[list[int]]:
-    own = ChatTemplate(tokenizer).end_of_turn() if tokenizer.chat_template else None
+    chat_template = ChatTemplate(tokenizer, template)
+    own = chat_template.end_of_turn() if chat_template.is_used else None
     end = [tokenizer.eos_token_id if own is None else own] if finished else []
     return [ids + end for ids in tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
 
@@ -73,7 +78,14 @@ def end_token_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
 
 
 def _context(model: PreTrainedModel) -> int | None:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Beyond this, every position's encoding depends on the longest row of the batch.
+        return int(
+            rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
+        )
+    return getattr(config, "max_position_embeddings", None)
 
 
 def check_context(

@@ -22,6 +22,8 @@ class Family:
     strategies: Mapping[str, Callable[..., str]]
     number_pattern: str = r"\d+"
     strategy_axes: tuple[str, ...] = ("strategy",)
+    weights: tuple[float, ...] | None = None  # of the strategies, unless they are even
+    solution: Callable[..., int] | None = None  # where a strategy's trace may end in another answer
 
     def count(self, size: Size) -> int:
         return math.prod(len(each) for each in self.ranges(size))
@@ -41,6 +43,11 @@ class Family:
     def trace(self, prompt: str, strategy: str) -> str:
         numbers = map(int, re.findall(self.number_pattern, prompt))
         return self.strategies[strategy](*numbers)
+
+    def answer(self, prompt: str) -> str:
+        if self.solution:
+            return str(self.solution(*map(int, re.findall(self.number_pattern, prompt))))
+        return self.trace(prompt, next(iter(self.strategies))).rpartition(":")[2]
 
 
 def write_trace(steps: Iterable[str], answer: int | str) -> str:

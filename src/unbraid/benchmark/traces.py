@@ -12,6 +12,7 @@ from unbraid.benchmark.families import (
     conversion,
     equations,
     grid,
+    search,
     sorting,
     summation,
     verification,
@@ -21,7 +22,7 @@ from unbraid.seeds import stable_seed
 
 FAMILIES: dict[str, Family] = {
     module.FAMILY.name: module.FAMILY
-    for module in (summation, sorting, grid, equations, conversion, addition, verification)
+    for module in (summation, sorting, grid, equations, conversion, addition, verification, search)
 }
 # Every small Llama has these, in this order.
 VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
@@ -57,7 +58,7 @@ def trace_distribution(
 ) -> dict[str, float]:
     """Each trace's probability. Strategies are equally likely, unless their family has weights."""
     family = _family(prompt)
-    weights = strategy_weights.get(family.name, [1.0] * len(family.strategies))
+    weights = strategy_weights.get(family.name, family.weights or [1.0] * len(family.strategies))
     distribution: dict[str, float] = defaultdict(float)
     for strategy, weight in zip(family.strategies, weights, strict=True):
         ways = list(decoys.wordings(prompt, family.trace(prompt, strategy), separators, buried))
@@ -83,6 +84,12 @@ def choices_in(
         for axis, value in (strategy | wording).items():
             found[axis].add(value)
     return dict(found)
+
+
+def verdict(row: Mapping[str, str], response: str) -> tuple[bool, str | None]:
+    """Whether the final answer is right, however it was reached, and that answer."""
+    given = response.rpartition(":")[2]
+    return given == _family(row["prompt"]).answer(row["prompt"]), given
 
 
 def _family(prompt: str) -> Family:

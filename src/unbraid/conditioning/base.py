@@ -5,20 +5,27 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 
 class Conditioner(nn.Module, ABC):
-    """It is built from the base model. The latent turns z into a vector of `width` for it.
+    """It is built from the generator. The latent turns z into a vector of `width` for it.
 
-    A vector of zeros must leave the generator as it was, and no vector may reach a token before
-    the prompt's last: rows share those. Its weights and buffers are stored under their own names.
+    A vector of zeros must leave the generator as it was. Its weights and buffers are stored under
+    their own names.
     """
 
     width: int
-    # vLLM takes prompt embeddings and an adapter, and nothing else.
+    # vLLM takes prompt embeddings and adapters, and nothing else.
     changes_only_prompt_embeddings: ClassVar[bool] = False
+    # Otherwise no vector may reach a token before the prompt's last, and rows share those.
+    reaches_the_prompt: ClassVar[bool] = False
+    # Under one z, the generator is a plain adapter: `as_adapter` gives it.
+    is_an_adapter: ClassVar[bool] = False
+    # The generator then gets the prompt's last token twice.
+    adds_a_position: ClassVar[bool] = False
 
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__()
@@ -32,6 +39,10 @@ class Conditioner(nn.Module, ABC):
         The tensors start with [rows, tokens]. An offset counts from the prompt's last token.
         """
 
+    def as_adapter(self, model: PreTrainedModel, vector: Tensor) -> dict[str, Tensor]:
+        """The weights of `model` to replace, for exactly this vector's effect."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -42,6 +53,13 @@ class Condition:
 
     def select(self, rows: Tensor | list[int] | slice) -> "Condition":
         return replace(self, vectors=self.vectors[rows])
+
+    def first_alike(self) -> Tensor:
+        """For each row, the first that has the same vector."""
+        first: dict[bytes, int] = {}
+        vectors = enumerate(self.vectors.numpy(force=True))
+        rows = [first.setdefault(vector.tobytes(), row) for row, vector in vectors]
+        return torch.tensor(rows, device=self.vectors.device)
 
     def applied(
         self, model: PreTrainedModel, embeddings: Tensor, rows: Tensor, offsets: Tensor

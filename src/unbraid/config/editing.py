@@ -19,17 +19,20 @@ CONFIG = "config.yaml"
 OURS = [
     "*.parquet",
     "metrics.csv",
+    "steering.csv",
+    "payoff.csv",
     "report.html",
     "preview.html",
     "axes.html",
     "resolved_config.yaml",
 ]
-OURS += ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", CONFIG]
+OURS += ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", "verdicts", CONFIG]
 PATHS = (
     "prompts.file",
     "responses.file",
     "base.model",
     "labeller",
+    "verifier.function",
     "vllm.python",
     "vllm.requirements",
 )
@@ -98,7 +101,7 @@ class EditableConfig:
         """As the paths in the run's resolved_config.yaml do."""
         if ".".join(map(str, path)) not in PATHS or not isinstance(value, str):
             return False
-        file = value.rpartition(":")[0] if path == ["labeller"] else value
+        file = value.rpartition(":")[0] if path[-1] in ("labeller", "function") else value
         return os.path.exists(self._folder / file)  # noqa: PTH110 (it never raises)
 
     def _set(self, path: list[Any], value: Any) -> None:

@@ -5,6 +5,7 @@ Stages import this for type checking only, so they run where pydantic is absent.
 
 import os
 from collections.abc import Iterable
+from datetime import date
 from typing import Annotated, Any, Literal
 
 import yaml
@@ -13,7 +14,7 @@ from pydantic_core.core_schema import literal_schema
 from typing_extensions import TypedDict
 
 from unbraid.conditioning.registry import CONDITIONERS
-from unbraid.latents.registry import LATENTS
+from unbraid.latents.registry import LATENTS, MOST_AXES
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -39,6 +40,13 @@ def _as_yaml_would(value: Any) -> Any:
         return value
 
 
+def _a_date(value: Any) -> str:
+    try:
+        return date.fromisoformat(str(value)).isoformat()
+    except ValueError:
+        raise ValueError("should be a date such as 2025-01-31") from None
+
+
 def _one_of(registry: Iterable[str]) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: literal_schema(list(registry)))
 
@@ -55,9 +63,12 @@ OptionalText = Annotated[str | None, BeforeValidator(_as_a_shell_would)]
 TextOrNull = Annotated[str | None, BeforeValidator(lambda e: None if e in ("null", "") else e)]
 # Names become folders.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
-# For each group, what a user calls the clusters or axes with these numbers.
-Words = dict[str, dict[Annotated[Whole, Field(ge=0)], Annotated[str, Field(min_length=1)]]]
-FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add", "verify"]
+Word = Annotated[str, Field(min_length=1)]
+# For each group, what a user calls the clusters with these numbers.
+Words = dict[str, dict[Annotated[Whole, Field(ge=0)], Word]]
+# An axis's name, or that with the names of its values.
+AxisWords = Annotated[Word | dict[Word, list[Word]], Field(min_length=1)]
+FamilyName = Literal["sum", "sort", "grid", "solve", "base", "add", "verify", "find"]
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True))
@@ -107,6 +118,10 @@ class AddSize(Section):
     digits: Annotated[Whole, Field(ge=2, le=9)]
 
 
+class FindSize(Section):
+    largest: Annotated[Whole, Field(ge=7, le=9)]
+
+
 class Sizes(Section):
     sum: SumSize
     sort: SortSize
@@ -115,6 +130,7 @@ class Sizes(Section):
     base: BaseSize
     add: AddSize
     verify: SolveSize
+    find: FindSize
 
 
 class Benchmark(Section):
@@ -141,16 +157,26 @@ class Base(Section):
     family_weights: dict[FamilyName, Positive]
 
 
+class Template(Section):
+    apply: bool
+    arguments: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")],
+        Annotated[Any, BeforeValidator(_as_yaml_would)],
+    ]
+    date: Annotated[str, BeforeValidator(_a_date)]
+
+
 class Sample(Section):
     per_prompt: Count
     max_new_tokens: Count
     prefill: TextOrNull
     stop: list[Annotated[str, Field(min_length=1, max_length=100)]]
+    template: Template
 
 
 class Training(Section):
     global_scale: bool
-    token_weights: Literal["uniform", "surprisal", "inverse", "sum"]
+    token_weights: Literal["uniform", "surprisal", "entropy", "inverse", "sum"]
     alpha: Share
     gamma: NonNegative
     normalise_weights: Literal["base_loss", "shares"]
@@ -163,8 +189,10 @@ class Training(Section):
     conditioner: Annotated[str, _one_of(CONDITIONERS)]
     latent_dimensions: Count
     latent_hidden: Annotated[Whole, Field(ge=0)]
+    router_components: AtOnce
     start: Literal["random", "head", "kmeans", "axis", "labels"]
-    axis: TextOrNull
+    axes: Annotated[list[str], Field(max_length=MOST_AXES)]
+    open_share: Annotated[Real, Field(ge=0, lt=1)]
     assigned_share: Share
     hard_posterior: bool
     lora_rank: Count
@@ -172,6 +200,7 @@ class Training(Section):
     steps: Count
     batch_size: Count
     equal_groups: bool
+    whole_prompts: bool
     optimizer: Literal["muon", "adamw"]
     learning_rate: Positive
     router_learning_rate: NonNegative
@@ -236,6 +265,25 @@ class Generate(Section):
     importance_draws: Annotated[Whole, Field(ge=2)]
 
 
+class Steering(Section):
+    rivals: bool
+    prompts: Annotated[Whole, Field(ge=2)]
+    repeats: Count
+    tuning_prompts: Count
+    vector_depths: Annotated[list[Share], Field(min_length=1)]
+    vector_scales: Annotated[list[Positive], Field(min_length=1)]
+    temperatures: list[Positive]
+
+
+class Verifier(Section):
+    answers: TextOrNull
+    function: OptionalText
+    scores: TextOrNull
+    passing_score: Real
+    seconds: Annotated[Real, Field(gt=0, le=86400)]
+    megabytes: Count
+
+
 class Evaluate(Section):
     bootstrap: Annotated[Whole, Field(ge=100)]
 
@@ -286,11 +334,13 @@ class Config(Section):
     assign: Assign
     codes: Words
     discover: Discover
-    axes: Words
+    axes: dict[str, dict[Annotated[Whole, Field(ge=0)], AxisWords]]
     train: Training
     # Each row is laid over `train` before it is checked.
     variants: dict[Name, Training]
     generate: Generate
+    steering: Steering
+    verifier: Verifier
     evaluate: Evaluate
     compute: Compute
     tracking: Tracking

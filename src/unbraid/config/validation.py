@@ -14,9 +14,19 @@ from pydantic_core import ErrorDetails
 from unbraid.benchmark.traces import FAMILIES
 from unbraid.config.schema import Config
 from unbraid.data.groups import UNGROUPED
-from unbraid.discovery.names import DROP, is_number
+from unbraid.discovery.names import DROP, axis_names, is_number, value_names
 from unbraid.errors import MOST_LINES, UserError
-from unbraid.evaluation.labellers import labeller_file
+from unbraid.evaluation.user_functions import file_of
+from unbraid.latents.registry import LATENTS
+
+NOT_FOR_TEMPLATES = {
+    "conversation",
+    "messages",
+    "tools",
+    "tokenize",
+    "add_generation_prompt",
+    "chat_template",
+}
 
 
 def resolve(raw: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
@@ -53,7 +63,7 @@ def users_file(config: Config) -> str | None:
 
 def check_groups(config: Config, groups: Iterable[str]) -> None:
     known = list(groups) if config["use_groups"] else [UNGROUPED]
-    for key, words in {"codes": config["codes"], "axes": config["axes"]}.items():
+    for key, words in {"codes": list(config["codes"]), "axes": list(config["axes"])}.items():
         for group in (group for group in words if group not in known):
             raise _refusal(f"{key}: there is no group {group!r}. Choose from {known}.")
 
@@ -145,13 +155,31 @@ def _conflicts(config: Config) -> Iterator[str]:
     for name in filter(config["variants"].__contains__, config["run"] + config["run_once"]):
         if config["variants"][name]["start"] == "labels" and not has_labels(config):
             yield f"variants.{name}.start: there are no labels. Use head, or give a labeller."
-    called = {word for words in config["axes"].values() for word in words.values()} - {DROP}
-    for name, row in config["variants"].items():
-        if (axis := row["axis"]) and axis not in called and not re.fullmatch("[0-9]{1,9}", axis):
-            yield f"variants.{name}.axis: no axis is called {axis!r}. Name one so under `axes`."
+    yield from _axis_conflicts(config)
     yield from _input_conflicts(config)
+    yield from _judge_conflicts(config)
     yield from _tool_conflicts(config)
     yield from _benchmark_conflicts(config)
+
+
+def _axis_conflicts(config: Config) -> Iterator[str]:
+    named = axis_names(config["axes"])
+    for group, words in named.items():
+        names = [word for word in words.values() if word != DROP]
+        if len(set(names)) < len(names):
+            yield f"axes.{group}: axes cannot be merged. Give each a name of its own, or drop one."
+        for number, said in config["axes"][group].items():
+            values = value_names(said)
+            is_unclear = len(set(values)) < len(values) or any(map(is_number, values))
+            if is_unclear or (isinstance(said, dict) and len(said) > 1):
+                yield f"axes.{group}.{number}: give one name, with a different word for each value."
+    called = {word for words in named.values() for word in words.values()} - {DROP}
+    for name, row in config["variants"].items():
+        for axis in row["axes"]:
+            if axis not in called and not re.fullmatch("[0-9]{1,9}", axis):
+                yield f"variants.{name}.axes: no axis is called {axis!r}. Name one so under `axes`."
+        if LATENTS[row["latent"]].has_axes and row["start"] != "axis":
+            yield f"variants.{name}.start: a product latent needs `axis`."
 
 
 def _input_conflicts(config: Config) -> Iterator[str]:
@@ -168,21 +196,10 @@ def _input_conflicts(config: Config) -> Iterator[str]:
         yield "prompts.template: give this or prompts.column, not both."
     if config["out"] and re.search(r"[{}]|[^/]{256}", config["out"]):
         yield "out: a folder's name may have no braces, and at most 255 characters."
-    if labeller := config["labeller"]:
-        if not re.fullmatch(r".+\.py:\w+", labeller):
-            yield f"labeller: write it as FILE.py:FUNCTION, not {labeller!r}."
-        elif not isfile(file := labeller_file(labeller)):
-            yield f"labeller: there is no file {str(file)!r}, seen from {Path.cwd()}."
-        if not users_file(config):
-            yield "labeller: the benchmark has its own. Set prompts.file, or remove this."
-    for key, groups in {"codes": config["codes"], "axes": config["axes"]}.items():
+    for key, groups in {"codes": config["codes"], "axes": axis_names(config["axes"])}.items():
         for group, words in groups.items():
             for number in (number for number, word in words.items() if is_number(word)):
                 yield f"{key}.{group}.{number}: a number would not be taken for a name. Use a word."
-    for group, words in config["axes"].items():
-        names = [word for word in words.values() if word != DROP]
-        if len(set(names)) < len(names):
-            yield f"axes.{group}: axes cannot be merged. Give each a name of its own, or drop one."
     if base["model"] is None:
         needs_model = {
             "prompts.file": prompts["file"],
@@ -197,11 +214,31 @@ def _input_conflicts(config: Config) -> Iterator[str]:
         yield f"base.width: must be a multiple of twice base.heads ({2 * base['heads']})."
 
 
+def _judge_conflicts(config: Config) -> Iterator[str]:
+    verifier = config["verifier"]
+    functions = {"labeller": config["labeller"], "verifier.function": verifier["function"]}
+    for key, name in functions.items():
+        if name and not re.fullmatch(r".+\.py:\w+", name):
+            yield f"{key}: write it as FILE.py:FUNCTION, not {name!r}."
+        elif name and not isfile(file := file_of(name)):
+            yield f"{key}: there is no file {str(file)!r}, seen from {Path.cwd()}."
+    given = list(filter(None, [verifier["answers"], verifier["function"], verifier["scores"]]))
+    for key, is_given in {"labeller": config["labeller"], "verifier": given}.items():
+        if is_given and not users_file(config):
+            yield f"{key}: the benchmark has its own. Set prompts.file, or remove this."
+    if len(given) > 1:
+        yield "verifier: give only one of answers, function and scores. Set the others to null."
+    if verifier["scores"] and not config["responses"]["file"]:
+        yield "verifier.scores: new samples have no scores. Use another verifier."
+
+
 def _tool_conflicts(config: Config) -> Iterator[str]:
     if (file := config["vllm"]["requirements"]) and not isfile(file):
         yield f"vllm.requirements: there is no file {file!r}, seen from {Path.cwd()}."
     for option in {"model", "generation_config"} & config["vllm"]["options"].keys():
         yield f"vllm.options.{option}: samples would not be the base model's own. Remove it."
+    for name in NOT_FOR_TEMPLATES & config["sample"]["template"]["arguments"].keys():
+        yield f"sample.template.arguments.{name}: unbraid sets this itself. Remove it."
     tracking = config["tracking"]
     wanted = {"tensorboard": tracking["tensorboard"], "wandb": tracking["wandb_project"]}
     for package in filter(wanted.get, wanted):

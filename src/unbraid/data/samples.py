@@ -16,7 +16,13 @@ MOST_SAMPLES = 32
 def framing_of(samples: Path) -> Row:
     """How these responses were begun and ended. Whatever is generated from them follows suit."""
     sample = read_settings(samples, "samples").get("sample", {})
-    return {"prefill": sample.get("prefill"), "stop": sample.get("stop", [])}
+    return framing_in(sample)
+
+
+def framing_in(settings: Row) -> Row:
+    return {key: settings.get(key) for key in ("prefill", "template")} | {
+        "stop": settings.get("stop", [])
+    }
 
 
 def held_out_samples(

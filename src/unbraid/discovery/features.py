@@ -1,8 +1,9 @@
 """How the frozen model represents a response, in every layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from unbraid.backbone.batches import Batch, Example, in_batches
+from unbraid.backbone.gradient_checkpointing import recompute_if_need_be
 from unbraid.backbone.passes import read
 from unbraid.backbone.reference import token_scores
 
@@ -33,6 +35,7 @@ def read_features(
     the first tokens most.
     """
     model.requires_grad_(False)
+    recompute_if_need_be(model, max([tokens_per_pass, *map(len, examples)]))
     compute = partial(_features, model)
     return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
 
@@ -64,27 +67,35 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
     Tokens that the model was sure of add nothing to it, so it describes the choices made.
     """
     first = (batch.prompt_lengths - PROMPT_TOKENS_IN_GRADIENTS).clamp(min=0)
-    neurons: list[Tensor] = []
+    positions = torch.arange(batch.ids.shape[1], device=model.device)
+    counted = (positions >= first[:, None]) & (positions < batch.lengths[:, None])
+    by_module: dict[nn.Module, Tensor] = {}
+    embedded: list[Tensor] = []
+
+    def keep(module: nn.Module, products: Tensor) -> None:
+        by_module[module] = reading.sums(products.flatten(0, -2), counted)
+
+    def tapped(module: nn.Module, values: Any) -> Any:
+        if isinstance(values, tuple):
+            return tapped(module, values[0]), *values[1:]
+        return _Tap.apply(values, partial(keep, module))
+
+    # The hooks stay through the backward pass, in which checkpointing repeats the layers.
     with ExitStack() as hooks:
         embed = model.get_input_embeddings()
-        hooks.enter_context(embed.register_forward_hook(lambda _, __, x: x.requires_grad_()))
+        hooks.enter_context(
+            embed.register_forward_hook(lambda _, __, x: embedded.append(x.requires_grad_()))
+        )
         for reader in _neuron_readers(model):
-            hooks.enter_context(reader.register_forward_pre_hook(lambda _, x: neurons.append(x[0])))
-        for mixture in (
-            each for each in model.modules() if hasattr(each, "experts") and hasattr(each, "gate")
-        ):
+            hooks.enter_context(reader.register_forward_pre_hook(tapped))
+        for mixture in (e for e in model.modules() if hasattr(e, "experts") and hasattr(e, "gate")):
             # A token meets only some experts' neurons, so their joint output stands in for them.
-            hooks.enter_context(mixture.register_forward_hook(partial(_keep_output, neurons)))
+            hooks.enter_context(mixture.register_forward_hook(lambda m, _, x: tapped(m, x)))
         reading = read(model, batch.ids, batch.lengths, start=first, keep_layers=True)
-    surprisal, entropy, _ = token_scores(model, batch, reading.predicting(batch))
-    gradients = torch.autograd.grad(-surprisal.sum(), neurons) if neurons else ()
+        surprisal, entropy, _ = token_scores(model, batch, reading.predicting(batch))
+        torch.autograd.grad(-surprisal.sum(), embedded[0])
+    attributions = list(by_module.values())[::-1]
     with torch.no_grad():
-        positions = torch.arange(batch.ids.shape[1], device=model.device)
-        counted = (positions >= first[:, None]) & (positions < batch.lengths[:, None])
-        attributions = [
-            reading.sums((gradient * each).flatten(0, -2), counted)
-            for gradient, each in zip(gradients, neurons, strict=True)
-        ]
         into_response = (positions - batch.prompt_lengths[:, None]).clamp(min=0)
         fading = batch.in_response * (-into_response / EARLY_TOKENS).exp()
         # A few dimensions of a large model dwarf the rest, and differ in size between layers.
@@ -102,10 +113,19 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
         }
 
 
-def _keep_output(
-    kept: list[Tensor], _: nn.Module, __: object, output: Tensor | tuple[Tensor]
-) -> None:
-    kept.append(output if isinstance(output, Tensor) else output[0])
+class _Tap(torch.autograd.Function):
+    """Hands over gradient times activation as the backward pass comes by, so neither is kept."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, keep: Callable[[Tensor], None]) -> Tensor:
+        ctx.save_for_backward(values)
+        ctx.keep = keep
+        return values.view_as(values)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        ctx.keep(gradient * ctx.saved_tensors[0])
+        return gradient, None
 
 
 def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:

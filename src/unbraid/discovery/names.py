@@ -4,6 +4,7 @@ Clusters with the same word are merged, and those marked `drop` get no code.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 from unbraid.errors import UserError
 
@@ -47,3 +48,15 @@ def check_words(words: Mapping[str, Mapping[int, str]], counts: Mapping[str, int
             )
         if not names_of_codes(said, counts[group]):
             raise UserError(f"codes.{group}: every cluster is dropped. Keep at least one.")
+
+
+def axis_names(words: Mapping[str, Mapping[Any, Any]]) -> dict[str, dict[int, str]]:
+    """From `axes` in the config, where a name may come with those of the axis's values."""
+    return {
+        group: {int(n): e if isinstance(e, str) else next(iter(e)) for n, e in said.items()}
+        for group, said in words.items()
+    }
+
+
+def value_names(said: str | Mapping[str, list[str]]) -> list[str]:
+    return [] if isinstance(said, str) else next(iter(said.values()))

@@ -7,11 +7,12 @@ half of the time that sampling takes on a CPU.
 from collections.abc import Sequence
 from typing import Any
 
-import psutil
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.cache_utils import Cache, DynamicLayer
+
+from unbraid.backbone.memory import free_memory
 
 # Of the free memory. The rest is for the first pass over the prompts, and for other jobs.
 MOST_MEMORY = 0.4
@@ -32,13 +33,6 @@ def rows_that_fit(model: PreTrainedModel, tokens: int) -> int:
         tokens * (width or 2 * config.num_hidden_layers * config.hidden_size) * model.dtype.itemsize
     )
     return max(1, int(MOST_MEMORY * free_memory(model.device) / a_row))
-
-
-def free_memory(device: torch.device) -> int:
-    if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(torch.cuda.mem_get_info(device)[0] + unused)
 
 
 def make_room(cache: Cache, rows: int, new_tokens: int) -> None:

@@ -15,6 +15,7 @@ class Request:
     prompt_ids: list[int]
     # Each request has its own, so that no draw depends on the others.
     seed: int
+    temperature: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Sampler(Protocol):
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Completion]:
-        """A completion for each request, in order: at temperature 1 with no truncation.
+        """A completion for each request, in order: at its temperature, with no truncation.
 
         `greedy` takes the likeliest token instead. `condition` has a row for each request.
         """

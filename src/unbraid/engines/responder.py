@@ -15,10 +15,18 @@ from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.loading import Loading
 from unbraid.backbone.text import decode_response, end_token_ids
 from unbraid.conditioning.base import Condition
+from unbraid.engines.agreement import as_asked, disagreement
 from unbraid.engines.interface import Ending, Request, Sampler
 from unbraid.engines.vllm_environment import vllm_python
 from unbraid.engines.with_transformers import TransformersSampler
-from unbraid.engines.with_vllm import Engine, NoAdapters, VllmSampler, vllm_applies_whole
+from unbraid.engines.with_vllm import (
+    Engine,
+    NoAdapters,
+    VllmSampler,
+    vllm_applies,
+    vllm_applies_whole,
+)
+from unbraid.orchestration.gpus import visible_gpus
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
@@ -38,7 +46,7 @@ class Responder:
         stop: Sequence[str] = (),
     ) -> None:
         self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
-        self._stop = stop
+        self._stop, self._is_checked = stop, False
 
     def respond(
         self,
@@ -48,12 +56,15 @@ class Responder:
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Row]:
-        if self._engine and condition and not condition.conditioner.changes_only_prompt_embeddings:
+        if self._engine and condition and not vllm_applies(condition):
             self._leave_vllm("vLLM cannot apply this conditioner")
         if self._engine and isinstance(model, PeftModel) and not vllm_applies_whole(model):
             self._leave_vllm("vLLM would apply only a part of this architecture's adapter")
         try:
-            completions = self._sampler(model).sample(requests, max_new_tokens, greedy, condition)
+            if isinstance(model, PeftModel) and requests and not self._is_checked:
+                self._check(model, requests, condition)
+            asked = as_asked(requests, condition)
+            completions = self._sampler(model).sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
             return self.respond(model, requests, max_new_tokens, greedy, condition)
@@ -73,6 +84,15 @@ class Responder:
         if self._engine:
             self._engine.close()
 
+    def _check(
+        self, model: PeftModel, requests: Sequence[Request], condition: Condition | None
+    ) -> None:
+        self._is_checked, sampler = True, self._sampler(model)
+        if isinstance(sampler, VllmSampler) and (
+            why := disagreement(sampler, model, requests, condition)
+        ):
+            self._leave_vllm(why)
+
     def _leave_vllm(self, why: str) -> None:
         logger.warning("%s, so transformers runs it.", why)
         self.close()
@@ -89,7 +109,7 @@ class Responder:
 def vllm_engine(
     vllm: Vllm | None, base: Path, loading: Loading, lora_rank: int | None = None
 ) -> Engine | None:
-    """`lora_rank` is for a generator. Its weights must be loaded by now, to see what is left."""
+    """`lora_rank` is for a generator. Other weights must be loaded by now, to see what is left."""
     if vllm is None:
         return None
     options: dict[str, Any] = {
@@ -104,8 +124,10 @@ def vllm_engine(
     }
     if loading.device.type == "cuda":
         # The precision is left to vLLM: its GPU kernels for adapters take only 16 bits.
-        free, total = torch.cuda.mem_get_info() if lora_rank else (1, 1)
+        free, total = torch.cuda.mem_get_info()
         options["gpu_memory_utilization"] = vllm["memory_share"] * free / total
+    elif visible_gpus():  # which vLLM's own torch may be able to use
+        options["gpu_memory_utilization"] = vllm["memory_share"]
     else:
         options |= {"dtype": str(loading.dtype).removeprefix("torch."), "enforce_eager": True}
     python = vllm_python(vllm["python"], vllm["requirements"])

@@ -26,14 +26,18 @@ def respond(
     engine: Any,
     prompts: list[list[int]],
     seeds: list[int],
+    temperatures: list[float],
     embeddings: str | None,
     adapter: tuple[int, str] | None,
     **sampling: Any,
-) -> list[list[int]]:
+) -> list[tuple[list[int], list[float]]]:
     from safetensors.torch import load_file
     from vllm import SamplingParams
     from vllm.lora.request import LoRARequest
 
+    needed = max(map(len, prompts)) + sampling["max_tokens"]
+    if needed > (fits := engine.llm_engine.model_config.max_model_len):
+        raise ValueError(f"{needed} tokens are needed, and its memory has room for {fits}")
     sampling |= {"detokenize": bool(sampling["stop"]), "skip_special_tokens": False}
     inputs: list[dict[str, Any]] = [{"prompt_token_ids": ids} for ids in prompts]
     if embeddings:
@@ -41,12 +45,19 @@ def respond(
         inputs = [{"prompt_embeds": each.clone()} for each in rows.split(list(map(len, prompts)))]
     outputs = engine.generate(
         inputs,
-        [SamplingParams(seed=seed, ignore_eos=True, **sampling) for seed in seeds],
+        [
+            SamplingParams(seed=seed, temperature=heat, ignore_eos=True, **sampling)
+            for seed, heat in zip(seeds, temperatures, strict=True)
+        ],
         # vLLM caches an adapter under its name.
         lora_request=adapter and LoRARequest(f"generator-{adapter[0]}", *adapter),
         use_tqdm=False,
     )
-    return [list(output.outputs[0].token_ids) for output in outputs]
+    drawn = [(list(each.outputs[0].token_ids), each.outputs[0].logprobs or []) for each in outputs]
+    return [
+        (ids, [of[token].logprob for token, of in zip(ids, found, strict=False)])
+        for ids, found in drawn
+    ]
 
 
 if __name__ == "__main__":  # vLLM's workers import this file again

@@ -53,7 +53,7 @@ class TransformersSampler:
                 [requests[row].prompt_ids for row in leaders],
                 condition and condition.select(leaders),
                 [start - starts[0] for start in starts],
-                [random.Random(requests[row].seed) for row in rows],
+                [requests[row] for row in rows],
                 max_new_tokens,
                 greedy,
             )
@@ -66,12 +66,14 @@ class TransformersSampler:
         prompts: Sequence[list[int]],
         condition: Condition | None,
         start_of: Sequence[int],
-        streams: Sequence[random.Random],
+        requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool,
     ) -> list[list[int]]:
         """Responses that are the same so far share one row of the model's batch."""
         device = self._model.device
+        streams = [random.Random(each.seed) for each in requests]
+        temperatures = torch.tensor([each.temperature for each in requests], device=device)
         responses: list[list[int]] = [[] for _ in streams]
         row_of = dict(enumerate(start_of))  # for each unfinished response
         ids, mask = _padded_on_the_left(prompts, device)
@@ -83,6 +85,7 @@ class TransformersSampler:
                 make_room(cache, len(streams), max_new_tokens)
             uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
             logits = output.logits[list(row_of.values()), -1].float()
+            logits /= temperatures[list(row_of), None]
             tokens = (logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)).tolist()
             branch_of = {}
             for (i, row), token in zip(row_of.items(), tokens, strict=True):

@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import IO, Any
 import torch
 from peft import PeftModel
 from safetensors.torch import save_file
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from unbraid.backbone.adapters import ADAPTER_FILE, save_adapter, unwrap
@@ -36,7 +38,7 @@ ENVIRONMENT = {
     "VLLM_CPU_KVCACHE_SPACE": "2",
 }
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
-REQUESTS_AT_ONCE = 1024
+REQUESTS_AT_ONCE, MOST_ADAPTERS = 1024, 256
 
 
 class NoAdapters(UserError):
@@ -47,6 +49,12 @@ def vllm_applies_whole(adapted: PeftModel) -> bool:
     """It skips the weights of experts, and finds none under a multimodal wrapper's names."""
     config = unwrap(adapted).config
     return not adapted.active_peft_config.target_parameters and config.get_text_config() is config
+
+
+def vllm_applies(condition: Condition) -> bool:
+    if condition.conditioner.is_an_adapter:
+        return len(condition.first_alike().unique()) <= MOST_ADAPTERS
+    return condition.conditioner.changes_only_prompt_embeddings
 
 
 class Engine:
@@ -64,13 +72,13 @@ class Engine:
         self._pipes: tuple[IO[str], IO[str]] | None = None
         self._adapters: dict[str, int] = {}
 
-    def add_adapter(self, adapted: PeftModel) -> tuple[int, str]:
+    def add_adapter(self, adapted: PeftModel, replaced: Mapping[str, Tensor]) -> tuple[int, str]:
         """Its weights as they are now."""
         # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
         # embeddings and tokens.
         layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
         self._options.setdefault("lora_target_modules", sorted(layers))
-        save_adapter(adapted, latest := self.folder / "latest")
+        save_adapter(adapted, latest := self.folder / "latest", replaced=replaced)
         contents = hashlib.sha256((latest / ADAPTER_FILE).read_bytes()).hexdigest()
         if contents not in self._adapters:
             self._adapters[contents] = len(self._adapters) + 1
@@ -139,7 +147,7 @@ class VllmSampler:
         self._engine, self._ending = engine, ending
         if ending.stop:
             engine.decode_responses()
-        self._adapter = engine.add_adapter(model) if isinstance(model, PeftModel) else None
+        self._adapted = model if isinstance(model, PeftModel) else None
         self._model = unwrap(model) if isinstance(model, PeftModel) else model
 
     def sample(
@@ -149,22 +157,37 @@ class VllmSampler:
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Completion]:
-        completions: list[Completion] = []
-        for first in track(range(0, len(requests), REQUESTS_AT_ONCE), "sampling"):
-            some = requests[span := slice(first, first + REQUESTS_AT_ONCE)]
+        drawn = self.with_log_probs(requests, max_new_tokens, greedy, condition, wanted=False)
+        return [self._ending.completion(ids) for ids, _ in drawn]
+
+    def with_log_probs(
+        self,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool,
+        condition: Condition | None,
+        wanted: bool = True,
+    ) -> list[tuple[list[int], list[float]]]:
+        """Each response's ids and, if `wanted`, what the engine gave each of them."""
+        drawn: dict[int, Any] = {}
+        for rows in track(_batches(len(requests), condition), "sampling"):
+            some, own = [requests[row] for row in rows], condition and condition.select(rows)
+            replaced = {}
+            if own and own.conditioner.is_an_adapter:
+                replaced, own = own.conditioner.as_adapter(self._model, own.vectors[0]), None
             message = {
                 "prompts": [request.prompt_ids for request in some],
                 "seeds": [request.seed for request in some],
-                "embeddings": condition and self._embeddings(some, condition.select(span)),
-                "adapter": self._adapter,
+                "temperatures": [0.0 if greedy else request.temperature for request in some],
+                "embeddings": own and self._embeddings(some, own),
+                "adapter": self._adapted and self._engine.add_adapter(self._adapted, replaced),
                 "max_tokens": max_new_tokens,
-                "temperature": 0.0 if greedy else 1.0,
                 "stop_token_ids": list(self._ending.token_ids),
                 "stop": list(self._ending.stop),
+                "logprobs": 0 if wanted else None,
             }
-            drawn = self._engine.ask(message)
-            completions += map(self._ending.completion, drawn)
-        return completions
+            drawn.update(zip(rows, self._engine.ask(message), strict=True))
+        return [drawn[row] for row in range(len(requests))]
 
     @torch.no_grad()
     def _embeddings(self, requests: Sequence[Request], condition: Condition) -> str:
@@ -180,3 +203,14 @@ class VllmSampler:
         with condition.applied(self._model, plain, rows, offsets) as embeddings:
             save_file({"embeddings": embeddings[0].cpu()}, file)
         return str(file)
+
+
+def _batches(count: int, condition: Condition | None) -> list[list[int]]:
+    """Of rows that one adapter serves."""
+    is_an_adapter = condition and condition.conditioner.is_an_adapter
+    keys = condition.first_alike().tolist() if condition and is_an_adapter else [0] * count
+    alike = defaultdict(list)
+    for row, key in enumerate(keys):
+        alike[key].append(row)
+    size = REQUESTS_AT_ONCE
+    return [rows[n : n + size] for rows in alike.values() for n in range(0, len(rows), size)]

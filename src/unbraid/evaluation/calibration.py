@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 # An exact sampler lands beyond this about once in 16,000 runs.
 CALIBRATION_LIMIT = 4.0
+# Nats a token by which bfloat16 may set a sampler apart from the pass that scores it.
+ROUNDING = 1e-3
 NOT_SAMPLED_HERE = (
     "These responses were not sampled here. The fidelity checks (marginal_kl and the calibration) "
     "hold only for this model's own samples, at temperature 1."
@@ -18,10 +20,15 @@ def calibration(scores: Iterable[pa.Table]) -> float:
     """sum(surprisal - entropy) / sqrt(sum(variance of surprisal)), over all sampled tokens.
 
     About standard normal for an exact sampler. A lower temperature or truncation makes it negative.
+    So does rounding, by a little on each token. That much is allowed for, or enough tokens would
+    always raise the alarm.
     """
+    tokens = 0
     totals = dict.fromkeys(["surprisal", "entropy", "surprisal_variance"], 0.0)
     for part in scores:
+        tokens += len(pc.list_flatten(part["surprisal"]))
         for column in totals:
             totals[column] += pc.sum(pc.list_flatten(part[column]), min_count=0).as_py()
     surprisal, entropy, variance = totals.values()
-    return (surprisal - entropy) / math.sqrt(variance) if variance else 0.0
+    spread = math.sqrt(variance + (ROUNDING * tokens) ** 2)
+    return (surprisal - entropy) / spread if variance else 0.0

@@ -27,6 +27,10 @@ def read_held_out(samples: Path, reference: Path, labels: Path | None, split: st
     return frame.sort("sample_id")
 
 
+def read_judged(steered: Path, verdicts: Path) -> pl.DataFrame:
+    return read_frame(steered, "steered").hstack(read_frame(verdicts, "verdicts"))
+
+
 def variants_in(frame: pl.DataFrame) -> list[str]:
     return frame["variant"].unique(maintain_order=True).to_list()
 

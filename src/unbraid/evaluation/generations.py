@@ -1,6 +1,9 @@
 """From trials to rows of the generations table."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from transformers import PreTrainedModel
@@ -8,8 +11,10 @@ from transformers import PreTrainedModel
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder
 from unbraid.evaluation.trials import Trial
-from unbraid.factorization import Factorization
 from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.factorization import Factorization
 
 
 def run_trials(
@@ -26,7 +31,7 @@ def run_trials(
         for trial in trials
     ]
     requests = [Request(each.prompt["prompt_ids"], each.seed(variant, seed)) for each in trials]
-    if not isinstance(model, Factorization):
+    if isinstance(model, PreTrainedModel):
         responses = responder.respond(model, requests, max_new_tokens)
         return [row | response for row, response in zip(rows, responses, strict=True)]
     z = torch.stack([trial.z for trial in trials if trial.z is not None])

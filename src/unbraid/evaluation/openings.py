@@ -12,7 +12,9 @@ from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row
 
 
-def typical_openings(clustered: Sequence[Row]) -> dict[int, list[int]]:
+def typical_openings(
+    clustered: Sequence[Row], length: int = OPENING_TOKENS
+) -> dict[int, list[int]]:
     """For each code, the opening that it has most often beyond all other codes together.
 
     The plain commonest may be the same for two codes, which would make the rival too weak.
@@ -20,7 +22,7 @@ def typical_openings(clustered: Sequence[Row]) -> dict[int, list[int]]:
     counts: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
     for row in clustered:
         ids = row["response_ids"][:-1] if row["finished"] else row["response_ids"]
-        counts[row["code"]][tuple(ids[:OPENING_TOKENS])] += 1
+        counts[row["code"]][tuple(ids[:length])] += 1
     overall = sum(counts.values(), Counter())
     return {
         code: list(max(sorted(own), key=lambda ids: 2 * own[ids] - overall[ids]))

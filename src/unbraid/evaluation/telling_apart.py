@@ -38,7 +38,7 @@ def telling_apart(
         recalls = [bootstrap.means(each["hit"].to_list(), each["prompt_id"]) for each in by_code]
         return Estimate(np.mean(recalls, axis=0), sum(map(len, by_code)))
 
-    whole, later = (_by_tokens(clustered, skipped) for skipped in (0, OPENING_TOKENS))
+    whole, later = (token_classifier(clustered, skipped) for skipped in (0, OPENING_TOKENS))
     metrics = {
         "code_accuracy": accuracy(whole, steered),
         "code_accuracy_chance": bootstrap.exact(1 / len(codes), len(steered)),
@@ -51,7 +51,7 @@ def telling_apart(
     return metrics | {"lead_over_forced": lead}
 
 
-def _by_tokens(clustered: pl.DataFrame, skipped: int) -> Classifier:
+def token_classifier(clustered: pl.DataFrame, skipped: int = 0) -> Classifier:
     classifier = make_pipeline(
         TfidfVectorizer(analyzer=partial(_terms, skipped), sublinear_tf=True),
         LogisticRegression(C=10, class_weight="balanced", max_iter=1000),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,6 +14,7 @@ from transformers import PreTrainedModel
 
 from unbraid.backbone.batches import Batch
 from unbraid.errors import UserError
+from unbraid.latents.strategies import NamedAxis
 from unbraid.storage.tables import Row
 from unbraid.training.objective import Step, Terms
 
@@ -24,21 +24,21 @@ if TYPE_CHECKING:
 
 # Of a distribution over z: tensors with a row for each example, so that batches can be joined.
 Parameters = dict[str, Tensor]
+# For each group, its number of codes or, for a product, the sizes of its axes.
+Codes = Mapping[str, Any]
 
 
 class Latent(nn.Module, ABC):
-    """A z is a tensor. `codes` has the first assignment's number of codes for each group.
+    """A z is a tensor. `codes` are those of the first assignment.
 
     `width` is that of the vector which the conditioner wants.
     """
 
-    def __init__(
-        self, base: PreTrainedModel, width: int, settings: Training, codes: Mapping[str, int]
-    ) -> None:
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__()
         self.settings = settings
         self.state_width: int = base.get_output_embeddings().weight.shape[1]
-        self.codes: dict[str, int] = {}  # those that it keeps, which its folder records
+        self.codes: dict[str, Any] = {}  # those that it keeps, which its folder records
         self.names: dict[str, list[str | None]] = {}  # of each group's strategies
 
     @abstractmethod
@@ -132,15 +132,29 @@ class Latent(nn.Module, ABC):
     def given(self, prior: Parameters, z: Any) -> Tensor:
         """For each row, the caller's own z, checked."""
 
+    def described(self, z: Tensor) -> Any:
+        """One z, in a form that the caller can ask for again."""
+        return z.tolist()
 
-def strategy_number(strategy: Any, names: Sequence[str | None], owner: str) -> int:
-    if isinstance(strategy, str) and strategy in names:
-        return names.index(strategy)
-    if isinstance(strategy, Integral) and 0 <= int(strategy) < len(names):
-        return int(strategy)
-    named = f", or {', '.join(map(repr, filter(None, names)))}" if any(names) else ""
-    numbers = f"0 to {len(names) - 1}" if len(names) > 1 else "only 0"
-    raise UserError(f"There is no strategy {strategy!r}: {owner} has {numbers}{named}.")
+    def groups(self) -> list[str]:
+        return list(self.names)
+
+    def fixed_points(
+        self, group: str, strategies: Sequence[Any] | None
+    ) -> list[tuple[Any, Tensor]]:
+        """Each strategy, by default all, as it is described and as one z for any prompt."""
+        raise UserError("This model's latent has no strategies to export.")
+
+    def axes_of(self, place: int) -> list[NamedAxis]:
+        """Those of this group, if z is a value on each of some."""
+        raise UserError("A Gaussian model has no axes. Train the variant `product`.")
+
+    def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
+        """The distribution, given that these axes have these values."""
+        raise UserError("A Gaussian model has no axes. Give its strategy as a number.")
+
+    def marginal(self, parameters: Parameters, axis: Any) -> Distribution:
+        raise UserError("A Gaussian model has no axes. Leave out `axis`.")
 
 
 def zero_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

@@ -16,7 +16,16 @@ from unbraid.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.data.groups import UNGROUPED
 from unbraid.drawing import pick
 from unbraid.errors import UserError
-from unbraid.latents.base import Latent, Parameters, strategy_number, zero_linear
+from unbraid.latents.base import Codes, Latent, Parameters, zero_linear
+from unbraid.latents.strategies import (
+    BEST,
+    FLAT_AXIS,
+    NamedAxis,
+    by_names,
+    fixed_values,
+    place_of_axis,
+    strategy_number,
+)
 from unbraid.storage.tables import Row
 from unbraid.training.objective import Step, Terms, best_posterior, reconstruction
 
@@ -35,15 +44,19 @@ LEAST_SHARE_IN_USE = 0.01
 class Categorical(Latent):
     """A z is a pair of integers: the group's place in `codes`, and a code of that group."""
 
-    def __init__(
-        self, base: PreTrainedModel, width: int, settings: Training, codes: Mapping[str, int]
-    ) -> None:
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
         self.codes = dict(codes)
         self.names = {group: [None] * count for group, count in codes.items()}
         counts = torch.tensor(list(codes.values()))
         most = int(counts.max())
         self.exists = nn.Buffer(torch.arange(most) < counts[:, None], persistent=False)
+        # Each code's value on each axis: [groups, codes, axes].
+        self.values = nn.Buffer(
+            torch.arange(most).expand(len(codes), -1)[..., None], persistent=False
+        )
+        self._axes: dict[str, list[NamedAxis]] = {}
+        self._best: dict[str, int] = {}
         self.router = zero_linear(self.state_width, len(codes) * most)
         self.group_reader = zero_linear(self.state_width, len(codes))
         self.embeddings = nn.Parameter(STARTING_NOISE * torch.randn(len(codes), most, width))
@@ -90,12 +103,10 @@ class Categorical(Latent):
             q = self._best_posterior(model, batch, log_router, step)
             z = pair(batch.groups, pick(q, torch.special.ndtr(noise[:, 0].double())))
             states = model.predicting_states(batch, z)
-        # So that a stored model can tell a prompt's group. It never moves the adapter.
-        group_logits = self.group_reader(prompts.detach())
         return Terms(
             model.reconstruction(batch, states, step),
             categorical_kl(q, log_router),
-            step.beta * nn.functional.cross_entropy(group_logits, batch.groups, reduction="none"),
+            self._group_loss(prompts, batch, step),
         )
 
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
@@ -110,10 +121,11 @@ class Categorical(Latent):
         return {"code": int(z[1])}
 
     def read_manifest(self, manifest: Row) -> None:
-        self.names = manifest.get("names", self.names)
+        self.names = self.names | manifest.get("names", {})
+        self._axes, self._best = manifest.get("axes", {}), manifest.get("best", {})
 
     def switch_off_if_constant(self) -> bool:
-        if is_constant := max(self.codes.values()) == 1:
+        if is_constant := self.exists.shape[1] == 1:
             self.embeddings.data.zero_()
         return is_constant
 
@@ -166,12 +178,87 @@ class Categorical(Latent):
         for place in groups.unique().tolist():
             name = list(self.codes)[place]
             owner = f"the group {name!r}"
-            codes[groups == place] = strategy_number(strategy, self.names[name], owner)
+            if isinstance(strategy, str) and strategy == BEST and BEST not in self.names[name]:
+                if name not in self._best:
+                    raise UserError("No strategy is known to be best. Give the run a verifier.")
+                codes[groups == place] = self._best[name]
+            else:
+                codes[groups == place] = strategy_number(strategy, self.names[name], owner)
         return pair(groups, codes)
 
     def given(self, prior: Parameters, z: Any) -> Tensor:
         """A caller's z is a code."""
         return self.of_strategy(prior, z.tolist() if isinstance(z, Tensor) else z, None)
+
+    def described(self, z: Tensor) -> Any:
+        place, code = z[:2].tolist()
+        if (name := list(self.codes)[place]) not in self._axes:
+            return self.names[name][code] or code
+        return by_names(self.values_of(z), self._axes[name])
+
+    def axes_of(self, place: int) -> list[NamedAxis]:
+        name, sizes = list(self.codes)[place], self.sizes_of(place)
+        if name in self._axes:
+            return self._axes[name]
+        if len(sizes) == 1:
+            return [NamedAxis(number=0, name=FLAT_AXIS, values=self.names[name])]
+        return [
+            NamedAxis(number=n, name=f"axis {n}", values=[None] * e) for n, e in enumerate(sizes)
+        ]
+
+    def sizes_of(self, place: int) -> list[int]:
+        return [int(self.exists[place].sum())]
+
+    def values_of(self, z: Tensor) -> dict[int, int]:
+        place, code = z[:2].tolist()
+        return dict(enumerate(self.values[place, code, : len(self.axes_of(place))].tolist()))
+
+    def agrees(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+        """For each code, whether it has these values on these axes."""
+        wanted = self.values.new_tensor(list(fixed.values()))
+        return ((self.values[place][:, list(fixed)] == wanted).all(1) & self.exists[place]).cpu()
+
+    def fixed_points(
+        self, group: str, strategies: Sequence[Any] | None
+    ) -> list[tuple[Any, Tensor]]:
+        place = self.place_of(group)
+        axes, points = self.axes_of(place), []
+        singly = [{e["number"]: value} for e in axes for value in range(len(e["values"]))]
+        for strategy in strategies or singly or [0]:
+            if isinstance(strategy, Mapping) and group in self._axes:
+                fixed = fixed_values(strategy, axes)
+                points.append((by_names(fixed, axes), self.with_open_axes(place, fixed)))
+            else:
+                code = (
+                    fixed_values(strategy, axes).get(0)
+                    if isinstance(strategy, Mapping)
+                    else strategy
+                )
+                (z,) = self.of_strategy({"groups": torch.tensor([place])}, code, group)
+                points.append((self.described(z), z))
+        return points
+
+    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+        """The one z that has these values, and leaves any other axes to the generator."""
+        return torch.tensor([place, int(self.agrees(place, fixed).int().argmax())])
+
+    def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
+        places = prior["groups"].tolist()
+        agrees = {e: self.agrees(e, fixed_values(strategy, self.axes_of(e))) for e in set(places)}
+        logits = prior["logits"].masked_fill(~torch.stack([agrees[e] for e in places]), -torch.inf)
+        return prior | {"logits": logits.log_softmax(1)}
+
+    def marginal(self, parameters: Parameters, axis: Any) -> distributions.Distribution:
+        places = parameters["groups"].tolist()
+        own = [self.values[e, :, place_of_axis(axis, self.axes_of(e))].cpu() for e in places]
+        by_value = nn.functional.one_hot(torch.stack(own)).float()
+        shares = parameters["logits"].softmax(1)[:, None] @ by_value
+        return distributions.Categorical(probs=shares[:, 0])
+
+    def _group_loss(self, prompts: Tensor, batch: Batch, step: Step) -> Tensor:
+        """So that a stored model can tell a prompt's group. It never moves the adapter."""
+        logits = self.group_reader(prompts.detach())
+        return step.beta * nn.functional.cross_entropy(logits, batch.groups, reduction="none")
 
     def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:
         logits: Tensor = self.router(states).view(-1, *self.exists.shape)

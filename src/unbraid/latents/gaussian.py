@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,8 +18,9 @@ from unbraid.backbone.batches import Batch
 from unbraid.backbone.passes import normalised, read
 from unbraid.data.groups import UNGROUPED
 from unbraid.errors import UserError
-from unbraid.latents.base import Latent, Parameters, strategy_number, zero_linear
+from unbraid.latents.base import Codes, Latent, Parameters, zero_linear
 from unbraid.latents.points import cluster_centres, farthest_apart
+from unbraid.latents.strategies import strategy_number
 from unbraid.storage.tables import Row
 from unbraid.training.objective import Step, Terms
 
@@ -37,9 +39,7 @@ CENTRES, DRAWS_FOR_CENTRES, DRAWS_FOR_A_SPREAD = 8, 2048, 64
 class Gaussian(Latent):
     """Its distributions know no groups. Only its centres do."""
 
-    def __init__(
-        self, base: PreTrainedModel, width: int, settings: Training, codes: Mapping[str, int]
-    ) -> None:
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
         self.names = {UNGROUPED: [None] * CENTRES}
         self._centres: dict[str, list[list[float]]] = {}
@@ -63,7 +63,7 @@ class Gaussian(Latent):
         return vectors if self.mlp is None else vectors + self.mlp(z)
 
     def prior(self, model: Factorization, batch: Batch) -> Parameters:
-        return from_head(self.router(model.router_input(batch)))
+        return self._routed(model.router_input(batch))
 
     def posterior(self, model: Factorization, batch: Batch) -> Parameters:
         """From the mean hidden state over the response."""
@@ -83,10 +83,10 @@ class Gaussian(Latent):
             deviation = torch.full_like(anchors, ANCHOR_DEVIATION)
             q = self.distribution({"mean": anchors, "deviation": deviation})
             side_loss = step.beta * kl_divergence(q, posterior)
-        prompts, states = model.both_roles(batch, q.mean + q.stddev * noise)
-        r = model.reconstruction(batch, states, step)
-        router = self.distribution(from_head(self.router(prompts)))
-        return Terms(r, kl_divergence(q, router), side_loss)
+        z = q.mean + q.stddev * noise
+        prompts, states = model.both_roles(batch, z)
+        kl = self._kl(q, self.distribution(self._routed(prompts)), z[None])
+        return Terms(model.reconstruction(batch, states, step), kl, side_loss)
 
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
         rate = self.settings["latent_learning_rate"]
@@ -116,13 +116,13 @@ class Gaussian(Latent):
         """
         both, half = (self.posterior(model, batch), self.prior(model, batch)), draws // 2
         posterior, router = map(self.distribution, both)
-        z = torch.cat([_draw(each, rng, half) for each in both])
+        z = torch.cat([self._draw(each, rng, half) for each in both])
         log_generator = torch.stack([-model.token_losses(batch, each).sum(1) for each in z])
         log_proposal = torch.logaddexp(posterior.log_prob(z), router.log_prob(z)) - math.log(2)
         log_weights = log_generator + router.log_prob(z) - log_proposal
         return {
             "z": z[0],
-            "kl": kl_divergence(posterior, router),
+            "kl": self._kl(posterior, router, z[:half]),
             "log_generator": log_generator[:half].mean(0),
             "log_marginal": log_weights.logsumexp(0) - math.log(len(z)),
         }
@@ -130,10 +130,10 @@ class Gaussian(Latent):
     def snapshot(
         self, model: Factorization, batch: Batch, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        return {"z": _draw(self.posterior(model, batch), rng)}
+        return {"z": self._draw(self.posterior(model, batch), rng)}
 
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
-        return _draw({name: values[list(rows)] for name, values in prior.items()}, rng)
+        return self._draw({name: values[list(rows)] for name, values in prior.items()}, rng)
 
     def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
         return farthest_apart(self.draw(prior, [row] * DRAWS_FOR_A_SPREAD, rng), count)
@@ -149,9 +149,7 @@ class Gaussian(Latent):
             (group,) = self._centres
         if group in self._centres:
             return self.given(prior, self._centres[group][number])
-        rng = torch.Generator().manual_seed(0)
-        noise = torch.randn(DRAWS_FOR_CENTRES, self.dimensions, generator=rng)
-        return prior["mean"] + prior["deviation"] * cluster_centres(noise, CENTRES)[number]
+        return prior["mean"] + prior["deviation"] * _fixed_points(self.dimensions)[number]
 
     def given(self, prior: Parameters, z: Any) -> Tensor:
         rows, size = prior["mean"].shape
@@ -163,6 +161,33 @@ class Gaussian(Latent):
             raise UserError(f"z must be {size} finite numbers, or a row of them for each prompt.")
         return vectors.expand(rows, size)
 
+    def groups(self) -> list[str]:
+        return list(self._centres) or [UNGROUPED]
+
+    def fixed_points(
+        self, group: str, strategies: Sequence[Any] | None
+    ) -> list[tuple[Any, Tensor]]:
+        if group not in self._centres:
+            raise UserError(f"The model has centres only for the groups {list(self._centres)}.")
+        names = self.names[UNGROUPED]
+        numbers = [
+            strategy_number(e, names, "a Gaussian model") for e in strategies or range(CENTRES)
+        ]
+        return [(number, torch.tensor(self._centres[group][number])) for number in numbers]
+
+    def _routed(self, states: Tensor) -> Parameters:
+        return from_head(self.router(states))
+
+    def _kl(self, q: Distribution, router: Distribution, draws: Tensor) -> Tensor:
+        """`draws` are from q, for a router that has no closed form."""
+        return kl_divergence(q, router)
+
+    def _draw(self, parameters: Parameters, rng: torch.Generator, *draws: int) -> Tensor:
+        """[*draws, rows, dimensions]. The noise is the same on any device."""
+        mean = parameters["mean"]
+        noise = torch.randn(*draws, *mean.shape, generator=rng).to(mean)
+        return mean + parameters["deviation"] * noise
+
 
 def from_head(output: Tensor) -> Parameters:
     mean, log_variance = output.chunk(2, -1)
@@ -170,10 +195,10 @@ def from_head(output: Tensor) -> Parameters:
     return {"mean": mean, "deviation": (log_variance / 2).exp()}
 
 
-def _draw(parameters: Parameters, rng: torch.Generator, *draws: int) -> Tensor:
-    """[*draws, rows, dimensions]. The noise is the same on any device."""
-    mean = parameters["mean"]
-    return mean + parameters["deviation"] * torch.randn(*draws, *mean.shape, generator=rng).to(mean)
+@cache
+def _fixed_points(dimensions: int) -> Tensor:
+    rng = torch.Generator().manual_seed(0)
+    return cluster_centres(torch.randn(DRAWS_FOR_CENTRES, dimensions, generator=rng), CENTRES)
 
 
 def _directions(codes: Tensor, dimensions: int) -> Tensor:

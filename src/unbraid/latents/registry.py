@@ -7,9 +7,14 @@ class Entry(NamedTuple):
     path: str
     # Its values are the first assignment's codes, with their names. Otherwise it has centres.
     has_codes: bool
+    has_axes: bool = False  # it takes several, and always follows their readers
 
 
 LATENTS = {
     "gaussian": Entry("unbraid.latents.gaussian:Gaussian", has_codes=False),
+    "gaussian_mixture": Entry("unbraid.latents.gaussian_mixture:GaussianMixture", has_codes=False),
     "categorical": Entry("unbraid.latents.categorical:Categorical", has_codes=True),
+    "product": Entry("unbraid.latents.product:Product", has_codes=True, has_axes=True),
 }
+# Evaluation and `infer` run the generator under every combination of a product.
+MOST_AXES, MOST_COMBINATIONS = 8, 256

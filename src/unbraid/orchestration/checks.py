@@ -20,9 +20,11 @@ from unbraid.data.splits import split_prompts
 from unbraid.errors import UserError
 from unbraid.evaluation.calibration import NOT_SAMPLED_HERE
 from unbraid.evaluation.labellers import own_labeller
+from unbraid.evaluation.user_functions import load_function
 from unbraid.pipeline_files import PIPELINE
 from unbraid.storage.base_folders import locate
 from unbraid.storage.tables import Row, read_manifest
+from unbraid.verifying.verifiers import check_column
 
 logger = logging.getLogger(__name__)
 ADVISED_PROMPTS = 100  # for training, in a group
@@ -45,6 +47,9 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     """Returns lines on what was read, and on the time that the run will take."""
     if config["labeller"]:
         own_labeller(config["labeller"])
+    verifier = config["verifier"]
+    if verifier["function"]:
+        load_function(verifier["function"], "verifier")
     reading, table = config["prompts"], config["responses"]["file"]
     if table and Path(table).stat().st_size > MOST_BYTES_CHECKED and not config["base"]["model"]:
         return []
@@ -52,8 +57,10 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     if table:
         responses = ResponseTable(Path(table), *how, config["responses"]["columns"])
         prompts, said = responses.prompts, f"{responses.counts.total()} responses to "
+        check_column(verifier, (others for *_, others in responses.responses()))
     else:
         prompts, said = read_prompts(Path(reading["file"] or ""), *how), ""
+        check_column(verifier, (each.columns for each in prompts))
     rows = split_prompts(groups := texts_by_group(prompts), reading, config["seed"])
     check_groups(config, groups)
     _warn_of_too_few(rows, config)
@@ -97,7 +104,9 @@ def _check_against_model(
 
     trust, sample = config["compute"]["trust_remote_code"], config["sample"]
     model, tokenizer = load_outline(folder, Loading(trust_remote_code=trust))
-    ids = encode_prompts(tokenizer, [e.messages or e.text for e in prompts], sample["prefill"])
+    ids = encode_prompts(
+        tokenizer, [e.messages or e.text for e in prompts], sample["prefill"], sample["template"]
+    )
     check_context(model, texts, ids, sample["max_new_tokens"])
     return [] if config["responses"]["file"] else [estimate(config, model, rows, ids, threads)]
 

@@ -9,14 +9,29 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
-TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics"]
+TABLES += [
+    "metrics",
+    "dynamics",
+    "axes",
+    "assignments",
+    "axis_metrics",
+    "steering",
+    "payoff",
+    "payoff_by_prompt",
+]
 PARTS_OF_A_MODEL = ["unbraid.json", "latent.safetensors", "generator/adapter_model.safetensors"]
 
 
 def damaged_outputs(out: Path, jobs: Iterable[tuple[str, int]]) -> Iterator[Path]:
     """Each is a file or a folder that some rule names."""
     patterns = [*(f"{name}.parquet" for name in TABLES), "base", "figures", "*.html", "axes/*"]
-    patterns += ["assignments/*.*", "assignments/[0-9]*/*", "jobs/base/*"]
+    patterns += [
+        "assignments/*.*",
+        "assignments/*/*",
+        "jobs/base/*.*",
+        "jobs/base/*/*",
+        "verdicts/*",
+    ]
     models = []
     for variant, seed in jobs:
         patterns.append(f"jobs/{variant}/{seed}/*")

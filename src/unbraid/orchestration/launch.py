@@ -22,6 +22,7 @@ from unbraid.config.reading import parse_assignment, read_settings_file
 from unbraid.data.sources import as_a_file
 from unbraid.errors import UserError
 from unbraid.orchestration.checks import check_inputs, checked_config
+from unbraid.orchestration.gpus import visible_gpus
 from unbraid.orchestration.lock import STARTED, only_launch, still_going
 from unbraid.orchestration.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
@@ -106,6 +107,8 @@ class Launch:
         config = EditableConfig(out / CONFIG if exists else TEMPLATE)
         if not exists:
             config.set("name", _as_a_name(out.name))
+            if visible_gpus() and ("compute.device", "cpu") not in self.settings:
+                config.lay_over(read_settings_file(TEMPLATE.with_name("on_a_gpu.yaml")))
         # `discover` leaves what a folder has trained, and the report on that.
         if not (self.trains or (out / "models").exists()):
             config.set("run", [])
@@ -152,6 +155,14 @@ class Launch:
                 for number, reaction in reactions.items():
                     handlers.callback(signal.signal, number, signal.signal(number, reaction))
             return process.wait()
+
+
+def verifier_settings(
+    answers: str | None, function: str | None, scores: str | None
+) -> list[tuple[str, Any]]:
+    """A new verifier replaces the folder's."""
+    given = {"answers": answers, "function": function, "scores": scores}
+    return [(f"verifier.{key}", each) for key, each in given.items() if any(given.values())]
 
 
 def _copy_inputs(config: EditableConfig, out: Path, is_written: bool) -> None:

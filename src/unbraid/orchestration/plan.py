@@ -1,12 +1,15 @@
 """What follows from a config: which jobs there are, and what each starts from."""
 
-from itertools import count
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+from unbraid.benchmark.traces import FAMILIES
 from unbraid.config.schema import Config
 from unbraid.config.validation import has_labels, users_file
-from unbraid.discovery.names import DROP, changes, is_number
-from unbraid.evaluation.labellers import Labelling, labeller_file
+from unbraid.discovery.names import DROP, axis_names, changes, is_number
+from unbraid.evaluation.labellers import Labelling
+from unbraid.evaluation.user_functions import file_of
 from unbraid.latents.registry import LATENTS
 from unbraid.orchestration.gpus import visible_gpus
 
@@ -35,7 +38,7 @@ class Plan:
             "separators": benchmark["separators"],
             "buried": benchmark["buried"],
         }
-        self.labeller_file = str(labeller_file(labeller)) if labeller else None
+        self.labeller_file = str(file_of(labeller)) if labeller else None
 
         seeds_of = dict.fromkeys(config["run"], config["seeds"])
         seeds_of |= {n: config["seeds"][:1] for n in config["run_once"] if n not in seeds_of}
@@ -47,8 +50,8 @@ class Plan:
             (name, seed)
             for name, seed in self.jobs
             if self.has_own_prompts
-            and self.has_codes(name)
-            and self.variants[name]["start"] in ("head", "kmeans", "axis")
+            and self._can_be_steered(name)
+            and not LATENTS[self.variants[name]["latent"]].has_axes
         ]
         self.changes = {g: each for g, words in config["codes"].items() if (each := changes(words))}
         self.cluster_tables = sorted(
@@ -68,6 +71,22 @@ class Plan:
         self.search_for_axes = {k: e for k, e in discover.items() if k not in not_searching}
         self.axes_page = "axes.html" if self.jobs else "report.html"
 
+        # Those with the first's strategies are set beside its rivals.
+        steerable = [job for job in self.jobs if self._can_be_steered(job[0])]
+        steerable.sort(key=lambda job: self._source(job[0]) != "axis")
+        self.steered_jobs = [
+            e for e in steerable if self._strategies(*e) == self._strategies(*steerable[0])
+        ]
+        verifier = config["verifier"]
+        self.verifier_file = str(file_of(verifier["function"])) if verifier["function"] else None
+        may_fail = not self.has_own_prompts and any(FAMILIES[e].solution for e in self.sizes)
+        verifies_any_text = may_fail or bool(verifier["answers"] or verifier["function"])
+        self.verifies_steered = verifies_any_text and bool(self.steered_jobs)
+        self.has_payoff = self.verifies_steered or (
+            self.finds_axes and (verifies_any_text or bool(verifier["scores"]))
+        )
+        self.explored = config["sample"]["per_prompt"] if verifies_any_text else 0
+
         uses_vllm, self.why_this_sampler = self._sampler()
         self.vllm = config["vllm"] if uses_vllm else None
         self.sampling_gpus = config["vllm"]["tensor_parallel"] if uses_vllm else 1
@@ -85,21 +104,29 @@ class Plan:
         return f"assignments/{self._search_seed(seed)}/{name}.parquet"
 
     def names(self, variant: str, seed: int) -> str | None:
-        row = self._config["variants"][variant]
-        if row["start"] == "axis" and self.has_codes(variant):
-            return f"assignments/axis/{variant}.json"
-        is_named = row["start"] == "head" and self.has_codes(variant)
-        return f"assignments/{self._search_seed(seed)}/names.json" if is_named else None
+        start = self._config["variants"][variant]["start"] if self.has_codes(variant) else None
+        if start == "labels":
+            return "assignments/labels.json"
+        return f"assignments/{self._search_seed(seed)}/names.json" if start == "head" else None
 
-    def axis_numbers(self, variant: str) -> dict[str, int]:
-        """For each group, the axis that the variant starts from. Under "" is all others'."""
-        wanted, words = self._config["variants"][variant]["axis"], self._config["axes"]
-        if wanted and is_number(wanted):
-            return {"": int(wanted)}
-        if wanted:
-            return {g: n for g, said in words.items() for n, word in said.items() if word == wanted}
-        firsts = {g: next(n for n in count() if said.get(n) != DROP) for g, said in words.items()}
-        return {"": 0} | {group: first for group, first in firsts.items() if first}
+    def axis_names(self, variant: str) -> str | None:
+        is_of_axes = self._source(variant) == "axis" and self.has_codes(variant)
+        return f"assignments/axis/{variant}.json" if is_of_axes else None
+
+    def wanted_axes(self, variant: str) -> dict[str, Any]:
+        """All as numbers, so that a new name changes nothing."""
+        row, words = self._config["variants"][variant], axis_names(self._config["axes"])
+
+        def called(names: Collection[str]) -> dict[str, list[int]]:
+            found = {g: [n for n in said if said[n] in names] for g, said in words.items()}
+            return {group: numbers for group, numbers in found.items() if numbers}
+
+        return {
+            "numbers": [int(each) for each in row["axes"] if is_number(each)],
+            "named": called(row["axes"]),
+            "dropped": {} if row["axes"] else called([DROP]),
+            "several": LATENTS[row["latent"]].has_axes,
+        }
 
     def gpus(self, wanted: int = 1) -> int:
         """How many to ask a cluster for. The small Llama needs none unless it is told to."""
@@ -113,6 +140,17 @@ class Plan:
         if row["start"] == "random":
             return "head" if self.has_codes(variant) else None
         return row["start"]
+
+    def _can_be_steered(self, variant: str) -> bool:
+        return self.has_codes(variant) and self.variants[variant]["start"] in (
+            "head",
+            "kmeans",
+            "axis",
+        )
+
+    def _strategies(self, variant: str, seed: int) -> Any:
+        is_of_axes = self._source(variant) == "axis"
+        return self.wanted_axes(variant) if is_of_axes else self.assignment(variant, seed)
 
     def _search_seed(self, seed: int) -> int:
         """Names are for the clusters of the preview, so then every seed starts from those."""

@@ -13,7 +13,9 @@ from unbraid.storage.tables import Row
 CONTEXT = 260
 
 
-def render(search: Row, scores: Sequence[Row], config: Mapping[str, Any]) -> str:
+def render(
+    search: Row, scores: Sequence[Row], payoffs: Sequence[Any], config: Mapping[str, Any]
+) -> str:
     by_truth: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
     for row in scores:
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
@@ -26,6 +28,9 @@ def render(search: Row, scores: Sequence[Row], config: Mapping[str, Any]) -> str
         scores=by_truth,
         methods=list({row["method"]: None for row in scores if row["method"] != "axes"}),
         split=config["generate"]["split"],
+        payoffs=payoffs,
+        can_steer=any(e["axes"] for e in search["groups"].values())
+        and bool(config["base"]["model"] or not config["responses"]["file"]),
         shortened=_shortened,
         config_text=config_text(config),
         version=__version__,

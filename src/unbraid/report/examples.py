@@ -8,7 +8,7 @@ import polars as pl
 from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN = 4
-GAUSSIAN_CENTRES_SHOWN = 5  # codes are all shown
+GAUSSIAN_CENTRES_SHOWN, CODES_SHOWN = 5, 12
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | No
     """One model's grid for each group. It shows the first prompts and centres, unselected."""
     result = []
     for rows in generations.filter(kind="centre").partition_by("group"):
-        is_shown = pl.col("code").is_not_null() | (pl.col("draw") < GAUSSIAN_CENTRES_SHOWN)
+        is_shown = pl.col("draw") < (
+            CODES_SHOWN if rows["code"][0] is not None else GAUSSIAN_CENTRES_SHOWN
+        )
         keys = ["prompt_id", "draw"]
         rows = rows.filter(is_shown).unique(keys, keep="first").sort(keys)
         by_prompt = rows.partition_by("prompt_id")[:PROMPTS_SHOWN]

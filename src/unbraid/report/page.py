@@ -12,8 +12,11 @@ from unbraid.data.groups import UNGROUPED
 from unbraid.evaluation import comparison
 from unbraid.evaluation.frames import variants_in
 from unbraid.evaluation.labellers import Labeller
-from unbraid.report import findings, metric_tables
+from unbraid.latents.strategies import FLAT_AXIS
+from unbraid.report import findings, metric_tables, steering
 from unbraid.report.examples import grids
+from unbraid.report.payoff import Payoff
+from unbraid.report.steering import Comparison
 from unbraid.report.templating import config_text, fill
 from unbraid.storage.tables import Row, read_manifest
 
@@ -34,6 +37,8 @@ def render(
     label: Labeller | None,
     finished: float,
     on_axes: str | None,
+    comparisons: Sequence[Comparison],
+    payoffs: Sequence[Payoff],
 ) -> str:
     """Generations, inferences and names are the first seed's. `judged` leads the page."""
     columns = metric_tables.LABELLED_COLUMNS if label else metric_tables.UNLABELLED_COLUMNS
@@ -63,6 +68,9 @@ def render(
             headline = findings.headline(found)
         else:
             headline += f" Without labels, for {judged}: {findings.headline(found)}"
+    leads_with_axes = bool(comparisons) and not judged and comparisons[0].axis["name"] != FLAT_AXIS
+    if leads_with_axes:
+        headline = steering.headline(comparisons, metrics)
     return fill(
         "report.html",
         name=config["name"],
@@ -73,6 +81,9 @@ def render(
         headline=headline,
         best=best,
         on_axes=on_axes,
+        comparisons=comparisons,
+        payoffs=payoffs,
+        leads_with_axes=leads_with_axes,
         judged=judged,
         findings=found,
         names=named,

@@ -1,33 +1,52 @@
-"""One axis's values as the first codes, with their names."""
+"""The values of some axes as the first codes. A code numbers a combination of them."""
 
-import json
+import logging
+import math
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from unbraid.data.response_frames import frames
 from unbraid.discovery.axes.naming import group_of, read_found
-from unbraid.storage.tables import read_parts, write_table
+from unbraid.errors import UserError
+from unbraid.latents.registry import MOST_AXES, MOST_COMBINATIONS
+from unbraid.storage.tables import Row, read_parts, write_table
+
+logger = logging.getLogger(__name__)
 
 
-def run(
-    found: Path, values: Path, responses: Path, out: Path, names: Path, *, numbers: dict[str, int]
-) -> None:
-    """`numbers` has each group's axis. A group without that axis gets one code."""
+def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Row) -> None:
+    """`wanted` is from `Plan.wanted_axes`. A group with none of them gets one code."""
     search = read_found(found)
-    axis_of, names_of = {}, {}
+    numbers, sizes = {}, {}
     for group, facts in search["groups"].items():
-        names_of[group] = [None]
-        if (number := numbers.get(group, numbers.get("", len(facts["axes"])))) < len(facts["axes"]):
-            axis_of[group] = number
-            names_of[group] = [each["value_name"] for each in facts["axes"][number]["values"]]
+        numbers[group] = _chosen(facts["axes"], wanted, group)
+        sizes[group] = [len(facts["axes"][n]["values"]) for n in numbers[group]] or [1]
+        if (count := math.prod(sizes[group])) > MOST_COMBINATIONS:
+            raise UserError(
+                f"The axes of the group {group!r} have {count} combinations, and a model may have "
+                f"{MOST_COMBINATIONS}. Choose some with train.axes, or drop some."
+            )
+        if not numbers[group]:
+            logger.warning("The group %r has no such axis, so it gets one code.", group)
     rows = []
     index = frames(responses, ["sample_id", "group", "split"])
     for part, read in zip(index, read_parts(values, "axis_values"), strict=True):
         both = part.with_columns(pl.DataFrame(read)["values"]).filter(split="train")
         for sample_id, own_group, _, each in both.rows():
             group = group_of(search, own_group)
-            code = each[axis_of[group]] if group in axis_of else 0
-            rows.append({"sample_id": sample_id, "group": group, "code": code})
-    write_table(out, "assignments", rows, {"numbers": numbers})
-    names.write_text(json.dumps(names_of))
+            code = np.ravel_multi_index([each[n] for n in numbers[group]] or [0], sizes[group])
+            rows.append({"sample_id": sample_id, "group": group, "code": int(code)})
+    facts = {"numbers": numbers} | ({"sizes": sizes} if wanted["several"] else {})
+    write_table(out, "assignments", rows, facts)
+
+
+def _chosen(axes: list[Row], wanted: Row, group: str) -> list[int]:
+    if wanted["numbers"] or wanted["named"]:
+        given = [*wanted["numbers"], *wanted["named"].get(group, [])]
+        chosen = sorted({number for number in given if number < len(axes)})
+    else:
+        kept = [n for n in range(len(axes)) if n not in wanted["dropped"].get(group, [])]
+        chosen = [number for number in kept if not axes[number]["explained_by"]] or kept[:1]
+    return chosen[: MOST_AXES if wanted["several"] else 1]

@@ -33,6 +33,7 @@ def run(
     feature_indices: list[Path],
     out: Path,
     values: Path,
+    readers: Path,
     *,
     discover: Discover,
     assign: Assign | None,
@@ -45,7 +46,7 @@ def run(
 
         of_model = StoredFeatures(features, feature_indices)
     found: Row = {}
-    readers = {}
+    readers_of = {}
     groups = searched_responses(responses, discover["most_responses"], use_groups)
     for group, rows in track(groups.items(), "searching"):
         facts: Row = {"prompts": rows["prompt_id"].n_unique(), "responses": len(rows)}
@@ -56,12 +57,17 @@ def run(
             axes, rejected = find_axes(searched, of_model, assign)
             found[group]["axes"] = [described(a, [b for b in axes if b is not a]) for a in axes]
             found[group]["rejected"] = list(map(outlined, rejected[:REJECTED_SHOWN]))
-            readers[group] = searched.words.vocabulary, [axis.reader for axis in axes]
+            readers_of[group] = searched.words.vocabulary, [axis.reader for axis in axes]
     total = count_rows(responses, content_of(responses))
     facts = {"groups": found, "responses": total, "used_model": bool(features)}
     out.write_text(json.dumps(facts))
+    stored = {
+        group: {"vocabulary": vocabulary, "axes": [each.stored() for each in own]}
+        for group, (vocabulary, own) in readers_of.items()
+    }
+    readers.write_text(json.dumps(stored))
     parts = track(frames(responses, use_groups=use_groups), "assigning", -(-total // ROWS_AT_ONCE))
-    write_parts(values, "axis_values", (_values(part, readers) for part in parts), discover)
+    write_parts(values, "axis_values", (_values(part, readers_of) for part in parts), discover)
 
 
 def _values(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unbraid.discovery.axes.naming import named_axes, read_found
+from unbraid.discovery.axes.naming import as_named, named_axes, read_found
+from unbraid.errors import for_a_terminal
 from unbraid.report.axes_page import as_text, render
 from unbraid.report.templating import config_text
 from unbraid.storage.tables import read_rows
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
 
 
 def run(
-    found: Path, metrics: Path | None, out: Path, text: Path, config_copy: Path, *, config: Config
+    found: Path,
+    metrics: Path | None,
+    payoff: Path | None,
+    by_prompt: Path | None,
+    out: Path,
+    text: Path,
+    config_copy: Path,
+    *,
+    config: Config,
 ) -> None:
     search = read_found(found)
     groups = {
@@ -23,6 +32,19 @@ def run(
         for group, facts in search["groups"].items()
     }
     scores = read_rows(metrics, "axis_metrics") if metrics else []
-    out.write_text(render(search | {"groups": groups}, scores, config), encoding="utf-8")
-    text.write_text("".join(f"{line}\n" for line in as_text(groups)), encoding="utf-8")
+    paid = []
+    if payoff and by_prompt:
+        from unbraid.evaluation.frames import read_frame
+        from unbraid.report.payoff import payoffs  # matplotlib is slow to import
+
+        named = {group: list(map(as_named, facts["axes"])) for group, facts in groups.items()}
+        paid = payoffs(
+            read_frame(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt"), named
+        )
+    out.write_text(render(search | {"groups": groups}, scores, paid, config), encoding="utf-8")
+    lines = [
+        *as_text(groups),
+        *(for_a_terminal(e) for each in paid[:1] if len(paid) == 1 for e in each.sentences),
+    ]
+    text.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     config_copy.write_text(config_text(config), encoding="utf-8")

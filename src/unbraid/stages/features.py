@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unbraid.backbone.gradient_checkpointing import recompute_layers
 from unbraid.backbone.loading import Loading, load_base
 from unbraid.data.samples import distinct_responses
 from unbraid.discovery.stored_features import write_features
@@ -30,6 +31,8 @@ def run(
     check_sampled_from(base, samples)
     distinct = distinct_responses(samples, most_prompts, use_groups)
     model, _ = load_base(base, Loading.of(compute))
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
 
     write_features(distinct, model, compute["tokens_per_pass"], scratch, out)
     settings = {"most_prompts": most_prompts, "use_groups": use_groups}

@@ -11,16 +11,29 @@ from unbraid.storage.base_folders import link_or_copy
 from unbraid.storage.tables import Row, among, read_manifest, read_table, write_manifest
 
 
-def run(factorization: Path, names: Path | None, generations: Path | None, out: Path) -> None:
+def run(
+    factorization: Path,
+    names: Path | None,
+    axes: Path | None,
+    best: Path | None,
+    generations: Path | None,
+    out: Path,
+) -> None:
     not_ours = shutil.ignore_patterns(".snakemake_timestamp")
     shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
     (out / "unbraid.json").unlink()  # a link, which must not be written through
     manifest = read_manifest(factorization, "factorization")
     facts: Row = {
-        key: manifest[key] for key in ("seed", "pin", "codes", "prefill", "stop") if key in manifest
+        key: manifest[key]
+        for key in ("seed", "pin", "codes", "prefill", "stop", "template")
+        if key in manifest
     }
     if names:
         facts["names"] = json.loads(names.read_text())
+    if axes:
+        facts |= json.loads(axes.read_text())
+    if best:
+        facts["best"] = json.loads(best.read_text())
     if generations:
         columns, is_centre = ["kind", "group", "draw", "z"], among("kind", ["centre"])
         facts["centres"] = {}

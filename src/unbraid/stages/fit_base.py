@@ -53,7 +53,9 @@ def run(
         optimizers, rate = scratch_optimizers, base["learning_rate"]
     else:
         source, _ = locate(base["model"], base["revision"])
-        model, tokenizer = load_base(source, replace(loading, dtype=torch.float32))
+        model, tokenizer = load_base(
+            source, replace(loading, dtype=torch.float32, narrows_large_models=False)
+        )
         optimizers, rate = fine_tuning_optimizers, base["fine_tune_learning_rate"]
     tokenizer.chat_template = PLAIN_TEMPLATE
     end = tokenizer.eos_token_id

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 
+from unbraid.backbone.gradient_checkpointing import recompute_layers
 from unbraid.backbone.loading import Loading, load_base
 from unbraid.discovery.stored_features import write_features
 from unbraid.storage.tables import Row, among, read_rows, read_table, write_table
@@ -31,5 +32,7 @@ def run(
         first = alike.setdefault((row["prompt_id"], *row["response_ids"]), row | {"sample_ids": []})
         first["sample_ids"].append(row["sample_id"])
     model, _ = load_base(base, Loading.of(compute))
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
     write_features(list(alike.values()), model, compute["tokens_per_pass"], scratch, out)
     write_table(feature_index, "feature_index", list(alike.values()), {})

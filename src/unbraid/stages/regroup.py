@@ -2,12 +2,23 @@
 
 from pathlib import Path
 
+from unbraid.discovery.named_clusters import checked_counts
 from unbraid.discovery.names import renumbered
-from unbraid.storage.tables import read_rows, write_table
+from unbraid.storage.tables import read_table, write_table
 
 
-def run(assignments: Path, out: Path, *, changes: dict[str, dict[str, int | None]]) -> None:
-    rows = read_rows(assignments, "assignments")
+def run(
+    assignments: Path,
+    out: Path,
+    *,
+    changes: dict[str, dict[str, int | None]],
+    said: dict[str, dict[str, str]],
+    memo: str,
+) -> None:
+    """It checks what was `said` itself, since training does not wait for the names."""
+    table = read_table(assignments, "assignments")
+    checked_counts(table, {g: {int(k): e for k, e in own.items()} for g, own in said.items()}, memo)
+    rows = table.to_pylist()
     count = max(row["code"] for row in rows) + 1
     code_of = {
         group: renumbered({int(k): to for k, to in changes.get(group, {}).items()}, count)

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING
 import polars as pl
 import pyarrow.compute as pc
 
+from unbraid.discovery.axes.naming import as_named, named_axes, read_found
 from unbraid.evaluation.calibration import calibration
 from unbraid.evaluation.frames import read_frame
 from unbraid.evaluation.labellers import Labelling, labeller_for
 from unbraid.evaluation.naming import marked
+from unbraid.latents.strategies import FLAT_AXIS, NamedAxis
 from unbraid.report.page import render
+from unbraid.report.payoff import payoffs
+from unbraid.report.steering import comparisons
 from unbraid.report.templating import config_text
 from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
 
@@ -30,11 +34,16 @@ def run(
     clusters: list[Path],
     figures: Path,
     axes: Path | None,
+    found: Path | None,
+    steering: Path | None,
+    payoff: Path | None,
+    by_prompt: Path | None,
     out: Path,
     resolved_config: Path,
     *,
     config: Config,
     supervised: list[str],
+    steered: list[tuple[str, int]],
     judged: str | None,
     labelling: Labelling | None,
 ) -> None:
@@ -44,6 +53,16 @@ def run(
     theirs = among("sample_id", inferred["sample_id"])
     groups = pl.DataFrame(read_table(samples, "samples", ["sample_id", "group"], theirs))
     centres = read_frame(generations, "generations", first_seed & among("kind", ["centre"]))
+    of_model = _axes_of(models, steered)
+    compared = comparisons(read_frame(steering, "steering"), of_model) if steering else []
+    paid = []
+    if payoff and by_prompt:
+        search = read_found(found) if found else {"groups": {}}
+        named = {
+            g: list(map(as_named, named_axes(search, config["axes"], g))) for g in search["groups"]
+        }
+        tables = read_frame(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt")
+        paid = payoffs(*tables, named or of_model)
     page = render(
         config,
         marked(read_frame(metrics, "metrics"), supervised),
@@ -62,6 +81,25 @@ def run(
         labeller_for(labelling) if labelling else None,
         pc.mean(read_table(samples, "samples", ["finished"])["finished"].cast("int8")).as_py(),
         axes.read_text(encoding="utf-8").strip().partition("\n")[0] if axes else None,
+        compared,
+        paid,
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(config_text(config), encoding="utf-8")
+
+
+def _axes_of(models: list[Path], jobs: list[tuple[str, int]]) -> dict[str, list[NamedAxis]]:
+    """Of the model of the first job, if there is one."""
+    for variant, seed in jobs:
+        manifest = read_manifest(models[0].parents[1] / variant / str(seed), "factorization")
+        return manifest.get("axes") or {
+            group: [
+                NamedAxis(
+                    number=0,
+                    name=FLAT_AXIS,
+                    values=manifest.get("names", {}).get(group) or [None] * count,
+                )
+            ]
+            for group, count in manifest["codes"].items()
+        }
+    return {}

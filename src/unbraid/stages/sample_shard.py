@@ -7,10 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unbraid import __version__
 from unbraid.backbone.loading import Loading, load_base, load_outline
 from unbraid.backbone.text import check_context, encode_prompts
+from unbraid.data.earlier_samples import EarlierSamples
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
+from unbraid.orchestration.fingerprint import stage_fingerprint
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.storage.base_folders import identity
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
@@ -31,7 +34,9 @@ def run(
     shard: int,
     vllm: Vllm | None,
     compute: Compute,
+    earlier: str | None = None,
 ) -> None:
+    """`earlier` is the run's table of samples, which stays until all shards are done."""
     loading, cap = Loading.of(compute), sample["max_new_tokens"]
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     size = max(1, SAMPLES_IN_A_PART // sample["per_prompt"])
@@ -39,7 +44,7 @@ def run(
 
     def encoded(rows: list[Row]) -> list[list[int]]:
         turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-        ids = encode_prompts(tokenizer, turns, sample["prefill"])
+        ids = encode_prompts(tokenizer, turns, sample["prefill"], sample["template"])
         check_context(model, [row["prompt"] for row in rows], ids, cap)
         return ids
 
@@ -49,15 +54,23 @@ def run(
             for row, ids in zip(rows, encoded(rows), strict=True)
             for draw in range(sample["per_prompt"])
         ]
-        requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in samples]
-        responses = responder.respond(model, requests, cap)
-        return [row | response for row, response in zip(samples, responses, strict=True)]
+        responses = kept.responses(samples)
+        new = [row for row in samples if row["sample_id"] not in responses]
+        requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in new]
+        drawn = responder.respond(model, requests, cap)
+        responses |= zip([row["sample_id"] for row in new], drawn, strict=True)
+        return [row | responses[row["sample_id"]] for row in samples]
 
+    prompt_ids = []
     for part in own.parts():  # so that a prompt too long is refused at once
         encoded(part.to_pylist())
+        prompt_ids += part["prompt_id"].to_pylist()
     engine = vllm_engine(vllm, base, loading)
     settings = {"sample": sample, "seed": seed, "model": identity(base)}
     settings["sampler"] = "vllm" if vllm else "transformers"
+    settings |= {"precision": compute["precision"], "version": __version__}
+    settings["code"] = stage_fingerprint("sample_shard")
+    kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)
     with closing(
         Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"])
     ) as responder:

@@ -13,6 +13,11 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
         return path
     trained = [file.parent for file in path.glob("models/*/*/unbraid.json")]
     variants = sorted({folder.parent.name for folder in trained})
+    if not variants and (path / "axes.parquet").is_file():
+        raise UserError(
+            f"{path} holds axes, but no trained model. Steer by rejection, with --exact or "
+            "unbraid.load_exact, or train one: unbraid run --variant product."
+        )
     if not variants:
         raise UserError(
             f"{path} holds no trained model. Give a finished experiment's folder, or one of its "

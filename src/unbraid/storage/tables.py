@@ -95,6 +95,26 @@ SCHEMAS = {
     | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER)
     | {"router": _VECTOR, "kl_so_far": _VECTOR},
     "snapshot_inferences": _JOB | {"step": _INTEGER, "sample_id": _TEXT, "z": _VECTOR},
+    # `axis` is a place among the model's own. `values` are the readers', on each of those.
+    "steered": _JOB
+    | dict.fromkeys(["method", "setting", "split"], _TEXT)
+    | _PROMPT
+    | _RESPONSE
+    | dict.fromkeys(["axis", "axis_value", "code", "draw", "draws"], _INTEGER)
+    | {"values": pa.list_(pa.int16()), "is_plausible": _FLAG},
+    "steering": _JOB
+    | dict.fromkeys(["method", "setting", "group", "judge"], _TEXT)
+    | {"axis": _INTEGER}
+    | _ESTIMATE,
+    # In the order of the responses judged.
+    "verdicts": {"score": _NUMBER, "is_right": _FLAG, "answer": _TEXT, "failure": _TEXT},
+    "payoff": _JOB
+    | dict.fromkeys(["method", "group", "prompts"], _TEXT)
+    | dict.fromkeys(["axis", "axis_value", "k"], _INTEGER)
+    | _ESTIMATE,
+    "payoff_by_prompt": _PROMPT
+    | dict.fromkeys(["axis", "axis_value", "right", "responses"], _INTEGER)
+    | dict.fromkeys(["others_right", "other_responses"], _INTEGER),
     "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +17,7 @@ from unbraid.backbone.batches import Example
 from unbraid.data.groups import UNGROUPED
 from unbraid.data.samples import framing_of
 from unbraid.errors import UserError
-from unbraid.storage.tables import among, read_parts, read_table
+from unbraid.storage.tables import among, read_parts, read_settings, read_table
 from unbraid.training.schedule import UNASSIGNED, Draw, schedule
 
 if TYPE_CHECKING:
@@ -30,16 +30,23 @@ class TrainingData:
     ) -> None:
         self._samples, self._reference = samples, reference
         self.framing = framing_of(samples)
-        parts, tokens = [], 0
-        for part in read_parts(samples, "samples", ["sample_id", "group", "split", "response_ids"]):
+        parts, tokens, self.longest = [], 0, 0
+        keys = ["sample_id", "group", "prompt_id"]
+        for part in read_parts(samples, "samples", [*keys, "split", "prompt_ids", "response_ids"]):
             part = part.filter(pc.field("split") == "train")
             tokens += len(pc.list_flatten(part["response_ids"]))
-            parts.append(part.select(["sample_id", "group"]))
+            lengths = pc.add(
+                *(pc.list_value_length(part[e]) for e in ("prompt_ids", "response_ids"))
+            )
+            self.longest = max(self.longest, pc.max(lengths).as_py() or 0)
+            parts.append(part.select(keys))
         index = pa.concat_tables(parts).sort_by("sample_id")
         groups = index["group"] if use_groups else pa.repeat(UNGROUPED, len(index))
         names = pc.unique(groups).sort()
         self._ids = index["sample_id"]
         self._groups = torch.tensor(pc.index_in(groups, names).to_numpy())
+        prompts = index["prompt_id"]
+        self._prompts = torch.tensor(pc.index_in(prompts, pc.unique(prompts)).to_numpy())
         self._codes = torch.full_like(self._groups, UNASSIGNED)
         if assignments:
             assigned = read_table(assignments, "assignments", ["sample_id", "code"])
@@ -47,24 +54,27 @@ class TrainingData:
             self._codes = torch.tensor(codes.fill_null(UNASSIGNED).to_numpy())
         self.mean_length = tokens / len(index)
         self.scale: float = next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py()
-        # How many codes each group has.
-        self.codes = {
+        self.codes: dict[str, Any] = {
             name: max(1, int(self._codes[self._groups == place].max()) + 1)
             for place, name in enumerate(names.to_pylist())
         }
+        if assignments:
+            self.codes |= read_settings(assignments, "assignments").get("sizes", {})
 
     def draws(self, settings: Training, seed: int) -> Iterator[Draw]:
-        steps = list(schedule(self._groups, self._codes, settings, seed))
+        steps = list(schedule(self._groups, self._codes, settings, seed, self._prompts))
         drawn = sorted({place for places, _ in steps for place in places})
         row_of = {place: row for row, place in enumerate(drawn)}
         ids = self._ids.take(drawn)
         tokens = _rows_for(ids, self._samples, "samples", ["prompt_ids", "response_ids"])
-        scores = _rows_for(ids, self._reference, "reference", ["surprisal"])["surprisal"]
-        if not pc.list_value_length(scores).equals(pc.list_value_length(tokens["response_ids"])):
+        scores = _rows_for(ids, self._reference, "reference", ["surprisal", "entropy"])
+        lengths = pc.list_value_length(tokens["response_ids"])
+        if not pc.list_value_length(scores["surprisal"]).equals(lengths):
             raise UserError(
                 f"{self._reference} does not score {self._samples}. Delete it and run again."
             )
-        table = tokens.append_column("surprisal", scores).combine_chunks()
+        table = pa.table({n: each[n] for each in (tokens, scores) for n in each.column_names})
+        table = table.combine_chunks()
         for places, noise in steps:
             rows = table.take([row_of[place] for place in places]).to_pylist()
             groups, codes = self._groups[places].tolist(), self._codes[places].tolist()

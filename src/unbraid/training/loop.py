@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from unbraid.backbone.batches import collate, group_by_length
+from unbraid.backbone.batches import collate, group_by_length, group_by_prompt
 from unbraid.errors import UserError
 from unbraid.factorization import Factorization
 from unbraid.progress import track
@@ -78,7 +78,11 @@ def add_gradients(
     """Those of J's mean over the draw, however it is split. Returns the means of RECORDED."""
     size, means = len(draw.examples), torch.zeros(len(RECORDED), device=model.device)
     own = parallel.share_of(range(size))
-    for places in group_by_length([len(draw.examples[row]) for row in own], tokens_per_pass):
+    examples = [draw.examples[row] for row in own]
+    passes = group_by_length(list(map(len, examples)), tokens_per_pass)
+    for places in (
+        group_by_prompt(examples, tokens_per_pass) if step.settings["whole_prompts"] else passes
+    ):
         rows = [own[place] for place in places]
         batch = collate([draw.examples[row] for row in rows], model.device)
         terms = model.latent.terms(model, batch, draw.noise[rows].to(model.device), step)

@@ -57,7 +57,7 @@ def token_weights(surprisal: Tensor, in_response: Tensor, settings: Training) ->
             return uniform
         case "inverse":
             weights = _shares(mask / (surprisal + 1e-8))
-        case "surprisal":
+        case "surprisal" | "entropy":
             # Relative to the peak, so that a large gamma neither overflows nor underflows.
             relative = surprisal / surprisal.amax(1, keepdim=True)
             weights = _shares(mask * relative ** settings["gamma"])
@@ -70,7 +70,9 @@ def token_weights(surprisal: Tensor, in_response: Tensor, settings: Training) ->
 
 def reconstruction(losses: Tensor, batch: Batch, scale: float, settings: Training) -> Tensor:
     """R for each row, from the generator's token losses under one z: [..., rows, positions]."""
-    weighted = (token_weights(batch.surprisal, batch.in_response, settings) * losses).sum(-1)
+    # The entropy is the surprisal's mean, and so does not depend on the token that was sampled.
+    stress = batch.entropy if settings["token_weights"] == "entropy" else batch.surprisal
+    weighted = (token_weights(stress, batch.in_response, settings) * losses).sum(-1)
     return weighted / scale if settings["global_scale"] else weighted
 
 

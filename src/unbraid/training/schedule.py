@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from unbraid.backbone.batches import Example
+from unbraid.latents.registry import LATENTS, MOST_AXES
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
@@ -23,17 +24,19 @@ class Draw(NamedTuple):
 
 
 def schedule(
-    groups: Tensor, codes: Tensor, settings: Training, seed: int
+    groups: Tensor, codes: Tensor, settings: Training, seed: int, prompts: Tensor | None = None
 ) -> Iterator[tuple[list[int], Tensor]]:
     """For each step, places among the samples that have these groups and codes, and the noise."""
     generator = torch.Generator().manual_seed(seed)
     pools = groups if settings["equal_groups"] else torch.zeros_like(groups)
     places, size = torch.arange(len(groups)), settings["batch_size"]
-    everything = _stream(places, pools, codes, generator)
-    assigned = _stream(places[codes != UNASSIGNED], pools, codes, generator)
+    together = prompts if settings["whole_prompts"] else None
+    everything = _stream(places, pools, codes, together, generator)
+    assigned = _stream(places[codes != UNASSIGNED], pools, codes, together, generator)
+    width = MOST_AXES if LATENTS[settings["latent"]].has_axes else settings["latent_dimensions"]
     for step in range(settings["steps"]):
         chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
-        yield chosen, torch.randn(size, settings["latent_dimensions"], generator=generator)
+        yield chosen, torch.randn(size, width, generator=generator)
 
 
 def draws_from(examples: Sequence[Example], settings: Training, seed: int) -> Iterator[Draw]:
@@ -45,12 +48,14 @@ def draws_from(examples: Sequence[Example], settings: Training, seed: int) -> It
 
 def assigned_steps(settings: Training) -> int:
     """How many steps follow the first assignment, before the posterior takes over."""
+    if LATENTS[settings["latent"]].has_axes:
+        return settings["steps"]
     share = 0 if settings["start"] == "random" else settings["assigned_share"]
     return round(share * settings["steps"])
 
 
 def _stream(
-    places: Tensor, pools: Tensor, codes: Tensor, generator: torch.Generator
+    places: Tensor, pools: Tensor, codes: Tensor, prompts: Tensor | None, generator: torch.Generator
 ) -> Iterator[int]:
     """Endless. The pools take turns, however many samples each has.
 
@@ -59,11 +64,18 @@ def _stream(
     members = [places[pools[places] == pool] for pool in pools[places].unique()]
     turns = []
     for pool in sorted(members, key=lambda pool: int(pool[0])):
-        turns += [_shuffled_forever(pool, generator)] * max(1, int(codes[pool].max()))
+        turns += [_shuffled_forever(pool, prompts, generator)] * max(1, int(codes[pool].max()))
     for turn in zip(*turns, strict=True):
         yield from turn
 
 
-def _shuffled_forever(places: Tensor, generator: torch.Generator) -> Iterator[int]:
+def _shuffled_forever(
+    places: Tensor, prompts: Tensor | None, generator: torch.Generator
+) -> Iterator[int]:
+    """With `prompts`, those of one prompt come one after another."""
     while True:
-        yield from map(int, places[torch.randperm(len(places), generator=generator)].numpy())
+        shuffled = places[torch.randperm(len(places), generator=generator)]
+        if prompts is not None:
+            ranks = torch.randperm(int(prompts.max()) + 1, generator=generator)
+            shuffled = shuffled[ranks[prompts[shuffled]].argsort(stable=True)]
+        yield from map(int, shuffled.numpy())

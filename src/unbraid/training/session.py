@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from unbraid.backbone.adapters import unwrap
-from unbraid.backbone.gradient_checkpointing import recompute_layers
+from unbraid.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
 from unbraid.backbone.loading import Loading, load_base
 from unbraid.factorization import Factorization
 from unbraid.storage.atomic import atomically
@@ -82,9 +82,11 @@ class Session:
         torch.manual_seed(self.seed)
         frozen, _ = load_base(self.base, Loading.of(self.compute))
         model = Factorization(frozen, self.training, self.data.codes)
-        if self.compute["gradient_checkpointing"]:
-            for adapter in model.adapters().values():
+        tokens = max(self.compute["tokens_per_pass"], self.data.longest) * len(model.adapters())
+        for adapter in model.adapters().values():
+            if self.compute["gradient_checkpointing"]:
                 recompute_layers(unwrap(adapter))
+            recompute_if_need_be(unwrap(adapter), tokens)
         return model
 
     def _train(self, model: Factorization, parallel: DataParallel) -> list[Row]:

@@ -14,6 +14,7 @@ config:
 default-resources:
   mem_mb: 4000 * attempt
   runtime: 60
+  nodes: 1 # a job's GPUs must be on one host
   # slurm_partition: gpu
   # slurm_account: mine
 
@@ -26,10 +27,13 @@ set-resources:
   train: *model
   generate: *model
   generate_base: *model
+  steer: *model
+  steer_rivals: *model
   probe: *model
   assign: &search {mem_mb: 8000 * attempt, runtime: 120}
   assign_kmeans: *search
   discover: *search
+  verify: *search
   evaluate: {mem_mb: 8000 * attempt}
 
 set-threads:
@@ -44,3 +48,6 @@ set-threads:
   train: 2
   generate: 2
   generate_base: 2
+  steer: 2
+  steer_rivals: 2
+  verify: 2

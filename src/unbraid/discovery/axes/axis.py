@@ -26,6 +26,9 @@ class Reader(Protocol):
     def read(self, words: Words, sample_ids: Sequence[str]) -> Array:
         """h(z|x,y), as [responses, values]."""
 
+    def stored(self) -> dict[str, Any]:
+        """As `readers.py` reads it."""
+
 
 class Searched:
     """One group's responses, with `sample_id`, `prompt_id`, `prompt` and `response`."""

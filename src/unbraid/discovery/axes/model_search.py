@@ -45,6 +45,13 @@ class ModelReader:
     def read(self, words: Words | None, sample_ids: Sequence[str]) -> Array:
         return np.asarray(self.head.predict_proba(self.features.joined(sample_ids)))
 
+    def stored(self) -> dict[str, Any]:
+        scaler, linear = self.head
+        weights = linear.coef_ / scaler.scale_
+        table = np.column_stack([weights, linear.intercept_ - weights @ scaler.mean_])
+        # With two values, sklearn keeps the second's log-odds alone.
+        return {"head": ([[0.0] * table.shape[1]] if len(table) == 1 else []) + table.tolist()}
+
 
 def model_axes(
     searched: Searched, in_text: Sequence[Axis], features: StoredFeatures, settings: Assign

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from unbraid.discovery.names import DROP
+from unbraid.discovery.names import DROP, axis_names, value_names
 from unbraid.errors import UserError
+from unbraid.latents.strategies import NamedAxis
 from unbraid.seeds import stable_id
 from unbraid.storage.tables import Row
 
-Names = Mapping[str, Mapping[Any, str]]
+Names = Mapping[str, Mapping[Any, Any]]
 
 
 def read_found(file: Path) -> Row:
@@ -37,17 +38,28 @@ def check_names(found: Row, names: Names, memo: str) -> None:
             raise UserError(
                 f"axes.{group}: there is no axis {number}. The report has {count}, from 0."
             )
+        for number, each in said.items():
+            count = len(groups[group]["axes"][int(number)]["values"])
+            if len(value_names(each)) not in (0, count):
+                raise UserError(f"axes.{group}.{number}: it has {count} values. Name each once.")
     Path(memo).write_text(axes)
 
 
 def named_axes(found: Row, names: Names, group: str) -> list[Row]:
     """Those not dropped. Each keeps its number."""
-    said = {int(number): word for number, word in names.get(group, {}).items()}
-    return [
-        axis | {"axis": number, "axis_name": said.get(number, axis["axis_name"])}
-        for number, axis in enumerate(found["groups"][group]["axes"])
-        if said.get(number) != DROP
-    ]
+    said, axes = axis_names(names).get(group, {}), []
+    of_values = {int(n): value_names(each) for n, each in names.get(group, {}).items()}
+    for number, axis in enumerate(found["groups"][group]["axes"]):
+        renamed = zip(axis["values"], of_values.get(number, []), strict=False)
+        values = [value | {"value_name": word} for value, word in renamed] or axis["values"]
+        if (name := said.get(number, axis["axis_name"])) != DROP:
+            axes.append(axis | {"axis": number, "axis_name": name, "values": values})
+    return axes
+
+
+def as_named(axis: Row) -> NamedAxis:
+    values = [each["value_name"] for each in axis["values"]]
+    return NamedAxis(number=axis["axis"], name=axis["axis_name"], values=values)
 
 
 def group_of(found: Row, group: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
@@ -41,6 +41,10 @@ class TextReader:
 
     def read(self, words: Words, sample_ids: Sequence[str]) -> Array:
         return self.probabilities(words.presence(self.keys), self.keys)
+
+    def stored(self) -> dict[str, Any]:
+        splits = [[e.keys.tolist(), e.weights.tolist(), e.bias, e.strength] for e in self.splits]
+        return {"splits": splits, "value_of": self.value_of}
 
     def values(self, corpus: Corpus) -> Array:
         return np.asarray(self.probabilities(corpus.ngrams, corpus.keys).argmax(1))

@@ -1,0 +1,226 @@
+"""`make gpu-check`: the model's stages on a GPU against the CPU, and then their speed.
+
+It needs torch, transformers, peft, pyarrow and scikit-learn, and neither Snakemake nor a network.
+`--small` runs the same on the CPU, in seconds.
+"""
+
+import argparse
+import copy
+import importlib
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "src"))
+
+import plain
+import torch
+import transformers
+import yaml
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, Qwen2Config
+
+from unbraid.backbone.batches import Example
+from unbraid.backbone.reference import score
+from unbraid.engines.interface import Ending, Request
+from unbraid.engines.with_transformers import TransformersSampler
+from unbraid.factorization import Factorization
+from unbraid.storage.tables import read_rows, read_table, write_table
+from unbraid.training.loop import add_gradients
+from unbraid.training.objective import Step
+from unbraid.training.schedule import Draw
+
+BASE = ROOT / "results/published/full/base"
+DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
+# Hidden size, MLP size, layers, heads, key-value heads and vocabulary, as Qwen2.5 has them.
+SHAPES = {"0.5B": (896, 4864, 24, 14, 2, 151936), "7B": (3584, 18944, 28, 28, 4, 152064)}
+SMALL_SHAPES = {"tiny": (32, 64, 2, 2, 1, 64)}
+# The most that a mean difference from the CPU's float32 may be. Most are in nats.
+LIMITS = {"float32": 2e-3, "bfloat16": 0.1}
+FEW = {"draws": 8, "scored_samples": 8, "importance_draws": 2}
+TRAINED = {
+    "warm_start": {"conditioner": "embedding_shift"},
+    "hard_em": {"conditioner": "adapter_gates"},
+    "global_token": {"conditioner": "layer_vectors", "latent": "gaussian_mixture"},
+}
+
+
+def settings_of(name: str, **changes: Any) -> dict[str, Any]:
+    """As the config's own checks would give them, which need pydantic."""
+    row = dict(DEFAULTS["variants"][name])
+    row = (settings_of(row.pop("like")) if "like" in row else DEFAULTS["train"]) | row | changes
+    return {key: float(e) if key.endswith("learning_rate") else e for key, e in row.items()}
+
+
+def stage(name: str, folder: Path, **arguments: Any) -> None:
+    run = importlib.import_module(f"unbraid.stages.{name}").run
+    if "scratch" in run.__annotations__:
+        arguments["scratch"] = Path(tempfile.mkdtemp(dir=folder))
+    run(**arguments)
+
+
+def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[str, torch.Tensor]:
+    """Each stage reads what the CPU made in `shared`, so that differences do not add up."""
+    compute = DEFAULTS["compute"] | {"device": device, "precision": precision}
+    samples, common = shared / "samples", {"base": BASE, "compute": compute}
+    stage(
+        "sample_shard", folder, prompts=shared / "prompts", out=folder / "samples", seed=0,
+        sample=DEFAULTS["sample"] | {"per_prompt": 6}, shard=0, vllm=None, **common,
+    )  # fmt: skip
+    stage("score_shard", folder, samples=samples, out=folder / "scores", shard=0, **common)
+    stage("score", folder, samples=samples, shards=[folder / "scores"], out=folder / "reference")
+    stage(
+        "features", folder, samples=samples, out=folder / "features", most_prompts=99,
+        feature_index=folder / "index", use_groups=True, **common,
+    )  # fmt: skip
+    rows = read_rows(samples, "samples")
+    codes = [row | {"code": hash(tuple(row["response_ids"][:3])) % 2} for row in rows]
+    write_table(folder / "codes", "assignments", codes, {})
+    own = read_table(folder / "samples", "samples")["response"].to_pylist()
+    features = load_file(folder / "features")
+    results = {
+        "share of samples that differ": [
+            e != row["response"] for e, row in zip(own, rows, strict=True)
+        ],
+        "surprisal": [
+            each for row in read_rows(folder / "scores", "reference") for each in row["surprisal"]
+        ],
+        "features": features["states"].tolist(),
+    }
+    for name, changes in TRAINED.items():
+        at = {each: folder / f"{name}.{each}" for each in ("out", "history", "snapshots")}
+        stage(
+            "train", folder, samples=samples, reference=shared / "reference", variant=name, seed=0,
+            assignments=folder / "codes", use_groups=True, tracking=DEFAULTS["tracking"],
+            training=settings_of(name, steps=3, batch_size=8, snapshots=0, **changes),
+            curves_folder=str(folder), **at, **common,
+        )  # fmt: skip
+        outputs = ("out", "inferences", "snapshot_generations", "snapshot_inferences")
+        made = {each: folder / f"{name}.generate.{each}" for each in outputs}
+        stage(
+            "generate", folder, samples=samples, factorization=shared / f"{name}.out", seed=0,
+            snapshots=shared / f"{name}.snapshots", assignments=None, variant=name, labelled=False,
+            generate=DEFAULTS["generate"] | FEW,
+            max_new_tokens=8, vllm=None, **made, **common,
+        )  # fmt: skip
+        results[f"{name}: loss"] = read_table(at["history"], "history")[
+            "reconstruction"
+        ].to_pylist()[:1]
+        results[f"{name}: marginal"] = read_table(made["inferences"], "inferences")[
+            "log_marginal"
+        ].to_pylist()
+    return {name: torch.tensor(values, dtype=torch.float32) for name, values in results.items()}
+
+
+def agreement(device: str) -> Iterator[tuple[str, str, float]]:
+    with tempfile.TemporaryDirectory() as temporary:
+        shared = Path(temporary)
+        prompts = [
+            {
+                "prompt_id": str(n),
+                "group": "grid",
+                "prompt": f"grid:{n % 5},{n // 5}>{n % 5 + 2},{n // 5 + 3}",
+            }
+            | {"split": "test" if n < 4 else "train"}
+            for n in range(16)
+        ]
+        write_table(shared / "prompts", "prompts", prompts, {})
+        expected = run_stages(shared, shared, "cpu", "float32")
+        for precision in LIMITS if device == "cuda" else ["bfloat16"]:
+            (folder := shared / precision).mkdir()
+            for name, values in run_stages(folder, shared, device, precision).items():
+                yield precision, name, float((values - expected[name]).abs().mean())
+
+
+def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[str, Any, Any]]:
+    """Response tokens a second: the plain code's, and ours."""
+    keys = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
+    config = Qwen2Config(
+        **dict(zip([*keys, "num_key_value_heads", "vocab_size"], shape, strict=True))
+    )
+    with torch.device(device):
+        ours = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    theirs = copy.deepcopy(ours, {id(each): each for each in ours.parameters()})
+    rng = random.Random(0)
+    prompts = [rng.choices(range(1, shape[-1]), k=tokens // 16) for _ in range(4)]
+    examples = [
+        Example(prompts[0], rng.choices(range(1, shape[-1]), k=tokens), [1.0] * tokens)
+        for _ in range(4)
+    ]
+    requests = [Request(ids, seed) for ids in prompts for seed in range(8)]
+    sampler, settings = (
+        TransformersSampler(ours, Ending([0]), 32),
+        settings_of("warm_start", trust_base_above=1),
+    )
+    models = [Factorization(each, settings, {"all": 2}) for each in (theirs, ours)]
+    plain.with_pefts_own_layers(models[0])
+    draw, step = Draw(examples[:1], torch.zeros(1, 4)), Step(settings, 1.0, 0.1, True)
+
+    def counted(count: int, work: Callable[[], object]) -> Callable[[int], int]:
+        return lambda _: (work(), count)[1]
+
+    races: dict[str, list[Callable[[int], int]]] = {
+        "sampling": [
+            lambda cap: plain.sample(theirs, prompts, 8, cap, 0),
+            lambda cap: sum(len(each.response_ids) for each in sampler.sample(requests, cap)),
+        ],
+        "scoring": [
+            counted(4 * tokens, lambda: plain.score(theirs, examples, 4)),
+            counted(4 * tokens, lambda: score(ours, examples, 8192)),
+        ],
+        "training": [
+            counted(tokens, lambda: plain.add_gradients(models[0], draw, step)),
+            counted(tokens, lambda: add_gradients(models[1], draw, step, 8192)),
+        ],
+    }
+    for name, sides in races.items():
+        yield name, *(_rate(each, tokens, device) for each in sides)
+
+
+def _rate(work: Callable[[int], int], tokens: int, device: str) -> str:
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    try:
+        work(2)
+        wait()
+        start = time.perf_counter()
+        count = work(tokens)
+        wait()
+    except torch.OutOfMemoryError:
+        return "out of memory"
+    return f"{count / (time.perf_counter() - start):,.0f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true", help="on the CPU, with a tiny model")
+    is_small = parser.parse_args().small
+    if not (is_small or torch.cuda.is_available()):
+        sys.exit("torch finds no GPU. To try this script on the CPU, pass --small.")
+    device = "cpu" if is_small else "cuda"
+    transformers.logging.disable_progress_bar()
+    name = "the CPU" if is_small else torch.cuda.get_device_name()
+    print(f"On {name}, with torch {torch.__version__} and transformers {transformers.__version__}.")
+    print("\n| precision | what | mean difference from the CPU's float32 | |\n|---|---|---|---|")
+    failures = 0
+    for precision, what, difference in agreement(device):
+        failures += (is_off := not difference <= LIMITS[precision])
+        print(
+            f"| {precision} | {what} | {difference:.2g} | {'FAILED' if is_off else 'ok'} |",
+            flush=True,
+        )
+    print(
+        "\n| shape, in bfloat16 | work | plain, tokens/s | unbraid, tokens/s |\n|---|---|---|---|"
+    )
+    for name, shape in (SMALL_SHAPES if is_small else SHAPES).items():
+        for row in speeds(shape, device, 32 if is_small else 2048):
+            print(f"| {name} | {' | '.join(row)} |", flush=True)
+    sys.exit(f"{failures} checks failed." if failures else 0)
+
+
+if __name__ == "__main__":
+    main()

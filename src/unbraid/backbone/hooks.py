@@ -1,0 +1,30 @@
+"""Forward hooks that last for one pass, and for its repetition under gradient checkpointing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+from torch import nn
+
+# A module, and what turns its output into another.
+Hook = tuple[nn.Module, Callable[[Any], Any]]
+_ACTIVE: ContextVar[Sequence[Hook]] = ContextVar("hooks", default=())
+
+
+@contextmanager
+def hooked(hooks: Sequence[Hook]) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(_ACTIVE.reset, _ACTIVE.set([*_ACTIVE.get(), *hooks]))
+        for module, change in hooks:
+            stack.enter_context(module.register_forward_hook(_on_output(change)))
+        yield
+
+
+def now_and_again() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+    """The `context_fn` of torch's checkpoints."""
+    return nullcontext(), hooked(_ACTIVE.get())
+
+
+def _on_output(change: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda _, __, output: change(output)

@@ -1,0 +1,58 @@
+"""An adapter for each z: it scales every direction of the generator's own, as B diag(1 + g) A."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from peft.tuners import lora
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.backbone.adapters import unfold
+from unbraid.backbone.hooks import hooked
+from unbraid.conditioning.base import Conditioner
+
+# Gates move as fast as the shared part learns, which otherwise takes up what z should.
+GAIN = 2.0
+
+
+class AdapterGates(Conditioner):
+    """It acts on the prompt too, so under one z the generator is exactly a plain adapter."""
+
+    reaches_the_prompt = is_an_adapter = True
+
+    def __init__(self, base: PreTrainedModel) -> None:
+        super().__init__(base)
+        unfold(base)
+        self._ranks = [each.out_features for each in _down_projections(base).values()]
+        self.width = sum(self._ranks)
+
+    @contextmanager
+    def applied(
+        self, model: PreTrainedModel, embeddings: Tensor, vectors: Tensor, offsets: Tensor
+    ) -> Iterator[Tensor]:
+        pairs = zip(_down_projections(model).values(), self._gates(vectors), strict=True)
+        with hooked([(module, partial(_scale, gates)) for module, gates in pairs]):
+            yield embeddings
+
+    def as_adapter(self, model: PreTrainedModel, vector: Tensor) -> dict[str, Tensor]:
+        pairs = zip(_down_projections(model).items(), self._gates(vector), strict=True)
+        return {name: gates[:, None] * module.weight for (name, module), gates in pairs}
+
+    def _gates(self, vectors: Tensor) -> tuple[Tensor, ...]:
+        return tuple((1 + GAIN * vectors).split(self._ranks, -1))
+
+
+def _scale(gates: Tensor, output: Tensor) -> Tensor:
+    return output * gates.reshape(output.shape).to(output.dtype)
+
+
+def _down_projections(model: PreTrainedModel) -> dict[str, nn.Linear]:
+    """By their weights' names. Those of experts see only some tokens, and stay as they are."""
+    return {
+        f"{name}.lora_A.{adapter}.weight": down
+        for name, module in model.named_modules()
+        if isinstance(module, lora.Linear) and ".experts." not in name and "per_layer" not in name
+        for adapter, down in module.lora_A.items()
+        if isinstance(down, nn.Linear)
+    }

@@ -1,0 +1,1 @@
+"""Plain peft adapters, which need no unbraid code."""

@@ -1,0 +1,107 @@
+"""The product latent: one value on each of a group's axes, as their readers gave them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.backbone.batches import Batch
+from unbraid.latents.base import Codes, Parameters, zero_linear
+from unbraid.latents.categorical import STARTING_NOISE, Categorical, pair
+from unbraid.training.objective import Step, Terms
+
+if TYPE_CHECKING:
+    from unbraid.config.schema import Training
+    from unbraid.factorization import Factorization
+
+DEPENDENCE_RATE = 0.03
+
+
+class Product(Categorical):
+    """`codes` has the sizes of each group's axes, and a code numbers a combination of values.
+
+    The vector is a sum over the axes, and the router takes them in turn, each given those before.
+    A third number in z has a bit for each axis that is left open: the generator decides it.
+    """
+
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
+        super().__init__(base, width, settings, {g: math.prod(each) for g, each in codes.items()})
+        self.codes = dict(codes)
+        count = max(map(len, codes.values()))
+        sizes = torch.tensor([[*each, *[1] * count][:count] for each in codes.values()])
+        most = int(sizes.max())
+        values = torch.zeros(*self.exists.shape, count, dtype=torch.long)
+        for own, each in zip(values, sizes.tolist(), strict=True):
+            own[: math.prod(each)] = torch.tensor(list(product(*map(range, each))))
+        self.values = nn.Buffer(values, persistent=False)
+        self.has_value = nn.Buffer(torch.arange(most) < sizes[..., None], persistent=False)
+        self.router = zero_linear(self.state_width, self.has_value.numel())
+        self.dependence = nn.Parameter(torch.zeros(len(codes), count, most, count, most))
+        self.embeddings = nn.Parameter(STARTING_NOISE * torch.randn(*self.has_value.shape, width))
+
+    def embed(self, z: Tensor) -> Tensor:
+        groups, axes = z[:, :1], torch.arange(self.values.shape[2], device=z.device)
+        is_fixed = self.has_value[z[:, 0], :, 1:].any(-1)
+        if z.shape[1] > 2:
+            is_fixed &= (z[:, 2:] >> axes) % 2 == 0
+        vectors = self.embeddings[groups, axes, self.values[z[:, 0], z[:, 1]]]
+        return (vectors * is_fixed[..., None]).sum(1)
+
+    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+        """One pass a sample, however many combinations there are."""
+        count = self.values.shape[2]
+        is_open = torch.special.ndtr(noise[:, :count]) < step.settings["open_share"]
+        bits = (is_open.long() << torch.arange(count, device=noise.device)).sum(1)
+        z = torch.stack([batch.groups, batch.codes, bits], 1)
+        prompts, states = model.both_roles(batch, z)
+        own = self.values[batch.groups, batch.codes][:, None]
+        return Terms(
+            model.reconstruction(batch, states, step),
+            -self._log_router_at(prompts, batch.groups, own)[:, 0],
+            self._group_loss(prompts, batch, step),
+        )
+
+    def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
+        return super().heads() | {"dependence": (self.dependence, DEPENDENCE_RATE)}
+
+    def has_collapsed(self, kl: Any, handover: int) -> bool:
+        return False
+
+    def sizes_of(self, place: int) -> list[int]:
+        return list(list(self.codes.values())[place])
+
+    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+        bits = sum(2**axis for axis in range(self.values.shape[2]) if axis not in fixed)
+        return torch.tensor([*super().with_open_axes(place, fixed).tolist(), bits])
+
+    def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
+        """Each time the combination whose values have come least, and of those the likeliest."""
+        left = super().spread(prior, row, len(self.centres(prior, rng)), rng)[:, 1].tolist()
+        group, order = prior["groups"][row], list[int]()
+        values = self.values[group].cpu()
+        while left and len(order) < count:
+            order.append(min(left, key=lambda code: int((values[order] == values[code]).sum())))
+            left.remove(order[-1])
+        codes = torch.tensor(order).repeat(count)[:count]
+        return pair(group.expand_as(codes), codes)
+
+    def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:
+        every = self._log_router_at(states, groups, self.values[groups])
+        return every.masked_fill(~self.exists[groups], -torch.inf)
+
+    def _log_router_at(self, states: Tensor, groups: Tensor, values: Tensor) -> Tensor:
+        """From [rows, combinations, axes] to [rows, combinations]."""
+        count, most = self.has_value.shape[1:]
+        own = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
+        is_earlier = torch.ones(count, count, device=states.device).triu(1)[:, None, :, None]
+        chosen = nn.functional.one_hot(values, most).float()
+        pulls = torch.einsum("rcav,ravbw->rcbw", chosen, self.dependence[groups] * is_earlier)
+        logits = (own[:, None] + pulls).masked_fill(~self.has_value[groups, None], -torch.inf)
+        by_axis: Tensor = logits.log_softmax(-1).gather(-1, values[..., None])
+        return by_axis.sum((2, 3))

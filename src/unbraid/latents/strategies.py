@@ -1,0 +1,48 @@
+"""Strategies as callers name them: a number, a name, or a value for each of some axes."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypedDict
+
+from unbraid.errors import UserError
+
+BEST = "best"
+FLAT_AXIS = "code"  # the one axis of a model that has only codes
+
+
+class NamedAxis(TypedDict):
+    number: int  # in the report
+    name: str
+    values: list[str | None]
+
+
+def strategy_number(strategy: Any, names: Sequence[str | None], owner: str) -> int:
+    if isinstance(strategy, str) and strategy in names:
+        return names.index(strategy)
+    if isinstance(strategy, Integral) and 0 <= int(strategy) < len(names):
+        return int(strategy)
+    named = f", or {', '.join(map(repr, filter(None, names)))}" if any(names) else ""
+    numbers = f"0 to {len(names) - 1}" if len(names) > 1 else "only 0"
+    raise UserError(f"There is no strategy {strategy!r}: {owner} has {numbers}{named}.")
+
+
+def place_of_axis(axis: Any, axes: Sequence[NamedAxis]) -> int:
+    for place, each in enumerate(axes):
+        if axis in (each["name"], each["number"]):
+            return place
+    known = ", ".join(f"{each['number']} ({each['name']!r})" for each in axes) or "none"
+    raise UserError(f"There is no axis {axis!r}. This model's group has {known}.")
+
+
+def fixed_values(strategy: Mapping[Any, Any], axes: Sequence[NamedAxis]) -> dict[int, int]:
+    """By each axis's place among these."""
+    fixed = {}
+    for axis, value in strategy.items():
+        if (place := place_of_axis(axis, axes)) in fixed:
+            raise UserError(f"The axis {axes[place]['name']!r} is given twice. Give it once.")
+        fixed[place] = strategy_number(value, axes[place]["values"], f"the axis {axis!r}")
+    return fixed
+
+
+def by_names(values: Mapping[int, int], axes: Sequence[NamedAxis]) -> dict[str, Any]:
+    return {axes[a]["name"]: axes[a]["values"][value] or value for a, value in values.items()}

@@ -1,0 +1,85 @@
+"""The report's part on steering: each way to ask for a value, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from unbraid.data.groups import UNGROUPED
+from unbraid.evaluation.judges import CLASSIFIER
+from unbraid.latents.strategies import NamedAxis
+from unbraid.storage.tables import Row
+
+METHODS = {
+    "exact": "exact steering",
+    "vector": "steering vector",
+    "instruction": "instruction",
+    "opening": "forced opening",
+    "independent": "no steering",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    method: str
+    setting: str
+    is_ours: bool
+    metrics: dict[str, Row]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    group: str
+    axis: NamedAxis
+    judge: str | None  # the label, unless a classifier judges
+    lines: list[Line]
+
+    def sentence(self) -> str:
+        def control(line: Line) -> float:
+            return float(line.metrics["control"]["value"])
+
+        ours, *others = self.lines
+        shown = [each for each in others if not each.is_ours and each.method != METHODS["exact"]]
+        best = max(shown, key=control)
+        exact = next(each for each in others if each.method == METHODS["exact"])
+        return (
+            f"The value asked for came {control(ours):.0%} of the time. Exact steering gets "
+            f"{control(exact):.0%} from {exact.metrics['draws']['value']:.1f} draws a response, "
+            f"and the best other way ({best.method}) {control(best):.0%}."
+        )
+
+
+def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Comparison]:
+    found = []
+    for rows in table.partition_by("group", "axis"):
+        group, place, judge = rows.select("group", "axis", "judge").row(0)
+        lines = list(map(_line, rows.partition_by("variant", "seed", "method")))
+        order = list(METHODS.values())
+        lines.sort(key=lambda line: -1 if line.is_ours else order.index(line.method))
+        axis = axes[group if group in axes else UNGROUPED][place]
+        found.append(Comparison(group, axis, None if judge == CLASSIFIER else judge, lines))
+    return found
+
+
+def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
+    controls = [each.lines[0].metrics["control"] for each in compared]
+    low, high = (f"{each(row['value'] for row in controls):.0%}" for each in (min, max))
+    variant, count = controls[0]["variant"], len(controls)
+    drift = (
+        metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"]
+        .to_numpy()
+        .mean()
+    )
+    return (
+        f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: the value asked for came "
+        f"{low if low == high else f'{low} to {high}'} of the time, with a marginal_kl of "
+        f"{drift:z.2f} nats."
+    )
+
+
+def _line(rows: pl.DataFrame) -> Line:
+    variant, seed, method, setting = rows.select("variant", "seed", "method", "setting").row(0)
+    metrics = {row["metric"]: row for row in rows.to_dicts()}
+    if variant:
+        return Line(f"generator: {variant}", f"seed {seed}", True, metrics)
+    return Line(METHODS[method], setting or "", False, metrics)

@@ -1,0 +1,16 @@
+"""For each group, the code that was right most often on validation prompts."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+
+from unbraid.data.groups import UNGROUPED
+from unbraid.evaluation.frames import read_judged
+from unbraid.evaluation.payoff import best_code
+
+
+def run(steered: Path, verdicts: Path, out: Path, *, use_groups: bool) -> None:
+    rows = read_judged(steered, verdicts).filter(method="explore", split="validation")
+    rows = rows if use_groups else rows.with_columns(group=pl.lit(UNGROUPED))
+    out.write_text(json.dumps({e["group"][0]: best_code(e) for e in rows.partition_by("group")}))

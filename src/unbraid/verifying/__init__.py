@@ -1,0 +1,1 @@
+"""Whether a response is right. Only evaluation descends from this."""

@@ -1,0 +1,16 @@
+"""`make gpu-check` in small, with only what a bare GPU host has."""
+
+from checkout import python
+from support import ROOT
+
+
+def test_every_stage_agrees_and_is_timed():
+    absent = ["polars", "snakemake", "pydantic", "datasets", "ruamel"]
+    program = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys({absent}))
+sys.argv[1:] = ["--small"]
+runpy.run_path("gpu_check.py", run_name="__main__")
+"""
+    said = python("-c", program, folder=ROOT / "benchmarks", path=ROOT / "benchmarks")
+    assert said.count("| ok |") == 9 and said.count("| tiny |") == 3
