@@ -153,6 +153,7 @@ train:
   start: random # or a first assignment, by the label-free head, kmeans, an axis, or the labels
   axes: [] # names or numbers, for `start: axis`; none takes the first, or a product all deep ones
   open_share: 0.15 # of a product's samples leave each axis open, as an exported adapter may
+  guided_share: 0 # of a product's target is the base model's, tilted to the value; the rest, sampled
   assigned_share: 0.6 # of the steps follow that assignment; then the posterior takes over
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16
@@ -160,7 +161,7 @@ train:
   steps: 500
   batch_size: 30
   equal_groups: true # groups take turns, more with more codes; false draws them by their size
-  whole_prompts: false # true puts a prompt's samples in one step, where they share its pass
+  samples_together: 1 # of one prompt in a step, where they share its pass
   optimizer: muon # for the adapters: muon or adamw. The rest always use AdamW.
   learning_rate: 3e-3 # the adapters
   router_learning_rate: 1e-4 # the router's head

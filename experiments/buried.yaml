@@ -1,6 +1,6 @@
 # Strategies that show late, behind a random opening and among random wordings. `verify` has two.
 name: buried
-run: [product]
+run: []
 benchmark:
   families: [sum, grid, verify]
   prompts_per_family: 1200
@@ -13,6 +13,3 @@ base:
   family_weights: {sum: 1.6, grid: 0.7, verify: 1.3}
 discover: {rivals: true}
 sample: {max_new_tokens: 96}
-train: {steps: 600, snapshots: 0}
-generate: {draws: 256, snapshot_draws: 16}
-steering: {repeats: 4}

@@ -14,7 +14,13 @@ os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that both cores end together."""
-    slowest = ["test_smoke.py", "test_run.py", "test_own_prompts.py", "test_faults.py"]
+    slowest = [
+        "test_smoke.py",
+        "test_run.py",
+        "test_steering.py",
+        "test_own_prompts.py",
+        "test_faults.py",
+    ]
     items.sort(key=lambda item: [*slowest, item.path.name].index(item.path.name))
 
 

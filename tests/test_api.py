@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import torch
 from checkout import python
+from peft import PeftModel
 from support import ROOT, tiny_model, trained, variant
 
 import unbraid
@@ -104,3 +105,31 @@ def test_a_mistake_is_named(run, call, message):
 def test_the_command_prints_only_the_response(run):
     arguments = ["generate", run, "--prompt", "2=", "--strategy", 1, "--seed", 0]
     assert python("-m", "unbraid", *arguments, folder=run, path=ROOT / "src") == "d\n"
+
+
+def test_a_conditioner_that_is_no_adapter_is_distilled_and_its_loss_is_stated(run, tmp_path):
+    model = unbraid.load(run)
+    with pytest.raises(unbraid.UserError, match="--prompts"):
+        model.export(tmp_path / "out", [1], group="one")
+    assert not (tmp_path / "out").exists()
+    prompts = [f"{a}{b}{c}=" for a, b, c in product("12", repeat=3)]
+    ((folder, kl),) = model.export(
+        tmp_path / "out", [1], group="one", prompts=prompts + PROMPTS, steps=40
+    ).items()
+    assert 0 < kl < 0.5 and f"{kl:.3f} nats" in (folder / "README.md").read_text()
+    plain = PeftModel.from_pretrained(load_base(folder.with_name("base"))[0], folder)
+    assert plain(input_ids=torch.tensor([[A, EQUALS]])).logits[0, -1].softmax(0)[D] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"strategy": [0]}, "each of the 2 prompts"),
+        ({"strategy": "best"}, "verifier"),
+        ({"strategy": {"approach": 0}}, "no axis 'approach'"),
+        ({"temperature": -1}, "temperature"),
+    ],
+)
+def test_a_bad_request_is_told_why(run, arguments, said):
+    with pytest.raises(unbraid.UserError, match=said):
+        unbraid.load(run).generate(PROMPTS, **arguments)

@@ -25,6 +25,7 @@ from unbraid.training.objective import Step, reconstruction
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
+    from unbraid.training.guidance import Tilt
 
 
 class Factorization(nn.Module):
@@ -88,18 +89,23 @@ class Factorization(nn.Module):
         with in_float32(self.generator):
             return token_losses(unwrap(self.generator), batch, self.condition(z))
 
-    def reconstruction(self, batch: Batch, states: Tensor, step: Step) -> Tensor:
+    def reconstruction(
+        self, batch: Batch, states: Tensor, step: Step, tilt: Tilt | None = None
+    ) -> Tensor:
         """R for each row, from the generator's `predicting_states`."""
         trust, targets = step.settings["trust_base_above"], batch.targets
         with torch.no_grad():
-            base_states = passes.predicting_states(self.base, batch) if trust < 1 else None
+            base_states = passes.predicting_states(self.base, batch) if trust < 1 or tilt else None
 
         def measure(log_probs: Tensor, some: slice) -> list[Tensor]:
             sampled = surprisal_of(log_probs, targets[some])
             if base_states is None:
                 return [sampled]
-            # Where the base model is all but sure, its sampled token adds noise and no strategy.
             base = log_probs_from(self.base, base_states[some]).exp()
+            if tilt:
+                guided = -(tilt(base, some) * log_probs).sum(1)
+                return [sampled.lerp(guided, step.settings["guided_share"])]
+            # Where the base model is all but sure, its sampled token adds noise and no strategy.
             return [torch.where(base.amax(1) > trust, -(base * log_probs).sum(1), sampled)]
 
         (losses,) = in_chunks(unwrap(self.generator), states, measure)

@@ -95,7 +95,8 @@ def test_each_experiment_is_valid_and_writes_under_its_own_name(file, tmp_path, 
     monkeypatch.chdir(tmp_path)
     Path("experiments").symlink_to(ROOT / "experiments")
     Path("results").mkdir()
-    Path("results/mbpp_prompts.jsonl").touch()  # its users write it
+    for name in ("mbpp_prompts", "traces"):  # a script writes each
+        Path(f"results/{name}.jsonl").touch()
     config = with_overlay(file.read_text())
     assert config["name"] == file.stem
     assert with_overlay(yaml.safe_dump(config)) == config

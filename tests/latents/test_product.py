@@ -84,3 +84,17 @@ def test_training_learns_that_two_axes_go_together_in_one_pass_a_step(llama):
     assert len(passes) == 80
     shares = model.prior(examples[:1], 100)["logits"].exp()[0].detach()
     assert shares[[0, 3]].tolist() == pytest.approx([0.5, 0.5], abs=0.08)
+
+
+def test_the_refitted_router_has_each_prompts_shares(llama):
+    model = factorization(llama, codes={"a": [2]}, latent="product")
+    prompts = [
+        [first, second, last] for first in range(6) for second in range(6) for last in (7, 8)
+    ]
+    examples = [
+        Example(ids, [1], code=int((n < 1) == (ids[-1] == 7))) for ids in prompts for n in range(5)
+    ]
+    model.latent.refit_router(model, examples, 1000)
+    with torch.no_grad():
+        shares = model.prior([Example(ids, []) for ids in prompts], 1000)["logits"].exp()[:, 1]
+    assert shares.view(-1, 2).mean(0).tolist() == pytest.approx([0.2, 0.8], abs=0.08)

@@ -63,12 +63,13 @@ def test_a_changed_setting_still_reruns_what_it_touches(folder):
     )
 
 
-def test_a_finished_run_gets_a_new_report_and_nothing_else(folder):
-    assert planned(folder, "own/config.yaml", *OWN) == {"figures", "report"}
+def test_a_finished_run_gets_a_new_report_with_its_rivals_and_nothing_else(folder):
+    new = {"figures", "report", "steer.warm_start.0", "steer_rivals", "evaluate_steering"}
+    assert planned(folder, "own/config.yaml", *OWN) == new
     output = run(folder, *SNAKEMAKE, "pinned.yaml")
     assert "was made by unbraid 0.2.0" in output and "What is finished is kept" in output
     results = folder / "results/pinned"
-    assert {log.stem for log in results.glob("logs/*.log")} == {"figures", "report"}
+    assert {log.stem for log in results.glob("logs/*.log")} == new
     assert f"With unbraid {unbraid.__version__}" in (results / "report.html").read_text()
     assert planned(folder, "pinned.yaml", "-n") == set()
 

@@ -1,17 +1,23 @@
 import pytest
+import torch
 from support import variant
 
 from unbraid.backbone.batches import Example
 from unbraid.errors import UserError
 from unbraid.storage.tables import write_table
 from unbraid.training.data import TrainingData
-from unbraid.training.schedule import draws_from
+from unbraid.training.schedule import draws_from, schedule
 
 SETTINGS = variant("warm_start", steps=5, batch_size=4)
 ROWS = [
     {"sample_id": f"{n:02}", "group": "ab"[n % 2], "split": "test" if n > 9 else "train"}
     | {"prompt_ids": [n], "response_ids": [2] * (1 + n), "surprisal": [float(n)] * (1 + n)}
-    | {"scale": 1.0, "code": n % 3 if n < 8 else None}
+    | {
+        "prompt_id": str(n),
+        "entropy": [0.5] * (1 + n),
+        "scale": 1.0,
+        "code": n % 3 if n < 8 else None,
+    }
     for n in range(12)
 ]
 
@@ -28,7 +34,14 @@ def tables(tmp_path):
 def test_draws_from_the_tables_are_those_from_all_training_samples_in_memory(tables, use_groups):
     data = TrainingData(*tables, use_groups)
     examples = [
-        Example(r["prompt_ids"], r["response_ids"], r["surprisal"], n % 2 * use_groups, r["code"])
+        Example(
+            r["prompt_ids"],
+            r["response_ids"],
+            r["surprisal"],
+            n % 2 * use_groups,
+            r["code"],
+            r["entropy"],
+        )
         for n, r in enumerate(ROWS[:10])
     ]
     expected = [draw.examples for draw in draws_from(examples, SETTINGS, 0)]
@@ -41,3 +54,11 @@ def test_scores_of_other_samples_are_refused(tables):
     write_table(tables[1], "reference", ROWS[5:], {})
     with pytest.raises(UserError, match="does not score"):
         next(TrainingData(*tables, True).draws(SETTINGS, 0))
+
+
+def test_a_prompts_samples_come_in_runs_and_each_once_an_epoch():
+    prompts, zeros = torch.arange(48) % 8, torch.zeros(48, dtype=torch.long)
+    settings = SETTINGS | {"samples_together": 3, "batch_size": 3, "steps": 16, "start": "random"}
+    steps = [places for places, _ in schedule(zeros, zeros, settings, 0, prompts)]
+    assert all(len(prompts[places].unique()) == 1 for places in steps)
+    assert sorted(place for places in steps for place in places) == list(range(48))

@@ -1,7 +1,9 @@
 """Real vLLM on the CPU. `make test-vllm` runs these."""
 
 import json
+import os
 import shutil
+import subprocess
 from contextlib import closing
 
 import polars as pl
@@ -9,10 +11,10 @@ import pyarrow as pa
 import pytest
 import torch
 from checkout import python
-from support import ROOT, SMOL, disturbed, random_examples, tiny_model, variant
+from support import CPU, ROOT, SMOL, disturbed, random_examples, tiny_model, variant
 
 import unbraid
-from unbraid.backbone.batches import Example
+from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.loading import PLAIN, load_base
 from unbraid.backbone.reference import score
 from unbraid.backbone.text import encode_prompts
@@ -20,6 +22,7 @@ from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.engines.vllm_environment import vllm_python
+from unbraid.engines.with_vllm import ENVIRONMENT
 from unbraid.evaluation.calibration import calibration
 from unbraid.stages import take_base
 from unbraid.storage.base_folders import link_or_copy, locate, place_model
@@ -102,6 +105,67 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path,
     with closing(Responder(tokenizer, 8, vllm_engine(vllm, tmp_path, PLAIN, 2))) as responder:
         assert greedy(responder) == expected
     assert ("takes no adapter" in caplog.text) == (architecture == "gpt2")
+
+
+PLAIN_VLLM = """
+import json, sys
+from vllm import LLM, SamplingParams
+from vllm.lora.request import LoRARequest
+
+if __name__ == "__main__":
+    engine = LLM(
+        "out/base", enable_lora=True, dtype="float32", enforce_eager=True, max_model_len=64
+    )
+    wanted, ids = SamplingParams(max_tokens=1, prompt_logprobs=0), json.loads(sys.argv[1])
+    adapter = LoRARequest("one", 1, "out/strategy-1")
+    (output,) = engine.generate({"prompt_token_ids": ids}, wanted, lora_request=adapter)
+    print("LOG", [of[token].logprob for token, of in zip(ids[1:], output.prompt_logprobs[1:])])
+"""
+
+
+@pytest.fixture
+def gated(tmp_path):
+    """A stored model whose conditioner is an adapter for each code."""
+    base = tiny_model("qwen2", vocabulary=64, head_size=64)
+    base.save_pretrained(tmp_path / "given")
+    word_tokenizer(list(map(chr, range(65, 126)))).save_pretrained(tmp_path / "given")
+    take_base.run(tmp_path / "base", model=str(tmp_path / "given"), revision=None)
+    model = disturbed(base, by=0.1, codes={"only": 2}, conditioner="adapter_gates")
+    save_factorization(model, tmp_path / "model", tmp_path / "base", model.settings, 0)
+    return model
+
+
+@torch.no_grad()
+def test_an_exported_adapter_has_the_generators_log_probabilities_on_plain_vllm(
+    vllm, gated, tmp_path
+):
+    unbraid.load(tmp_path / "model").export(tmp_path / "out")
+    (tmp_path / "plain.py").write_text(PLAIN_VLLM)
+    ids, interpreter = list(range(5, 25)), vllm_python(None, vllm["requirements"])
+    variables = ENVIRONMENT | os.environ | {"PATH": f"{interpreter.parent}:{os.environ['PATH']}"}
+    said = subprocess.check_output(
+        [interpreter, "plain.py", str(ids)], cwd=tmp_path, env=variables, text=True
+    )
+    theirs, batch = (
+        json.loads(said.partition("LOG ")[2].splitlines()[0]),
+        collate([Example(ids[:1], ids[1:])], CPU),
+    )
+    other, ours = (-gated.token_losses(batch, torch.tensor([[0, code]]))[0, 1:] for code in (0, 1))
+    assert theirs == pytest.approx(ours.tolist(), abs=0.02)
+    assert theirs != pytest.approx(other.tolist(), abs=0.2)
+
+
+@torch.no_grad()
+def test_gates_run_on_vllm_and_an_adapter_that_it_skips_is_noticed(vllm, gated, tmp_path, caplog):
+    tokenizer = word_tokenizer(list(map(chr, range(65, 126))))
+    requests = [Request(example.prompt_ids, 0) for example in random_examples(4, 64)]
+    asked = gated.generator, requests, 6, True, gated.condition(torch.tensor([[0, 0], [0, 1]] * 2))
+    expected = Responder(tokenizer, 8).respond(*asked)
+    for options, is_whole in [({}, True), ({"lora_target_modules": ["o_proj"]}, False)]:
+        engine = vllm_engine(vllm | {"options": options}, tmp_path / "base", PLAIN, 2)
+        with closing(Responder(tokenizer, 8, engine)) as responder:
+            assert responder.respond(*asked) == expected
+        assert ("transformers runs it" not in caplog.text) == is_whole
 
 
 def test_a_run_samples_and_generates_on_vllm(vllm, tmp_path):

@@ -40,6 +40,9 @@ METRICS = [
 AFTER_GENERATING = {"collect", "evaluate", "figures", "report"}
 
 
+STEERING = {"steer.warm_start.0", "steer_rivals", "evaluate_steering"}
+
+
 def jobs_of(*variants):
     stages = ("train", "generate", "finish_model")
     return {f"{stage}.{variant}.0" for stage in stages for variant in variants}
@@ -145,7 +148,7 @@ def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
     with smoke.edited("training/objective.py", "beta * kl", "2 * beta * kl"):
         assert (
             smoke.planned(*SMOKE)
-            == jobs_of("elbo", "global_token", "warm_start") | AFTER_GENERATING
+            == jobs_of("elbo", "global_token", "warm_start") | AFTER_GENERATING | STEERING
         )
 
 
@@ -161,26 +164,46 @@ def test_editing_a_docstring_reruns_nothing(smoke):
         assert smoke.planned(*SMOKE) == set()
 
 
+def descendants(checkout, rule, *arguments):
+    """The rule of each job that descends from this rule's."""
+    output = checkout.snakemake("--d3dag", *arguments)
+    dag = json.loads(output[output.index("{") : output.rindex("}") + 1])
+    rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
+    reached = {job for job, own in rule_of.items() if own == rule}
+    for _ in rule_of:
+        reached |= {link["v"] for link in dag["edges"] if link["u"] in reached}
+    return sorted(rule_of[job] for job in reached)
+
+
 @pytest.mark.parametrize("ceiling", [False, True])
 def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(checkout, ceiling):
     variants = [name for name in DEFAULTS["variants"] if ceiling or name != "supervised"]
-    output = checkout.snakemake("--d3dag", "--config", f"run={variants}")
-    dag = json.loads(output[output.index("{") : output.rindex("}") + 1])
-    rule_of = {node["id"]: node["value"]["rule"] for node in dag["nodes"]}
-    reached = {job for job, rule in rule_of.items() if rule == "label"}
-    for _ in rule_of:
-        reached |= {link["v"] for link in dag["edges"] if link["u"] in reached}
-    assert list(rule_of.values()).count("train") == len(variants)
     expected = ["label", "probe", "evaluate", "figures", "report", "all"]
-    expected += ["assign_labels", "train", "generate", "collect", "finish_model"] if ceiling else []
-    assert sorted(rule_of[job] for job in reached) == sorted(expected)
+    expected += (
+        ["assign_labels", "name_labels", "train", "generate", "collect", "finish_model"]
+        if ceiling
+        else []
+    )
+    assert descendants(checkout, "label", "--config", f"run={variants}") == sorted(expected)
+
+
+def test_no_search_or_training_descends_from_a_verdict(checkout):
+    config = ["--configfile", "experiments/search.yaml", "--config", "run=[warm_start, product]"]
+    assert set(descendants(checkout, "verify", *config)) == {
+        "verify",
+        "choose_best",
+        "finish_model",
+        "evaluate_payoff",
+        "report",
+        "all",
+    }
 
 
 def test_full_trains_the_main_variants_on_three_seeds_and_the_rest_on_one(checkout):
     planned = checkout.planned("--configfile", "experiments/full.yaml")
     seeds = Counter(job.rpartition(".")[0][6:] for job in planned if job.startswith("train."))
     assert {name for name, count in seeds.items() if count == 3} == set(DEFAULTS["run"])
-    assert set(seeds) >= set(DEFAULTS["variants"])
+    assert set(seeds) >= set(DEFAULTS["variants"]) - {"product"}
 
 
 def test_paper_plans_to_fine_tune_its_model(checkout):

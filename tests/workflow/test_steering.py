@@ -7,6 +7,7 @@ from collections import Counter
 import polars as pl
 import pytest
 import torch
+import yaml
 from checkout import python
 from peft import PeftModel
 from support import CPU, ROOT
@@ -23,14 +24,12 @@ def check(row, response):
     return response.startswith(row["start"]), response[-1:]
 """
 SETTINGS = {
-    "run": ["product"],
-    "sample.max_new_tokens": 48,
-    "discover.use_model": False,
-    "discover.embedding_model": None,
+    "sample": {"max_new_tokens": 48},
+    "discover": {"use_model": False, "embedding_model": None},
     "train": {"steps": 90, "learning_rate": 3e-3},
     "generate": {"draws": 16, "scored_samples": 32},
     "steering": {"vector_scales": [4], "tuning_prompts": 4},
-    "evaluate.bootstrap": 100,
+    "evaluate": {"bootstrap": 100},
     "axes": {"default": {0: {"<b>way": ["one", "two", "three"]}}},
 }
 
@@ -44,10 +43,12 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("steering")
     (folder / "check.py").write_text(VERIFIER)
     rows = [{"prompt": each, "start": re.search(r"\d+x", each)[0] + "="} for each in PROMPTS]
-    settings = SETTINGS | {"verifier.function": f"{folder}/check.py:check"}
-    return unbraid.run(
-        rows, out=folder / "run", model=ROOT / "results/published/full/base", settings=settings
-    )
+    (folder / "prompts.json").write_text(json.dumps(rows))
+    (folder / "settings.yaml").write_text(yaml.safe_dump(SETTINGS))
+    flags = "--prompts prompts.json --variant product --verifier check.py:check --out run --cores 1"
+    flags += " --configfile settings.yaml --model"
+    command("run", *flags.split(), ROOT / "results/published/full/base", folder=folder)
+    return folder / "run"
 
 
 @pytest.fixture(scope="module")

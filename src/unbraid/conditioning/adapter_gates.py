@@ -20,6 +20,7 @@ class AdapterGates(Conditioner):
     """It acts on the prompt too, so under one z the generator is exactly a plain adapter."""
 
     reaches_the_prompt = is_an_adapter = True
+    starting_deviation = 0.7  # B starts at zero, so any gates leave the base model as it is
 
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__(base)

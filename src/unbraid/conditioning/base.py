@@ -18,6 +18,8 @@ class Conditioner(nn.Module, ABC):
     """
 
     width: int
+    # Of a code's first vector: enough to tell codes apart, and too little to move the generator.
+    starting_deviation: ClassVar[float] = 0.05
     # vLLM takes prompt embeddings and adapters, and nothing else.
     changes_only_prompt_embeddings: ClassVar[bool] = False
     # Otherwise no vector may reach a token before the prompt's last, and rows share those.

@@ -193,6 +193,7 @@ class Training(Section):
     start: Literal["random", "head", "kmeans", "axis", "labels"]
     axes: Annotated[list[str], Field(max_length=MOST_AXES)]
     open_share: Annotated[Real, Field(ge=0, lt=1)]
+    guided_share: Share
     assigned_share: Share
     hard_posterior: bool
     lora_rank: Count
@@ -200,7 +201,7 @@ class Training(Section):
     steps: Count
     batch_size: Count
     equal_groups: bool
-    whole_prompts: bool
+    samples_together: Count
     optimizer: Literal["muon", "adamw"]
     learning_rate: Positive
     router_learning_rate: NonNegative

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 from transformers import PreTrainedModel
 
-from unbraid.backbone.batches import Batch
+from unbraid.backbone.batches import Batch, Example
 from unbraid.errors import UserError
 from unbraid.latents.strategies import NamedAxis
 from unbraid.storage.tables import Row
@@ -84,6 +84,9 @@ class Latent(nn.Module, ABC):
     def switch_off_if_constant(self) -> bool:
         """If z has only one value, let that leave the base model as it is, and say so."""
         return False
+
+    def refit_router(self, model: Factorization, examples: Sequence[Example], most: int) -> None:
+        """After training, on assigned samples. `most` tokens go into a pass."""
 
     def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
         """From each step's KL: whether the weights that the assignments gave are the better."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, distributions, nn
 from transformers import PreTrainedModel
 
 from unbraid.backbone.batches import UNKNOWN_GROUP, Batch
+from unbraid.conditioning.registry import CONDITIONERS
 from unbraid.data.groups import UNGROUPED
 from unbraid.drawing import pick
 from unbraid.errors import UserError
@@ -33,8 +35,6 @@ if TYPE_CHECKING:
     from unbraid.config.schema import Training
     from unbraid.factorization import Factorization
 
-# Enough to tell the codes apart, and too little to move the generator off the base model.
-STARTING_NOISE = 0.05
 # A code that the router gives less than this on a prompt is not worth a pass in training.
 NEGLIGIBLE_SHARE = 1e-3
 # A code is in use on some prompts when the router gives it this share of their responses.
@@ -59,7 +59,7 @@ class Categorical(Latent):
         self._best: dict[str, int] = {}
         self.router = zero_linear(self.state_width, len(codes) * most)
         self.group_reader = zero_linear(self.state_width, len(codes))
-        self.embeddings = nn.Parameter(STARTING_NOISE * torch.randn(len(codes), most, width))
+        self.embeddings = nn.Parameter(self._first_vectors(len(codes), most, width))
 
     def embed(self, z: Tensor) -> Tensor:
         return self.embeddings[z[..., 0], z[..., 1]]
@@ -103,10 +103,12 @@ class Categorical(Latent):
             q = self._best_posterior(model, batch, log_router, step)
             z = pair(batch.groups, pick(q, torch.special.ndtr(noise[:, 0].double())))
             states = model.predicting_states(batch, z)
+        # So that a stored model can tell a prompt's group. It never moves the adapter.
+        group_logits = self.group_reader(prompts.detach())
         return Terms(
             model.reconstruction(batch, states, step),
             categorical_kl(q, log_router),
-            self._group_loss(prompts, batch, step),
+            step.beta * nn.functional.cross_entropy(group_logits, batch.groups, reduction="none"),
         )
 
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
@@ -255,10 +257,11 @@ class Categorical(Latent):
         shares = parameters["logits"].softmax(1)[:, None] @ by_value
         return distributions.Categorical(probs=shares[:, 0])
 
-    def _group_loss(self, prompts: Tensor, batch: Batch, step: Step) -> Tensor:
-        """So that a stored model can tell a prompt's group. It never moves the adapter."""
-        logits = self.group_reader(prompts.detach())
-        return step.beta * nn.functional.cross_entropy(logits, batch.groups, reduction="none")
+    def _first_vectors(self, *shape: int) -> Tensor:
+        conditioner = resolve_name(
+            CONDITIONERS[self.settings.get("conditioner", "embedding_shift")]
+        )
+        return float(conditioner.starting_deviation) * torch.randn(*shape)
 
     def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:
         logits: Tensor = self.router(states).view(-1, *self.exists.shape)

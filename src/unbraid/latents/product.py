@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +12,17 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from unbraid.backbone.batches import Batch
+from unbraid.backbone.batches import Batch, Example, in_batches
 from unbraid.latents.base import Codes, Parameters, zero_linear
-from unbraid.latents.categorical import STARTING_NOISE, Categorical, pair
+from unbraid.latents.categorical import Categorical, pair
 from unbraid.training.objective import Step, Terms
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
     from unbraid.factorization import Factorization
 
-DEPENDENCE_RATE = 0.03
+ROUTER_RATE = 0.03
+PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
 
 
 class Product(Categorical):
@@ -43,7 +45,11 @@ class Product(Categorical):
         self.has_value = nn.Buffer(torch.arange(most) < sizes[..., None], persistent=False)
         self.router = zero_linear(self.state_width, self.has_value.numel())
         self.dependence = nn.Parameter(torch.zeros(len(codes), count, most, count, most))
-        self.embeddings = nn.Parameter(STARTING_NOISE * torch.randn(*self.has_value.shape, width))
+        vectors = self._first_vectors(*self.has_value.shape, width) * self.has_value[..., None]
+        # An open axis has no vector, and so lies between its values.
+        self.embeddings = nn.Parameter(
+            vectors - vectors.sum(2, keepdim=True) / sizes[..., None, None]
+        )
 
     def embed(self, z: Tensor) -> Tensor:
         groups, axes = z[:, :1], torch.arange(self.values.shape[2], device=z.device)
@@ -54,21 +60,70 @@ class Product(Categorical):
         return (vectors * is_fixed[..., None]).sum(1)
 
     def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
-        """One pass a sample, however many combinations there are."""
+        """One pass a sample, however many combinations there are.
+
+        Until it is refitted, the router does not read the prompt, which saves a pass over that.
+        """
         count = self.values.shape[2]
         is_open = torch.special.ndtr(noise[:, :count]) < step.settings["open_share"]
         bits = (is_open.long() << torch.arange(count, device=noise.device)).sum(1)
         z = torch.stack([batch.groups, batch.codes, bits], 1)
-        prompts, states = model.both_roles(batch, z)
+        states, blank = model.predicting_states(batch, z), noise.new_zeros(len(z), self.state_width)
         own = self.values[batch.groups, batch.codes][:, None]
         return Terms(
-            model.reconstruction(batch, states, step),
-            -self._log_router_at(prompts, batch.groups, own)[:, 0],
-            self._group_loss(prompts, batch, step),
+            model.reconstruction(
+                batch, states, step, step.guide and step.guide.tilt(batch, is_open)
+            ),
+            -self._log_router_at(blank, batch.groups, own)[:, 0],
         )
 
+    def refit_router(self, model: Factorization, examples: Sequence[Example], most: int) -> None:
+        """To all the prompts, with the penalty that suits a held-out fifth of them best."""
+        prompts = {tuple(each.prompt_ids): replace(each, response_ids=[]) for each in examples}
+        number_of = {ids: number for number, ids in enumerate(prompts)}
+        with torch.no_grad():
+            read = in_batches(
+                lambda e: {"": model.router_input(e)}, [*prompts.values()], model.device, most
+            )
+        table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
+        rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
+        states, groups = read[""].to(model.device)[rows[:, 0]], rows[:, 1]
+        values, mean = self.values[groups, rows[:, 2]][:, None], states.mean(0)
+        weights = [self.router.weight, self.router.bias, self.dependence]
+        self._fit_group_reader(states, groups)
+
+        def loss(kept: Tensor) -> Tensor:
+            return (
+                -self._log_router_at(states - mean, groups, values)[:, 0] @ (times * kept).float()
+            )
+
+        def fit(penalty: float, kept: Tensor) -> None:
+            def objective() -> Tensor:
+                squares = penalty * weights[0].square().sum() + 0.1 * weights[2].square().sum()
+                return (loss(kept) + squares) / times.sum()
+
+            _minimise(objective, weights)
+
+        def held_out_loss(penalty: float) -> float:
+            fit(penalty, rows[:, 0] % 5 > 0)
+            return loss(rows[:, 0] % 5 == 0).item()
+
+        fit(min(PENALTIES, key=held_out_loss), torch.ones_like(times))
+        self.router.bias.data -= self.router.weight.data @ mean
+
+    def _fit_group_reader(self, states: Tensor, groups: Tensor) -> None:
+        def loss() -> Tensor:
+            penalty = self.group_reader.weight.square().sum() / len(groups)
+            return nn.functional.cross_entropy(self.group_reader(states), groups) + penalty
+
+        _minimise(loss, list(self.group_reader.parameters()))
+
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
-        return super().heads() | {"dependence": (self.dependence, DEPENDENCE_RATE)}
+        router: dict[str, nn.Module | nn.Parameter] = {
+            "router": self.router,
+            "dependence": self.dependence,
+        }
+        return super().heads() | {name: (each, ROUTER_RATE) for name, each in router.items()}
 
     def has_collapsed(self, kl: Any, handover: int) -> bool:
         return False
@@ -105,3 +160,14 @@ class Product(Categorical):
         logits = (own[:, None] + pulls).masked_fill(~self.has_value[groups, None], -torch.inf)
         by_axis: Tensor = logits.log_softmax(-1).gather(-1, values[..., None])
         return by_axis.sum((2, 3))
+
+
+def _minimise(objective: Callable[[], Tensor], weights: Sequence[Tensor]) -> None:
+    optimizer = torch.optim.LBFGS(weights, max_iter=60, line_search_fn="strong_wolfe")
+
+    def with_gradient() -> Tensor:
+        optimizer.zero_grad()
+        (value := objective()).backward()
+        return value
+
+    optimizer.step(with_gradient)

@@ -23,6 +23,8 @@ from unbraid.training.schedule import UNASSIGNED, Draw, schedule
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
 
+MOST_PROMPTS, MOST_SAMPLES = 2000, 20_000
+
 
 class TrainingData:
     def __init__(
@@ -60,6 +62,22 @@ class TrainingData:
         }
         if assignments:
             self.codes |= read_settings(assignments, "assignments").get("sizes", {})
+
+    def assigned(self) -> list[Example]:
+        """The samples to some prompts, in no particular order, with their groups and codes."""
+        (places,) = torch.where((self._codes != UNASSIGNED) & (self._prompts < MOST_PROMPTS))
+        places = places[self._prompts[places].argsort(stable=True)[:MOST_SAMPLES]]
+        rows = _rows_for(
+            self._ids.take(places.tolist()),
+            self._samples,
+            "samples",
+            ["prompt_ids", "response_ids"],
+        )
+        known = zip(self._groups[places].tolist(), self._codes[places].tolist(), strict=True)
+        return [
+            Example(**row, group=g, code=c)
+            for row, (g, c) in zip(rows.to_pylist(), known, strict=True)
+        ]
 
     def draws(self, settings: Training, seed: int) -> Iterator[Draw]:
         steps = list(schedule(self._groups, self._codes, settings, seed, self._prompts))

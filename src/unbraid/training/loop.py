@@ -23,6 +23,7 @@ from unbraid.training.schedule import Draw, assigned_steps
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
+    from unbraid.training.guidance import Guide
 
 logger = logging.getLogger(__name__)
 RECORDED = ("reconstruction", "base_reconstruction", "kl")
@@ -36,6 +37,7 @@ def train(
     tokens_per_pass: int,
     checkpoints: Checkpoints | None = None,
     parallel: DataParallel = ONE_PROCESS,
+    guide: Guide | None = None,
 ) -> Iterator[dict[str, float]]:
     """Minimise J, yielding each step's record once the step is taken."""
     weights = model.learned()
@@ -51,7 +53,9 @@ def train(
 
     remaining = islice(enumerate(draws), len(records), None)
     for number, draw in track(remaining, "training", settings["steps"] - len(records)):
-        step = Step(settings, scale, beta_at(number, settings), number < assigned_steps(settings))
+        step = Step(
+            settings, scale, beta_at(number, settings), number < assigned_steps(settings), guide
+        )
         means = add_gradients(model, draw, step, tokens_per_pass, parallel)
         gradients = [each.grad for each in weights.values() if each.grad is not None]
         if not (means.sum() + torch.nn.utils.get_total_norm(gradients)).isfinite():
@@ -81,7 +85,9 @@ def add_gradients(
     examples = [draw.examples[row] for row in own]
     passes = group_by_length(list(map(len, examples)), tokens_per_pass)
     for places in (
-        group_by_prompt(examples, tokens_per_pass) if step.settings["whole_prompts"] else passes
+        group_by_prompt(examples, tokens_per_pass)
+        if step.settings["samples_together"] > 1
+        else passes
     ):
         rows = [own[place] for place in places]
         batch = collate([draw.examples[row] for row in rows], model.device)

@@ -22,6 +22,7 @@ from unbraid.backbone.batches import Batch
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training
+    from unbraid.training.guidance import Guide
 
 # A response whose every surprisal is below this has no branch point to stress.
 NEGLIGIBLE_SURPRISAL = 1e-6
@@ -33,6 +34,7 @@ class Step:
     scale: float
     beta: float
     follows_assignments: bool = False
+    guide: Guide | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,9 +31,9 @@ def schedule(
     generator = torch.Generator().manual_seed(seed)
     pools = groups if settings["equal_groups"] else torch.zeros_like(groups)
     places, size = torch.arange(len(groups)), settings["batch_size"]
-    together = prompts if settings["whole_prompts"] else None
-    everything = _stream(places, pools, codes, together, generator)
-    assigned = _stream(places[codes != UNASSIGNED], pools, codes, together, generator)
+    shuffle = partial(_shuffled_forever, prompts, settings["samples_together"], generator)
+    everything = _stream(places, pools, codes, shuffle)
+    assigned = _stream(places[codes != UNASSIGNED], pools, codes, shuffle)
     width = MOST_AXES if LATENTS[settings["latent"]].has_axes else settings["latent_dimensions"]
     for step in range(settings["steps"]):
         chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
@@ -55,7 +56,7 @@ def assigned_steps(settings: Training) -> int:
 
 
 def _stream(
-    places: Tensor, pools: Tensor, codes: Tensor, prompts: Tensor | None, generator: torch.Generator
+    places: Tensor, pools: Tensor, codes: Tensor, shuffle: Callable[[Tensor], Iterator[int]]
 ) -> Iterator[int]:
     """Endless. The pools take turns, however many samples each has.
 
@@ -64,18 +65,21 @@ def _stream(
     members = [places[pools[places] == pool] for pool in pools[places].unique()]
     turns = []
     for pool in sorted(members, key=lambda pool: int(pool[0])):
-        turns += [_shuffled_forever(pool, prompts, generator)] * max(1, int(codes[pool].max()))
+        turns += [shuffle(pool)] * max(1, int(codes[pool].max()))
     for turn in zip(*turns, strict=True):
         yield from turn
 
 
 def _shuffled_forever(
-    places: Tensor, prompts: Tensor | None, generator: torch.Generator
+    prompts: Tensor | None, together: int, generator: torch.Generator, places: Tensor
 ) -> Iterator[int]:
-    """With `prompts`, those of one prompt come one after another."""
+    """Those of one prompt come in runs of so many."""
     while True:
         shuffled = places[torch.randperm(len(places), generator=generator)]
-        if prompts is not None:
-            ranks = torch.randperm(int(prompts.max()) + 1, generator=generator)
-            shuffled = shuffled[ranks[prompts[shuffled]].argsort(stable=True)]
+        if prompts is not None and together > 1:
+            own, order = prompts[shuffled].sort(stable=True)
+            first = torch.searchsorted(own, own)
+            runs = first + (torch.arange(len(own)) - first) // together
+            ranks = torch.randperm(len(own), generator=generator)
+            shuffled = shuffled[order][ranks[runs].argsort(stable=True)]
         yield from map(int, shuffled.numpy())

@@ -14,6 +14,7 @@ from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
 from unbraid.backbone.loading import Loading, load_base
 from unbraid.factorization import Factorization
+from unbraid.latents.registry import LATENTS
 from unbraid.storage.atomic import atomically
 from unbraid.storage.base_folders import link_or_copy
 from unbraid.storage.checkpoints import Checkpoints
@@ -21,6 +22,7 @@ from unbraid.storage.factorizations import load_weights, save_factorization, sav
 from unbraid.storage.tables import Row, write_manifest, write_table
 from unbraid.training.data import TrainingData
 from unbraid.training.data_parallel import DataParallel
+from unbraid.training.guidance import Guide
 from unbraid.training.loop import train
 from unbraid.training.objective import effective_beta_factor
 from unbraid.training.schedule import assigned_steps
@@ -56,6 +58,8 @@ class Session:
         if handover and model.latent.has_collapsed([row["kl"] for row in records], handover):
             logger.warning("The codes collapsed, so the weights of step %d are kept.", handover)
             load_weights(model, self._snapshot(handover))
+        if records and LATENTS[self.training["latent"]].has_axes:
+            model.latent.refit_router(model, self.data.assigned(), self.compute["tokens_per_pass"])
         save_factorization(model, out, self.base, self.training, self.seed, **self.data.framing)
         snapshots.mkdir()
         for step in self._snapshot_steps():
@@ -104,9 +108,12 @@ class Session:
             tracking, self.curves_folder, self.scratch.name, self.training, len(records) + 1
         )
         draws, scale = self.data.draws(self.training, self.seed), self.data.scale
+        guide = None
+        if self.training["guided_share"]:
+            guide = Guide(self.data.assigned(), list(self.data.codes.values()))
         with checkpoints, tracker as log:
             for each in train(
-                model, draws, scale, self.training, most_tokens, checkpoints, parallel
+                model, draws, scale, self.training, most_tokens, checkpoints, parallel, guide
             ):
                 records.append(each)
                 log(each)
