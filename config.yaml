@@ -196,6 +196,14 @@ variants:
     conditioner: adapter_gates
     token_weights: sum # a mean over tokens would favour short responses
     global_scale: false
+  # Ours: the Gaussian latent from a random start, repaired
+  mixture:
+    like: global_scale
+    latent: gaussian_mixture
+    conditioner: adapter_gates
+    trust_base_above: 0.95
+    effective_beta: 0.06
+    router_learning_rate: 3e-3
   # Baselines for the published variants
   elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}
   beta_elbo_sum: {token_weights: sum, beta: 0.01}
@@ -234,6 +242,7 @@ verifier: # says which responses are right, for evaluation only. See docs/payoff
 
 evaluate:
   bootstrap: 1000 # resamples of the prompts behind each interval
+  probes: true # with labels, ask where the frozen model holds the strategy
 
 compute: # of these, only precision and shards make a finished job run again
   device: auto # auto takes CUDA when present; or cpu, or cuda

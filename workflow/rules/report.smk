@@ -9,7 +9,9 @@ rule figures:
         samples=result("samples.parquet"),
         reference=result("reference.parquet"),
         base=result("base"),
-        probes=result_if(PLAN.has_labels, "probes.parquet"),
+        probes=result_if(
+            PLAN.has_labels and CONFIG["evaluate"]["probes"], "probes.parquet"
+        ),
         labels=result_if(PLAN.has_labels, "labels.parquet"),
     output:
         out=directory(result("figures")),

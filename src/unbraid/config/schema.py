@@ -287,6 +287,7 @@ class Verifier(Section):
 
 class Evaluate(Section):
     bootstrap: Annotated[Whole, Field(ge=100)]
+    probes: bool
 
 
 class Compute(Section):

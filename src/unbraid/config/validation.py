@@ -180,7 +180,8 @@ def _axis_conflicts(config: Config) -> Iterator[str]:
                 yield f"variants.{name}.axes: no axis is called {axis!r}. Name one so under `axes`."
         if LATENTS[row["latent"]].has_axes and row["start"] != "axis":
             yield f"variants.{name}.start: a product latent needs `axis`."
-        if row["guided_share"] and not LATENTS[row["latent"]].has_axes:
+        is_run = name in config["run"] + config["run_once"]
+        if is_run and row["guided_share"] and not LATENTS[row["latent"]].has_axes:
             yield f"variants.{name}.guided_share: is for a product latent. Set it to 0."
 
 

@@ -78,9 +78,11 @@ def run(
 
     def rows_of(setup: Setup) -> list[Row]:
         tested = among("prompt_id", [row["prompt_id"] for row in setup.prompts])
-        rows = exact_steering(
-            setup, read_rows(samples, "samples", tested), steering["repeats"], seed
-        )
+        own = read_rows(samples, "samples", tested)
+        theirs = among("sample_id", [row["sample_id"] for row in own])
+        scores = {row["sample_id"]: row for row in read_rows(reference, "reference", theirs)}
+        scored = [row | scores[row["sample_id"]] for row in own]
+        rows = exact_steering(setup, scored, steering["repeats"], seed)
         if steering["rivals"]:
             held_out = read_rows(prompts, "prompts", among("split", [split, "validation"]))
             messages = {row["prompt_id"]: row["messages"] for row in held_out if instructs}

@@ -44,7 +44,8 @@ class Setup:
 
     def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
         """Steering that wrecks a response can still put the marker in."""
-        scores = score(self.base, examples_of(rows), self.tokens_per_pass)
+        is_scored = "surprisal" in rows[0]
+        scores = rows if is_scored else score(self.base, examples_of(rows), self.tokens_per_pass)
         return [
             row | {"is_plausible": bool(np.mean(each["surprisal"]) <= self.most_surprisal)}
             for row, each in zip(rows, scores, strict=True)

@@ -50,9 +50,9 @@ class AxisGuide:
         ]
         step = 1 + sum(map(len, rows)) // MOST_PREFIXES
         self._model = HistGradientBoostingClassifier(
-            max_iter=120,
+            max_iter=60,
             learning_rate=0.15,
-            max_depth=4,
+            max_depth=3,
             min_samples_leaf=100,
             l2_regularization=10,
             categorical_features=[0, 1],
