@@ -236,6 +236,7 @@ verifier: # says which responses are right, for evaluation only. See docs/payoff
   answers: null # a column of short or numeric answers
   function: null # FILE.py:FUNCTION, which takes the prompt's row and a response
   scores: null # a column of a table of responses
+  held_out_only: false # true spares a slow verifier the training prompts
   passing_score: 0.5 # a response with this or more is right
   seconds: 10 # for one response; beyond this or the next, it counts as wrong
   megabytes: 2048

@@ -17,7 +17,8 @@ from unbraid.backbone.batches import Batch, Example, collate
 from unbraid.backbone.passes import normalised
 from unbraid.drawing import pick
 from unbraid.factorization import Factorization
-from unbraid.latents.categorical import categorical_kl, pair
+from unbraid.latents.categorical import categorical_kl
+from unbraid.latents.coded import pair
 from unbraid.latents.gaussian import from_head
 from unbraid.training.objective import Step, best_posterior, reconstruction
 from unbraid.training.schedule import Draw

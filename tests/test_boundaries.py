@@ -37,6 +37,10 @@ def test_no_stage_from_sampling_to_generating_names_the_benchmark(stage):
     assert uses("label", "unbraid.benchmark.families.sorting")
 
 
+def test_no_edit_of_a_page_or_of_training_can_redo_the_samples():
+    assert not uses("sample_shard", ("unbraid.report", "unbraid.training"))
+
+
 def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
     absent = ["unbraid.benchmark", "polars", "snakemake", "pydantic", "matplotlib"]
     program = [

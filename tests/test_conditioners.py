@@ -14,7 +14,7 @@ from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.conditioning.registry import CONDITIONERS
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder
-from unbraid.latents.categorical import pair
+from unbraid.latents.coded import pair
 from unbraid.training.loop import add_gradients
 from unbraid.training.objective import Step
 from unbraid.training.schedule import Draw

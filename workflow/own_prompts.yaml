@@ -40,6 +40,9 @@ train:
 variants:
   warm_start:
     trust_base_above: 1 # free text has too few sure tokens to pay for the extra pass
+  product:
+    guided_share: 1 # sampled targets would need far more steps
+    samples_together: 4
 
 generate:
   draws: 64

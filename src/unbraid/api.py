@@ -17,7 +17,7 @@ from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, SAMPLING_BATCH
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.errors import UserError
-from unbraid.latents.base import Parameters
+from unbraid.latents.base import Parameters, row_of
 from unbraid.seeds import stable_seed
 from unbraid.steering import calls
 from unbraid.steering.calls import TOKENS_PER_PASS, Prompts, Response
@@ -185,7 +185,9 @@ class Model:
             latents = self._latent.draw(prior, range(len(examples)), rng)
         else:
             asked = enumerate(calls.for_each_prompt(strategy, len(examples)))
-            latents = torch.cat([self._z_of(_row(prior, n), each, group, rng) for n, each in asked])
+            latents = torch.cat(
+                [self._z_of(row_of(prior, n), each, group, rng) for n, each in asked]
+            )
         heat = 0.0 if greedy else temperature
         return self._sample(examples, latents, max_new_tokens, rng, heat, details)
 
@@ -211,7 +213,9 @@ class Model:
         is_one, rng = calls.is_one_prompt(prompt), calls.random_source(seed)
         examples = self._examples([prompt] if is_one else prompt, max_new_tokens, group)
         prior = self._prior(examples, strategy)
-        latents = [self._latent.spread(_row(prior, row), 0, n, rng) for row in range(len(examples))]
+        latents = [
+            self._latent.spread(row_of(prior, row), 0, n, rng) for row in range(len(examples))
+        ]
         repeated = [each for each in examples for _ in range(n)]
         drawn = self._sample(
             repeated, torch.cat(latents), max_new_tokens, rng, temperature, details
@@ -292,7 +296,3 @@ class Model:
             for each, z in zip(drawn, latents, strict=True)
         ]
         return calls.handed_over(responses, max_new_tokens, details)
-
-
-def _row(parameters: Parameters, row: int) -> Parameters:
-    return {name: values[row : row + 1] for name, values in parameters.items()}

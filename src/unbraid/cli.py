@@ -5,20 +5,17 @@ import io
 import json
 import logging
 import os
-import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from unbraid import __version__
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
-from unbraid.discovery.names import is_number
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.pipeline_files import PIPELINE
+from unbraid.steering import commands as steering
 
 logger = logging.getLogger("unbraid")
 FORMATS = "JSON, JSON Lines, CSV, TSV, Parquet or text; or a dataset, as hf:NAME[:CONFIG[:SPLIT]]"
@@ -97,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--greedy", action="store_true", help="always take the likeliest token")
     add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
-    generate.set_defaults(run=_generate)
+    generate.set_defaults(run=steering.generate)
 
     export = command("export", help="write a plain peft adapter for each strategy")
     add = export.add_argument
@@ -109,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--prompts", type=Path, metavar="FILE", help="to distil on, if need be; else the run's")
     add("--steps", type=int, default=DISTILLATION_STEPS, help="of distilling; default: %(default)s")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
-    export.set_defaults(run=_export)
+    export.set_defaults(run=steering.export)
 
     config = command("config", help="print every setting, with its default and its help")
     config.set_defaults(run=lambda _: print((PIPELINE / "config.yaml").read_text(), end=""))
@@ -212,69 +209,6 @@ def _launch(arguments: argparse.Namespace) -> None:
         arguments.own_flags,
     )
     sys.exit(launch.run())
-
-
-def _generate(arguments: argparse.Namespace) -> None:
-    if arguments.exact and (
-        arguments.explore
-        or arguments.greedy
-        or arguments.temperature is not None
-        or arguments.variant
-    ):
-        raise UserError(
-            "--exact draws at temperature 1: drop --explore, --greedy, --temperature and --variant."
-        )
-    from unbraid.api import load, load_exact
-
-    given = vars(arguments)
-    loading = {name: given[name] for name in ("vllm", "trust_remote_code")}
-    options = {name: given[name] for name in ("group", "max_new_tokens", "seed")}
-    options["details"] = True
-    if arguments.exact:
-        options |= {"strategy": _strategy(arguments.strategy), "most_draws": arguments.most_draws}
-        responses = load_exact(arguments.folder, **loading).generate(arguments.prompt, **options)
-        logger.warning("Draws: %d.", responses[0].draws)
-    else:
-        model = load(arguments.folder, variant=arguments.variant, **loading)
-        heat = 1.0 if arguments.temperature is None else arguments.temperature
-        options["temperature"] = 0.0 if arguments.greedy else heat
-        options["strategy"] = _strategy(arguments.strategy, model.names)
-        if arguments.explore is None:
-            responses = model.generate(arguments.prompt, **options)
-        else:
-            responses = model.explore(arguments.prompt, arguments.explore, **options)
-    for each in responses:
-        if arguments.explore and not arguments.json:
-            print(f"--- {json.dumps(each.strategy, ensure_ascii=False)}")
-        print(json.dumps(vars(each)) if arguments.json else each.text)
-
-
-def _export(arguments: argparse.Namespace) -> None:
-    from unbraid.api import load
-    from unbraid.data.prompts import read_prompts
-
-    read = read_prompts(arguments.prompts) if arguments.prompts else []
-    trust = arguments.trust_remote_code
-    model = load(arguments.folder, variant=arguments.variant, trust_remote_code=trust)
-    written = model.export(
-        arguments.out,
-        [_strategy(each, model.names) for each in arguments.strategy or []],
-        group=arguments.group,
-        prompts=[each.messages or each.text for each in read] or None,
-        steps=arguments.steps,
-    )
-    for folder, kl in written.items():
-        print(f"{folder}: distilled, to within {kl:.3f} nats a response" if kl else folder)
-
-
-def _strategy(text: str | None, names: Mapping[str, Sequence[str | None]] | None = None) -> Any:
-    def word(each: str) -> int | str:
-        return int(each) if is_number(each) and len(each) < 10 else each
-
-    if not text or "=" not in text or any(text in each for each in (names or {}).values()):
-        return text and word(text)
-    pairs = (each.partition("=") for each in re.split(r",(?=[^,=]+=)", text))
-    return {word(axis.strip()): word(value.strip()) for axis, _, value in pairs}
 
 
 def _unlock(_: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.logits import token_losses
 from unbraid.evaluation.calibration import CALIBRATION_LIMIT, calibration
 from unbraid.evaluation.inference import infer
-from unbraid.latents.categorical import pair
+from unbraid.latents.coded import pair
 
 
 def test_nearly_identical_codes_carry_nothing():

@@ -20,7 +20,8 @@ from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.logits import token_losses
 from unbraid.evaluation.inference import infer
 from unbraid.factorization import Factorization
-from unbraid.latents.categorical import categorical_kl, pair
+from unbraid.latents.categorical import categorical_kl
+from unbraid.latents.coded import pair
 from unbraid.latents.gaussian import _directions
 from unbraid.training.objective import Step, best_posterior
 

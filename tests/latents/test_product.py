@@ -98,3 +98,10 @@ def test_the_refitted_router_has_each_prompts_shares(llama):
     with torch.no_grad():
         shares = model.prior([Example(ids, []) for ids in prompts], 1000)["logits"].exp()[:, 1]
     assert shares.view(-1, 2).mean(0).tolist() == pytest.approx([0.2, 0.8], abs=0.08)
+
+
+@torch.no_grad()
+def test_a_spread_goes_on_where_no_combination_has_one_percent(llama):
+    model = factorization(llama, codes={"a": [2] * 8}, latent="product")
+    z = model.latent.spread(model.latent.prior(model, BATCH), 0, 8, torch.Generator())
+    assert model.latent.values[0, z[:, 1]].sum(0).tolist() == [4] * 8

@@ -111,7 +111,8 @@ def test_the_report_has_the_evidence_and_the_labellers_metrics(user):
 
 
 def test_a_new_name_trains_nothing_but_a_merge_does(user):
-    assert user.planned("codes={default: {2: two}}") == {"name_codes", "finish_model", "report"}
+    renamed = {"name_codes", "finish_model", "steer_rivals", "evaluate_steering", "report"}
+    assert user.planned("codes={default: {2: two}}") == renamed
     assert {"regroup", "train"} <= user.planned("codes={default: {1: one, 2: one}}")
     assert "train" in user.planned("codes={default: {2: two}}", "train={steps: 9}")
 

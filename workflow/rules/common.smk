@@ -9,7 +9,7 @@ from snakemake.settings.types import DeploymentMethod
 from unbraid.orchestration.plan import Plan
 from unbraid.config.validation import resolve, users_file
 from unbraid.errors import UserError
-from unbraid.orchestration.fingerprint import PACKAGE
+from unbraid.orchestration.fingerprint import PACKAGE, stage_fingerprint
 from unbraid.orchestration.lock import mark_as_running
 from unbraid.orchestration.params import JobParams
 from unbraid.orchestration.snakefile_config import as_an_input, with_text_as_written

@@ -42,6 +42,7 @@ else:
                 gpus=PLAN.sampling_gpus,
                 watches=[CONFIG["sampler"]],
                 shard=job_shard,
+                code=stage_fingerprint("sample_shard"),
                 earlier=None if CONFIG["upgrade_to"] else result("samples.parquet"),
                 vllm=PLAN.vllm,
                 **top_level("sample", "seed", "compute"),

@@ -14,7 +14,8 @@ from pydantic_core.core_schema import literal_schema
 from typing_extensions import TypedDict
 
 from unbraid.conditioning.registry import CONDITIONERS
-from unbraid.latents.registry import LATENTS, MOST_AXES
+from unbraid.latents.registry import LATENTS
+from unbraid.latents.strategies import MOST_AXES
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -280,6 +281,7 @@ class Verifier(Section):
     answers: TextOrNull
     function: OptionalText
     scores: TextOrNull
+    held_out_only: bool
     passing_score: Real
     seconds: Annotated[Real, Field(gt=0, le=86400)]
     megabytes: Count

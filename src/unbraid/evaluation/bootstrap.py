@@ -26,7 +26,8 @@ class Estimate:
         if np.isnan(value):
             return {"value": None, "low": None, "high": None, "n": self.n}
         low, high = np.nanpercentile(self.replicates, [2.5, 97.5]).tolist()
-        return {"value": value, "low": low, "high": high, "n": self.n}
+        # A count or a distance can lie outside the percentiles of its own resamples.
+        return {"value": value, "low": min(low, value), "high": max(high, value), "n": self.n}
 
 
 def mean_over_groups(estimates: Sequence[Estimate]) -> Estimate:

@@ -160,6 +160,10 @@ class Latent(nn.Module, ABC):
         raise UserError("A Gaussian model has no axes. Leave out `axis`.")
 
 
+def row_of(parameters: Parameters, row: int) -> Parameters:
+    return {name: values[row : row + 1] for name, values in parameters.items()}
+
+
 def zero_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias)
     for weight in layer.parameters():

@@ -3,32 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor, distributions, nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.conditioning.registry import CONDITIONERS
-from unbraid.data.groups import UNGROUPED
 from unbraid.drawing import pick
-from unbraid.errors import UserError
-from unbraid.latents.base import Codes, Latent, Parameters, zero_linear
-from unbraid.latents.strategies import (
-    BEST,
-    FLAT_AXIS,
-    NamedAxis,
-    by_names,
-    fixed_values,
-    place_of_axis,
-    strategy_number,
-)
-from unbraid.storage.tables import Row
+from unbraid.latents.base import Codes, Parameters, zero_linear
+from unbraid.latents.coded import CodedLatent, pair
 from unbraid.training.objective import Step, Terms, best_posterior, reconstruction
 
 if TYPE_CHECKING:
@@ -37,26 +26,14 @@ if TYPE_CHECKING:
 
 # A code that the router gives less than this on a prompt is not worth a pass in training.
 NEGLIGIBLE_SHARE = 1e-3
-# A code is in use on some prompts when the router gives it this share of their responses.
-LEAST_SHARE_IN_USE = 0.01
 
 
-class Categorical(Latent):
-    """A z is a pair of integers: the group's place in `codes`, and a code of that group."""
+class Categorical(CodedLatent):
+    """Each code has a vector of its own."""
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
-        self.codes = dict(codes)
-        self.names = {group: [None] * count for group, count in codes.items()}
-        counts = torch.tensor(list(codes.values()))
-        most = int(counts.max())
-        self.exists = nn.Buffer(torch.arange(most) < counts[:, None], persistent=False)
-        # Each code's value on each axis: [groups, codes, axes].
-        self.values = nn.Buffer(
-            torch.arange(most).expand(len(codes), -1)[..., None], persistent=False
-        )
-        self._axes: dict[str, list[NamedAxis]] = {}
-        self._best: dict[str, int] = {}
+        most = self.exists.shape[1]
         self.router = zero_linear(self.state_width, len(codes) * most)
         self.group_reader = zero_linear(self.state_width, len(codes))
         self.embeddings = nn.Parameter(self._first_vectors(len(codes), most, width))
@@ -74,9 +51,6 @@ class Categorical(Latent):
         prior = self.prior(model, batch)
         losses = self.losses_by_code(model, replace(batch, groups=prior["groups"]))
         return prior | {"logits": prior["logits"] - losses.sum(-1).T}
-
-    def distribution(self, parameters: Parameters) -> distributions.Distribution:
-        return distributions.Categorical(logits=parameters["logits"])
 
     def losses_by_code(
         self, model: Factorization, batch: Batch, wanted: Tensor | None = None
@@ -119,13 +93,6 @@ class Categorical(Latent):
             "group_reader": (self.group_reader, rate),
         }
 
-    def columns(self, z: Tensor) -> Row:
-        return {"code": int(z[1])}
-
-    def read_manifest(self, manifest: Row) -> None:
-        self.names = self.names | manifest.get("names", {})
-        self._axes, self._best = manifest.get("axes", {}), manifest.get("best", {})
-
     def switch_off_if_constant(self) -> bool:
         if is_constant := self.exists.shape[1] == 1:
             self.embeddings.data.zero_()
@@ -152,111 +119,6 @@ class Categorical(Latent):
             "log_marginal": (log_router + log_generator).logsumexp(1),
         }
 
-    def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
-        codes = pick(prior["logits"][list(rows)].exp(), torch.rand(len(rows), generator=rng))
-        return pair(prior["groups"][list(rows)], codes)
-
-    def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Distinct codes, the likeliest first, and round again once they run out."""
-        in_use = self.centres(prior, rng)
-        ranked = prior["logits"][row, in_use[:, 1]].exp().argsort(descending=True)
-        return in_use[ranked.repeat(count)[:count]]
-
-    def centres(self, prior: Parameters, rng: torch.Generator) -> Tensor:
-        shares = prior["logits"].exp().mean(0)
-        (codes,) = torch.where(shares >= min(LEAST_SHARE_IN_USE, float(shares.max())))
-        return pair(prior["groups"][0].expand_as(codes), codes)
-
-    def place_of(self, group: str) -> int:
-        return 0 if UNGROUPED in self.codes else list(self.codes).index(group)
-
-    def check_group(self, group: str) -> None:
-        if group not in self.codes:
-            raise UserError(f"There is no group {group!r}. Choose from {list(self.codes)}.")
-
-    def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
-        groups = prior["groups"]
-        codes = torch.zeros_like(groups)
-        for place in groups.unique().tolist():
-            name = list(self.codes)[place]
-            owner = f"the group {name!r}"
-            if isinstance(strategy, str) and strategy == BEST and BEST not in self.names[name]:
-                if name not in self._best:
-                    raise UserError("No strategy is known to be best. Give the run a verifier.")
-                codes[groups == place] = self._best[name]
-            else:
-                codes[groups == place] = strategy_number(strategy, self.names[name], owner)
-        return pair(groups, codes)
-
-    def given(self, prior: Parameters, z: Any) -> Tensor:
-        """A caller's z is a code."""
-        return self.of_strategy(prior, z.tolist() if isinstance(z, Tensor) else z, None)
-
-    def described(self, z: Tensor) -> Any:
-        place, code = z[:2].tolist()
-        if (name := list(self.codes)[place]) not in self._axes:
-            return self.names[name][code] or code
-        return by_names(self.values_of(z), self._axes[name])
-
-    def axes_of(self, place: int) -> list[NamedAxis]:
-        name, sizes = list(self.codes)[place], self.sizes_of(place)
-        if name in self._axes:
-            return self._axes[name]
-        if len(sizes) == 1:
-            return [NamedAxis(number=0, name=FLAT_AXIS, values=self.names[name])]
-        return [
-            NamedAxis(number=n, name=f"axis {n}", values=[None] * e) for n, e in enumerate(sizes)
-        ]
-
-    def sizes_of(self, place: int) -> list[int]:
-        return [int(self.exists[place].sum())]
-
-    def values_of(self, z: Tensor) -> dict[int, int]:
-        place, code = z[:2].tolist()
-        return dict(enumerate(self.values[place, code, : len(self.axes_of(place))].tolist()))
-
-    def agrees(self, place: int, fixed: Mapping[int, int]) -> Tensor:
-        """For each code, whether it has these values on these axes."""
-        wanted = self.values.new_tensor(list(fixed.values()))
-        return ((self.values[place][:, list(fixed)] == wanted).all(1) & self.exists[place]).cpu()
-
-    def fixed_points(
-        self, group: str, strategies: Sequence[Any] | None
-    ) -> list[tuple[Any, Tensor]]:
-        place = self.place_of(group)
-        axes, points = self.axes_of(place), []
-        singly = [{e["number"]: value} for e in axes for value in range(len(e["values"]))]
-        for strategy in strategies or singly or [0]:
-            if isinstance(strategy, Mapping) and group in self._axes:
-                fixed = fixed_values(strategy, axes)
-                points.append((by_names(fixed, axes), self.with_open_axes(place, fixed)))
-            else:
-                code = (
-                    fixed_values(strategy, axes).get(0)
-                    if isinstance(strategy, Mapping)
-                    else strategy
-                )
-                (z,) = self.of_strategy({"groups": torch.tensor([place])}, code, group)
-                points.append((self.described(z), z))
-        return points
-
-    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
-        """The one z that has these values, and leaves any other axes to the generator."""
-        return torch.tensor([place, int(self.agrees(place, fixed).int().argmax())])
-
-    def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
-        places = prior["groups"].tolist()
-        agrees = {e: self.agrees(e, fixed_values(strategy, self.axes_of(e))) for e in set(places)}
-        logits = prior["logits"].masked_fill(~torch.stack([agrees[e] for e in places]), -torch.inf)
-        return prior | {"logits": logits.log_softmax(1)}
-
-    def marginal(self, parameters: Parameters, axis: Any) -> distributions.Distribution:
-        places = parameters["groups"].tolist()
-        own = [self.values[e, :, place_of_axis(axis, self.axes_of(e))].cpu() for e in places]
-        by_value = nn.functional.one_hot(torch.stack(own)).float()
-        shares = parameters["logits"].softmax(1)[:, None] @ by_value
-        return distributions.Categorical(probs=shares[:, 0])
-
     def _first_vectors(self, *shape: int) -> Tensor:
         conditioner = resolve_name(
             CONDITIONERS[self.settings.get("conditioner", "embedding_shift")]
@@ -277,10 +139,6 @@ class Categorical(Latent):
         by_code = reconstruction(losses, batch, step.scale, step.settings).T
         beta = 0.0 if step.settings["hard_posterior"] else step.beta
         return best_posterior(by_code, log_router.masked_fill(~is_likely, -torch.inf), beta)
-
-
-def pair(groups: Tensor, codes: Tensor | int) -> Tensor:
-    return torch.stack([groups, torch.zeros_like(groups) + codes], dim=-1)
 
 
 def categorical_kl(q: Tensor, log_router: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from transformers import PreTrainedModel
 
 from unbraid.backbone.batches import Batch, Example, in_batches
 from unbraid.latents.base import Codes, Parameters, zero_linear
-from unbraid.latents.categorical import Categorical, pair
+from unbraid.latents.categorical import Categorical
+from unbraid.latents.coded import pair
 from unbraid.training.objective import Step, Terms
 
 if TYPE_CHECKING:

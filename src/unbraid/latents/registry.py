@@ -16,5 +16,3 @@ LATENTS = {
     "categorical": Entry("unbraid.latents.categorical:Categorical", has_codes=True),
     "product": Entry("unbraid.latents.product:Product", has_codes=True, has_axes=True),
 }
-# Evaluation and `infer` run the generator under every combination of a product.
-MOST_AXES, MOST_COMBINATIONS = 8, 256

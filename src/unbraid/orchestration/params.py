@@ -11,7 +11,16 @@ from unbraid.seeds import stable_id
 
 # They say how a result is computed, and not what it is. So running out of memory, or moving to
 # another machine, costs no finished work.
-UNWATCHED = {"vllm", "tracking", "curves_folder", "memo", "earlier", "said", "trust_remote_code"}
+UNWATCHED = {
+    "vllm",
+    "tracking",
+    "curves_folder",
+    "memo",
+    "earlier",
+    "said",
+    "code",
+    "trust_remote_code",
+}
 
 
 class JobParams:

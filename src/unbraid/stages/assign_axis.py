@@ -10,7 +10,7 @@ import polars as pl
 from unbraid.data.response_frames import frames
 from unbraid.discovery.axes.naming import group_of, read_found
 from unbraid.errors import UserError
-from unbraid.latents.registry import MOST_AXES, MOST_COMBINATIONS
+from unbraid.latents.strategies import MOST_AXES, MOST_COMBINATIONS
 from unbraid.storage.tables import Row, read_parts, write_table
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,9 @@ def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Row) -
             group = group_of(search, own_group)
             code = np.ravel_multi_index([each[n] for n in numbers[group]] or [0], sizes[group])
             rows.append({"sample_id": sample_id, "group": group, "code": int(code)})
-    facts = {"numbers": numbers} | ({"sizes": sizes} if wanted["several"] else {})
+    facts: Row = {"numbers": numbers} | ({"sizes": sizes} if wanted["several"] else {})
+    sources = {search["groups"][g]["axes"][n]["source"] for g, own in numbers.items() for n in own}
+    facts["is_marked"] = "model" not in sources
     write_table(out, "assignments", rows, facts)
 
 

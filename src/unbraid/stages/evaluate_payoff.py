@@ -62,8 +62,9 @@ def run(
             : len(axes)
         ]
         held_out = rows.filter(split=split)
+        has_all = values and not rows["is_right"].has_nulls()
         every = rows.filter(pl.col("prompt_id").rank("dense") <= MOST_PROMPTS)
-        for name, own in ({split: held_out} | ({"all": every} if values else {})).items():
+        for name, own in ({split: held_out} | ({"all": every} if has_all else {})).items():
             bootstrap = Bootstrap(own["prompt_id"], evaluate["bootstrap"], stable_seed(group))
             where = {"group": group, "prompts": name}
             for axis in range(len(axes)):

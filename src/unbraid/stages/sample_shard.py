@@ -13,7 +13,6 @@ from unbraid.backbone.text import check_context, encode_prompts
 from unbraid.data.earlier_samples import EarlierSamples
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder, vllm_engine
-from unbraid.orchestration.fingerprint import stage_fingerprint
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.storage.base_folders import identity
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
@@ -35,8 +34,12 @@ def run(
     vllm: Vllm | None,
     compute: Compute,
     earlier: str | None = None,
+    code: str | None = None,
 ) -> None:
-    """`earlier` is the run's table of samples, which stays until all shards are done."""
+    """`earlier` is the run's table of samples, which stays until all shards are done.
+
+    `code` is this stage's fingerprint: after an edit, nothing is kept.
+    """
     loading, cap = Loading.of(compute), sample["max_new_tokens"]
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     size = max(1, SAMPLES_IN_A_PART // sample["per_prompt"])
@@ -68,8 +71,7 @@ def run(
     engine = vllm_engine(vllm, base, loading)
     settings = {"sample": sample, "seed": seed, "model": identity(base)}
     settings["sampler"] = "vllm" if vllm else "transformers"
-    settings |= {"precision": compute["precision"], "version": __version__}
-    settings["code"] = stage_fingerprint("sample_shard")
+    settings |= {"precision": compute["precision"], "version": __version__, "code": code}
     kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)
     with closing(
         Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"])

@@ -30,7 +30,9 @@ def run(responses: Path, prompts: Path, out: Path, scratch: Path, *, verifier: V
     """With no verifier named, these are the benchmark's."""
     content = content_of(responses)
     wanted = [
-        e for e in ("prompt_id", "prompt", "response", "columns", "axis") if e in SCHEMAS[content]
+        e
+        for e in ("prompt_id", "prompt", "response", "columns", "axis", "split")
+        if e in SCHEMAS[content]
     ]
     others = read_table(prompts, "prompts", ["prompt_id", "columns"]).to_pydict()
     columns_of = dict(zip(*others.values(), strict=True))
@@ -41,9 +43,13 @@ def run(responses: Path, prompts: Path, out: Path, scratch: Path, *, verifier: V
         own = json.loads(row.get("columns") or columns_of[row["prompt_id"]] or "{}")
         return json.dumps(own | {"prompt": row["prompt"]})
 
+    def is_wanted(row: Row) -> bool:
+        """A trial of control has an axis, and needs no verdict."""
+        is_spared = verifier["held_out_only"] and row["split"] == "train"
+        return row.get("axis") is None and not is_spared
+
     def judged(rows: list[Row]) -> list[Row]:
-        # A trial of control has an axis, and needs no verdict.
-        keys = [(users_row(e), e["response"]) if e.get("axis") is None else None for e in rows]
+        keys = [(users_row(e), e["response"]) if is_wanted(e) else None for e in rows]
         distinct = list(dict.fromkeys(filter(None, keys)))
         cases = [(json.loads(row), response) for row, response in distinct]
         if verifier["scores"]:

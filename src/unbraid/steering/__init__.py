@@ -1,1 +1,1 @@
-"""Ways to get a chosen strategy without a trained generator, and trials of them all."""
+"""Asking for a strategy: by callers, by rejection, and in the trials of every method."""

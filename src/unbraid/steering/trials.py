@@ -9,7 +9,7 @@ from torch import Tensor
 from unbraid.engines.interface import Request
 from unbraid.engines.responder import Responder
 from unbraid.factorization import Factorization
-from unbraid.latents.base import Parameters
+from unbraid.latents.base import Parameters, row_of
 from unbraid.seeds import stable_seed
 from unbraid.steering.setup import Setup, examples_of
 from unbraid.storage.tables import Row
@@ -46,7 +46,10 @@ class Generator:
 
     def exploring(self, prompts: Sequence[Row], count: int) -> list[Row]:
         prior, rng = self._prior(prompts), torch.Generator()
-        z = [self.model.latent.spread(prior, row, count, rng) for row in range(len(prompts))]
+        z = [
+            self.model.latent.spread(row_of(prior, row), 0, count, rng)
+            for row in range(len(prompts))
+        ]
         trials = [prompt | {"draw": draw} for prompt in prompts for draw in range(count)]
         return self.setup.with_values(self._respond("explore", trials, torch.cat(z)))
 

@@ -60,8 +60,9 @@ class TrainingData:
             name: max(1, int(self._codes[self._groups == place].max()) + 1)
             for place, name in enumerate(names.to_pylist())
         }
-        if assignments:
-            self.codes |= read_settings(assignments, "assignments").get("sizes", {})
+        facts = read_settings(assignments, "assignments") if assignments else {}
+        self.codes |= facts.get("sizes", {})
+        self.is_marked: bool = facts.get("is_marked", False)  # every axis, by some words
 
     def assigned(self) -> list[Example]:
         """The samples to some prompts, in no particular order, with their groups and codes."""

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from unbraid.backbone.batches import Example
-from unbraid.latents.registry import LATENTS, MOST_AXES
+from unbraid.latents.registry import LATENTS
+from unbraid.latents.strategies import MOST_AXES
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Training

@@ -109,8 +109,10 @@ class Session:
         )
         draws, scale = self.data.draws(self.training, self.seed), self.data.scale
         guide = None
-        if self.training["guided_share"]:
+        if self.training["guided_share"] and self.data.is_marked:
             guide = Guide(self.data.assigned(), list(self.data.codes.values()))
+        elif self.training["guided_share"]:
+            logger.warning("An axis shows only in the model's features, so targets are not guided.")
         with checkpoints, tracker as log:
             for each in train(
                 model, draws, scale, self.training, most_tokens, checkpoints, parallel, guide
