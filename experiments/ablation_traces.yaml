@@ -8,6 +8,7 @@ labeller: experiments/ablation.py:strategies
 base: {model: results/published/full/base}
 sampler: transformers
 train: {steps: 300, snapshots: 0}
+evaluate: {probes: false}
 generate: {snapshot_draws: 1, scored_samples: 48, importance_draws: 8}
 variants:
   global_scale.traces: {like: global_scale}
