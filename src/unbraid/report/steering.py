@@ -38,15 +38,18 @@ class Comparison:
         def control(line: Line) -> float:
             return float(line.metrics["control"]["value"])
 
-        ours, *others = self.lines
-        shown = [each for each in others if not each.is_ours and each.method != METHODS["exact"]]
-        best = max(shown, key=control)
-        exact = next(each for each in others if each.method == METHODS["exact"])
-        return (
-            f"The value asked for came {control(ours):.0%} of the time. Exact steering gets "
-            f"{control(exact):.0%} from {exact.metrics['draws']['value']:.1f} draws a response, "
-            f"and the best other way ({best.method}) {control(best):.0%}."
+        of = {line.method: line for line in self.lines}
+        exact, chance = of[METHODS["exact"]], of[METHODS["independent"]]
+        rivals = [e for e in self.lines if not e.is_ours and e not in (exact, chance)]
+        said = (
+            f"The value asked for came {control(self.lines[0]):.0%} of the time, against "
+            f"{control(chance):.0%} unsteered. Exact steering gets {control(exact):.0%} from "
+            f"{exact.metrics['draws']['value']:.1f} draws a response"
         )
+        if not rivals:
+            return f"{said}."
+        best = max(rivals, key=control)
+        return f"{said}, and the best other way ({best.method}) {control(best):.0%}."
 
 
 def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Comparison]:
