@@ -9,6 +9,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # Test files run side by side, one to a core.
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that they start, which must round alike
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 

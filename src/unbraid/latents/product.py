@@ -71,10 +71,9 @@ class Product(Categorical):
         z = torch.stack([batch.groups, batch.codes, bits], 1)
         states, blank = model.predicting_states(batch, z), noise.new_zeros(len(z), self.state_width)
         own = self.values[batch.groups, batch.codes][:, None]
+        tilt = step.guide.tilt(batch, is_open) if step.guide else None
         return Terms(
-            model.reconstruction(
-                batch, states, step, step.guide and step.guide.tilt(batch, is_open)
-            ),
+            model.reconstruction(batch, states, step, tilt),
             -self._log_router_at(blank, batch.groups, own)[:, 0],
         )
 
@@ -84,24 +83,25 @@ class Product(Categorical):
         number_of = {ids: number for number, ids in enumerate(prompts)}
         with torch.no_grad():
             read = in_batches(
-                lambda e: {"": model.router_input(e)}, [*prompts.values()], model.device, most
+                lambda e: {"states": model.router_input(e)}, [*prompts.values()], model.device, most
             )
         table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
         rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
-        states, groups = read[""].to(model.device)[rows[:, 0]], rows[:, 1]
+        states, groups = read["states"].to(model.device)[rows[:, 0]], rows[:, 1]
+        counts: Tensor = times.float()
         values, mean = self.values[groups, rows[:, 2]][:, None], states.mean(0)
-        weights = [self.router.weight, self.router.bias, self.dependence]
+        weights: list[Tensor] = [self.router.weight, self.router.bias, self.dependence]
         self._fit_group_reader(states, groups)
 
         def loss(kept: Tensor) -> Tensor:
-            return (
-                -self._log_router_at(states - mean, groups, values)[:, 0] @ (times * kept).float()
-            )
+            return -self._log_router_at(states - mean, groups, values)[:, 0] @ (counts * kept)
 
         def fit(penalty: float, kept: Tensor) -> None:
             def objective() -> Tensor:
-                squares = penalty * weights[0].square().sum() + 0.1 * weights[2].square().sum()
-                return (loss(kept) + squares) / times.sum()
+                squares: Tensor = (
+                    penalty * weights[0].square().sum() + 0.1 * weights[2].square().sum()
+                )
+                return (loss(kept) + squares) / counts.sum()
 
             _minimise(objective, weights)
 

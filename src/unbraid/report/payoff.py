@@ -91,8 +91,10 @@ def _points(row: Row) -> str:
 
 def _on_values(values: Sequence[Value]) -> str:
     clear = [e for e in values if "advantage" in e.metrics and e.metrics["advantage"]["low"] > 0]
+    # Among many values, one leads by chance on the few held-out prompts.
+    clear = [each for each in clear if not each.on_all or each.on_all["low"] > 0]
     if not clear:
-        return "On held-out prompts, no strategy is clearly right more often than the others."
+        return "On the same prompt, no strategy is clearly right more often than the others."
     best = max(clear, key=lambda each: each.metrics["advantage"]["value"])
     lead = _points(best.metrics["advantage"])
     name = best.name if best.name.removeprefix("no ") in best.axis else f"{best.axis}: {best.name}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import polars as pl
 
@@ -67,6 +68,7 @@ def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) ->
 def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     controls = [each.lines[0].metrics["control"] for each in compared]
     low, high = (f"{each(row['value'] for row in controls):.0%}" for each in (min, max))
+    chance = fmean(each.lines[-1].metrics["control"]["value"] for each in compared)
     variant, count = controls[0]["variant"], len(controls)
     drift = (
         metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"]
@@ -75,8 +77,8 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     )
     return (
         f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: the value asked for came "
-        f"{low if low == high else f'{low} to {high}'} of the time, with a marginal_kl of "
-        f"{drift:z.2f} nats."
+        f"{low if low == high else f'{low} to {high}'} of the time, against {chance:.0%} "
+        f"unsteered, with a marginal_kl of {drift:z.2f} nats."
     )
 
 

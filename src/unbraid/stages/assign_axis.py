@@ -20,9 +20,9 @@ def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Row) -
     """`wanted` is from `Plan.wanted_axes`. A group with none of them gets one code."""
     search = read_found(found)
     numbers, sizes = {}, {}
-    for group, facts in search["groups"].items():
-        numbers[group] = _chosen(facts["axes"], wanted, group)
-        sizes[group] = [len(facts["axes"][n]["values"]) for n in numbers[group]] or [1]
+    for group, own in search["groups"].items():
+        numbers[group] = _chosen(own["axes"], wanted, group)
+        sizes[group] = [len(own["axes"][n]["values"]) for n in numbers[group]] or [1]
         if (count := math.prod(sizes[group])) > MOST_COMBINATIONS:
             raise UserError(
                 f"The axes of the group {group!r} have {count} combinations, and a model may have "
