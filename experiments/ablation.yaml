@@ -4,7 +4,13 @@ name: ablation
 run: []
 run_once:
   [
+    elbo, token_inverse, beta_elbo, beta_elbo.low_beta,
     global_scale, global_token,
+    global_scale.long, global_token.long,
+    global_scale.wide, global_token.wide,
+    global_scale.extra_position, global_token.extra_position,
+    global_scale.adamw, global_token.adamw,
+    global_token.shares, global_token.entropy,
     global_scale.trust, global_token.trust,
     global_scale.mixture, global_token.mixture,
     global_scale.gates, global_token.gates,
@@ -16,7 +22,6 @@ train: {steps: 300, snapshots: 0}
 evaluate: {probes: false}
 generate: {snapshot_draws: 1, scored_samples: 48, importance_draws: 8}
 variants:
-  # Add any of these to run_once.
   beta_elbo.low_beta: {like: beta_elbo, beta: 0.0004} # global_scale's, on the same scale
   global_scale.long: {like: global_scale, steps: 1200}
   global_token.long: {like: global_token, steps: 1200}
@@ -28,7 +33,6 @@ variants:
   global_token.adamw: {like: global_token, optimizer: adamw, learning_rate: 1e-3}
   global_token.shares: {like: global_token, normalise_weights: shares}
   global_token.entropy: {like: global_token, token_weights: entropy}
-  # These are run.
   global_scale.trust: {like: global_scale, trust_base_above: 0.95}
   global_token.trust: {like: global_token, trust_base_above: 0.95}
   global_scale.mixture: {like: global_scale, latent: gaussian_mixture, router_learning_rate: 3e-3}

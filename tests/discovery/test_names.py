@@ -23,7 +23,12 @@ def names(tmp_path):
 
 def test_clusters_are_merged_dropped_and_named_alike(names, tmp_path):
     assert names({"g": WORDS}) == {"g": ["verse", None, "prose"]}
-    regroup.run(tmp_path / "head", tmp_path / "new", changes={"g": changes(WORDS)})
+    files, changed = (tmp_path / "head", tmp_path / "new"), {"g": changes(WORDS)}
+    (memo := tmp_path / "other memo").write_text("other clusters")
+    with pytest.raises(UserError, match="have changed"):
+        regroup.run(*files, changes=changed, said={"g": WORDS}, memo=memo)
+    memo.unlink()
+    regroup.run(*files, changes=changed, said={"g": WORDS}, memo=memo)
     codes = {row["sample_id"]: row["code"] for row in read_rows(tmp_path / "new", "assignments")}
     assert codes == {"1": 0, "2": 1, "3": 0, "4": 2}
 

@@ -98,7 +98,7 @@ def _describe(error: ErrorDetails, defaults: Mapping[str, Any]) -> str:
         case "missing":
             return f"{key}: is missing. Copy it from config.yaml."
     reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", ")[0]
-    return f"{key}: {reason}; got {value!r}."
+    return f"{key}: {reason}; got {value!r:.80}."
 
 
 def _nearest_key(path: list[str], defaults: Mapping[str, Any]) -> str:
@@ -127,7 +127,7 @@ def _nearest(word: object, options: Iterable[str]) -> str:
 
 def _not_an_option(key: str, value: object, options: list[str]) -> str:
     nearest = _nearest(value, options)
-    return f"{key}: {value!r} is not one of {', '.join(options)}. The nearest is {nearest}."
+    return f"{key}: {value!r:.80} is not one of {', '.join(options)}. The nearest is {nearest}."
 
 
 def _conflicts(config: Config) -> Iterator[str]:
