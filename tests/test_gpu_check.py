@@ -5,7 +5,7 @@ from support import ROOT
 
 
 def test_every_stage_agrees_and_is_timed():
-    absent = ["polars", "snakemake", "pydantic", "datasets", "ruamel"]
+    absent = ["snakemake", "pydantic", "datasets", "ruamel"]
     program = f"""
 import runpy, sys
 sys.modules.update(dict.fromkeys({absent}))

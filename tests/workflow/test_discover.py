@@ -110,7 +110,7 @@ def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
 
 def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
     out = result.report.parent
-    encode_responses.run(out / "responses.parquet", MODEL, tmp_path / "s", trust_remote_code=False)
+    encode_responses.run(out / "responses.parquet", MODEL, tmp_path / "s", template={}, trust_remote_code=False)
     samples = read_rows(tmp_path / "s", "samples")
     assert [row["response"] for row in samples] == ROWS["response"].to_list()
     assert {row["response_ids"][-1] for row in samples} == {0}

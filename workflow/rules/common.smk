@@ -188,7 +188,7 @@ def best_if_any(wildcards):
 
 
 def responses_to_verify(wildcards):
-    folder = "/".join(wildcards.job.rsplit(".", 1))
+    folder = os.sep.join(wildcards.job.rsplit(".", 1))
     return result(
         PLAN.responses if folder == "base" else f"jobs/{folder}/steered.parquet"
     )

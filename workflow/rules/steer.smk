@@ -148,7 +148,7 @@ rule evaluate_payoff:
         values=result_if(PLAN.finds_axes, "axes/values.parquet"),
         steered=[result(f"jobs/{job}/steered.parquet") for job in VERIFIED],
         steered_verdicts=[
-            result(f"verdicts/{job.replace('/', '.')}.parquet") for job in VERIFIED
+            result(f"verdicts/{job.replace(os.sep, '.')}.parquet") for job in VERIFIED
         ],
     output:
         out=result("payoff.parquet"),
