@@ -14,7 +14,7 @@ from support import ROOT
 import unbraid
 from unbraid.cli import main
 from unbraid.orchestration.lock import only_launch
-from unbraid.stages import assign_axis, encode_responses
+from unbraid.stages import assign_axis, encode_responses, name_axes
 from unbraid.storage.tables import read_rows, read_settings
 
 ROWS = planted().with_columns(value=pl.lit("mine"))
@@ -110,18 +110,22 @@ def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
 
 def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
     out = result.report.parent
-    encode_responses.run(out / "responses.parquet", MODEL, tmp_path / "s", template={}, trust_remote_code=False)
+    encode_responses.run(
+        out / "responses.parquet", MODEL, tmp_path / "s", template={}, trust_remote_code=False
+    )
     samples = read_rows(tmp_path / "s", "samples")
     assert [row["response"] for row in samples] == ROWS["response"].to_list()
     assert {row["response_ids"][-1] for row in samples} == {0}
     assert read_settings(tmp_path / "s", "samples")["sampler"] is None
 
     inputs = out / "axes/found.json", out / "axes/values.parquet", out / "responses.parquet"
-    assign_axis.run(*inputs, tmp_path / "codes", tmp_path / "names", numbers={"": 1})
+    wanted = {"numbers": [1], "named": {}, "dropped": {}, "several": False}
+    assign_axis.run(*inputs, tmp_path / "codes", wanted=wanted)
+    name_axes.run(inputs[0], tmp_path / "codes", tmp_path / "names", names={})
     expected = result.assignments.filter(axis=1, split="train")
     codes = pl.read_parquet(tmp_path / "codes")
     assert codes.select("sample_id", "code").rows() == expected.select("sample_id", "value").rows()
-    names = json.loads((tmp_path / "names").read_text())
+    names = json.loads((tmp_path / "names").read_text())["names"]
     assert names == {"default": result.axes.filter(axis=1)["value_name"].to_list()}
 
 
