@@ -7,12 +7,11 @@ and `generate`. The objective's arithmetic and the optimizers are the product's 
 from collections.abc import Sequence
 
 import torch
-from peft.tuners import lora
 from torch import Tensor
 from torch.distributions import kl_divergence
 from transformers import PreTrainedModel
 
-from unbraid.backbone.adapters import FoldedLinear, unwrap
+from unbraid.backbone.adapters import unfold, unwrap
 from unbraid.backbone.batches import Batch, Example, collate
 from unbraid.backbone.passes import normalised
 from unbraid.drawing import pick
@@ -25,9 +24,7 @@ from unbraid.training.schedule import Draw
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:
-    for module in model.modules():
-        if type(module) is FoldedLinear:
-            module.__class__ = lora.Linear
+    unfold(model)
     return model
 
 

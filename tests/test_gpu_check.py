@@ -10,7 +10,11 @@ def test_every_stage_agrees_and_is_timed():
 import runpy, sys
 sys.modules.update(dict.fromkeys({absent}))
 sys.argv[1:] = ["--small"]
-runpy.run_path("gpu_check.py", run_name="__main__")
+try:
+    runpy.run_path("gpu_check.py", run_name="__main__")
+finally:
+    # Not blocked like the others, since scikit-learn takes any entry for the real module.
+    assert "polars" not in sys.modules
 """
     said = python("-c", program, folder=ROOT / "benchmarks", path=ROOT / "benchmarks")
     assert said.count("| ok |") == 9 and said.count("| tiny |") == 3

@@ -16,7 +16,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 def in_float32(model: nn.Module) -> Iterator[None]:
     """One layer is widened at a time, so it costs next to no memory. Not for gradients."""
     with ExitStack() as stack:
-        for module, weights in _units(model):
+        for module, weights in _units(model) if model.dtype == torch.bfloat16 else ():
             if narrow := [(each, each.data) for each in weights if each.dtype == torch.bfloat16]:
                 _widen_while_it_runs(module, narrow, stack)
         yield

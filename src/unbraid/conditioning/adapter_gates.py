@@ -25,19 +25,21 @@ class AdapterGates(Conditioner):
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__(base)
         unfold(base)
-        self._ranks = [each.out_features for each in _down_projections(base).values()]
+        # A plain dict, so that they stay the generator's modules and not this one's.
+        self._downs = _down_projections(base)
+        self._ranks = [each.out_features for each in self._downs.values()]
         self.width = sum(self._ranks)
 
     @contextmanager
     def applied(
         self, model: PreTrainedModel, embeddings: Tensor, vectors: Tensor, offsets: Tensor
     ) -> Iterator[Tensor]:
-        pairs = zip(_down_projections(model).values(), self._gates(vectors), strict=True)
+        pairs = zip(self._downs.values(), self._gates(vectors), strict=True)
         with hooked([(module, partial(_scale, gates)) for module, gates in pairs]):
             yield embeddings
 
     def as_adapter(self, model: PreTrainedModel, vector: Tensor) -> dict[str, Tensor]:
-        pairs = zip(_down_projections(model).items(), self._gates(vector), strict=True)
+        pairs = zip(self._downs.items(), self._gates(vector), strict=True)
         return {name: gates[:, None] * module.weight for (name, module), gates in pairs}
 
     def _gates(self, vectors: Tensor) -> tuple[Tensor, ...]:

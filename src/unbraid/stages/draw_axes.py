@@ -42,9 +42,7 @@ def run(
             read_frame(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt"), named
         )
     out.write_text(render(search | {"groups": groups}, scores, paid, config), encoding="utf-8")
-    lines = [
-        *as_text(groups),
-        *(for_a_terminal(e) for each in paid[:1] if len(paid) == 1 for e in each.sentences),
-    ]
+    sentences = paid[0].sentences if len(paid) == 1 else []
+    lines = [*as_text(groups), *map(for_a_terminal, sentences)]
     text.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     config_copy.write_text(config_text(config), encoding="utf-8")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.evaluation.generations import run_trials
 from unbraid.evaluation.trials import Choices, all_trials
 from unbraid.progress import track
-from unbraid.storage.shards import kept_table
+from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, write_parts
 
 if TYPE_CHECKING:
@@ -43,9 +42,6 @@ def run(
         trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)
         return run_trials(responder, model, trials, "base", seed, max_new_tokens)
 
-    parts = (
-        kept_table(scratch / str(number), "generations", partial(respond, prompts))
-        for number, prompts in enumerate(track(prompts_of.values(), "generations"))
-    )
+    parts = kept_tables(scratch, "generations", respond, track(prompts_of.values(), "generations"))
     with closing(responder):
         write_parts(out, "generations", parts, generate)

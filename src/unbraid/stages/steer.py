@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,7 @@ from unbraid.progress import track
 from unbraid.steering.setup import Setup, setups
 from unbraid.steering.trials import Generator
 from unbraid.storage.factorizations import load_factorization
-from unbraid.storage.shards import kept_table
+from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, write_parts
 
 if TYPE_CHECKING:
@@ -61,9 +60,6 @@ def run(
 
     limits = most_prompts, compute["tokens_per_pass"]
     groups = list(setups(samples, reference, assignments, readers, model, split, *limits))
-    parts = (
-        kept_table(scratch / str(number), "steered", partial(rows_of, setup))
-        for number, setup in enumerate(track(groups, "steering"))
-    )
+    parts = kept_tables(scratch, "steered", rows_of, track(groups, "steering"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})

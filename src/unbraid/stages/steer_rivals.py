@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ from unbraid.seeds import stable_seed
 from unbraid.steering.rivals import Rivals, exact_steering
 from unbraid.steering.setup import Setup, setups
 from unbraid.storage.factorizations import load_factorization
-from unbraid.storage.shards import kept_table
+from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, among, read_rows, write_parts
 
 if TYPE_CHECKING:
@@ -92,9 +91,6 @@ def run(
 
     limits = steering["prompts"], compute["tokens_per_pass"]
     groups = list(setups(samples, reference, assignments, readers, model, split, *limits))
-    parts = (
-        kept_table(scratch / str(number), "steered", partial(rows_of, setup))
-        for number, setup in enumerate(track(groups, "rivals"))
-    )
+    parts = kept_tables(scratch, "steered", rows_of, track(groups, "rivals"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})

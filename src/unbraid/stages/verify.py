@@ -7,6 +7,7 @@ import logging
 import multiprocessing
 import os
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 from unbraid.benchmark import traces
 from unbraid.errors import UserError
 from unbraid.progress import track
-from unbraid.storage.shards import kept_table
+from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import SCHEMAS, Row, content_of, read_parts, read_table, write_parts
 from unbraid.verifying.verifiers import check_column, of_result, of_score, verdicts
 
@@ -65,15 +66,13 @@ def run(responses: Path, prompts: Path, out: Path, scratch: Path, *, verifier: V
         verdict_of = dict(zip(distinct, found, strict=True))
         return [verdict_of[key] if key else {} for key in keys]
 
+    def parts() -> Iterator[list[Row]]:
+        return (part.to_pylist() for part in read_parts(responses, content, wanted))
+
     if content != "steered":
-        rows = (row for part in read_parts(responses, content, wanted) for row in part.to_pylist())
-        check_column(verifier, (json.loads(users_row(row)) for row in rows))
+        check_column(verifier, (json.loads(users_row(row)) for part in parts() for row in part))
     with pool:
-        parts = (
-            kept_table(scratch / str(number), "verdicts", partial(judged, part.to_pylist()))
-            for number, part in enumerate(read_parts(responses, content, wanted))
-        )
-        write_parts(out, "verdicts", parts, verifier)
+        write_parts(out, "verdicts", kept_tables(scratch, "verdicts", judged, parts()), verifier)
     _tell_of_failures(out)
 
 

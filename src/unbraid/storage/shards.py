@@ -3,9 +3,10 @@
 A shard is a run of whole parts. So no part, and no result, depends on the number of shards.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -13,6 +14,7 @@ from unbraid.progress import track
 from unbraid.storage.tables import Row, count_rows, read_parts, read_table, write_table
 
 SAMPLES_IN_A_PART = 1024
+Item = TypeVar("Item")
 
 
 class Shard:
@@ -38,6 +40,14 @@ class Shard:
             yield read_table(scratch / f"part.{number}", name)
         for number, part in track(parts, what, max(1, len(self._numbers) - done)):
             yield kept_table(scratch / f"part.{number}", name, partial(work, part.to_pylist()))
+
+
+def kept_tables(
+    scratch: Path, name: str, work: Callable[[Item], Sequence[Row]], items: Iterable[Item]
+) -> Iterator[pa.Table]:
+    """`work` on each item in turn, each kept as soon as it is done."""
+    for number, item in enumerate(items):
+        yield kept_table(scratch / str(number), name, partial(work, item))
 
 
 def kept_table(path: Path, name: str, compute: Callable[[], Sequence[Row]]) -> pa.Table:

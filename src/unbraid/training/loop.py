@@ -83,12 +83,11 @@ def add_gradients(
     size, means = len(draw.examples), torch.zeros(len(RECORDED), device=model.device)
     own = parallel.share_of(range(size))
     examples = [draw.examples[row] for row in own]
-    passes = group_by_length(list(map(len, examples)), tokens_per_pass)
-    for places in (
-        group_by_prompt(examples, tokens_per_pass)
-        if step.settings["samples_together"] > 1
-        else passes
-    ):
+    if step.settings["samples_together"] > 1:
+        passes = group_by_prompt(examples, tokens_per_pass)
+    else:
+        passes = group_by_length(list(map(len, examples)), tokens_per_pass)
+    for places in passes:
         rows = [own[place] for place in places]
         batch = collate([draw.examples[row] for row in rows], model.device)
         terms = model.latent.terms(model, batch, draw.noise[rows].to(model.device), step)
