@@ -22,6 +22,7 @@ def pytest_collection_modifyitems(items):
         "test_own_prompts.py",
         "test_faults.py",
     ]
+    slowest += ["test_discover.py", "test_0_2_0.py", "test_real_model.py", "test_on_a_model.py"]
     items.sort(key=lambda item: [*slowest, item.path.name].index(item.path.name))
 
 
