@@ -2,6 +2,11 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The allocator's settings that the workflow gives its jobs.
+ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824 \
+	GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1
+# Else every job compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run smoke test pytest test-vllm test-slurm bench gpu-check lint format
 
@@ -18,7 +23,7 @@ test: $(INSTALLED)
 	$(MAKE) --jobs 2 lint pytest
 
 pytest: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm
@@ -26,11 +31,8 @@ test-vllm: $(INSTALLED)
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest tests/slurm
 
-# With the allocator's settings that the workflow gives its jobs.
 bench: $(INSTALLED)
-	MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824 \
-		GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 \
-		$(BIN)/python benchmarks/run.py $(BENCH)
+	$(ALLOCATOR) $(BIN)/python benchmarks/run.py $(BENCH)
 
 # With the Python at hand: a GPU host has its own torch, and may have no network.
 gpu-check:
@@ -54,5 +56,5 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint envs/constraints.txt --editable '.[dev]'
 	@# pip compiles on one core. This fails on the few files that are not meant for this Python.
-	$(BIN)/python -W ignore -m compileall -qq -j0 -x '/tests/' .venv/lib || true
+	$(BIN)/python -W ignore -m compileall -qq -j0 -x '/tests/' .venv/lib src || true
 	touch $@

@@ -154,6 +154,8 @@ train:
   axes: [] # names or numbers, for `start: axis`; none takes the first, or a product all deep ones
   open_share: 0.15 # of a product's samples leave each axis open, as an exported adapter may
   guided_share: 0 # of a product's target is the base model's, tilted to the value; the rest, sampled
+  guide_strength: 1 # the power of that tilt: more gives control, and costs fidelity
+  most_repeats: 1 # a rare code's samples come up to this many times as often, to even the codes out
   assigned_share: 0.6 # of the steps follow that assignment; then the posterior takes over
   hard_posterior: false # a categorical posterior takes the best code outright
   lora_rank: 16

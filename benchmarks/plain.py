@@ -7,11 +7,12 @@ and `generate`. The objective's arithmetic and the optimizers are the product's 
 from collections.abc import Sequence
 
 import torch
+from peft.tuners import lora
 from torch import Tensor
 from torch.distributions import kl_divergence
 from transformers import PreTrainedModel
 
-from unbraid.backbone.adapters import unfold, unwrap
+from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.batches import Batch, Example, collate
 from unbraid.backbone.passes import normalised
 from unbraid.drawing import pick
@@ -24,7 +25,9 @@ from unbraid.training.schedule import Draw
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:
-    unfold(model)
+    for module in model.modules():
+        if isinstance(module, lora.Linear):
+            module.__class__ = lora.Linear
     return model
 
 

@@ -101,7 +101,8 @@ class Factorization(nn.Module):
             sampled = surprisal_of(log_probs, targets[some])
             if base_states is None:
                 return [sampled]
-            base = log_probs_from(self.base, base_states[some]).exp()
+            # Not exp, which is slow for tiny results.
+            base = log_probs_from(self.base, base_states[some]).softmax(1)
             if tilt:
                 guided = -(tilt(base, some) * log_probs).sum(1)
                 return [sampled.lerp(guided, step.settings["guided_share"])]

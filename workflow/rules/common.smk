@@ -48,8 +48,10 @@ shell.prefix(f'set -euo pipefail; unbraid() ({shlex.join(COMMAND)} "$@"); ')
 for limit in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
     os.environ.setdefault(limit, str(2**30))
 # Its caches of small blocks would keep those freed tensors from merging, and the heap would grow.
+# Huge pages spare most of the faults that are left.
 os.environ.setdefault(
-    "GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+    "GLIBC_TUNABLES",
+    "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1",
 )
 
 

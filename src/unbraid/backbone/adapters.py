@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from unbraid.backbone.products import OneDnnLinear
+
 ADAPTER_FILE = "adapter_model.safetensors"
 MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
 # Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
@@ -37,13 +39,13 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
     adapted = get_peft_model(twin, config)
     assert isinstance(adapted, PeftModel)
     for module in adapted.modules():
-        if (
-            type(module) is lora.Linear
-            and type(module.base_layer) is nn.Linear
-            and module.base_layer.weight.dtype == torch.float32  # else the update is rounded away
-            and module.base_layer.weight.numel() <= MOST_WEIGHTS_TO_FOLD
-        ):
-            module.__class__ = FoldedLinear
+        if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, OneDnnLinear):
+            weight = module.get_base_layer().weight
+            # In bfloat16 the update would be rounded away.
+            folds = weight.dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS_TO_FOLD
+            module.__class__ = FoldedLinear if folds else LeanLinear
+            for down in module.lora_A.values():
+                down.__class__ = _AtItsInputsPrecision
     return adapted
 
 
@@ -87,10 +89,10 @@ def save_adapter(
 
 
 def unfold(model: nn.Module) -> None:
-    """Let A and B run as modules again, which hooks need."""
+    """Let A run as a module again, which hooks need."""
     for module in model.modules():
         if type(module) is FoldedLinear:
-            module.__class__ = lora.Linear  # type: ignore[assignment]
+            module.__class__ = LeanLinear  # type: ignore[assignment]
 
 
 class FoldedLinear(lora.Linear):
@@ -99,3 +101,19 @@ class FoldedLinear(lora.Linear):
         up, down = (cast(Tensor, half[name].weight) for half in (self.lora_B, self.lora_A))
         weight = self.weight.addmm(up, down, alpha=self.scaling[name])
         return nn.functional.linear(x, weight, self.bias)
+
+
+class LeanLinear(lora.Linear):
+    """peft's layer widens its input, and goes over its output three times. This does neither."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        (name,) = self.active_adapters
+        output: Tensor = self.base_layer(x)
+        low, up = self.lora_A[name](x), cast(Tensor, self.lora_B[name].weight)
+        scaled = (self.scaling[name] * up).to(x.dtype)
+        return output.flatten(0, -2).addmm(low.flatten(0, -2), scaled.T).view_as(output)
+
+
+class _AtItsInputsPrecision(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight.to(x.dtype))

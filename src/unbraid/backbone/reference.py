@@ -13,6 +13,8 @@ from unbraid.backbone.passes import predicting_states
 from unbraid.storage.tables import Row
 
 COLUMNS = ("surprisal", "entropy", "surprisal_variance")
+# Between two engines, in nats a token. Rounding to bfloat16 on both sides stays below this.
+MOST_GAP = 0.08
 
 
 @torch.inference_mode()
@@ -34,11 +36,12 @@ def score(model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: 
 def token_scores(model: PreTrainedModel, batch: Batch, states: Tensor) -> list[Tensor]:
     """The COLUMNS, each as [rows, positions]."""
     targets = batch.targets
+    scores = in_chunks(model, states, lambda log_probs, some: scores_of(log_probs, targets[some]))
+    return [batch.at_response(each) for each in scores]
 
-    def measure(log_probs: Tensor, some: slice) -> list[Tensor]:
-        return [surprisal_of(log_probs, targets[some]), *entropy_and_variance(log_probs)]
 
-    return [batch.at_response(each) for each in in_chunks(model, states, measure)]
+def scores_of(log_probs: Tensor, tokens: Tensor) -> list[Tensor]:
+    return [surprisal_of(log_probs, tokens), *entropy_and_variance(log_probs)]
 
 
 def _scores(model: PreTrainedModel, longest: int, batch: Batch) -> dict[str, Tensor]:

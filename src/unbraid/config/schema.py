@@ -195,6 +195,8 @@ class Training(Section):
     axes: Annotated[list[str], Field(max_length=MOST_AXES)]
     open_share: Annotated[Real, Field(ge=0, lt=1)]
     guided_share: Share
+    guide_strength: Positive
+    most_repeats: Count
     assigned_share: Share
     hard_posterior: bool
     lora_rank: Count

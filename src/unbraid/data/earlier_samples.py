@@ -8,7 +8,7 @@ from unbraid.errors import UserError
 from unbraid.storage.tables import Row, among, read_settings, read_table
 
 logger = logging.getLogger(__name__)
-RESPONSE = ["response", "response_ids", "finished"]
+RESPONSE = ["response", "response_ids", "finished", "sampler_scores"]
 
 
 class EarlierSamples:

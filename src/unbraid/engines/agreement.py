@@ -9,13 +9,12 @@ from peft import PeftModel
 from unbraid.backbone.adapters import unwrap
 from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.logits import token_losses
+from unbraid.backbone.reference import MOST_GAP
 from unbraid.conditioning.base import Condition
 from unbraid.engines.interface import Request
 from unbraid.engines.with_vllm import VllmSampler
 
 RESPONSES, TOKENS = 4, 16
-# In nats a token. Rounding to bfloat16 on both sides stays below this.
-MOST_GAP = 0.08
 
 
 @torch.no_grad()

@@ -22,6 +22,9 @@ class Request:
 class Completion:
     response_ids: list[int]  # with the end token, where one was drawn
     finished: bool  # False where the length cap stopped it
+    scores: list[list[float]] | None = (
+        None  # the reference pass's columns, if the sampler kept them
+    )
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class Responder:
         batch_size: int,
         engine: Engine | None = None,
         stop: Sequence[str] = (),
+        keeps_scores: bool = False,
     ) -> None:
+        self._keeps_scores = keeps_scores
         self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
         self._stop, self._is_checked = stop, False
 
@@ -74,6 +76,7 @@ class Responder:
                 "response_ids": each.response_ids,
                 "finished": each.finished,
             }
+            | ({"sampler_scores": each.scores} if each.scores else {})
             for each in completions
         ]
 
@@ -103,7 +106,7 @@ class Responder:
         ending = Ending(end_token_ids(inner, self._tokenizer), self._stop, self._tokenizer)
         if self._engine:
             return VllmSampler(self._engine, model, ending)
-        return TransformersSampler(inner, ending, self._batch_size)
+        return TransformersSampler(inner, ending, self._batch_size, self._keeps_scores)
 
 
 def vllm_engine(

@@ -16,6 +16,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from unbraid.backbone.passes import run_on
+from unbraid.backbone.products import prepacked
+from unbraid.backbone.reference import COLUMNS, scores_of
 from unbraid.conditioning.base import Condition
 from unbraid.drawing import pick
 from unbraid.engines.cache import make_room, rows_that_fit, seats
@@ -24,7 +26,10 @@ from unbraid.progress import track
 
 
 class TransformersSampler:
-    def __init__(self, model: PreTrainedModel, ending: Ending, batch_size: int) -> None:
+    def __init__(
+        self, model: PreTrainedModel, ending: Ending, batch_size: int, keeps_scores: bool = False
+    ) -> None:
+        self._keeps_scores = keeps_scores
         self._model = model
         self._ending = ending
         self._batch_size = batch_size
@@ -40,7 +45,7 @@ class TransformersSampler:
         condition: Condition | None = None,
     ) -> list[Completion]:
         alike = _by_start(requests, condition)
-        responses: dict[int, list[int]] = {}
+        completions: dict[int, Completion] = {}
         order = [index for indices in alike for index in indices]
         start_of = {index: start for start, indices in enumerate(alike) for index in indices}
         longest = max((len(each.prompt_ids) for each in requests), default=0) + max_new_tokens
@@ -49,16 +54,17 @@ class TransformersSampler:
             rows = order[first : first + size]
             starts = [start_of[row] for row in rows]
             leaders = [indices[0] for indices in alike[starts[0] : starts[-1] + 1]]
-            drawn = self._sample_batch(
-                [requests[row].prompt_ids for row in leaders],
-                condition and condition.select(leaders),
-                [start - starts[0] for start in starts],
-                [requests[row] for row in rows],
-                max_new_tokens,
-                greedy,
-            )
-            responses.update(zip(rows, drawn, strict=True))
-        return [self._ending.completion(ids) for _, ids in sorted(responses.items())]
+            with prepacked(self._model, max_new_tokens):
+                drawn = self._sample_batch(
+                    [requests[row].prompt_ids for row in leaders],
+                    condition and condition.select(leaders),
+                    [start - starts[0] for start in starts],
+                    [requests[row] for row in rows],
+                    max_new_tokens,
+                    greedy,
+                )
+            completions.update(zip(rows, drawn, strict=True))
+        return [completions[row] for row in range(len(requests))]
 
     @torch.inference_mode()
     def _sample_batch(
@@ -69,12 +75,13 @@ class TransformersSampler:
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool,
-    ) -> list[list[int]]:
+    ) -> list[Completion]:
         """Responses that are the same so far share one row of the model's batch."""
         device = self._model.device
         streams = [random.Random(each.seed) for each in requests]
         temperatures = torch.tensor([each.temperature for each in requests], device=device)
         responses: list[list[int]] = [[] for _ in streams]
+        scores = torch.zeros(len(streams), len(COLUMNS), max_new_tokens, device=device)
         row_of = dict(enumerate(start_of))  # for each unfinished response
         ids, mask = _padded_on_the_left(prompts, device)
         cache = None
@@ -86,9 +93,13 @@ class TransformersSampler:
             uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
             logits = output.logits[list(row_of.values()), -1].float()
             logits /= temperatures[list(row_of), None]
-            tokens = (logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)).tolist()
+            tokens = logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)
+            if self._keeps_scores:
+                scores[list(row_of), :, step] = torch.stack(
+                    scores_of(logits.log_softmax(1), tokens), 1
+                )
             branch_of = {}
-            for (i, row), token in zip(row_of.items(), tokens, strict=True):
+            for (i, row), token in zip(row_of.items(), tokens.tolist(), strict=True):
                 responses[i].append(token)
                 if not self._ending.is_reached(responses[i]):
                     branch_of[i] = row, token
@@ -103,7 +114,14 @@ class TransformersSampler:
                 mask, condition = mask[parents], condition and condition.select(parents)
             ids = next_tokens[:, None]
             mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
-        return responses
+        return [
+            Completion(
+                ids,
+                self._ending.is_reached(ids),
+                own[:, : len(ids)].tolist() if self._keeps_scores else None,
+            )
+            for ids, own in zip(responses, scores.cpu(), strict=True)
+        ]
 
     def _forward(
         self, ids: Tensor, mask: Tensor, cache: Any, condition: Condition | None, step: int

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from transformers import PreTrainedModel
 
@@ -15,17 +16,23 @@ from unbraid.storage.tables import Row
 def typical_openings(
     clustered: Sequence[Row], length: int = OPENING_TOKENS
 ) -> dict[int, list[int]]:
-    """For each code, the opening that it has most often beyond all other codes together.
+    """For each code, the opening whose share most exceeds its shares in all other codes together.
 
-    The plain commonest may be the same for two codes, which would make the rival too weak.
+    The plain commonest may be the same for two codes, and by counts a rare code would get an
+    opening that it had once. Either would make the rival too weak.
     """
     counts: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
     for row in clustered:
         ids = row["response_ids"][:-1] if row["finished"] else row["response_ids"]
         counts[row["code"]][tuple(ids[:length])] += 1
-    overall = sum(counts.values(), Counter())
+    totals = {code: own.total() for code, own in counts.items()}
+
+    def lead(code: int, ids: tuple[int, ...]) -> float:
+        shares = {other: own[ids] / totals[other] for other, own in counts.items()}
+        return 2 * shares[code] - sum(shares.values())
+
     return {
-        code: list(max(sorted(own), key=lambda ids: 2 * own[ids] - overall[ids]))
+        code: list(max(sorted(own), key=partial(lead, code)))
         for code, own in sorted(counts.items())
     }
 

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from unbraid.storage.tables import read_parts, read_settings, read_table, write_parts
+from unbraid.storage.tables import every_column, read_parts, read_settings, read_table, write_parts
 
 logger = logging.getLogger(__name__)
 
 
 def run(shards: list[Path], out: Path) -> None:
-    parts = (part for shard in shards for part in read_parts(shard, "samples"))
+    parts = (
+        part for shard in shards for part in read_parts(shard, "samples", every_column("samples"))
+    )
     write_parts(out, "samples", parts, read_settings(shards[0], "samples"))
     finished = read_table(out, "samples", ["finished"])["finished"]
     if unfinished := len(finished) - pc.sum(finished).as_py():

@@ -74,6 +74,6 @@ def run(
     settings |= {"precision": compute["precision"], "version": __version__, "code": code}
     kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)
     with closing(
-        Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"])
+        Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"], keeps_scores=True)
     ) as responder:
         write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)

@@ -11,7 +11,14 @@ from typing import TypeVar
 import pyarrow as pa
 
 from unbraid.progress import track
-from unbraid.storage.tables import Row, count_rows, read_parts, read_table, write_table
+from unbraid.storage.tables import (
+    Row,
+    count_rows,
+    every_column,
+    read_parts,
+    read_table,
+    write_table,
+)
 
 SAMPLES_IN_A_PART = 1024
 Item = TypeVar("Item")
@@ -25,7 +32,7 @@ class Shard:
 
     def parts(self) -> Iterator[pa.Table]:
         first_row = 0
-        for part in read_parts(self._path, self._name, size=self._size):
+        for part in read_parts(self._path, self._name, every_column(self._name), size=self._size):
             if first_row // self._size in self._numbers:
                 yield part
             first_row += len(part)
@@ -37,7 +44,7 @@ class Shard:
         done = len(list(scratch.glob("part.*")))
         parts = enumerate(self.parts())
         for number, _ in zip(range(done), parts, strict=False):
-            yield read_table(scratch / f"part.{number}", name)
+            yield read_table(scratch / f"part.{number}", name, every_column(name))
         for number, part in track(parts, what, max(1, len(self._numbers) - done)):
             yield kept_table(scratch / f"part.{number}", name, partial(work, part.to_pylist()))
 
@@ -54,4 +61,4 @@ def kept_table(path: Path, name: str, compute: Callable[[], Sequence[Row]]) -> p
     """What `compute` gives, unless an earlier attempt at this job has kept it."""
     if not path.exists():
         write_table(path, name, compute(), {})
-    return read_table(path, name)
+    return read_table(path, name, every_column(name))

@@ -61,7 +61,11 @@ SCHEMAS = {
     "axis_metrics": dict.fromkeys(["group", "truth", "method"], _TEXT)
     | {"axis": _INTEGER, "explained_by": _TEXT}
     | _ESTIMATE,
-    "samples": {"sample_id": _TEXT, "split": _TEXT} | _PROMPT | {"prompt_ids": _IDS} | _RESPONSE,
+    "samples": {"sample_id": _TEXT, "split": _TEXT}
+    | _PROMPT
+    | {"prompt_ids": _IDS}
+    | _RESPONSE
+    | {"sampler_scores": pa.list_(_VECTOR)},
     "reference": {
         "sample_id": _TEXT,
         "surprisal": _VECTOR,
@@ -119,6 +123,8 @@ SCHEMAS = {
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,
 }
+# Larger than all the rest of their rows, and so read only where they are asked for by name.
+_BULKY = {"sampler_scores"}
 
 
 def write_table(
@@ -150,7 +156,7 @@ def read_parts(
     path: Path, name: str, columns: Sequence[str] | None = None, size: int = ROWS_AT_ONCE
 ) -> Iterator[pa.Table]:
     """The table, `size` rows at a time."""
-    wanted = {column: SCHEMAS[name][column] for column in columns or SCHEMAS[name]}
+    wanted = {column: SCHEMAS[name][column] for column in columns or _usual(name)}
     with _opened(path, name) as file:
         stored = [column for column in wanted if column in file.schema_arrow.names]
         for batch in file.iter_batches(size, columns=stored, use_threads=False):
@@ -169,9 +175,17 @@ def read_table(
     path: Path, name: str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
 ) -> pa.Table:
     """Only the rows that `where` keeps are ever in memory together."""
-    empty = pa.schema(SCHEMAS[name]).empty_table().select(columns or list(SCHEMAS[name]))
+    empty = pa.schema(SCHEMAS[name]).empty_table().select(columns or _usual(name))
     parts = read_parts(path, name, columns)
     return pa.concat_tables([empty, *(e if where is None else e.filter(where) for e in parts)])
+
+
+def every_column(name: str) -> list[str]:
+    return list(SCHEMAS[name])
+
+
+def _usual(name: str) -> list[str]:
+    return [column for column in SCHEMAS[name] if column not in _BULKY]
 
 
 def read_rows(path: Path, name: str, where: pc.Expression | None = None) -> list[Row]:

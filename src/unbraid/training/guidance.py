@@ -91,7 +91,10 @@ class AxisGuide:
 class Guide:
     """`sizes` are those of each group's axes. Examples have their group and code."""
 
-    def __init__(self, examples: Sequence[Example], sizes: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self, examples: Sequence[Example], sizes: Sequence[Sequence[int]], strength: float = 1
+    ) -> None:
+        self._strength = strength
         self._sizes, self._axes = sizes, dict[tuple[int, int], AxisGuide]()
         for group, own in enumerate(sizes):
             theirs = [each for each in examples if each.group == group]
@@ -123,8 +126,10 @@ class Guide:
                 if (here := (places >= first) & (places < first + len(base))).any():
                     rows = places[here] - first
                     weights[rows] *= guide.chances(before[here], tokens[rows], values[here])
-            relative = torch.from_numpy(weights[:, :-1] / weights[:, -1:]).to(base)
-            tilted = base.scatter(1, top, base.gather(1, top) * relative)
+            powers = torch.from_numpy(
+                (weights / weights.max(1, keepdims=True)) ** self._strength
+            ).to(base)
+            tilted = (base * powers[:, -1:]).scatter(1, top, base.gather(1, top) * powers[:, :-1])
             return tilted / tilted.sum(1, keepdim=True)
 
         return targets

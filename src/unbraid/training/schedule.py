@@ -34,7 +34,8 @@ def schedule(
     places, size = torch.arange(len(groups)), settings["batch_size"]
     shuffle = partial(_shuffled_forever, prompts, settings["samples_together"], generator)
     everything = _stream(places, pools, codes, shuffle)
-    assigned = _stream(places[codes != UNASSIGNED], pools, codes, shuffle)
+    repeats = _repeats(groups, codes, settings["most_repeats"])
+    assigned = _stream(places.repeat_interleave(repeats), pools, codes, shuffle)
     width = MOST_AXES if LATENTS[settings["latent"]].has_axes else settings["latent_dimensions"]
     for step in range(settings["steps"]):
         chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
@@ -54,6 +55,16 @@ def assigned_steps(settings: Training) -> int:
         return settings["steps"]
     share = 0 if settings["start"] == "random" else settings["assigned_share"]
     return round(share * settings["steps"])
+
+
+def _repeats(groups: Tensor, codes: Tensor, most: int) -> Tensor:
+    """How often each assigned sample must come for its code to match its group's commonest."""
+    repeats = torch.zeros_like(codes)
+    for group in groups[codes != UNASSIGNED].unique():
+        own = (groups == group) & (codes != UNASSIGNED)
+        counts = codes[own].bincount()
+        repeats[own] = (counts.max() // counts[codes[own]]).clamp(max=most)
+    return repeats
 
 
 def _stream(

@@ -110,7 +110,11 @@ class Session:
         draws, scale = self.data.draws(self.training, self.seed), self.data.scale
         guide = None
         if self.training["guided_share"] and self.data.is_marked:
-            guide = Guide(self.data.assigned(), list(self.data.codes.values()))
+            guide = Guide(
+                self.data.assigned(),
+                list(self.data.codes.values()),
+                self.training["guide_strength"],
+            )
         elif self.training["guided_share"]:
             logger.warning("An axis shows only in the model's features, so targets are not guided.")
         with checkpoints, tracker as log:
