@@ -31,7 +31,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()!r}")
     parts = arguments.parts or PARTS
     torch.set_num_threads(arguments.threads)
-    rates = "model | work | plain, tokens/s | unbraid, tokens/s | ratio"
+    rates = "model | work | plain, tokens/s | unbraid, tokens/s | ratio | peak GFLOP/s"
     if "small" in parts:
         table(rates, speed.measure(speed.small(), with_vllm=False))
     if "smollm2" in parts:

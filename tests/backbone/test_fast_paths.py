@@ -2,10 +2,11 @@
 
 import pytest
 import torch
+from peft.tuners import lora
 from support import CPU, disturbed, random_examples, tiny_model
 
 from unbraid.backbone import logits, packing, products
-from unbraid.backbone.adapters import unwrap
+from unbraid.backbone.adapters import LeanLinear, unwrap
 from unbraid.backbone.batches import Example, collate
 from unbraid.backbone.passes import predicting_states
 from unbraid.discovery.features import read_features
@@ -88,3 +89,29 @@ def test_products_on_onednn_give_the_same_outputs_and_gradients(is_frozen):
     products.use_onednn(layer)
     assert type(layer) is products.OneDnnLinear
     torch.testing.assert_close(output_and_gradients(), plain, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@torch.no_grad()
+def test_prepacked_weights_give_the_same_products_and_do_not_outlast_their_use():
+    layer, x = torch.nn.Linear(300, 256), torch.randn(5, 1, 300)
+    plain = layer(x)
+    products.use_onednn(layer)
+    with products.prepacked(layer, passes=99):
+        assert layer.packed is not None
+        torch.testing.assert_close(layer(x), plain, atol=1e-4, rtol=1e-4)
+    layer.weight.zero_()
+    torch.testing.assert_close(layer(x), layer.bias.expand_as(plain))
+
+
+def test_the_lean_adapter_layer_has_pefts_outputs_and_gradients():
+    model = disturbed(tiny_model(), conditioner="adapter_gates")
+    layer = next(each for each in model.modules() if type(each) is LeanLinear)
+    x = torch.randn(2, 3, layer.in_features, requires_grad=True)
+
+    def output_and_gradients():
+        output, learned = layer(x), [e for e in layer.parameters() if e.requires_grad]
+        return output, torch.autograd.grad(output.square().sum(), [x, *learned])
+
+    ours, layer.__class__ = output_and_gradients(), lora.Linear
+    torch.testing.assert_close(ours, output_and_gradients())

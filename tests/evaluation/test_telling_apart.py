@@ -64,8 +64,14 @@ def test_a_frequent_code_counts_no_more_than_a_rare_one():
     assert metrics["code_accuracy"].to_row()["value"] == pytest.approx(1 / 3)
 
 
-def test_a_typical_opening_is_one_that_other_clusters_lack():
-    openings = {0: [[1, 1, 1]] * 9, 1: [[1, 1, 1]] * 5 + [[2, 2, 2]] * 3}
+@pytest.mark.parametrize(
+    "openings",
+    [
+        {0: [[1, 1, 1]] * 9, 1: [[1, 1, 1]] * 5 + [[2, 2, 2]] * 3},
+        {0: [[1, 1, 1]] * 90 + [[2, 2, 2]] * 10, 1: [[2, 2, 2]] * 5 + [[3, 3, 3]]},
+    ],
+)
+def test_a_typical_opening_is_one_that_other_clusters_seldom_have(openings):
     rows = [
         {"code": code, "response_ids": [*ids, 7], "finished": False}
         for code, each in openings.items()

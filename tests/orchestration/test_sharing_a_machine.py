@@ -9,6 +9,7 @@ from support import CONFIG, SMOL
 
 from unbraid.errors import UserError
 from unbraid.orchestration import gpus, lock, plan
+from unbraid.stages import generate
 
 
 @pytest.fixture
@@ -73,3 +74,26 @@ def test_a_lock_is_cleared_only_when_the_last_job_is_gone(tmp_path, monkeypatch)
     monkeypatch.setattr(lock, "_cluster_jobs", lambda _: [])
     lock.clear_dead_lock(tmp_path)
     assert not (tmp_path / lock.LOCKS).exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "device", "gpus", "taken"),
+    [(None, "auto", 0, "cpu"), (None, "cuda", 1, "cuda"), ("some/model", "auto", 1, "auto")],
+)
+def test_jobs_take_no_gpu_that_the_plan_did_not_count(model, device, gpus, taken):
+    base, compute = CONFIG["base"] | {"model": model}, CONFIG["compute"] | {"device": device}
+    made = plan.Plan(CONFIG | {"base": base, "compute": compute})
+    assert (made.gpus(), made.compute["device"]) == (gpus, taken)
+
+
+def test_generate_needs_the_model_no_more_once_vllm_may_start(pipeline, tmp_path, monkeypatch):
+    def forbid_passes(model):
+        model.prior = model.posterior = model.token_losses = None
+        set_aside.append(model)
+
+    set_aside = []
+    monkeypatch.setattr(generate, "set_aside", forbid_passes)
+    monkeypatch.setattr(generate, "vllm_engine", lambda *_: None)
+    pipeline.run("generate", tmp_path / "out", vllm=CONFIG["vllm"])
+    assert set_aside
+    pipeline.assert_undisturbed("generate", tmp_path / "out")

@@ -62,3 +62,11 @@ def test_a_prompts_samples_come_in_runs_and_each_once_an_epoch():
     steps = [places for places, _ in schedule(zeros, zeros, settings, 0, prompts)]
     assert all(len(prompts[places].unique()) == 1 for places in steps)
     assert sorted(place for places in steps for place in places) == list(range(48))
+
+
+@pytest.mark.parametrize(("most_repeats", "share"), [(1, 1 / 10), (3, 3 / 12), (99, 1 / 2)])
+def test_a_rare_codes_samples_are_repeated_until_it_is_as_common(most_repeats, share):
+    examples = [Example([n], [1], code=int(n == 0)) for n in range(10)]
+    settings = variant("product", steps=18, batch_size=10, most_repeats=most_repeats)
+    codes = [each.code for draw in draws_from(examples, settings, 0) for each in draw.examples]
+    assert sum(codes) / len(codes) == pytest.approx(share)

@@ -75,7 +75,7 @@ def every_shard(name):
 
 
 def top_level(*keys):
-    return {key: CONFIG[key] for key in keys}
+    return {key: PLAN.compute if key == "compute" else CONFIG[key] for key in keys}
 
 
 def job_variant(wildcards):

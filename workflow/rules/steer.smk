@@ -8,7 +8,7 @@ STEERING = {
     "gpus": PLAN.sampling_gpus,
     "watches": [CONFIG["sampler"]],
     "vllm": PLAN.vllm,
-    "compute": CONFIG["compute"],
+    "compute": PLAN.compute,
 }
 
 

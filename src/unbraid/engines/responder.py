@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,8 +45,9 @@ class Responder:
         engine: Engine | None = None,
         stop: Sequence[str] = (),
         keeps_scores: bool = False,
+        on_leaving_vllm: Callable[[], object] | None = None,
     ) -> None:
-        self._keeps_scores = keeps_scores
+        self._keeps_scores, self._on_leaving_vllm = keeps_scores, on_leaving_vllm
         self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
         self._stop, self._is_checked = stop, False
 
@@ -100,6 +101,8 @@ class Responder:
         logger.warning("%s, so transformers runs it.", why)
         self.close()
         self._engine = None
+        if self._on_leaving_vllm:
+            self._on_leaving_vllm()
 
     def _sampler(self, model: PreTrainedModel | PeftModel) -> Sampler:
         inner = unwrap(model) if isinstance(model, PeftModel) else model

@@ -9,6 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -44,6 +45,9 @@ class TransformersSampler:
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Completion]:
+        condition = condition and replace(
+            condition, vectors=condition.vectors.to(self._model.device)
+        )
         alike = _by_start(requests, condition)
         completions: dict[int, Completion] = {}
         order = [index for indices in alike for index in indices]

@@ -68,11 +68,14 @@ def _tokens(
 
     draws = groups * generate["draws"] * (4 if plan.has_labels else 1)
     draws += 5 * held_out * plan.has_labels
-    rest = len(prompts) * (prompt + each * response) + draws * (whole_prompt + response)
+    # The built-in sampler's scores are kept, except where held-out ones need float32.
+    rescored = len(prompts) if plan.vllm else (len(prompts) - training)
+    rest = rescored * (prompt + each * response) + draws * (whole_prompt + response)
+    rest += _steered_responses(config, plan, held_out, groups) * (whole_prompt + response)
     for name, _ in plan.jobs:
         row, scored = plan.variants[name], min(groups * generate["scored_samples"], held_out * each)
         a_sample = WITH_BACKWARD * (2 * prompt + response)
-        a_sample += (prompt + response) * (row["trust_base_above"] < 1)
+        a_sample += (prompt + response) * (row["trust_base_above"] < 1 or row["guided_share"] > 0)
         if plan.has_codes(name):
             a_sample += (1 - row["assigned_share"]) * (prompt + TYPICAL_CODES * response)
             centres, passes = 2 * TYPICAL_CODES, TYPICAL_CODES
@@ -83,6 +86,20 @@ def _tokens(
         rest += centres * held_out * (whole_prompt + generate["repeats"] * response)
         rest += scored * (prompt + passes * response)
     return first, rest
+
+
+def _steered_responses(config: Config, plan: Plan, held_out: int, groups: int) -> int:
+    """A response that is also scored, for its plausibility, counts twice."""
+    steering = config["steering"]
+    prompts = min(held_out, groups * steering["prompts"])
+    asked = 2 * TYPICAL_CODES * prompts * steering["repeats"]
+    count = len(plan.steered_jobs) * (asked + prompts * plan.explored)
+    if plan.steered_jobs:
+        count += len(steering["temperatures"]) * prompts * plan.explored
+    if plan.steered_jobs and steering["rivals"]:
+        settings = 6 + len(steering["vector_depths"]) * len(steering["vector_scales"])
+        count += 3 * asked + 2 * TYPICAL_CODES * settings * groups * steering["tuning_prompts"]
+    return count
 
 
 def _operations_a_second(model: PreTrainedModel, loading: Loading, threads: int) -> float:

@@ -90,6 +90,8 @@ class Plan:
         uses_vllm, self.why_this_sampler = self._sampler()
         self.vllm = config["vllm"] if uses_vllm else None
         self.sampling_gpus = config["vllm"]["tensor_parallel"] if uses_vllm else 1
+        # A job for which no GPU is counted must take none.
+        self.compute = config["compute"] if self.gpus() else config["compute"] | {"device": "cpu"}
 
     def has_codes(self, variant: str) -> bool:
         return LATENTS[self._config["variants"][variant]["latent"]].has_codes

@@ -12,6 +12,7 @@ import torch
 
 from unbraid.backbone.batches import Example
 from unbraid.backbone.loading import Loading
+from unbraid.backbone.memory import set_aside
 from unbraid.data.samples import clustered_samples, framing_of, held_out_samples
 from unbraid.engines.responder import Responder, vllm_engine
 from unbraid.evaluation.generations import run_trials
@@ -59,22 +60,21 @@ def run(
         for row in scored
     ]
     names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
-    engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
-    responder = Responder(tokenizer, compute["sampling_batch"], engine, framing_of(samples)["stop"])
 
-    def respond(plan: Callable[[Sequence[Row], Choices], list[Trial]], *groups: str) -> list[Row]:
-        trials = []
-        for group in groups:
-            choices = LatentChoices(model, prompts_of[group], stable_seed(seed, group), most_tokens)
-            trials += plan(prompts_of[group], choices)
-        return run_trials(responder, model, trials, variant, seed, max_new_tokens)
+    def planned(plan: Callable[[Sequence[Row], Choices], list[Trial]], group: str) -> list[Trial]:
+        choices = LatentChoices(model, prompts_of[group], stable_seed(seed, group), most_tokens)
+        return plan(prompts_of[group], choices)
+
+    def early_trials(weights: Path) -> list[Trial]:
+        load_weights(model, weights)
+        plan = partial(marginal_trials, draws=generate["snapshot_draws"])
+        return [trial for group in prompts_of for trial in planned(plan, group)]
 
     def in_full(group: str) -> list[Row]:
-        draws, repeats = generate["draws"], generate["repeats"]
-        rows = respond(partial(all_trials, draws=draws, repeats=repeats, labelled=labelled), group)
+        rows = run_trials(responder, model, trials[group], variant, seed, max_new_tokens)
         clustered = clustered_samples(samples, assignments, group) if assignments else []
         if len(openings := typical_openings(clustered)) > 1:
-            how = openings, repeats, seed, max_new_tokens
+            how = openings, generate["repeats"], seed, max_new_tokens
             forced = with_forced_openings(responder, model.base, prompts_of[group], *how)
             rows += [row | {"variant": variant} for row in forced]
         return rows
@@ -85,7 +85,7 @@ def run(
 
     def early_responses(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
-        rows = respond(partial(marginal_trials, draws=generate["snapshot_draws"]), *prompts_of)
+        rows = run_trials(responder, model, early[step], variant, seed, max_new_tokens)
         return [row | {"step": step} for row in rows]
 
     def early_latents(step: int, weights: Path) -> list[Row]:
@@ -102,9 +102,22 @@ def run(
     folders[manifest["settings"]["steps"]] = factorization
     # Only labels can score a snapshot.
     stages = list(folders.items()) if labelled else []
+    # All that needs the model itself comes first, so that vLLM can have the whole GPU.
+    write(inferences, "inferences", [inferred])
+    write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])
+    early = {step: early_trials(weights) for step, weights in stages}
+    load_weights(model, factorization)
+    plan = partial(
+        all_trials, draws=generate["draws"], repeats=generate["repeats"], labelled=labelled
+    )
+    trials = {group: planned(plan, group) for group in prompts_of}
+    bring_back = set_aside(model) if vllm else None
+    engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
+    stop = framing_of(samples)["stop"]
+    responder = Responder(
+        tokenizer, compute["sampling_batch"], engine, stop, on_leaving_vllm=bring_back
+    )
     with closing(responder):
         write(out, "generations", [partial(in_full, group) for group in prompts_of])
-        write(inferences, "inferences", [inferred])
-        early = [partial(early_responses, *each) for each in stages]
-        write(snapshot_generations, "snapshot_generations", early)
-    write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])
+        parts = [partial(early_responses, *each) for each in stages]
+        write(snapshot_generations, "snapshot_generations", parts)
