@@ -204,7 +204,7 @@ variants:
     latent: gaussian_mixture
     conditioner: adapter_gates
     trust_base_above: 0.95
-    effective_beta: 0.06
+    effective_beta: 0.15
     router_learning_rate: 3e-3
   # Baselines for the published variants
   elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}

@@ -1,6 +1,7 @@
 # The Gaussian latent from a random start, repaired, on the base model of `full`.
 name: repair
 run: [mixture]
+seeds: [0, 1, 2]
 benchmark:
   families: [sum, sort, grid, solve, base, add]
 base: {model: results/published/full/base}
@@ -8,4 +9,4 @@ sampler: transformers
 train: {snapshots: 0}
 generate: {snapshot_draws: 1}
 variants:
-  mixture: {steps: 2000, learning_rate: 2e-3}
+  mixture: {steps: 3000, learning_rate: 2e-3}
