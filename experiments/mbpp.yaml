@@ -10,7 +10,7 @@ sample:
   max_new_tokens: 160
   stop: ["\n```", "\ndef ", "\nclass ", "\nprint", "\nassert", "\nif ", "\n#", "\n\n\n"]
 discover: {use_model: false}
-axes: {default: {1: {errors: [no exceptions, raise ValueError]}}}
+axes: {default: {0: {errors: [no exceptions, raise ValueError]}}}
 train:
   axes: [errors]
   open_share: 0

@@ -1,7 +1,9 @@
 # Laid over mbpp.yaml: it steers whether a function iterates, and asks whether that pays.
 # Its verifier runs the model's code.
+name: mbpp_payoff
 verifier: {function: "experiments/mbpp.py:passes", seconds: 2}
-axes: {default: {2: {style: [iterating, direct]}}}
+compute: {precision: float32} # whose samples give the axes these numbers
+axes: {default: {0: prose, 2: {style: [iterating, direct]}}}
 train:
   axes: [style]
   guide_strength: 1
