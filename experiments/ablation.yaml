@@ -1,18 +1,18 @@
 # Why the published objectives fall short here: one change at a time, towards the authors' set-up.
 # experiments/ablation.py adds the run on clean traces, and makes the table and the figure.
 name: ablation
-run: []
+seeds: [0, 1, 2]
+run: [global_scale, global_token, global_scale.mixture, global_token.mixture]
 run_once:
   [
     elbo, token_inverse, beta_elbo, beta_elbo.low_beta,
-    global_scale, global_token,
+    beta_elbo.high_beta, global_scale.high_beta,
     global_scale.long, global_token.long,
     global_scale.wide, global_token.wide,
     global_scale.extra_position, global_token.extra_position,
     global_scale.adamw, global_token.adamw,
     global_token.shares, global_token.entropy,
     global_scale.trust, global_token.trust,
-    global_scale.mixture, global_token.mixture,
     global_scale.gates, global_token.gates,
   ]
 benchmark: {families: [sum, solve]}
@@ -23,6 +23,9 @@ evaluate: {probes: false}
 generate: {snapshot_draws: 1, scored_samples: 48, importance_draws: 8}
 variants:
   beta_elbo.low_beta: {like: beta_elbo, beta: 0.0004} # global_scale's, on the same scale
+  # What responses four times as long would do to the effective beta
+  beta_elbo.high_beta: {like: beta_elbo, beta: 0.04}
+  global_scale.high_beta: {like: global_scale, beta: 0.04}
   global_scale.long: {like: global_scale, steps: 1200}
   global_token.long: {like: global_token, steps: 1200}
   global_scale.wide: {like: global_scale, latent_dimensions: 64, latent_hidden: 0}

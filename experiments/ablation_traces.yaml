@@ -1,8 +1,8 @@
 # The one experiment that trains on the benchmark's own traces, which hold no mistakes, in place of
 # the base model's samples. `python experiments/ablation.py traces` writes them.
 name: ablation_traces
-run: []
-run_once: [global_scale.traces, global_token.traces]
+seeds: [0, 1, 2]
+run: [global_scale.traces, global_token.traces]
 responses: {file: results/traces.jsonl}
 labeller: experiments/ablation.py:strategies
 base: {model: results/published/full/base}

@@ -10,6 +10,7 @@ import json
 import math
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ CONSTRUCTS = {
 def constructs(prompt: str, response: str) -> set[str]:
     """Of a function's body. Empty if it does not parse. It is never run."""
     try:
-        function = ast.parse(f"def function():{response}").body[0]
+        with warnings.catch_warnings(action="ignore"):
+            function = ast.parse(f"def function():{response}").body[0]
     except (SyntaxError, ValueError):
         return set()
     nodes = list(ast.walk(function))

@@ -1,12 +1,15 @@
 """Short and numeric answers. math-verify does the mathematics."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 from math_verify import parse, verify
 
 # What follows the last of these is the response's answer.
 ANNOUNCED = re.compile(r"(?:\banswer\b(?:\s+is)?\s*[:=]?|####|\\boxed\{)\s*([^\n]*)", re.IGNORECASE)
+# As Python and spreadsheets write small and large numbers. In a formula, e is Euler's.
+SCIENTIFIC = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d{2,3}")
 WORDS = re.compile(r"[^\W\d_]+(?:[\s'-]+[^\W\d_]+)*\.?")
 
 
@@ -27,6 +30,8 @@ def _check(answer: str, response: str) -> tuple[bool, str | None]:
         ends_so = len(answer) > 1 and given.endswith(f" {_plain(answer)}")
         is_right = given == _plain(answer) or (ends_so and " not " not in f" {given}")
         return is_right, _plain(answer) if is_right else given or None
+    if SCIENTIFIC.fullmatch(answer):
+        answer = f"{Decimal(answer):f}"
     # Its own limits are alarms, and the process has one already.
     written = answer if "$" in answer or "\\boxed" in answer else f"${answer}$"
     expected, found = (parse(text, parsing_timeout=None) for text in (written, response))
