@@ -42,28 +42,34 @@ def traces() -> None:
 def figure() -> None:
     from unbraid.report.style import legend_below, looks, panels
 
-    runs = [
-        pl.read_parquet(RESULTS / f"{e}/metrics.parquet") for e in ("ablation", "ablation_traces")
-    ]
-    table = pl.concat([runs[0], runs[1].filter(pl.col("variant") != "base")])
+    table = _over_seeds()
     table.write_csv(RESULTS / "ablation/ablation.csv", float_precision=4)
-    drawn, axes = panels(1, 2, (3.4, 2.6), sharey=True)
-    run = {name.partition(".")[2] for name in table["variant"]}
-    changes = {name: said for name, said in CHANGES.items() if name in run}
+    drawn, axes = panels(1, 2, (3.2, 3.4), sharey=True)
     objectives = ["global_scale", "global_token"]
     for panel, metric in zip(axes[0], ["consistency", "validity"], strict=True):
-        of = {row["variant"]: row for row in table.filter(group="all", metric=metric).to_dicts()}
+        of = {row["variant"]: row for row in table.filter(metric=metric).to_dicts()}
         for objective, offset in zip(objectives, (-0.15, 0.15), strict=True):
             look = looks(objectives)[objective] | {"linestyle": "none", "label": objective}
-            for place, change in enumerate(changes):
+            for place, change in enumerate(CHANGES):
                 if row := of.get(f"{objective}.{change}".rstrip(".")):
                     error = [[row["value"] - row["low"]], [row["high"] - row["value"]]]
                     panel.errorbar(row["value"], place + offset, xerr=error, markersize=4, **look)
         panel.axvline(of["base"]["value"], color="#707070", linestyle=":", label="the base model")
-        panel.set_yticks(range(len(changes)), changes.values())
-        panel.set(title=metric.capitalize(), ylim=(len(changes) - 0.5, -0.5))
+        panel.set_yticks(range(len(CHANGES)), CHANGES.values())
+        panel.set(title=metric.capitalize(), ylim=(len(CHANGES) - 0.5, -0.5))
     legend_below(drawn)
     drawn.savefig(RESULTS / "ablation/ablation.png", dpi=160)
+
+
+def _over_seeds() -> pl.DataFrame:
+    """Means. An interval reaches from the lowest of the seeds' own to the highest."""
+    samples, traces = (
+        pl.read_parquet(RESULTS / f"{e}/metrics.parquet") for e in ("ablation", "ablation_traces")
+    )
+    rows = pl.concat([samples, traces.filter(pl.col("variant") != "base")]).filter(group="all")
+    return rows.group_by("variant", "metric", maintain_order=True).agg(
+        pl.mean("value"), pl.min("low"), pl.max("high"), seeds=pl.len()
+    )
 
 
 if __name__ == "__main__":

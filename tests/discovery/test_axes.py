@@ -1,5 +1,7 @@
 """The search for axes, on choices that are planted."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from safetensors.torch import save_file
 from sklearn.metrics import adjusted_rand_score
 from support import CONFIG
 
+from unbraid.discovery.axes import description
 from unbraid.discovery.axes.axis import Searched
 from unbraid.discovery.axes.depth import consequence
 from unbraid.discovery.axes.description import described
@@ -149,3 +152,11 @@ def test_a_buried_response_has_its_strategies_and_decoys():
     found = truths(pairs, {"labeller": None, "separators": [";"], "buried": True})
     assert found.keys() == {"check", "opening"}  # the others do not vary
     assert found["check"].tolist() == [[True, False], [False, True], [False, False]]
+
+
+def test_of_two_nested_axes_only_the_inner_is_within_the_other(monkeypatch):
+    monkeypatch.setattr(description, "_names", lambda axis: axis.names)
+    outer = SimpleNamespace(values=np.repeat([0, 0, 1], [30, 25, 45]), names=["solver", "direct"])
+    inner = SimpleNamespace(values=np.repeat([0, 1, 0], [30, 25, 45]), names=["one", "a system"])
+    assert description._within(inner, [outer]) == "solver"
+    assert description._within(outer, [inner]) is None

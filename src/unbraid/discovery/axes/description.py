@@ -69,7 +69,9 @@ def _within(axis: Axis, others: Sequence[Axis]) -> str | None:
     for other in others:
         value = np.bincount(other.values[is_unusual], minlength=1).argmax()
         inside = other.values == value
-        if inside[is_unusual].mean() > 0.98 and inside.mean() < 0.8:
+        # Two values that exclude each other would else put each axis within the other.
+        is_the_rarer = is_unusual.mean() < 1 - inside.mean()
+        if inside[is_unusual].mean() > 0.98 and inside.mean() < 0.8 and is_the_rarer:
             return _names(other)[value]
     return None
 
