@@ -10,7 +10,7 @@ sample:
   max_new_tokens: 160
   stop: ["\n```", "\ndef ", "\nclass ", "\nprint", "\nassert", "\nif ", "\n#", "\n\n\n"]
 discover: {use_model: false}
-axes: {default: {0: {errors: [no exceptions, raise ValueError]}}}
+axes: {default: {1: {errors: [no exceptions, raise ValueError]}}}
 train:
   axes: [errors]
   open_share: 0
@@ -27,4 +27,4 @@ train:
 generate: {draws: 16, snapshot_draws: 1, scored_samples: 256}
 steering: {repeats: 2, vector_depths: [0.5]}
 evaluate: {probes: false}
-compute: {sampling_batch: 256, precision: auto}
+compute: {sampling_batch: 256}

@@ -2,7 +2,6 @@
 # Its verifier runs the model's code.
 name: mbpp_payoff
 verifier: {function: "experiments/mbpp.py:passes", seconds: 2}
-compute: {precision: float32} # whose samples give the axes these numbers
 axes: {default: {0: prose, 2: {style: [iterating, direct]}}}
 train:
   axes: [style]
