@@ -88,8 +88,8 @@ discover: {in_a_run: false, use_model: false, rivals: false, most_responses: 320
   embedding_model: sentence-transformers/all-MiniLM-L6-v2, least_cosine_of_paraphrases: 0.35}
 axes:
   default:
-    '2':
-      style: [iterating, direct]
+    '1':
+      errors: [no exceptions, raise ValueError]
 train:
   global_scale: false
   token_weights: uniform
@@ -107,19 +107,21 @@ train:
   latent_hidden: 64
   router_components: 32
   start: random
-  axes: [style]
+  axes: [errors]
   open_share: 0.0
   guided_share: 1.0
+  guide_strength: 2.0
+  most_repeats: 12
   assigned_share: 0.6
   hard_posterior: false
   lora_rank: 8
   lora_alpha: 16
-  steps: 180
+  steps: 140
   batch_size: 8
   equal_groups: true
-  samples_together: 4
+  samples_together: 1
   optimizer: muon
-  learning_rate: 0.0006
+  learning_rate: 0.0008
   router_learning_rate: 0.0001
   posterior_learning_rate: 0.003
   latent_learning_rate: 0.01
@@ -142,17 +144,19 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
     learning_rate: 0.001
     router_learning_rate: 0.0001
@@ -176,19 +180,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -210,19 +216,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -244,19 +252,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -278,19 +288,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -312,17 +324,19 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
     learning_rate: 0.001
     router_learning_rate: 0.0001
@@ -346,19 +360,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: head
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -380,19 +396,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: axis
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -405,7 +423,7 @@ variants:
     normalise_weights: base_loss
     beta: 0.01
     beta_ramp: 1.0
-    effective_beta: 0.06
+    effective_beta: 0.15
     free_nats: 0.0
     trust_base_above: 0.95
     latent: gaussian_mixture
@@ -414,19 +432,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.003
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -448,17 +468,19 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
     learning_rate: 0.001
     router_learning_rate: 0.0001
@@ -482,19 +504,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -516,19 +540,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -550,19 +576,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.0001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -584,19 +612,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: true
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -618,19 +648,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: kmeans
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -652,19 +684,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: labels
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -686,19 +720,21 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: head
-    axes: [style]
+    axes: [errors]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 2.0
+    most_repeats: 12
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
     lora_alpha: 16
-    steps: 180
+    steps: 140
     batch_size: 8
     equal_groups: true
-    samples_together: 4
+    samples_together: 1
     optimizer: muon
-    learning_rate: 0.0006
+    learning_rate: 0.0008
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.01
@@ -713,10 +749,10 @@ steering:
   vector_depths: [0.5]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-verifier: {answers: null, function: 'experiments/mbpp.py:passes', scores: null, passing_score: 0.5,
-  seconds: 2.0, megabytes: 2048}
+verifier: {answers: null, function: null, scores: null, held_out_only: false, passing_score: 0.5,
+  seconds: 10.0, megabytes: 2048}
 evaluate: {bootstrap: 1000, probes: false}
-compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800,
+compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800,
   sampling_batch: 256, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1,
   checkpoint_seconds: 60.0}
 tracking: {tensorboard: false, wandb_project: null}
