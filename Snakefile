@@ -25,6 +25,7 @@ rule all:
     default_target: True
     input:
         result("report.html"),
+        result_if(PLAN.finds_axes, PLAN.axes_page),
         result_if(PLAN.finds_axes, "assignments.parquet"),
         check_for_damage,
         # Else new names would never be applied, if the job that reads them was killed.

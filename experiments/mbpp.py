@@ -1,4 +1,4 @@
-"""MBPP for experiments/mbpp.yaml: its prompts, a labeller and a verifier.
+"""MBPP for experiments/mbpp*.yaml: its prompts, a labeller and a verifier.
 
     python experiments/mbpp.py mbpp.jsonl results/mbpp_prompts.jsonl
 

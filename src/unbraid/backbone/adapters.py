@@ -44,7 +44,7 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
             # In bfloat16 the update would be rounded away.
             folds = weight.dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS_TO_FOLD
             module.__class__ = FoldedLinear if folds else LeanLinear
-            for down in module.lora_A.values():
+            for down in cast(nn.ModuleDict, module.lora_A).values():
                 down.__class__ = _AtItsInputsPrecision
     return adapted
 

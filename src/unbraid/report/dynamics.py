@@ -19,8 +19,10 @@ POINTS = 40
 
 def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
     dynamics = dynamics.filter(group="all").drop_nulls("value")
-    titles = (FROM_SNAPSHOTS if len(dynamics) else {}) | LOGGED
-    figure, axes = panels(2 if len(dynamics) else 1, 3, (2.7, 2.2))
+    dynamics = dynamics.filter(pl.col("step").n_unique().over("metric") > 1)
+    sampled = {name: title for name, title in FROM_SNAPSHOTS.items() if name in dynamics["metric"]}
+    titles = sampled | LOGGED
+    figure, axes = panels(2 if sampled else 1, 3, (2.7, 2.2))
     panel_of = dict(zip(titles, axes.flat, strict=False))
     style = looks(variants_in(history))
     for variant in variants_in(history):
@@ -28,7 +30,7 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
         look = style[variant] | {"label": variant, "markersize": 4}
         for name in LOGGED:
             _line(panel_of[name], curves.rename({name: "value"}), look | {"markevery": 0.25})
-        for name in FROM_SNAPSHOTS if len(dynamics) else ():
+        for name in sampled:
             _line(panel_of[name], dynamics.filter(variant=variant, metric=name), look)
     for name, panel in panel_of.items():
         panel.set(title=titles[name], xlabel="Step")
@@ -59,7 +61,7 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
         "Training: a line is the mean over seeds, and its band their range. A KL that returns to 0 "
         "is a collapse, which is optimal once the effective β is above the grey line at 1. R falls "
         "below 1 when z helps the generator (inverse weights leave the base model an R near 0, so "
-        "theirs jumps off the scale)." + (snapshots if len(dynamics) else ""),
+        "theirs jumps off the scale)." + (snapshots if sampled else ""),
     )
 
 
