@@ -4,7 +4,4 @@ run: [warm_start]
 benchmark:
   strategy_weights: {sum: [70, 20, 10], grid: [70, 20, 10], sort: [50, 20, 10, 10, 10]}
 base: {steps: 1800}
-train: {snapshots: 0}
-generate: {snapshot_draws: 1}
-variants:
-  warm_start: {conditioner: adapter_gates, steps: 1500, learning_rate: 2e-3}
+train: {steps: 600}

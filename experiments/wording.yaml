@@ -4,7 +4,4 @@ run: [warm_start]
 benchmark:
   separators: [";", "|"]
 base: {steps: 2400}
-train: {snapshots: 0}
-generate: {snapshot_draws: 1}
-variants:
-  warm_start: {conditioner: adapter_gates, steps: 1500, learning_rate: 2e-3}
+train: {steps: 600}
