@@ -40,11 +40,11 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
     assert isinstance(adapted, PeftModel)
     for module in adapted.modules():
         if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, OneDnnLinear):
-            weight = module.get_base_layer().weight
+            weight = cast(nn.Linear, module.base_layer).weight
             # In bfloat16 the update would be rounded away.
             folds = weight.dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS_TO_FOLD
             module.__class__ = FoldedLinear if folds else LeanLinear
-            for down in cast(nn.ModuleDict, module.lora_A).values():
+            for down in module.lora_A.values():
                 down.__class__ = _AtItsInputsPrecision
     return adapted
 
