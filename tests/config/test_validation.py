@@ -70,10 +70,16 @@ def test_values_that_arrive_as_text_are_read():
     assert (config["name"], config["seeds"], config["base"]["model"]) == ("7", [1], None)
 
 
-@pytest.mark.parametrize("name", ["full", "uneven", "wording", "unnamed", "smollm2"])
-def test_a_config_that_an_earlier_version_stored_is_read_as_it_was(name, monkeypatch):
+@pytest.mark.parametrize(
+    "file",
+    [
+        *(f"tests/released/configs/{e}.yaml" for e in ("full", "uneven", "wording", "unnamed")),
+        "results/published/smollm2/resolved_config.yaml",
+    ],
+)
+def test_a_config_that_an_earlier_version_stored_is_read_as_it_was(file, monkeypatch):
     monkeypatch.chdir(ROOT)
-    text = (ROOT / "results/published" / name / "resolved_config.yaml").read_text()
+    text = (ROOT / file).read_text()
     config = with_overlay(text)
     for variant, row in yaml.safe_load(text)["variants"].items():
         assert config["variants"][variant].items() >= row.items()
