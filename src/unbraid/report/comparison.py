@@ -108,7 +108,7 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
                 "|",
                 color=GREY,
                 markersize=12,
-                zorder=0,
+                zorder=1.8,  # over the grid, and under the markers
             )
     panel.set_yticks(range(len(variants)), variants)
     panel.set_ylim(len(variants) - 0.5, -0.5)

@@ -21,7 +21,6 @@ matplotlib.rcParams.update(
     {
         "font.size": 9,
         "axes.titlesize": 9.5,
-        "axes.axisbelow": True,  # else a grid line can hide the tick for chance
         "axes.spines.top": False,
         "axes.spines.right": False,
         "legend.frameon": False,
