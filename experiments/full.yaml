@@ -1,10 +1,10 @@
 # The whole comparison: six families, three seeds, the baselines and a sweep of beta.
 name: full
 seeds: [0, 1, 2]
+run: [warm_start, elbo, beta_elbo, global_scale, token, global_token, token_inverse, hard_em]
 run_once:
   - gaussian_warm_start
   - kmeans
-  - hard_em
   - supervised
   - elbo_sum
   - beta_elbo_sum

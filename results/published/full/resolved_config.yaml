@@ -2,9 +2,10 @@ name: full
 out: null
 seed: 0
 seeds: [0, 1, 2]
-run: [warm_start, elbo, beta_elbo, global_scale, token, global_token, token_inverse]
-run_once: [gaussian_warm_start, kmeans, hard_em, supervised, elbo_sum, beta_elbo_sum,
-  token_unscaled, free_bits, global_scale_beta_0.1, global_scale_beta_1, global_scale_long]
+run: [warm_start, elbo, beta_elbo, global_scale, token, global_token, token_inverse,
+  hard_em]
+run_once: [gaussian_warm_start, kmeans, supervised, elbo_sum, beta_elbo_sum, token_unscaled,
+  free_bits, global_scale_beta_0.1, global_scale_beta_1, global_scale_long]
 use_groups: true
 labeller: null
 upgrade_to: null
