@@ -1,12 +1,14 @@
-# The warm start without the families' names, on the base model and samples of `full`.
+# The warm start without the families' names, on the published base model.
 name: unnamed
 run: [warm_start]
+seeds: [0, 1, 2]
 use_groups: false
 benchmark:
   families: [sum, sort, grid, solve, base, add]
-base:
-  steps: 7000
-  family_weights: {sort: 4, sum: 1.8, add: 1.4, solve: 1.8, base: 1.5, grid: 0.6}
+base: {model: results/published/full/base}
+sampler: transformers
 assign: {most_prompts: 5000}
+train: {snapshots: 0}
+generate: {snapshot_draws: 1}
 variants:
-  warm_start: {steps: 1000, learning_rate: 2e-3}
+  warm_start: {conditioner: adapter_gates, steps: 2000, learning_rate: 2e-3, most_repeats: 4}
