@@ -1,4 +1,4 @@
-# The warm start with a generator that hears its code at every position, on the base model of `full`.
+# The warm start with a generator that hears its code at every position, on the published base model.
 name: gates
 run: [warm_start]
 seeds: [0, 1, 2]

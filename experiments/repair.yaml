@@ -1,4 +1,4 @@
-# The Gaussian latent from a random start, repaired, on the base model of `full`.
+# The Gaussian latent from a random start, repaired, on the published base model.
 name: repair
 run: [mixture]
 seeds: [0, 1, 2]
