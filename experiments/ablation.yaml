@@ -2,7 +2,12 @@
 # experiments/ablation.py adds the run on clean traces, and makes the table and the figure.
 name: ablation
 seeds: [0, 1, 2]
-run: [global_scale, global_token, global_scale.mixture, global_token.mixture]
+run:
+  [
+    global_scale, global_token, global_token.half_uniform,
+    global_scale.slow, global_token.slow,
+    global_scale.mixture, global_token.mixture,
+  ]
 run_once:
   [
     elbo, token_inverse, beta_elbo, beta_elbo.low_beta,
@@ -34,8 +39,11 @@ variants:
   global_token.extra_position: {like: global_token, conditioner: extra_position}
   global_scale.adamw: {like: global_scale, optimizer: adamw, learning_rate: 1e-3}
   global_token.adamw: {like: global_token, optimizer: adamw, learning_rate: 1e-3}
+  global_scale.slow: {like: global_scale, learning_rate: 1.5e-3}
+  global_token.slow: {like: global_token, learning_rate: 1.5e-3}
   global_token.shares: {like: global_token, normalise_weights: shares}
   global_token.entropy: {like: global_token, token_weights: entropy}
+  global_token.half_uniform: {like: global_token, alpha: 0.5}
   global_scale.trust: {like: global_scale, trust_base_above: 0.95}
   global_token.trust: {like: global_token, trust_base_above: 0.95}
   global_scale.mixture: {like: global_scale, latent: gaussian_mixture, router_learning_rate: 3e-3}

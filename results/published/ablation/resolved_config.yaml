@@ -2,7 +2,8 @@ name: ablation
 out: null
 seed: 0
 seeds: [0, 1, 2]
-run: [global_scale, global_token, global_scale.mixture, global_token.mixture]
+run: [global_scale, global_token, global_token.half_uniform, global_scale.slow, global_token.slow,
+  global_scale.mixture, global_token.mixture]
 run_once: [elbo, token_inverse, beta_elbo, beta_elbo.low_beta, beta_elbo.high_beta,
   global_scale.high_beta, global_scale.long, global_token.long, global_scale.wide,
   global_token.wide, global_scale.extra_position, global_token.extra_position, global_scale.adamw,
@@ -506,6 +507,78 @@ variants:
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.03
     snapshots: 0
+  global_scale.slow:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 300
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0015
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  global_token.slow:
+    global_scale: true
+    token_weights: surprisal
+    alpha: 0.05
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 300
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0015
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
   global_token.shares:
     global_scale: true
     token_weights: surprisal
@@ -546,6 +619,42 @@ variants:
     global_scale: true
     token_weights: entropy
     alpha: 0.05
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 300
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  global_token.half_uniform:
+    global_scale: true
+    token_weights: surprisal
+    alpha: 0.5
     gamma: 0.25
     normalise_weights: base_loss
     beta: 0.01
