@@ -72,13 +72,16 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
         "sample_shard", folder, prompts=shared / "prompts", out=folder / "samples", seed=0,
         sample=DEFAULTS["sample"] | {"per_prompt": 6}, shard=0, vllm=None, **common,
     )  # fmt: skip
-    stage("score_shard", folder, samples=samples, out=folder / "scores", shard=0, **common)
+    # Without the sampler's own scores, which the reference pass would take as they are.
+    write_table(folder / "unscored", "samples", rows := read_rows(samples, "samples"), {})
+    stage(
+        "score_shard", folder, samples=folder / "unscored", out=folder / "scores", shard=0, **common
+    )
     stage("score", folder, samples=samples, shards=[folder / "scores"], out=folder / "reference")
     stage(
         "features", folder, samples=samples, out=folder / "features", most_prompts=99,
         feature_index=folder / "index", use_groups=True, **common,
     )  # fmt: skip
-    rows = read_rows(samples, "samples")
     codes = [row | {"code": hash(tuple(row["response_ids"][:3])) % 2} for row in rows]
     write_table(folder / "codes", "assignments", codes, {})
     own = read_table(folder / "samples", "samples")["response"].to_pylist()
@@ -180,6 +183,11 @@ def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[s
     }
     for name, sides in races.items():
         yield name, *(_rate(each, tokens, device) for each in sides)
+    # unbraid turns cuDNN's attention off, and above that helps the plain code too.
+    for is_on in (True, False) if device == "cuda" else ():
+        torch.backends.cuda.enable_cudnn_sdp(is_on)
+        name = f"sampling {tokens // 32} tokens, cuDNN's attention {'on' if is_on else 'off'}"
+        yield name, *(_rate(each, tokens // 32, device) for each in races["sampling"])
 
 
 def _rate(work: Callable[[int], int], tokens: int, device: str) -> str:

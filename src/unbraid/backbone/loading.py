@@ -55,6 +55,10 @@ class Loading:
             has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if has_it else "float32"
         chosen = torch.device("cuda") if on_gpu else CPU
+        if on_gpu:
+            # cuDNN's attention builds a plan for each new shape, and nearly every pass has one.
+            # This is for the whole process, since gradient checkpointing repeats a pass later.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         logger.debug("device: %s, %s, threads: %d", chosen, precision, torch.get_num_threads())
         return cls(chosen, getattr(torch, precision), trust_remote_code)
 
