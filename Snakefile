@@ -46,6 +46,7 @@ rule prepare:
 
 
 onstart:
+    guard_trained_models()
     guard_against_upgrades()
     check_names()
     check_names_of_axes()

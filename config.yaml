@@ -24,7 +24,7 @@ prompts:
   most_held_out: 200 # the most validation prompts, and the most test prompts, in a group
 
 responses: # that you already have, in place of prompts.file and of sampling
-  file: null # see docs/axes.md
+  file: null # or a folder; see docs/responses.md
   columns: [] # that hold them; none takes the usual one
 
 benchmark:
@@ -237,11 +237,12 @@ steering: # the trained generator beside other ways to get a strategy. See docs/
 verifier: # says which responses are right, for evaluation only. See docs/payoff.md. One of:
   answers: null # a column of short or numeric answers
   function: null # FILE.py:FUNCTION, which takes the prompt's row and a response
-  scores: null # a column of a table of responses
+  scores: [] # columns of a table of responses
   held_out_only: false # true spares a slow verifier the training prompts
-  passing_score: 0.5 # a response with this or more is right
-  seconds: 10 # for one response; beyond this or the next, it counts as wrong
-  megabytes: 2048
+  passing_score: null # a response with this or more is right; null takes only 0 and 1 as flags
+  environment: [] # variables that the function may see, beyond PATH and the like
+  seconds: 10 # for one response; beyond this or the next, it is left out
+  megabytes: 2048 # of real memory, for the function and all that it starts
 
 evaluate:
   bootstrap: 1000 # resamples of the prompts behind each interval

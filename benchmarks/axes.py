@@ -86,8 +86,8 @@ def null(tables: list[Path]) -> Iterator[str]:
     ]
     for table in [*published, *tables]:
         rows = [
-            (prompt.text, re.findall(r"\w+|\S", text))
-            for prompt, text, _ in ResponseTable(table, None, None, []).responses()
+            (each.prompt.text, re.findall(r"\w+|\S", each.text))
+            for each in ResponseTable(table, None, None, []).responses()
         ]
         name = table.parent.name if table in published else table.stem
         counts = [

@@ -16,5 +16,6 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - scikit-learn==1.9.1
+      - text2num==3.1.0
       - torch==2.13.0
       - transformers==5.27.1

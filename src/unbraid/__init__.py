@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from unbraid.runs import Discovery, discover, run
     from unbraid.steering.calls import Response
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Discovery",
     "ExactModel",

@@ -45,7 +45,8 @@ def load(
 ) -> "Model":
     """Load a factorization from its own folder, or from an experiment's.
 
-    From an experiment it takes `warm_start`, or the only variant, with the lowest seed.
+    From an experiment it takes the variant that the run last asked for or, of several,
+    `warm_start`, with the lowest seed.
     `vllm` generates on vLLM: True for the workflow's environment, or a Python that has it.
     """
     how = _settings(device, precision, vllm, trust_remote_code, batch_size)

@@ -2,5 +2,6 @@
 
 MAX_NEW_TOKENS = 256
 SAMPLING_BATCH = 64
-MOST_DRAWS = 32  # of exact steering, for one response
+MOST_DRAWS = 256  # of exact steering, for one response. A value of 3% all but always comes.
+ROUTING_DRAWS = 32  # from which it estimates a router
 DISTILLATION_STEPS = 100

@@ -14,7 +14,7 @@ from torch.distributions import Categorical
 
 from unbraid.backbone.loading import Loading, load_base
 from unbraid.data.samples import framing_in, framing_of
-from unbraid.defaults import MAX_NEW_TOKENS, MOST_DRAWS
+from unbraid.defaults import MAX_NEW_TOKENS, MOST_DRAWS, ROUTING_DRAWS
 from unbraid.discovery.axes.readers import read_axes
 from unbraid.discovery.axes.words import Array
 from unbraid.engines.interface import Request
@@ -69,7 +69,7 @@ class ExactModel:
     ) -> list[Any]:
         """A response to each prompt, with the values that `strategy` gives to some axes.
 
-        If none of `most_draws` is accepted, the nearest is returned, with a warning.
+        If none of `most_draws` is accepted, it raises `unbraid.UserError`.
         """
         calls.check_counts(most_draws=most_draws, max_new_tokens=max_new_tokens)
         group, ids = self._group(group), self._encoder.prompts(prompts, max_new_tokens)
@@ -100,7 +100,7 @@ class ExactModel:
         *,
         axis: int | str,
         group: str | None = None,
-        draws: int = MOST_DRAWS,
+        draws: int = ROUTING_DRAWS,
         max_new_tokens: int = MAX_NEW_TOKENS,
         seed: int | None = None,
     ) -> Categorical:
@@ -143,11 +143,16 @@ class ExactModel:
                 taken, _, accepted = first_accepted(
                     chances, random.Random(stable_seed(stream, row))
                 )
-                if accepted or made == most_draws:
+                if accepted:
                     own = drawn[row][taken]
-                    values = own["values"] | (dict(fixed[row]) if accepted else {})
-                    named = by_names(values, self._axes[group])
-                    results[row] = Response(own["response"], named, own["finished"], made, accepted)
+                    named = by_names(own["values"] | dict(fixed[row]), self._axes[group])
+                    results[row] = Response(own["response"], named, own["finished"], made)
+            if made == most_draws and (missed := [row for row in waiting if row not in results]):
+                raise UserError(
+                    f"None of {made} draws had the strategy, for {len(missed)} of {len(ids)} "
+                    f"prompts (at {missed[:10]}). Raise most_draws (--most-draws), ask for fewer "
+                    "axes at once, or train a generator: unbraid run --variant product."
+                )
         return calls.handed_over([results[n] for n in range(len(ids))], max_new_tokens, details)
 
     def _draw(

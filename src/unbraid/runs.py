@@ -44,15 +44,17 @@ def discover(
     prompt_template: str | None = None,
     response_column: str | Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Discovery:
-    """Find the axes in a file, a dataset, a data frame or a list of dicts.
+    """Find the axes in a file, a folder, a glob, a dataset, a data frame or a list of dicts.
 
     `settings` has any keys of the config, such as {"discover.most_axes": 5}.
+    `overwrite` lets these responses replace the results that `out` holds from others.
     """
     columns = [response_column] if isinstance(response_column, str) else response_column
     flags = {"prompts.column": prompt_column, "prompts.template": prompt_template}
     given = flags | {"base.model": model, "responses.columns": columns}
-    folder = _launch(out, False, {"responses": responses}, given, settings)
+    folder = _launch(out, False, {"responses": responses}, given, settings, overwrite)
     has_trained = (folder / "models").exists()
     return Discovery(folder / ("axes.html" if has_trained else "report.html"))
 
@@ -64,13 +66,14 @@ def run(
     model: Folder | None = None,
     responses: Any = None,
     settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Sample, search and train, as the command does. Returns the folder, for `unbraid.load`.
 
     `prompts` may be a list of texts or of conversations, or whatever `discover` takes.
     """
     sources = {"prompts": prompts, "responses": responses}
-    return _launch(out, True, sources, {"base.model": model}, settings)
+    return _launch(out, True, sources, {"base.model": model}, settings, overwrite)
 
 
 def _launch(
@@ -79,6 +82,7 @@ def _launch(
     sources: Mapping[str, Any],
     flags: Mapping[str, Any],
     settings: Mapping[str, Any] | None,
+    overwrite: bool,
 ) -> Path:
     given = {key: value for key, value in flags.items() if value} | dict(settings or {})
     plain = json.loads(json.dumps(given, default=str))
@@ -89,7 +93,8 @@ def _launch(
     }
     values = [(key, each) for key, each in plain.items() if key not in sections]
     folder, began = Path(out).expanduser().absolute(), time.time()
-    if Launch(folder, trains=trains, sources=sources, overlays=[sections], settings=values).run():
+    launch = Launch(folder, "all", trains, sources, [sections], values, overwrites=overwrite)
+    if launch.run():
         causes = causes_of_failure(folder / "logs", began)
         raise UserError("\n".join(causes) or "The run stopped. Its cause is printed above.")
     return folder

@@ -158,14 +158,14 @@ TABLES = {
 @pytest.mark.parametrize("shape", TABLES)
 def test_a_table_of_responses_gives_each_with_its_score(tmp_path, shape):
     table = ResponseTable(as_a_file(TABLES[shape], tmp_path), None, None, [])
-    found = [(prompt.text, response, columns) for prompt, response, columns in table.responses()]
+    found = [(each.prompt.text, each.text, each.columns) for each in table.responses()]
     assert found == [("p", "a", {"score": 0}), ("p", " b", {"score": 1})]
 
 
 def test_lists_in_cells_are_responses_only_if_every_cell_is_one(tmp_path):
     def responses(*cells):
         pl.DataFrame({"prompt": "p", "response": cells}).write_csv(tmp_path / "t.csv")
-        return [e for _, e, _ in ResponseTable(tmp_path / "t.csv", None, None, []).responses()]
+        return [e.text for e in ResponseTable(tmp_path / "t.csv", None, None, []).responses()]
 
     assert responses("['a', \"b's\"]", '["c"]') == ["a", "b's", "c"]
     assert responses('["c"]', "It is c.") == ['["c"]', "It is c."]
@@ -180,16 +180,18 @@ def test_lists_in_cells_are_responses_only_if_every_cell_is_one(tmp_path):
         ),
         ([{"prompt": "p", "response": "a", "output": "b"}], "may be in 'response' or 'output'"),
         ([{"prompt": "p", "reply": "a"}], "--response-column, from"),
-        ([{"question": "p", "body": n, "response": "a"} for n in "12"], "with another 'body'"),
+        ([{"prompt": "p", "response": None}] * 2, "Every response in"),
     ],
 )
 def test_a_table_that_will_not_do_says_why(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
-        ResponseTable(as_a_file(rows, tmp_path), None, None, [])
+        ResponseTable(as_a_file(rows, tmp_path), None, None, []).check_can_be_searched()
 
 
 KEYS = ["prompt", "messages", "role", "content", "response", "turns", "body", "system", "tools"]
 KEYS += ["group", "question", "from", "value", "type", "text", "prefill", "data", "instruction"]
+KEYS += ["traces", "nodes", "parent", "message", "resps", "filter", "tool_calls", "choices", "traj"]
+KEYS += ["input", "output", "step", "context", "task_id", "finish_reason", "function", "rewards"]
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
 SCALARS |= st.sampled_from(["user", "assistant", "\ud83d", "\x1b[2J" * 999, "[{'role': 1}]"])
 VALUES = st.recursive(

@@ -4,13 +4,11 @@ from itertools import combinations, product
 from random import Random
 from statistics import fmean
 
-import polars as pl
 import pytest
 
 from unbraid.benchmark.traces import FAMILIES, draw_prompts, trace_distribution, verdict
-from unbraid.evaluation import payoff
-from unbraid.evaluation.bootstrap import Bootstrap
 from unbraid.evaluation.sampling_plans import Response, independent, spread
+from unbraid.evaluation.spreading import curve
 
 COMMON = [Response(right, answer, 10, (0,)) for right, answer in [(False, "1")] * 3 + [(True, "2")]]
 RARE = [Response(True, "2", 30, (1,)), Response(False, "3", 30, (1,))]
@@ -24,8 +22,8 @@ def test_independent_draws_are_the_mean_over_all_subsets(k):
 
 
 def test_a_spread_takes_the_strata_in_turn_until_one_runs_out():
-    plan = spread(COMMON + RARE, [each.values for each in COMMON + RARE])
-    assert [each[0] for each in plan.order] == [0, 1, 0, 1, 0, 0]
+    plan = spread(COMMON + RARE)
+    assert [each[0] for each in plan.orders[0]] == [0, 1, 0, 1, 0, 0]
     subsets = [[*two, one] for two, one in product(combinations(COMMON, 2), RARE)]
     assert plan.pass_at(3) == pytest.approx(fmean(any(e.is_right for e in s) for s in subsets))
     assert (plan.distinct_at(2), plan.length_at(3)) == (2, 50)
@@ -36,20 +34,13 @@ def test_a_majority_can_be_wrong_and_a_tie_is_shared():
     assert independent(RARE).majority_at(2, Random(0)) == 0.5
 
 
-def test_a_value_that_only_goes_with_easy_prompts_has_no_advantage():
-    rows = [("easy", True, [1])] * 7 + [("easy", True, [0])]
-    rows += [("hard", False, [0])] * 7 + [("hard", False, [1]), ("same", True, [1])]
-    frame = pl.DataFrame(rows, ["prompt_id", "is_right", "values"], orient="row")
-    found = list(
-        payoff.advantages(payoff.by_prompt(frame, 0), Bootstrap(frame["prompt_id"], 100, 0))
-    )
-    assert [(e["value"], e["n"]) for e in found if e["metric"] == "advantage"] == [(0, 2), (0, 2)]
+def test_a_tie_between_strata_favours_neither():
+    own = [Response(value == 1, None, 1, (value,)) for value in (0, 0, 1, 1)]
+    assert spread(own).pass_at(1) == spread(own[::-1]).pass_at(1) == 0.5
 
 
 def test_longer_responses_gain_less_at_equal_length():
-    own = COMMON + RARE
-    plans = {"p": spread(own, [each.values for each in own])}
-    rows = payoff.curve(plans, {"p": independent(own)}, [2], Bootstrap(["p"], 100, 0), Random(0))
+    rows = curve({"p": spread(COMMON + RARE)}, {"p": independent(COMMON + RARE)}, [2], 1)
     of = {row["metric"]: row["value"] for row in rows}
     assert of["gain"] == pytest.approx(0.625 - 0.6)
     assert of["gain_at_equal_length"] == pytest.approx(0.625 - (0.6 * 0.6 + 0.4 * 0.8))

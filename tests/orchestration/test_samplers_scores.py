@@ -3,6 +3,8 @@
 import pytest
 
 from unbraid.backbone.reference import COLUMNS
+from unbraid.errors import UserError
+from unbraid.stages import score
 from unbraid.storage.tables import every_column, read_rows, read_settings, read_table, write_table
 
 
@@ -37,3 +39,15 @@ def test_they_are_those_that_a_pass_of_its_own_gives(scores):
 def test_wrong_ones_are_noticed_and_computed_again(scores, caplog):
     assert scores("wrong", shifted(0.2)) == scores("computed", lambda _: None)
     assert "off by 0.20 nats" in caplog.text
+
+
+def test_samples_that_are_not_the_models_own_stop_the_run(pipeline, tmp_path):
+    """Each token is less surprising than it should be, as at a lower temperature."""
+    shard, samples = pipeline.folder / "score_shard/out", pipeline.folder / "sample_shard/out"
+    rows = read_rows(shard, "reference")
+    colder = [row | {"surprisal": [each / 2 for each in row["surprisal"]]} for row in rows]
+    write_table(tmp_path / "colder", "reference", colder, {})
+    score.run(samples, [shard], tmp_path / "fine")
+    with pytest.raises(UserError, match=r"calibration is -.*sampler: transformers"):
+        score.run(samples, [tmp_path / "colder"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -108,6 +108,44 @@ def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
     assert (tmp_path / "out/config.yaml").read_text() == before
 
 
+def test_other_responses_replace_the_axes_only_when_asked(command, tmp_path):
+    ROWS.write_ndjson(tmp_path / "same.jsonl")
+    ROWS.head(400).write_ndjson(tmp_path / "set_a_.jsonl")
+    stored = (tmp_path / "out/inputs/set_a_.jsonl").read_bytes()
+    assert "--overwrite" in command("discover", "set_a_.jsonl", fails=True)
+    assert (tmp_path / "out/inputs/set_a_.jsonl").read_bytes() == stored
+    assert "read_responses" not in command("discover", "same.jsonl", "--dry-run")
+    assert "read_responses" in command("discover", "set_a_.jsonl", "--overwrite", "--dry-run")
+
+
+def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
+    """The tool says "walrus" at random, which the search must not take for the model's choice."""
+    (tmp_path / "logs").mkdir()
+    for step, part in enumerate(planted(40).iter_slices(160)):
+        rows = [
+            {
+                "task_id": row["prompt"],
+                "traj": [
+                    {"role": "user", "content": f"Hello, number {step} {n}"},
+                    {"role": "assistant", "tool_calls": [{"function": {"name": "look"}}]},
+                    {"role": "tool", "content": "a <b>walrus</b> swims far out" * (n % 2)},
+                    {"role": "assistant", "content": row["response"]},
+                ],
+                "info": {"cost": None if n % 8 == 0 else -1 if row["check"] else -4.5},
+            }
+            for n, row in enumerate(part.iter_rows(named=True))
+        ]
+        (tmp_path / f"logs/{step}.json").write_text(json.dumps(rows))
+    settings = {"verifier.scores": "info.cost", "discover.embedding_model": None}
+    found = unbraid.discover(tmp_path / "logs/*.json", out=tmp_path / "out", settings=settings)
+    assert "walrus" not in " ".join(found.axes["markers"].explode().drop_nulls())
+    assert set(found.assignments["source_file"]) == {"0.json", "1.json"}
+    page = found.report.read_text()
+    assert "has a higher info.cost than the rest, by +3.5 (" in page and "pass@2" not in page
+    assert "Left out: 40 (missing)" in page and "<b>" not in page
+    assert re.search(r'class="environment">[^<]*walrus', page)
+
+
 def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
     out = result.report.parent
     encode_responses.run(

@@ -9,9 +9,8 @@ import pytest
 import torch
 import yaml
 from checkout import python
-from peft import PeftModel
+from peft import AutoPeftModelForCausalLM
 from support import CPU, ROOT
-from transformers import AutoModelForCausalLM
 
 import unbraid
 from unbraid.backbone.batches import Example, collate
@@ -78,12 +77,10 @@ def test_each_value_gives_a_strategy_of_its_own_whether_trained_or_exact(run, mo
     assert len(seen) == 3
 
 
-def test_exact_steering_says_when_it_reaches_its_bound_and_estimates_the_router(run):
+def test_exact_steering_stops_at_its_bound_and_estimates_the_router(run):
     exact = unbraid.load_exact(run)
-    with pytest.warns(UserWarning, match="Raise most_draws"):
-        drawn = exact.generate(PROMPTS[:20], strategy={0: 1}, most_draws=1, seed=0, details=True)
-    read = exact.infer(PROMPTS[:20], [each.text for each in drawn], axis=0).mode
-    assert [each.accepted for each in drawn] == (read == 1).tolist()
+    with pytest.raises(unbraid.UserError, match=r"None of 1 draws.*Raise most_draws"):
+        exact.generate(PROMPTS[:20], strategy={0: 1}, most_draws=1, seed=0)
     assert exact.route(PROMPTS[0], axis=0, draws=200, seed=0).probs[0].tolist() == pytest.approx(
         [1 / 3] * 3, abs=0.12
     )
@@ -123,9 +120,7 @@ def test_the_payoff_is_the_one_that_the_verifier_plants(run, model):
 def test_exported_adapters_are_the_generator_and_their_card_runs(run, model, tmp_path):
     assert len(command("export", run, "--out", "out", folder=tmp_path).splitlines()) == 3
     out = tmp_path / "out"
-    plain = PeftModel.from_pretrained(
-        AutoModelForCausalLM.from_pretrained(out / "base"), out / "b-way-two"
-    )
+    plain = AutoPeftModelForCausalLM.from_pretrained(out / "b-way-two")
     row = pl.read_parquet(run / "samples.parquet").row(0, named=True)
     batch = collate([Example(row["prompt_ids"], row["response_ids"])], CPU)
     with torch.no_grad():
@@ -137,7 +132,12 @@ def test_exported_adapters_are_the_generator_and_their_card_runs(run, model, tmp
     code = "\n".join(
         line[4:] for line in card[card.index("    from peft") : card.index("    vllm")].splitlines()
     )
-    assert "ans:" in python("-c", code.replace("Your prompt", PROMPTS[0]), folder=out, path=out)
+    # With these of the model's own, its code would write nonsense, and never stop.
+    own = {"do_sample": True, "temperature": 50.0, "repetition_penalty": 9.0, "min_new_tokens": 99}
+    (out / "base/generation_config.json").write_text(json.dumps(own))
+    code = "import torch; torch.manual_seed(0)\n" + code.replace("Your prompt", PROMPTS[0])
+    said = python("-c", code, folder=out, path=out)
+    assert re.search(r"ans:[-x=\d]+<\S+>$", said.strip()), said
     with pytest.raises(unbraid.UserError, match="not an empty folder"):
         model.export(out)
 
@@ -156,6 +156,15 @@ def test_a_new_name_or_verifier_retrains_nothing(run):
     )
     assert {"verify", "name_axes", "report"} <= planned
     assert planned.isdisjoint({"train", "discover", "generate", "steer", "sample_shard"})
+
+
+def test_a_search_never_replaces_trained_models(run):
+    (table := run.parent / "table.jsonl").write_text('{"prompt": "p", "responses": ["a", "b"]}')
+    before = (run / "config.yaml").read_text()
+    for flags in ([table, "--overwrite", "--dry-run"], ["--set", "discover.most_axes=1"]):
+        said = command("discover", *flags, "--out", run, folder=run, fails=True)
+        assert "`unbraid discover` never" in said
+    assert (run / "config.yaml").read_text() == before and unbraid.load(run).axes
 
 
 def test_the_axes_page_is_drawn_if_training_has_taken_its_place(run, tmp_path):

@@ -8,6 +8,8 @@ from snakemake.settings.types import DeploymentMethod
 
 from unbraid.orchestration.plan import Plan
 from unbraid.config.validation import resolve, users_file
+from unbraid.data.folders import files_in
+from unbraid.discovery import names as naming
 from unbraid.errors import UserError
 from unbraid.orchestration.fingerprint import PACKAGE, stage_fingerprint
 from unbraid.orchestration.lock import mark_as_running
@@ -28,12 +30,12 @@ try:
 except UserError as error:
     stop(error)
 mark_as_running(Path.cwd())
-job_params = JobParams(
-    workflow, resolve(DEFAULTS, DEFAULTS), CONFIG["upgrade_to"] != release()
-)
+# Without a model nothing takes long, so an upgrade's fixes reach every step.
+KEEPS_OLDER_WORK = PLAN.has_model and CONFIG["upgrade_to"] != release()
+job_params = JobParams(workflow, resolve(DEFAULTS, DEFAULTS), KEEPS_OLDER_WORK)
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 RIVALS = CONFIG["discover"]["rivals"]
-NAMED_AXES = str(PLAN.out / "axes/named_axes")
+NAMED_AXES = str(PLAN.out / naming.NAMED_AXES)
 NAMED_CLUSTERS = str(PLAN.out / "assignments/named_clusters")
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
@@ -160,6 +162,12 @@ def taken_base_if_any(wildcards):
 
 def prompts_file(wildcards):
     return as_an_input(users_file(CONFIG))
+
+
+def files_if_a_folder(wildcards):
+    """A folder's own date does not change when a file in it does."""
+    path = Path(users_file(CONFIG))
+    return [as_an_input(file) for file in files_in(path) if file != path]
 
 
 def labeller_if_any(wildcards):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from unbraid.errors import UserError
 from unbraid.orchestration.job import causes_of_failure
-from unbraid.orchestration.lock import STARTED, USED_A_CLUSTER
+from unbraid.orchestration.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
 from unbraid.orchestration.damage import damaged_outputs
 from unbraid.orchestration.terminal import quieten_snakemake
 from unbraid.orchestration.upgrades import news_of_an_upgrade, record_release
@@ -54,6 +54,14 @@ def guard_against_upgrades():
     record_release(PLAN.out)
 
 
+def guard_trained_models():
+    if os.environ.get(ONLY_SEARCHES) and planned("train"):
+        stop(
+            f"This would train the models in {PLAN.out.resolve()} again, which `unbraid discover` "
+            "never does. Give --out a new folder, or use `unbraid run`."
+        )
+
+
 def check_names():
     """Where the clusters are there already, a mistake stops the run before any job starts."""
     changing = {file for job in planned("assign") for file in job.output}
@@ -69,7 +77,8 @@ def check_names():
 
 
 def check_names_of_axes():
-    if planned("publish_axes") and not planned("discover"):
+    """Names are for the axes that the user has seen, even if a new search is about to begin."""
+    if planned("publish_axes") and Path(result("axes/found.json")).exists():
         from unbraid.discovery.axes.naming import check_names, read_found
 
         try:

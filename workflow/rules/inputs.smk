@@ -26,6 +26,7 @@ elif PLAN.has_own_responses:
         """Read a table of responses, and split its prompts."""
         input:
             file=prompts_file,
+            files_in_a_folder=files_if_a_folder,
         output:
             out=result("responses.parquet"),
             prompts=result("prompts.parquet"),
@@ -50,6 +51,7 @@ else:
         """Read a file of prompts, and split them."""
         input:
             file=prompts_file,
+            files_in_a_folder=files_if_a_folder,
         output:
             out=result("prompts.parquet"),
         log:

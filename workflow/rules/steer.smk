@@ -159,10 +159,6 @@ rule evaluate_payoff:
     conda:
         ENVIRONMENT
     params:
-        **job_params(
-            "evaluate_payoff",
-            split=CONFIG["generate"]["split"],
-            **top_level("evaluate"),
-        ),
+        **job_params("evaluate_payoff", split=CONFIG["generate"]["split"]),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

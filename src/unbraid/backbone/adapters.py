@@ -70,7 +70,7 @@ def unwrap(adapted: PeftModel) -> PreTrainedModel:
 def save_adapter(
     adapted: PeftModel,
     folder: Path,
-    pin: Mapping[str, str] | None = None,
+    pin: Mapping[str, str | None] | None = None,
     replaced: Mapping[str, Tensor] | None = None,
 ) -> None:
     """As peft would, less the path of the base model, which only this machine has.

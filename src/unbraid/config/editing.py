@@ -15,18 +15,6 @@ from unbraid.errors import UserError
 from unbraid.storage.atomic import atomically
 
 CONFIG = "config.yaml"
-# What a run writes, and Snakemake would delete first.
-OURS = [
-    "*.parquet",
-    "metrics.csv",
-    "steering.csv",
-    "payoff.csv",
-    "report.html",
-    "preview.html",
-    "axes.html",
-    "resolved_config.yaml",
-]
-OURS += ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", "verdicts", CONFIG]
 PATHS = (
     "prompts.file",
     "responses.file",
@@ -42,22 +30,6 @@ def _yaml() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     return yaml
-
-
-def check_folder(out: Path, given: Path | None) -> bool:
-    """Whether it holds a run already. One with other people's files in the way is refused."""
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file. Give --out a folder.")
-    if (out / CONFIG).is_file() and read_settings_file(out / CONFIG).get("out") == ".":
-        return True
-    for file in (file for pattern in OURS for file in out.glob(pattern)):
-        is_given = given and given.exists() and file.samefile(given)
-        if not is_given or file.stem in ("prompts", "responses", "samples", "axes", "assignments"):
-            raise UserError(
-                f"{out} is not a folder of `unbraid run`, and {file.name} in it could be "
-                "overwritten. Give --out a new folder."
-            )
-    return False
 
 
 class EditableConfig:
@@ -86,6 +58,16 @@ class EditableConfig:
                 self.put([*above, key], value)
             elif value != {}:
                 self._set([*above, key], value)
+
+    def apply(
+        self, overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
+    ) -> None:
+        """Lays over it some config files or mappings, and then sets some single keys."""
+        for each in overlays:
+            overlay = read_settings_file(each) if isinstance(each, Path) else each
+            self.lay_over({key: e for key, e in overlay.items() if (key, e) != ("out", None)})
+        for key, value in settings:
+            self.set(key, value)
 
     def get(self, key: str) -> Any:
         value: Any = self.values

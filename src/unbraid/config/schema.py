@@ -41,6 +41,13 @@ def _as_yaml_would(value: Any) -> Any:
         return value
 
 
+def _listed(value: Any) -> Any:
+    """One name may stand for a list of one."""
+    if value in (None, "null", ""):
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def _a_date(value: Any) -> str:
     try:
         return date.fromisoformat(str(value)).isoformat()
@@ -282,9 +289,10 @@ class Steering(Section):
 class Verifier(Section):
     answers: TextOrNull
     function: OptionalText
-    scores: TextOrNull
+    scores: Annotated[list[str], BeforeValidator(_listed)]
     held_out_only: bool
-    passing_score: Real
+    passing_score: Annotated[Real | None, BeforeValidator(lambda e: None if e == "null" else e)]
+    environment: Annotated[list[str], BeforeValidator(_listed)]
     seconds: Annotated[Real, Field(gt=0, le=86400)]
     megabytes: Count
 

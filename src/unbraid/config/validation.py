@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import find_spec
-from os.path import isfile  # unlike Path's, it takes a name of any length
+from os.path import exists, isfile  # unlike Path's, these take a name of any length
 from pathlib import Path
 from typing import Any
 
@@ -191,7 +191,7 @@ def _input_conflicts(config: Config) -> Iterator[str]:
         yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
     files = {"prompts.file": prompts["file"], "responses.file": config["responses"]["file"]}
     for key, name in files.items():
-        if name and not isfile(name):
+        if name and not exists(name):
             yield f"{key}: there is no file {name!r}, seen from {Path.cwd()}."
     if all(files.values()):
         yield "responses.file: it has its own prompts. Remove this, or prompts.file."

@@ -11,14 +11,23 @@ from unbraid.errors import UserError
 Messages = list[dict[str, Any]]
 ROLES = {"human": "user", "prompter": "user", "gpt": "assistant", "chatgpt": "assistant"}
 ROLES |= {"bot": "assistant", "model": "assistant", "observation": "tool"}
+ROLES |= {"ai": "assistant", "agent": "assistant", "function": "tool", "ipython": "tool"}
+# A key of ours, on a turn that a tool's log marks as sampled.
+BEGINS_THE_RESPONSE = "begins_the_response"
 KEPT_KEYS = ("name", "tool_calls", "tool_call_id", "reasoning_content")
 STARTS_LIKE_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
+
+# As Python or numpy prints a list of numbers or flags, which may be NaN.
+NUMBERS = re.compile(r"\s*\[(?:[\s,]|(?>[-+.\d][-+.\deE]*)|nan|NaN|None|null|True|False)*+\]\s*")
 
 
 def parsed(text: str) -> Any:
     """A list as JSON or pandas writes it into a cell. Any other text is returned as it is."""
     # numpy, which pandas has for a column from Parquet, puts no commas between items.
     with_commas = re.sub(r"""(?<=[}'"])\s*\n\s*(?=[{'"])|(?<=\}) (?=\{['"])""", ", ", text)
+    if NUMBERS.fullmatch(text):
+        text = f"[{', '.join(re.findall(r'[^][, ]+', ' '.join(text.split())))}]"
+        text = with_commas = re.sub(r"(?i)\b(nan|null)\b", "None", text)
     for parse, source in ((json.loads, text), (ast.literal_eval, with_commas.strip())):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -36,15 +45,21 @@ def as_messages(value: Any, where: str) -> Messages:
         )
     messages = []
     for turn in turns:
-        role, content = turn.get("role") or turn["from"], turn.get("content", turn.get("value"))
+        content = turn.get("content", turn.get("value"))
         kept = {key: turn[key] for key in KEPT_KEYS if turn.get(key)}
-        text = "" if content is None and kept else text_of(content, where)
-        messages.append({"role": ROLES.get(role.lower(), role.lower()), "content": text} | kept)
+        text = "" if content is None else text_of(content, where)
+        messages.append({"role": role_of(turn), "content": text} | kept)
     return messages
 
 
 def is_message(turn: Any) -> bool:
-    return isinstance(turn, dict) and isinstance(turn.get("role") or turn.get("from"), str)
+    return isinstance(turn, dict) and role_of(turn) is not None
+
+
+def role_of(turn: dict[str, Any]) -> str | None:
+    """Who wrote a message, by OpenAI's name for that role."""
+    role = turn.get("role") or turn.get("from")
+    return ROLES.get(role.lower(), role.lower()) if isinstance(role, str) else None
 
 
 def text_of(content: Any, where: str) -> str:

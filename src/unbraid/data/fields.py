@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from string import Formatter
 from typing import Any
 
+from unbraid.data.columns import dotted_names, folded, lookup
 from unbraid.data.conversations import (
     STARTS_LIKE_MESSAGES,
     Messages,
@@ -15,7 +16,7 @@ from unbraid.data.conversations import (
     parsed,
     text_of,
 )
-from unbraid.data.formats import EXAMPLE, Record, folded
+from unbraid.data.formats import EXAMPLE, Record
 from unbraid.errors import UserError
 
 CONVERSATIONS = ["conversations", "conversation", "turns", "chat", "dialog", "dialogue"]
@@ -31,20 +32,22 @@ HEADINGS = ["prompt", "messages", "instruction", *CONVERSATIONS, *TEXTS]
 ASK = "Name the column with --prompt-column, or join several with --prompt-template"
 
 
+class EmptyPrompt(UserError):
+    """A row has the column of the prompts, and nothing in it."""
+
+
 @dataclass
 class Fields:
     """One record's, by any spelling of their names. Dots lead into nested objects."""
 
     record: Record
-    hidden: Collection[str] = ()
     used: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # used in part, and so among the others too
 
     def __post_init__(self) -> None:
         self._names: dict[str, list[str]] = {}
         for name in self.record.fields:
-            if name not in self.hidden:
-                self._names.setdefault(folded(name), []).append(name)
+            self._names.setdefault(folded(name), []).append(name)
 
     def has_column(self, name: str) -> bool:
         return folded(name) in self._names
@@ -55,9 +58,7 @@ class Fields:
                 raise UserError(f"{self.record.where}: there are two {name!r} columns. Keep one.")
             value = self.record.fields[name if name in names else names[0]]
             return value.strip() if self.record.is_cells else value
-        outer, dot, inner = name.rpartition(".")
-        nested = self.get(outer) if dot and outer else None
-        return nested.get(inner) if isinstance(nested, dict) else None
+        return lookup(self.record.fields, name) if "." in name or "[" in name else None
 
     def filled(self, names: Collection[str]) -> list[str]:
         present = (name for name in names if name.partition(".")[0] in self._names)
@@ -71,7 +72,7 @@ class Fields:
         return self.get(name)
 
     def others(self) -> dict[str, Any]:
-        taken = {*self.used, *self.hidden}.difference(self.kept)
+        taken = set(self.used).difference(self.kept)
         return {name: each for name, each in self.record.fields.items() if name not in taken}
 
 
@@ -88,7 +89,7 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
     if template:
         messages = [{"role": "user", "content": _filled_in(template, fields)}]
     elif column:
-        messages = _messages(_named(column, fields), column, fields, notes)
+        messages = _messages(_named(column, fields), column, fields, notes, is_answered)
     else:
         messages = _usual(fields, notes, is_answered)
     answers: list[str] = []
@@ -132,7 +133,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
             )
         return messages
     if fields.has_column("prompt"):
-        notes += map(_left_out, [*contexts, *fields.filled(["input"])][:1])
+        notes += map(left_out_note, [*contexts, *fields.filled(["input"])][:1])
         return _messages(fields.take("prompt"), "prompt", fields, notes)
     found = fields.filled(REQUESTS) or fields.filled(CONVERSATIONS)
     if len(found) == 1:
@@ -147,7 +148,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
     if not found:
         raise _no_prompt(fields)
     if is_answered and len(found) == 1:
-        notes += map(_left_out, contexts[:1])
+        notes += map(left_out_note, contexts[:1])
     elif len(parts) > 1:
         in_order = fields.filled([*BEFORE_A_QUESTION, *found, *AFTER_A_QUESTION])
         example = " ".join(f"{{{fields.spelling(name)}}}" for name in in_order)
@@ -155,7 +156,9 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
     return _messages(fields.take(found[0]), found[0], fields, notes)
 
 
-def _messages(value: Any, name: str, fields: Fields, notes: list[str]) -> Messages:
+def _messages(
+    value: Any, name: str, fields: Fields, notes: list[str], is_an_id: bool = False
+) -> Messages:
     where = fields.record.where
     if isinstance(value, str):
         is_turns = folded(name) in CONVERSATIONS and value.startswith("[")
@@ -163,6 +166,9 @@ def _messages(value: Any, name: str, fields: Fields, notes: list[str]) -> Messag
             value = parsed(value)
     if isinstance(value, str):
         return [{"role": "user", "content": value}]
+    if isinstance(value, int | float) and not isinstance(value, bool) and is_an_id:
+        # pandas makes floats of a column of whole numbers that has a gap.
+        return [{"role": "user", "content": str(value).removesuffix(".0")}]
     if not (isinstance(value, list) and value):
         raise _no_prompt(fields)
     if is_message(value[0]):
@@ -177,10 +183,12 @@ def _messages(value: Any, name: str, fields: Fields, notes: list[str]) -> Messag
 
 
 def _named(column: str, fields: Fields) -> Any:
-    if fields.get(column) is None and not fields.has_column(column):
+    outer, _, inner = column.rpartition(".")
+    is_null = isinstance(parent := fields.get(outer) if outer else None, dict) and inner in parent
+    if fields.get(column) is None and not (fields.has_column(column) or is_null):
         raise UserError(
             f"{fields.record.where}: there is no column {column!r}. "
-            f"Choose from {list(fields.record.fields)}."
+            f"Choose from {list(dotted_names(fields.record.fields))}."
         )
     return fields.take(column)
 
@@ -203,14 +211,16 @@ def _filled_in(template: str, fields: Fields) -> str:
     return text
 
 
-def _left_out(name: str) -> str:
+def left_out_note(name: str) -> str:
     return f"{name!r} is not part of the prompts. If it should be, give --prompt-template."
 
 
 def _no_prompt(fields: Fields) -> UserError:
     record = fields.record
     if present := [*fields.used, *filter(fields.has_column, HEADINGS)]:
-        return UserError(
+        value = fields.get(present[0])
+        is_empty = value in (None, []) or (isinstance(value, str) and not value.strip())
+        return (EmptyPrompt if is_empty else UserError)(
             f"{record.where}: {fields.spelling(present[0])!r} must be a prompt that holds text, "
             "and is empty or something else. Fill it in, or remove the row."
         )

@@ -6,16 +6,17 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from unbraid.data import text_files
-from unbraid.data.text_files import first_bytes, lines_of, too_large, unfenced
+from unbraid.data.columns import folded
+from unbraid.data.folders import files_in, format_of, tables_among
+from unbraid.data.inspect_logs import inspect_samples
+from unbraid.data.parquet_files import parquet_rows
+from unbraid.data.text_files import first_bytes, lines_of, unfenced
 from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ EXAMPLE = '{"prompt": "Name a colour."}'
 DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
 NO_DELIMITER = "\0"  # no file that is read has one
 NOT_SPACE = re.compile(r"\S")
-WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances")
+WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances", "results")
 STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
 
@@ -32,27 +33,51 @@ class Record:
     where: str  # for messages: the file, and the line or row
     fields: dict[str, Any]
     is_cells: bool = False  # all text, in which space at the ends is an accident
-
-
-def folded(name: str) -> str:
-    return name.strip(" \n\t\xa0\ufeff").lower()
+    repeats: int = 0  # further rows that logged the same responses, and were folded into this one
 
 
 def read_records(path: Path, headings: Collection[str], any_size: bool = False) -> Iterator[Record]:
     """A table's first row with one of the `headings` is its header. Other files are JSON."""
-    inner = path.with_suffix("") if path.suffix.lower() in text_files.COMPRESSED_SUFFIXES else path
-    suffix = inner.suffix.lower()
+    return chain.from_iterable(records_by_file(path, headings, any_size))
+
+
+def records_by_file(
+    path: Path, headings: Collection[str], any_size: bool
+) -> Iterator[Iterator[Record]]:
+    """The records of a file, or of each table in a folder. Those say which file they are from."""
+    if (files := files_in(path)) == [path]:
+        yield _one_file(path, headings, any_size, {})
+        return
+    for file in tables_among(files, path):
+        source = {"source_file": file.relative_to(path).as_posix()}
+        yield _one_file(file.resolve() if file.is_symlink() else file, headings, any_size, source)
+
+
+def _one_file(
+    path: Path, headings: Collection[str], any_size: bool, more: dict[str, str]
+) -> Iterator[Record]:
     try:
-        if suffix == ".parquet" or first_bytes(path).startswith(b"PAR1\x15"):
-            yield from _parquet(path, any_size)
-        elif suffix == ".txt":
-            yield from _plain_text(path, list(lines_of(path, any_size)), headings)
-        elif suffix in (".csv", ".tsv"):
-            yield from _delimited(path, unfenced(lines_of(path, any_size)), headings)
-        else:
-            yield from _json(path, unfenced(lines_of(path, any_size)), headings)
+        for record in _by_format(path, headings, any_size):
+            # pandas writes NaN for whatever is missing.
+            nulls = {k: None for k, e in record.fields.items() if isinstance(e, float) and e != e}
+            yield replace(record, fields=more | record.fields | nulls) if more or nulls else record
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check its path.") from error
+
+
+def _by_format(path: Path, headings: Collection[str], any_size: bool) -> Iterable[Record]:
+    suffix, start = format_of(path), first_bytes(path)
+    if suffix == ".eval":
+        rows = enumerate(inspect_samples(path), 1)
+        return (Record(f"{path}, sample {number}", row) for number, row in rows)
+    if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
+        rows = enumerate(parquet_rows(path, any_size), 1)
+        filled = ((n, row) for n, row in rows if any(each is not None for each in row.values()))
+        return (Record(f"{path}, row {number}", row) for number, row in filled)
+    if suffix == ".txt":
+        return _plain_text(path, list(lines_of(path, any_size)), headings)
+    read = _delimited if suffix in (".csv", ".tsv") else _json
+    return read(path, unfenced(lines_of(path, any_size)), headings)
 
 
 def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iterable[Record]:
@@ -128,28 +153,6 @@ def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[R
         yield Record(
             f"{where}, item {number}", item if isinstance(item, dict) else {"prompt": item}
         )
-
-
-def _parquet(path: Path, any_size: bool) -> Iterator[Record]:
-    try:
-        number, size = 0, 0
-        for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(256):
-            is_prompt = [
-                folded(name) in ("prompt", "messages", "group") for name in batch.schema.names
-            ]
-            counted = [c for c, own in zip(batch.columns, is_prompt, strict=True) if own]
-            size += sum(column.nbytes for column in counted or batch.columns)
-            if size > text_files.MOST_BYTES and not any_size:
-                raise too_large(path)
-            for row in batch.to_pylist():
-                number += 1
-                cells = [
-                    v for v, own in zip(row.values(), is_prompt, strict=False) if own or not counted
-                ]
-                if any(value is not None for value in cells):
-                    yield Record(f"{path}, row {number}", row)
-    except pa.ArrowException as error:
-        raise UserError(f"{path} is cut short or not Parquet. Write it again.") from error
 
 
 def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:

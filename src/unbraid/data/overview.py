@@ -23,6 +23,13 @@ def overview(prompts: list[Prompt], everything: bool) -> Iterator[str]:
         too_few = f" (too few: a run needs {fewest})" if len(texts) < fewest else ""
         yield f"\n{group[:WIDTH]!r}: {len(texts)}{too_few}"
         for text in texts if everything else texts[:SHOWN]:
-            yield f"  {text!r}" if everything or len(text) <= WIDTH else f"  {text[:WIDTH]!r}..."
+            yield f"  {quoted(text, everything)}"
         if not everything and len(texts) > SHOWN:
             yield f"  and {len(texts) - SHOWN} more; --all shows them"
+
+
+def quoted(text: str, is_whole: bool) -> str:
+    """A long text shows how it begins and ends, since a response's answer comes last."""
+    if is_whole or len(text) <= 2 * WIDTH:
+        return repr(text)
+    return f"{text[:WIDTH]!r} ... {text[-WIDTH:]!r}"

@@ -9,18 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from unbraid.data.columns import folded
+from unbraid.data.contexts import Contexts
 from unbraid.data.conversations import Messages, written_out
-from unbraid.data.fields import ASK, CONTEXTS, HEADINGS, Fields, asked_in
-from unbraid.data.formats import folded, read_records
+from unbraid.data.fields import HEADINGS, EmptyPrompt, Fields, asked_in, left_out_note
+from unbraid.data.formats import read_records
 from unbraid.data.groups import UNGROUPED
+from unbraid.data.response_cells import RESPONSE_COLUMNS
 from unbraid.errors import UserError
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 DEFAULT_GROUP = "default"
 MOST_PROMPTS, MOST_CHARACTERS = 1_000_000, 1_000_000
-RESPONSE_COLUMNS = ["response", "completion", "generation", "rollout", "sample", "output"]
-RESPONSE_COLUMNS += [*(f"{name}s" for name in RESPONSE_COLUMNS), "generated", "generated_text"]
+AN_ID = re.compile(r"(?:^|[\W_])(?:u?u?id|idx|index|hash)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 TEMPLATED = re.compile(r"\s*(<[|｜][^<>\n]{2,40}[|｜]>|(<s>\s*)?\[INST\]|(<bos>)?<start_of_turn>)")  # noqa: RUF001
 
 
@@ -38,7 +40,11 @@ class Prompt:
 
 
 class PromptReader:
-    """Keeps the distinct prompts. Two that differ only in space at their ends are the same."""
+    """Keeps the distinct prompts. Two that differ only in space at their ends are the same.
+
+    Rows may share a question and differ in a column such as `context`. That is known only once
+    all have been added, so the caller then asks `starts_again`, and adds them again if it does.
+    """
 
     def __init__(
         self,
@@ -47,23 +53,26 @@ class PromptReader:
         template: str | None = None,
         is_answered: bool = False,
     ) -> None:
-        self._is_answered, self._contexts = is_answered, dict[str, str]()
         self._path, self._column, self._template = path, column, template
+        self._is_answered = is_answered
+        self.has_only_ids = is_answered and bool(column and AN_ID.search(column))
+        self._contexts = Contexts(column, is_wanted=not (template or self.has_only_ids))
         self._distinct: dict[str, Prompt] = {}
         self._notes: dict[str, None] = {}
-        self._taken: dict[str, None] = {}
+        self._first_empty: EmptyPrompt | None = None
+        self._group_conflict: UserError | None = None
+        self.taken: dict[str, None] = {}  # the columns that the prompts come from
         self.headings = [*HEADINGS, *map(folded, re.findall(r"\{([^{}]+)\}", template or ""))]
         self.headings += [folded(column), folded(column).partition(".")[0]] if column else []
 
     def add(self, fields: Fields) -> tuple[Prompt, str | None]:
-        """The prompt as it was first seen, and any final turn of the assistant's."""
-        where, asked = (
-            fields.record.where,
-            asked_in(fields, self._column, self._template, self._is_answered),
-        )
-        self._taken.update(dict.fromkeys(fields.used))
+        """The row's prompt, and any final turn of the assistant's."""
+        where = fields.record.where
+        asked = asked_in(fields, self._column, self._template, self._is_answered)
+        messages = self._contexts.joined_to(asked.messages, fields)
+        self.taken.update(dict.fromkeys(fields.used))
         self._notes.update(dict.fromkeys(asked.notes))
-        text, group = written_out(asked.messages), _group(fields.take("group"), where)
+        text, group = written_out(messages), _group(fields.take("group"), where)
         if len(text) > MOST_CHARACTERS:
             raise UserError(
                 f"{where}: the prompt has over {MOST_CHARACTERS:,} characters. Shorten it."
@@ -73,70 +82,93 @@ class PromptReader:
             self._notes[
                 "Some prompts hold a chat template. It must be the model's, which is applied once."
             ] = None
-        key = unicodedata.normalize("NFC", text.strip())
-        if key not in self._distinct:
-            if len(self._distinct) >= MOST_PROMPTS:
-                raise UserError(
-                    f"{self._path} has over {MOST_PROMPTS:,} prompts. Give a part of it."
-                )
-            is_plain = text == asked.messages[0]["content"]
-            self._distinct[key] = Prompt(text, group, None if is_plain else asked.messages)
-        first = self._distinct[key]
-        if self._is_answered and not (self._column or self._template):
-            left_out = {
-                n: fields.get(n)
-                for n in fields.filled(CONTEXTS)
-                if fields.spelling(n) not in fields.used
-            }
-            if left_out and self._contexts.setdefault(key, repr(left_out)) != repr(left_out):
-                name = next(iter(left_out))
-                raise UserError(f"{where}: this prompt came before with another {name!r}. {ASK}.")
-        if first.group != group:
-            raise UserError(
-                f"{where}: this prompt is already in the group {first.group!r}. "
+        self._contexts.compare(key := identity_of(text), fields)
+        known = self._distinct.get(key)
+        if known is None and len(self._distinct) >= MOST_PROMPTS:
+            raise UserError(f"{self._path} has over {MOST_PROMPTS:,} prompts. Give a part of it.")
+        if known and known.group != group:
+            self._group_conflict = self._group_conflict or UserError(
+                f"{where}: this prompt is already in the group {known.group!r}. "
                 "Keep each prompt in one group."
             )
-        return first, asked.answer
+        # Which spelling stands for a table's prompt must not depend on the order of the rows.
+        if known is None or (self._is_answered and text < known.text):
+            is_plain = text == messages[0]["content"]
+            self._distinct[key] = Prompt(text, group, None if is_plain else messages)
+        return self._distinct[key], asked.answer
+
+    def note_empty(self, error: EmptyPrompt) -> None:
+        """A row without a prompt is left out. If all are, this error is raised."""
+        self._first_empty = self._first_empty or error
+
+    def starts_again(self) -> bool:
+        """Whether further columns are needed to tell the prompts apart. If so, all is forgotten."""
+        if needed := self._contexts.join_those_that_differ():
+            self._distinct, self._group_conflict = {}, None
+            self._notes = {}
+        return needed
 
     def finish(self) -> list[Prompt]:
+        if self._group_conflict:
+            raise self._group_conflict
         if not self._distinct:
-            raise UserError(f"{self._path} holds no prompts. Add some.")
-        if list(map(folded, self._taken)) not in (["prompt"], ["messages"]):
-            logger.warning("The prompts are taken from %s.", ", ".join(map(repr, self._taken)))
-        for note in self._notes:
+            raise self._first_empty or UserError(f"{self._path} holds no prompts. Add some.")
+        if list(map(folded, self.taken)) not in (["prompt"], ["messages"]):
+            logger.warning("The prompts are taken from %s.", ", ".join(map(repr, self.taken)))
+        outdated = {left_out_note(folded(name)) for name in self.taken}
+        for note in (each for each in self._notes if each not in outdated):
             logger.warning("%s", note)
         _warn_of_groups_spelt_alike({prompt.group for prompt in self._distinct.values()})
         return list(self._distinct.values())
 
 
+def identity_of(text: str) -> str:
+    """What two prompts share if they are the same."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def read_prompts(
     path: Path, column: str | None = None, template: str | None = None
 ) -> list[Prompt]:
-    reader, seen, repeats = PromptReader(path, column, template), set[str](), []
-    unused: dict[str, None] = {}
-    for record in read_records(path, reader.headings):
-        prompt, answer = reader.add(fields := Fields(record))
-        if prompt.text in seen:
-            repeats.append(record.where)
-            continue
-        seen.add(prompt.text)
-        others = fields.others()
-        unused.update({name: None for name in others if folded(name) in RESPONSE_COLUMNS})
-        prompt.columns.update(({} if answer is None else {"reference": answer}) | others)
+    reader = PromptReader(path, column, template)
+    skipped = _add_rows(path, reader)
+    if reader.starts_again():
+        skipped = _add_rows(path, reader)
     prompts = reader.finish()
-    if repeats:
-        logger.warning("Repeated prompts are used once: %d, from %s on.", len(repeats), repeats[0])
-    if any("reference" in prompt.columns for prompt in prompts):
+    for what, places in skipped.items():
+        logger.warning("%s: %d, from %s on.", what, len(places), places[0])
+    names = {name: None for prompt in prompts for name in prompt.columns}
+    if "reference" in names:
         logger.warning(
             "Reference answers are kept beside the prompts, and never shown to the model."
         )
-    for name in list(unused)[:1]:
+    for name in [each for each in names if folded(each) in RESPONSE_COLUMNS][:1]:
         logger.warning(
             "The responses under %r are not used: new ones are sampled. To use them, give the "
             "file to `unbraid discover`, or to `unbraid run --responses`.",
             name,
         )
     return prompts
+
+
+def _add_rows(path: Path, reader: PromptReader) -> dict[str, list[str]]:
+    """Returns the places of the rows that gave no new prompt, by the reason."""
+    seen, skipped = set[str](), defaultdict(list)
+    for record in read_records(path, reader.headings):
+        try:
+            prompt, answer = reader.add(fields := Fields(record))
+        except EmptyPrompt as error:
+            reader.note_empty(error)
+            skipped["Rows without a prompt are left out"].append(record.where)
+            continue
+        if prompt.text in seen:
+            skipped["Repeated prompts are used once"].append(record.where)
+        else:
+            seen.add(prompt.text)
+            prompt.columns.update(
+                ({} if answer is None else {"reference": answer}) | fields.others()
+            )
+    return skipped
 
 
 def as_json(columns: dict[str, Any]) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from unbraid.data.groups import UNGROUPED
+from unbraid.data.transcripts import written_by_the_model
 from unbraid.storage.tables import content_of, read_parts
 
 COLUMNS = ["sample_id", "split", "prompt_id", "group", "prompt", "response"]
@@ -19,6 +20,23 @@ def frames(
     for part in read_parts(path, content_of(path), columns):
         frame = pl.DataFrame(part)
         yield frame if use_groups else frame.with_columns(group=pl.lit(UNGROUPED))
+
+
+def searched_frames(path: Path, use_groups: bool) -> Iterator[pl.DataFrame]:
+    """As `frames`, with the model's part alone as `response`. A transcript is `whole` beside it."""
+    has_spans = content_of(path) == "responses"
+    for part in frames(path, COLUMNS + ["spans"] * has_spans, use_groups):
+        if has_spans and part["spans"].is_not_null().any():
+            yield part.with_columns(whole="response", response=models_part(part)).drop("spans")
+        else:
+            yield part.select(*COLUMNS, whole=pl.lit(None, pl.String))
+
+
+def models_part(rows: pl.DataFrame) -> pl.Series:
+    """Each response, with blanks over what tools and users wrote in it."""
+    if rows["spans"].is_null().all():
+        return rows["response"]
+    return pl.Series([written_by_the_model(*each) for each in rows["response", "spans"].rows()])
 
 
 def searched_responses(path: Path, most: int, use_groups: bool) -> dict[str, pl.DataFrame]:
@@ -39,8 +57,6 @@ def searched_responses(path: Path, most: int, use_groups: bool) -> dict[str, pl.
     # However long they are, enough prompts to compare.
     is_early = pl.col("prompt_id").rank("dense").over("group") <= 100
     chosen = index.filter(fits | (is_early & (place < most)))["sample_id"].implode()
-    parts = (
-        e.filter(pl.col("sample_id").is_in(chosen)) for e in frames(path, use_groups=use_groups)
-    )
+    parts = (e.filter(pl.col("sample_id").is_in(chosen)) for e in searched_frames(path, use_groups))
     rows = pl.concat(parts).sort("prompt_id", "response", "sample_id")
     return {group: rows.filter(group=group) for group in groups}

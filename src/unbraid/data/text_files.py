@@ -19,7 +19,6 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # What another alphabet, or UTF-8 with one bad byte, looks like in cp1252.
 GIBBERISH = re.compile(r"[\xa1-\xff]{4}|Ã[\x80-\xbf]\w|â€")
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".zst")
 UNREAD = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",

@@ -9,6 +9,8 @@ from typing import Any
 from unbraid.errors import UserError
 
 DROP = "drop"
+# In a run's folder: the memo of which axes the user's names were meant for.
+NAMED_AXES = "axes/named_axes"
 # How many of a response's first tokens count as its opening.
 OPENING_TOKENS = 3
 Changes = dict[int, int | None]

@@ -104,9 +104,12 @@ class Responder:
         if self._on_leaving_vllm:
             self._on_leaving_vllm()
 
+    def end_tokens(self, model: PreTrainedModel) -> list[int]:
+        return end_token_ids(model, self._tokenizer)
+
     def _sampler(self, model: PreTrainedModel | PeftModel) -> Sampler:
         inner = unwrap(model) if isinstance(model, PeftModel) else model
-        ending = Ending(end_token_ids(inner, self._tokenizer), self._stop, self._tokenizer)
+        ending = Ending(self.end_tokens(inner), self._stop, self._tokenizer)
         if self._engine:
             return VllmSampler(self._engine, model, ending)
         return TransformersSampler(inner, ending, self._batch_size, self._keeps_scores)

@@ -3,15 +3,20 @@
 With one stratum, pass@k is the unbiased estimator of Chen et al. (arXiv 2107.03374).
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from math import comb, prod
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle, islice, permutations
+from math import comb, factorial, prod
 from random import Random
 from statistics import fmean
 
+from unbraid.seeds import stable_seed
+
 VOTES_DRAWN = 16
+MOST_ORDERS, MOST_K = 6, 64
+Values = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -19,63 +24,93 @@ class Response:
     is_right: bool
     answer: str | None
     length: int
-    values: tuple[int, ...]
+    values: Values
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The first k responses come from the strata `order[:k]`, without replacement."""
+    """The first k responses come from the strata `order[:k]`, without replacement.
+
+    Where strata tie there are several `orders`, and each figure is the mean over them.
+    """
 
     responses: Sequence[Response]
     strata: Sequence[Hashable]  # of each response
-    order: Sequence[Hashable]
+    orders: Sequence[Sequence[Hashable]]
 
     def pass_at(self, k: int) -> float:
-        return _chance_of_any(self._taken(k), lambda each: each.is_right)
+        right = Counter(s for s, e in zip(self.strata, self.responses, strict=True) if e.is_right)
+        return fmean(self._chance_of_any(right, taken) for taken in self._takings(k))
 
     def distinct_at(self, k: int) -> float:
-        taken, kinds = self._taken(k), {each.values for each in self.responses}
-        return sum(_chance_of_any(taken, partial(_has, values)) for values in kinds)
+        kinds: dict[Values, Counter[Hashable]] = defaultdict(Counter)
+        for stratum, response in zip(self.strata, self.responses, strict=True):
+            kinds[response.values][stratum] += 1
+        return fmean(
+            sum(self._chance_of_any(counts, taken) for counts in kinds.values())
+            for taken in self._takings(k)
+        )
 
     def length_at(self, k: int) -> float:
-        return sum(count * fmean(each.length for each in own) for own, count in self._taken(k))
+        means = {s: fmean(each.length for each in own) for s, own in self._members.items()}
+        return fmean(sum(n * means[s] for s, n in taken.items()) for taken in self._takings(k))
 
     def majority_at(self, k: int, rng: Random) -> float:
         """It has no closed form, so subsets are drawn."""
-        taken = self._taken(k)
-        subsets = ([e for own, n in taken for e in rng.sample(own, n)] for _ in range(VOTES_DRAWN))
-        return fmean(map(_vote, subsets))
+        return fmean(
+            _vote([each for s, n in taken.items() for each in rng.sample(self._members[s], n)])
+            for taken in islice(cycle(self._takings(k)), VOTES_DRAWN)
+        )
 
-    def _taken(self, k: int) -> list[tuple[list[Response], int]]:
-        pairs = list(zip(self.responses, self.strata, strict=True))
-        counts = Counter(self.order[:k]).items()
-        return [([each for each, own in pairs if own == stratum], n) for stratum, n in counts]
+    def shuffled(self, rng: Random) -> "Plan":
+        """The same, with the responses dealt to the strata at random."""
+        return replace(self, responses=rng.sample(self.responses, len(self.responses)))
+
+    @cached_property
+    def _members(self) -> dict[Hashable, list[Response]]:
+        members = defaultdict(list)
+        for stratum, response in zip(self.strata, self.responses, strict=True):
+            members[stratum].append(response)
+        return members
+
+    def _takings(self, k: int) -> list[Counter[Hashable]]:
+        """For each order, how many responses are taken from each stratum."""
+        return [Counter(order[:k]) for order in self.orders]
+
+    def _chance_of_any(self, wanted: Counter[Hashable], taken: Counter[Hashable]) -> float:
+        """`wanted` says how many responses of each stratum count."""
+        sizes = ((len(self._members[s]), count, taken[s]) for s, count in wanted.items())
+        return 1 - prod(comb(size - count, n) / comb(size, n) for size, count, n in sizes)
 
 
 def independent(responses: Sequence[Response]) -> Plan:
-    return Plan(responses, [0] * len(responses), [0] * len(responses))
+    return Plan(responses, [0] * len(responses), [[0] * len(responses)])
 
 
-def spread(responses: Sequence[Response], strata: Sequence[tuple[int, ...]]) -> Plan:
-    """As `explore`: next the values that have come least, and of those the commonest."""
-    left, order = Counter(dict(Counter(strata).most_common())), list[tuple[int, ...]]()
+def spread(responses: Sequence[Response]) -> Plan:
+    """As `explore`: next the values that have come least, and of those the commonest.
+
+    A tie is broken in every way or, where those are many, in a few that are drawn at random.
+    """
+    strata = [each.values for each in responses]
+    sizes, kinds, rng = Counter(strata), sorted(set(strata)), Random(stable_seed(str(strata)))
+    if factorial(len(kinds)) <= MOST_ORDERS:
+        ties = list(map(list, permutations(kinds)))
+    else:
+        ties = [rng.sample(kinds, len(kinds)) for _ in range(MOST_ORDERS)]
+    rankings = [sorted(each, key=sizes.__getitem__, reverse=True) for each in ties]
+    # Equal rankings come equally often, so each is needed once.
+    return Plan(responses, strata, [_order(e, sizes) for e in dict.fromkeys(map(tuple, rankings))])
+
+
+def _order(ranking: Sequence[Values], sizes: Counter[Values]) -> list[Values]:
+    left, order = Counter({each: sizes[each] for each in ranking}), list[Values]()
     used: Counter[tuple[int, int]] = Counter()
-    while left := +left:
+    while (left := +left) and len(order) < MOST_K:
         order.append(min(left, key=lambda values: sum(used[each] for each in enumerate(values))))
         left[order[-1]] -= 1
         used.update(enumerate(order[-1]))
-    return Plan(responses, strata, order)
-
-
-def _chance_of_any(
-    taken: Sequence[tuple[list[Response], int]], counts: Callable[[Response], bool]
-) -> float:
-    misses = (comb(len(own) - sum(map(counts, own)), n) / comb(len(own), n) for own, n in taken)
-    return 1 - prod(misses)
-
-
-def _has(values: tuple[int, ...], response: Response) -> bool:
-    return response.values == values
+    return order
 
 
 def _vote(responses: Sequence[Response]) -> float:

@@ -39,15 +39,22 @@ class Export:
             if out.exists() and (out.is_file() or any(out.iterdir())):
                 raise UserError(f"{out} is not an empty folder. Export to a new one.")
             with atomically(out.absolute()) as partial:
-                return {out / name: kl for name, kl in self._write(partial, chosen).items()}
+                written = self._write(partial, out.absolute(), chosen)
+            return {out / name: kl for name, kl in written.items()}
         except OSError as error:
             raise UserError(
                 f"{out} cannot be written ({error.strerror}). Choose another."
             ) from error
 
-    def _write(self, out: Path, chosen: Sequence[tuple[str, Any, Tensor]]) -> dict[str, float]:
+    def _write(
+        self, out: Path, final: Path, chosen: Sequence[tuple[str, Any, Tensor]]
+    ) -> dict[str, float]:
+        """Writes into `out`, which will be renamed to `final`."""
         model, manifest = self.model, read_manifest(self.folder, "factorization")
         facts = manifest | {"runs_on_vllm": vllm_applies_whole(model.generator)}
+        facts["end_tokens"] = self.responder.end_tokens(model.base)
+        # peft's Auto classes look for the base model here, from whichever folder they run in.
+        base = manifest["pin"] or {"name": str(final / "base"), "revision": None}
         written: dict[str, dict[str, Any]] = {}
         for group, strategy, z in chosen:
             name = _folder_name(group if len({e[0] for e in chosen}) > 1 else "", strategy, written)
@@ -56,11 +63,11 @@ class Export:
                 weights = condition.conditioner.as_adapter(
                     unwrap(model.generator), condition.vectors[0]
                 )
-                save_adapter(model.generator, out / name, manifest["pin"], weights)
+                save_adapter(model.generator, out / name, base, weights)
             else:
                 prompts, longest = prompts_of_the_run(self.folder, group, self.prompts)
                 student, kl = distilled(model, self.responder, z, prompts, longest, self.steps)
-                save_adapter(student, out / name, manifest["pin"])
+                save_adapter(student, out / name, base)
             written[name] = {"group": group, "strategy": strategy, "kl": kl}
             written[name]["is_exact"] = condition.conditioner.is_an_adapter
             card = adapter_card(facts | written[name] | {"name": name})

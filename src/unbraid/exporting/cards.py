@@ -9,6 +9,11 @@ import yaml
 
 from unbraid import __version__
 
+MOVED = (
+    "`AutoPeftModelForCausalLM` finds `base` by the path in `adapter_config.json`. "
+    "If you move the folder, change that path, or load it as above."
+)
+
 
 def adapter_card(facts: Mapping[str, Any]) -> str:
     pin, name = facts["pin"], facts["name"]
@@ -26,10 +31,13 @@ def adapter_card(facts: Mapping[str, Any]) -> str:
     arguments = "".join(f", {key}={each!r}" for key, each in template.get("arguments", {}).items())
     code = f"""\
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 tokenizer = AutoTokenizer.from_pretrained({base})
-model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained({base}), {name!r})
+base = AutoModelForCausalLM.from_pretrained({base})
+# The adapter is for plain sampling, without the model's own temperature, top-p or penalties.
+base.generation_config = GenerationConfig(eos_token_id={list(facts["end_tokens"])})
+model = PeftModel.from_pretrained(base, {name!r})
 text = "Your prompt"
 is_plain = {is_plain}
 if not is_plain:
@@ -44,6 +52,7 @@ print(tokenizer.decode(ids[0]))"""
     rank = max(8, 2 ** (facts["settings"]["lora_rank"] - 1).bit_length())
     serving = (
         f"vllm serve {served} --enable-lora --max-lora-rank {rank} --lora-modules {name}={name}"
+        " --generation-config vllm"
     )
     parts = [
         f"---\n{yaml.safe_dump(header)}---",
@@ -54,6 +63,7 @@ print(tokenizer.decode(ids[0]))"""
         "## Use",
         "From the folder above this one:",
         _block(code),
+        *([] if pin else [MOVED]),
         _block(serving)
         if facts["runs_on_vllm"]
         else "vLLM would apply only a part of this adapter.",

@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from tokenizers import Tokenizer
 
 from unbraid.config.schema import Config
 from unbraid.config.validation import check_groups, resolve
-from unbraid.data.prompts import Prompt, read_prompts, texts_by_group
-from unbraid.data.responses import ResponseTable
+from unbraid.data.folders import files_in
+from unbraid.data.prompts import Prompt, as_json, read_prompts, texts_by_group
+from unbraid.data.responses import Response, ResponseTable
 from unbraid.data.splits import split_prompts
 from unbraid.errors import UserError
 from unbraid.evaluation.calibration import NOT_SAMPLED_HERE
@@ -24,7 +25,8 @@ from unbraid.evaluation.user_functions import load_function
 from unbraid.pipeline_files import PIPELINE
 from unbraid.storage.base_folders import locate
 from unbraid.storage.tables import Row, read_manifest
-from unbraid.verifying.verifiers import check_column
+from unbraid.verifying.functions import Case
+from unbraid.verifying.verifiers import Judge, check_answers_column
 
 logger = logging.getLogger(__name__)
 ADVISED_PROMPTS = 100  # for training, in a group
@@ -51,16 +53,21 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     if verifier["function"]:
         load_function(verifier["function"], "verifier")
     reading, table = config["prompts"], config["responses"]["file"]
-    if table and Path(table).stat().st_size > MOST_BYTES_CHECKED and not config["base"]["model"]:
+    size = sum(file.stat().st_size for file in files_in(Path(table))) if table else 0
+    if size > MOST_BYTES_CHECKED and not config["base"]["model"]:
         return []
     how = reading["column"], reading["template"]
     if table:
         responses = ResponseTable(Path(table), *how, config["responses"]["columns"])
+        responses.check_can_be_searched()
+        if config["base"]["model"]:
+            responses.check_can_be_encoded()
         prompts, said = responses.prompts, f"{responses.counts.total()} responses to "
-        check_column(verifier, (others for *_, others in responses.responses()))
+        Judge(verifier, lambda: cases_in(responses.responses()), responses.dealt).close()
     else:
         prompts, said = read_prompts(Path(reading["file"] or ""), *how), ""
-        check_column(verifier, (each.columns for each in prompts))
+        if verifier["answers"]:
+            check_answers_column(verifier["answers"], (each.columns for each in prompts))
     rows = split_prompts(groups := texts_by_group(prompts), reading, config["seed"])
     check_groups(config, groups)
     _warn_of_too_few(rows, config)
@@ -70,6 +77,13 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     if config["base"]["model"]:
         lines += _check_against_model(config, prompts, rows, taken_base, threads)
     return [*lines, NOT_SAMPLED_HERE] if table and config["run"] else lines
+
+
+def cases_in(responses: Iterable[Response]) -> Iterator[Case]:
+    """As a verifier gets them in a run, where the user's columns have been stored as JSON."""
+    for each in responses:
+        row = json.loads(as_json(each.columns) or "{}") | {"prompt": each.prompt.text}
+        yield Case(row, each.text, each.spans, each.finished, each.place, each.row_size)
 
 
 def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:

@@ -1,11 +1,9 @@
 """Update a run's config, check it, and run Snakemake on exactly that."""
 
 import contextlib
-import filecmp
 import json
 import logging
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -17,13 +15,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unbraid.config.editing import CONFIG, EditableConfig, check_folder
+from unbraid.config.editing import CONFIG, EditableConfig
 from unbraid.config.reading import parse_assignment, read_settings_file
 from unbraid.data.sources import as_a_file
+from unbraid.discovery.names import NAMED_AXES
 from unbraid.errors import UserError
 from unbraid.orchestration.checks import check_inputs, checked_config
 from unbraid.orchestration.gpus import visible_gpus
-from unbraid.orchestration.lock import STARTED, only_launch, still_going
+from unbraid.orchestration.input_copies import is_a_copy, place_of_copy, write_copy
+from unbraid.orchestration.lock import ONLY_SEARCHES, STARTED, only_launch, still_going
+from unbraid.orchestration.out_folder import holds_a_run
 from unbraid.orchestration.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
 from unbraid.storage.atomic import atomically
@@ -49,6 +50,7 @@ class Launch:
     profiles: Sequence[str] = ()
     passed_on: Sequence[str] = ()
     own_flags: Sequence[str] = ()
+    overwrites: bool = False  # whether other data may replace a finished run's
 
     def run(self) -> int:
         """Returns Snakemake's exit status."""
@@ -68,15 +70,19 @@ class Launch:
             for name, each in self.sources.items()
             if each is not None
         }
-        exists = check_folder(out, next(iter(files.values()), None))
+        if any(each.resolve() == out.resolve() for each in files.values()):
+            raise UserError(f"{out} holds the input. Give --out a folder of its own.")
+        exists = holds_a_run(out)
         if exists and not flags.only_looks:
             stack.enter_context(only_launch(out))
         config = self._config(out, exists, files, flags)
+        if exists:
+            self._keep_finished_work(config, out)
         with contextlib.chdir(out if exists else Path.cwd()):
             checked = checked_config(config.values)
             if checked["out"] != ".":
                 raise UserError("out: must stay `.` in a folder of `unbraid run`. Use --out.")
-            summary = check_inputs(checked, out / "base", _threads(self.cores))
+            summary = check_inputs(checked, out / "base", threads_of(self.cores))
         if flags.only_looks:
             _copy_inputs(config, out, is_written=False)
             print(*summary, "Nothing is saved.", sep="\n", file=sys.stderr, flush=True)
@@ -90,6 +96,7 @@ class Launch:
         before = (out / CONFIG).read_bytes() if exists else None
         _copy_inputs(config, out, is_written=True)
         config.save(out / CONFIG)
+        self._carry_over_what_was_named(out)
         print(
             *summary, f"The settings are in {out / CONFIG}", sep="\n", file=sys.stderr, flush=True
         )
@@ -100,6 +107,40 @@ class Launch:
                 partial.write_bytes(before)
             logger.warning("Nothing ran, so the settings stay as they were.")
         return status
+
+    def _keep_finished_work(self, config: EditableConfig, out: Path) -> None:
+        """Refuses other data, or for a search another model, where results would be replaced.
+
+        `unbraid run` may be given more prompts, since it keeps the samples that it has.
+        """
+        before, changed = EditableConfig(out / CONFIG), []
+        for key in (f"{name}.file" for name in FILES):
+            if (new := config.get(key)) == (old := before.get(key)):
+                continue
+            if new and old and (out / new).exists() and is_a_copy(out / new, out / old):
+                config.put(key.split("."), old)  # the same under another name
+            elif key == "responses.file" or not self.trains:
+                changed.append("other data")
+        if not self.trains and before.get("base.model") not in (None, config.get("base.model")):
+            changed.append("another model")
+        if changed and not self.trains and (out / "models").exists():
+            raise UserError(
+                f"{out} holds models that were trained with {changed[0]}, and `unbraid discover` "
+                "never replaces those. Give --out a new folder."
+            )
+        is_finished = any((out / e).exists() for e in ("axes.parquet", "samples.parquet", "models"))
+        if changed and is_finished and not self.overwrites:
+            raise UserError(
+                f"{out} holds results from {changed[0]}. Give --out a new folder, or replace them "
+                "with --overwrite (in Python, overwrite=True)."
+            )
+
+    def _carry_over_what_was_named(self, out: Path) -> None:
+        """Names from another run's config are for that run's axes, and must fit the new ones."""
+        for overlay in (each for each in self.overlays if isinstance(each, Path)):
+            if (memo := overlay.parent / NAMED_AXES).is_file() and not (out / NAMED_AXES).exists():
+                with atomically(out / NAMED_AXES) as partial:
+                    shutil.copyfile(memo, partial)
 
     def _config(
         self, out: Path, exists: bool, files: Mapping[str, Path], flags: SnakemakeFlags
@@ -120,15 +161,8 @@ class Launch:
             parse_assignment(each, "The profile's config") for each in flags.profile_settings
         )
         config.lay_over({key: value for key, value in profile if config.get(key) is None})
-        for each in self.overlays:
-            overlay = read_settings_file(each) if isinstance(each, Path) else each
-            config.lay_over(
-                {key: value for key, value in overlay.items() if (key, value) != ("out", None)}
-            )
-        for name in FILES if files else ():
-            config.set(f"{name}.file", str(files[name]) if name in files else None)
-        for key, value in self.settings:
-            config.set(key, value)
+        given = [(f"{e}.file", str(files[e]) if e in files else None) for e in FILES if files]
+        config.apply(self.overlays, [*given, *self.settings])
         if not config.get("base.model") and (config.get("run") or config.get("prompts.file")):
             raise UserError("A new run needs --model.")
         if not any(config.get(f"{name}.file") for name in FILES):
@@ -145,7 +179,11 @@ class Launch:
         command += ["--configfile", str(file), "--config", "out=.", "--rerun-incomplete"]
         if self.cores or not self.profiles:
             command += ["--cores", self.cores or "all"]
-        with subprocess.Popen(command) as process, contextlib.ExitStack() as handlers:
+        environment = os.environ | {ONLY_SEARCHES: "" if self.trains else "1"}
+        with (
+            subprocess.Popen(command, env=environment) as process,
+            contextlib.ExitStack() as handlers,
+        ):
             if threading.current_thread() is threading.main_thread():
                 # A terminal sends Ctrl-C to Snakemake too, which needs a moment to stop its jobs.
                 reactions = {
@@ -158,26 +196,24 @@ class Launch:
 
 
 def verifier_settings(
-    answers: str | None, function: str | None, scores: str | None
+    answers: str | None, function: str | None, scores: Sequence[str] | None
 ) -> list[tuple[str, Any]]:
     """A new verifier replaces the folder's."""
-    given = {"answers": answers, "function": function, "scores": scores}
+    one_or_several = scores[0] if scores and len(scores) == 1 else scores
+    given = {"answers": answers, "function": function, "scores": one_or_several}
     return [(f"verifier.{key}", each) for key, each in given.items() if any(given.values())]
 
 
 def _copy_inputs(config: EditableConfig, out: Path, is_written: bool) -> None:
-    """So that the folder can be moved and run again."""
     for name in FILES:
         source = Path(config.get(f"{name}.file") or "")
         if source.is_absolute():
-            # To Snakemake, braces are wildcards.
-            copy = out / "inputs" / re.sub("[{}]", "_", source.name)
+            copy = place_of_copy(source, out)
             # An untouched copy keeps its date, and so nothing reruns.
-            if not (copy.exists() and filecmp.cmp(source, copy, shallow=False)):
+            if not is_a_copy(source, copy):
                 if not is_written:
                     continue
-                with atomically(copy) as partial:
-                    shutil.copyfile(source, partial)
+                write_copy(source, copy)
             config.put([name, "file"], str(copy.relative_to(out)))
 
 
@@ -186,7 +222,7 @@ def _as_a_name(text: str) -> str:
     return name if name.lower() not in ("", "published") else "default"
 
 
-def _threads(cores: str | None) -> int:
+def threads_of(cores: str | None) -> int:
     if cores and cores != "all" and not (len(cores) < 9 and cores.isdecimal() and int(cores) > 0):
         raise UserError(f"--cores takes a number above 0, or all; got {cores!r}.")
     available = os.cpu_count() or 1

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 RUNNING, LOCKS = Path(".snakemake/unbraid.running"), Path(".snakemake/locks")
 LAUNCHED, STARTED = Path(".snakemake/unbraid.launched"), Path(".snakemake/unbraid.started")
 USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
+# In the environment of a Snakemake that `unbraid discover` started.
+ONLY_SEARCHES = "UNBRAID_ONLY_SEARCHES"
 
 
 @contextmanager

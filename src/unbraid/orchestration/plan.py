@@ -65,8 +65,8 @@ class Plan:
         discover = config["discover"]
         starts = {row["start"] for row in self.variants.values()}
         self.finds_axes = discover["in_a_run"] or not self.jobs or "axis" in starts
-        has_model = config["base"]["model"] is not None or not self.has_own_responses
-        self.axes_use_model = discover["use_model"] and has_model
+        self.has_model = config["base"]["model"] is not None or not self.has_own_responses
+        self.axes_use_model = discover["use_model"] and self.has_model
         not_searching = ("in_a_run", "use_model", "rivals")
         self.search_for_axes = {k: e for k, e in discover.items() if k not in not_searching}
         self.axes_page = "axes.html" if self.jobs else "report.html"

@@ -14,8 +14,10 @@ from unbraid.seeds import stable_id
 from unbraid.storage.atomic import atomically
 
 RECORD = "made_with.json"
-# They cost seconds, and show what the others stored.
+# They judge or show what the others stored, and nothing that is trained descends from them.
 ALWAYS_CURRENT = {
+    "verify",
+    "evaluate_payoff",
     "figures",
     "report",
     "draw_preview",

@@ -14,7 +14,11 @@ CONTEXT = 260
 
 
 def render(
-    search: Row, scores: Sequence[Row], payoffs: Sequence[Any], config: Mapping[str, Any]
+    search: Row,
+    scores: Sequence[Row],
+    payoffs: Sequence[Any],
+    findings: Sequence[str],
+    config: Mapping[str, Any],
 ) -> str:
     by_truth: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
     for row in scores:
@@ -29,6 +33,7 @@ def render(
         methods=list({row["method"]: None for row in scores if row["method"] != "axes"}),
         split=config["generate"]["split"],
         payoffs=payoffs,
+        findings=findings,
         can_steer=any(e["axes"] for e in search["groups"].values())
         and bool(config["base"]["model"] or not config["responses"]["file"]),
         shortened=_shortened,
@@ -68,15 +73,16 @@ def _axes(count: int) -> str:
     return "1 axis" if count == 1 else f"{count} axes"
 
 
-def _shortened(parts: Sequence[tuple[str, bool]]) -> Iterator[tuple[str, bool | None]]:
-    """None marks where text is left out."""
-    for text, is_marked in parts:
-        if is_marked or len(text) < 3 * CONTEXT:
-            yield text, is_marked
+def _shortened(parts: Sequence[tuple[str, bool | str]]) -> Iterator[tuple[str, bool | str | None]]:
+    """Each run of a response with its kind: True if it is marked, and None for a note of a cut."""
+    for text, kind in parts:
+        shown = CONTEXT if kind is False else CONTEXT // 3
+        if kind is True or len(text) < 3 * shown:
+            yield text, kind
         else:
-            left_out = len(text) - 2 * CONTEXT
+            left_out = len(text) - 2 * shown
             yield from [
-                (text[:CONTEXT], False),
+                (text[:shown], kind),
                 (f"{left_out:,} characters", None),
-                (text[-CONTEXT:], False),
+                (text[-shown:], kind),
             ]

@@ -16,6 +16,7 @@ from unbraid.latents.strategies import FLAT_AXIS
 from unbraid.report import findings, metric_tables, steering
 from unbraid.report.examples import grids
 from unbraid.report.payoff import Payoff
+from unbraid.report.payoff import findings as payoff_findings
 from unbraid.report.steering import Comparison
 from unbraid.report.templating import config_text, fill
 from unbraid.storage.tables import Row, read_manifest
@@ -83,6 +84,7 @@ def render(
         on_axes=on_axes,
         comparisons=comparisons,
         payoffs=payoffs,
+        payoff_findings=payoff_findings(payoffs),
         leads_with_axes=leads_with_axes,
         judged=judged,
         findings=found,

@@ -4,111 +4,113 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
 from unbraid.data.groups import UNGROUPED
-from unbraid.evaluation.payoff import INDEPENDENT, RESAMPLED
+from unbraid.evaluation.frames import read_frame
+from unbraid.evaluation.spreading import INDEPENDENT, RESAMPLED
 from unbraid.latents.strategies import NamedAxis
+from unbraid.report.advantages import ScoreTable, score_table
 from unbraid.report.style import legend_below, looks, panels
-from unbraid.storage.tables import Row
+from unbraid.storage.tables import Row, read_settings
 
-PROMPTS_SHOWN = 3
 CURVES = {"pass": "pass@k", "majority": "Majority vote", "distinct": "Distinct strategies"}
 
 
 @dataclass(frozen=True)
-class Value:
-    axis: str
-    name: str
-    metrics: dict[str, Row]  # on held-out prompts
-    on_all: Row | None
-    wins: list[Row]
+class Spreading:
+    k: int
+    sentence: str
+    is_clear: bool
 
 
 @dataclass(frozen=True)
 class Payoff:
     group: str
-    sentences: list[str]
-    values: list[Value]
+    prompts: str  # "all", or the held-out split
+    comparisons: int  # in the whole run, for which the intervals allow
+    tables: list[ScoreTable]
     counts: list[int]
     curves: dict[str, dict[tuple[str, int], Row]]  # by method, then by metric and k
+    spreading: Spreading | None
     image: str | None
 
+    @property
+    def has_values(self) -> bool:
+        return any(table.values for table in self.tables)
 
-def payoffs(
-    table: pl.DataFrame, by_prompt: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]
-) -> list[Payoff]:
-    """`axes` are those to show, which the tables know by their numbers."""
+
+def payoffs(payoff: Path, by_prompt: Path, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Payoff]:
+    """One for each group. `axes` are those to show, which the tables know by their numbers."""
+    settings, wins = read_settings(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt")
     method = pl.when(pl.col("variant").is_null()).then("method")
-    table = table.with_columns(
+    table = read_frame(payoff, "payoff").with_columns(
         name=method.otherwise(pl.format("{}: {}, seed {}", "method", "variant", "seed"))
     )
     found = []
-    for rows in table.drop_nulls("value").partition_by("group"):
-        group = rows["group"][0]
-        own = axes.get(group, axes.get(UNGROUPED, []))
-        values = [
-            _value(axis, number, some, by_prompt.filter(group=group))
-            for axis in own
-            for number in range(len(axis["values"]))
-            if len(some := rows.filter(axis=axis["number"], axis_value=number))
+    for rows in table.partition_by("group"):
+        group, own = rows["group"][0], axes.get(rows["group"][0], axes.get(UNGROUPED, []))
+        means = _on_most_prompts(rows.filter(pl.col("k").is_null()))
+        thresholds = {means["score"][0]: settings["threshold"]}
+        tables = [
+            score_table(each, wins.filter(group=group), own, thresholds.get(each["score"][0]))
+            for each in means.partition_by("score")
         ]
-        on_k = rows.drop_nulls("k")
+        on_k = _on_most_prompts(rows.drop_nulls("k"))
+        on_k = on_k if own else on_k.filter(method=INDEPENDENT)
         curves = {
             each["name"][0]: {(row["metric"], row["k"]): row for row in each.to_dicts()}
             for each in on_k.partition_by("name")
         }
         counts = sorted(set(on_k["k"]))
-        image = _drawn(on_k.filter(pl.col("method") != "best")) if len(counts) > 1 else None
-        sentences = [_on_values(values), *_on_spreading(on_k)]
-        found.append(Payoff(group, sentences, values, counts, curves, image))
+        is_drawn = len(counts) > 1 and len(curves) > 1
+        image = _drawn(on_k.filter(pl.col("method") != "best")) if is_drawn else None
+        about = group, means["prompts"][0], settings["comparisons"]
+        found.append(Payoff(*about, tables, counts, curves, _on_spreading(on_k), image))
     return found
 
 
-def _value(axis: NamedAxis, number: int, rows: pl.DataFrame, by_prompt: pl.DataFrame) -> Value:
-    is_all = pl.col("prompts") == "all"
-    metrics = {row["metric"]: row for row in rows.filter(~is_all).to_dicts()}
-    on_all = next(iter(rows.filter(is_all, metric="advantage").to_dicts()), None)
-    # One more right and one more wrong on each side, so that a lone response does not lead.
-    lead = (pl.col("right") + 1) / (pl.col("responses") + 2)
-    lead -= (pl.col("others_right") + 1) / (pl.col("other_responses") + 2)
-    is_ahead = pl.col("right") * pl.col("other_responses") > pl.col("others_right") * pl.col(
-        "responses"
-    )
-    wins = by_prompt.filter(is_ahead, axis=axis["number"], axis_value=number).sort(
-        -lead, "prompt_id"
-    )
-    name = axis["values"][number] or str(number)
-    return Value(axis["name"], name, metrics, on_all, wins.head(PROMPTS_SHOWN).to_dicts())
+def findings(found: Sequence[Payoff]) -> list[str]:
+    """The sentences for the top of the page. Of several groups, only those that claim something."""
+    if len(found) == 1:
+        (only,) = found
+        said = [text for table in only.tables for text in (table.overview, table.verdict) if text]
+        return said + ([only.spreading.sentence] if only.spreading else [])
+    said = []
+    for each in found:
+        claims = [table.verdict for table in each.tables if table.makes_a_claim]
+        claims += [each.spreading.sentence] if each.spreading and each.spreading.is_clear else []
+        said += [f"Group {each.group!r}: {claim}" for claim in claims]
+    if not said and any(each.has_values for each in found):
+        said = [f"In none of the {len(found)} groups does a strategy clearly score higher."]
+    tables = [table for each in found for table in each.tables]
+    if left_out := sum(table.left_out for table in tables):
+        said.append(f"Scores that are lacking, and left out: {left_out:,}.")
+    return said
 
 
-def _points(row: Row) -> str:
-    return "{:+z.1f} points ({:+z.1f} to {:+z.1f})".format(
-        *(100 * row[e] for e in ("value", "low", "high"))
-    )
+def _on_most_prompts(rows: pl.DataFrame) -> pl.DataFrame:
+    return every if len(every := rows.filter(prompts="all")) else rows
 
 
-def _on_values(values: Sequence[Value]) -> str:
-    clear = [e for e in values if "advantage" in e.metrics and e.metrics["advantage"]["low"] > 0]
-    # Among many values, one leads by chance on the few held-out prompts.
-    clear = [each for each in clear if not each.on_all or each.on_all["low"] > 0]
-    if not clear:
-        return "On the same prompt, no strategy is clearly right more often than the others."
-    best = max(clear, key=lambda each: each.metrics["advantage"]["value"])
-    lead = _points(best.metrics["advantage"])
-    name = best.name if best.name.removeprefix("no ") in best.axis else f"{best.axis}: {best.name}"
-    return f"On the same prompt, {name} is right more often than the rest, by {lead}."
-
-
-def _on_spreading(rows: pl.DataFrame) -> list[str]:
+def _on_spreading(rows: pl.DataFrame) -> Spreading | None:
+    """At k = 4 or, where no more are on hand to pick from, at k = 2."""
     gains = rows.filter(pl.col("k").is_between(2, 4), metric="gain")
-    for method, how in {"explore": "With explore", RESAMPLED: "By resampling"}.items():
+    ways = {
+        "explore": "With explore, spreading {k} responses over the strategies",
+        RESAMPLED: "Picking the {k} most varied of a prompt's responses, and not {k} at random,",
+    }
+    for method, how in ways.items():
         if len(own := gains.filter(method=method)):
             row = own.filter(k=own["k"].max()).row(0, named=True)
-            spreading = f"spreading {row['k']} responses over the strategies"
-            return [f"{how}, {spreading} changes pass@{row['k']} by {_points(row)}."]
-    return []
+            value, low, high = (f"{100 * row[each]:+z.1f}" for each in ("value", "low", "high"))
+            k, is_clear = row["k"], row["low"] > 0 or row["high"] < 0
+            effect = f"changes pass@{k} by" if is_clear else f"has no clear effect on pass@{k}:"
+            size = f"{value} points ({low} to {high}, on {row['n']:,} prompts)"
+            return Spreading(k, f"{how.format(k=k)} {effect} {size}.", is_clear)
+    return None
 
 
 def _drawn(rows: pl.DataFrame) -> str:

@@ -1,4 +1,4 @@
-"""For each group, the code that was right most often on validation prompts."""
+"""For each group, the code that scored best on validation prompts."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from unbraid.data.groups import UNGROUPED
+from unbraid.evaluation.advantages import best_code
 from unbraid.evaluation.frames import read_judged
-from unbraid.evaluation.payoff import best_code
 
 
 def run(steered: Path, verdicts: Path, out: Path, *, use_groups: bool) -> None:

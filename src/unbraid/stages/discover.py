@@ -11,14 +11,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from unbraid.data.response_frames import frames, searched_responses
+from unbraid.data.response_frames import searched_frames, searched_responses
 from unbraid.discovery.axes.axis import Reader, Searched
 from unbraid.discovery.axes.description import described, outlined
 from unbraid.discovery.axes.search import find_axes
-from unbraid.discovery.axes.words import Words
+from unbraid.discovery.axes.words import WORD, Words
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
-from unbraid.storage.tables import ROWS_AT_ONCE, Row, content_of, count_rows, write_parts
+from unbraid.storage.tables import (
+    ROWS_AT_ONCE,
+    Row,
+    content_of,
+    count_rows,
+    read_settings,
+    write_parts,
+)
 
 if TYPE_CHECKING:
     from unbraid.config.schema import Assign, Discover
@@ -60,13 +67,14 @@ def run(
             readers_of[group] = searched.words.vocabulary, [axis.reader for axis in axes]
     total = count_rows(responses, content_of(responses))
     facts = {"groups": found, "responses": total, "used_model": bool(features)}
+    facts["reading"] = read_settings(responses, content_of(responses)).get("remarks", [])
     out.write_text(json.dumps(facts))
     stored = {
-        group: {"vocabulary": vocabulary, "axes": [each.stored() for each in own]}
+        group: {"pattern": WORD, "vocabulary": vocabulary, "axes": [each.stored() for each in own]}
         for group, (vocabulary, own) in readers_of.items()
     }
     readers.write_text(json.dumps(stored))
-    parts = track(frames(responses, use_groups=use_groups), "assigning", -(-total // ROWS_AT_ONCE))
+    parts = track(searched_frames(responses, use_groups), "assigning", -(-total // ROWS_AT_ONCE))
     write_parts(values, "axis_values", (_values(part, readers_of) for part in parts), discover)
 
 

@@ -32,17 +32,15 @@ def run(
         for group, facts in search["groups"].items()
     }
     scores = read_rows(metrics, "axis_metrics") if metrics else []
-    paid = []
+    paid, said = [], []
     if payoff and by_prompt:
-        from unbraid.evaluation.frames import read_frame
-        from unbraid.report.payoff import payoffs  # matplotlib is slow to import
+        from unbraid.report.payoff import findings, payoffs  # matplotlib is slow to import
 
         named = {group: list(map(as_named, facts["axes"])) for group, facts in groups.items()}
-        paid = payoffs(
-            read_frame(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt"), named
-        )
-    out.write_text(render(search | {"groups": groups}, scores, paid, config), encoding="utf-8")
-    sentences = paid[0].sentences if len(paid) == 1 else []
-    lines = [*as_text(groups), *map(for_a_terminal, sentences)]
+        paid = payoffs(payoff, by_prompt, named)
+        said = findings(paid)
+    page = render(search | {"groups": groups}, scores, paid, said, config)
+    out.write_text(page, encoding="utf-8")
+    lines = [*as_text(groups), *map(for_a_terminal, said)]
     text.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     config_copy.write_text(config_text(config), encoding="utf-8")

@@ -31,16 +31,19 @@ def run(
     seed: int,
 ) -> None:
     table = ResponseTable(file, column, template, response_columns)
+    table.check_can_be_searched()
     row_of = {row["prompt"]: row for row in prompt_rows(table.prompts, splits, seed)}
     write_table(prompts, "prompts", list(row_of.values()), {"splits": splits, "seed": seed})
 
     def rows() -> Iterator[Row]:
-        draws: Counter[str] = Counter()
-        for prompt, response, columns in table.responses():
-            row = row_of[prompt.text]
-            sample_id = stable_id(row["prompt_id"], draws[prompt.text])
-            draws[prompt.text] += 1
-            yield row | {"sample_id": sample_id, "response": response, "columns": as_json(columns)}
+        copies: Counter[str] = Counter()
+        for each in table.responses():
+            # By its text and not its place, so that the order of the rows changes nothing.
+            copies[name := stable_id(each.prompt.text, each.text)] += 1
+            own = {key: getattr(each, key) for key in ("spans", "finished", "place", "row_size")}
+            own |= {"sample_id": stable_id(name, copies[name]), "response": each.text}
+            yield row_of[each.prompt.text] | own | {"columns": as_json(each.columns)}
 
     remaining, parts = rows(), track(range(0, table.counts.total(), ROWS_AT_ONCE), "reading")
-    write_parts(out, "responses", (list(islice(remaining, ROWS_AT_ONCE)) for _ in parts), {})
+    facts = {"dealt": sorted(table.dealt), "remarks": table.remarks()}
+    write_parts(out, "responses", (list(islice(remaining, ROWS_AT_ONCE)) for _ in parts), facts)

@@ -61,8 +61,7 @@ def run(
         named = {
             g: list(map(as_named, named_axes(search, config["axes"], g))) for g in search["groups"]
         }
-        tables = read_frame(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt")
-        paid = payoffs(*tables, named or of_model)
+        paid = payoffs(payoff, by_prompt, named or of_model)
     page = render(
         config,
         marked(read_frame(metrics, "metrics"), supervised),

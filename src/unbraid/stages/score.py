@@ -36,7 +36,12 @@ def run(samples: Path, shards: list[Path], out: Path) -> None:
     if read_settings(samples, "samples").get("sampler", True) is None:
         logger.warning(NOT_SAMPLED_HERE)
     elif abs(statistic) > CALIBRATION_LIMIT:
-        logger.warning("The samples do not look drawn from this model. Sample them again.")
+        raise UserError(
+            f"The samples were not drawn from this model at temperature 1: their calibration is "
+            f"{statistic:.1f}, where ±{CALIBRATION_LIMIT:g} is allowed. Nothing is trained. "
+            "Remove any vllm.options, or set sampler: transformers or compute.precision: float32. "
+            f"Then move {samples} away, and run again."
+        )
     scaled = (
         p.drop_columns("scale").append_column("scale", pa.repeat(scale, len(p))) for p in parts()
     )

@@ -30,7 +30,7 @@ class Response:
     strategy: Any  # a number, a name, or a value for each axis. Of a Gaussian model, its z.
     finished: bool  # False where max_new_tokens stopped it
     draws: int = 1  # that exact steering made for it
-    accepted: bool = True  # False where that reached its bound, and took the nearest
+    accepted: bool = True  # always: where no draw is accepted, exact steering raises an error
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,6 @@ def handed_over(responses: Sequence[Response], max_new_tokens: int, details: boo
     total = len(responses)
     if cut := sum(not each.finished for each in responses):
         message = f"{cut} of {total} responses stopped at max_new_tokens={max_new_tokens}."
-        warnings.warn(message, stacklevel=4)
-    if missed := sum(not each.accepted for each in responses):
-        message = f"For {missed} of {total} responses no draw had the strategy. Raise most_draws."
         warnings.warn(message, stacklevel=4)
     return [each if details else each.text for each in responses]
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from unbraid.errors import UserError, first_line
@@ -22,19 +23,27 @@ def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError
 
+    fetch = partial(
+        snapshot_download,
+        name,
+        revision=revision,
+        allow_patterns=MODEL_FILES,
+        ignore_patterns=UNUSED_FILES,
+    )
     try:
-        folder = snapshot_download(
-            name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=UNUSED_FILES
-        )
+        folder = fetch()
     except GatedRepoError as error:
         raise UserError(
             f"{name} is gated. Accept its terms on its Hugging Face page, then run `hf auth login`."
         ) from error
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"The model {name!r} is not a folder, and could not be fetched from Hugging Face "
-            f"({first_line(error)}). Check base.model, base.revision and the network."
-        ) from error
+    except Exception as error:  # those of its HTTP library, such as a proxy's, are no OSError
+        try:
+            folder = fetch(local_files_only=True)
+        except (OSError, ValueError):
+            raise UserError(
+                f"The model {name!r} is not a folder, and could not be fetched from Hugging Face "
+                f"({first_line(error)}). Check its name and revision, the network and any proxy."
+            ) from error
     return Path(folder), {"name": name, "revision": Path(folder).name}
 
 

@@ -1,7 +1,9 @@
 """From a path that a user gives to one factorization's folder."""
 
 from pathlib import Path
+from typing import Any
 
+from unbraid.config.reading import read_settings_file
 from unbraid.errors import UserError
 
 PREFERRED = "warm_start"
@@ -23,10 +25,28 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
             f"{path} holds no trained model. Give a finished experiment's folder, or one of its "
             "models/VARIANT/SEED folders without a variant or a seed."
         )
-    variant = variant or (variants[0] if len(variants) == 1 else PREFERRED)
+    # Models that an earlier command trained stay in the folder, but are no longer the default.
+    latest = _latest_settings(path)
+    asked = [str(each) for each in latest.get("run") or variants]
+    if variant is None and set(asked).isdisjoint(variants):
+        raise UserError(
+            f"{path} was last asked for {', '.join(asked)}, which has not finished training. "
+            f"Run it again, or name an earlier variant: {', '.join(variants)}."
+        )
+    current = [each for each in variants if each in asked]
+    if variant is None and (len(current) == 1 or PREFERRED in current):
+        variant = current[0] if len(current) == 1 else PREFERRED
     if variant not in variants:
         raise UserError(f"{path} has the variants {', '.join(variants)}. Name one as the variant.")
     seeds = sorted(int(folder.name) for folder in trained if folder.parent.name == variant)
     if seed is not None and seed not in seeds:
         raise UserError(f"{variant} has no seed {seed} in {path}. Choose from {seeds}.")
-    return path / "models" / variant / str(seeds[0] if seed is None else seed)
+    wanted = list(map(str, latest.get("seeds") or [0]))
+    first = next((each for each in seeds if str(each) in wanted), seeds[0])
+    return path / "models" / str(variant) / str(first if seed is None else seed)
+
+
+def _latest_settings(run: Path) -> dict[Any, Any]:
+    """The editable config of `unbraid run`, or else what an experiment last resolved."""
+    files = filter(Path.is_file, [run / "config.yaml", run / "resolved_config.yaml"])
+    return next(map(read_settings_file, files), {})

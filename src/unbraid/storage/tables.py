@@ -26,11 +26,16 @@ _RESPONSE = {"response": _TEXT, "response_ids": _IDS, "finished": _FLAG}
 _ESTIMATE = {"metric": _TEXT, "value": _NUMBER, "low": _NUMBER, "high": _NUMBER, "n": _INTEGER}
 _LATENT = {"z": _VECTOR, "code": _INTEGER}
 _GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | _LATENT
+_SPANS = pa.list_(pa.struct({"role": _TEXT, "kind": _TEXT, "start": _INTEGER, "end": _INTEGER}))
+_VERDICT = {"score": _NUMBER, "is_right": _FLAG}
+_VERDICT |= dict.fromkeys(["answer", "failure", "problem"], _TEXT)
 SCHEMAS = {
     "prompts": _PROMPT | {"split": _TEXT, "messages": _TEXT, "columns": _TEXT},
     "responses": {"sample_id": _TEXT, "split": _TEXT}
     | _PROMPT
-    | dict.fromkeys(["messages", "response", "columns"], _TEXT),
+    | dict.fromkeys(["messages", "response", "columns"], _TEXT)
+    # `place` is among the `row_size` responses of the user's row.
+    | {"spans": _SPANS, "finished": _FLAG, "place": _INTEGER, "row_size": _INTEGER},
     # In the order of the responses, with an entry for each axis of the response's group.
     "axis_values": {"sample_id": _TEXT, "values": pa.list_(pa.int16()), "probabilities": _VECTOR},
     "axes": {
@@ -110,15 +115,17 @@ SCHEMAS = {
     | dict.fromkeys(["method", "setting", "group", "judge"], _TEXT)
     | {"axis": _INTEGER}
     | _ESTIMATE,
-    # In the order of the responses judged.
-    "verdicts": {"score": _NUMBER, "is_right": _FLAG, "answer": _TEXT, "failure": _TEXT},
+    # In the order of the responses judged. `others` are those of any further score columns.
+    "verdicts": _VERDICT | {"others": pa.list_(pa.struct(_VERDICT))},
     "payoff": _JOB
     | dict.fromkeys(["method", "group", "prompts"], _TEXT)
     | dict.fromkeys(["axis", "axis_value", "k"], _INTEGER)
-    | _ESTIMATE,
+    | _ESTIMATE
+    | {"score": _TEXT, "reason": _TEXT},
     "payoff_by_prompt": _PROMPT
     | dict.fromkeys(["axis", "axis_value", "right", "responses"], _INTEGER)
-    | dict.fromkeys(["others_right", "other_responses"], _INTEGER),
+    | dict.fromkeys(["others_right", "other_responses"], _INTEGER)
+    | {"score": _TEXT, "mean_with": _NUMBER, "mean_without": _NUMBER},
     "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,

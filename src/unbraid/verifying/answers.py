@@ -1,43 +1,69 @@
-"""Short and numeric answers. math-verify does the mathematics."""
+"""Whether a response gives the short answer that a table holds for it."""
 
 import re
-from decimal import Decimal
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from math_verify import parse, verify
-
-# What follows the last of these is the response's answer.
-ANNOUNCED = re.compile(r"(?:\banswer\b(?:\s+is)?\s*[:=]?|####|\\boxed\{)\s*([^\n]*)", re.IGNORECASE)
-# As Python and spreadsheets write small and large numbers. In a formula, e is Euler's.
-SCIENTIFIC = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d{2,3}")
-WORDS = re.compile(r"[^\W\d_]+(?:[\s'-]+[^\W\d_]+)*\.?")
+from unbraid.verifying.mathematics import Formula
+from unbraid.verifying.statements import Statement, after_thinking, statements
+from unbraid.verifying.wording import Moment, Option, Phrase
 
 
-def check_answer(answers: Any, response: str) -> tuple[bool, str | None]:
-    """Whether it gives one of these answers, and the answer that it gives."""
-    verdicts = [
-        _check(str(e), response) for e in (answers if isinstance(answers, list) else [answers])
-    ]
-    return max(verdicts, key=lambda each: each[0])
+class RightAnswer(Protocol):
+    """One kind of right answer, which knows how to find its like in a response."""
+
+    @property
+    def has_several_parts(self) -> bool: ...
+
+    def stated(self, statement: Statement) -> Any:
+        """The answer in a box or after an announcement, or None if that holds none of this kind."""
+
+    def implied(self, text: str) -> Any:
+        """The answer of a text that announces none, or None."""
+
+    def equals(self, given: Any) -> bool: ...
+
+    def written(self, given: Any) -> str: ...
 
 
-def _check(answer: str, response: str) -> tuple[bool, str | None]:
-    answer = answer.rpartition("####")[2].strip()  # as GSM8K writes it, after a worked solution
-    if WORDS.fullmatch(answer):
-        lines = ANNOUNCED.findall(response) or response.strip().splitlines() or [""]
-        given = _plain(re.split(r"[.,;:!)}](?:\s|$)", lines[-1].strip(" *("))[0])
-        # A single letter would end too many sentences by chance.
-        ends_so = len(answer) > 1 and given.endswith(f" {_plain(answer)}")
-        is_right = given == _plain(answer) or (ends_so and " not " not in f" {given}")
-        return is_right, _plain(answer) if is_right else given or None
-    if SCIENTIFIC.fullmatch(answer):
-        answer = f"{Decimal(answer):f}"
-    # Its own limits are alarms, and the process has one already.
-    written = answer if "$" in answer or "\\boxed" in answer else f"${answer}$"
-    expected, found = (parse(text, parsing_timeout=None) for text in (written, response))
-    is_right = verify(expected, found, timeout_seconds=None)
-    return bool(is_right), str(found[0]) if found else None
+def check_answer(
+    golds: Sequence[str], replies: Sequence[str], finished: bool = True
+) -> tuple[bool, str | None]:
+    """Whether the response gives one of the `golds`, and the answer that it gives, if any.
+
+    `replies` are its turns, of which the last with an answer counts. A response that was cut off
+    must have stated its answer: the number that it happened to end on is none.
+    """
+    rights = list(map(_right_answer, golds))
+    for text in map(after_thinking, reversed(replies)):
+        found = [(right, _given(right, text, finished)) for right in rights]
+        if found := [(right, given) for right, given in found if given is not None]:
+            if any(right.equals(given) for right, given in found):
+                # Every spelling of the right answer is one vote.
+                own = _given(rights[0], rf"\boxed{{{_final_part(golds[0])}}}", True)
+                return True, golds[0] if own is None else rights[0].written(own)
+            return False, found[0][0].written(found[0][1])
+    return False, None
 
 
-def _plain(text: str) -> str:
-    return " ".join(re.findall(r"\w+", re.sub(r"\\text\w*", "", text).casefold()))
+def _right_answer(gold: str) -> RightAnswer:
+    text = _final_part(gold)
+    return Option.of(text) or Moment.of(text) or Formula.of(text) or Phrase.of(text)
+
+
+def _final_part(gold: str) -> str:
+    """Of a worked solution: what follows `####`, as in GSM8K, or its last box, as in MATH."""
+    if "####" in gold:
+        return gold.rpartition("####")[2].strip()
+    marked = (each for each in statements(gold, joins_boxes=True) if each.is_alone)
+    return next((each.text for each in marked), gold.strip())
+
+
+def _given(right: RightAnswer, text: str, finished: bool) -> Any:
+    for statement in statements(text, right.has_several_parts):
+        given = right.stated(statement)
+        if given is not None or statement.is_alone:
+            return given
+        if re.match(r"not\b", statement.text):
+            text = text.replace(statement.text, "")
+    return right.implied(text) if finished else None

@@ -7,34 +7,84 @@ import os
 import resource
 import signal
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
 import psutil
 
 from unbraid.storage.tables import Row
 
+# What programs need in order to start. None of these holds a secret.
+PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
+PASSED_ON |= {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "OMP_NUM_THREADS"}
+PASSED_ON |= {"JAVA_HOME", "NODE_PATH", "GOROOT", "RUSTUP_HOME", "CARGO_HOME"}
+SECONDS_BETWEEN_LOOKS = 0.03
+
+
+class Stopped(Exception):
+    """The call gave no result. The message says why."""
+
+
+class TimedOut(Stopped):
+    pass
+
+
+@contextmanager
+def clean_environment(also: Collection[str]) -> Iterator[None]:
+    """Processes that are started in this block inherit only `PASSED_ON`, and the names in `also`.
+
+    Removing variables after a fork would not do: /proc/self/environ would still show them.
+    """
+    hidden = {name: os.environ.pop(name) for name in os.environ.keys() - {*PASSED_ON, *also}}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
 
 def confined(call: Callable[[], Row], seconds: float, megabytes: int) -> Row:
-    """Its result or, if there is none, a `failure`. The caller must have no other threads."""
+    """The call's result, or else `Stopped` is raised. The caller must have no other threads."""
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ours:
         process = forking.Process(target=_child, args=(call, theirs, folder, seconds, megabytes))
         with theirs:
             process.start()
+        session, deadline = process.pid or 0, time.monotonic() + seconds
         try:
-            if not ours.poll(seconds):
-                return {"failure": f"It took over {seconds:g} seconds (verifier.seconds)."}
+            while not ours.poll(SECONDS_BETWEEN_LOOKS):
+                if time.monotonic() > deadline:
+                    raise TimedOut(f"It took over {seconds:g} seconds (verifier.seconds).")
+                if _holds_more_than(session, megabytes * 2**20):
+                    raise Stopped(f"It used over {megabytes:,} MB (verifier.megabytes).")
             return dict(json.loads(ours.recv_bytes()))
         except EOFError:
-            return {"failure": "Its process ended without a result."}
+            raise Stopped("Its process ended without a result.") from None
         finally:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid or 0, signal.SIGKILL)  # with whatever it started
+                os.killpg(session, signal.SIGKILL)  # with whatever it started
             process.kill()
             process.join()
+
+
+def _holds_more_than(session: int, limit: int) -> bool:
+    """Whether the call's process and all that it started hold more real memory than this.
+
+    A limit on address space would be simpler, but Java and Node reserve far more than they use.
+    """
+    processes, resident, own = [], 0, 0
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(pid) == session:
+                processes.append(psutil.Process(pid))
+                resident += processes[-1].memory_info().rss
+    # That counts the pages that a fork shares with its parent. Leaving them out takes longer.
+    for process in processes if resident > limit else ():
+        with suppress(psutil.Error):
+            own += process.memory_full_info().uss
+    return own > limit
 
 
 def _child(
@@ -42,11 +92,11 @@ def _child(
 ) -> None:
     os.setsid()
     os.chdir(folder)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
     limits = {
-        resource.RLIMIT_AS: psutil.Process().memory_info().vms + megabytes * 2**20,
         resource.RLIMIT_FSIZE: megabytes * 2**20,
         resource.RLIMIT_CORE: 0,
         # In case the run is killed meanwhile.

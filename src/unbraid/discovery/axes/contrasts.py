@@ -11,6 +11,7 @@ from unbraid.discovery.axes.words import START, Array, as_written, words_in
 from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN, MOST_PROMPTS_COMPARED = 4, 200
+NOT_THE_MODELS = "environment"
 
 
 def decision_points(axis: Axis, others: Sequence[Axis]) -> Array:
@@ -135,18 +136,23 @@ def _first_difference(axis: Axis, row: int, other: int, others: Sequence[Axis]) 
     return set(range(differing[0], differing[-1] + 1)) if differing else set()
 
 
-def _parts(axis: Axis, row: int, marked: set[int]) -> list[tuple[str, bool]]:
-    """The response's whole text, in runs that are marked or not."""
-    parts: list[tuple[str, bool]] = []
+def _parts(axis: Axis, row: int, marked: set[int]) -> list[tuple[str, bool | str]]:
+    """The response's whole text, in runs that are marked, not marked, or NOT_THE_MODELS."""
+    parts: list[tuple[str, bool | str]] = []
 
-    def extend(piece: str, is_marked: bool) -> None:
-        if parts and parts[-1][1] == is_marked:
-            parts[-1] = parts[-1][0] + piece, is_marked
+    def extend(piece: str, kind: bool | str) -> None:
+        if parts and parts[-1][1] == kind:
+            parts[-1] = parts[-1][0] + piece, kind
         elif piece:
-            parts.append((piece, is_marked))
+            parts.append((piece, kind))
 
-    for place, (gap, word) in enumerate(as_written(axis.searched.rows["response"][row])):
+    response = axis.searched.rows.row(row, named=True)
+    whole, done = response.get("whole") or response["response"], 0
+    for place, (gap, word) in enumerate(as_written(response["response"])):
+        # The search saw blanks where the transcript has tags, and the turns of tools and users.
+        between, done = whole[done : done + len(gap)], done + len(gap) + len(word)
         is_marked = place in marked and bool(word.strip())
-        extend(gap, is_marked and bool(parts) and parts[-1][1])
+        is_inside_a_mark = is_marked and bool(parts) and parts[-1][1] is True
+        extend(between, NOT_THE_MODELS if between.strip() else is_inside_a_mark)
         extend(word, is_marked)
     return parts

@@ -24,11 +24,16 @@ def check_names(found: Row, names: Names, memo: str) -> None:
         Path(memo).unlink(missing_ok=True)
         return
     groups = found["groups"]
-    axes = stable_id(*(f"{g} {axis['axis_name']}" for g in groups for axis in groups[g]["axes"]))
-    if Path(memo).exists() and Path(memo).read_text() != axes:
+    axes = [(group, axis) for group in groups for axis in groups[group]["axes"]]
+    # Values are numbered by their shares, so they can change places while the axis keeps its name.
+    # Where no words mark them, only their shares tell that they are still the same.
+    values = ((e["value_name"], e["share"] * _is_unmarked(a)) for _, a in axes for e in a["values"])
+    now = stable_id(*(f"{g} {a['axis_name']}" for g, a in axes)) + stable_id(*map(str, values))
+    if Path(memo).exists() and not now.startswith(Path(memo).read_text()):
         raise UserError(
-            "The axes have changed since `axes` was written, so its numbers may mean others now. "
-            "Run with `--set axes={}`, look at the report, and name them again."
+            "The axes, or the order of their values, have changed since `axes` was written, so its "
+            "names may mean others now. Run with `--set axes={}`, look at the report, and name "
+            "them again."
         )
     for group, said in names.items():
         if group not in groups:
@@ -42,7 +47,11 @@ def check_names(found: Row, names: Names, memo: str) -> None:
             count = len(groups[group]["axes"][int(number)]["values"])
             if len(value_names(each)) not in (0, count):
                 raise UserError(f"axes.{group}.{number}: it has {count} values. Name each once.")
-    Path(memo).write_text(axes)
+    Path(memo).write_text(now)
+
+
+def _is_unmarked(axis: Row) -> bool:
+    return sum(not value["markers"] for value in axis["values"]) > 1
 
 
 def named_axes(found: Row, names: Names, group: str) -> list[Row]:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from unbraid.backbone.batches import Example
 from unbraid.discovery.axes.splits import Split
 from unbraid.discovery.axes.text_search import TextReader
-from unbraid.discovery.axes.words import Array, Words
+from unbraid.discovery.axes.words import FIRST_STORED_WORD, Array, Words
 from unbraid.discovery.features import read_features
 from unbraid.discovery.stored_features import SEARCHED
 from unbraid.storage.tables import Row
@@ -22,7 +22,8 @@ def read_axes(
 ) -> list[Array]:
     """h(z|x,y) for each of these axes, as [rows, values]. `most` tokens go into a pass."""
     readers = [stored["axes"][number] for number in numbers]
-    words = Words.of(pl.Series([row["response"] for row in rows]), stored["vocabulary"])
+    texts = pl.Series([row["response"] for row in rows])
+    words = Words.of(texts, stored["vocabulary"], stored.get("pattern", FIRST_STORED_WORD))
     if any("head" in each for each in readers):
         examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
         found = read_features(base, examples, most)

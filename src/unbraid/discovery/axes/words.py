@@ -11,10 +11,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 Array = NDArray[Any]
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+UNSPACED_WITH_MARKS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Characters of scripts without spaces, numbers, words, line breaks, and single signs.
 WORD = (
-    r"[\p{Han}\p{Hiragana}\p{Katakana}]|\d+(?:\.\d+)?|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+|\n+|\S"
+    rf"[{UNSPACED}]|\d+(?:\.\d+)?|[{UNSPACED_WITH_MARKS}]\p{{M}}*"
+    rf"|[\w--{UNSPACED}{UNSPACED_WITH_MARKS}]+|\n+|\S"
 )
+# What readers that were stored without their pattern were fitted with.
+FIRST_STORED_WORD = rf"[{UNSPACED}]|\d+(?:\.\d+)?|[\w--{UNSPACED}]+|\n+|\S"
 # Every vocabulary starts with these. A word that few prompts share is their topic, and is RARE.
 NOTHING, START, RARE, NUMBER, LINE_BREAK = range(5)
 SPECIAL = ["", "<start>", "<rare>", "0", "\n"]
@@ -23,9 +28,9 @@ BASE = 2**20
 MOST_WORDS, LEAST_SHARE_OF_PROMPTS = 20_000, 0.02
 
 
-def split(texts: pl.Series) -> pl.Series:
+def split(texts: pl.Series, pattern: str = WORD) -> pl.Series:
     """Each text's words, as they are written."""
-    return texts.str.extract_all(WORD)
+    return texts.str.extract_all(pattern)
 
 
 def as_written(text: str) -> list[tuple[str, str]]:
@@ -61,8 +66,8 @@ class Words:
     vocabulary: Sequence[str]
 
     @classmethod
-    def of(cls, texts: pl.Series, vocabulary: Sequence[str]) -> "Words":
-        lists = split(texts)
+    def of(cls, texts: pl.Series, vocabulary: Sequence[str], pattern: str = WORD) -> "Words":
+        lists = split(texts, pattern)
         lengths = lists.list.len().to_numpy().astype(np.int64)
         written = lists.explode().drop_nulls()
         distinct = written.unique(maintain_order=True)
