@@ -333,7 +333,7 @@ def test_a_nested_response_leaves_its_neighbours(read):
 @pytest.mark.parametrize("name", ["data/rollouts", "hf:./rollouts", "logs/*.jsonl"])
 def test_a_mistyped_path_is_never_sent_to_the_hub(name, tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", lambda *_: pytest.fail("It was sent."))
-    with pytest.raises(UserError, match="no such file or folder"):
+    with pytest.raises(UserError, match="there is no file or folder"):
         as_a_file(name, tmp_path)
 
 
@@ -351,3 +351,14 @@ def test_every_response_is_used_or_counted_as_left_out(tmp_path, cells):
     used = [e for row in rows if row["prompt"] for e in row["responses"] if isinstance(e, str)]
     assert [each.text for each in table.responses()] == used
     assert len(used) + table.left_out.total() == sum(len(row["responses"]) for row in rows)
+
+
+def test_check_tells_chats_that_await_a_reply_from_transcripts_that_end_with_the_user():
+    def chats(replies):
+        return [
+            {"messages": [ASK, turn("assistant", e), turn("user", f"And {n}?")]}
+            for n, e in enumerate(replies)
+        ]
+
+    assert [facts(chats("xxx"))[key] for key in ("prompts", "responses")] == [3, 0]
+    assert [facts(chats("xyz"))[key] for key in ("prompts", "responses")] == [1, 3]

@@ -65,11 +65,6 @@ def table(score, prompts=30, each=4, seed=0, groups=1):
     ]
 
 
-@pytest.fixture(autouse=True)
-def without_figures(monkeypatch):
-    monkeypatch.setattr("unbraid.report.payoff._drawn", lambda rows: None)
-
-
 @pytest.mark.parametrize(
     ("low", "high", "threshold", "sentence"),
     [
@@ -107,7 +102,7 @@ def test_scores_that_are_missing_for_one_value_give_the_other_no_lead():
 def test_with_no_axes_there_is_no_claim():
     rows = [each | {"kind": None} for each in table(lambda kind, _: kind)]
     payoff, said = payoff_of(rows)
-    assert said.startswith("Of 120 responses") and said.endswith("are right, by score.")
+    assert said.startswith("Of 120 responses") and said.endswith("are right.")
     assert set(payoff["method"].drop_nulls()) == {"independent"}
 
 

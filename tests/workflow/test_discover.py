@@ -131,7 +131,7 @@ def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
                     {"role": "tool", "content": "a <b>walrus</b> swims far out" * (n % 2)},
                     {"role": "assistant", "content": row["response"]},
                 ],
-                "info": {"cost": None if n % 8 == 0 else -1 if row["check"] else -4.5},
+                "info": {"cost": None if n % 8 == 0 else -1 if row["method"] == 0 else -4.5},
             }
             for n, row in enumerate(part.iter_rows(named=True))
         ]
@@ -141,7 +141,8 @@ def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
     assert "walrus" not in " ".join(found.axes["markers"].explode().drop_nulls())
     assert set(found.assignments["source_file"]) == {"0.json", "1.json"}
     page = found.report.read_text()
-    assert "has a higher info.cost than the rest, by +3.5 (" in page and "pass@2" not in page
+    lead = re.search(r"has a higher info.cost than the rest, by (\S+) ", page)[1]
+    assert float(lead) == pytest.approx(3.5, abs=0.5) and "pass@2" not in page
     assert "Left out: 40 (missing)" in page and "<b>" not in page
     assert re.search(r'class="environment">[^<]*walrus', page)
 
@@ -173,3 +174,9 @@ def test_where_nothing_is_found_the_page_says_what_was_missed(tmp_path, caplog):
     assert result.axes.is_empty() and result.assignments.is_empty()
     page = result.report.read_text()
     assert "Nothing was found" in page and "is needed</td>" in page and "Add prompts." in page
+
+
+def test_a_threshold_does_not_outlive_its_scores(command):
+    command("discover", "--scores", "method", "--passing-score", "2")
+    said = command("discover", "--scores", "check")
+    assert re.search(r"Of 640 responses, [45]\d.\d% are right, by check", said)

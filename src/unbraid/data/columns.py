@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from unbraid.data.conversations import parsed
 
 
+@lru_cache(4096)
 def folded(name: str) -> str:
     return name.strip(" \n\t\xa0\ufeff").lower()
 
@@ -17,6 +19,8 @@ def lookup(value: Any, name: str) -> Any:
     `a.b` is the field `b` of `a`. Where `a` is a list, that is the `b` of each of its items, and
     `a.0` is its first item. `a[].b` and `a[0]` mean the same. An object in a CSV cell counts too.
     """
+    if isinstance(value, dict) and name in value:
+        return value[name]
     value, name = unpacked(value), _dotted(name)
     if isinstance(value, list):
         index, _, rest = name.partition(".")

@@ -53,7 +53,7 @@ class PromptReader:
         template: str | None = None,
         is_answered: bool = False,
     ) -> None:
-        self._path, self._column, self._template = path, column, template
+        self._path, self.column, self.template = path, column, template
         self._is_answered = is_answered
         self.has_only_ids = is_answered and bool(column and AN_ID.search(column))
         self._contexts = Contexts(column, is_wanted=not (template or self.has_only_ids))
@@ -68,7 +68,7 @@ class PromptReader:
     def add(self, fields: Fields) -> tuple[Prompt, str | None]:
         """The row's prompt, and any final turn of the assistant's."""
         where = fields.record.where
-        asked = asked_in(fields, self._column, self._template, self._is_answered)
+        asked = asked_in(fields, self.column, self.template, self._is_answered)
         messages = self._contexts.joined_to(asked.messages, fields)
         self.taken.update(dict.fromkeys(fields.used))
         self._notes.update(dict.fromkeys(asked.notes))

@@ -22,6 +22,7 @@ WRAPPERS = ["body", "choices", "candidates", "message", "messages", *RESPONSE_CO
 WRAPPERS += TRANSCRIPT_COLUMNS
 TEXT_KEYS = ("content", "text", "value", "tool_calls", "function_call", *REASONING_KEYS)
 ENDINGS = ("finish_reason", "stop_reason", "done_reason", "finish_reasons", "status")
+FLAGS = ("is_truncated", "truncated", "finished")
 CUT_OFF = {"length", "max_tokens", "max_new_tokens", "max_output_tokens", "model_length"}
 CUT_OFF |= {"max_length", "incomplete", "truncated", "abort", "aborted"}
 
@@ -35,14 +36,18 @@ class Held:
 
 
 def responses_in(value: Any, column: str, where: str) -> list[Held]:
-    if is_transcript(value) and not _is_a_list_of_replies(value, column):
+    if not isinstance(value, list | dict):
+        return [Held([{"role": "assistant", "content": value}])]
+    if (
+        isinstance(value, list)
+        and is_transcript(value)
+        and not _is_a_list_of_replies(value, column)
+    ):
         return [Held(value)]
     if isinstance(value, list):
         return [held for each in value for held in responses_in(each, "response", where)] or [
             Held([])
         ]
-    if not isinstance(value, dict):
-        return [Held([{"role": "assistant", "content": value}])]
     beside = {k: e for k, e in value.items() if k not in (*WRAPPERS, *TEXT_KEYS, "role")}
     if not is_turn(value):
         for key in (each for each in WRAPPERS if value.get(each) is not None):
@@ -61,8 +66,7 @@ def responses_in(value: Any, column: str, where: str) -> list[Held]:
 def was_cut_off(fields: dict[str, Any], place: int) -> bool:
     """Whether these fields say that the response at this place in its row did not end by itself."""
     for name, value in fields.items():
-        key = folded(name)
-        if key in (*ENDINGS, "is_truncated", "truncated", "finished"):
+        if (key := folded(name)) in ENDINGS or key in FLAGS:
             value = lookup(value, str(place)) if str(value).startswith("[") else value
             said = str(value.get("type") if isinstance(value, dict) else value).strip().lower()
             flag = ("false", "0", "0.0", "no") if key == "finished" else ("true", "1", "1.0", "yes")

@@ -62,7 +62,7 @@ def _matches(name: str) -> list[Path]:
     found = [name] if os.path.exists(name) else glob.glob(name, recursive=True)  # noqa: PTH110, PTH207
     if not found:
         raise UserError(
-            f"{name} cannot be read: there is no such file or folder. Check its path. "
+            f"{name} cannot be read: there is no file or folder of that name. Check its path. "
             "For a Hugging Face dataset, write hf:NAME."
         )
     return sorted(map(Path, found))

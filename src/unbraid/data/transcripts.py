@@ -92,9 +92,12 @@ def parts_of(turn: dict[str, Any]) -> Iterator[Part]:
         yield from _blocks(turn.get("error"), role, "text")
 
 
-def as_text(parts: Iterable[Part]) -> tuple[str | None, list[Span] | None]:
-    """The response and its spans. Plain text needs no spans; without the model's part, neither."""
-    parts = list(parts)
+def as_text(turns: Sequence[dict[str, Any]]) -> tuple[str | None, list[Span] | None]:
+    """The response and its spans. Plain text has no spans, and a missing response no text."""
+    match turns:
+        case [{"role": "assistant", "content": str(plain), **rest}] if not rest:
+            return plain, None  # by far the commonest case, and so spared the work below
+    parts = [part for turn in turns for part in parts_of(turn)]
     if not any(part.role == MODEL for part in parts):
         return None, None
     parts = [part for part in parts if part.text]

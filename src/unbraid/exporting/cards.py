@@ -63,10 +63,10 @@ print(tokenizer.decode(ids[0]))"""
         "## Use",
         "From the folder above this one:",
         _block(code),
-        *([] if pin else [MOVED]),
         _block(serving)
         if facts["runs_on_vllm"]
         else "vLLM would apply only a part of this adapter.",
+        *([] if pin else [MOVED]),
         "## Training and limits",
         f"unbraid {__version__} found the strategy without labels, and trained on responses to one "
         "set of prompts. It steers less on others, and does not always steer on those: the run's "

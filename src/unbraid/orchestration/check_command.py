@@ -17,7 +17,8 @@ from unbraid.data.formats import read_records
 from unbraid.data.overview import SHOWN, overview, quoted
 from unbraid.data.prompts import Prompt, PromptReader, read_prompts
 from unbraid.data.response_columns import NoResponseColumn
-from unbraid.data.responses import Response, ResponseTable
+from unbraid.data.response_rows import Response
+from unbraid.data.responses import ResponseTable
 from unbraid.data.sources import as_a_file
 from unbraid.errors import UserError, for_a_terminal
 from unbraid.orchestration.checks import cases_in, checked_config
@@ -25,7 +26,7 @@ from unbraid.orchestration.launch import TEMPLATE, threads_of
 from unbraid.storage.tables import ROWS_AT_ONCE, Row
 from unbraid.verifying.cells import golds_in
 from unbraid.verifying.verdicts import Tally, Verdict
-from unbraid.verifying.verifiers import Judge
+from unbraid.verifying.verifiers import Judge, check_answers_column
 
 logger = logging.getLogger(__name__)
 
@@ -93,21 +94,12 @@ def check(
 
 
 def _read(file: Path, config: Config, kind: str | None, everything: bool, workers: int) -> Reading:
-    how = config["prompts"]["column"], config["prompts"]["template"]
-    verifier, columns = config["verifier"], config["responses"]["columns"]
-    if kind == "prompts":
-        return Reading(read_prompts(file, *how))
-    try:
-        table = ResponseTable(file, *how, columns)
-    except NoResponseColumn as error:
-        if kind or columns or verifier["scores"]:
-            raise
+    how, verifier = (config["prompts"]["column"], config["prompts"]["template"]), config["verifier"]
+    table = None if kind == "prompts" else _table_in(file, config, is_certain=bool(kind))
+    if table is None:
         prompts = read_prompts(file, *how)
-        rows = sum(1 for _ in read_records(file, PromptReader(file, *how).headings))
-        if rows >= 2 * len(prompts):  # then it is meant as a table of responses
-            raise UserError(
-                f"{error} To check it as prompts alone, give it to --prompts."
-            ) from error
+        if verifier["answers"]:
+            check_answers_column(verifier["answers"], (each.columns for each in prompts))
         return Reading(prompts)
     reading = Reading(table.prompts, table)
     if max(table.counts.values()) < 2:
@@ -127,6 +119,24 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
                 if everything or len(reading.examples) < SHOWN:
                     reading.examples.append(_example(response, config, judge.names, verdicts))
     return reading
+
+
+def _table_in(file: Path, config: Config, is_certain: bool) -> ResponseTable | None:
+    """None for a file of prompts."""
+    how = config["prompts"]["column"], config["prompts"]["template"]
+    columns = config["responses"]["columns"]
+    is_certain = is_certain or bool(columns or config["verifier"]["scores"])
+    try:
+        table = ResponseTable(file, *how, columns)
+    except NoResponseColumn as error:
+        if is_certain:
+            raise
+        # Rows that repeat their prompts are meant as responses.
+        rows = sum(1 for _ in read_records(file, PromptReader(file, *how).headings))
+        if rows >= 2 * len(read_prompts(file, *how)):
+            raise UserError(f"{error} To check prompts alone, give them to --prompts.") from error
+        return None
+    return table if is_certain or not table.may_be_prompts() else None
 
 
 def _example(

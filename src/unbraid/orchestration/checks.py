@@ -16,7 +16,8 @@ from unbraid.config.schema import Config
 from unbraid.config.validation import check_groups, resolve
 from unbraid.data.folders import files_in
 from unbraid.data.prompts import Prompt, as_json, read_prompts, texts_by_group
-from unbraid.data.responses import Response, ResponseTable
+from unbraid.data.response_rows import Response
+from unbraid.data.responses import ResponseTable
 from unbraid.data.splits import split_prompts
 from unbraid.errors import UserError
 from unbraid.evaluation.calibration import NOT_SAMPLED_HERE

@@ -31,6 +31,7 @@ from unbraid.storage.atomic import atomically
 
 logger = logging.getLogger(__name__)
 TEMPLATE = PIPELINE / "workflow" / "own_prompts.yaml"
+VERIFIERS = ("verifier.answers", "verifier.function", "verifier.scores")
 FILES = ("prompts", "responses")
 # What Snakemake is given: the config as it was checked, in a form that reads one way only.
 CHECKED = Path(".snakemake/unbraid.config.json")
@@ -162,6 +163,13 @@ class Launch:
         )
         config.lay_over({key: value for key, value in profile if config.get(key) is None})
         given = [(f"{e}.file", str(files[e]) if e in files else None) for e in FILES if files]
+        named = [(key, each) for key, each in self.settings if key in VERIFIERS and each]
+        if (
+            config.get("verifier.passing_score") is not None
+            and any(map(config.get, VERIFIERS))
+            and any(config.get(key) != each for key, each in named)
+        ):
+            config.set("verifier.passing_score", None)  # it was meant for the scores before
         config.apply(self.overlays, [*given, *self.settings])
         if not config.get("base.model") and (config.get("run") or config.get("prompts.file")):
             raise UserError("A new run needs --model.")

@@ -64,7 +64,7 @@ class ScoreTable:
             value = self.written(mean["value"])
             said = f"The mean {self.score} of {mean['n']:,} responses is {value}."
         else:
-            passing = f"right, by {self.score}"
+            passing = "right" if self.score == "score" else f"right, by {self.score}"
             if self.threshold is not None:
                 passing = f"right, with a {self.score} of {self.threshold:g} or more"
             said = f"Of {mean['n']:,} responses, {mean['value']:.1%} are {passing}."
@@ -80,19 +80,22 @@ class ScoreTable:
             return ""
         if not self._totals("prompts_that_vary")[0]["value"]:
             return "No two responses to one prompt differ in that, so no strategy can be ahead."
-        ahead = [each for each in self.values if each.is_clearly_ahead]
-        clear = ahead or [each for each in self.values if each.is_clearly_behind]
+        clear = [each for each in self.values if each.is_clearly_ahead or each.is_clearly_behind]
         if self.is_pass_or_fail:
             better, worse, unit = "is right more often", "is right less often", " points"
         else:
             better, worse, unit = f"has a higher {self.score}", f"has a lower {self.score}", ""
         if not clear:
-            return f"On the same prompt, no strategy clearly {better} than the others."
-        best = max(clear, key=lambda each: abs(each.metrics["advantage"]["value"]))
+            return f"On the same prompt, it is not clear that any strategy {better} than the rest."
+        # The two values of one axis mirror each other, and then the one ahead is named.
+        best = max(
+            clear,
+            key=lambda e: abs(e.metrics["advantage"]["value"]) * (1 + 1e-6 * e.is_clearly_ahead),
+        )
         row = best.metrics["advantage"]
         value, low, high = (self.written(row[each], True) for each in ("value", "low", "high"))
         return (
-            f"On the same prompt, {best.full_name} {better if ahead else worse} than the rest, "
+            f"On the same prompt, {best.full_name} {better if best.is_clearly_ahead else worse} than the rest, "
             f"by {value}{unit} ({low} to {high}, on {row['n']:,} prompts)."
         )
 

@@ -35,7 +35,20 @@ class Payoff:
     counts: list[int]
     curves: dict[str, dict[tuple[str, int], Row]]  # by method, then by metric and k
     spreading: Spreading | None
-    image: str | None
+    on_k: pl.DataFrame  # the rows of those curves
+
+    @property
+    def image(self) -> str | None:
+        """The curves as a PNG in base 64, if there is anything to compare."""
+        is_drawn = len(self.counts) > 1 and len(self.curves) > 1
+        return _drawn(self.on_k.filter(pl.col("method") != "best")) if is_drawn else None
+
+    @property
+    def claims(self) -> list[str]:
+        claims = [table.verdict for table in self.tables if table.makes_a_claim]
+        if self.spreading and self.spreading.is_clear:
+            claims.append(self.spreading.sentence)
+        return claims
 
     @property
     def has_values(self) -> bool:
@@ -65,10 +78,8 @@ def payoffs(payoff: Path, by_prompt: Path, axes: Mapping[str, Sequence[NamedAxis
             for each in on_k.partition_by("name")
         }
         counts = sorted(set(on_k["k"]))
-        is_drawn = len(counts) > 1 and len(curves) > 1
-        image = _drawn(on_k.filter(pl.col("method") != "best")) if is_drawn else None
         about = group, means["prompts"][0], settings["comparisons"]
-        found.append(Payoff(*about, tables, counts, curves, _on_spreading(on_k), image))
+        found.append(Payoff(*about, tables, counts, curves, _on_spreading(on_k), on_k))
     return found
 
 
@@ -78,11 +89,7 @@ def findings(found: Sequence[Payoff]) -> list[str]:
         (only,) = found
         said = [text for table in only.tables for text in (table.overview, table.verdict) if text]
         return said + ([only.spreading.sentence] if only.spreading else [])
-    said = []
-    for each in found:
-        claims = [table.verdict for table in each.tables if table.makes_a_claim]
-        claims += [each.spreading.sentence] if each.spreading and each.spreading.is_clear else []
-        said += [f"Group {each.group!r}: {claim}" for claim in claims]
+    said = [f"Group {each.group!r}: {claim}" for each in found for claim in each.claims]
     if not said and any(each.has_values for each in found):
         said = [f"In none of the {len(found)} groups does a strategy clearly score higher."]
     tables = [table for each in found for table in each.tables]

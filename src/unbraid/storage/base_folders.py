@@ -42,7 +42,8 @@ def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None
         except (OSError, ValueError):
             raise UserError(
                 f"The model {name!r} is not a folder, and could not be fetched from Hugging Face "
-                f"({first_line(error)}). Check its name and revision, the network and any proxy."
+                f"({first_line(error)}). Check base.model, base.revision, the network and "
+                "any proxy."
             ) from error
     return Path(folder), {"name": name, "revision": Path(folder).name}
 

@@ -40,7 +40,7 @@ class Judge:
             name: Notation.of(name, (self._cell(name, case) for case in cases()))
             for name in columns
         }
-        self.names = list(self._notations) or [verifier["answers"] or "verifier"]
+        self.names = list(self._notations) or [verifier["answers"] or "score"]
         self._pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
 
     def close(self) -> None:

@@ -1,0 +1,67 @@
+"""How often a report claims a payoff when the scores are random.
+
+    python benchmarks/false_claims.py FOUND [FOUND ...] [--runs 200]
+
+Each FOUND is a folder of `unbraid discover`. Its responses, groups and axes stay as they are, and
+each run gives them new scores, of one of the KINDS in turn. Prompts differ in difficulty.
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from unbraid.discovery.axes.naming import as_named, named_axes, read_found
+from unbraid.report.payoff import payoffs
+from unbraid.stages import evaluate_payoff
+from unbraid.storage.tables import write_table
+
+# From a number between 0 and 1 for each response, which is its prompt's, to its score.
+KINDS: dict[str, Callable[[np.random.Generator, np.ndarray], np.ndarray]] = {
+    "flags": lambda rng, ease: rng.random(len(ease)) < ease,
+    "rare successes": lambda rng, ease: rng.random(len(ease)) < 0.08 * ease,
+    "ratings": lambda rng, ease: 1 + rng.binomial(9, ease),
+    "heavy tails": lambda rng, ease: rng.lognormal(ease, 2),
+}
+
+
+def claims_anything(folder: Path, scores: np.ndarray, scratch: Path) -> bool:
+    rows = [{"score": e, "is_right": bool(e) if e in (0, 1) else None} for e in scores.tolist()]
+    settings = {"names": ["score"], "passing_score": None}
+    write_table(verdicts := scratch / "verdicts", "verdicts", rows, settings)
+    found, payoff, by_prompt = folder / "axes/found.json", scratch / "payoff", scratch / "by_prompt"
+    evaluate_payoff.run(
+        folder / "responses.parquet", verdicts, folder / "prompts.parquet", found,
+        folder / "axes/values.parquet", [], [], payoff, scratch / "csv", by_prompt, split="test",
+    )  # fmt: skip
+    search = read_found(found)
+    axes = {group: list(map(as_named, named_axes(search, {}, group))) for group in search["groups"]}
+    return any(each.claims for each in payoffs(payoff, by_prompt, axes))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--runs", type=int, default=200)
+    arguments = parser.parse_args()
+    print("table,groups,axes,scores,runs,runs_with_a_claim")
+    for folder in arguments.folders:
+        prompts = pl.read_parquet(folder / "responses.parquet")["prompt_id"].rank("dense")
+        groups = read_found(folder / "axes/found.json")["groups"].values()
+        rng, runs, claims = np.random.default_rng(0), Counter[str](), Counter[str]()
+        for run in range(arguments.runs):
+            kind, ease = list(KINDS)[run % len(KINDS)], rng.random(len(prompts) + 1)[prompts]
+            with tempfile.TemporaryDirectory() as scratch:
+                claims[kind] += claims_anything(folder, 1.0 * KINDS[kind](rng, ease), Path(scratch))
+            runs[kind] += 1
+        sizes = f"{len(groups)},{sum(len(each['axes']) for each in groups)}"
+        for kind in runs:
+            print(f"{folder.name},{sizes},{kind},{runs[kind]},{claims[kind]}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
