@@ -105,13 +105,21 @@ def test_a_response_is_everything_after_the_prompt(read, dialect):
     assert replies(found.text, found.spans) == ["Here."]
 
 
-def test_a_transcript_reads_alike_in_every_format(read, tmp_path):
-    rows = [{"task_id": 3, "traj": [turn("system", "Help."), ASK, *OPENAI]}]
+@pytest.mark.parametrize(
+    ("row", "prompt"),
+    [
+        ({"task_id": 3, "traj": [turn("system", "Help."), ASK, *OPENAI]}, "3"),
+        ({"messages": [ASK, *OPENAI]}, "Where?"),
+        ({"prompt": [ASK], "completion": OPENAI, "trajectory": [{"tokens": 9}]}, "Where?"),
+    ],
+)
+def test_a_transcript_reads_alike_in_every_format(read, tmp_path, row, prompt):
+    rows = [row]
     pd.DataFrame(rows).to_csv(tmp_path / "t.csv", index=False)
     pd.DataFrame(rows).to_parquet(tmp_path / "pandas.parquet")
     pl.DataFrame(rows).write_parquet(tmp_path / "polars.parquet")
     for source in (rows, pl.DataFrame(rows), *tmp_path.iterdir()):
-        assert pairs(read(source)) == [("3", WHOLE)], source
+        assert pairs(read(source)) == [(prompt, WHOLE)], source
 
 
 def test_assistants_messages_are_one_completion_but_several_responses(read):
@@ -296,6 +304,7 @@ def test_frames_with_categories_mixed_columns_and_gaps(read):
     [
         {"finish_reason": ["stop", "length"]},
         {"is_truncated": [False, True]},
+        {"meta": {"choices": [{"finish_reason": "stop"}, {"finish_reason": "length"}]}},
         {"Finished": ["true", "false"]},
         {"responses": [{"text": "a"}, {"text": "b", "stop_reason": "max_tokens"}]},
     ],

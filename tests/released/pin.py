@@ -11,28 +11,33 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from public_use import results_of_calls
+from use_of_axes import results_of_calls
 
 import unbraid
 
-BENCHMARK = """\
-name: pinned
-run: [warm_start, global_token]
-run_once: [kmeans]
-benchmark: {families: [grid], prompts_per_family: 80, sizes: {grid: {largest: 7, most_moves: 3}}}
-base: {layers: 2, width: 32, steps: 600, batch_size: 32}
-sample: {per_prompt: 8, max_new_tokens: 32}
-assign: {most_codes: 3, restarts: 2}
-train: {steps: 60, batch_size: 16, snapshots: 1, lora_rank: 2, latent_hidden: 8}
-generate: {draws: 32, snapshot_draws: 8, scored_samples: 16, importance_draws: 4}
-evaluate: {bootstrap: 100}
-"""
-OWN_SETTINGS = ["train.steps=60", "train.lora_rank=2", "train.learning_rate=3e-3"]
-OWN_SETTINGS += ["assign.most_codes=3", "evaluate.bootstrap=100", "codes.default.0=first"]
-LABELLER = """\
-def first_move(prompt, response):
-    return "down" if response[:1] == prompt[5] else "right"
-"""
+sys.path.append(str(Path(__file__).parents[1]))
+from planted import planted  # it is found only now
+
+BASE = Path(__file__).parents[2] / "results/published/full/base"
+SMALL = [
+    "sample.max_new_tokens=48",
+    "train.steps=60",
+    "train.lora_rank=2",
+    "train.learning_rate=3e-3",
+]
+SMALL += ["generate.draws=8", "generate.scored_samples=16", "evaluate.bootstrap=100"]
+SMALL += ["steering.rivals=false", "steering.temperatures=[]", "assign.most_codes=3"]
+SMALL += ["discover.use_model=false", "discover.embedding_model=null"]
+SEARCH = "scored.jsonl --scores reward --set axes.default.0=method -c1"
+SEARCH += " --set discover.embedding_model=null"
+TRAINED = {
+    "product": [
+        "--variant=product",
+        "--answers=answer",
+        "--set=axes.default.0={way: [one, two, three]}",
+    ],
+    "codes": ["--set=codes.default.0=first", "--set=discover.in_a_run=false"],
+}
 
 
 def python(*arguments, folder):
@@ -40,20 +45,19 @@ def python(*arguments, folder):
 
 
 def make_runs(folder):
-    (folder / "pinned.yaml").write_text(BENCHMARK)
-    snakefile = python("unbraid", "snakefile", folder=folder).strip()
-    python("snakemake", "-s", snakefile, "-c1", "--configfile", "pinned.yaml", folder=folder)
-
-    prompts = [f"grid:{x},{y}>{x + 2},{y + d}" for x in range(6) for y in range(5) for d in (2, 3)]
-    (folder / "prompts.txt").write_text("\n".join(prompts))
-    (folder / "mine.py").write_text(LABELLER)
-    inputs = ["--model", "results/pinned/base", "--prompts", "prompts.txt"]
-    inputs += ["--labeller", "mine.py:first_move", *(f"--set={each}" for each in OWN_SETTINGS)]
-    python("unbraid", "prepare", "--out", "own", *inputs, folder=folder)
-    # So that the run holds wherever it is unpacked.
-    config = folder / "own/config.yaml"
-    config.write_text(config.read_text().replace(str(folder), ".."))
-    python("unbraid", "run", "--out", "own", "-c1", folder=folder)
+    planted(40).rename({"check": "reward"}).write_ndjson(folder / "scored.jsonl")
+    shutil.copytree(BASE, folder / "base")
+    sums = [(a, b, x) for a in (2, 3, 4, 5) for b in (1, 2, 3, 4, 5) for x in (2, 3, 4, 5)]
+    rows = [{"prompt": f"solve:{a}x+{a * b}={a * (x + b)}", "answer": x} for a, b, x in sums]
+    (folder / "prompts.json").write_text(json.dumps(rows))
+    python("unbraid", "discover", "--out", "found", *SEARCH.split(), folder=folder)
+    for name, flags in TRAINED.items():
+        given = ["--model", "base", "--prompts", "prompts.json", *(f"--set={e}" for e in SMALL)]
+        python("unbraid", "prepare", "--out", name, *given, *flags, folder=folder)
+        # So that the run holds wherever it is unpacked.
+        config = folder / name / "config.yaml"
+        config.write_text(config.read_text().replace(str(folder), ".."))
+        python("unbraid", "run", "--out", name, "-c1", folder=folder)
 
 
 def without_what_names_this_machine(folder):

@@ -57,7 +57,7 @@ class Fields:
             if len(names) > 1 and (name not in names or name in (*HEADINGS, "group")):
                 raise UserError(f"{self.record.where}: there are two {name!r} columns. Keep one.")
             value = self.record.fields[name if name in names else names[0]]
-            return value.strip() if self.record.is_cells else value
+            return value.strip() if self.record.is_cells and isinstance(value, str) else value
         return lookup(self.record.fields, name) if "." in name or "[" in name else None
 
     def filled(self, names: Collection[str]) -> list[str]:

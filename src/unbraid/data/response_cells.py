@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from unbraid.data.columns import folded, lookup
+from unbraid.data.columns import folded, unpacked
 from unbraid.data.transcripts import (
     REASONING_KEYS,
     is_the_models,
@@ -63,15 +63,26 @@ def responses_in(value: Any, column: str, where: str) -> list[Held]:
     )
 
 
-def was_cut_off(fields: dict[str, Any], place: int) -> bool:
-    """Whether these fields say that the response at this place in its row did not end by itself."""
+def was_cut_off(fields: dict[str, Any], place: int, row_size: int, depth: int = 0) -> bool:
+    """Whether these fields, or any inside them, say that a response did not end by itself.
+
+    `place` is the response's among the `row_size` of its row, for lists with an entry for each.
+    """
     for name, value in fields.items():
-        if (key := folded(name)) in ENDINGS or key in FLAGS:
-            value = lookup(value, str(place)) if str(value).startswith("[") else value
+        is_telling = (key := folded(name)) in ENDINGS or key in FLAGS
+        value = unpacked(value) if is_telling else value
+        if isinstance(value, list) and len(value) == row_size:
+            value = value[place]
+        # Deeper down, a status may be anything's.
+        if is_telling and not (depth and key == "status"):
             said = str(value.get("type") if isinstance(value, dict) else value).strip().lower()
             flag = ("false", "0", "0.0", "no") if key == "finished" else ("true", "1", "1.0", "yes")
             if said in (CUT_OFF if key in ENDINGS else flag):
                 return True
+        elif (
+            isinstance(value, dict) and depth < 3 and was_cut_off(value, place, row_size, depth + 1)
+        ):
+            return True
     return False
 
 

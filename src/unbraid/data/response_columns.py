@@ -47,10 +47,11 @@ def response_columns(
             raise NoResponseColumn(peeked[0], f"there is no column {name!r}")
     if given:
         return list(given)
-    usual = [name for name in names if folded(name) in (*RESPONSE_COLUMNS, *TRANSCRIPT_COLUMNS)]
-    usual += [name for name, inner in REPLIES.items() if name in names and cells(inner)]
+    usual = [name for name in names if folded(name) in RESPONSE_COLUMNS]
+    rarer = [name for name in names if folded(name) in TRANSCRIPT_COLUMNS and cells(name)]
+    rarer += [name for name, inner in REPLIES.items() if name in names and cells(inner)]
     # A column such as `sample` may only number the rows.
-    filled = [name for name in usual if not all(str(e).isdecimal() for e in cells(name))]
+    filled = [name for name in usual if not all(str(e).isdecimal() for e in cells(name))] or rarer
     filled = list({folded(name): name for name in filled}.values())
     whole = [
         name

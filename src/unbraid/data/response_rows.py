@@ -74,7 +74,7 @@ class RowReader:
             if text is not None:
                 check_encodable(text, record.where)
                 last = next(filter(is_the_models, reversed(turns)))
-                is_cut = was_cut_off(others | each.fields | last, place)
+                is_cut = was_cut_off(others | each.fields | last, place, len(held))
                 columns = others
                 if (
                     each.fields

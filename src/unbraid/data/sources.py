@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from unbraid.data.folders import OTHER_SUFFIXES, files_in, format_of, tables_among
 from unbraid.errors import UserError
 
@@ -75,13 +77,13 @@ def _rows_of(source: Any) -> Iterable[Any]:
         source = source.collect()
     if hasattr(source, "iter_rows"):  # polars
         rows = source.iter_rows(named=True)
-    elif hasattr(source, "to_pylist"):  # pyarrow
-        rows = source.to_pylist()
     elif hasattr(source, "itertuples"):  # pandas
         frame = source.reset_index() if any(source.index.names) else source
         if not frame.columns.is_unique:
             raise UserError("Two columns of the data frame have one name. Rename one.")
         rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    elif hasattr(source, "__arrow_c_stream__"):
+        rows = pa.table(source).to_pylist()
     elif isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise UserError(f"Give a path, a list or a data frame, not {type(source).__name__}.")
     return rows

@@ -30,8 +30,13 @@ class Value:
         return "advantage" in self.metrics and bool(self.metrics["advantage"]["high"] < 0)
 
     @property
+    def distance(self) -> float:
+        return float(abs(self.metrics["advantage"]["value"]))
+
+    @property
     def full_name(self) -> str:
-        is_plain = self.name.removeprefix("no ") in self.axis
+        """An automatic name that quotes its markers says by itself what is meant."""
+        is_plain = "“" in self.name and self.name.removeprefix("no ") in self.axis
         return self.name if is_plain else f"{self.axis}: {self.name}"
 
 
@@ -86,16 +91,15 @@ class ScoreTable:
         else:
             better, worse, unit = f"has a higher {self.score}", f"has a lower {self.score}", ""
         if not clear:
-            return f"On the same prompt, it is not clear that any strategy {better} than the rest."
+            how = "is clearly right more often" if self.is_pass_or_fail else "clearly scores better"
+            return f"On the same prompt, no strategy {how} than the others."
         # The two values of one axis mirror each other, and then the one ahead is named.
-        best = max(
-            clear,
-            key=lambda e: abs(e.metrics["advantage"]["value"]) * (1 + 1e-6 * e.is_clearly_ahead),
-        )
+        best = max(clear, key=lambda each: each.distance * (1 + 1e-6 * each.is_clearly_ahead))
         row = best.metrics["advantage"]
         value, low, high = (self.written(row[each], True) for each in ("value", "low", "high"))
+        how = better if best.is_clearly_ahead else worse
         return (
-            f"On the same prompt, {best.full_name} {better if best.is_clearly_ahead else worse} than the rest, "
+            f"On the same prompt, the value {best.full_name} {how} than the rest, "
             f"by {value}{unit} ({low} to {high}, on {row['n']:,} prompts)."
         )
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +61,7 @@ class Notation:
         text = _compact(cell)
         if text in FLAGS or text in INSPECT:
             return None if self.has_grades and len(text) == 1 else (FLAGS | INSPECT)[text]
-        if self.has_decimal_comma and "," in text:
+        if self.has_decimal_comma and text.rfind(",") > text.rfind("."):
             text = text.replace(".", "").replace(",", ".")
         above, _, below = text.replace(",", "").replace("%", "/100").partition("/")
         try:
@@ -83,5 +84,6 @@ def golds_in(cell: Any) -> list[str]:
 
 
 def _compact(cell: Any) -> str:
-    text = str(cell).strip().lower().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", str(cell)).strip().lower().replace("\u2212", "-")
+    text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # as spreadsheets show a loss
     return re.sub(r"\s+(?=%|\d{3}\b|/)|(?<=/)\s+", "", text)
