@@ -1,4 +1,4 @@
-name: mbpp
+name: mbpp_payoff
 out: null
 seed: 0
 seeds: [0]
@@ -110,6 +110,8 @@ train:
   axes: [style]
   open_share: 0.0
   guided_share: 1.0
+  guide_strength: 1.0
+  most_repeats: 1
   assigned_share: 0.6
   hard_posterior: false
   lora_rank: 8
@@ -145,6 +147,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -179,6 +183,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -213,6 +219,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -247,6 +255,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -281,6 +291,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -315,6 +327,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -349,6 +363,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -383,6 +399,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -405,7 +423,7 @@ variants:
     normalise_weights: base_loss
     beta: 0.01
     beta_ramp: 1.0
-    effective_beta: 0.06
+    effective_beta: 0.15
     free_nats: 0.0
     trust_base_above: 0.95
     latent: gaussian_mixture
@@ -417,6 +435,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -451,6 +471,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -485,6 +507,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -519,6 +543,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -553,6 +579,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -587,6 +615,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: true
     lora_rank: 8
@@ -621,6 +651,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -655,6 +687,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -689,6 +723,8 @@ variants:
     axes: [style]
     open_share: 0.0
     guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 8
@@ -706,17 +742,24 @@ variants:
 generate: {split: test, draws: 16, repeats: 1, snapshot_draws: 1, scored_samples: 256,
   importance_draws: 16}
 steering:
-  rivals: true
+  rivals: false
   prompts: 200
   repeats: 2
   tuning_prompts: 12
   vector_depths: [0.5]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-verifier: {answers: null, function: 'experiments/mbpp.py:passes', scores: null, passing_score: 0.5,
-  seconds: 2.0, megabytes: 2048}
+verifier:
+  answers: null
+  function: experiments/mbpp.py:passes
+  scores: []
+  held_out_only: false
+  passing_score: null
+  environment: []
+  seconds: 2.0
+  megabytes: 2048
 evaluate: {bootstrap: 1000, probes: false}
-compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800,
+compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800,
   sampling_batch: 256, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1,
   checkpoint_seconds: 60.0}
 tracking: {tensorboard: false, wandb_project: null}

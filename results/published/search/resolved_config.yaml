@@ -89,6 +89,8 @@ train:
   axes: []
   open_share: 0.15
   guided_share: 0.0
+  guide_strength: 1.0
+  most_repeats: 1
   assigned_share: 0.6
   hard_posterior: false
   lora_rank: 16
@@ -124,6 +126,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -158,6 +162,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -192,6 +198,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -226,6 +234,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -260,6 +270,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -294,6 +306,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -328,6 +342,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -362,6 +378,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -373,6 +391,42 @@ variants:
     optimizer: muon
     learning_rate: 0.003
     router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  mixture:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: 0.15
+    free_nats: 0.0
+    trust_base_above: 0.95
+    latent: gaussian_mixture
+    conditioner: adapter_gates
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 300
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.003
+    router_learning_rate: 0.003
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.03
     snapshots: 0
@@ -396,6 +450,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -430,6 +486,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -464,6 +522,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -498,6 +558,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -532,6 +594,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: true
     lora_rank: 16
@@ -566,6 +630,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -600,6 +666,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -634,6 +702,8 @@ variants:
     axes: []
     open_share: 0.15
     guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
     assigned_share: 0.6
     hard_posterior: false
     lora_rank: 16
@@ -658,9 +728,16 @@ steering:
   vector_depths: [0.3, 0.6]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3, 1.6, 2.0, 3.0]
-verifier: {answers: null, function: null, scores: null, passing_score: 0.5, seconds: 10.0,
-  megabytes: 2048}
-evaluate: {bootstrap: 1000}
+verifier:
+  answers: null
+  function: null
+  scores: []
+  held_out_only: false
+  passing_score: null
+  environment: []
+  seconds: 10.0
+  megabytes: 2048
+evaluate: {bootstrap: 1000, probes: true}
 compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800,
   sampling_batch: 1024, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1,
   checkpoint_seconds: 60.0}
