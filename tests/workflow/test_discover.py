@@ -97,6 +97,11 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
         assert json.dumps(stored["axes"]) == json.dumps({"default": {0: "method", 3: "drop"}})
 
 
+def test_a_damaged_search_is_made_again(command, tmp_path):
+    (tmp_path / "out/axes/found.json").write_text('{"groups')
+    assert "Search for axes" in command("discover")
+
+
 def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
     before = (tmp_path / "out/config.yaml").read_text()
     with only_launch(tmp_path / "out"):

@@ -78,13 +78,13 @@ def check_names():
 
 def check_names_of_axes():
     """Names are for the axes that the user has seen, even if a new search is about to begin."""
-    if planned("publish_axes") and Path(result("axes/found.json")).exists():
+    found = result("axes/found.json")
+    is_whole = os.path.exists(found) and found not in workflow.dag.forcefiles
+    if planned("publish_axes") and is_whole:
         from unbraid.discovery.axes.naming import check_names, read_found
 
         try:
-            check_names(
-                read_found(Path(result("axes/found.json"))), CONFIG["axes"], NAMED_AXES
-            )
+            check_names(read_found(Path(found)), CONFIG["axes"], NAMED_AXES)
         except UserError as error:
             stop(error)
 
