@@ -166,7 +166,7 @@ def test_nor_does_it_change_the_search_where_a_prompt_has_more_responses_than_ar
     rows = planted(20, 36).with_columns(score="check")
     (first, said), (second, again) = (payoff_of(e, searches=True) for e in (rows, rows.reverse()))
     assert_frame_equal(first, second, check_exact=True)
-    assert said == again and "is right more often than the rest" in said
+    assert said == again and "often than the rest, by" in said
 
 
 @settings(max_examples=10)
