@@ -95,13 +95,14 @@ def check(
 
 def _read(file: Path, config: Config, kind: str | None, everything: bool, workers: int) -> Reading:
     how, verifier = (config["prompts"]["column"], config["prompts"]["template"]), config["verifier"]
-    table = None if kind == "prompts" else _table_in(file, config, is_certain=bool(kind))
-    if table is None:
-        prompts = read_prompts(file, *how)
+    if kind == "prompts":
+        reading = Reading(read_prompts(file, *how))
+    else:
+        reading = _responses_or_prompts(file, config, is_certain=bool(kind))
+    if (table := reading.table) is None:
         if verifier["answers"]:
-            check_answers_column(verifier["answers"], (each.columns for each in prompts))
-        return Reading(prompts)
-    reading = Reading(table.prompts, table)
+            check_answers_column(verifier["answers"], (each.columns for each in reading.prompts))
+        return reading
     if max(table.counts.values()) < 2:
         logger.warning("Each prompt has one response. To be searched, a table needs several.")
     if not (verifier["answers"] or verifier["function"] or verifier["scores"]):
@@ -121,8 +122,8 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
     return reading
 
 
-def _table_in(file: Path, config: Config, is_certain: bool) -> ResponseTable | None:
-    """None for a file of prompts."""
+def _responses_or_prompts(file: Path, config: Config, is_certain: bool) -> Reading:
+    """The file as a table of responses or, if it is none and need not be one, as prompts."""
     how = config["prompts"]["column"], config["prompts"]["template"]
     columns = config["responses"]["columns"]
     is_certain = is_certain or bool(columns or config["verifier"]["scores"])
@@ -131,12 +132,15 @@ def _table_in(file: Path, config: Config, is_certain: bool) -> ResponseTable | N
     except NoResponseColumn as error:
         if is_certain:
             raise
+        prompts = read_prompts(file, *how)
         # Rows that repeat their prompts are meant as responses.
         rows = sum(1 for _ in read_records(file, PromptReader(file, *how).headings))
-        if rows >= 2 * len(read_prompts(file, *how)):
+        if rows >= 2 * len(prompts):
             raise UserError(f"{error} To check prompts alone, give them to --prompts.") from error
-        return None
-    return table if is_certain or not table.may_be_prompts() else None
+        return Reading(prompts)
+    if not is_certain and table.may_be_prompts():
+        return Reading(read_prompts(file, *how))
+    return Reading(table.prompts, table)
 
 
 def _example(
