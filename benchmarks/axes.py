@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 from settings import CONFIG, ROOT, in_a_new_process
 
-from unbraid.data.responses import ResponseTable
-from unbraid.discovery.axes.axis import Searched
-from unbraid.discovery.axes.search import find_axes
+from unbraid.axes.axis import Searched
+from unbraid.axes.search import find_axes
+from unbraid.reading.responses import ResponseTable
 from unbraid.seeds import stable_id
 
 SIZES, EACH, WORDS, VOCABULARY = (100_000, 1_000_000), 8, 200, 30_000

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from unbraid.discovery.axes.naming import as_named, named_axes, read_found
+from unbraid.axes.naming import as_named, named_axes, read_found
+from unbraid.pipeline.stages import evaluate_payoff
 from unbraid.report.payoff import payoffs
-from unbraid.stages import evaluate_payoff
 from unbraid.storage.tables import write_table
 
 # From a number between 0 and 1 for each response, which is its prompt's, to its score.

@@ -25,15 +25,15 @@ import yaml
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, Qwen2Config
 
-from unbraid.backbone.batches import Example
-from unbraid.backbone.reference import score
-from unbraid.engines.interface import Ending, Request
-from unbraid.engines.with_transformers import TransformersSampler
-from unbraid.factorization import Factorization
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.reference import score
+from unbraid.model.engines.interface import Ending, Request
+from unbraid.model.engines.with_transformers import TransformersSampler
+from unbraid.model.factorization import Factorization
+from unbraid.model.training.loop import add_gradients
+from unbraid.model.training.objective import Step
+from unbraid.model.training.schedule import Draw
 from unbraid.storage.tables import read_rows, read_table, write_table
-from unbraid.training.loop import add_gradients
-from unbraid.training.objective import Step
-from unbraid.training.schedule import Draw
 
 BASE = ROOT / "results/published/full/base"
 DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
@@ -58,7 +58,7 @@ def settings_of(name: str, **changes: Any) -> dict[str, Any]:
 
 
 def stage(name: str, folder: Path, **arguments: Any) -> None:
-    run = importlib.import_module(f"unbraid.stages.{name}").run
+    run = importlib.import_module(f"unbraid.pipeline.stages.{name}").run
     if "scratch" in run.__annotations__:
         arguments["scratch"] = Path(tempfile.mkdtemp(dir=folder))
     run(**arguments)

@@ -7,13 +7,13 @@ import torch
 from settings import CONFIG, in_a_new_process
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from unbraid.backbone.adapters import unwrap
-from unbraid.backbone.batches import Example
-from unbraid.backbone.gradient_checkpointing import recompute_layers
-from unbraid.factorization import Factorization
-from unbraid.training.loop import add_gradients
-from unbraid.training.objective import Step
-from unbraid.training.schedule import Draw
+from unbraid.model.backbone.adapters import unwrap
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.factorization import Factorization
+from unbraid.model.training.loop import add_gradients
+from unbraid.model.training.objective import Step
+from unbraid.model.training.schedule import Draw
 
 VOCABULARY, PROMPT, RESPONSE, BATCH = 150_000, 32, 512, 6
 # SmolLM2-135M's, but a third as deep, so that the baseline fits in 16 GB.

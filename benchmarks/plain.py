@@ -12,16 +12,16 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 from transformers import PreTrainedModel
 
-from unbraid.backbone.adapters import unwrap
-from unbraid.backbone.batches import Batch, Example, collate
-from unbraid.backbone.passes import normalised
-from unbraid.drawing import pick
-from unbraid.factorization import Factorization
-from unbraid.latents.categorical import categorical_kl
-from unbraid.latents.coded import pair
-from unbraid.latents.gaussian import from_head
-from unbraid.training.objective import Step, best_posterior, reconstruction
-from unbraid.training.schedule import Draw
+from unbraid.model.backbone.adapters import unwrap
+from unbraid.model.backbone.batches import Batch, Example, collate
+from unbraid.model.backbone.passes import normalised
+from unbraid.model.drawing import pick
+from unbraid.model.factorization import Factorization
+from unbraid.model.latents.categorical import categorical_kl
+from unbraid.model.latents.coded import pair
+from unbraid.model.latents.gaussian import from_head
+from unbraid.model.training.objective import Step, best_posterior, reconstruction
+from unbraid.model.training.schedule import Draw
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:

@@ -8,7 +8,7 @@ from statistics import median
 import torch
 from settings import in_a_new_process
 
-from unbraid.backbone.products import use_onednn
+from unbraid.model.backbone.products import use_onednn
 
 SHAPE, ROWS, ROUNDS = (576, 1536), 1024, 30  # SmolLM2-135M's MLP
 

@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 from settings import CONFIG, ROOT, SMALL_MODEL, in_a_new_process
 from sklearn.metrics import adjusted_rand_score
 
-from unbraid.discovery.features import PROFILE_TOKENS, _sketch
-from unbraid.stages import assign
+from unbraid.model.features.extraction import PROFILE_TOKENS, _sketch
+from unbraid.pipeline.stages import assign
 from unbraid.storage.tables import read_table, write_table
 
 FEW_PROMPTS = 1500  # of `sort`, with 16 samples each

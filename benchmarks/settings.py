@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import yaml
 
-from unbraid.config.validation import resolve
-from unbraid.orchestration.job import peak_megabytes
+from unbraid.pipeline.job import peak_megabytes
+from unbraid.settings.validation import resolve
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_MODEL = ROOT / "results/published/full/base"

@@ -16,20 +16,20 @@ import torch
 from settings import CONFIG, ROOT, SMALL_MODEL
 from transformers import PreTrainedModel
 
-from unbraid.backbone.batches import Example
-from unbraid.backbone.loading import PLAIN, Loading, load_base
-from unbraid.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
-from unbraid.backbone.reference import score
-from unbraid.backbone.text import encode_prompts
-from unbraid.benchmark.traces import draw_prompts
-from unbraid.engines.interface import Request
-from unbraid.engines.responder import Responder, vllm_engine
-from unbraid.factorization import Factorization
-from unbraid.storage.base_folders import locate
-from unbraid.training.loop import _optimizers, add_gradients
-from unbraid.training.objective import Step
-from unbraid.training.optimizers import Descent
-from unbraid.training.schedule import Draw, assigned_steps
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.loading import PLAIN, Loading, load_base
+from unbraid.model.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
+from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.text import encode_prompts
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.factorization import Factorization
+from unbraid.model.folders.base_folders import locate
+from unbraid.model.training.loop import _optimizers, add_gradients
+from unbraid.model.training.objective import Step
+from unbraid.model.training.optimizers import Descent
+from unbraid.model.training.schedule import Draw, assigned_steps
+from unbraid.research.benchmark.traces import draw_prompts
 
 EACH, CODES = 8, 3
 TOKENS_PER_PASS = CONFIG["compute"]["tokens_per_pass"]

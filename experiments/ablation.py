@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.benchmark.traces import label, trace_distribution
+from unbraid.research.benchmark.traces import label, trace_distribution
 
 RESULTS = Path("results")
 CHANGES = {
@@ -42,7 +42,7 @@ def traces() -> None:
 
 
 def figure() -> None:
-    from unbraid.report.style import legend_below, looks, panels
+    from unbraid.report.figures.style import legend_below, looks, panels
 
     table = _over_seeds()
     table.write_csv(RESULTS / "ablation/ablation.csv", float_precision=4)

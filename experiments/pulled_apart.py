@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from unbraid.benchmark.traces import label
-from unbraid.report.style import COLOURS, GREY
+from unbraid.report.figures.style import COLOURS, GREY
+from unbraid.research.benchmark.traces import label
 
 SHOWN, LETTER, FONT = 9, 0.00605, {"family": "monospace", "size": 8, "va": "center"}
 

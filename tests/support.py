@@ -7,11 +7,11 @@ import torch
 import yaml
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from unbraid.backbone.batches import Example
-from unbraid.config.validation import resolve
-from unbraid.factorization import Factorization
-from unbraid.training.loop import train
-from unbraid.training.schedule import draws_from
+from unbraid.model.backbone.batches import Example
+from unbraid.model.factorization import Factorization
+from unbraid.model.training.loop import train
+from unbraid.model.training.schedule import draws_from
+from unbraid.settings.validation import resolve
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())

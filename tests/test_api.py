@@ -10,12 +10,12 @@ from peft import PeftModel
 from support import ROOT, tiny_model, trained, variant
 
 import unbraid
-from unbraid.backbone.batches import Example
-from unbraid.backbone.loading import load_base
-from unbraid.benchmark.small_llama import word_tokenizer
-from unbraid.factorization import Factorization
-from unbraid.stages import take_base
-from unbraid.storage.factorizations import save_factorization
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.loading import load_base
+from unbraid.model.factorization import Factorization
+from unbraid.model.folders.factorizations import save_factorization
+from unbraid.pipeline.stages import take_base
+from unbraid.research.benchmark.small_llama import word_tokenizer
 
 PROMPTS = ["1=", "2="]
 A, B, EQUALS, C, D = range(3, 8)

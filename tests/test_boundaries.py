@@ -7,8 +7,8 @@ import yaml
 from checkout import python
 from support import ROOT
 
-from unbraid import stages
-from unbraid.orchestration.fingerprint import modules_used
+from unbraid.pipeline import stages
+from unbraid.pipeline.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 SAMPLING_TO_GENERATING = [
@@ -28,26 +28,28 @@ SAMPLING_TO_GENERATING = [
 
 
 def uses(stage, prefix):
-    return {name for name in modules_used(f"unbraid.stages.{stage}") if name.startswith(prefix)}
+    return {
+        name for name in modules_used(f"unbraid.pipeline.stages.{stage}") if name.startswith(prefix)
+    }
 
 
 @pytest.mark.parametrize("stage", SAMPLING_TO_GENERATING)
 def test_no_stage_from_sampling_to_generating_names_the_benchmark(stage):
-    assert not uses(stage, "unbraid.benchmark")
-    assert uses("label", "unbraid.benchmark.families.sorting")
+    assert not uses(stage, "unbraid.research.benchmark")
+    assert uses("label", "unbraid.research.benchmark.families.sorting")
 
 
 def test_no_edit_of_a_page_or_of_training_can_redo_the_samples():
-    assert not uses("sample_shard", ("unbraid.report", "unbraid.training"))
+    assert not uses("sample_shard", ("unbraid.report", "unbraid.model.training"))
 
 
 def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
-    absent = ["unbraid.benchmark", "polars", "snakemake", "pydantic", "matplotlib"]
+    absent = ["unbraid.research.benchmark", "polars", "snakemake", "pydantic", "matplotlib"]
     program = [
         f"import sys; sys.modules.update(dict.fromkeys({absent}))",
-        "import unbraid.cli, unbraid.orchestration.job",
+        "import unbraid.cli, unbraid.pipeline.job",
     ]
-    program += [f"import unbraid.stages.{stage}" for stage in SAMPLING_TO_GENERATING]
+    program += [f"import unbraid.pipeline.stages.{stage}" for stage in SAMPLING_TO_GENERATING]
     output = python(
         "-c", "\n".join([*program, "print('imported')"]), folder=ROOT, path=ROOT / "src"
     )
@@ -56,7 +58,7 @@ def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_stages_never_import_one_another(stage):
-    assert uses(stage, "unbraid.stages") == {f"unbraid.stages.{stage}"}
+    assert uses(stage, "unbraid.pipeline.stages") == {f"unbraid.pipeline.stages.{stage}"}
 
 
 def test_the_conda_environment_pins_what_make_installs():

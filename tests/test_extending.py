@@ -8,15 +8,15 @@ import torch
 from support import trained, variant
 
 import unbraid
-from unbraid.backbone.batches import Example
-from unbraid.benchmark.small_llama import word_tokenizer
-from unbraid.conditioning.base import Conditioner
-from unbraid.conditioning.registry import CONDITIONERS
-from unbraid.factorization import Factorization
-from unbraid.latents.categorical import Categorical
-from unbraid.latents.registry import LATENTS, Entry
-from unbraid.orchestration.fingerprint import modules_used
-from unbraid.storage.factorizations import save_factorization
+from unbraid.model.backbone.batches import Example
+from unbraid.model.conditioning.base import Conditioner
+from unbraid.model.conditioning.registry import CONDITIONERS
+from unbraid.model.factorization import Factorization
+from unbraid.model.folders.factorizations import save_factorization
+from unbraid.model.latents.categorical import Categorical
+from unbraid.model.latents.registry import LATENTS, Entry
+from unbraid.pipeline.fingerprint import modules_used
+from unbraid.research.benchmark.small_llama import word_tokenizer
 from unbraid.storage.tables import write_manifest
 
 
@@ -68,5 +68,5 @@ def test_they_train_store_and_steer(llama, tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", [*CONDITIONERS.values(), *(e.path for e in LATENTS.values())])
 def test_editing_one_reruns_training_but_not_sampling(path):
     module = path.partition(":")[0]
-    assert module in modules_used("unbraid.stages.train")
-    assert module not in modules_used("unbraid.stages.sample_shard")
+    assert module in modules_used("unbraid.pipeline.stages.train")
+    assert module not in modules_used("unbraid.pipeline.stages.sample_shard")

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from unbraid import __version__
+from unbraid import model_commands as steering
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.pipeline_files import PIPELINE
-from unbraid.steering import commands as steering
 
 logger = logging.getLogger("unbraid")
 FORMATS = "JSON, JSON Lines, CSV, TSV, Parquet, text or .eval; a folder or a glob; or hf:NAME"
@@ -188,8 +188,8 @@ def _sources(arguments: argparse.Namespace) -> dict[str, str | list[Path] | None
 
 def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str, Any]]]:
     """The overlays of the config, and then the single settings, which win over them."""
-    from unbraid.config.reading import parse_assignment
-    from unbraid.orchestration.launch import verifier_settings
+    from unbraid.pipeline.launch import verifier_settings
+    from unbraid.settings.yaml_text import parse_assignment
 
     flags = {
         "base.model": arguments.model,
@@ -210,7 +210,7 @@ def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str,
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from unbraid.orchestration.check_command import check
+    from unbraid.library.check_command import check
 
     sources = _sources(arguments)
     if not (source := sources["responses"] or sources["prompts"]):
@@ -223,7 +223,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _launch(arguments: argparse.Namespace) -> None:
-    from unbraid.orchestration.launch import Launch
+    from unbraid.pipeline.launch import Launch
 
     launch = Launch(
         arguments.out,
@@ -241,12 +241,12 @@ def _launch(arguments: argparse.Namespace) -> None:
 
 
 def _unlock(_: argparse.Namespace) -> None:
-    from unbraid.orchestration.lock import clear_dead_lock
+    from unbraid.pipeline.lock import clear_dead_lock
 
     clear_dead_lock(Path.cwd())
 
 
 def _stage(arguments: argparse.Namespace) -> None:
-    from unbraid.orchestration.job import run_job
+    from unbraid.pipeline.job import run_job
 
     run_job(arguments.job, arguments.log)

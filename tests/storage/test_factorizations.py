@@ -5,13 +5,13 @@ import torch
 from peft import PeftModel
 from support import CPU, disturbed, posterior, prior, random_examples, variant
 
-from unbraid.backbone.batches import collate
-from unbraid.backbone.loading import load_base
-from unbraid.backbone.logits import token_losses
-from unbraid.benchmark.small_llama import word_tokenizer
 from unbraid.errors import UserError
-from unbraid.stages import take_base
-from unbraid.storage.factorizations import load_factorization, save_factorization
+from unbraid.model.backbone.batches import collate
+from unbraid.model.backbone.loading import load_base
+from unbraid.model.backbone.logits import token_losses
+from unbraid.model.folders.factorizations import load_factorization, save_factorization
+from unbraid.pipeline.stages import take_base
+from unbraid.research.benchmark.small_llama import word_tokenizer
 from unbraid.storage.tables import write_manifest
 
 BATCH = collate(random_examples(4), CPU)

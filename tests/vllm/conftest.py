@@ -1,7 +1,7 @@
 import pytest
 from support import ROOT
 
-from unbraid.engines.vllm_environment import vllm_python
+from unbraid.model.engines.vllm_environment import vllm_python
 
 
 @pytest.fixture(scope="session")

@@ -14,19 +14,19 @@ from checkout import python
 from support import CPU, ROOT, SMOL, disturbed, random_examples, tiny_model, variant
 
 import unbraid
-from unbraid.backbone.batches import Example, collate
-from unbraid.backbone.loading import PLAIN, load_base
-from unbraid.backbone.reference import score
-from unbraid.backbone.text import encode_prompts
-from unbraid.benchmark.small_llama import word_tokenizer
-from unbraid.engines.interface import Request
-from unbraid.engines.responder import Responder, vllm_engine
-from unbraid.engines.vllm_environment import vllm_python
-from unbraid.engines.with_vllm import ENVIRONMENT
-from unbraid.evaluation.calibration import calibration
-from unbraid.stages import take_base
-from unbraid.storage.base_folders import link_or_copy, locate, place_model
-from unbraid.storage.factorizations import save_factorization
+from unbraid.analysis.calibration import calibration
+from unbraid.model.backbone.batches import Example, collate
+from unbraid.model.backbone.loading import PLAIN, load_base
+from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.text import encode_prompts
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.engines.vllm_environment import vllm_python
+from unbraid.model.engines.with_vllm import ENVIRONMENT
+from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
+from unbraid.model.folders.factorizations import save_factorization
+from unbraid.pipeline.stages import take_base
+from unbraid.research.benchmark.small_llama import word_tokenizer
 from unbraid.storage.tables import read_settings
 
 

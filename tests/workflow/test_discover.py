@@ -13,8 +13,8 @@ from support import ROOT
 
 import unbraid
 from unbraid.cli import main
-from unbraid.orchestration.lock import only_launch
-from unbraid.stages import assign_axis, encode_responses, name_axes
+from unbraid.pipeline.lock import only_launch
+from unbraid.pipeline.stages import assign_axis, encode_responses, name_axes
 from unbraid.storage.tables import read_rows, read_settings
 
 ROWS = planted().with_columns(value=pl.lit("mine"))

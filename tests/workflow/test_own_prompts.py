@@ -8,10 +8,10 @@ import yaml
 from markupsafe import escape
 from support import SMOL
 
-from unbraid.backbone.loading import load_base
-from unbraid.backbone.text import encode_prompts
-from unbraid.storage.base_folders import locate
-from unbraid.storage.factorizations import load_factorization
+from unbraid.model.backbone.loading import load_base
+from unbraid.model.backbone.text import encode_prompts
+from unbraid.model.folders.base_folders import locate
+from unbraid.model.folders.factorizations import load_factorization
 
 GROUP = "=<b>$x_{$"
 

@@ -11,7 +11,7 @@ from checkout import python, start_python, wait_for
 from support import ROOT
 
 import unbraid
-from unbraid.benchmark.traces import draw_prompts, label
+from unbraid.research.benchmark.traces import draw_prompts, label
 
 MODEL = ROOT / "results/published/full/base"
 PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
@@ -49,7 +49,7 @@ class Installed:
 def user(tmp_path_factory):
     user = Installed(tmp_path_factory.mktemp("user"))
     pl.DataFrame({"Prompt": PROMPTS}).write_csv(user.work / "my prompts.csv")
-    (user.work / "mine.py").write_text("from unbraid.benchmark.traces import label\n")
+    (user.work / "mine.py").write_text("from unbraid.research.benchmark.traces import label\n")
     inputs = ["--model", MODEL, "--prompts", "my prompts.csv"]
     user.preview = user.run(*inputs, *(f"--set={each}" for each in SETTINGS), "--preview")
     user.trained_in_preview = (user.out / "models").exists()

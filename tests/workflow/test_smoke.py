@@ -13,7 +13,7 @@ from checkout import SMOKE
 from support import DEFAULTS
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from unbraid.benchmark.traces import label
+from unbraid.research.benchmark.traces import label
 
 COLUMNS = {
     "samples": "sample_id prompt_id split group prompt response prompt_ids response_ids finished",
@@ -146,7 +146,7 @@ def test_changing_one_beta_reruns_that_variant_and_what_follows(smoke):
 
 
 def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
-    with smoke.edited("training/objective.py", "beta * kl", "2 * beta * kl"):
+    with smoke.edited("model/training/objective.py", "beta * kl", "2 * beta * kl"):
         assert (
             smoke.planned(*SMOKE)
             == jobs_of("elbo", "global_token", "warm_start") | AFTER_GENERATING | STEERING
@@ -154,14 +154,14 @@ def test_editing_the_objective_reruns_training_but_not_sampling(smoke):
 
 
 def test_editing_a_figure_or_the_page_reruns_no_model(smoke):
-    with smoke.edited("report/comparison.py", '"Validity"', '"Fidelity"'):
+    with smoke.edited("report/figures/comparison.py", '"Validity"', '"Fidelity"'):
         assert smoke.planned(*SMOKE) == {"figures", "report"}
     with smoke.edited("report/templates/report.html", "<h2>Figures", "<h2>Plots"):
         assert smoke.planned(*SMOKE) == {"report"}
 
 
 def test_editing_a_docstring_reruns_nothing(smoke):
-    with smoke.edited("backbone/passes.py", "Forward passes", "Passes"):
+    with smoke.edited("model/backbone/passes.py", "Forward passes", "Passes"):
         assert smoke.planned(*SMOKE) == set()
 
 

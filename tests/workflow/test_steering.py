@@ -13,8 +13,8 @@ from peft import AutoPeftModelForCausalLM
 from support import CPU, ROOT
 
 import unbraid
-from unbraid.backbone.batches import Example, collate
-from unbraid.benchmark.traces import draw_prompts, label
+from unbraid.model.backbone.batches import Example, collate
+from unbraid.research.benchmark.traces import draw_prompts, label
 
 PROMPTS = draw_prompts("solve", {"largest": 9}, 130, 1)
 # Only a response that begins by subtracting is right, so the payoff is known.

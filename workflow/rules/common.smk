@@ -6,16 +6,16 @@ from pathlib import Path
 import yaml
 from snakemake.settings.types import DeploymentMethod
 
-from unbraid.orchestration.plan import Plan
-from unbraid.config.validation import resolve, users_file
-from unbraid.data.folders import files_in
-from unbraid.discovery import names as naming
+from unbraid.pipeline.plan import Plan
+from unbraid.settings.validation import resolve, users_file
+from unbraid.reading.folders import files_in
+from unbraid.axes import names as naming
 from unbraid.errors import UserError
-from unbraid.orchestration.fingerprint import PACKAGE, stage_fingerprint
-from unbraid.orchestration.lock import mark_as_running
-from unbraid.orchestration.params import JobParams
-from unbraid.orchestration.snakefile_config import as_an_input, with_text_as_written
-from unbraid.orchestration.upgrades import release
+from unbraid.pipeline.fingerprint import PACKAGE, stage_fingerprint
+from unbraid.pipeline.lock import mark_as_running
+from unbraid.pipeline.params import JobParams
+from unbraid.pipeline.snakefile_config import as_an_input, with_text_as_written
+from unbraid.pipeline.upgrades import release
 
 
 def stop(why):

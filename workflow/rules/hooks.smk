@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from unbraid.errors import UserError
-from unbraid.orchestration.job import causes_of_failure
-from unbraid.orchestration.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
-from unbraid.orchestration.damage import damaged_outputs
-from unbraid.orchestration.terminal import quieten_snakemake
-from unbraid.orchestration.upgrades import news_of_an_upgrade, record_release
-from unbraid.engines.vllm_environment import vllm_python
+from unbraid.pipeline.job import causes_of_failure
+from unbraid.pipeline.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
+from unbraid.pipeline.damage import damaged_outputs
+from unbraid.pipeline.terminal import quieten_snakemake
+from unbraid.pipeline.upgrades import news_of_an_upgrade, record_release
+from unbraid.model.engines.vllm_environment import vllm_python
 
 BEGAN = time.time()
 STAGE_LINES = None
@@ -67,7 +67,7 @@ def check_names():
     changing = {file for job in planned("assign") for file in job.output}
     for job in planned("name_codes"):
         if job.input.assignments not in changing:
-            from unbraid.stages.name_codes import run
+            from unbraid.pipeline.stages.name_codes import run
 
             clusters, nowhere = Path(job.input.assignments), Path(os.devnull)
             try:
@@ -81,7 +81,7 @@ def check_names_of_axes():
     found = result("axes/found.json")
     is_whole = os.path.exists(found) and found not in workflow.dag.forcefiles
     if planned("publish_axes") and is_whole:
-        from unbraid.discovery.axes.naming import check_names, read_found
+        from unbraid.axes.naming import check_names, read_found
 
         try:
             check_names(read_found(Path(found)), CONFIG["axes"], NAMED_AXES)

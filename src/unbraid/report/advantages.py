@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unbraid.latents.strategies import NamedAxis
+from unbraid.axes.strategies import NamedAxis
 from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN = 3

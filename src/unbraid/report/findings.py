@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.stats import entropy
 
-from unbraid.data.groups import UNGROUPED
-from unbraid.discovery.names import OPENING_TOKENS
-from unbraid.evaluation.verdict import verdict
+from unbraid.analysis.verdict import verdict
+from unbraid.axes.names import OPENING_TOKENS
+from unbraid.reading.groups import UNGROUPED
 from unbraid.report.portraits import Portrait, portraits
 from unbraid.storage.tables import Row
 

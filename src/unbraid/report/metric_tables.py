@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from unbraid.evaluation.frames import variants_in
+from unbraid.storage.frames import variants_in
 
 LABELLED_COLUMNS = [
     "consistency",

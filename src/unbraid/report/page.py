@@ -8,17 +8,17 @@ from typing import Any
 import polars as pl
 
 from unbraid import __version__
-from unbraid.data.groups import UNGROUPED
-from unbraid.evaluation import comparison
-from unbraid.evaluation.frames import variants_in
-from unbraid.evaluation.labellers import Labeller
-from unbraid.latents.strategies import FLAT_AXIS
+from unbraid.analysis import comparison
+from unbraid.analysis.labellers import Labeller
+from unbraid.axes.strategies import FLAT_AXIS
+from unbraid.reading.groups import UNGROUPED
 from unbraid.report import findings, metric_tables, steering
 from unbraid.report.examples import grids
 from unbraid.report.payoff import Payoff
 from unbraid.report.payoff import findings as payoff_findings
 from unbraid.report.steering import Comparison
 from unbraid.report.templating import config_text, fill
+from unbraid.storage.frames import variants_in
 from unbraid.storage.tables import Row, read_manifest
 
 Names = Mapping[str, Sequence[str | None]]

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.data.groups import UNGROUPED
-from unbraid.evaluation.frames import read_frame
-from unbraid.evaluation.spreading import INDEPENDENT, RESAMPLED
-from unbraid.latents.strategies import NamedAxis
+from unbraid.analysis.spreading import INDEPENDENT, RESAMPLED
+from unbraid.axes.strategies import NamedAxis
+from unbraid.reading.groups import UNGROUPED
 from unbraid.report.advantages import ScoreTable, score_table
-from unbraid.report.style import legend_below, looks, panels
+from unbraid.report.figures.style import legend_below, looks, panels
+from unbraid.storage.frames import read_frame
 from unbraid.storage.tables import Row, read_settings
 
 CURVES = {"pass": "pass@k", "majority": "Majority vote", "distinct": "Distinct strategies"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from unbraid.evaluation.verdict import why_nothing
+from unbraid.analysis.verdict import why_nothing
 from unbraid.report.findings import Line, stability_lines
 from unbraid.report.portraits import Portrait, portraits
 from unbraid.storage.tables import Row

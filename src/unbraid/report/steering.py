@@ -6,9 +6,9 @@ from statistics import fmean
 
 import polars as pl
 
-from unbraid.data.groups import UNGROUPED
-from unbraid.evaluation.judges import CLASSIFIER
-from unbraid.latents.strategies import NamedAxis
+from unbraid.analysis.judges import CLASSIFIER
+from unbraid.axes.strategies import NamedAxis
+from unbraid.reading.groups import UNGROUPED
 from unbraid.storage.tables import Row
 
 METHODS = {

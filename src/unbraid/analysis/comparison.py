@@ -1,0 +1,95 @@
+"""What the metrics say about a run's variants, and what a reader should know before trusting it."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from unbraid.analysis.calibration import CALIBRATION_LIMIT, NOT_SAMPLED_HERE
+from unbraid.analysis.naming import USES_LABELS
+
+# Below this many nats, z is said to carry nothing.
+COLLAPSED_KL = 0.05
+LEAST_BASE_VALIDITY = 0.97
+
+
+def best_variant(metrics: pl.DataFrame) -> str:
+    """Furthest above chance in consistency or, without labels, the one whose z explains most."""
+    trained = _means(metrics).filter(pl.col("variant") != "base")
+    is_fair = ~pl.col("variant").str.ends_with(USES_LABELS)
+    labelled = "consistency" in trained
+    merit = pl.col("consistency") - pl.col("consistency_chance") if labelled else "loss_explained"
+    return str(trained.sort(is_fair, pl.col("kl") >= COLLAPSED_KL, merit, "variant")["variant"][-1])
+
+
+def headline(metrics: pl.DataFrame) -> str:
+    means, name = _means(metrics), best_variant(metrics)
+    base, best = (means.filter(variant=each).row(0, named=True) for each in ("base", name))
+    intervals = metrics.filter(group="all", variant=name)
+    if best["kl"] < COLLAPSED_KL:
+        return f"Nothing was found: in every variant, z carries under {COLLAPSED_KL} nats."
+    if "consistency" in means:
+        lows = intervals.filter(metric="consistency")["low"]
+        opening = f"{name} did best"
+        if (lows <= best["consistency_chance"]).any():
+            opening = f"No variant is clearly more consistent than chance. {name} came nearest"
+        sentence = (
+            f"{opening}: one z gave the same strategy on two prompts {best['consistency']:.0%} of "
+            f"the time, against {best['consistency_chance']:.0%} by chance, with validity "
+            f"{best['validity']:.3f} (the base model has {base['validity']:.3f}) and a marginal_kl "
+            f"of {best['marginal_kl']:z.2f} nats."
+        )
+    elif (intervals.filter(metric="loss_explained")["low"] <= 0).any():
+        sentence = "Nothing was found: in no variant does z clearly help to predict new responses."
+    else:
+        sentence = (
+            f"In {name}, z explains {best['loss_explained']:.2f} of the base model's "
+            f"{base['base_loss']:.1f} nats a response, with a marginal_kl of "
+            f"{best['marginal_kl']:z.2f}. Without labels, only the responses below can show "
+            "whether that is a strategy."
+        )
+    if collapsed := means.filter(pl.col("kl") < COLLAPSED_KL)["variant"].to_list():
+        sentence += f" {_listed(collapsed)} collapsed: z carries under {COLLAPSED_KL} nats."
+    return sentence
+
+
+def _means(metrics: pl.DataFrame) -> pl.DataFrame:
+    """A row for each variant and a column for each metric, averaged over groups and seeds."""
+    overall = metrics.filter(group="all")
+    return overall.pivot("metric", index="variant", values="value", aggregate_function="mean")
+
+
+def cautions(
+    metrics: pl.DataFrame,
+    calibration: float,
+    split: str,
+    own_labeller: bool = False,
+    finished: float = 1.0,
+    sampled_here: bool = True,
+) -> list[str]:
+    """What a reader should know before trusting the figures."""
+    base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
+    notes = []
+    if base.get("validity", 1) < LEAST_BASE_VALIDITY:
+        remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
+        notes.append(
+            f"Only {base['validity']:.1%} of the base model's responses have a strategy, which "
+            f"holds down every labelled metric. {remedy}"
+        )
+    if finished < 0.99:
+        notes.append(
+            f"{1 - finished:.1%} of the base model's samples reached the length cap "
+            "(sample.max_new_tokens), so what is factored is how they begin."
+        )
+    if not sampled_here:
+        notes.append(NOT_SAMPLED_HERE)
+    if abs(calibration) > CALIBRATION_LIMIT:
+        notes.append(
+            f"The samples do not look drawn from the base model: calibration {calibration:.1f}."
+        )
+    if split != "test":
+        notes.append("These are validation prompts, for tuning. Report results on test prompts.")
+    return notes
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

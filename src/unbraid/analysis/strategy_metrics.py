@@ -1,0 +1,114 @@
+"""Metrics that need labels, for one model on one group. docs/metrics.md defines them.
+
+Each frame has a `label` column: the strategies whose trace the response equals.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from scipy.optimize import linear_sum_assignment
+
+from unbraid.analysis.bootstrap import Array, Bootstrap, Estimate
+from unbraid.analysis.probes import probe
+
+RECOVERY_SHARE = 0.8
+COVERAGE_AT = (2, 3, 4, 5)
+Metrics = dict[str, Estimate]
+
+
+def marginal_metrics(marginal: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
+    valid = (marginal["label"].list.len() > 0).to_list()
+    metrics = {"validity": bootstrap.mean(valid, marginal["prompt_id"])}
+    if (marginal["z"].is_not_null() | marginal["code"].is_not_null()).all():
+        metrics["alignment"], metrics["alignment_chance"] = probe(marginal, bootstrap)
+    return metrics
+
+
+def generation_metrics(
+    generations: pl.DataFrame,
+    samples: pl.DataFrame,
+    strategies: Sequence[str],
+    bootstrap: Bootstrap,
+) -> Metrics:
+    """`samples` are the base model's, on the same prompts."""
+    marginal, pair, repeat, spread, centre = (
+        generations.filter(kind=kind).sort("draw", "prompt_id")
+        for kind in ("marginal", "pair", "repeat", "spread", "centre")
+    )
+    ours, theirs = (_frequencies(rows, strategies, bootstrap) for rows in (marginal, samples))
+    return (
+        marginal_metrics(marginal, bootstrap)
+        | {"strategy_tv": Estimate(np.abs(ours - theirs).sum(1) / 2, len(marginal))}
+        | _agreement(marginal, pair, repeat, bootstrap)
+        | _coverage(spread, strategies, bootstrap)
+        | (_recovery(centre, strategies, bootstrap) if len(centre) else {})
+    )
+
+
+def posterior_metrics(inferences: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
+    accuracy, majority = probe(inferences, bootstrap)
+    return {"posterior_alignment": accuracy, "posterior_alignment_chance": majority}
+
+
+def _membership(rows: pl.DataFrame, strategies: Sequence[str]) -> Array:
+    """[rows, strategies]: 1 where the row's label holds the strategy."""
+    labels = rows["label"].to_list()
+    return np.array([[strategy in label for strategy in strategies] for label in labels], float)
+
+
+def _frequencies(rows: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootstrap) -> Array:
+    """Invalid is a class of its own, and an ambiguous response is split evenly."""
+    member = _membership(rows, strategies)
+    classes = np.column_stack([member, member.sum(1) == 0])
+    return bootstrap.means(classes / classes.sum(1, keepdims=True), rows["prompt_id"])
+
+
+def _agreement(
+    marginal: pl.DataFrame, pair: pl.DataFrame, repeat: pl.DataFrame, bootstrap: Bootstrap
+) -> Metrics:
+    """Each frame is in order of draw. A draw's marginal row is on the pair's first prompt."""
+    keys = ["draw", "prompt_id"]
+    first = pair.join(repeat, keys, how="semi").sort("draw")
+    second = pair.join(repeat, keys, how="anti").sort("draw")
+    here, there = first["prompt_id"], second["prompt_id"]
+
+    def overlap(left: pl.DataFrame, right: pl.DataFrame) -> list[bool]:
+        labels = zip(left["label"].to_list(), right["label"].to_list(), strict=True)
+        return [not set(a).isdisjoint(b) for a, b in labels]
+
+    return {
+        "consistency": bootstrap.mean(overlap(first, second), here, there),
+        "consistency_chance": bootstrap.mean(overlap(marginal, second), here, there),
+        "separation": bootstrap.mean(overlap(first, repeat), here)
+        - bootstrap.mean(overlap(first, marginal), here),
+    }
+
+
+def _coverage(spread: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootstrap) -> Metrics:
+    """An ambiguous response stands for one strategy only, so this is a maximum matching."""
+    by_prompt = spread.partition_by("prompt_id")
+    prompts = [rows["prompt_id"][0] for rows in by_prompt]
+    members = [_membership(rows, strategies) for rows in by_prompt]
+    metrics = {}
+    for k in COVERAGE_AT:
+        matched = [m[linear_sum_assignment(m[:k], maximize=True)].sum() for m in members]
+        metrics[f"coverage_at_{k}"] = bootstrap.mean(
+            [n / len(strategies) for n in matched], prompts
+        )
+    return metrics
+
+
+def _recovery(centre: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootstrap) -> Metrics:
+    codes = centre.partition_by("draw")
+    shares = np.array(
+        [bootstrap.means(_membership(rows, strategies), rows["prompt_id"]) for rows in codes]
+    )
+    # The margin keeps a share of exactly 80% from being lost to rounding.
+    recovered = (shares.max(0) >= RECOVERY_SHARE - 1e-9).sum(1).astype(float)
+    prompts = len(codes[0])
+    return {
+        "strategies_recovered": Estimate(recovered, prompts),
+        "strategies": bootstrap.exact(len(strategies), prompts),
+        "codes": bootstrap.exact(len(codes), prompts),
+    }

@@ -1,0 +1,131 @@
+"""From a config's verifier to verdicts, for `unbraid check` and the workflow alike."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from unbraid.analysis.verifying import functions
+from unbraid.analysis.verifying.cells import Notation, golds_in, is_null, unwrapped
+from unbraid.analysis.verifying.confinement import clean_environment
+from unbraid.analysis.verifying.functions import Case
+from unbraid.analysis.verifying.verdicts import MISSING, SHARED, UNREADABLE, Verdict
+from unbraid.errors import UserError
+from unbraid.progress import track
+from unbraid.reading.columns import dotted_names, first_step, lookup, unpacked
+from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Verifier
+
+AT_ONCE = 32
+Cases = Callable[[], Iterable[Case]]  # each call goes through the table again
+
+
+class Judge:
+    """Gives each response a verdict for each of its `names`: its score columns, or one verifier."""
+
+    def __init__(
+        self, verifier: Verifier, cases: Cases, dealt: Collection[str] = (), workers: int = 1
+    ) -> None:
+        """`dealt` are the columns in which each response of a row has its own value."""
+        self._verifier, self._dealt = verifier, dealt
+        if verifier["answers"]:
+            check_answers_column(verifier["answers"], (case.row for case in cases()))
+        columns = [e for name in verifier["scores"] for e in _columns_under(name, cases)]
+        self._notations = {
+            name: Notation.of(name, (self._cell(name, case) for case in cases()))
+            for name in columns
+        }
+        self.names = list(self._notations) or [verifier["answers"] or "score"]
+        self._pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def verdicts(self, cases: Sequence[Case]) -> list[list[Verdict]]:
+        if self._notations:
+            found = [[self._of_cell(name, case) for name in self.names] for case in cases]
+        else:
+            found = [[each] for each in self._by_function(cases)]
+        return [
+            [self.graded(first), *(_graded(each, None) for each in rest)] for first, *rest in found
+        ]
+
+    def graded(self, verdict: Verdict) -> Verdict:
+        """The verdict with `is_right`. The user's threshold is for the first score only."""
+        return _graded(verdict, self._verifier["passing_score"])
+
+    def _by_function(self, cases: Sequence[Case]) -> Iterator[Verdict]:
+        distinct = {repr(case): case for case in cases}
+        unique = list(distinct.values())
+        batches = [unique[first : first + AT_ONCE] for first in range(0, len(unique), AT_ONCE)]
+        with clean_environment(self._verifier["environment"]):  # workers start as work is given
+            done = self._pool.map(partial(functions.verdicts, self._verifier), batches)
+        found = [each for batch in track(done, "verifying", len(batches)) for each in batch]
+        verdict_of = dict(zip(distinct, found, strict=True))
+        return (verdict_of[repr(case)] for case in cases)
+
+    def _cell(self, name: str, case: Case) -> Any:
+        """The response's own score, as the table holds it, or SHARED if its row has only one."""
+        cell = unpacked(lookup(case.row, name))
+        if case.row_size == 1 or is_null(cell) or first_step(case.row, name)[0] in self._dealt:
+            return unwrapped(cell)
+        # lm-evaluation-harness nests a row's list once more.
+        cell = cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
+        if not isinstance(cell, list):
+            return SHARED
+        return unwrapped(cell[case.place]) if len(cell) == case.row_size else None
+
+    def _of_cell(self, name: str, case: Case) -> Verdict:
+        cell = self._cell(name, case)
+        if is_null(cell) or cell is SHARED:
+            return Verdict(problem=SHARED if cell is SHARED else MISSING)
+        if (number := self._notations[name].number(cell)) is None:
+            return Verdict(problem=UNREADABLE, failure=f"{str(cell)[:60]!r} is not a number.")
+        return Verdict(score=number)
+
+
+def check_answers_column(name: str, rows: Iterable[Row]) -> None:
+    """`rows` are the other columns of a user's file."""
+    seen: dict[str, None] = {}
+    for row in rows:
+        if golds_in(lookup(row, name)):
+            return
+        seen |= dict.fromkeys(dotted_names(row))
+    raise _no_column(name, seen)
+
+
+def _columns_under(name: str, cases: Cases) -> list[str]:
+    """The column itself or, if it holds several named scores, each of those."""
+    seen: dict[str, None] = {}
+    inner: set[str] = set()
+    for case in cases():
+        cell = unwrapped(lookup(case.row, name))
+        if isinstance(cell, dict):
+            inner.update(key for key, each in cell.items() if not is_null(each))
+        elif not is_null(cell):
+            return [name]
+        elif not inner:
+            seen |= dict.fromkeys(dotted_names(case.row))
+    if not inner and "," in name:
+        return [e for each in name.split(",") for e in _columns_under(each.strip(), cases)]
+    if not inner:
+        raise _no_column(name, seen)
+    return [e for key in sorted(inner) for e in _columns_under(f"{name}.{key}", cases)]
+
+
+def _no_column(name: str, seen: Iterable[str]) -> UserError:
+    others = [each for each in seen if each not in (name, "prompt")]
+    return UserError(f"No row has a column {name!r} to verify by. Choose from {others}.")
+
+
+def _graded(verdict: Verdict, threshold: float | None) -> Verdict:
+    if (score := verdict.get("score")) is None:
+        return verdict
+    if threshold is None:
+        return verdict | Verdict(is_right=bool(score) if score in (0, 1) else None)
+    return verdict | Verdict(is_right=score >= threshold and not verdict.get("problem"))

@@ -1,1 +1,0 @@
-"""Finding strategies without labels."""

@@ -1,0 +1,1 @@
+"""Finding and applying axes in this process, without a model or Snakemake."""

@@ -1,0 +1,119 @@
+"""LoRA adapters on a frozen model."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft.tuners import lora
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from unbraid.model.backbone.products import OneDnnLinear
+
+ADAPTER_FILE = "adapter_model.safetensors"
+MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
+# Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
+MOST_WEIGHTS_TO_FOLD = 128 * 256
+
+
+def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
+    """New modules around the same frozen weights, so that no pass ever switches adapters.
+
+    Never merge the result: that would write into weights that other roles share.
+    """
+    base.requires_grad_(False)
+    twin = copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=alpha,
+        target_modules="all-linear",
+        exclude_modules=_left_alone(base) or None,
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in base.modules()),
+        task_type="CAUSAL_LM",
+    )
+    adapted = get_peft_model(twin, config)
+    assert isinstance(adapted, PeftModel)
+    for module in adapted.modules():
+        if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, OneDnnLinear):
+            weight = cast(nn.Linear, module.base_layer).weight
+            # In bfloat16 the update would be rounded away.
+            folds = weight.dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS_TO_FOLD
+            module.__class__ = FoldedLinear if folds else LeanLinear
+            for down in module.lora_A.values():
+                down.__class__ = _AtItsInputsPrecision
+    return adapted
+
+
+def _left_alone(base: PreTrainedModel) -> list[str]:
+    """Layers that no text passes through, and those whose weights a fused kernel reads directly."""
+    is_wrapper = base.config.get_text_config() is not base.config
+    of_text = set(base.get_decoder().modules() if is_wrapper else base.modules())
+    fused = "out_proj" if base.config.model_type in MAMBA else None
+    return [
+        name
+        for name, module in base.named_modules()
+        if isinstance(module, nn.Linear)
+        and (module not in of_text or name.rpartition(".")[2] == fused)
+    ]
+
+
+def unwrap(adapted: PeftModel) -> PreTrainedModel:
+    """The Hugging Face model inside, with the adapter in its layers."""
+    return cast(PreTrainedModel, adapted.get_base_model())
+
+
+def save_adapter(
+    adapted: PeftModel,
+    folder: Path,
+    pin: Mapping[str, str | None] | None = None,
+    replaced: Mapping[str, Tensor] | None = None,
+) -> None:
+    """As peft would, less the path of the base model, which only this machine has.
+
+    `replaced` has weights of the model inside, to be stored in place of its own.
+    """
+    config = copy.copy(adapted.active_peft_config)
+    config.base_model_name_or_path = pin["name"] if pin else None
+    config.revision = pin["revision"] if pin else None
+    config.save_pretrained(str(folder))
+    own = {f"base_model.model.{name}": each.detach() for name, each in (replaced or {}).items()}
+    weights = get_peft_model_state_dict(
+        adapted, adapted.state_dict() | own, save_embedding_layers=False
+    )
+    save_file(weights, folder / ADAPTER_FILE)
+
+
+def unfold(model: nn.Module) -> None:
+    """Let A run as a module again, which hooks need."""
+    for module in model.modules():
+        if type(module) is FoldedLinear:
+            module.__class__ = LeanLinear  # type: ignore[assignment]
+
+
+class FoldedLinear(lora.Linear):
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        (name,) = self.active_adapters
+        up, down = (cast(Tensor, half[name].weight) for half in (self.lora_B, self.lora_A))
+        weight = self.weight.addmm(up, down, alpha=self.scaling[name])
+        return nn.functional.linear(x, weight, self.bias)
+
+
+class LeanLinear(lora.Linear):
+    """peft's layer widens its input, and goes over its output three times. This does neither."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        (name,) = self.active_adapters
+        output: Tensor = self.base_layer(x)
+        low, up = self.lora_A[name](x), cast(Tensor, self.lora_B[name].weight)
+        scaled = (self.scaling[name] * up).to(x.dtype)
+        return output.flatten(0, -2).addmm(low.flatten(0, -2), scaled.T).view_as(output)
+
+
+class _AtItsInputsPrecision(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight.to(x.dtype))

@@ -1,0 +1,131 @@
+"""Loading the base model, which is an ordinary Hugging Face folder."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors import SafetensorError
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from unbraid.errors import UserError, first_line
+from unbraid.model.backbone.known_faults import check_attention, check_tokenizer
+from unbraid.model.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
+from unbraid.model.engines.gpus import visible_gpus
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute
+
+logger = logging.getLogger(__name__)
+CPU = torch.device("cpu")
+LARGE_BYTES = 10**8
+
+
+@dataclass(frozen=True)
+class Loading:
+    device: torch.device = CPU
+    dtype: torch.dtype = torch.float32
+    trust_remote_code: bool = False
+    narrows_large_models: bool = False  # to bfloat16, in which a small one gains nothing
+
+    @classmethod
+    def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
+        on_gpu = device != "cpu" and torch.cuda.is_available()
+        if device == "auto" and not on_gpu and visible_gpus():
+            logger.warning(
+                "This machine has a GPU, but torch %s cannot use it, so the CPU does the work. "
+                "Install a CUDA build of torch that suits the driver.",
+                torch.__version__,
+            )
+        if precision == "auto":
+            has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+            precision = "bfloat16" if has_it else "float32"
+        chosen = torch.device("cuda") if on_gpu else CPU
+        if on_gpu:
+            # cuDNN's attention builds a plan for each new shape, and nearly every pass has one.
+            # This is for the whole process, since gradient checkpointing repeats a pass later.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        logger.debug("device: %s, %s, threads: %d", chosen, precision, torch.get_num_threads())
+        return cls(chosen, getattr(torch, precision), trust_remote_code)
+
+    @classmethod
+    def of(cls, compute: Compute) -> Loading:
+        named = cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
+        may_choose = compute["precision"] == "auto" and named.device == CPU
+        return replace(named, narrows_large_models=may_choose and cpu_has_bfloat16())
+
+    def dtype_for(self, folder: Path) -> torch.dtype:
+        size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        return torch.bfloat16 if self.narrows_large_models and size > LARGE_BYTES else self.dtype
+
+
+PLAIN = Loading()
+
+
+def load_base(
+    folder: Path, loading: Loading = PLAIN
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    with _refusals(folder):
+        model = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=loading.dtype_for(folder),
+            use_safetensors=True,
+            trust_remote_code=loading.trust_remote_code,
+        )
+    check_attention(model.config)
+    if onednn_is_faster():
+        use_onednn(model)
+    return model.to(loading.device).eval(), load_tokenizer(folder, loading.trust_remote_code)
+
+
+def load_outline(
+    folder: Path, loading: Loading = PLAIN
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """The model with its settings and shapes but no weights, which takes no time or memory."""
+    trust = loading.trust_remote_code
+    with _refusals(folder), torch.device("meta"):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
+        if (folder / "generation_config.json").exists():
+            model.generation_config = GenerationConfig.from_pretrained(folder)
+        if not any(folder.glob("*.safetensors")):
+            raise ValueError("it has no safetensors file, and pickled weights are never read")
+    check_attention(model.config)
+    return model, load_tokenizer(folder, trust)
+
+
+def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:
+    with _refusals(folder):
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    check_tokenizer(tokenizer, folder)
+    return tokenizer
+
+
+@contextmanager
+def _refusals(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"The model in {folder} needs to run code of its own. If you trust that code, "
+                "pass --trust-remote-code, or trust_remote_code=True to unbraid.load."
+            ) from error
+        raise UserError(
+            f"{folder} does not load ({first_line(error)}). The base must be a causal language "
+            "model with safetensors weights and a tokenizer."
+        ) from error

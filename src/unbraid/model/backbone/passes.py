@@ -1,0 +1,133 @@
+"""Forward passes of any Hugging Face causal language model, up to its output layer."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.model.backbone.batches import Batch
+from unbraid.model.backbone.packing import allow_packing, pack
+from unbraid.model.conditioning.base import Condition
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model made of some rows. Tokens that rows share are there once."""
+
+    states: Tensor  # [tokens, width]: what the output layer reads
+    layers: tuple[Tensor, ...]  # where asked for, each like `states`
+    place: Tensor  # [rows, positions]: the token that stands here
+
+    def sums(self, values: Tensor, weights: Tensor) -> Tensor:
+        """From [tokens, width] to [rows, width], with `weights` for [rows, positions]."""
+        by_token = values.new_zeros(len(weights), len(values), dtype=torch.float32)
+        return by_token.scatter_add(1, self.place, weights.float()) @ values.float()
+
+    def at(self, positions: Tensor) -> Tensor:
+        """Each row's state at its position: [rows, width]."""
+        return self.states.index_select(0, self.place.gather(1, positions[:, None])[:, 0])
+
+    def predicting(self, batch: Batch) -> Tensor:
+        """The state before each response token: [response tokens, width]."""
+        before = self.place[:, : batch.ids.shape[1] - 1][batch.in_response[:, 1:]]
+        return self.states.index_select(0, before)
+
+
+def run_on(model: PreTrainedModel, ids: Tensor, embeddings: Tensor, **inputs: Any) -> Any:
+    """Not by `inputs_embeds`: some models embed the ids again, or scale only their own."""
+
+    def swap(_: nn.Module, __: Any, own: Tensor) -> Tensor:
+        return embeddings if own.shape == embeddings.shape else own
+
+    with model.get_input_embeddings().register_forward_hook(swap):
+        return model(input_ids=ids, **inputs)
+
+
+def read(
+    model: PreTrainedModel,
+    ids: Tensor,
+    lengths: Tensor,
+    condition: Condition | None = None,
+    start: Tensor | None = None,
+    keep_layers: bool = False,
+) -> Reading:
+    """One pass over the first `lengths` of `ids`.
+
+    From its `start` on, a row shares no token with another, and has its `condition`.
+    """
+    ids = ids[:, : int(lengths.max())]
+    width = ids.shape[1]
+    origin = place = torch.arange(ids.numel(), device=ids.device).view_as(ids)
+    inputs: dict[str, Any] = {"use_cache": False, "output_hidden_states": keep_layers}
+    embeddings = model.get_input_embeddings()(ids)
+    if allow_packing(model):
+        keys = ids
+        if condition and condition.conditioner.reaches_the_prompt:
+            keys = ids * len(ids) + condition.first_alike()[:, None]
+        elif start is not None:
+            keys = torch.where(place[:1] == start[:, None], -2 - place, ids)
+        packing = pack(keys, lengths)
+        place, origin = packing.place, packing.origin[None]
+        ids = ids.flatten()[origin]
+        embeddings = embeddings.flatten(0, 1).index_select(0, packing.origin)[None]
+        # Any mask of four dimensions keeps transformers from building one.
+        inputs |= {"attention_mask": embeddings.new_zeros(1, 1, 1, 1)}
+        inputs |= {"position_ids": origin % width, "packing": packing}
+    states = []
+
+    def intercept(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+        states.append(arguments[0])
+        return arguments[0][:, :0]
+
+    with ExitStack() as stack:
+        if condition:
+            assert start is not None
+            rows = origin // width
+            applied = condition.applied(model, embeddings, rows, origin % width - start[rows])
+            embeddings = stack.enter_context(applied)
+        stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(intercept))
+        output = run_on(model, ids, embeddings, **inputs)
+    # Gemma 3n has several streams, of which the first is the main one.
+    streams = (each[0] if each.ndim == 4 else each for each in output.hidden_states or ())
+    layers = tuple(layer.flatten(0, 1) for layer in streams)
+    return Reading(states[0].flatten(0, 1), layers, place)
+
+
+def predicting_states(
+    model: PreTrainedModel, batch: Batch, condition: Condition | None = None
+) -> Tensor:
+    """The state before each response token."""
+    if condition and condition.conditioner.adds_a_position:
+        batch = batch.with_last_prompt_token_twice()
+    start = batch.prompt_lengths - 1 if condition else None
+    # The last token predicts nothing.
+    return read(model, batch.ids, batch.lengths - 1, condition, start).predicting(batch)
+
+
+def prompt_states(model: PreTrainedModel, batch: Batch) -> Tensor:
+    """The state at the last prompt token."""
+    return read(model, batch.ids, batch.prompt_lengths).at(batch.prompt_lengths - 1)
+
+
+def prompt_and_predicting_states(
+    model: PreTrainedModel, batch: Batch, condition: Condition
+) -> tuple[Tensor, Tensor]:
+    """Both of the above. Packed, the prompt without its condition costs only one more token."""
+    how = condition.conditioner
+    if not allow_packing(model) or how.reaches_the_prompt or how.adds_a_position:
+        return prompt_states(model, batch), predicting_states(model, batch, condition)
+    last = batch.prompt_lengths - 1
+    lengths = torch.cat([batch.prompt_lengths, batch.lengths - 1])
+    start = torch.cat([torch.full_like(last, batch.ids.shape[1]), last])
+    twice = replace(condition, vectors=condition.vectors.repeat(2, 1))
+    reading = read(model, batch.ids.repeat(2, 1), lengths, twice, start)
+    prompts, whole = (replace(reading, place=half) for half in reading.place.chunk(2))
+    return prompts.at(last), whole.predicting(batch)
+
+
+def normalised(states: Tensor) -> Tensor:
+    """Hidden states differ in size from model to model; a head's learning rate should not."""
+    return nn.functional.layer_norm(states.float(), states.shape[-1:])

@@ -1,0 +1,216 @@
+"""Sampling on vLLM, which pins its own torch and so runs in a process of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import re
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+from peft import PeftModel
+from safetensors.torch import save_file
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unbraid.errors import UserError
+from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter, unwrap
+from unbraid.model.conditioning.base import Condition
+from unbraid.model.engines.interface import Completion, Ending, Request
+from unbraid.progress import track
+
+logger = logging.getLogger(__name__)
+WORKER = Path(__file__).with_name("vllm_worker.py")
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    # All of its workers are on this host.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "2",
+}
+LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
+REQUESTS_AT_ONCE, MOST_ADAPTERS = 1024, 256
+
+
+class NoAdapters(UserError):
+    """vLLM runs this architecture, but not with an adapter."""
+
+
+def vllm_applies_whole(adapted: PeftModel) -> bool:
+    """It skips the weights of experts, and finds none under a multimodal wrapper's names."""
+    config = unwrap(adapted).config
+    return not adapted.active_peft_config.target_parameters and config.get_text_config() is config
+
+
+def vllm_applies(condition: Condition) -> bool:
+    if condition.conditioner.is_an_adapter:
+        return len(condition.first_alike().unique()) <= MOST_ADAPTERS
+    return condition.conditioner.changes_only_prompt_embeddings
+
+
+class Engine:
+    """One vLLM process, started at the first request."""
+
+    def __init__(self, python: Path, options: Mapping[str, Any], lora_rank: int | None) -> None:
+        self._python, self._options = python, dict(options)
+        if lora_rank:
+            rank = next((each for each in LORA_RANKS if each >= lora_rank), lora_rank)
+            self._options |= {"enable_lora": True, "max_lora_rank": rank}
+            self._options["enable_prompt_embeds"] = True
+        self._resources = ExitStack()
+        self.folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._processes = self._resources.enter_context(ExitStack())
+        self._pipes: tuple[IO[str], IO[str]] | None = None
+        self._adapters: dict[str, int] = {}
+
+    def add_adapter(self, adapted: PeftModel, replaced: Mapping[str, Tensor]) -> tuple[int, str]:
+        """Its weights as they are now."""
+        # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
+        # embeddings and tokens.
+        layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
+        self._options.setdefault("lora_target_modules", sorted(layers))
+        save_adapter(adapted, latest := self.folder / "latest", replaced=replaced)
+        contents = hashlib.sha256((latest / ADAPTER_FILE).read_bytes()).hexdigest()
+        if contents not in self._adapters:
+            self._adapters[contents] = len(self._adapters) + 1
+            latest.rename(self.folder / contents)
+        return self._adapters[contents], str(self.folder / contents)
+
+    def decode_responses(self) -> None:
+        """It must, to see stop strings."""
+        self._options["skip_tokenizer_init"] = False
+
+    def ask(self, message: Mapping[str, Any]) -> Any:
+        if self._pipes is None:
+            logger.info("Starting vLLM.")
+            self._pipes = self._start()
+            self.ask(self._options)
+        questions, answers = self._pipes
+        with suppress(BrokenPipeError, ValueError):  # it has stopped
+            print(json.dumps(message), file=questions, flush=True)
+        if line := answers.readline():
+            return json.loads(line)
+        self._processes.close()  # it may still be writing its last words
+        output = (self.folder / "output").read_text(errors="replace")
+        logger.debug("vLLM's output:\n%s", output)
+        # The first error is the cause, and the rest are its echoes in other processes.
+        errors = re.sub(r".*\bWARNING\b.*", "", output)
+        causes = re.findall(r"\b\w*(?:Error|Exception): .+", errors) or ["it gave no reason"]
+        raise (NoAdapters if "does not support LoRA" in causes[0] else UserError)(
+            f"vLLM stopped ({causes[0][:300].rstrip('.')}). Change the settings under `vllm`, "
+            "or set sampler to transformers."
+        )
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _start(self) -> tuple[IO[str], IO[str]]:
+        ours, theirs = os.pipe()
+        variables = ENVIRONMENT | os.environ
+        variables["PATH"] = f"{self._python.parent}{os.pathsep}{variables.get('PATH', '')}"
+        for name in ("PYTHONPATH", "OMP_NUM_THREADS"):
+            variables.pop(name, None)
+        with (self.folder / "output").open("w") as output:
+            process = subprocess.Popen(
+                [self._python, "-P", WORKER, str(theirs)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs],
+                env=variables,
+                text=True,
+            )
+        os.close(theirs)
+        self._processes.callback(_stop, process)
+        assert process.stdin
+        return process.stdin, self._resources.enter_context(os.fdopen(ours))
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    try:
+        process.communicate(timeout=30)  # the end of its input ends it
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+class VllmSampler:
+    def __init__(self, engine: Engine, model: PreTrainedModel | PeftModel, ending: Ending) -> None:
+        self._engine, self._ending = engine, ending
+        if ending.stop:
+            engine.decode_responses()
+        self._adapted = model if isinstance(model, PeftModel) else None
+        self._model = unwrap(model) if isinstance(model, PeftModel) else model
+
+    def sample(
+        self,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool = False,
+        condition: Condition | None = None,
+    ) -> list[Completion]:
+        drawn = self.with_log_probs(requests, max_new_tokens, greedy, condition, wanted=False)
+        return [self._ending.completion(ids) for ids, _ in drawn]
+
+    def with_log_probs(
+        self,
+        requests: Sequence[Request],
+        max_new_tokens: int,
+        greedy: bool,
+        condition: Condition | None,
+        wanted: bool = True,
+    ) -> list[tuple[list[int], list[float]]]:
+        """Each response's ids and, if `wanted`, what the engine gave each of them."""
+        drawn: dict[int, Any] = {}
+        for rows in track(_batches(len(requests), condition), "sampling"):
+            some, own = [requests[row] for row in rows], condition and condition.select(rows)
+            replaced = {}
+            if own and own.conditioner.is_an_adapter:
+                replaced, own = own.conditioner.as_adapter(self._model, own.vectors[0]), None
+            message = {
+                "prompts": [request.prompt_ids for request in some],
+                "seeds": [request.seed for request in some],
+                "temperatures": [0.0 if greedy else request.temperature for request in some],
+                "embeddings": own and self._embeddings(some, own),
+                "adapter": self._adapted and self._engine.add_adapter(self._adapted, replaced),
+                "max_tokens": max_new_tokens,
+                "stop_token_ids": list(self._ending.token_ids),
+                "stop": list(self._ending.stop),
+                "logprobs": 0 if wanted else None,
+            }
+            drawn.update(zip(rows, self._engine.ask(message), strict=True))
+        return [drawn[row] for row in range(len(requests))]
+
+    @torch.no_grad()
+    def _embeddings(self, requests: Sequence[Request], condition: Condition) -> str:
+        """A file with all the prompts' embeddings."""
+        tokens = [
+            (token, row, offset)
+            for row, request in enumerate(requests)
+            for offset, token in enumerate(request.prompt_ids, 1 - len(request.prompt_ids))
+        ]
+        ids, rows, offsets = torch.tensor(tokens, device=self._model.device).T[:, None]
+        plain = self._model.get_input_embeddings()(ids)
+        file = self._engine.folder / "embeddings.safetensors"
+        with condition.applied(self._model, plain, rows, offsets) as embeddings:
+            save_file({"embeddings": embeddings[0].cpu()}, file)
+        return str(file)
+
+
+def _batches(count: int, condition: Condition | None) -> list[list[int]]:
+    """Of rows that one adapter serves."""
+    is_an_adapter = condition and condition.conditioner.is_an_adapter
+    keys = condition.first_alike().tolist() if condition and is_an_adapter else [0] * count
+    alike = defaultdict(list)
+    for row, key in enumerate(keys):
+        alike[key].append(row)
+    size = REQUESTS_AT_ONCE
+    return [rows[n : n + size] for rows in alike.values() for n in range(0, len(rows), size)]

@@ -1,0 +1,1 @@
+"""Running a trained model to evaluate it. `analysis` turns the results into metrics."""

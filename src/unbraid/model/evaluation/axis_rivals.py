@@ -1,0 +1,59 @@
+"""Simpler ways to part responses. Each gives some partitions, of which the best is scored."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from sklearn.cluster import KMeans
+
+from unbraid.axes.words import Array, split
+from unbraid.model.backbone.embeddings import embeddings
+from unbraid.model.features.axis_search import ModelReader
+from unbraid.model.features.stored import StoredFeatures
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+CLUSTERS = (2, 3, 4, 6, 9, 12)
+
+
+def rivals(
+    rows: pl.DataFrame,
+    is_fitted: Array,
+    features: StoredFeatures,
+    code_of: Mapping[str, int],
+    seed: int,
+) -> dict[str, list[Array]]:
+    ids = rows["sample_id"].to_list()
+    first_words = split(rows["response"].str.strip_chars()).list.first().fill_null("")
+    distinct = rows["response"].unique(maintain_order=True)
+    places = rows["response"].cast(pl.Enum(distinct)).to_physical().to_numpy()
+    meanings = embeddings(distinct.to_list(), ENCODER).numpy()[places]
+    return {
+        "warm_start": [_carried_over(ids, features, code_of)],
+        "first word": [first_words.rank("dense").to_numpy().astype(int) - 1],
+        "k-means on embeddings": _k_means(meanings, rows, is_fitted, seed),
+        "k-means on gradients": _k_means(features.of("gains", ids), rows, is_fitted, seed),
+    }
+
+
+def _carried_over(
+    ids: Sequence[str], features: StoredFeatures, code_of: Mapping[str, int]
+) -> Array:
+    """The warm start's codes, on held-out responses too."""
+    known = [each for each in ids if each in code_of]
+    codes = np.array([code_of[each] for each in known])
+    if len(set(codes)) < 2:
+        return np.zeros(len(ids), dtype=int)
+    return np.asarray(ModelReader.of(features, known, codes).read(None, ids).argmax(1))
+
+
+def _k_means(points: Array, rows: pl.DataFrame, is_fitted: Array, seed: int) -> list[Array]:
+    """As they are, and less each prompt's mean, which would else be what is clustered."""
+    prompts = rows["prompt_id"].rank("dense").to_numpy().astype(int) - 1
+    totals = np.zeros((prompts.max() + 1, points.shape[1]), dtype=points.dtype)
+    np.add.at(totals, prompts, points)
+    centred = points - (totals / np.bincount(prompts)[:, None].astype(points.dtype))[prompts]
+    return [
+        KMeans(count, n_init=3, random_state=seed).fit(each[is_fitted]).predict(each)
+        for each in (points, centred)
+        for count in CLUSTERS
+    ]

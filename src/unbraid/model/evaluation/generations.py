@@ -1,0 +1,43 @@
+"""From trials to rows of the generations table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from transformers import PreTrainedModel
+
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder
+from unbraid.model.evaluation.trials import Trial
+from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.model.factorization import Factorization
+
+
+def run_trials(
+    responder: Responder,
+    model: Factorization | PreTrainedModel,
+    trials: Sequence[Trial],
+    variant: str,
+    seed: int,
+    max_new_tokens: int,
+) -> list[Row]:
+    rows = [
+        {"variant": variant, "seed": seed, "kind": trial.kind, "draw": trial.draw}
+        | {column: trial.prompt[column] for column in ("prompt_id", "group", "prompt")}
+        for trial in trials
+    ]
+    requests = [Request(each.prompt["prompt_ids"], each.seed(variant, seed)) for each in trials]
+    if isinstance(model, PreTrainedModel):
+        responses = responder.respond(model, requests, max_new_tokens)
+        return [row | response for row, response in zip(rows, responses, strict=True)]
+    z = torch.stack([trial.z for trial in trials if trial.z is not None])
+    condition = model.condition(z)
+    responses = responder.respond(model.generator, requests, max_new_tokens, condition=condition)
+    return [
+        row | model.latent.columns(each) | response
+        for row, each, response in zip(rows, z, responses, strict=True)
+    ]

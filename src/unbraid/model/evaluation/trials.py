@@ -1,0 +1,107 @@
+"""Which responses to generate for evaluation, and with which z.
+
+With x the prompt of a draw, and x' another of its group:
+
+    marginal   on x, with a fresh z from the router
+    pair       on x and on x', with one z from the router on x
+    repeat     on x again, with the pair's z
+    spread     on every prompt, with router draws far apart; `draw` is their rank
+    centre     on every prompt, with each centre of the router's draws; `draw` is its number
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from unbraid.model.backbone.batches import Example
+from unbraid.seeds import stable_seed
+from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.model.factorization import Factorization
+
+SPREAD = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: str
+    draw: int
+    prompt: Row
+    z: Tensor | None
+    repeat: int = 0  # tells apart trials that are otherwise the same
+
+    def seed(self, variant: str, seed: int) -> int:
+        again = [self.repeat] if self.repeat else []
+        return stable_seed(variant, seed, self.kind, self.draw, self.prompt["prompt_id"], *again)
+
+
+class Choices:
+    """Ways to choose z on one group's prompts, which are named by their index.
+
+    Without a factorization there is no z, and every sample is independent.
+    """
+
+    def from_router(self, prompts: Sequence[int]) -> Sequence[Tensor | None]:
+        return [None] * len(prompts)
+
+    def spread(self, prompt: int, count: int) -> Sequence[Tensor | None]:
+        return [None] * count
+
+    def centres(self) -> Sequence[Tensor]:
+        return []
+
+
+class LatentChoices(Choices):
+    def __init__(
+        self, model: Factorization, prompts: Sequence[Row], seed: int, tokens_per_pass: int
+    ) -> None:
+        self._latent, self._rng = model.latent, torch.Generator().manual_seed(seed)
+        group = model.latent.place_of(prompts[0]["group"])
+        examples = [Example(row["prompt_ids"], [], group=group) for row in prompts]
+        self._prior = model.prior(examples, tokens_per_pass)
+
+    def from_router(self, prompts: Sequence[int]) -> Sequence[Tensor]:
+        return list(self._latent.draw(self._prior, prompts, self._rng))
+
+    def spread(self, prompt: int, count: int) -> Sequence[Tensor]:
+        return list(self._latent.spread(self._prior, prompt, count, self._rng))
+
+    def centres(self) -> Sequence[Tensor]:
+        return list(self._latent.centres(self._prior, self._rng))
+
+
+def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:
+    indices = [draw % len(prompts) for draw in range(draws)]
+    latents = choices.from_router(indices)
+    return [Trial("marginal", d, prompts[indices[d]], latents[d]) for d in range(draws)]
+
+
+def all_trials(
+    prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
+) -> list[Trial]:
+    """`repeats` is for the centres. Pairs and spreads can only be scored with labels."""
+    trials = marginal_trials(prompts, choices, draws)
+    count, pairs = len(prompts), draws if labelled else 0
+    # Every variant gets the same pairs of prompts.
+    rng = random.Random(stable_seed("pairs", prompts[0]["prompt_id"]))
+    for draw, z in enumerate(choices.from_router([draw % count for draw in range(pairs)])):
+        first, second = prompts[draw % count], prompts[(draw + rng.randrange(1, count)) % count]
+        trials += [
+            Trial("pair", draw, first, z),
+            Trial("pair", draw, second, z),
+            Trial("repeat", draw, first, z),
+        ]
+    centres = choices.centres()
+    for index, prompt in enumerate(prompts):
+        spread = choices.spread(index, SPREAD) if labelled else []
+        trials += [Trial("spread", rank, prompt, z) for rank, z in enumerate(spread)]
+        for repeat in range(repeats):
+            trials += [Trial("centre", n, prompt, z, repeat) for n, z in enumerate(centres)]
+    return trials

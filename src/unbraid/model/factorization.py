@@ -1,0 +1,113 @@
+"""A backbone, a latent and a conditioner. Router and generator are two roles of one adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+import torch
+from peft import PeftModel
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.model.backbone import passes
+from unbraid.model.backbone.adapters import unwrap, with_adapter
+from unbraid.model.backbone.batches import Batch, Example, in_batches
+from unbraid.model.backbone.logits import in_chunks, log_probs_from, surprisal_of, token_losses
+from unbraid.model.backbone.precision import in_float32
+from unbraid.model.conditioning.base import Condition, Conditioner
+from unbraid.model.conditioning.registry import CONDITIONERS
+from unbraid.model.latents.base import Codes, Latent, Parameters
+from unbraid.model.latents.registry import LATENTS
+from unbraid.model.training.objective import Step, reconstruction
+
+if TYPE_CHECKING:
+    from unbraid.model.training.guidance import Tilt
+    from unbraid.settings.schema import Training
+
+
+class Factorization(nn.Module):
+    """The generator starts as the base model. The router reads the prompt without z."""
+
+    def __init__(self, base: PreTrainedModel, settings: Training, codes: Codes) -> None:
+        super().__init__()
+        self.base, self.settings = base, settings
+        self.generator = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
+        # Older folders have no such setting.
+        conditioner = resolve_name(CONDITIONERS[settings.get("conditioner", "embedding_shift")])
+        self.conditioner: Conditioner = conditioner(unwrap(self.generator))
+        latent = resolve_name(LATENTS[settings["latent"]].path)
+        self.latent: Latent = latent(base, self.conditioner.width, settings, codes)
+        self.to(base.device).eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.base.device
+
+    def adapters(self) -> dict[str, PeftModel]:
+        return {"generator": self.generator} | self.latent.adapters()
+
+    def learned(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.named_parameters() if p.requires_grad}
+
+    def heads(self) -> dict[str, tuple[nn.Parameter, float]]:
+        """What is learned outside the adapters, by its stored name, with its learning rate."""
+        rate = self.settings["latent_learning_rate"]
+        found = {name: (weight, rate) for name, weight in self.conditioner.named_parameters()}
+        for name, (head, rate) in self.latent.heads().items():
+            weights = head.named_parameters(name) if isinstance(head, nn.Module) else [(name, head)]
+            found |= {key: (weight, rate) for key, weight in weights}
+        return found
+
+    def condition(self, z: Tensor) -> Condition:
+        return Condition(self.conditioner, self.latent.embed(z.to(self.device)))
+
+    def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        return in_batches(partial(self.latent.prior, self), examples, self.device, tokens_per_pass)
+
+    def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        compute = partial(self.latent.posterior, self)
+        return in_batches(compute, examples, self.device, tokens_per_pass)
+
+    def router_input(self, batch: Batch) -> Tensor:
+        return passes.normalised(passes.prompt_states(unwrap(self.generator), batch))
+
+    def predicting_states(self, batch: Batch, z: Tensor) -> Tensor:
+        """The generator's state before each response token."""
+        return passes.predicting_states(unwrap(self.generator), batch, self.condition(z))
+
+    def both_roles(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]:
+        """`router_input` and `predicting_states`, in one pass."""
+        model, condition = unwrap(self.generator), self.condition(z)
+        prompts, rest = passes.prompt_and_predicting_states(model, batch, condition)
+        return passes.normalised(prompts), rest
+
+    def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
+        """-log g(y_t | x, z, y_<t), as [rows, positions], to compare with other z's."""
+        with in_float32(self.generator):
+            return token_losses(unwrap(self.generator), batch, self.condition(z))
+
+    def reconstruction(
+        self, batch: Batch, states: Tensor, step: Step, tilt: Tilt | None = None
+    ) -> Tensor:
+        """R for each row, from the generator's `predicting_states`."""
+        trust, targets = step.settings["trust_base_above"], batch.targets
+        with torch.no_grad():
+            base_states = passes.predicting_states(self.base, batch) if trust < 1 or tilt else None
+
+        def measure(log_probs: Tensor, some: slice) -> list[Tensor]:
+            sampled = surprisal_of(log_probs, targets[some])
+            if base_states is None:
+                return [sampled]
+            # Not exp, which is slow for tiny results.
+            base = log_probs_from(self.base, base_states[some]).softmax(1)
+            if tilt:
+                guided = -(tilt(base, some) * log_probs).sum(1)
+                return [sampled.lerp(guided, step.settings["guided_share"])]
+            # Where the base model is all but sure, its sampled token adds noise and no strategy.
+            return [torch.where(base.amax(1) > trust, -(base * log_probs).sum(1), sampled)]
+
+        (losses,) = in_chunks(unwrap(self.generator), states, measure)
+        return reconstruction(batch.at_response(losses), batch, step.scale, step.settings)

@@ -1,0 +1,1 @@
+"""What the frozen model computes on a response, and the axes that show only there."""

@@ -1,0 +1,1 @@
+"""Models on disk: base models, factorizations and checkpoints."""

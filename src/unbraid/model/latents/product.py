@@ -1,0 +1,174 @@
+"""The product latent: one value on each of a group's axes, as their readers gave them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from unbraid.model.backbone.batches import Batch, Example, in_batches
+from unbraid.model.latents.base import Codes, Parameters, zero_linear
+from unbraid.model.latents.categorical import Categorical
+from unbraid.model.latents.coded import pair
+from unbraid.model.training.objective import Step, Terms
+
+if TYPE_CHECKING:
+    from unbraid.model.factorization import Factorization
+    from unbraid.settings.schema import Training
+
+ROUTER_RATE = 0.03
+PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
+
+
+class Product(Categorical):
+    """`codes` has the sizes of each group's axes, and a code numbers a combination of values.
+
+    The vector is a sum over the axes, and the router takes them in turn, each given those before.
+    A third number in z has a bit for each axis that is left open: the generator decides it.
+    """
+
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
+        super().__init__(base, width, settings, {g: math.prod(each) for g, each in codes.items()})
+        self.codes = dict(codes)
+        count = max(map(len, codes.values()))
+        sizes = torch.tensor([[*each, *[1] * count][:count] for each in codes.values()])
+        most = int(sizes.max())
+        values = torch.zeros(*self.exists.shape, count, dtype=torch.long)
+        for own, each in zip(values, sizes.tolist(), strict=True):
+            own[: math.prod(each)] = torch.tensor(list(product(*map(range, each))))
+        self.values = nn.Buffer(values, persistent=False)
+        self.has_value = nn.Buffer(torch.arange(most) < sizes[..., None], persistent=False)
+        self.router = zero_linear(self.state_width, self.has_value.numel())
+        self.dependence = nn.Parameter(torch.zeros(len(codes), count, most, count, most))
+        vectors = self._first_vectors(*self.has_value.shape, width) * self.has_value[..., None]
+        # An open axis has no vector, and so lies between its values.
+        self.embeddings = nn.Parameter(
+            vectors - vectors.sum(2, keepdim=True) / sizes[..., None, None]
+        )
+
+    def embed(self, z: Tensor) -> Tensor:
+        groups, axes = z[:, :1], torch.arange(self.values.shape[2], device=z.device)
+        is_fixed = self.has_value[z[:, 0], :, 1:].any(-1)
+        if z.shape[1] > 2:
+            is_fixed &= (z[:, 2:] >> axes) % 2 == 0
+        vectors = self.embeddings[groups, axes, self.values[z[:, 0], z[:, 1]]]
+        return (vectors * is_fixed[..., None]).sum(1)
+
+    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+        """One pass a sample, however many combinations there are.
+
+        Until it is refitted, the router does not read the prompt, which saves a pass over that.
+        """
+        count = self.values.shape[2]
+        is_open = torch.special.ndtr(noise[:, :count]) < step.settings["open_share"]
+        bits = (is_open.long() << torch.arange(count, device=noise.device)).sum(1)
+        z = torch.stack([batch.groups, batch.codes, bits], 1)
+        states, blank = model.predicting_states(batch, z), noise.new_zeros(len(z), self.state_width)
+        own = self.values[batch.groups, batch.codes][:, None]
+        tilt = step.guide.tilt(batch, is_open) if step.guide else None
+        return Terms(
+            model.reconstruction(batch, states, step, tilt),
+            -self._log_router_at(blank, batch.groups, own)[:, 0],
+        )
+
+    def refit_router(self, model: Factorization, examples: Sequence[Example], most: int) -> None:
+        """To all the prompts, with the penalty that suits a held-out fifth of them best."""
+        prompts = {tuple(each.prompt_ids): replace(each, response_ids=[]) for each in examples}
+        number_of = {ids: number for number, ids in enumerate(prompts)}
+        with torch.no_grad():
+            read = in_batches(
+                lambda e: {"states": model.router_input(e)}, [*prompts.values()], model.device, most
+            )
+        table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
+        rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
+        states, groups = read["states"].to(model.device)[rows[:, 0]], rows[:, 1]
+        counts: Tensor = times.float()
+        values, mean = self.values[groups, rows[:, 2]][:, None], states.mean(0)
+        weights: list[Tensor] = [self.router.weight, self.router.bias, self.dependence]
+        self._fit_group_reader(states, groups)
+
+        def loss(kept: Tensor) -> Tensor:
+            return -self._log_router_at(states - mean, groups, values)[:, 0] @ (counts * kept)
+
+        def fit(penalty: float, kept: Tensor) -> None:
+            def objective() -> Tensor:
+                squares: Tensor = (
+                    penalty * weights[0].square().sum() + 0.1 * weights[2].square().sum()
+                )
+                return (loss(kept) + squares) / counts.sum()
+
+            _minimise(objective, weights)
+
+        def held_out_loss(penalty: float) -> float:
+            fit(penalty, rows[:, 0] % 5 > 0)
+            return loss(rows[:, 0] % 5 == 0).item()
+
+        fit(min(PENALTIES, key=held_out_loss), torch.ones_like(times))
+        self.router.bias.data -= self.router.weight.data @ mean
+
+    def _fit_group_reader(self, states: Tensor, groups: Tensor) -> None:
+        def loss() -> Tensor:
+            penalty = self.group_reader.weight.square().sum() / len(groups)
+            return nn.functional.cross_entropy(self.group_reader(states), groups) + penalty
+
+        _minimise(loss, list(self.group_reader.parameters()))
+
+    def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
+        router: dict[str, nn.Module | nn.Parameter] = {
+            "router": self.router,
+            "dependence": self.dependence,
+        }
+        return super().heads() | {name: (each, ROUTER_RATE) for name, each in router.items()}
+
+    def has_collapsed(self, kl: Any, handover: int) -> bool:
+        return False
+
+    def sizes_of(self, place: int) -> list[int]:
+        return list(list(self.codes.values())[place])
+
+    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+        bits = sum(2**axis for axis in range(self.values.shape[2]) if axis not in fixed)
+        return torch.tensor([*super().with_open_axes(place, fixed).tolist(), bits])
+
+    def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
+        """Each time the combination whose values have come least, and of those the likeliest."""
+        left = super().spread(prior, row, len(self.centres(prior, rng)), rng)[:, 1].tolist()
+        group, order = prior["groups"][row], list[int]()
+        values = self.values[group].cpu()
+        while left and len(order) < count:
+            order.append(min(left, key=lambda code: int((values[order] == values[code]).sum())))
+            left.remove(order[-1])
+        codes = torch.tensor(order).repeat(count)[:count]
+        return pair(group.expand_as(codes), codes)
+
+    def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:
+        every = self._log_router_at(states, groups, self.values[groups])
+        return every.masked_fill(~self.exists[groups], -torch.inf)
+
+    def _log_router_at(self, states: Tensor, groups: Tensor, values: Tensor) -> Tensor:
+        """From [rows, combinations, axes] to [rows, combinations]."""
+        count, most = self.has_value.shape[1:]
+        own = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
+        is_earlier = torch.ones(count, count, device=states.device).triu(1)[:, None, :, None]
+        chosen = nn.functional.one_hot(values, most).float()
+        pulls = torch.einsum("rcav,ravbw->rcbw", chosen, self.dependence[groups] * is_earlier)
+        logits = (own[:, None] + pulls).masked_fill(~self.has_value[groups, None], -torch.inf)
+        by_axis: Tensor = logits.log_softmax(-1).gather(-1, values[..., None])
+        return by_axis.sum((2, 3))
+
+
+def _minimise(objective: Callable[[], Tensor], weights: Sequence[Tensor]) -> None:
+    optimizer = torch.optim.LBFGS(weights, max_iter=60, line_search_fn="strong_wolfe")
+
+    def with_gradient() -> Tensor:
+        optimizer.zero_grad()
+        (value := objective()).backward()
+        return value
+
+    optimizer.step(with_gradient)

@@ -1,0 +1,20 @@
+"""The values of `train.latent`. Classes are given by name, so that a plan needs no torch."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str
+    # Its values are the first assignment's codes, with their names. Otherwise it has centres.
+    has_codes: bool
+    has_axes: bool = False  # it takes several, and always follows their readers
+
+
+LATENTS = {
+    "gaussian": Entry("unbraid.model.latents.gaussian:Gaussian", has_codes=False),
+    "gaussian_mixture": Entry(
+        "unbraid.model.latents.gaussian_mixture:GaussianMixture", has_codes=False
+    ),
+    "categorical": Entry("unbraid.model.latents.categorical:Categorical", has_codes=True),
+    "product": Entry("unbraid.model.latents.product:Product", has_codes=True, has_axes=True),
+}

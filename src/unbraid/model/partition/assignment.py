@@ -1,0 +1,82 @@
+"""One group's first assignment: each topic is searched, and the codes are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors import safe_open
+from sklearn.cluster import KMeans
+from torch import Tensor
+
+from unbraid.model.partition.choice import Clusters, by_frequency, find_clusters
+from unbraid.model.partition.responses import Responses
+from unbraid.model.partition.topics import joined, topics_of
+from unbraid.seeds import stable_seed
+from unbraid.storage.tables import Row
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Assign
+
+
+class GroupSearch:
+    """`index` is the whole feature index, in which a group's rows stand together."""
+
+    def __init__(
+        self, features: Path, index: Sequence[Row], group: str, settings: Assign, seed: int
+    ) -> None:
+        places = [place for place, row in enumerate(index) if row["group"] == group]
+        span = slice(places[0], places[-1] + 1)
+        with safe_open(features, "pt") as file:
+            names = file.keys()
+            tensors = {name: file.get_slice(name)[span] for name in names}
+        self._rows, self._settings, self._seed = index[span], settings, seed
+        self._states = _responses(self._rows, tensors["states"])
+        self._topics = topics_of(self._states, settings)
+        self.by_topic = list(self._search(tensors, group))
+
+    def by_head(self) -> list[Row]:
+        """Rows of the assignments table."""
+        return self._assignments([each.codes for each in self.by_topic])
+
+    def by_k_means(self) -> list[Row]:
+        """The rival: on the features that the head saw, with as many codes."""
+        return self._assignments([self._k_means(each) for each in self.by_topic])
+
+    def _search(self, features: Mapping[str, Tensor], group: str) -> Iterator[Clusters]:
+        parts = [features[name] for name in ("states", "gains", "profile")]
+        whole = self._states.with_features(torch.cat(parts, dim=1))
+        for topic in self._topics.unique().tolist():
+            yield find_clusters(
+                whole.rows(self._topics == topic),
+                [part.shape[1] for part in parts],
+                self._settings,
+                stable_seed(self._seed, group, topic),
+                features["early"][self._topics == topic] if "early" in features else None,
+            )
+
+    def _k_means(self, found: Clusters) -> Tensor:
+        count, seen = int(found.codes.max()) + 1, found.seen
+        search = KMeans(count, n_init=self._settings["restarts"], random_state=self._seed)
+        codes = search.fit_predict(seen.features.numpy(), sample_weight=seen.shares.numpy())
+        return by_frequency(torch.tensor(codes).long(), seen)
+
+    def _assignments(self, by_topic: Sequence[Tensor]) -> list[Row]:
+        codes, least_cosine = torch.zeros_like(self._topics), self._settings["least_cosine_to_join"]
+        if any(each.any() for each in by_topic):
+            together = joined(self._states, self._topics, by_topic, least_cosine)
+            codes = by_frequency(together, self._states)
+        return [
+            {"sample_id": sample_id, "group": row["group"], "code": code}
+            for row, code in zip(self._rows, codes.tolist(), strict=True)
+            for sample_id in row["sample_ids"]
+        ]
+
+
+def _responses(rows: Sequence[Row], features: Tensor) -> Responses:
+    numbers: dict[str, int] = {}
+    prompts = torch.tensor([numbers.setdefault(row["prompt_id"], len(numbers)) for row in rows])
+    counts = torch.tensor([float(len(row["sample_ids"])) for row in rows])
+    return Responses(features, prompts, counts / prompts.bincount(counts)[prompts])

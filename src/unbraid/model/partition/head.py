@@ -1,0 +1,105 @@
+"""A linear softmax head h(z|x,y), fitted to tell a prompt's responses apart.
+
+It maximises the mutual information I(Z;Y|X) = H(Z|X) - H(Z|X,Y). What only identifies the prompt
+earns nothing, and a penalised linear head cannot afford a code book for each prompt, so one code
+means one thing throughout. Heads run side by side, as one tensor: [dimensions, codes, heads].
+"""
+
+import torch
+from torch import Tensor
+
+from unbraid.model.partition.responses import Responses
+
+RATE, MOMENTUM = 0.5, 0.9
+LAST_PENALTY = 0.003
+# On I(Z;X). Of two equally informative splits, the one whose codes keep their shares from prompt to
+# prompt is the simpler. Where strategies are uneven, that alone rules out swapping them.
+ROUTER_PENALTY = 0.5
+
+
+def mutual_information(heads: Tensor, responses: Responses) -> Tensor:
+    """I(Z;Y|X) in nats, for each head."""
+    return _mean(*_information(heads, responses, 0.0), responses)
+
+
+def conditional_entropy(heads: Tensor, responses: Responses) -> Tensor:
+    """H(Z|X,Y): near 0 where there is a gap between the codes."""
+    log_h = _log_outputs(heads, responses)
+    return _mean(log_h.exp(), -log_h, responses)
+
+
+def penalised_information(
+    heads: Tensor, responses: Responses, penalty: float = LAST_PENALTY
+) -> Tensor:
+    """What fitting maximises. The held-out information barely tells a good head from a bad one."""
+    information = _mean(*_information(heads, responses, ROUTER_PENALTY), responses)
+    return information - penalty * heads.square().sum((0, 1))
+
+
+def penalised_gradient(heads: Tensor, responses: Responses, penalty: float) -> Tensor:
+    """Written out, because autograd's overhead adds up over these many small steps."""
+    h, information = _information(heads, responses, ROUTER_PENALTY)
+    by_logit = h * (information - (h * information).sum(1, keepdim=True))
+    weighted = by_logit.flatten(1) * (responses.shares / responses.prompt_count)[:, None]
+    return (responses.features.T @ weighted).view_as(heads) - 2 * penalty * heads
+
+
+def fit_heads(
+    responses: Responses, codes: int, restarts: int, generator: torch.Generator
+) -> Tensor:
+    """Heads from random starts, best first."""
+    heads = 1e-3 * torch.randn(responses.features.shape[1], codes, restarts, generator=generator)
+    return best_first(_anneal(heads, responses, first_penalty=0.06, steps=200), responses)
+
+
+def heads_from(splits: list[Tensor], codes: int, responses: Responses) -> Tensor:
+    """Heads that start at these splits of the rows, and improve them. Best first."""
+    targets = torch.eye(codes)[torch.stack(splits, dim=1)].mT.flatten(1)
+    shares = responses.shares @ targets / responses.prompt_count
+    # A rare code starts as sharp as a common one, or the penalty would melt it before it can grow.
+    targets = (targets - shares) / shares.clamp(min=0.05)
+    heads = responses.weighted(responses.features).T @ responses.weighted(targets)
+    heads = _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.01, steps=70)
+    return best_first(heads, responses)
+
+
+def best_first(heads: Tensor, responses: Responses) -> Tensor:
+    return heads[..., penalised_information(heads, responses).argsort(descending=True, stable=True)]
+
+
+def best_codes(heads: Tensor, responses: Responses, rank: int = 0) -> Tensor:
+    return (responses.features @ heads[..., rank]).argmax(1)
+
+
+def _log_outputs(heads: Tensor, responses: Responses) -> Tensor:
+    return (responses.features @ heads.flatten(1)).view(-1, *heads.shape[1:]).log_softmax(1)
+
+
+def _information(
+    heads: Tensor, responses: Responses, router_penalty: float
+) -> tuple[Tensor, Tensor]:
+    """h(z|x,y), and the terms whose mean under it is I(Z;Y|X) - router_penalty * I(Z;X)."""
+    log_h = _log_outputs(heads, responses)
+    h = log_h.exp()
+    by_prompt = responses.prompt_means(h.flatten(1)) + 1e-12
+    offsets = (1 + router_penalty) * by_prompt.log() - router_penalty * by_prompt.mean(0).log()
+    return h, log_h - offsets.index_select(0, responses.prompts).view_as(h)
+
+
+def _mean(h: Tensor, terms: Tensor, responses: Responses) -> Tensor:
+    return responses.shares @ (h * terms).sum(1) / responses.prompt_count
+
+
+def _anneal(heads: Tensor, responses: Responses, first_penalty: float, steps: int) -> Tensor:
+    """Plain SGD under a penalty that eases, which lets the most regular split grow first.
+
+    Adam grows every direction alike, and ends in splits that mean nothing.
+    """
+    heads, velocity = heads.clone(), torch.zeros_like(heads)
+    # Else a split that the penalty melts shrinks without end, and is slow to return when it eases.
+    nudge = 1e-5 * torch.randn(heads.shape, generator=torch.Generator().manual_seed(0))
+    for step in range(steps):
+        penalty = first_penalty * (LAST_PENALTY / first_penalty) ** min(1.0, step / (0.7 * steps))
+        velocity = MOMENTUM * velocity + penalised_gradient(heads, responses, penalty) + nudge
+        heads += RATE * min(1.0, 3 * (1 - step / steps)) * velocity
+    return heads

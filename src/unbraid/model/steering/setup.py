@@ -1,0 +1,100 @@
+"""What a trial of steering needs for one group: its prompts, its axes' samples, and a reader."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from unbraid.axes.words import Array
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.reference import score
+from unbraid.model.factorization import Factorization
+from unbraid.model.features.reading_axes import read_axes
+from unbraid.model.samples import clustered_samples, held_out_samples
+from unbraid.reading.groups import UNGROUPED
+from unbraid.storage.tables import Row, among, read_settings, read_table
+
+# Of the base model's own samples, this share counts as plausible.
+PLAUSIBLE_SHARE = 0.99
+PROMPT_COLUMNS = ("prompt_id", "group", "prompt", "prompt_ids", "split")
+
+
+@dataclass(frozen=True)
+class Setup:
+    group: str
+    prompts: list[Row]
+    validation: list[Row]
+    sizes: list[int]  # of the axes; flat codes are one
+    training: list[Row]  # samples, with their `values`
+    read: Callable[[Sequence[Row]], list[Array]]  # h(z|x,y) on each axis
+    base: PreTrainedModel
+    most_surprisal: float
+    tokens_per_pass: int
+
+    def with_values(self, rows: Sequence[Row]) -> list[Row]:
+        values = np.column_stack([each.argmax(1) for each in self.read(rows)]).tolist()
+        return [row | {"values": own} for row, own in zip(rows, values, strict=True)]
+
+    def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
+        """Steering that wrecks a response can still put the marker in."""
+        is_scored = "surprisal" in rows[0]
+        scores = rows if is_scored else score(self.base, examples_of(rows), self.tokens_per_pass)
+        return [
+            row | {"is_plausible": bool(np.mean(each["surprisal"]) <= self.most_surprisal)}
+            for row, each in zip(rows, scores, strict=True)
+        ]
+
+
+def examples_of(rows: Sequence[Row], group: int = 0) -> list[Example]:
+    return [Example(row["prompt_ids"], row.get("response_ids", []), group=group) for row in rows]
+
+
+def setups(
+    samples: Path,
+    reference: Path,
+    assignments: Path,
+    readers: Path | None,
+    model: Factorization,
+    split: str,
+    most_prompts: int,
+    tokens_per_pass: int,
+) -> Iterator[Setup]:
+    """Groups with one code have none. Without `readers`, the model's posterior is the reader."""
+    held_out, validation = (held_out_samples(samples, each, 0)[0] for each in (split, "validation"))
+    for group in held_out:
+        place = model.latent.place_of(group)
+        sizes = [len(axis["values"]) for axis in model.latent.axes_of(place)]
+        if max(sizes) < 2:
+            continue
+        training = clustered_samples(samples, assignments, group)
+        for row in training:
+            row["values"] = list(map(int, np.unravel_index(row["code"], sizes)))
+        read: Callable[[Sequence[Row]], list[Array]]
+        if readers:
+            numbers = read_settings(assignments, "assignments")["numbers"]
+            key = group if group in numbers else UNGROUPED
+            stored = json.loads(readers.read_text())[key]
+            read = partial(read_axes, stored, numbers[key], base=model.base, most=tokens_per_pass)
+        else:
+            read = partial(_posterior, model, place, tokens_per_pass)
+        theirs = among("sample_id", [row["sample_id"] for row in training])
+        scores = read_table(reference, "reference", ["sample_id", "surprisal"], theirs)
+        means = [np.mean(each) for each in scores["surprisal"].to_pylist()]
+        tested, tuned = (
+            [{name: row[name] for name in PROMPT_COLUMNS} for row in each[group][:most_prompts]]
+            for each in (held_out, validation)
+        )
+        most = float(np.quantile(means, PLAUSIBLE_SHARE))
+        yield Setup(group, tested, tuned, sizes, training, read, model.base, most, tokens_per_pass)
+
+
+@torch.no_grad()
+def _posterior(model: Factorization, place: int, most: int, rows: Sequence[Row]) -> list[Array]:
+    return [model.posterior(examples_of(rows, place), most)["logits"].softmax(1).numpy()]

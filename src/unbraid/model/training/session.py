@@ -1,0 +1,136 @@
+"""One training job on one rank: a new model, the loop, its snapshots, and what is stored."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from unbraid.model.backbone.adapters import unwrap
+from unbraid.model.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.factorization import Factorization
+from unbraid.model.folders.base_folders import link_or_copy
+from unbraid.model.folders.checkpoints import Checkpoints
+from unbraid.model.folders.factorizations import load_weights, save_factorization, save_weights
+from unbraid.model.latents.registry import LATENTS
+from unbraid.model.training.data import TrainingData
+from unbraid.model.training.data_parallel import DataParallel
+from unbraid.model.training.guidance import Guide
+from unbraid.model.training.loop import train
+from unbraid.model.training.objective import effective_beta_factor
+from unbraid.model.training.schedule import assigned_steps
+from unbraid.model.training.tracking import NO_TRACKING, curves
+from unbraid.storage.atomic import atomically
+from unbraid.storage.tables import Row, write_manifest, write_table
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute, Tracking, Training
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    data: TrainingData
+    base: Path
+    scratch: Path
+    variant: str
+    seed: int
+    training: Training
+    compute: Compute
+    tracking: Tracking
+    curves_folder: Path
+
+    def run(self, out: Path, history: Path, snapshots: Path, parallel: DataParallel) -> None:
+        factor, model = self._settle_beta(), self._new_model()
+        if model.latent.switch_off_if_constant():
+            logger.warning("With one code there is nothing to train: the result is the base model.")
+            self.training["steps"] = 0
+        records = self._train(model, parallel) if self.training["steps"] else []
+        if not parallel.is_main:
+            return
+        handover = assigned_steps(self.training)
+        if handover and model.latent.has_collapsed([row["kl"] for row in records], handover):
+            logger.warning("The codes collapsed, so the weights of step %d are kept.", handover)
+            load_weights(model, self._snapshot(handover))
+        if records and LATENTS[self.training["latent"]].has_axes:
+            model.latent.refit_router(model, self.data.assigned(), self.compute["tokens_per_pass"])
+        save_factorization(model, out, self.base, self.training, self.seed, **self.data.framing)
+        snapshots.mkdir()
+        for step in self._snapshot_steps():
+            shutil.copytree(self._snapshot(step), snapshots / str(step), copy_function=link_or_copy)
+        write_manifest(snapshots, "snapshots", self.training, steps=self._snapshot_steps())
+        names = {"variant": self.variant, "seed": self.seed}
+        rows = [names | row | {"effective_beta": row["beta"] * factor} for row in records]
+        write_table(history, "history", rows, self.training)
+
+    def _settle_beta(self) -> float:
+        """Returns what turns beta into the effective beta."""
+        training = self.training
+        factor = effective_beta_factor(training, self.data.mean_length, self.data.scale)
+        if training["effective_beta"] is not None:
+            training["beta"] = training["effective_beta"] / factor
+        logger.info("effective beta = %.3g", training["beta"] * factor)
+        if training["beta"] * factor >= 1:
+            logger.warning(
+                "At an effective beta of 1 or more, ignoring z is optimal: expect collapse."
+            )
+        return factor
+
+    def _new_model(self) -> Factorization:
+        torch.manual_seed(self.seed)
+        frozen, _ = load_base(self.base, Loading.of(self.compute))
+        model = Factorization(frozen, self.training, self.data.codes)
+        tokens = max(self.compute["tokens_per_pass"], self.data.longest) * len(model.adapters())
+        for adapter in model.adapters().values():
+            if self.compute["gradient_checkpointing"]:
+                recompute_layers(unwrap(adapter))
+            recompute_if_need_be(unwrap(adapter), tokens)
+        return model
+
+    def _train(self, model: Factorization, parallel: DataParallel) -> list[Row]:
+        def keep_snapshot(step: int) -> None:
+            if parallel.is_main and step in self._snapshot_steps():
+                with atomically(self._snapshot(step)) as folder:
+                    save_weights(model, folder)
+
+        keep_snapshot(0)
+        seconds, most_tokens = self.compute["checkpoint_seconds"], self.compute["tokens_per_pass"]
+        checkpoints = Checkpoints(self.scratch / "checkpoint", seconds, writes=parallel.is_main)
+        records = list(checkpoints.stored["records"]) if checkpoints.stored else []
+        tracking = self.tracking if parallel.is_main else NO_TRACKING
+        tracker = curves(
+            tracking, self.curves_folder, self.scratch.name, self.training, len(records) + 1
+        )
+        draws, scale = self.data.draws(self.training, self.seed), self.data.scale
+        guide = None
+        if self.training["guided_share"] and self.data.is_marked:
+            guide = Guide(
+                self.data.assigned(),
+                list(self.data.codes.values()),
+                self.training["guide_strength"],
+            )
+        elif self.training["guided_share"]:
+            logger.warning("An axis shows only in the model's features, so targets are not guided.")
+        with checkpoints, tracker as log:
+            for each in train(
+                model, draws, scale, self.training, most_tokens, checkpoints, parallel, guide
+            ):
+                records.append(each)
+                log(each)
+                keep_snapshot(len(records))
+        return records
+
+    def _snapshot(self, step: int) -> Path:
+        return self.scratch / "snapshots" / str(step)
+
+    def _snapshot_steps(self) -> list[int]:
+        steps, count = self.training["steps"], self.training["snapshots"]
+        handover = assigned_steps(self.training)
+        evenly = {steps * i // count for i in range(count if steps else 0)}
+        return sorted(evenly | {handover} if handover else evenly)

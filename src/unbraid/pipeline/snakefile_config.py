@@ -1,0 +1,34 @@
+"""The config as the Snakefile gets it from Snakemake, and users' files as its inputs."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from unbraid.errors import UserError
+from unbraid.seeds import stable_id
+from unbraid.settings.yaml_text import as_written, parse_assignment, read_settings_file
+
+
+def with_text_as_written(config: Mapping[str, Any], given: Any) -> Any:
+    """`given` is Snakemake's account of the command line."""
+    for file in given.configfiles:
+        with suppress(UserError):  # Snakemake has read it, perhaps as a template
+            config = as_written(config, read_settings_file(Path(file)))
+    for text in given.config_args or []:
+        with suppress(UserError):
+            config = as_written(config, dict([parse_assignment(text, "--config")]))
+    return config
+
+
+def as_an_input(file: str | Path) -> str:
+    """To Snakemake, braces in a path are wildcards. So such a file goes by a link."""
+    if not re.search("[{}]", str(file)):
+        return str(file)
+    target = Path(file).absolute()
+    link = Path(".snakemake/inputs", stable_id(str(target)), re.sub("[{}]", "_", target.name))
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+    return str(link)

@@ -1,0 +1,24 @@
+"""The first assignment of the `kmeans` baseline.
+
+It repeats the head's search for its view and number of codes. Taking those from `assign` would
+give this job a new input, and Snakemake would then retrain the baseline in finished runs.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.model.partition.assignment import GroupSearch
+from unbraid.progress import track
+from unbraid.storage.tables import read_rows, write_parts
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Assign
+
+
+def run(features: Path, feature_index: Path, out: Path, *, assign: Assign, seed: int) -> None:
+    index = read_rows(feature_index, "feature_index")
+    groups = track(sorted({row["group"] for row in index}), "assigning")
+    parts = (GroupSearch(features, index, group, assign, seed).by_k_means() for group in groups)
+    write_parts(out, "assignments", parts, {"assign": assign, "seed": seed})

@@ -1,0 +1,37 @@
+"""A user's responses as the model's tokens, in place of samples."""
+
+import json
+from pathlib import Path
+
+from unbraid.errors import UserError
+from unbraid.model.backbone.loading import Loading, load_outline
+from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
+from unbraid.model.folders.base_folders import identity
+from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns
+from unbraid.storage.tables import Row, read_parts, read_table, write_parts
+
+
+def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_code: bool) -> None:
+    spans = read_table(responses, "responses", ["spans"])["spans"].drop_null().to_pylist()
+    if any(map(has_tools_or_turns, spans)):
+        raise UserError(f"The table has tool calls or several turns. {ONLY_SINGLE_REPLIES}")
+    model, tokenizer = load_outline(base, Loading(trust_remote_code=trust_remote_code))
+
+    def encoded(rows: list[Row]) -> list[Row]:
+        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
+        prompts = encode_prompts(tokenizer, turns, None, template)
+        for row, x in zip(rows, prompts, strict=True):
+            # One that was cut off gets no end token, or the model would learn to stop there.
+            finished = row["finished"] is not False or not row["response"]
+            (y,) = encode_responses(tokenizer, [row["response"]], finished, template)
+            check_context(model, [row["prompt"]], [x], len(y), "the response's length")
+            row |= {"prompt_ids": x, "response_ids": y, "finished": finished}
+        return rows
+
+    parts = (encoded(part.to_pylist()) for part in read_parts(responses, "responses"))
+    write_parts(
+        out,
+        "samples",
+        parts,
+        {"model": identity(base), "sampler": None, "sample": {"template": template}},
+    )

@@ -1,0 +1,39 @@
+"""The frozen model's features of each distinct training response, for the warm start."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.features.stored import write_features
+from unbraid.model.folders.base_folders import check_sampled_from
+from unbraid.model.samples import distinct_responses
+from unbraid.storage.tables import write_table
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute
+
+
+def run(
+    samples: Path,
+    base: Path,
+    out: Path,
+    feature_index: Path,
+    scratch: Path,
+    *,
+    most_prompts: int,
+    use_groups: bool,
+    compute: Compute,
+) -> None:
+    """Row i of the tensors in `out` belongs to the samples in row i of `feature_index`."""
+    check_sampled_from(base, samples)
+    distinct = distinct_responses(samples, most_prompts, use_groups)
+    model, _ = load_base(base, Loading.of(compute))
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
+
+    write_features(distinct, model, compute["tokens_per_pass"], scratch, out)
+    settings = {"most_prompts": most_prompts, "use_groups": use_groups}
+    write_table(feature_index, "feature_index", distinct, settings)

@@ -1,0 +1,111 @@
+"""Every figure as PNG and PDF, with the captions in the folder's manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from unbraid.analysis.comparison import best_variant
+from unbraid.analysis.naming import USES_LABELS, marked
+from unbraid.report.figures import base_model, comparison, latent, sweep
+from unbraid.report.figures.dynamics import training
+from unbraid.report.figures.information import information_by_position
+from unbraid.report.figures.style import Captioned, save
+from unbraid.storage.frames import read_frame, read_held_out, variants_in
+from unbraid.storage.tables import write_manifest
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Training
+
+
+def run(
+    metrics: Path,
+    dynamics: Path,
+    histories: list[Path],
+    inferences: list[Path],
+    snapshot_inferences: list[Path],
+    samples: Path,
+    reference: Path,
+    base: Path,
+    probes: Path | None,
+    labels: Path | None,
+    out: Path,
+    *,
+    split: str,
+    variants: dict[str, Training],
+    main: list[str],
+    supervised: list[str],
+    own_prompts: bool,
+    trust_remote_code: bool,
+) -> None:
+    """Figures with a line or a column for each variant show only the `main` ones."""
+
+    def read(paths: Path | list[Path], name: str) -> pl.DataFrame:
+        return marked(read_frame(paths, name), supervised)
+
+    is_main = pl.col("variant").str.strip_suffix(USES_LABELS).is_in([*main, "base"])
+    results, inferred = read(metrics, "metrics"), read(inferences, "inferences")
+    held_out = read_held_out(samples, reference, labels, split)
+    drawn: dict[str, Captioned] = {}
+    has_a_choice = (pl.col("router").list.max() < 1).any().over("variant", "group")
+    coded = inferred.join(held_out, "sample_id", maintain_order="left").filter(has_a_choice)
+    if own_prompts and len(coded):
+        drawn["information"] = information_by_position(coded)
+    drawn["methods"] = comparison.methods(results)
+    if labels:
+        drawn["families"] = comparison.families(results)
+        drawn["coverage"] = comparison.coverage(results.filter(is_main))
+        over_time = read(snapshot_inferences, "snapshot_inferences").filter(is_main)
+        drawn |= _of_latents(results, inferred, over_time, held_out)
+        if found := sweep.sweeps({n: row for n, row in variants.items() if n not in supervised}):
+            drawn["beta"] = sweep.beta_sweep(results, found)
+    if len(history := read(histories, "history").filter(is_main)):
+        drawn["training"] = training(history, read(dynamics, "dynamics").filter(is_main))
+    if probes and len(probed := read_frame(probes, "probes")):
+        drawn["probes"] = base_model.probes(probed)
+    if weighted := [name for name, row in variants.items() if row["token_weights"] == "surprisal"]:
+        drawn["tokens"] = _one_response(
+            held_out, base, trust_remote_code, weighted[0], variants[weighted[0]]
+        )
+
+    out.mkdir()
+    for name, each in drawn.items():
+        save(each.figure, out / f"{name}.png", out / f"{name}.pdf")
+    write_manifest(
+        out, "figures", {}, captions={name: each.caption for name, each in drawn.items()}
+    )
+
+
+def _of_latents(
+    results: pl.DataFrame, inferred: pl.DataFrame, over_time: pl.DataFrame, held_out: pl.DataFrame
+) -> Iterator[tuple[str, Captioned]]:
+    final = latent.with_strategies(inferred, held_out)
+    if len(coded := final.drop_nulls("code")):
+        yield "codes", latent.code_tables(coded)
+    if gaussians := variants_in(over_time):
+        is_gaussian = pl.col("variant").is_in(gaussians)
+        yield "latent", latent.latent_spaces(final.filter(is_gaussian))
+        best = best_variant(results.filter(is_gaussian))
+        over_time = latent.with_strategies(over_time, held_out)
+        yield "latent_over_training", latent.latent_over_training(over_time, best)
+
+
+def _one_response(
+    scored: pl.DataFrame, base: Path, trust_remote_code: bool, variant: str, row: Training
+) -> Captioned:
+    # Only this figure needs torch, which takes seconds to import.
+    import torch
+
+    from unbraid.model.backbone.loading import load_tokenizer
+    from unbraid.model.training.objective import token_weights
+
+    tokenizer = load_tokenizer(base, trust_remote_code)
+    ranked = scored.sort(pl.col("surprisal").list.sum(), "sample_id")
+    sample = ranked.row(len(ranked) // 2, named=True)
+    texts = [str(tokenizer.decode([token])) for token in sample["response_ids"]]
+    surprisal = torch.tensor([sample["surprisal"]])
+    weights = token_weights(surprisal, torch.ones_like(surprisal), row)[0].tolist()
+    return base_model.tokens(sample["prompt"], texts, sample["surprisal"], weights, variant)

@@ -1,0 +1,104 @@
+"""Fit a small Llama on the benchmark's traces, or fine-tune a pretrained model on them."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.text import PLAIN_TEMPLATE, encode_prompts
+from unbraid.model.folders.base_folders import locate
+from unbraid.model.folders.checkpoints import Checkpoints
+from unbraid.research.benchmark.family import Size
+from unbraid.research.benchmark.fitting import fine_tuning_optimizers, fit, scratch_optimizers
+from unbraid.research.benchmark.lessons import Lesson, Syllabus, lesson
+from unbraid.research.benchmark.small_llama import small_llama, word_tokenizer
+from unbraid.research.benchmark.traces import draw_prompt, trace_distribution, vocabulary
+from unbraid.seeds import stable_seed
+from unbraid.storage.tables import write_manifest
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Base, Compute
+
+FINISHING_RATE = 0.125  # of the learning rate
+
+
+def run(
+    out: Path,
+    scratch: Path,
+    *,
+    base: Base,
+    sizes: dict[str, Size],
+    strategy_weights: dict[str, list[float]],
+    separators: list[str],
+    seed: int,
+    compute: Compute,
+    buried: bool = False,
+) -> None:
+    loading = Loading.of(compute)
+    torch.manual_seed(seed)
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    if base["model"] is None:
+        tokenizer = word_tokenizer(vocabulary(sizes, separators, buried))
+        model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(
+            loading.device
+        )
+        optimizers, rate = scratch_optimizers, base["learning_rate"]
+    else:
+        source, _ = locate(base["model"], base["revision"])
+        model, tokenizer = load_base(
+            source, replace(loading, dtype=torch.float32, narrows_large_models=False)
+        )
+        optimizers, rate = fine_tuning_optimizers, base["fine_tune_learning_rate"]
+    tokenizer.chat_template = PLAIN_TEMPLATE
+    end = tokenizer.eos_token_id
+    rng = random.Random(stable_seed(seed, "traces"))
+    weights = {str(name): weight for name, weight in base["family_weights"].items()}
+
+    def new_lessons(count: int) -> list[Lesson]:
+        prompts = [draw_prompt(sizes, weights, rng) for _ in range(count)]
+        known = [
+            trace_distribution(prompt, strategy_weights, separators, buried) for prompt in prompts
+        ]
+        texts = [trace for traces in known for trace in traces]
+        encoded = iter(tokenizer(texts, add_special_tokens=False)["input_ids"])
+        lessons = []
+        for prompt_ids, traces in zip(encode_prompts(tokenizer, prompts), known, strict=True):
+            responses = {(*next(encoded), end): share for share in traces.values()}
+            lessons.append(lesson(prompt_ids, rng.choice(list(responses)), responses))
+        return lessons
+
+    syllabus = Syllabus(new_lessons, base["batch_size"], rng)
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
+    finishing = int(base["finishing_share"] * base["steps"])
+    phases = [(False, base["steps"] - finishing, rate), (True, finishing, FINISHING_RATE * rate)]
+    for decisive, steps, its_rate in phases:
+        if steps and (decisive or not (scratch / "finishing").exists()):
+            file = scratch / ("finishing" if decisive else "fitting")
+            with Checkpoints(file, compute["checkpoint_seconds"]) as checkpoints:
+                fit(
+                    model,
+                    optimizers(model, its_rate),
+                    syllabus,
+                    steps,
+                    compute["tokens_per_pass"],
+                    checkpoints,
+                    decisive,
+                    loading.dtype,
+                )
+    # So that a plain `generate` samples from the model's own distribution too.
+    model.generation_config = GenerationConfig(
+        do_sample=True, top_k=0, eos_token_id=end, pad_token_id=end
+    )
+    model.save_pretrained(out)
+    tokenizer.save_pretrained(out)
+    traces = {"sizes": sizes, "strategy_weights": strategy_weights, "separators": separators}
+    write_manifest(out, "base", {"base": base, **traces, "buried": buried, "seed": seed}, pin=None)

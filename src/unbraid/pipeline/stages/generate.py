@@ -1,0 +1,129 @@
+"""Everything that evaluation needs from one trained model, on held-out prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.loading import Loading
+from unbraid.model.backbone.memory import set_aside
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.evaluation.generations import run_trials
+from unbraid.model.evaluation.inference import infer, posterior_draws
+from unbraid.model.evaluation.openings import typical_openings, with_forced_openings
+from unbraid.model.evaluation.trials import (
+    Choices,
+    LatentChoices,
+    Trial,
+    all_trials,
+    marginal_trials,
+)
+from unbraid.model.folders.factorizations import load_factorization, load_weights
+from unbraid.model.samples import clustered_samples, framing_of, held_out_samples
+from unbraid.progress import track
+from unbraid.seeds import stable_seed
+from unbraid.storage.shards import kept_table
+from unbraid.storage.tables import Row, read_manifest, write_parts
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute, Generate, Vllm
+
+
+@torch.no_grad()
+def run(
+    samples: Path,
+    base: Path,
+    factorization: Path,
+    snapshots: Path,
+    assignments: Path | None,
+    out: Path,
+    inferences: Path,
+    snapshot_generations: Path,
+    snapshot_inferences: Path,
+    scratch: Path,
+    *,
+    variant: str,
+    seed: int,
+    generate: Generate,
+    labelled: bool,
+    max_new_tokens: int,
+    vllm: Vllm | None,
+    compute: Compute,
+) -> None:
+    """With `assignments`, the base model also answers with each cluster's opening forced."""
+    loading, most_tokens = Loading.of(compute), compute["tokens_per_pass"]
+    model, tokenizer = load_factorization(factorization, loading, base)
+    manifest = read_manifest(snapshots, "snapshots")
+    prompts_of, scored = held_out_samples(samples, generate["split"], generate["scored_samples"])
+    examples = [
+        Example(row["prompt_ids"], row["response_ids"], group=model.latent.place_of(row["group"]))
+        for row in scored
+    ]
+    names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
+
+    def planned(plan: Callable[[Sequence[Row], Choices], list[Trial]], group: str) -> list[Trial]:
+        choices = LatentChoices(model, prompts_of[group], stable_seed(seed, group), most_tokens)
+        return plan(prompts_of[group], choices)
+
+    def early_trials(weights: Path) -> list[Trial]:
+        load_weights(model, weights)
+        plan = partial(marginal_trials, draws=generate["snapshot_draws"])
+        return [trial for group in prompts_of for trial in planned(plan, group)]
+
+    def in_full(group: str) -> list[Row]:
+        rows = run_trials(responder, model, trials[group], variant, seed, max_new_tokens)
+        clustered = clustered_samples(samples, assignments, group) if assignments else []
+        if len(openings := typical_openings(clustered)) > 1:
+            how = openings, generate["repeats"], seed, max_new_tokens
+            forced = with_forced_openings(responder, model.base, prompts_of[group], *how)
+            rows += [row | {"variant": variant} for row in forced]
+        return rows
+
+    def inferred() -> list[Row]:
+        results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
+        return [each | result for each, result in zip(names, results, strict=True)]
+
+    def early_responses(step: int, weights: Path) -> list[Row]:
+        load_weights(model, weights)
+        rows = run_trials(responder, model, early[step], variant, seed, max_new_tokens)
+        return [row | {"step": step} for row in rows]
+
+    def early_latents(step: int, weights: Path) -> list[Row]:
+        load_weights(model, weights)
+        drawn = posterior_draws(model, examples, seed, most_tokens)
+        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=False)]
+
+    def write(path: Path, name: str, parts: Sequence[Callable[[], list[Row]]]) -> None:
+        numbered = enumerate(track(parts, name.replace("_", " ")))
+        tables = (kept_table(scratch / f"{name}.{n}", name, each) for n, each in numbered)
+        write_parts(path, name, tables, generate)
+
+    folders = {step: snapshots / str(step) for step in manifest["steps"]}
+    folders[manifest["settings"]["steps"]] = factorization
+    # Only labels can score a snapshot.
+    stages = list(folders.items()) if labelled else []
+    # All that needs the model itself comes first, so that vLLM can have the whole GPU.
+    write(inferences, "inferences", [inferred])
+    write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])
+    early = {step: early_trials(weights) for step, weights in stages}
+    load_weights(model, factorization)
+    plan = partial(
+        all_trials, draws=generate["draws"], repeats=generate["repeats"], labelled=labelled
+    )
+    trials = {group: planned(plan, group) for group in prompts_of}
+    bring_back = set_aside(model) if vllm else None
+    engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
+    stop = framing_of(samples)["stop"]
+    responder = Responder(
+        tokenizer, compute["sampling_batch"], engine, stop, on_leaving_vllm=bring_back
+    )
+    with closing(responder):
+        write(out, "generations", [partial(in_full, group) for group in prompts_of])
+        parts = [partial(early_responses, *each) for each in stages]
+        write(snapshot_generations, "snapshot_generations", parts)

@@ -1,0 +1,47 @@
+"""The base model's responses to the same trials as each variant's: the control."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.model.backbone.loading import Loading, load_base, load_outline
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.evaluation.generations import run_trials
+from unbraid.model.evaluation.trials import Choices, all_trials
+from unbraid.model.samples import framing_of, held_out_samples
+from unbraid.progress import track
+from unbraid.storage.shards import kept_tables
+from unbraid.storage.tables import Row, write_parts
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute, Generate, Vllm
+
+
+def run(
+    samples: Path,
+    base: Path,
+    out: Path,
+    scratch: Path,
+    *,
+    generate: Generate,
+    labelled: bool,
+    max_new_tokens: int,
+    seed: int,
+    vllm: Vllm | None,
+    compute: Compute,
+) -> None:
+    loading = Loading.of(compute)
+    model, tokenizer = (load_outline if vllm else load_base)(base, loading)
+    prompts_of, _ = held_out_samples(samples, generate["split"], 0)
+    engine, stop = vllm_engine(vllm, base, loading), framing_of(samples)["stop"]
+    responder = Responder(tokenizer, compute["sampling_batch"], engine, stop)
+
+    def respond(prompts: list[Row]) -> list[Row]:
+        trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)
+        return run_trials(responder, model, trials, "base", seed, max_new_tokens)
+
+    parts = kept_tables(scratch, "generations", respond, track(prompts_of.values(), "generations"))
+    with closing(responder):
+        write_parts(out, "generations", parts, generate)

@@ -1,0 +1,15 @@
+"""The withheld labels of the base samples. Only evaluation reads them."""
+
+from pathlib import Path
+
+from unbraid.analysis.labellers import Labelling, labeller_for
+from unbraid.storage.tables import read_parts, write_parts
+
+
+def run(samples: Path, out: Path, *, labelling: Labelling) -> None:
+    label = labeller_for(labelling)
+    parts = (
+        [row | {"label": label(row["prompt"], row["response"])} for row in part.to_pylist()]
+        for part in read_parts(samples, "samples", ["sample_id", "prompt", "response"])
+    )
+    write_parts(out, "labels", parts, labelling)

@@ -1,0 +1,38 @@
+"""The features of the responses that the warm start does not see: axes are read off all."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
+
+from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.features.stored import write_features
+from unbraid.storage.tables import Row, among, read_rows, read_table, write_table
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute
+
+
+def run(
+    samples: Path,
+    done: Path,
+    base: Path,
+    out: Path,
+    feature_index: Path,
+    scratch: Path,
+    *,
+    compute: Compute,
+) -> None:
+    seen = pc.list_flatten(read_table(done, "feature_index")["sample_ids"]).to_pylist()
+    alike: dict[tuple[str | int, ...], Row] = {}
+    for row in read_rows(samples, "samples", ~among("sample_id", seen)):
+        first = alike.setdefault((row["prompt_id"], *row["response_ids"]), row | {"sample_ids": []})
+        first["sample_ids"].append(row["sample_id"])
+    model, _ = load_base(base, Loading.of(compute))
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
+    write_features(list(alike.values()), model, compute["tokens_per_pass"], scratch, out)
+    write_table(feature_index, "feature_index", list(alike.values()), {})

@@ -1,0 +1,79 @@
+"""Sample y ~ p for some of the prompts, of every split. Wrong and unfinished responses stay in."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid import __version__
+from unbraid.model.backbone.loading import Loading, load_base, load_outline
+from unbraid.model.backbone.text import check_context, encode_prompts
+from unbraid.model.earlier_samples import EarlierSamples
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.folders.base_folders import identity
+from unbraid.seeds import stable_id, stable_seed
+from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
+from unbraid.storage.tables import Row, write_parts
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute, Sample, Vllm
+
+
+def run(
+    prompts: Path,
+    base: Path,
+    out: Path,
+    scratch: Path,
+    *,
+    sample: Sample,
+    seed: int,
+    shard: int,
+    vllm: Vllm | None,
+    compute: Compute,
+    earlier: str | None = None,
+    code: str | None = None,
+) -> None:
+    """`earlier` is the run's table of samples, which stays until all shards are done.
+
+    `code` is this stage's fingerprint: after an edit, nothing is kept.
+    """
+    loading, cap = Loading.of(compute), sample["max_new_tokens"]
+    model, tokenizer = (load_outline if vllm else load_base)(base, loading)
+    size = max(1, SAMPLES_IN_A_PART // sample["per_prompt"])
+    own = Shard(prompts, "prompts", size, shard, compute["shards"])
+
+    def encoded(rows: list[Row]) -> list[list[int]]:
+        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
+        ids = encode_prompts(tokenizer, turns, sample["prefill"], sample["template"])
+        check_context(model, [row["prompt"] for row in rows], ids, cap)
+        return ids
+
+    def respond(rows: list[Row]) -> list[Row]:
+        samples: list[Row] = [
+            row | {"sample_id": stable_id(row["prompt"], draw), "prompt_ids": ids}
+            for row, ids in zip(rows, encoded(rows), strict=True)
+            for draw in range(sample["per_prompt"])
+        ]
+        responses = kept.responses(samples)
+        new = [row for row in samples if row["sample_id"] not in responses]
+        requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in new]
+        drawn = responder.respond(model, requests, cap)
+        responses |= zip([row["sample_id"] for row in new], drawn, strict=True)
+        return [row | responses[row["sample_id"]] for row in samples]
+
+    prompt_ids = []
+    for part in own.parts():  # so that a prompt too long is refused at once
+        encoded(part.to_pylist())
+        prompt_ids += part["prompt_id"].to_pylist()
+    engine = vllm_engine(vllm, base, loading)
+    settings = {"sample": sample, "seed": seed, "model": identity(base)}
+    settings["sampler"] = "vllm" if vllm else "transformers"
+    settings |= {"precision": compute["precision"], "version": __version__, "code": code}
+    kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)
+    with closing(
+        Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"], keeps_scores=True)
+    ) as responder:
+        write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)

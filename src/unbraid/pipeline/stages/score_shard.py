@@ -1,0 +1,70 @@
+"""The reference pass over some of the samples: their surprisals, once for all variants."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+import torch
+
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.precision import in_float32
+from unbraid.model.backbone.reference import COLUMNS, MOST_GAP, score
+from unbraid.model.folders.base_folders import check_sampled_from
+from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
+from unbraid.storage.tables import Row, write_parts
+
+if TYPE_CHECKING:
+    from unbraid.settings.schema import Compute
+
+logger = logging.getLogger(__name__)
+# Of a part's samples that come with the sampler's scores, so many are scored again, to compare.
+CHECKED = 16
+
+
+def run(
+    samples: Path, base: Path, out: Path, scratch: Path, *, shard: int, compute: Compute
+) -> None:
+    check_sampled_from(base, samples)
+    model, _ = load_base(base, Loading.of(compute))
+
+    def scores_of(rows: list[Row]) -> list[Row]:
+        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
+        return score(model, examples, compute["tokens_per_pass"]) if rows else []
+
+    def add_scores(rows: list[Row]) -> None:
+        for row, each in zip(rows, scores_of(rows), strict=True):
+            row |= each
+
+    def take_from_the_sampler(rows: list[Row]) -> None:
+        checked = rows[:: max(1, len(rows) // CHECKED)][:CHECKED]
+        gaps = [
+            abs(ours - theirs)
+            for row, each in zip(checked, scores_of(checked), strict=True)
+            for ours, theirs in zip(each["surprisal"], row["sampler_scores"][0], strict=True)
+        ]
+        if fmean(gaps) > MOST_GAP:
+            logger.warning(
+                "The sampler's scores are off by %.2f nats a token, so all are computed again.",
+                fmean(gaps),
+            )
+            return
+        for row in rows:
+            row |= zip(COLUMNS, row["sampler_scores"], strict=True)
+
+    def scored(rows: list[Row]) -> list[Row]:
+        # Evaluation compares the held-out samples' scores with the generator's.
+        if model.dtype != torch.float32:
+            with in_float32(model):
+                add_scores([row for row in rows if row["split"] != "train"])
+        if known := [row for row in rows if row["sampler_scores"] and "surprisal" not in row]:
+            take_from_the_sampler(known)
+        add_scores([row for row in rows if "surprisal" not in row])
+        return rows
+
+    own = Shard(samples, "samples", SAMPLES_IN_A_PART, shard, compute["shards"])
+    parts = own.results(scored, "reference", scratch, "scoring")
+    write_parts(out, "reference", parts, {"precision": compute["precision"]})

@@ -1,0 +1,231 @@
+"""Which of a record's fields make its prompt. Where that is in doubt, the user is asked."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from string import Formatter
+from typing import Any
+
+from unbraid.errors import UserError
+from unbraid.reading.columns import dotted_names, folded, lookup
+from unbraid.reading.conversations import (
+    STARTS_LIKE_MESSAGES,
+    Messages,
+    as_messages,
+    checked_ending,
+    is_message,
+    parsed,
+    text_of,
+)
+from unbraid.reading.formats import EXAMPLE, Record
+
+CONVERSATIONS = ["conversations", "conversation", "turns", "chat", "dialog", "dialogue"]
+REQUESTS = ["body.messages", "body.prompt", "body.input", "params.messages"]
+TEXTS = ["question", "problem", "query", "text", "input", "inputs", "prompt_text"]
+# Beside a question, these are usually a part of it.
+BEFORE_A_QUESTION = ["body", "context", "passage", "paragraph", "article", "story", "table"]
+AFTER_A_QUESTION = ["choices", "options", "option_a", "a", "starter_code"]
+CONTEXTS = BEFORE_A_QUESTION + AFTER_A_QUESTION
+SYSTEMS = ["system", "system_prompt", "body.instructions", "params.system"]
+TOOLS = ["tools", "body.tools", "params.tools"]
+HEADINGS = ["prompt", "messages", "instruction", *CONVERSATIONS, *TEXTS]
+ASK = "Name the column with --prompt-column, or join several with --prompt-template"
+
+
+class EmptyPrompt(UserError):
+    """A row has the column of the prompts, and nothing in it."""
+
+
+@dataclass
+class Fields:
+    """One record's, by any spelling of their names. Dots lead into nested objects."""
+
+    record: Record
+    used: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # used in part, and so among the others too
+
+    def __post_init__(self) -> None:
+        self._names: dict[str, list[str]] = {}
+        for name in self.record.fields:
+            self._names.setdefault(folded(name), []).append(name)
+
+    def has_column(self, name: str) -> bool:
+        return folded(name) in self._names
+
+    def get(self, name: str) -> Any:
+        if names := self._names.get(folded(name)):
+            if len(names) > 1 and (name not in names or name in (*HEADINGS, "group")):
+                raise UserError(f"{self.record.where}: there are two {name!r} columns. Keep one.")
+            value = self.record.fields[name if name in names else names[0]]
+            return value.strip() if self.record.is_cells and isinstance(value, str) else value
+        return lookup(self.record.fields, name) if "." in name or "[" in name else None
+
+    def filled(self, names: Collection[str]) -> list[str]:
+        present = (name for name in names if name.partition(".")[0] in self._names)
+        return [name for name in present if self.get(name) not in (None, "", [])]
+
+    def spelling(self, name: str) -> str:
+        return self._names.get(folded(name), [name])[0]
+
+    def take(self, name: str) -> Any:
+        self.used.append(self.spelling(name))
+        return self.get(name)
+
+    def others(self) -> dict[str, Any]:
+        taken = set(self.used).difference(self.kept)
+        return {name: each for name, each in self.record.fields.items() if name not in taken}
+
+
+@dataclass(frozen=True)
+class Asked:
+    messages: Messages  # a last one of the assistant's is a prefill
+    answer: str | None  # a final turn of the assistant's, which was taken off
+    notes: list[str]  # what the user should hear of, once for the file
+
+
+def asked_in(fields: Fields, column: str | None, template: str | None, is_answered: bool) -> Asked:
+    """Where it `is_answered`, a prompt only says which responses belong together."""
+    where, notes = fields.record.where, list[str]()
+    if template:
+        messages = [{"role": "user", "content": _filled_in(template, fields)}]
+    elif column:
+        messages = _messages(_named(column, fields), column, fields, notes, is_answered)
+    else:
+        messages = _usual(fields, notes, is_answered)
+    answers: list[str] = []
+    while messages and messages[-1]["role"] == "assistant":
+        answers.insert(0, messages.pop()["content"])
+    checked_ending(messages, where)
+    if not messages[-1]["content"].strip() and len(messages) == 1:
+        raise _no_prompt(fields)
+    for name in fields.filled(SYSTEMS)[:1]:
+        system = {"role": "system", "content": text_of(fields.take(name), where)}
+        if messages[0]["role"] != "system":
+            messages.insert(0, system)
+        elif messages[0]["content"] != system["content"]:
+            raise UserError(
+                f"{where}: {name!r} and the first message are two system prompts. Keep one."
+            )
+    for name in fields.filled(TOOLS)[:1]:
+        tools = fields.get(name)
+        tools = parsed(tools) if isinstance(tools, str) else tools
+        if isinstance(tools, list) and all(isinstance(each, dict) for each in tools):
+            fields.take(name)
+            messages[0] = messages[0] | (
+                {"tools": json.loads(json.dumps(tools, default=str))} if tools else {}
+            )
+        else:
+            notes.append(f"{name!r} is not a list of tools' schemas, so the model does not see it.")
+    if fields.filled(["prefill"]):
+        messages.append({"role": "assistant", "content": text_of(fields.take("prefill"), where)})
+    return Asked(messages, "\n\n".join(answers) if answers else None, notes)
+
+
+def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
+    where, contexts = fields.record.where, fields.filled(CONTEXTS)
+    if fields.filled(["messages"]):
+        messages = as_messages(fields.take("messages"), where)
+        users = [each["content"].strip() for each in messages if each["role"] == "user"]
+        if fields.filled(["prompt"]) and str(fields.take("prompt")).strip() not in users:
+            raise UserError(
+                f'{where}: has both a "prompt" and "messages", and they differ. '
+                "Keep one, or name one with --prompt-column."
+            )
+        return messages
+    if fields.has_column("prompt"):
+        notes += map(left_out_note, [*contexts, *fields.filled(["input"])][:1])
+        return _messages(fields.take("prompt"), "prompt", fields, notes)
+    found = fields.filled(REQUESTS) or fields.filled(CONVERSATIONS)
+    if len(found) == 1:
+        return _messages(fields.take(found[0]), found[0], fields, notes)
+    found += fields.filled(["instruction", *TEXTS])
+    parts = [*found, *contexts]
+    # Alpaca's `text` is the other columns again, the answer among them.
+    alpacas = {"instruction", "input", "context", *["text"] * fields.has_column("input")}
+    if found[:1] == ["instruction"] and alpacas.issuperset(parts):
+        texts = (text_of(fields.take(name), where) for name in parts if name != "text")
+        return [{"role": "user", "content": "\n\n".join(texts)}]
+    if not found:
+        raise _no_prompt(fields)
+    if is_answered and len(found) == 1:
+        notes += map(left_out_note, contexts[:1])
+    elif len(parts) > 1:
+        in_order = fields.filled([*BEFORE_A_QUESTION, *found, *AFTER_A_QUESTION])
+        example = " ".join(f"{{{fields.spelling(name)}}}" for name in in_order)
+        raise UserError(f"{where}: the prompt may be in more than one column. {ASK} '{example}'.")
+    return _messages(fields.take(found[0]), found[0], fields, notes)
+
+
+def _messages(
+    value: Any, name: str, fields: Fields, notes: list[str], is_an_id: bool = False
+) -> Messages:
+    where = fields.record.where
+    if isinstance(value, str):
+        is_turns = folded(name) in CONVERSATIONS and value.startswith("[")
+        if is_turns or STARTS_LIKE_MESSAGES.match(value):
+            value = parsed(value)
+    if isinstance(value, str):
+        return [{"role": "user", "content": value}]
+    if isinstance(value, int | float) and not isinstance(value, bool) and is_an_id:
+        # pandas makes floats of a column of whole numbers that has a gap.
+        return [{"role": "user", "content": str(value).removesuffix(".0")}]
+    if not (isinstance(value, list) and value):
+        raise _no_prompt(fields)
+    if is_message(value[0]):
+        return as_messages(value, where)
+    if isinstance(value[0], dict) and "type" in value[0]:
+        return [{"role": "user", "content": text_of(value, where)}]
+    if len(value) > 1:
+        notes.append(f"Only the first turn in {name!r} is asked: the others need replies.")
+        fields.kept.append(fields.used[-1])
+    first = value[0].get("content") if isinstance(value[0], dict) else value[0]
+    return [{"role": "user", "content": text_of(first, where)}]
+
+
+def _named(column: str, fields: Fields) -> Any:
+    outer, _, inner = column.rpartition(".")
+    is_null = isinstance(parent := fields.get(outer) if outer else None, dict) and inner in parent
+    if fields.get(column) is None and not (fields.has_column(column) or is_null):
+        raise UserError(
+            f"{fields.record.where}: there is no column {column!r}. "
+            f"Choose from {list(dotted_names(fields.record.fields))}."
+        )
+    return fields.take(column)
+
+
+def _filled_in(template: str, fields: Fields) -> str:
+    """A list is written an item to a line."""
+    try:
+        pieces = list(Formatter().parse(template))
+    except ValueError as error:
+        raise UserError(
+            f"The prompt template has a lone brace ({error}). Write it twice."
+        ) from error
+    if not any(name for _, name, _, _ in pieces):
+        raise UserError("The prompt template names no column. Write one as {name}.")
+    text = ""
+    for literal, name, _, _ in pieces:
+        value = None if name is None else _named(name, fields)
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        text += literal + "\n".join(map(str, items))
+    return text
+
+
+def left_out_note(name: str) -> str:
+    return f"{name!r} is not part of the prompts. If it should be, give --prompt-template."
+
+
+def _no_prompt(fields: Fields) -> UserError:
+    record = fields.record
+    if present := [*fields.used, *filter(fields.has_column, HEADINGS)]:
+        value = fields.get(present[0])
+        is_empty = value in (None, []) or (isinstance(value, str) and not value.strip())
+        return (EmptyPrompt if is_empty else UserError)(
+            f"{record.where}: {fields.spelling(present[0])!r} must be a prompt that holds text, "
+            "and is empty or something else. Fill it in, or remove the row."
+        )
+    lacks = 'no column is headed "prompt"' if record.is_cells else 'needs a "prompt"'
+    return UserError(
+        f"{record.where}: {lacks} that holds text, like {EXAMPLE}. "
+        f"Its keys are {list(record.fields)}. {ASK}."
+    )

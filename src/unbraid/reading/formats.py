@@ -1,0 +1,214 @@
+"""The records of a user's file, whatever its format."""
+
+import csv
+import json
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from unbraid.errors import UserError
+from unbraid.reading import text_files
+from unbraid.reading.columns import folded
+from unbraid.reading.folders import files_in, format_of, tables_among
+from unbraid.reading.inspect_logs import inspect_samples
+from unbraid.reading.parquet_files import parquet_rows
+from unbraid.reading.text_files import first_bytes, lines_of, unfenced
+
+logger = logging.getLogger(__name__)
+EXAMPLE = '{"prompt": "Name a colour."}'
+DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
+NO_DELIMITER = "\0"  # no file that is read has one
+NOT_SPACE = re.compile(r"\S")
+WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances", "results")
+STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
+
+
+@dataclass(frozen=True)
+class Record:
+    where: str  # for messages: the file, and the line or row
+    fields: dict[str, Any]
+    is_cells: bool = False  # all text, in which space at the ends is an accident
+    repeats: int = 0  # further rows that logged the same responses, and were folded into this one
+
+
+def read_records(path: Path, headings: Collection[str], any_size: bool = False) -> Iterator[Record]:
+    """A table's first row with one of the `headings` is its header. Other files are JSON."""
+    return chain.from_iterable(records_by_file(path, headings, any_size))
+
+
+def records_by_file(
+    path: Path, headings: Collection[str], any_size: bool
+) -> Iterator[Iterator[Record]]:
+    """The records of a file, or of each table in a folder. Those say which file they are from."""
+    if (files := files_in(path)) == [path]:
+        yield _one_file(path, headings, any_size, {})
+        return
+    for file in tables_among(files, path):
+        source = {"source_file": file.relative_to(path).as_posix()}
+        yield _one_file(file.resolve() if file.is_symlink() else file, headings, any_size, source)
+
+
+def _one_file(
+    path: Path, headings: Collection[str], any_size: bool, more: dict[str, str]
+) -> Iterator[Record]:
+    try:
+        for record in _by_format(path, headings, any_size):
+            # pandas writes NaN for whatever is missing.
+            nulls = {k: None for k, e in record.fields.items() if isinstance(e, float) and e != e}
+            yield replace(record, fields=more | record.fields | nulls) if more or nulls else record
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}. Check its path.") from error
+
+
+def _by_format(path: Path, headings: Collection[str], any_size: bool) -> Iterable[Record]:
+    suffix, start = format_of(path), first_bytes(path)
+    if suffix == ".eval":
+        rows = enumerate(inspect_samples(path), 1)
+        return (Record(f"{path}, sample {number}", row) for number, row in rows)
+    if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
+        rows = enumerate(parquet_rows(path, any_size), 1)
+        filled = ((n, row) for n, row in rows if any(each is not None for each in row.values()))
+        return (Record(f"{path}, row {number}", row) for number, row in filled)
+    if suffix == ".txt":
+        return _plain_text(path, list(lines_of(path, any_size)), headings)
+    read = _delimited if suffix in (".csv", ".tsv") else _json
+    return read(path, unfenced(lines_of(path, any_size)), headings)
+
+
+def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iterable[Record]:
+    """One prompt a line, unless it is JSON."""
+    inside = list(unfenced(iter(lines)))
+    if STARTS_LIKE_JSON.match(start := "".join(inside)[:4096].lstrip()):
+        try:
+            return list(_json(path, iter(inside), headings))
+        except UserError:
+            # A prompt may begin with some JSON, but is not JSON to the end of its line.
+            if re.fullmatch(r"[\[{]|\{.*\},?|\[\s*\{.*", start.partition("\n")[0].strip()):
+                raise
+    numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+    return [Record(f"{path}, line {n}", {"prompt": line.strip()}) for n, line in numbered]
+
+
+def _json(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
+    """JSON Lines, or values that span lines: an array, or objects one after another."""
+    numbered = ((n, line.lstrip("\ufeff")) for n, line in enumerate(lines, 1))
+    for number, line in numbered:
+        if not line.strip():
+            continue
+        try:
+            values: Iterable[tuple[int, Any]] = [(number, json.loads(line))]
+        except (ValueError, RecursionError):
+            values = _spanning_lines(path, number, chain([line], (e for _, e in numbered)))
+        for at, value in values:
+            yield from _records_in(value, f"{path}, line {at}", headings)
+
+
+def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        if (size := size + len(line)) > text_files.MOST_BYTES:
+            raise UserError(f"{path}, line {first}: not JSON Lines, as so large a file must be.")
+    text, decoder = "".join(kept), json.JSONDecoder()
+    end, line_number = 0, first
+    while value_ahead := NOT_SPACE.search(text, end):
+        start = value_ahead.start()
+        line_number += text.count("\n", end, start)
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "too long or too deep")
+            # In JSON Lines, the parser notices an unclosed line only on the next.
+            is_array = text[start] == "["
+            at = first + getattr(error, "lineno", 1) - 1 if is_array else line_number
+            raise UserError(
+                f"{path}, line {at}: not JSON ({cause}). Write one object a line, like "
+                f"{EXAMPLE}. A table's name must end in .csv, and that of plain text in .txt."
+            ) from error
+        yield line_number, value
+        line_number += text.count("\n", start, end)
+
+
+def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[Record]:
+    if isinstance(value, dict):
+        # Such as {"data": [...]}, with or without some notes beside it.
+        wrapped = [value[key] for key in WRAPPERS if isinstance(value.get(key), list)]
+        if len(wrapped) != 1 or any(folded(key) in headings for key in value):
+            yield Record(where, value)
+            return
+        (value,) = wrapped
+    if not isinstance(value, list):
+        raise UserError(f"{where}: not an object. Write one a line, like {EXAMPLE}.")
+    if value and all(
+        isinstance(each, dict) and each.keys() == {"role", "content"} for each in value
+    ):
+        yield Record(where, {"messages": value})
+        return
+    for number, item in enumerate(value, 1):
+        yield Record(
+            f"{where}, item {number}", item if isinstance(item, dict) else {"prompt": item}
+        )
+
+
+def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    if STARTS_LIKE_JSON.match("".join(head)[:4096]):
+        yield from _json(path, chain(head, lines), headings)
+        return
+    named = [{folded(e) for e in re.split(f'[{DELIMITERS}"\n]', line)} for line in head]
+    filled = [n for n, cells in enumerate(named) if any(cells)]
+    if not filled:
+        return
+    headed = [n for n in filled if not named[n].isdisjoint(headings)]
+    # A title may be such a word too, but stands alone.
+    sure = [
+        n
+        for n in headed
+        if named[n] & {"prompt", "messages"} or (n == headed[0] and len(named[n] - {""}) > 1)
+    ]
+    start = (sure or headed or filled)[0]
+    for above in (n for n in filled if n < start):
+        logger.warning("%s, line %d stands above the headings, and is skipped.", path, above + 1)
+    # Only what stands around a known heading counts: others may hold commas of their own.
+    pieces = re.split(f"([{DELIMITERS}])", head[start][:4096].replace('"', ""))
+    at = next((n for n, each in enumerate(pieces) if folded(each) in headings), 0)
+    delimiter = NO_DELIMITER
+    with suppress(csv.Error):  # a lone column has none
+        delimiter = (
+            csv.Sniffer().sniff("".join(pieces[max(0, at - 1) : at + 2]), DELIMITERS).delimiter
+        )
+    yield from _table(path, chain(head[start:], lines), start, delimiter)
+
+
+def _table(path: Path, lines: Iterable[str], skipped: int, delimiter: str) -> Iterator[Record]:
+    csv.field_size_limit(text_files.MOST_BYTES)
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        header = next(rows)
+        names = [name.strip() for name in header]
+        for name in {e for e in names if e and names.count(e) > 1}:
+            # Spelt apart, so that each keeps its cells. A prompt in two of them is refused later.
+            places = [n for n, each in enumerate(names) if each == name]
+            for count, place in enumerate(places):
+                names[place] += " " * count
+        line += 1
+        for cells in rows:
+            where, line = f"{path}, line {line}", skipped + rows.line_num + 1
+            if "".join(cells[len(header) :]).strip():
+                raise UserError(
+                    f"{where}: has {len(cells)} cells under {len(header)} headings. "
+                    f"Put double quotes around a prompt that holds {delimiter!r}."
+                )
+            if "".join(cells).strip() and cells != header:  # joined files repeat it
+                yield Record(where, dict(zip(names, cells, strict=False)), is_cells=True)
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {line}: a double quote opens a cell and does not end it. "
+            'Quote the whole cell, and write each quote inside it as "".'
+        ) from error

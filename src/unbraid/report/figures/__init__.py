@@ -1,0 +1,1 @@
+"""The figures of an experiment. They need matplotlib."""

@@ -1,0 +1,1 @@
+"""The benchmark and the theory. Nothing but the pipeline imports them."""

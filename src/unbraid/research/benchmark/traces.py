@@ -1,0 +1,109 @@
+"""The families together: drawing prompts and traces, and labelling responses."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from unbraid.research.benchmark import decoys
+from unbraid.research.benchmark.families import (
+    addition,
+    conversion,
+    equations,
+    grid,
+    search,
+    sorting,
+    summation,
+    verification,
+)
+from unbraid.research.benchmark.family import AND, SEPARATOR, Family, Size
+from unbraid.seeds import stable_seed
+
+FAMILIES: dict[str, Family] = {
+    module.FAMILY.name: module.FAMILY
+    for module in (summation, sorting, grid, equations, conversion, addition, verification, search)
+}
+# Every small Llama has these, in this order.
+VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
+
+
+def vocabulary(families: Iterable[str], separators: Sequence[str], buried: bool) -> list[str]:
+    """All that these prompts and traces are made of."""
+    phrases = [*decoys.OPENINGS, *decoys.ANSWER_WORDS, decoys.RESTATING] if buried else []
+    words = re.findall("[a-z]+|.", " ".join(phrases))
+    return list(dict.fromkeys([*VOCABULARY, *separators, *families, *words]))
+
+
+def draw_prompts(name: str, size: Size, most: int, seed: int) -> list[str]:
+    """Up to `most` distinct prompts of one family."""
+    family = FAMILIES[name]
+    count = family.count(size)
+    rng = random.Random(stable_seed(seed, "prompts", name))
+    return family.prompts(size, rng.sample(range(count), min(most, count)))
+
+
+def draw_prompt(sizes: Mapping[str, Size], weights: Mapping[str, float], rng: random.Random) -> str:
+    """Any prompt of a family that is drawn by `weights`."""
+    (name,) = rng.choices(list(sizes), [weights.get(name, 1.0) for name in sizes])
+    family = FAMILIES[name]
+    return family.prompts(sizes[name], [rng.randrange(family.count(sizes[name]))])[0]
+
+
+def trace_distribution(
+    prompt: str,
+    strategy_weights: Mapping[str, Sequence[float]],
+    separators: Sequence[str] = (SEPARATOR,),
+    buried: bool = False,
+) -> dict[str, float]:
+    """Each trace's probability. Strategies are equally likely, unless their family has weights."""
+    family = _family(prompt)
+    weights = strategy_weights.get(family.name, family.weights or [1.0] * len(family.strategies))
+    distribution: dict[str, float] = defaultdict(float)
+    for strategy, weight in zip(family.strategies, weights, strict=True):
+        ways = list(decoys.wordings(prompt, family.trace(prompt, strategy), separators, buried))
+        for text, _ in ways if weight else ():
+            distribution[text] += weight / sum(weights) / len(ways)
+    return dict(distribution)
+
+
+def label(
+    prompt: str, response: str, separators: Sequence[str] = (SEPARATOR,), buried: bool = False
+) -> list[str]:
+    """The strategies whose trace the response equals. None means that it is invalid."""
+    return [name for name, _ in _responses(prompt, tuple(separators), buried).get(response, [])]
+
+
+def choices_in(
+    prompt: str, response: str, separators: Sequence[str], buried: bool
+) -> dict[str, set[str]]:
+    """The response's value on each axis of strategy, and on each decoy. Empty if it is invalid."""
+    found = defaultdict(set)
+    for name, wording in _responses(prompt, tuple(separators), buried).get(response, []):
+        strategy = dict(zip(_family(prompt).strategy_axes, name.split(AND), strict=True))
+        for axis, value in (strategy | wording).items():
+            found[axis].add(value)
+    return dict(found)
+
+
+def verdict(row: Mapping[str, str], response: str) -> tuple[bool, str | None]:
+    """Whether the final answer is right, however it was reached, and that answer."""
+    given = response.rpartition(":")[2]
+    return given == _family(row["prompt"]).answer(row["prompt"]), given
+
+
+def _family(prompt: str) -> Family:
+    return FAMILIES[prompt.partition(":")[0]]
+
+
+@lru_cache(maxsize=8192)
+def _responses(
+    prompt: str, separators: tuple[str, ...], buried: bool
+) -> dict[str, list[tuple[str, dict[str, str]]]]:
+    """Each valid one, with the strategies and wordings that give it."""
+    family, found = _family(prompt), defaultdict(list)
+    for name in family.strategies:
+        trace = family.trace(prompt, name)
+        for text, wording in decoys.wordings(prompt, trace, separators, buried):
+            found[text].append((name, wording))
+    return dict(found)

@@ -1,0 +1,130 @@
+"""The editable config in a run's folder. Edits keep the user's comments and order."""
+
+import copy
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from unbraid.errors import UserError
+from unbraid.settings.yaml_text import read_settings_file, text_of
+from unbraid.storage.atomic import atomically
+
+CONFIG = "config.yaml"
+PATHS = (
+    "prompts.file",
+    "responses.file",
+    "base.model",
+    "labeller",
+    "verifier.function",
+    "vllm.python",
+    "vllm.requirements",
+)
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    return yaml
+
+
+class EditableConfig:
+    def __init__(self, file: Path) -> None:
+        self.values, self._folder = read_settings_file(file), file.parent
+        try:
+            self._document = _yaml().load(text_of(file))
+        except (YAMLError, ValueError) as error:
+            raise UserError(
+                f"{file} cannot be edited ({error}). Put text in double quotes."
+            ) from error
+
+    def set(self, key: str, value: Any) -> None:
+        """Dots nest."""
+        path: list[Any] = key.split(".")
+        if path[0] in ("codes", "axes") and len(path) > 2:  # a group's name may have dots
+            path = [path[0], ".".join(path[1:-1]), path[-1]]
+        self._set(path, value)
+
+    def lay_over(self, overlay: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
+        """As Snakemake merges configs: key by key, at every depth."""
+        for key, value in overlay.items():
+            if isinstance(value, dict) and value:
+                self.lay_over(value, (*above, key))
+            elif self._names_own_file([*above, key], value):
+                self.put([*above, key], value)
+            elif value != {}:
+                self._set([*above, key], value)
+
+    def apply(
+        self, overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
+    ) -> None:
+        """Lays over it some config files or mappings, and then sets some single keys."""
+        for each in overlays:
+            overlay = read_settings_file(each) if isinstance(each, Path) else each
+            self.lay_over({key: e for key, e in overlay.items() if (key, e) != ("out", None)})
+        for key, value in settings:
+            self.set(key, value)
+
+    def get(self, key: str) -> Any:
+        value: Any = self.values
+        for name in key.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    def save(self, file: Path) -> None:
+        with atomically(file) as partial:
+            _yaml().dump(self._document, partial)
+
+    def _names_own_file(self, path: list[Any], value: Any) -> bool:
+        """As the paths in the run's resolved_config.yaml do."""
+        if ".".join(map(str, path)) not in PATHS or not isinstance(value, str):
+            return False
+        file = value.rpartition(":")[0] if path[-1] in ("labeller", "function") else value
+        return os.path.exists(self._folder / file)  # noqa: PTH110 (it never raises)
+
+    def _set(self, path: list[Any], value: Any) -> None:
+        if ".".join(map(str, path)) in PATHS and isinstance(value, str) and value != "null":
+            value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm"))
+        if (
+            len(path) == 3
+            and path[0] in ("codes", "axes")
+            and re.fullmatch(r"[0-9]{1,9}", str(path[2]))
+        ):
+            path = [*path[:2], int(path[2])]
+        self.put(path, value)
+
+    def put(self, path: Sequence[Any], value: Any) -> None:
+        """As it is: no path is made absolute."""
+        for section, write in ((self.values, copy.deepcopy), (self._document, _quoted)):
+            for name in path[:-1]:
+                key = next((each for each in section if str(each) == str(name)), write(name))
+                if not isinstance(section.get(key), dict):
+                    section[key] = {}
+                section = section[key]
+            section[path[-1]] = write(value)
+
+
+def _from_anywhere(value: str, may_be_a_name: bool) -> str:
+    """A path is taken as seen from here, and stored so that it holds from anywhere."""
+    expanded = os.path.expanduser(value)  # noqa: PTH111 (these never raise)
+    if may_be_a_name and not os.path.exists(expanded):  # noqa: PTH110
+        return value
+    return str(Path(expanded).absolute())
+
+
+def _quoted(value: Any) -> Any:
+    """So that no YAML reads a word such as `no` as a flag. What is plainly a number stays one."""
+    if isinstance(value, dict):
+        return {_quoted(key): _quoted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_quoted, value))
+    if not isinstance(value, str):
+        return value
+    is_plain = re.fullmatch(r"[a-z][a-z_]{3,}", value) and value not in ("true", "false", "null")
+    if re.fullmatch(r"[0-9](\.[0-9]+)?e-[0-9]", value):
+        return _yaml().load(value)
+    return value if is_plain else DoubleQuotedScalarString(value)

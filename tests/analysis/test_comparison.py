@@ -1,0 +1,59 @@
+import polars as pl
+
+from unbraid.analysis.comparison import cautions, headline
+from unbraid.report.metric_tables import Cell, table
+
+BASE = {"validity": 0.99, "finished": 1.0, "base_loss": 40.0}
+
+
+def metrics(**variants):
+    """A metric's value may be a list, with one for each seed."""
+    return pl.DataFrame(
+        {"variant": variant, "seed": seed, "group": "all", "metric": name}
+        | {"value": value, "low": value - 0.05, "high": value + 0.05}
+        for variant, row in variants.items()
+        for name, values in row.items()
+        for seed, value in enumerate(values if isinstance(values, list) else [values])
+    )
+
+
+def labelled(consistency, chance, kl):
+    row = {"consistency": consistency, "consistency_chance": chance, "kl": kl}
+    return row | {"validity": 0.98, "marginal_kl": 0.1}
+
+
+def test_the_best_is_furthest_above_chance_so_dropping_strategies_cannot_win():
+    text = headline(
+        metrics(
+            base=BASE,
+            elbo=labelled(0.33, 0.33, 0.0),
+            narrow=labelled(0.99, 0.95, 1.0),
+            good=labelled(0.8, 0.33, 2.0),
+        )
+    )
+    assert text.startswith("good did best")
+    assert "80%" in text and "elbo collapsed" in text
+
+
+def test_no_winner_is_declared_within_the_noise():
+    text = headline(metrics(base=BASE, weak=labelled(0.35, 0.33, 2.0)))
+    assert text.startswith("No variant is clearly")
+
+
+def test_it_says_when_nothing_was_found():
+    assert headline(metrics(base=BASE, a=labelled(0.3, 0.3, 0.0))).startswith("Nothing was found")
+    unhelpful = {"kl": 3.0, "loss_explained": 0.01, "marginal_kl": 0.2}
+    assert headline(metrics(base=BASE, a=unhelpful)).startswith("Nothing was found")
+    helpful = unhelpful | {"loss_explained": 1.5}
+    assert "1.50 of the base model's 40.0 nats" in headline(metrics(base=BASE, a=helpful))
+
+
+def test_a_cell_shows_the_interval_of_one_seed_or_the_range_of_several():
+    cells = table(metrics(one={"kl": 0.5}, many={"kl": [0.2, 0.8]}), "all", ["kl", "absent"])
+    assert cells["one"] == [Cell("0.500", "0.45 to 0.55"), Cell()]
+    assert cells["many"][0] == Cell("0.500", "0.20 to 0.80")
+
+
+def test_cautions_appear_only_when_due():
+    assert cautions(metrics(base=BASE), 0.5, "test") == []
+    assert len(cautions(metrics(base={"validity": 0.9}), -9, "validation", finished=0.5)) == 4

@@ -1,0 +1,162 @@
+"""The search for axes, on choices that are planted."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from planted import CHECKS, planted, with_ids
+from safetensors.torch import save_file
+from sklearn.metrics import adjusted_rand_score
+from support import CONFIG
+
+from unbraid.analysis.axis_metrics import hits, truths
+from unbraid.axes import description
+from unbraid.axes.axis import Searched
+from unbraid.axes.depth import consequence
+from unbraid.axes.description import described
+from unbraid.axes.search import find_axes
+from unbraid.axes.text_search import _agreement
+from unbraid.axes.words import Words, as_written, vocabulary_of
+from unbraid.model.features.stored import StoredFeatures
+from unbraid.storage.tables import write_table
+
+
+def search(rows, features=None, **changes):
+    searched = Searched(with_ids(rows), CONFIG["discover"] | changes, 0)
+    return find_axes(searched, features, CONFIG["assign"] | {"halvings": 2, "most_codes": 3})
+
+
+def matches(axes, rows, name):
+    return [axis for axis in axes if adjusted_rand_score(rows[name], axis.values) > 0.95]
+
+
+@pytest.fixture(scope="module")
+def found():
+    rows = planted()
+    return rows, search(rows)[0]
+
+
+@pytest.mark.parametrize("in_pairs", [False, True], ids=["eight to a prompt", "two"])
+def test_each_choice_is_one_axis_and_the_decoys_come_last(found, in_pairs):
+    rows, axes = found
+    if in_pairs:
+        axes, _ = search(rows := planted(400, each=2))
+    told = {name: matches(axes, rows, name) for name in ("method", "check", "opening", "wording")}
+    assert [axis.explained_by for (axis,) in told.values()] == [None, None, "opening", "wording"]
+    assert len(axes) == 4 and [axis.explained_by for axis in axes[:2]] == [None, None]
+
+
+def test_an_axis_holds_on_other_prompts(found):
+    (axis,), other = matches(found[1], found[0], "method"), planted(20, seed=1)
+    read = axis.reader.read(Words.of(other["response"], axis.searched.words.vocabulary), [])
+    assert adjusted_rand_score(other["method"], read.argmax(1)) == 1
+
+
+def test_an_axis_says_where_it_is_decided_and_marks_that(found):
+    rows, axes = found
+    (axis,) = matches(axes, rows, "check")
+    facts = described(axis, [each for each in axes if each is not axis])
+    assert 55 < facts["decided_at"] < 85 and facts["prompts_with_several"] > 0.9
+    assert facts["opening_accuracy"] == pytest.approx(0.5, abs=0.08)
+    for contrast in facts["contrasts"]:
+        texts = ["".join(text for text, _ in each["parts"]) for each in contrast["responses"]]
+        assert set(texts) <= set(rows.filter(prompt=contrast["prompt"])["response"])
+        (marked,) = [
+            text for each in contrast["responses"] for text, is_it in each["parts"] if is_it
+        ]
+        assert any(marked in f"{check}." and len(marked) > 30 for check in CHECKS)
+
+
+def test_without_an_encoder_paraphrases_are_values_of_one_axis(found):
+    axes, _ = search(found[0], embedding_model=None)
+    assert sorted(axis.count for axis in axes) == [2, 3, 3, 3]
+
+
+def test_a_choice_that_the_length_gives_away_says_so():
+    rows = planted(structure=False)
+    longer = pl.col("response").str.head(60) + pl.col("check").replace_strict(
+        {0: "", 1: f" {CHECKS[0]}" * 3}
+    )
+    (axis,), _ = search(rows.with_columns(response=longer))
+    assert axis.explained_by == "length"
+
+
+@pytest.mark.parametrize("prompts", [15, 60])
+def test_nothing_is_found_in_random_words_of_any_length(prompts):
+    for seed in range(4):
+        axes, rejected = search(planted(prompts, structure=False, seed=seed))
+        assert not axes and all("is needed" in axis.missed for axis in rejected)
+
+
+@pytest.mark.parametrize("texts", [[""], ["same"], ["", "\n", "שלום 你好 e\u0301 \u200f"]])
+def test_responses_with_nothing_in_them_are_no_error(texts):
+    rows = planted(15).with_columns(response=pl.Series((texts * 120)[:120]))
+    axes, _ = search(rows)
+    assert all(described(axis, [])["explained_by"] for axis in axes)
+    assert all("".join(map("".join, as_written(text))) == text for text in texts)
+
+
+def test_a_choice_that_only_the_model_shows_is_found_beneath_a_louder_one(tmp_path):
+    # The order of two numbers, which n-grams do not see.
+    rows = planted(100, structure=False).with_columns(n=pl.int_range(800) // 8)
+    ends = [
+        f"{n} + {n + 1}" if order else f"{n + 1} + {n}"
+        for n, order in rows.select("n", "check").rows()
+    ]
+    words = pl.col("wording").replace_strict({0: "hence", 1: "thus"})
+    rows = rows.with_columns(response="The sum is " + words + " " + pl.Series(ends))
+    torch.manual_seed(0)
+    loud, faint = (torch.randn(2, 16)[rows[name].to_list()] for name in ("wording", "check"))
+    states = torch.randn(100, 16)[rows["n"].to_list()] + 5 * loud + faint
+    names = ["states", "gains", "profile", "early"]
+    save_file({name: states.clone() for name in names}, tmp_path / "features")
+    write_table(
+        tmp_path / "index", "feature_index", [{"sample_ids": [str(n)]} for n in range(800)], {}
+    )
+
+    assert not matches(search(rows)[0], rows, "check")
+    deep, shallow = search(rows, StoredFeatures([tmp_path / "features"], [tmp_path / "index"]))[0]
+    assert matches([deep], rows, "check") and (deep.source, deep.explained_by) == ("model", None)
+    assert described(deep, [shallow])["decided_at"] == 5
+    assert matches([shallow], rows, "wording") and shallow.explained_by == "wording"
+
+
+def test_consequence_counts_the_3_grams_that_change():
+    texts, prompts = pl.Series(["a b c", "a b c", "a b x", "a b x"] * 3), np.arange(12) // 4
+    words, values = Words.of(texts, vocabulary_of(texts, prompts)), np.arange(12) % 4 // 2
+    assert consequence(values, words, prompts, []) == 2
+    assert consequence(values, words, prompts, [words.vocabulary.index(e) for e in "cx"]) == 0
+
+
+def test_the_written_agreement_is_the_adjusted_rand_index():
+    a, b = np.random.default_rng(0).random((2, 200)) < 0.3
+    assert _agreement(a, a | b) == pytest.approx(adjusted_rand_score(a, a | b))
+
+
+def test_a_value_split_in_two_costs_accuracy_but_not_purity():
+    truth, codes, fitted = (
+        np.eye(2, dtype=bool)[[0, 0, 0, 1]],
+        np.array([0, 0, 1, 2]),
+        np.ones(4, bool),
+    )
+    assert hits(codes, truth, fitted, one_to_one=True).tolist() == [True, True, False, True]
+    assert hits(codes, truth, fitted, one_to_one=False).all()
+
+
+def test_a_buried_response_has_its_strategies_and_decoys():
+    trace = "{};we have 3x+6=21;x=(21-6)/3;x=15/3;{};ans:5"
+    checks = {"well, let me see": "3*5=15;15+6=21", "ok, here is the plan": "21-3*5=6;6-6=0"}
+    pairs = [("verify:3x+6=21", trace.format(*each)) for each in [*checks.items(), ("so", "")]]
+    found = truths(pairs, {"labeller": None, "separators": [";"], "buried": True})
+    assert found.keys() == {"check", "opening"}  # the others do not vary
+    assert found["check"].tolist() == [[True, False], [False, True], [False, False]]
+
+
+def test_of_two_nested_axes_only_the_inner_is_within_the_other(monkeypatch):
+    monkeypatch.setattr(description, "_names", lambda axis: axis.names)
+    outer = SimpleNamespace(values=np.repeat([0, 0, 1], [30, 25, 45]), names=["solver", "direct"])
+    inner = SimpleNamespace(values=np.repeat([0, 1, 0], [30, 25, 45]), names=["one", "a system"])
+    assert description._within(inner, [outer]) == "solver"
+    assert description._within(outer, [inner]) is None

@@ -1,0 +1,52 @@
+"""Settings that save memory leave the gradients as they were."""
+
+import pytest
+import torch
+from support import ARCHITECTURES, disturbed, random_examples, tiny_model, variant
+
+from unbraid.model.backbone.adapters import unwrap
+from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.training.loop import add_gradients
+from unbraid.model.training.objective import Step
+from unbraid.model.training.schedule import Draw
+
+DRAW = Draw(random_examples(12), torch.randn(12, 3, generator=torch.Generator().manual_seed(0)))
+pytestmark = [
+    pytest.mark.parametrize("architecture", ARCHITECTURES),
+    pytest.mark.parametrize("codes", [None, {"only": 3}], ids=["gaussian", "categorical"]),
+]
+
+
+def gradient(architecture, codes, tokens_per_pass=10**6, dtype=torch.float32, prepare=None):
+    model = disturbed(tiny_model(architecture).to(dtype), codes=codes, by=0.03)
+    for adapter in model.adapters().values() if prepare else ():
+        prepare(unwrap(adapter))
+    add_gradients(model, DRAW, Step(variant("warm_start"), 1.0, 0.1), tokens_per_pass)
+    return torch.cat([weight.grad.flatten() for weight in model.learned().values()])
+
+
+def test_accumulation(architecture, codes):
+    whole, split = (gradient(architecture, codes, size) for size in (10**6, 20))
+    torch.testing.assert_close(split, whole, atol=1e-5, rtol=1e-3)
+
+
+def test_checkpointing(architecture, codes):
+    def with_passes_counted(setting):
+        passes = []
+
+        def prepare(model):
+            setting(model)
+            layer = next(each for name, each in model.named_modules() if name.endswith(".0.mlp"))
+            layer.register_forward_pre_hook(lambda *_: passes.append(1))
+
+        return gradient(architecture, codes, prepare=prepare), len(passes)
+
+    (plain, once), (recomputed, twice) = map(with_passes_counted, (id, recompute_layers))
+    assert twice > once
+    torch.testing.assert_close(recomputed, plain)
+
+
+def test_bfloat16(architecture, codes):
+    full, half = (gradient(architecture, codes, dtype=t) for t in (torch.float32, torch.bfloat16))
+    assert half.dtype == torch.float32
+    assert 0 < (half - full).norm() < 0.1 * full.norm()
