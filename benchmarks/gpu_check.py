@@ -33,10 +33,12 @@ from unbraid.model.factorization import Factorization
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
 from unbraid.model.training.schedule import Draw
+from unbraid.settings.declaring import defaults_of
+from unbraid.settings.schema import Config
 from unbraid.storage.tables import read_rows, read_table, write_table
 
 BASE = ROOT / "results/published/full/base"
-DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
+DEFAULTS = defaults_of(Config) | yaml.safe_load((ROOT / "config.yaml").read_text())
 # Hidden size, MLP size, layers, heads, key-value heads and vocabulary, as Qwen2.5 has them.
 SHAPES = {"0.5B": (896, 4864, 24, 14, 2, 151936), "7B": (3584, 18944, 28, 28, 4, 152064)}
 SMALL_SHAPES = {"tiny": (32, 64, 2, 2, 1, 64)}

@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
 from unbraid.pipeline.job import peak_megabytes
 from unbraid.settings.validation import resolve
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_MODEL = ROOT / "results/published/full/base"
-_DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
-CONFIG = resolve(_DEFAULTS, _DEFAULTS)
+CONFIG = resolve({})
 
 
 def in_a_new_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:

@@ -4,18 +4,16 @@ import random
 from pathlib import Path
 
 import torch
-import yaml
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from unbraid.model.backbone.batches import Example
 from unbraid.model.factorization import Factorization
 from unbraid.model.training.loop import train
 from unbraid.model.training.schedule import draws_from
-from unbraid.settings.validation import resolve
+from unbraid.settings.validation import default_config, resolve
 
 ROOT = Path(__file__).parents[1]
-DEFAULTS = yaml.safe_load((ROOT / "config.yaml").read_text())
-CONFIG = resolve(DEFAULTS, DEFAULTS)
+DEFAULTS, CONFIG = default_config(), resolve({})
 CPU = torch.device("cpu")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ARCHITECTURES = ["llama", "qwen2", "gemma2", "gpt2"]

@@ -1,5 +1,5 @@
 # The settings of this run. Edit them, then `unbraid run --out THIS_FOLDER` redoes what they touch.
-# Any key of unbraid's own config.yaml may be added; `unbraid config` prints them with their help.
+# Any key that `unbraid config` prints may be added.
 # Paths are relative to this folder.
 name: default
 out: .
@@ -14,11 +14,8 @@ prompts:
 responses:
   file: null
 
-# Names for the clusters that --preview shows, such as {default: {0: poem, 1: story, 2: drop}}.
-# Clusters with one name are merged, and those called `drop` get no code.
-codes: {}
-
-# The same for the axes that the report shows, such as {default: {0: approach, 2: drop}}.
+# Names for the axes that the report shows, such as {default: {0: approach, 2: drop}}. For an axis's
+# values too: {default: {0: {approach: [loop, formula, loop, drop]}}}. Equal names merge values.
 axes: {}
 
 discover:

@@ -1,6 +1,7 @@
 """A function of the user's, named as FILE.py:FUNCTION."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -8,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError, first_line
+
+
+def is_a_function(text: str) -> bool:
+    return bool(re.fullmatch(r".+\.py:\w+", text))
 
 
 def file_of(name: str) -> Path:

@@ -1,19 +1,15 @@
-import copy
 from pathlib import Path
 
 import pytest
 import yaml
-from snakemake.utils import update_config
-from support import DEFAULTS, ROOT
+from support import ROOT
 
 from unbraid.errors import UserError
-from unbraid.settings.validation import resolve
+from unbraid.pipeline.config_checks import workflow_config
 
 
 def with_overlay(text):
-    config = copy.deepcopy(DEFAULTS)
-    update_config(config, yaml.safe_load(text))
-    return resolve(config, DEFAULTS)
+    return workflow_config(yaml.safe_load(text))
 
 
 @pytest.mark.parametrize(

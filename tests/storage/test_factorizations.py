@@ -3,6 +3,7 @@ import shutil
 import pytest
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file, save_file
 from support import CPU, disturbed, posterior, prior, random_examples, variant
 
 from unbraid.errors import UserError
@@ -44,16 +45,21 @@ def test_a_model_folder_loads_elsewhere_and_its_adapter_is_plain_peft(any_model,
     )
 
 
-def test_a_gaussian_folder_loads_with_its_hidden_layer_or_from_before_that_setting(llama, tmp_path):
+@pytest.mark.parametrize("hidden", [0, 5])
+def test_a_gaussian_folder_of_format_1_loads_with_or_without_its_mlp(llama, tmp_path, hidden):
     llama.save_pretrained(tmp_path / "mine")
     word_tokenizer(list("abcdefghi")).save_pretrained(tmp_path / "mine")
     take_base.run(tmp_path / "base", model=str(tmp_path / "mine"), revision=None)
-    older = {key: value for key, value in SETTINGS.items() if key != "latent_hidden"}
-    for name, settings in {"older": older, "with an MLP": SETTINGS | {"latent_hidden": 5}}.items():
-        model = disturbed(llama, hidden=settings.get("latent_hidden", 0))
-        save_factorization(model, tmp_path / name, tmp_path / "base", settings, seed=0)
-        loaded, _ = load_factorization(tmp_path / name)
-        torch.testing.assert_close(outputs(loaded), outputs(model))
+    settings = {key: value for key, value in SETTINGS.items() if key != "latent_hidden"}
+    settings |= {"latent_hidden": hidden} if hidden else {}
+    model, folder = disturbed(llama, hidden=hidden), tmp_path / "model"
+    save_factorization(model, folder, tmp_path / "base", settings, seed=0, format_version=1)
+    weights = load_file(folder / "latent.safetensors")
+    assert any(name.startswith("mlp") for name in weights) == bool(hidden)
+    save_file(
+        {k.replace("mlp", "bend"): e for k, e in weights.items()}, folder / "latent.safetensors"
+    )
+    torch.testing.assert_close(outputs(load_factorization(folder)[0]), outputs(model))
 
 
 def test_a_categorical_model_keeps_its_codes(llama, tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,7 @@ from unbraid.axes import depth
 from unbraid.axes.corpus import Corpus
 from unbraid.axes.markers import PLACEHOLDERS, Marker, marker_of, together
 from unbraid.axes.words import Array, Words, split, vocabulary_of
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Discover
+from unbraid.settings.schema import Discover
 
 # Of a prompt's words, and of a response's with its line breaks, for judging the opening.
 MOST_WORDS_COPIED, FIRST_WORDS = 40, 8

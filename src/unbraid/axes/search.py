@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from unbraid.axes.axis import Axis, Searched
 from unbraid.axes.choice import independent, ranked
 from unbraid.axes.text_search import text_axes
+from unbraid.settings.schema import Assign
 
 if TYPE_CHECKING:
     from unbraid.model.features.stored import StoredFeatures
-    from unbraid.settings.schema import Assign
 
 
 def find_axes(

@@ -6,10 +6,7 @@ from typing import Any, TypedDict
 
 from unbraid.errors import UserError
 
-# Evaluation and `infer` run the generator under every combination of a product.
-MOST_AXES, MOST_COMBINATIONS = 8, 256
 BEST = "best"
-FLAT_AXIS = "code"  # the one axis of a model that has only codes
 
 
 class NamedAxis(TypedDict):

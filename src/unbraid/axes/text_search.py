@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -15,9 +15,7 @@ from unbraid.axes.corpus import Corpus
 from unbraid.axes.paraphrases import paraphrases
 from unbraid.axes.splits import Split, splits_of
 from unbraid.axes.words import Array, Words
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Discover
+from unbraid.settings.schema import Discover
 
 FEWEST_EXPECTED_TOGETHER = 8  # responses; with fewer, never meeting says nothing
 

@@ -36,10 +36,14 @@ class EarlierSamples:
 
 
 def _alike(before: Row, now: Row) -> bool:
-    """What an older table does not record is taken to be the same."""
-    if before.get("sampler") is None or before.get("model") != now["model"]:
-        return False
-    endings = [(e["sample"]["max_new_tokens"], e["sample"].get("stop", [])) for e in (before, now)]
-    others = all(before.get(key, now[key]) == now[key] for key in ("seed", "sampler", "precision"))
-    is_edited = before.get("version") == now["version"] and before["code"] != now["code"]
-    return endings[0] == endings[1] and others and not is_edited
+    """Whether samples with these two stamps come from one distribution, and by the same code."""
+    endings = [(e["sample"]["max_new_tokens"], e["sample"]["stop"]) for e in (before, now)]
+    is_same_source = all(before[key] == now[key] for key in ("model", "sampler"))
+    is_edited = before["version"] == now["version"] and before["code"] != now["code"]
+    return (
+        is_same_source
+        and endings[0] == endings[1]
+        and before["seed"] == now["seed"]
+        and before["precision"] in (None, now["precision"])
+        and not is_edited
+    )

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.distributions import Categorical
@@ -25,10 +25,8 @@ from unbraid.model.steering import calls
 from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response
 from unbraid.model.steering.rejection import first_accepted
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import Row, read_rows
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Vllm
 
 
 class ExactModel:

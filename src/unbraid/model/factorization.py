@@ -22,10 +22,10 @@ from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.latents.base import Codes, Latent, Parameters
 from unbraid.model.latents.registry import LATENTS
 from unbraid.model.training.objective import Step, reconstruction
+from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
     from unbraid.model.training.guidance import Tilt
-    from unbraid.settings.schema import Training
 
 
 class Factorization(nn.Module):
@@ -36,7 +36,7 @@ class Factorization(nn.Module):
         self.base, self.settings = base, settings
         self.generator = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
         # Older folders have no such setting.
-        conditioner = resolve_name(CONDITIONERS[settings.get("conditioner", "embedding_shift")])
+        conditioner = resolve_name(CONDITIONERS[settings["conditioner"]])
         self.conditioner: Conditioner = conditioner(unwrap(self.generator))
         latent = resolve_name(LATENTS[settings["latent"]].path)
         self.latent: Latent = latent(base, self.conditioner.width, settings, codes)

@@ -15,14 +15,11 @@ MOST_SAMPLES = 32
 
 def framing_of(samples: Path) -> Row:
     """How these responses were begun and ended. Whatever is generated from them follows suit."""
-    sample = read_settings(samples, "samples").get("sample", {})
-    return framing_in(sample)
+    return framing_in(read_settings(samples, "samples")["sample"])
 
 
 def framing_in(settings: Row) -> Row:
-    return {key: settings.get(key) for key in ("prefill", "template")} | {
-        "stop": settings.get("stop", [])
-    }
+    return {key: settings[key] for key in ("prefill", "stop", "template")}
 
 
 def held_out_samples(

@@ -23,11 +23,11 @@ from unbraid.model.samples import framing_in
 from unbraid.model.steering import calls
 from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import read_manifest
 
 if TYPE_CHECKING:
     from unbraid.model.exact import ExactModel
-    from unbraid.settings.schema import Vllm
 
 Folder = str | PathLike[str]
 
@@ -103,7 +103,7 @@ class Model:
         self._folder, self._model, self._latent = folder, model, model.latent
         self._encoder = calls.Encoder(model.base, tokenizer, framing_in(manifest))
         engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
-        self._responder = Responder(tokenizer, batch_size, engine, manifest.get("stop", []))
+        self._responder = Responder(tokenizer, batch_size, engine, manifest["stop"])
         weakref.finalize(self, self._responder.close)
 
     @property

@@ -1,17 +1,12 @@
 """Disjoint train, validation and test prompts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from unbraid.errors import UserError
 from unbraid.reading.prompts import Prompt, texts_by_group
 from unbraid.seeds import stable_id
+from unbraid.settings.schema import Prompts
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Prompts
 
 # Consistency compares two prompts.
 FEWEST_IN_A_SPLIT = 2

@@ -10,7 +10,6 @@ import polars as pl
 from unbraid import __version__
 from unbraid.analysis import comparison
 from unbraid.analysis.labellers import Labeller
-from unbraid.axes.strategies import FLAT_AXIS
 from unbraid.reading.groups import UNGROUPED
 from unbraid.report import findings, metric_tables, steering
 from unbraid.report.examples import grids
@@ -18,6 +17,7 @@ from unbraid.report.payoff import Payoff
 from unbraid.report.payoff import findings as payoff_findings
 from unbraid.report.steering import Comparison
 from unbraid.report.templating import config_text, fill
+from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.storage.frames import variants_in
 from unbraid.storage.tables import Row, read_manifest
 

@@ -1,10 +1,8 @@
 """Pages from the templates beside this file. Whatever goes into one is escaped."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 
@@ -17,9 +15,3 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template(template).render(values)
-
-
-def config_text(config: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(
-        dict(config), sort_keys=False, default_flow_style=None, allow_unicode=True
-    )

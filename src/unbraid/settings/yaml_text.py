@@ -3,20 +3,23 @@
 The schema turns text into numbers and flags where it wants those.
 """
 
+import io
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml.constructor import SafeConstructor
 
 from unbraid.errors import UserError
 
 DEEPEST, MOST_VALUES, MOST_CHARACTERS = 16, 20_000, 200_000
 
 
-class _Loader(yaml.SafeLoader):
-    def literal(self, node: yaml.ScalarNode) -> Any:
+class _AsWritten(SafeConstructor):
+    def literal(self, node: Any) -> Any:
         text = node.value
         if re.fullmatch(r"-?[1-9]\d{0,17}|0", text):
             return int(text)
@@ -26,21 +29,45 @@ class _Loader(yaml.SafeLoader):
 
 
 for _name in ("int", "float", "bool", "timestamp", "binary", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_name}", _Loader.literal)
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_name}", _AsWritten.literal)
+
+
+def _yaml(constructor: type[SafeConstructor] = SafeConstructor) -> YAML:
+    """YAML 1.1, which is what Snakemake reads."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version, yaml.Constructor = (1, 1), constructor
+    yaml.width = 200
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
+
+
+def as_yaml(value: Any) -> str:
+    _yaml().dump(value, text := io.StringIO())
+    return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
+
+
+def as_snakemake_reads(text: str) -> Any:
+    """The value that Snakemake would make of this text in a file: `no` is False there."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _yaml().load(text)
+    except (YAMLError, ValueError, RecursionError):
+        return text
 
 
 def parse(text: str, where: str) -> Any:
+    """Reads YAML text. `where` names it in an error."""
     if len(text) > MOST_CHARACTERS:
         raise UserError(f"{where} has over {MOST_CHARACTERS:,} characters. Give only settings.")
     try:
         depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+        for event in _yaml().parse(text):
+            depth += isinstance(event, events.CollectionStartEvent)
+            depth -= isinstance(event, events.CollectionEndEvent)
             if depth > DEEPEST:
                 raise _too_much(where)
-        return _plain(yaml.load(text, _Loader), where, [MOST_VALUES], 0)
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        return _plain(_yaml(_AsWritten).load(text), where, [MOST_VALUES], 0)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise UserError(f"{where} is not YAML ({cause}). Put text in double quotes.") from error
 
@@ -103,7 +130,7 @@ def as_written(loaded: Any, written: Any) -> Any:
     if isinstance(written, str) and not isinstance(loaded, str | Mapping | list):
         same = (
             written == str(loaded)
-            or yaml.safe_load(written) == loaded
+            or as_snakemake_reads(written) == loaded
             or _is_number(written, loaded)
         )
         return written if same else loaded

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors import SafetensorError
@@ -24,9 +23,7 @@ from unbraid.errors import UserError, first_line
 from unbraid.model.backbone.known_faults import check_attention, check_tokenizer
 from unbraid.model.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
 from unbraid.model.engines.gpus import visible_gpus
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute
+from unbraid.settings.schema import Compute
 
 logger = logging.getLogger(__name__)
 CPU = torch.device("cpu")

@@ -1,11 +1,9 @@
 """From requests to the columns that every table of responses shares, on either sampler."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -27,10 +25,8 @@ from unbraid.model.engines.with_vllm import (
     vllm_applies,
     vllm_applies_whole,
 )
+from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Vllm
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
 
-import yaml
-
 from unbraid import __version__
+from unbraid.settings.yaml_text import as_yaml
 
 MOVED = (
     "`AutoPeftModelForCausalLM` finds `base` by the path in `adapter_config.json`. "
@@ -55,7 +54,7 @@ print(tokenizer.decode(ids[0]))"""
         " --generation-config vllm"
     )
     parts = [
-        f"---\n{yaml.safe_dump(header)}---",
+        f"---\n{as_yaml(header)}---",
         f"# {name}",
         "A LoRA adapter that makes its base model follow one strategy:",
         _block(_described(facts)),

@@ -30,7 +30,7 @@ def prompts_of_the_run(
 ) -> tuple[list[list[int]], int]:
     """The prompts to distil on, and how long a response may be."""
     samples = folder.resolve().parent.parent.parent / "samples.parquet"
-    sample = read_settings(samples, "samples").get("sample", {}) if samples.exists() else {}
+    sample = read_settings(samples, "samples")["sample"] if samples.exists() else {}
     if given is None and samples.exists():
         rows = read_table(samples, "samples", ["group", "prompt_ids"]).to_pylist()
         given = [row["prompt_ids"] for row in rows if group in (row["group"], UNGROUPED)]

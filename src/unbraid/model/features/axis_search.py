@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,9 +23,7 @@ from unbraid.axes.words import Array, Words
 from unbraid.model.features.stored import StoredFeatures
 from unbraid.model.partition.choice import find_clusters, mostly_repeat
 from unbraid.model.partition.responses import Responses
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+from unbraid.settings.schema import Assign
 
 DETERMINED = 0.8  # of an axis's variance within prompts
 

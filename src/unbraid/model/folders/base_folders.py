@@ -80,8 +80,8 @@ def identity(folder: Path) -> str:
 
 
 def check_sampled_from(base: Path, samples: Path) -> None:
-    """Tables from before the model was recorded pass."""
-    if read_settings(samples, "samples").get("model") not in (None, identity(base)):
+    """Refuses samples that record another model than this one."""
+    if read_settings(samples, "samples")["model"] not in (None, identity(base)):
         raise UserError(
             f"{samples} was sampled from another model or tokenizer than {base}. "
             "Move it away, and run again to sample afresh."

@@ -7,12 +7,10 @@ posterior/            a peft adapter, for a Gaussian latent
 latent.safetensors    the heads, and the codes or the projection of z
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from peft import set_peft_model_state_dict
 from safetensors import SafetensorError
@@ -25,10 +23,9 @@ from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter
 from unbraid.model.backbone.loading import PLAIN, Loading, load_base
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
+from unbraid.settings.schema import Training
+from unbraid.storage.migration import current_weight_name
 from unbraid.storage.tables import read_manifest, write_manifest
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
 
 LATENT_FILE = "latent.safetensors"
 
@@ -85,7 +82,7 @@ def load_weights(model: Factorization, folder: Path) -> None:
     try:
         for role, adapter in model.adapters().items():
             set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
-        stored = load_file(folder / LATENT_FILE)
+        stored = {current_weight_name(k): e for k, e in load_file(folder / LATENT_FILE).items()}
     except (OSError, SafetensorError) as error:
         raise UserError(
             f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "

@@ -16,11 +16,11 @@ from unbraid.axes.strategies import NamedAxis
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Batch, Example
 from unbraid.model.training.objective import Step, Terms
+from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
     from unbraid.model.factorization import Factorization
-    from unbraid.settings.schema import Training
 
 # Of a distribution over z: tensors with a row for each example, so that batches can be joined.
 Parameters = dict[str, Tensor]

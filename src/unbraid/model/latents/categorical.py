@@ -19,10 +19,10 @@ from unbraid.model.drawing import pick
 from unbraid.model.latents.base import Codes, Parameters, zero_linear
 from unbraid.model.latents.coded import CodedLatent, pair
 from unbraid.model.training.objective import Step, Terms, best_posterior, reconstruction
+from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
     from unbraid.model.factorization import Factorization
-    from unbraid.settings.schema import Training
 
 # A code that the router gives less than this on a prompt is not worth a pass in training.
 NEGLIGIBLE_SHARE = 1e-3
@@ -120,9 +120,7 @@ class Categorical(CodedLatent):
         }
 
     def _first_vectors(self, *shape: int) -> Tensor:
-        conditioner = resolve_name(
-            CONDITIONERS[self.settings.get("conditioner", "embedding_shift")]
-        )
+        conditioner = resolve_name(CONDITIONERS[self.settings["conditioner"]])
         return float(conditioner.starting_deviation) * torch.randn(*shape)
 
     def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:

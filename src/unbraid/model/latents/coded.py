@@ -1,9 +1,7 @@
 """What latents with codes share: drawing them, and what callers ask for by name."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, distributions, nn
@@ -11,7 +9,6 @@ from transformers import PreTrainedModel
 
 from unbraid.axes.strategies import (
     BEST,
-    FLAT_AXIS,
     NamedAxis,
     by_names,
     fixed_values,
@@ -22,10 +19,9 @@ from unbraid.errors import UserError
 from unbraid.model.drawing import pick
 from unbraid.model.latents.base import Codes, Latent, Parameters
 from unbraid.reading.groups import UNGROUPED
+from unbraid.settings.axis_names import FLAT_AXIS
+from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
 
 # A code is in use on some prompts when the router gives it this share of their responses, or
 # a fifth of an even share where there are very many.

@@ -22,11 +22,11 @@ from unbraid.model.latents.base import Codes, Latent, Parameters, zero_linear
 from unbraid.model.latents.points import cluster_centres, farthest_apart
 from unbraid.model.training.objective import Step, Terms
 from unbraid.reading.groups import UNGROUPED
+from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
     from unbraid.model.factorization import Factorization
-    from unbraid.settings.schema import Training
 
 LOG_VARIANCE_LIMIT = 8.0
 STARTING_LOG_VARIANCE = -4.0
@@ -54,7 +54,7 @@ class Gaussian(Latent):
         self.projection = zero_linear(size, width, bias=False)
         # Strategies are discrete, and a linear map alone blends them between their islands.
         self.mlp = None
-        if hidden := settings.get("latent_hidden", 0):  # older folders have no such setting
+        if hidden := settings["latent_hidden"]:
             first = nn.Linear(size, hidden)
             self.mlp = nn.Sequential(first, nn.GELU(), zero_linear(hidden, width, bias=False))
 
@@ -94,7 +94,7 @@ class Gaussian(Latent):
             "router": (self.router, self.settings["router_learning_rate"]),
             "posterior": (self.posterior_head, self.settings["posterior_learning_rate"]),
             "latent": (self.projection, rate),
-            **({} if self.mlp is None else {"bend": (self.mlp, rate / 3)}),
+            **({} if self.mlp is None else {"mlp": (self.mlp, rate / 3)}),
         }
 
     def adapters(self) -> dict[str, PeftModel]:

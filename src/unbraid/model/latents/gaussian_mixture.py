@@ -1,9 +1,5 @@
 """The Gaussian latent, with a router that can put its mass on the posterior's islands."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, MixtureSameFamily
@@ -12,9 +8,7 @@ from transformers import PreTrainedModel
 from unbraid.model.drawing import pick
 from unbraid.model.latents.base import Codes, Parameters, zero_linear
 from unbraid.model.latents.gaussian import Gaussian, from_head
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
+from unbraid.settings.schema import Training
 
 
 class GaussianMixture(Gaussian):

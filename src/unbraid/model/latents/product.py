@@ -17,10 +17,10 @@ from unbraid.model.latents.base import Codes, Parameters, zero_linear
 from unbraid.model.latents.categorical import Categorical
 from unbraid.model.latents.coded import pair
 from unbraid.model.training.objective import Step, Terms
+from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
     from unbraid.model.factorization import Factorization
-    from unbraid.settings.schema import Training
 
 ROUTER_RATE = 0.03
 PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)

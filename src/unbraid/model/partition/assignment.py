@@ -1,10 +1,7 @@
 """One group's first assignment: each topic is searched, and the codes are joined."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors import safe_open
@@ -15,10 +12,10 @@ from unbraid.model.partition.choice import Clusters, by_frequency, find_clusters
 from unbraid.model.partition.responses import Responses
 from unbraid.model.partition.topics import joined, topics_of
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Assign
 from unbraid.storage.tables import Row
 
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+LEAST_COSINE_TO_JOIN = 0.7  # between the codes of two topics
 
 
 class GroupSearch:
@@ -34,7 +31,7 @@ class GroupSearch:
             tensors = {name: file.get_slice(name)[span] for name in names}
         self._rows, self._settings, self._seed = index[span], settings, seed
         self._states = _responses(self._rows, tensors["states"])
-        self._topics = topics_of(self._states, settings)
+        self._topics = topics_of(self._states)
         self.by_topic = list(self._search(tensors, group))
 
     def by_head(self) -> list[Row]:
@@ -64,9 +61,9 @@ class GroupSearch:
         return by_frequency(torch.tensor(codes).long(), seen)
 
     def _assignments(self, by_topic: Sequence[Tensor]) -> list[Row]:
-        codes, least_cosine = torch.zeros_like(self._topics), self._settings["least_cosine_to_join"]
+        codes = torch.zeros_like(self._topics)
         if any(each.any() for each in by_topic):
-            together = joined(self._states, self._topics, by_topic, least_cosine)
+            together = joined(self._states, self._topics, by_topic, LEAST_COSINE_TO_JOIN)
             codes = by_frequency(together, self._states)
         return [
             {"sample_id": sample_id, "group": row["group"], "code": code}

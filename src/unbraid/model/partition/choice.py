@@ -5,11 +5,8 @@ on disjoint halves of the prompts must agree. And it must beat a null without st
 agreement or in the gap between its codes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -24,10 +21,18 @@ from unbraid.model.partition.views import (
     main_directions,
     without_structure,
 )
+from unbraid.settings.schema import Assign
 from unbraid.storage.tables import Row
 
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+FEWEST_PROMPTS = 10
+LEAST_INFORMATION = 0.15  # I(Z;Y|X) on held-out prompts, in nats; rare mistakes are worth less
+# A split must beat the null's stability by this much, or have under this share of its H(Z|X,Y).
+LEAST_LEAD_OVER_NULL, MOST_ENTROPY_OF_NULL = 0.3, 0.6
+MAIN_DIRECTIONS = 8  # of the hidden states, in the narrower views
+INFORMATION_PER_VIEW = 0.1  # nats by which a narrower view must beat a wider one
+LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
+MOST_CODES_IN_FREE_TEXT, STABILITY_TOLERANCE = 6, 0.12
+LEAST_JACCARD = 0.7  # of each code between the halves; a random cut scores 0.5 or less
 
 
 @dataclass(frozen=True)
@@ -40,21 +45,21 @@ class Candidate:
 
     def passes(self, settings: Assign) -> bool:
         beats_null = (
-            self.real.stability >= self.null.stability + settings["least_lead_over_null"]
-            or self.real.entropy < settings["most_entropy_of_null"] * self.null.entropy
+            self.real.stability >= self.null.stability + LEAST_LEAD_OVER_NULL
+            or self.real.entropy < MOST_ENTROPY_OF_NULL * self.null.entropy
         )
         return (
-            self.information >= settings["least_information"]
+            self.information >= LEAST_INFORMATION
             and self.real.stability >= settings["least_stability"]
             and beats_null
         )
 
     def columns(self) -> Row:
         """As the clusters table holds it."""
-        row: Row = {"view": self.view, "codes": self.codes, "value": self.information}
+        row: Row = {"view": self.view, "codes": self.codes, "information": self.information}
         for prefix, each in {"": self.real, "null_": self.null}.items():
             row[f"{prefix}stability"], row[f"{prefix}stability_error"] = each.stability, each.error
-            row[f"{prefix}doubt"] = each.entropy
+            row[f"{prefix}conditional_entropy"] = each.entropy
         return row
 
 
@@ -80,18 +85,18 @@ def find_clusters(
     """
     generator = torch.Generator().manual_seed(seed)
     codes, seen = torch.zeros_like(real.prompts), real
-    if real.prompt_count < settings["fewest_prompts"]:
+    if real.prompt_count < FEWEST_PROMPTS:
         return Clusters(codes, [], None, seen)
     repeat = mostly_repeat(real)
     candidates: list[Candidate] = []
     chosen: Candidate | None = None
-    views = _views(real, widths, None if repeat else early, settings["main_directions"], generator)
+    views = _views(real, widths, None if repeat else early, MAIN_DIRECTIONS, generator)
     for name, view, unstructured in views:
         search = _by_information if repeat and not candidates else _by_stability
         head, information, tested, evidence = search(view, settings, generator)
         null = evidence_for(unstructured, tested, settings, generator)
         candidates.append(new := Candidate(name, head.shape[1], information, evidence, null))
-        to_beat = chosen.information + settings["information_per_view"] if chosen else 0
+        to_beat = chosen.information + INFORMATION_PER_VIEW if chosen else 0
         if new.passes(settings) and information >= to_beat:
             codes, chosen, seen = by_frequency(best_codes(head, view.rich), real), new, view.rich
             if repeat:
@@ -142,7 +147,7 @@ def _by_information(
     count = None
     for tested in range(head.shape[1], 1, -1):
         evidence = evidence_for(view, tested, settings, generator)
-        if evidence.stability >= settings["least_stability_of_a_finer_split"] and count is None:
+        if evidence.stability >= LEAST_STABILITY_OF_A_FINER_SPLIT and count is None:
             count = tested
         if evidence.stability >= settings["least_stability"]:
             break
@@ -155,14 +160,13 @@ def _by_stability(
     view: View, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float, int, Evidence]:
     """As `_by_information`, at the most codes that are each sound, or together as stable as any."""
-    counts = range(2, min(settings["most_codes"], settings["most_codes_in_free_text"]) + 1)
+    counts = range(2, min(settings["most_codes"], MOST_CODES_IN_FREE_TEXT) + 1)
     found = {count: evidence_for(view, count, settings, generator) for count in counts}
     peak = max(each.stability for each in found.values())
     count = max(
         count
         for count, each in found.items()
-        if each.stability >= peak - settings["stability_tolerance"]
-        or each.weakest >= settings["least_jaccard"]
+        if each.stability >= peak - STABILITY_TOLERANCE or each.weakest >= LEAST_JACCARD
     )
     head = head_with(count, view, settings["restarts"], generator)
     return head, found[count].information, count, found[count]

@@ -1,10 +1,7 @@
 """How well a split into some number of codes holds up, when halves of the prompts make it apart."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING
 
 import torch
 from sklearn.metrics import adjusted_rand_score
@@ -13,9 +10,9 @@ from torch import Tensor
 from unbraid.model.partition.head import best_codes, conditional_entropy, mutual_information
 from unbraid.model.partition.search import head_with
 from unbraid.model.partition.views import View
+from unbraid.settings.schema import Assign
 
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+MOST_PROMPTS_HALVED = 1000
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Evidence:
 def evidence_for(view: View, count: int, settings: Assign, generator: torch.Generator) -> Evidence:
     agreements, weakest, informations, entropies = [], [], [], []
     for _ in range(settings["halvings"]):
-        share = settings["most_prompts_halved"] / view.rich.prompt_count
+        share = MOST_PROMPTS_HALVED / view.rich.prompt_count
         some = view.rows(view.rich.some_prompts(share, generator))
         is_first = some.rich.some_prompts(0.5, generator)
         halves = some.rows(is_first), some.rows(~is_first)

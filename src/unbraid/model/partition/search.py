@@ -1,9 +1,5 @@
 """The best split of one topic's responses, and into how many codes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
@@ -17,19 +13,21 @@ from unbraid.model.partition.head import (
 from unbraid.model.partition.moves import divisions, halved, swaps
 from unbraid.model.partition.responses import Responses
 from unbraid.model.partition.views import View
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+from unbraid.settings.schema import Assign
 
 RESTARTS_KEPT = 2
 MOST_ROUNDS = 4
+
+
+# One more code must add so many nats, on this share of the prompts, which is held out.
+INFORMATION_PER_CODE, HELD_OUT_SHARE = 0.025, 0.15
 
 
 def best_head(
     view: View, most_codes: int, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float]:
     """A head, and its held-out information. Codes are added until two in a row do not pay."""
-    held_out = view.rich.some_prompts(settings["held_out_share"], generator)
+    held_out = view.rich.some_prompts(HELD_OUT_SHARE, generator)
     fitted, unseen = view.rows(~held_out), view.rich.rows(held_out)
     codes = torch.zeros_like(fitted.rich.prompts)
     heads, information, best = {}, {}, 2
@@ -39,7 +37,7 @@ def best_head(
         codes = best_codes(heads[count], fitted.rich)
         best = max(
             information,
-            key=lambda each: information[each] - settings["information_per_code"] * each,
+            key=lambda each: information[each] - INFORMATION_PER_CODE * each,
         )
         if count >= best + 2:
             break

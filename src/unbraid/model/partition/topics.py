@@ -5,10 +5,7 @@ each is searched alone. Codes that turn out alike in two topics are then joined,
 apart too many does no harm.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -19,17 +16,16 @@ from torch.nn.functional import normalize
 
 from unbraid.model.partition.responses import Responses
 
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
+FEWEST_PROMPTS_IN_A_TOPIC, NEIGHBOURS = 50, 25
 
 
-def topics_of(responses: Responses, settings: Assign) -> Tensor:
+def topics_of(responses: Responses) -> Tensor:
     """For each row, its prompt's topic: the prompts that a chain of near neighbours leads to.
 
     Those in too small a set go with the nearest topic.
     """
     means = responses.prompt_means(responses.features)
-    fewest, neighbours = settings["fewest_prompts_in_a_topic"], settings["topic_neighbours"]
+    fewest, neighbours = FEWEST_PROMPTS_IN_A_TOPIC, NEIGHBOURS
     if len(means) < max(2 * fewest, neighbours + 1):
         return torch.zeros_like(responses.prompts)
     _, labels = connected_components(kneighbors_graph(means.numpy(), neighbours), directed=False)

@@ -1,7 +1,5 @@
 """Other ways to get a value. Each is tuned on validation prompts, by the reader."""
 
-from __future__ import annotations
-
 import json
 import random
 from collections import defaultdict
@@ -9,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
@@ -25,10 +22,8 @@ from unbraid.model.steering.setup import Setup
 from unbraid.model.steering.trials import control_trials
 from unbraid.model.steering.vectors import PlainVectors, at_one_layer, mean_differences
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Steering
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Steering
 
 INSTRUCTIONS = [
     "{prompt} Answer with {name}.",

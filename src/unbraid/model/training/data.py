@@ -3,11 +3,9 @@
 All samples are in memory only as an index. Tokens are read for those that the schedule draws.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,10 +16,8 @@ from unbraid.model.backbone.batches import Example
 from unbraid.model.samples import framing_of
 from unbraid.model.training.schedule import UNASSIGNED, Draw, schedule
 from unbraid.reading.groups import UNGROUPED
+from unbraid.settings.schema import Training
 from unbraid.storage.tables import among, read_parts, read_settings, read_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
 
 MOST_PROMPTS, MOST_SAMPLES = 2000, 20_000
 

@@ -20,10 +20,10 @@ from unbraid.model.training.objective import Step, beta_at, objective, reconstru
 from unbraid.model.training.optimizers import Descent, Muon
 from unbraid.model.training.schedule import Draw, assigned_steps
 from unbraid.progress import track
+from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
     from unbraid.model.training.guidance import Guide
-    from unbraid.settings.schema import Training
 
 logger = logging.getLogger(__name__)
 RECORDED = ("reconstruction", "base_reconstruction", "kl")

@@ -19,10 +19,10 @@ import torch
 from torch import Tensor
 
 from unbraid.model.backbone.batches import Batch
+from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
     from unbraid.model.training.guidance import Guide
-    from unbraid.settings.schema import Training
 
 # A response whose every surprisal is below this has no branch point to stress.
 NEGLIGIBLE_SURPRISAL = 1e-6

@@ -1,21 +1,16 @@
 """Which samples, and which noise, each step gets. It is known beforehand, from the seed alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from unbraid.axes.strategies import MOST_AXES
 from unbraid.model.backbone.batches import Example
 from unbraid.model.latents.registry import LATENTS
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
+from unbraid.settings.schema import MOST_AXES, Training
 
 UNASSIGNED = -1
 

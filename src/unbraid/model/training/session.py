@@ -1,12 +1,9 @@
 """One training job on one rank: a new model, the loop, its snapshots, and what is stored."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -25,11 +22,9 @@ from unbraid.model.training.loop import train
 from unbraid.model.training.objective import effective_beta_factor
 from unbraid.model.training.schedule import assigned_steps
 from unbraid.model.training.tracking import NO_TRACKING, curves
+from unbraid.settings.schema import Compute, Tracking, Training
 from unbraid.storage.atomic import atomically
 from unbraid.storage.tables import Row, write_manifest, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Tracking, Training
 
 logger = logging.getLogger(__name__)
 

@@ -1,17 +1,13 @@
 """Training curves for TensorBoard and Weights & Biases. Neither is installed or used unasked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unbraid.errors import UserError, first_line
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Tracking
+from unbraid.settings.schema import Tracking
 
 NO_TRACKING: Tracking = {"tensorboard": False, "wandb_project": None}
 

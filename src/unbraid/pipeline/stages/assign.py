@@ -1,19 +1,14 @@
 """A first code for each training sample, without labels."""
 
-from __future__ import annotations
-
 import logging
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.model.partition.assignment import GroupSearch
 from unbraid.progress import track
+from unbraid.settings.schema import Assign
 from unbraid.storage.scratch import once
 from unbraid.storage.tables import read_rows, read_table, write_parts, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +29,7 @@ def run(
         found = GroupSearch(features, index, group, assign, seed)
         tried = [
             candidate.columns()
-            | {"seed": seed, "group": group, "kind": topic, "chosen": candidate is each.chosen}
+            | {"seed": seed, "group": group, "topic": topic, "chosen": candidate is each.chosen}
             for topic, each in enumerate(found.by_topic)
             for candidate in each.candidates
         ]

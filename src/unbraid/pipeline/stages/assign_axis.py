@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from unbraid.axes.naming import group_of, read_found
-from unbraid.axes.strategies import MOST_AXES, MOST_COMBINATIONS
 from unbraid.errors import UserError
 from unbraid.reading.response_frames import frames
+from unbraid.settings.schema import MOST_AXES, MOST_COMBINATIONS
 from unbraid.storage.tables import Row, read_parts, write_table
 
 logger = logging.getLogger(__name__)

@@ -4,17 +4,12 @@ It repeats the head's search for its view and number of codes. Taking those from
 give this job a new input, and Snakemake would then retrain the baseline in finished runs.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.model.partition.assignment import GroupSearch
 from unbraid.progress import track
+from unbraid.settings.schema import Assign
 from unbraid.storage.tables import read_rows, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign
 
 
 def run(features: Path, feature_index: Path, out: Path, *, assign: Assign, seed: int) -> None:

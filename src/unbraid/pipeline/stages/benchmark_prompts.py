@@ -1,17 +1,12 @@
 """The benchmark's prompts, split. No trace and no strategy leaves this stage."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.reading.splits import split_prompts
 from unbraid.research.benchmark.family import Size
 from unbraid.research.benchmark.traces import draw_prompts
+from unbraid.settings.schema import Prompts
 from unbraid.storage.tables import write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Prompts
 
 
 def run(out: Path, *, sizes: dict[str, Size], most: int, splits: Prompts, seed: int) -> None:

@@ -1,12 +1,9 @@
 """Search each group for axes, and give every response its value on each."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -18,6 +15,7 @@ from unbraid.axes.words import WORD, Words
 from unbraid.progress import track
 from unbraid.reading.response_frames import searched_frames, searched_responses
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Assign, Discover
 from unbraid.storage.tables import (
     ROWS_AT_ONCE,
     Row,
@@ -26,9 +24,6 @@ from unbraid.storage.tables import (
     read_settings,
     write_parts,
 )
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Assign, Discover
 
 logger = logging.getLogger(__name__)
 REJECTED_SHOWN = 5

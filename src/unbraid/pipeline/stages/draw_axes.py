@@ -1,18 +1,13 @@
 """The page on the axes, the same in a few lines for the terminal, and the config."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.axes.naming import as_named, named_axes, read_found
 from unbraid.errors import for_a_terminal
 from unbraid.report.axes_page import as_text, render
 from unbraid.report.templating import config_text
+from unbraid.settings.schema import Config
 from unbraid.storage.tables import read_rows
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Config
 
 
 def run(

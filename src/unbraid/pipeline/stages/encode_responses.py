@@ -28,10 +28,11 @@ def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_c
             row |= {"prompt_ids": x, "response_ids": y, "finished": finished}
         return rows
 
+    framing = {"prefill": None, "stop": [], "template": template}
     parts = (encoded(part.to_pylist()) for part in read_parts(responses, "responses"))
     write_parts(
         out,
         "samples",
         parts,
-        {"model": identity(base), "sampler": None, "sample": {"template": template}},
+        {"model": identity(base), "sampler": None, "sample": framing},
     )

@@ -1,11 +1,8 @@
 """Score every model's generations: against the withheld labels, where there are any."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -24,11 +21,9 @@ from unbraid.model.samples import clustered_samples
 from unbraid.progress import track
 from unbraid.research.benchmark.traces import FAMILIES
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Evaluate
 from unbraid.storage.frames import read_frame, read_held_out, write_csv
 from unbraid.storage.tables import Row, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Evaluate
 
 
 def run(

@@ -1,9 +1,6 @@
 """Score the axes against the withheld labels, on held-out prompts, and beside any rivals."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -15,11 +12,9 @@ from unbraid.axes.naming import group_of, read_found
 from unbraid.progress import track
 from unbraid.reading.response_frames import frames
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Evaluate
 from unbraid.storage.frames import read_frame, write_csv
 from unbraid.storage.tables import read_parts, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Evaluate
 
 # Their labels say which cluster is which value, and which of a method's partitions is scored.
 MOST_FITTED_PROMPTS = 150

@@ -1,9 +1,6 @@
 """Judge the generator and its rivals alike: did the value that was asked for come?"""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,11 +11,9 @@ from unbraid.analysis.labellers import Labelling
 from unbraid.model.samples import clustered_samples
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Evaluate
 from unbraid.storage.frames import read_frame, write_csv
 from unbraid.storage.tables import write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Evaluate
 
 MOST_FITTED_SAMPLES = 4000
 METHOD = ["variant", "seed", "method", "axis"]

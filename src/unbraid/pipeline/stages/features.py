@@ -1,19 +1,14 @@
 """The frozen model's features of each distinct training response, for the warm start."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.features.stored import write_features
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.model.samples import distinct_responses
+from unbraid.settings.schema import Compute
 from unbraid.storage.tables import write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute
 
 
 def run(

@@ -1,10 +1,7 @@
 """Every figure as PNG and PDF, with the captions in the folder's manifest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,11 +11,9 @@ from unbraid.report.figures import base_model, comparison, latent, sweep
 from unbraid.report.figures.dynamics import training
 from unbraid.report.figures.information import information_by_position
 from unbraid.report.figures.style import Captioned, save
+from unbraid.settings.schema import Training
 from unbraid.storage.frames import read_frame, read_held_out, variants_in
 from unbraid.storage.tables import write_manifest
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
 
 
 def run(

@@ -24,9 +24,7 @@ def run(
     (out / "unbraid.json").unlink()  # a link, which must not be written through
     manifest = read_manifest(factorization, "factorization")
     facts: Row = {
-        key: manifest[key]
-        for key in ("seed", "pin", "codes", "prefill", "stop", "template")
-        if key in manifest
+        key: manifest[key] for key in ("seed", "pin", "codes", "prefill", "stop", "template")
     }
     if names:
         facts["names"] = json.loads(names.read_text())

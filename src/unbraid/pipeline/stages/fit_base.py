@@ -1,11 +1,8 @@
 """Fit a small Llama on the benchmark's traces, or fine-tune a pretrained model on them."""
 
-from __future__ import annotations
-
 import random
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -21,10 +18,8 @@ from unbraid.research.benchmark.lessons import Lesson, Syllabus, lesson
 from unbraid.research.benchmark.small_llama import small_llama, word_tokenizer
 from unbraid.research.benchmark.traces import draw_prompt, trace_distribution, vocabulary
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Base, Compute
 from unbraid.storage.tables import write_manifest
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Base, Compute
 
 FINISHING_RATE = 0.125  # of the learning rate
 

@@ -1,12 +1,9 @@
 """Everything that evaluation needs from one trained model, on held-out prompts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -28,11 +25,9 @@ from unbraid.model.folders.factorizations import load_factorization, load_weight
 from unbraid.model.samples import clustered_samples, framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Compute, Generate, Vllm
 from unbraid.storage.shards import kept_table
 from unbraid.storage.tables import Row, read_manifest, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Generate, Vllm
 
 
 @torch.no_grad()

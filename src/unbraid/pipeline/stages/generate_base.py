@@ -1,10 +1,7 @@
 """The base model's responses to the same trials as each variant's: the control."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
 from unbraid.model.engines.responder import Responder, vllm_engine
@@ -12,11 +9,9 @@ from unbraid.model.evaluation.generations import run_trials
 from unbraid.model.evaluation.trials import Choices, all_trials
 from unbraid.model.samples import framing_of, held_out_samples
 from unbraid.progress import track
+from unbraid.settings.schema import Compute, Generate, Vllm
 from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Generate, Vllm
 
 
 def run(

@@ -1,19 +1,14 @@
 """The features of the responses that the warm start does not see: axes are read off all."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 
 from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.features.stored import write_features
+from unbraid.settings.schema import Compute
 from unbraid.storage.tables import Row, among, read_rows, read_table, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute
 
 
 def run(

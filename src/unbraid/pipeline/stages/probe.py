@@ -1,9 +1,6 @@
 """Where in the frozen model a response's strategy can be read. As evaluation, it has labels."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +12,8 @@ from unbraid.model.features.extraction import POSITIONS, read_states
 from unbraid.model.samples import some_of_each_group
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Compute, Evaluate
 from unbraid.storage.tables import Row, among, read_rows, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Evaluate
 
 MOST_FITTED, MOST_HELD_OUT = 1500, 500  # samples of each group
 

@@ -1,16 +1,11 @@
 """A user's prompts, split."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.reading.prompts import read_prompts
 from unbraid.reading.splits import prompt_rows
+from unbraid.settings.schema import Prompts
 from unbraid.storage.tables import write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Prompts
 
 
 def run(

@@ -1,22 +1,17 @@
 """A user's table of responses, and its prompts, split."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.progress import track
 from unbraid.reading.prompts import as_json
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.splits import prompt_rows
 from unbraid.seeds import stable_id
+from unbraid.settings.schema import Prompts
 from unbraid.storage.tables import ROWS_AT_ONCE, Row, write_parts, write_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Prompts
 
 
 def run(

@@ -1,9 +1,6 @@
 """The report, and beside it the whole config that it describes."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 import pyarrow.compute as pc
@@ -12,16 +9,15 @@ from unbraid.analysis.calibration import calibration
 from unbraid.analysis.labellers import Labelling, labeller_for
 from unbraid.analysis.naming import marked
 from unbraid.axes.naming import as_named, named_axes, read_found
-from unbraid.axes.strategies import FLAT_AXIS, NamedAxis
+from unbraid.axes.strategies import NamedAxis
 from unbraid.report.page import render
 from unbraid.report.payoff import payoffs
 from unbraid.report.steering import comparisons
 from unbraid.report.templating import config_text
+from unbraid.settings.axis_names import FLAT_AXIS
+from unbraid.settings.schema import Config
 from unbraid.storage.frames import read_frame
 from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Config
 
 
 def run(

@@ -1,11 +1,8 @@
 """Sample y ~ p for some of the prompts, of every split. Wrong and unfinished responses stay in."""
 
-from __future__ import annotations
-
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid import __version__
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
@@ -15,11 +12,9 @@ from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
 from unbraid.seeds import stable_id, stable_seed
+from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
 from unbraid.storage.tables import Row, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Sample, Vllm
 
 
 def run(

@@ -33,7 +33,7 @@ def run(samples: Path, shards: list[Path], out: Path) -> None:
         )
     statistic = calibration(parts())
     logger.info("scale c = %.4f nats a token; calibration = %.2f", scale, statistic)
-    if read_settings(samples, "samples").get("sampler", True) is None:
+    if read_settings(samples, "samples")["sampler"] is None:
         logger.warning(NOT_SAMPLED_HERE)
     elif abs(statistic) > CALIBRATION_LIMIT:
         raise UserError(

@@ -1,11 +1,8 @@
 """The reference pass over some of the samples: their surprisals, once for all variants."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -14,11 +11,9 @@ from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.precision import in_float32
 from unbraid.model.backbone.reference import COLUMNS, MOST_GAP, score
 from unbraid.model.folders.base_folders import check_sampled_from
+from unbraid.settings.schema import Compute
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
 from unbraid.storage.tables import Row, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute
 
 logger = logging.getLogger(__name__)
 # Of a part's samples that come with the sampler's scores, so many are scored again, to compare.

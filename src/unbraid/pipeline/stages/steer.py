@@ -1,10 +1,7 @@
 """Ask one trained model for each value of each axis and, for a verifier, for a spread."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -15,11 +12,9 @@ from unbraid.model.samples import framing_of
 from unbraid.model.steering.setup import Setup, setups
 from unbraid.model.steering.trials import Generator
 from unbraid.progress import track
+from unbraid.settings.schema import Compute, Vllm
 from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Vllm
 
 
 @torch.no_grad()

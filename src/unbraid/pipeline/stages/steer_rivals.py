@@ -1,12 +1,9 @@
 """Ask for the same values in other ways: exactly, and by openings, instructions and vectors."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -20,11 +17,9 @@ from unbraid.model.steering.setup import Setup, setups
 from unbraid.progress import track
 from unbraid.reading.groups import UNGROUPED
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Compute, Steering, Vllm
 from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import Row, among, read_rows, write_parts
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Steering, Vllm
 
 
 @torch.no_grad()

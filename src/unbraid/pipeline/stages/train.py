@@ -1,19 +1,14 @@
 """Train one variant with one seed."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.model.training.data import TrainingData
 from unbraid.model.training.data_parallel import run_on_every_rank
 from unbraid.model.training.session import Session
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Compute, Tracking, Training
+from unbraid.settings.schema import Compute, Tracking, Training
 
 
 def run(

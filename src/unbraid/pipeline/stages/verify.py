@@ -1,19 +1,17 @@
 """A verdict on each response of one table. Only evaluation reads them."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.analysis.verifying.functions import Case, of_result
 from unbraid.analysis.verifying.verdicts import Tally
 from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.research.benchmark import traces
+from unbraid.settings.schema import Verifier
 from unbraid.storage.shards import kept_tables
 from unbraid.storage.tables import (
     SCHEMAS,
@@ -24,9 +22,6 @@ from unbraid.storage.tables import (
     read_table,
     write_parts,
 )
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Verifier
 
 logger = logging.getLogger(__name__)
 NEEDED = ["prompt_id", "prompt", "response", "columns", "axis", "split", "spans", "finished"]

@@ -1,7 +1,7 @@
 """The product's own objective, minimised on toys. Many runs go side by side in one tensor."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,10 +12,8 @@ from unbraid.model.latents.categorical import categorical_kl
 from unbraid.model.training.objective import best_posterior, objective, reconstruction
 from unbraid.research.theory.polynomials import Polynomials
 from unbraid.research.theory.toy import Array, Split, Toy
+from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.settings.schema import Training
 
 SUMMED = cast("Training", {"token_weights": "sum", "global_scale": False})
 BETAS = [0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.05, 1.1, 1.25, 1.5, 2]

@@ -1,0 +1,127 @@
+"""How a setting is declared: `name: Annotated[TYPE, Setting(default, help, limits)]`.
+
+Only checking a config needs pydantic, so a GPU host without it can still read the defaults.
+"""
+
+import copy
+import json
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, get_type_hints
+
+from typing_extensions import TypedDict, is_typeddict
+
+LARGEST = 2**32
+
+
+class Section(TypedDict):
+    """A group of settings. At run time it is a plain dict."""
+
+
+Section.__pydantic_config__ = {  # type: ignore[attr-defined]
+    "extra": "forbid",
+    "allow_inf_nan": False,
+    "coerce_numbers_to_str": True,
+}
+
+
+class Limits:
+    """pydantic's limits on a value, such as `ge=1`. `read` converts the value before the check."""
+
+    def __init__(self, read: Callable[[Any], Any] | None = None, **limits: Any) -> None:
+        self._read, self._limits = read, limits
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core.core_schema import no_info_before_validator_function
+
+        schema = handler(source)
+        (schema["schema"] if schema["type"] == "nullable" else schema).update(self._limits)
+        return no_info_before_validator_function(self._read, schema) if self._read else schema
+
+
+class Setting(Limits):
+    """The default, the help and the limits of one setting."""
+
+    def __init__(
+        self, default: Any, help: str = "", read: Callable[[Any], Any] | None = None, **limits: Any
+    ) -> None:
+        super().__init__(read, **limits)
+        self.default, self.help = default, help
+
+
+def count(default: int, help: str = "", least: int = 1, most: int = LARGEST) -> Setting:
+    return Setting(default, help, as_number, ge=least, le=most)
+
+
+def number(default: float | None, help: str = "", **limits: float) -> Setting:
+    return Setting(default, help, as_number, **limits)
+
+
+def share(default: float, help: str = "") -> Setting:
+    return number(default, help, ge=0, le=1)
+
+
+def text(help: str) -> Setting:
+    """Optional text, which is null by default."""
+    return Setting(None, help, lambda value: None if value in ("null", "") else value)
+
+
+def path(help: str, default: str | None = None) -> Setting:
+    """An optional path or model name, in which a leading ~ is expanded."""
+    return Setting(default, help, _as_path)
+
+
+def names(help: str) -> Setting:
+    """A list, empty by default. One name may stand for a list of one."""
+    return Setting([], help, _as_list)
+
+
+def as_number(value: Any) -> Any:
+    """Refuses a flag, which pydantic would take for 0 or 1. `--config` leaves "null" as text."""
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return None if value == "null" else value
+
+
+def _as_path(value: Any) -> Any:
+    if value in ("null", "~", ""):
+        return None
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("should have no null character")
+    return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111
+
+
+def _as_list(value: Any) -> Any:
+    if value in (None, "null", ""):
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def defaults_of(section: Any) -> Any:
+    """The default of every setting in a section, nested as the config is."""
+    return {
+        name: defaults_of(hint) if is_typeddict(hint) else copy.deepcopy(_setting(hint).default)
+        for name, hint in get_type_hints(section, include_extras=True).items()
+    }
+
+
+def yaml_with_help(section: Any, values: Any, indent: str = "") -> Iterator[str]:
+    """Lines of YAML for a section's `values`, with the help of each setting as a comment."""
+    for name, hint in get_type_hints(section, include_extras=True).items():
+        if is_typeddict(hint):
+            heading = f"{indent}{name}:{_comment(hint.__doc__)}"
+            yield heading if indent else f"\n{heading}"
+            yield from yaml_with_help(hint, values[name], indent + "  ")
+        elif name == "variants":
+            yield f"\n{name}:{_comment(_setting(hint).help)}"
+            yield from (f"  {key}: {json.dumps(row)}" for key, row in values[name].items())
+        else:
+            yield f"{indent}{name}: {json.dumps(values[name])}{_comment(_setting(hint).help)}"
+
+
+def _setting(hint: Any) -> Setting:
+    return next(each for each in hint.__metadata__ if isinstance(each, Setting))
+
+
+def _comment(help: str | None) -> str:
+    return f" # {help}" if help else ""

@@ -1,0 +1,113 @@
+"""From format 1 to format 2. Nothing else in the package knows an earlier format.
+
+Files are not rewritten: each is brought up to date as it is read.
+"""
+
+import logging
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+logger = logging.getLogger(__name__)
+# Settings that are constants now, with their values.
+FIXED_SETTINGS = {
+    "assign": {
+        "fewest_prompts": 10,
+        "least_information": 0.15,
+        "least_lead_over_null": 0.3,
+        "most_entropy_of_null": 0.6,
+        "most_prompts_halved": 1000,
+        "main_directions": 8,
+        "information_per_view": 0.1,
+        "information_per_code": 0.025,
+        "held_out_share": 0.15,
+        "least_stability_of_a_finer_split": 0.45,
+        "most_codes_in_free_text": 6,
+        "stability_tolerance": 0.12,
+        "least_jaccard": 0.7,
+        "topic_neighbours": 25,
+        "fewest_prompts_in_a_topic": 50,
+        "least_cosine_to_join": 0.7,
+    },
+    "discover": {
+        "fewest_prompts": 12,
+        "most_candidates": 24,
+        "least_multiple_of_null": 2.5,
+        "halvings": 2,
+        "most_overlap": 0.1,
+        "most_dependence": 0.25,
+        "explained_above": 0.85,
+        "longest_wording": 6,
+        "least_consequence": 2,
+        "least_cosine_of_paraphrases": 0.35,
+    },
+}
+_COLUMNS = {
+    "clusters": {
+        "kind": "topic",
+        "value": "information",
+        "doubt": "conditional_entropy",
+        "null_doubt": "null_conditional_entropy",
+    }
+}
+_NO_FRAMING: dict[str, Any] = {"prefill": None, "stop": [], "template": None}
+# How text was cut into words before axes recorded their pattern.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_FIRST_WORD_PATTERN = rf"[{_UNSPACED}]|\d+(?:\.\d+)?|[\w--{_UNSPACED}]+|\n+|\S"
+
+
+def migrate_config(config: MutableMapping[Any, Any]) -> None:
+    """Changes a config in place. A config has no version, so its keys tell what is old."""
+    config.pop("upgrade_to", None)
+    for name, fixed in FIXED_SETTINGS.items():
+        section = config.get(name)
+        for key in sorted(fixed.keys() & section.keys()) if isinstance(section, dict) else ():
+            if str(config[name].pop(key)).removesuffix(".0") != str(fixed[key]):
+                logger.warning("%s.%s is no longer a setting. It is %s.", name, key, fixed[key])
+    if isinstance(config.get("codes"), dict):
+        for group, words in config.pop("codes").items():
+            if words:
+                config.setdefault("axes", {}).setdefault(group, {})["code"] = words
+
+
+def current_column_names(stamp: Mapping[str, Any]) -> Mapping[str, str]:
+    """For the table with this stamp, today's name of each column that is stored under another."""
+    return _COLUMNS.get(stamp["content"], {}) if stamp["format_version"] == 1 else {}
+
+
+def current_stamp(stamp: dict[str, Any]) -> dict[str, Any]:
+    """A table's metadata or a folder's manifest, with the entries that it may lack."""
+    if stamp["format_version"] > 1:
+        return stamp
+    settings = stamp["settings"]
+    if stamp["content"] == "factorization":
+        settings = {"latent_hidden": 0, "conditioner": "embedding_shift"} | settings
+        stamp = _NO_FRAMING | stamp
+    elif stamp["content"] == "samples":
+        unknown = dict.fromkeys(["model", "precision", "version", "code"])
+        sample = _NO_FRAMING | settings.get("sample", {})
+        settings = unknown | {"sampler": "transformers"} | settings | {"sample": sample}
+    elif stamp["content"] == "responses":
+        settings = {"dealt": [], "remarks": []} | settings
+    return stamp | {"settings": settings}
+
+
+def current_weight_name(name: str) -> str:
+    """Of a tensor in latent.safetensors."""
+    return "mlp" + name.removeprefix("bend") if name.startswith("bend") else name
+
+
+def current_axes(found: dict[str, Any], readers: dict[str, Any]) -> dict[str, Any]:
+    """The contents of axes/found.json and axes/readers.json, as those of one file of axes."""
+    for name, group in found["groups"].items():
+        stored = readers.get(name, {"vocabulary": [], "axes": []})
+        words = {"type": "words", "pattern": stored.get("pattern", _FIRST_WORD_PATTERN)}
+        group["vocabulary"] = {"evidence": [words], "names": stored["vocabulary"]}
+        for number, (axis, reader) in enumerate(zip(group["axes"], stored["axes"], strict=True)):
+            kind = "model" if "head" in reader else "splits"
+            axis |= {"number": number, "reader": {"type": kind} | reader}
+        for axis in (*group["axes"], *group["rejected"]):
+            axis["name"] = axis.pop("axis_name")
+            for value in axis["values"]:
+                value["name"] = value.pop("value_name")
+    found["remarks"] = found.pop("reading", [])
+    return found
