@@ -1,8 +1,9 @@
-# Whole Python functions from a small model, steered by one axis. experiments/mbpp.py writes the
-# prompts. With `run: []` it only finds the axes.
-name: mbpp
+# The samples of mbpp.yaml, steered by whether a function iterates, and whether that pays.
+# Its verifier runs the model's code.
+name: mbpp_payoff
 run: [product]
-labeller: experiments/mbpp.py:constructs
+labeller: examples/mbpp.py:constructs
+verifier: {function: "examples/mbpp.py:passes", seconds: 2}
 prompts: {file: results/mbpp_prompts.jsonl, validation_share: 0.05}
 base: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
 sample:
@@ -10,19 +11,18 @@ sample:
   max_new_tokens: 160
   stop: ["\n```", "\ndef ", "\nclass ", "\nprint", "\nassert", "\nif ", "\n#", "\n\n\n"]
 discover: {use_model: false}
-axes: {default: {1: {errors: [no exceptions, raise ValueError]}}}
+axes: {default: {2: {style: [iterating, direct]}}}
 train:
-  axes: [errors]
+  axes: [style]
   open_share: 0
   guided_share: 1
-  guide_strength: 2
-  most_repeats: 12
   lora_rank: 8
   lora_alpha: 16
-  learning_rate: 8e-4
+  learning_rate: 6e-4
   latent_learning_rate: 1e-2
-  steps: 140
+  steps: 180
   batch_size: 8
+  samples_together: 4
   snapshots: 0
 generate: {draws: 16, snapshot_draws: 1, scored_samples: 256}
 steering: {repeats: 2, vector_depths: [0.5]}

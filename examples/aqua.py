@@ -1,7 +1,7 @@
 """A labeller and a verifier for the AQuA programs of Chen et al.
 
-    unbraid discover programs.jsonl --out aqua --labeller experiments/aqua.py:approach \\
-        --verifier experiments/aqua.py:answers --set verifier.seconds=2
+    unbraid discover programs.jsonl --out aqua --labeller examples/aqua.py:approach \\
+        --verifier examples/aqua.py:answers --set verifier.seconds=2
 
 The programs are at github.com/wenhuchen/Program-of-Thoughts. The verifier runs them.
 """

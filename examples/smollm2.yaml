@@ -2,7 +2,7 @@
 name: smollm2
 run: [global_token]
 prompts:
-  file: experiments/coding_prompts.jsonl
+  file: examples/coding_prompts.jsonl
 base:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
 sample: {per_prompt: 6, max_new_tokens: 24}

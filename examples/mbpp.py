@@ -1,6 +1,6 @@
-"""MBPP for experiments/mbpp*.yaml: its prompts, a labeller and a verifier.
+"""MBPP for examples/mbpp*.yaml: its prompts, a labeller and a verifier.
 
-    python experiments/mbpp.py mbpp.jsonl results/mbpp_prompts.jsonl
+    python examples/mbpp.py mbpp.jsonl results/mbpp_prompts.jsonl
 
 mbpp.jsonl is by Austin et al., under CC BY 4.0: github.com/google-research/google-research, mbpp/.
 """
