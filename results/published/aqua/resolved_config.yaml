@@ -5,7 +5,7 @@ seeds: [0]
 run: []
 run_once: []
 use_groups: true
-labeller: experiments/aqua.py:approach
+labeller: examples/aqua.py:approach
 upgrade_to: null
 prompts: {file: null, column: null, template: null, validation_share: 0.1, test_share: 0.2,
   most_held_out: 200}
@@ -730,7 +730,7 @@ steering:
   temperatures: [1.3]
 verifier:
   answers: null
-  function: experiments/aqua.py:answers
+  function: examples/aqua.py:answers
   scores: []
   held_out_only: false
   passing_score: null

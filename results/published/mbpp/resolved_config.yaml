@@ -5,7 +5,7 @@ seeds: [0]
 run: []
 run_once: []
 use_groups: true
-labeller: experiments/mbpp.py:constructs
+labeller: examples/mbpp.py:constructs
 upgrade_to: null
 prompts: {file: results/mbpp_prompts.jsonl, column: null, template: null, validation_share: 0.05,
   test_share: 0.2, most_held_out: 200}

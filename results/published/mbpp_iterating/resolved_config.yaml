@@ -5,7 +5,7 @@ seeds: [0]
 run: [product]
 run_once: []
 use_groups: true
-labeller: experiments/mbpp.py:constructs
+labeller: examples/mbpp.py:constructs
 upgrade_to: null
 prompts: {file: results/mbpp_prompts.jsonl, column: null, template: null, validation_share: 0.05,
   test_share: 0.2, most_held_out: 200}
@@ -713,7 +713,7 @@ steering:
   vector_depths: [0.5]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-verifier: {answers: null, function: 'experiments/mbpp.py:passes', scores: null, passing_score: 0.5,
+verifier: {answers: null, function: 'examples/mbpp.py:passes', scores: null, passing_score: 0.5,
   seconds: 2.0, megabytes: 2048}
 evaluate: {bootstrap: 1000, probes: false}
 compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800,

@@ -2,7 +2,7 @@ name: smollm2
 seed: 0
 seeds: [0]
 run: [global_token]
-prompts: {file: experiments/coding_prompts.jsonl, validation_share: 0.1, test_share: 0.2,
+prompts: {file: examples/coding_prompts.jsonl, validation_share: 0.1, test_share: 0.2,
   most_held_out: 200}
 benchmark:
   families: [sort, grid, sum]
