@@ -1,4 +1,4 @@
-"""`make bench`: prints the tables of docs/performance.md. Name some parts to run only those."""
+"""`make bench`: prints the tables of docs/results.md. Name some parts to run only those."""
 
 import argparse
 from collections.abc import Iterable

@@ -92,10 +92,11 @@ def test_a_variant_can_start_from_another():
     assert rows["mine"] == rows["warm_start"] | {"start": "kmeans", "steps": 7}
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda f: f.name)
+@pytest.mark.parametrize("file", sorted(ROOT.glob("ex*/*.yaml")), ids=lambda f: f.name)
 def test_each_experiment_is_valid_and_writes_under_its_own_name(file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("experiments").symlink_to(ROOT / "experiments")
+    for name in ("experiments", "examples"):
+        Path(name).symlink_to(ROOT / name)
     Path("results").mkdir()
     for name in ("mbpp_prompts", "traces"):  # a script writes each
         Path(f"results/{name}.jsonl").touch()

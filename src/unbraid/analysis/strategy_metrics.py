@@ -1,4 +1,4 @@
-"""Metrics that need labels, for one model on one group. docs/metrics.md defines them.
+"""Metrics that need labels, for one model on one group. docs/paper.md defines them.
 
 Each frame has a `label` column: the strategies whose trace the response equals.
 """

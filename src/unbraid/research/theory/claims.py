@@ -1,4 +1,4 @@
-"""Each statement of docs/theory.md, checked by enumeration or on seeded random cases.
+"""Each statement of docs/paper.md, checked by enumeration or on seeded random cases.
 
 A check yields whether the statement held, for each case that it tried.
 """
