@@ -28,8 +28,6 @@ rule all:
         result_if(PLAN.finds_axes, PLAN.axes_page),
         result_if(PLAN.finds_axes, "assignments.parquet"),
         check_for_damage,
-        # Else new names would never be applied, if the job that reads them was killed.
-        [result(path) for job in PLAN.jobs if (path := PLAN.names(*job))],
 
 
 rule prepare:
@@ -47,9 +45,8 @@ rule prepare:
 
 onstart:
     guard_trained_models()
-    guard_against_upgrades()
     check_names()
-    check_names_of_axes()
+    note_the_release()
     prepare_sampler()
     note_any_cluster()
     announce_the_stages()

@@ -7,8 +7,8 @@ import yaml
 from checkout import python
 from support import ROOT
 
+from unbraid.fingerprint import modules_used
 from unbraid.pipeline import stages
-from unbraid.pipeline.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 SAMPLING_TO_GENERATING = [

@@ -1,6 +1,6 @@
-"""Factor a frozen language model into a router and a generator.
+"""Find the strategies in a language model's responses, compare them, and steer them.
 
-Public are the names below, the workflow, its config keys and the files it writes.
+Public are the names below, the command, the workflow, its config keys and the files it writes.
 Every module of this package is private and may change.
 """
 
@@ -8,14 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from unbraid.errors import UserError
+from unbraid.extras import require_full_install
 
 if TYPE_CHECKING:
-    from unbraid.api import Discovery, discover, run
+    from unbraid.api import discover, run
+    from unbraid.library.discovery import Discovery, load_axes
     from unbraid.model.exact import ExactModel
     from unbraid.model.steering.calls import Response
     from unbraid.model.trained import Model, load, load_exact
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Discovery",
     "ExactModel",
@@ -24,14 +26,23 @@ __all__ = [
     "UserError",
     "discover",
     "load",
+    "load_axes",
     "load_exact",
     "run",
 ]
-_MODULES = dict.fromkeys(["Discovery", "discover", "run"], "api") | {"ExactModel": "model.exact"}
+_MODULES = {
+    "api": ["discover", "run"],
+    "library.discovery": ["Discovery", "load_axes"],
+    "model.exact": ["ExactModel"],
+    "model.steering.calls": ["Response"],
+    "model.trained": ["Model", "load", "load_exact"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import torch only for those who use a model."""
-    if name not in __all__:
-        raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    return getattr(import_module(f"unbraid.{_MODULES.get(name, 'model.trained')}"), name)
+    """Imports each name on its first use, so that only those who use a model need torch."""
+    for module in (each for each, names in _MODULES.items() if name in names):
+        if module.startswith("model."):
+            require_full_install(f"unbraid.{name}")
+        return getattr(import_module(f"unbraid.{module}"), name)
+    raise AttributeError(f"module 'unbraid' has no attribute {name!r}")

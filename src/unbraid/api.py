@@ -1,62 +1,73 @@
-"""`unbraid run` and `unbraid discover` as Python calls."""
+"""`unbraid discover` and `unbraid run` as Python calls."""
 
 import json
+import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
+from unbraid.axes.defined import Definition
 from unbraid.errors import UserError
-from unbraid.pipeline.job import causes_of_failure
-from unbraid.pipeline.launch import Launch
-
-Folder = str | PathLike[str]
-
-
-@dataclass(frozen=True)
-class Discovery:
-    """Made by `unbraid.discover`."""
-
-    report: Path
-
-    @cached_property
-    def axes(self) -> pl.DataFrame:
-        """A row for each axis and value."""
-        return pl.read_parquet(self.report.with_name("axes.parquet"), glob=False)
-
-    @cached_property
-    def assignments(self) -> pl.DataFrame:
-        """A row for each response and axis, with your other columns."""
-        return pl.read_parquet(self.report.with_name("assignments.parquet"), glob=False)
+from unbraid.extras import require_full_install
+from unbraid.library.discovery import Discovery, Folder, load_axes
+from unbraid.library.run_folder import Request, threads_of, verifier_settings
+from unbraid.library.searching import TextSearch
+from unbraid.model.sentence_encoder import sentence_encoder
 
 
 def discover(
     responses: Any,
     *,
-    out: Folder,
+    out: Folder | None = None,
+    scores: str | Sequence[str] | None = None,
+    define: Mapping[str, Definition] | None = None,
     model: Folder | None = None,
     prompt_column: str | None = None,
     prompt_template: str | None = None,
     response_column: str | Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
+    cores: int | None = None,
     overwrite: bool = False,
 ) -> Discovery:
-    """Find the axes in a file, a folder, a glob, a dataset, a data frame or a list of dicts.
+    """Finds the axes in a table that has several responses to each prompt.
 
-    `settings` has any keys of the config, such as {"discover.most_axes": 5}.
-    `overwrite` lets these responses replace the results that `out` holds from others.
+    Args:
+        responses: A data frame, a list of dicts, a file, a folder, a glob, or "hf:NAME".
+        out: A folder for the results. A later call there redoes only what has changed. Without
+            one, all stays in memory.
+        scores: A column of scores, or several, to see which values pay.
+        define: Axes of your own, by name. Each is a regular expression, a function of (prompt,
+            response), "FILE.py:FUNCTION", or "column:NAME".
+        model: A Hugging Face name or a folder, whose features are searched too. It needs `out`
+            and the full install.
+        prompt_column: The column of the prompt, if it is not a usual one.
+        prompt_template: Or how to join several columns, such as "{Body} {Question}".
+        response_column: The column of the response, or several.
+        settings: Any keys of the config, such as {"discover.most_axes": 5}.
+        cores: How many to use for the search and for a verifier. The default is all.
+        overwrite: Lets these responses replace the results that `out` holds from others.
     """
+    functions = {name: each for name, each in (define or {}).items() if callable(each)}
+    flags = {f"define.{name}": each for name, each in (define or {}).items() if not callable(each)}
     columns = [response_column] if isinstance(response_column, str) else response_column
-    flags = {"prompts.column": prompt_column, "prompts.template": prompt_template}
-    given = flags | {"base.model": model, "responses.columns": columns}
-    folder = _launch(out, False, {"responses": responses}, given, settings, overwrite)
-    has_trained = (folder / "models").exists()
-    return Discovery(folder / ("axes.html" if has_trained else "report.html"))
+    given = {"prompts.column": prompt_column, "prompts.template": prompt_template}
+    named = given | {"base.model": model, "responses.columns": columns}
+    keys = {key: value for key, value in named.items() if value} | flags
+    keys |= verifier_settings(None, None, [scores] if isinstance(scores, str) else scores)
+    request = _request(out, False, {"responses": responses}, keys | dict(settings or {}), overwrite)
+    search = TextSearch(threads_of(cores), functions, sentence_encoder)
+    if out is None:
+        if model:
+            raise UserError("A search with a model keeps its work in a folder. Give out=.")
+        return search.in_memory(responses, request)
+    if not request.needs_a_model():
+        found = search.in_a_folder(request)
+        assert found
+        return found
+    if functions:
+        raise UserError('With a model, jobs run apart. Give each function as "FILE.py:FUNCTION".')
+    return load_axes(_launch(request, cores), define=define)
 
 
 def run(
@@ -66,35 +77,54 @@ def run(
     model: Folder | None = None,
     responses: Any = None,
     settings: Mapping[str, Any] | None = None,
+    cores: int | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Sample, search and train, as the command does. Returns the folder, for `unbraid.load`.
+    """Samples, searches and trains, as the command does. Returns the folder, for `unbraid.load`.
 
-    `prompts` may be a list of texts or of conversations, or whatever `discover` takes.
+    Args:
+        prompts: A list of texts or of conversations, or whatever `discover` takes.
+        out: The run's folder. A later call there redoes only what has changed.
+        model: A Hugging Face name, or a folder.
+        responses: A table to train on, in place of `prompts` and of sampling.
+        settings: Any keys of the config, such as {"train.steps": 400}.
+        cores: How many to use. The default is all.
+        overwrite: Lets other `responses` replace the results that `out` holds.
     """
+    keys = ({"base.model": model} if model else {}) | dict(settings or {})
     sources = {"prompts": prompts, "responses": responses}
-    return _launch(out, True, sources, {"base.model": model}, settings, overwrite)
+    return _launch(_request(out, True, sources, keys, overwrite), cores)
 
 
-def _launch(
-    out: Folder,
+def _request(
+    out: Folder | None,
     trains: bool,
     sources: Mapping[str, Any],
-    flags: Mapping[str, Any],
-    settings: Mapping[str, Any] | None,
+    settings: Mapping[str, Any],
     overwrite: bool,
-) -> Path:
-    given = {key: value for key, value in flags.items() if value} | dict(settings or {})
-    plain = json.loads(json.dumps(given, default=str))
-    sections = {
-        key: each
-        for key, each in plain.items()
-        if isinstance(each, dict) and each and "." not in key
-    }
+) -> Request:
+    """A whole section, such as {"train": {...}}, is laid over the config key by key."""
+    plain = json.loads(json.dumps(settings, default=_as_text))
+    sections = {k: e for k, e in plain.items() if isinstance(e, dict) and e and "." not in k}
     values = [(key, each) for key, each in plain.items() if key not in sections]
-    folder, began = Path(out).expanduser().absolute(), time.time()
-    launch = Launch(folder, "all", trains, sources, [sections], values, overwrites=overwrite)
-    if launch.run():
-        causes = causes_of_failure(folder / "logs", began)
+    return Request(Path(out or ""), trains, sources, [sections], values, overwrite)
+
+
+def _as_text(value: Any) -> str:
+    """A compiled pattern keeps its flags."""
+    if isinstance(value, re.Pattern):
+        flags = "".join(each for each in "aimsx" if value.flags & re.RegexFlag[each.upper()])
+        return f"(?{flags})" * bool(flags) + str(value.pattern)
+    return str(value)
+
+
+def _launch(request: Request, cores: int | None) -> Path:
+    require_full_install("A run with a model", "snakemake")
+    from unbraid.pipeline.job import causes_of_failure
+    from unbraid.pipeline.launch import Launch
+
+    began = time.time()
+    if Launch(request, cores=None if cores is None else str(cores)).run():
+        causes = causes_of_failure(request.folder / "logs", began)
         raise UserError("\n".join(causes) or "The run stopped. Its cause is printed above.")
-    return folder
+    return request.folder

@@ -1,4 +1,4 @@
-"""The `unbraid` command. Each part imports what it needs: torch alone takes seconds."""
+"""The `unbraid` command's flags. `commands.py` and `model_commands.py` act on them."""
 
 import argparse
 import io
@@ -11,14 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unbraid import __version__
-from unbraid import model_commands as steering
+from unbraid import __version__, commands, model_commands
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.pipeline_files import PIPELINE
 
 logger = logging.getLogger("unbraid")
 FORMATS = "JSON, JSON Lines, CSV, TSV, Parquet, text or .eval; a folder or a glob; or hf:NAME"
+FUNCTION_AGAIN: dict[str, Any] = {
+    "action": "append",
+    "default": [],
+    "metavar": "NAME=FILE.py:FUNCTION",
+    "help": "the function of an axis that was defined by one, which its folder does not hold",
+}
 STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
 
@@ -28,11 +33,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     parser = _parser()
     arguments, unknown = parser.parse_known_args()
-    if arguments.run is _launch:
+    if arguments.run is commands.launch:
         arguments.passed_on = unknown
     else:
         arguments = parser.parse_args()
-    if arguments.run is not _stage:
+    if arguments.run is not commands.stage:
         handler = logging.StreamHandler()
         handler.setFormatter(TerminalFormatter())
         logging.basicConfig(level=logging.WARNING, handlers=[handler])
@@ -48,12 +53,12 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="unbraid",
-        description="Factor a frozen language model into a router and a generator.",
+        description="Find the strategies in a language model's responses, and steer them.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    command = partial(commands.add_parser, allow_abbrev=False)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    command = partial(subparsers.add_parser, allow_abbrev=False)
 
     check = command("check", help="print what a file of prompts or responses is read as")
     check.add_argument("table", nargs="*", metavar="FILE", help=FORMATS)
@@ -61,21 +66,24 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--json", action="store_true", help="print one object")
     _add_input_flags(check)
     check.add_argument("--out", help=argparse.SUPPRESS)  # so that a whole `discover` line will do
-    check.set_defaults(run=_check)
+    check.set_defaults(run=commands.check)
 
     discover = command("discover", help="find the strategies in responses that you already have")
     discover.add_argument("table", nargs="*", metavar="RESPONSES", help=FORMATS)
     _add_launch_flags(discover, "all", trains=False)
 
+    apply = command("apply", help="give another table's responses their values on found axes")
+    add = apply.add_argument
+    add("found", type=Path, metavar="FOUND", help="a folder of `discover`, or of saved axes")
+    add("table", nargs="+", metavar="TABLE", help=FORMATS)
+    add("--out", type=Path, required=True, metavar="FOLDER", help="for assignments.parquet")
+    add("--overwrite", action="store_true", help="replace another table's assignments there")
+    add("--define", **FUNCTION_AGAIN)
+    _add_column_flags(apply)
+    apply.set_defaults(run=commands.apply)
+
     run = command("run", help="find a model's strategies on your prompts, and learn to steer them")
     _add_launch_flags(run, "all")
-    run.add_argument(
-        "--preview",
-        dest="target",
-        action="store_const",
-        const="preview",
-        help="stop before training, and show the clusters found",
-    )
     prepare = command("prepare", help="fetch the model and build environments, for a run offline")
     _add_launch_flags(prepare, "prepare")
 
@@ -86,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--strategy", help=f"{STRATEGY}; else the router draws one")
     add("--explore", type=int, metavar="N", help="N responses, spread over the strategies")
     add("--exact", action="store_true", help="steer the base model by rejection; needs no training")
+    add("--define", **FUNCTION_AGAIN)
     add("--most-draws", type=int, default=MOST_DRAWS, help="with --exact; default: %(default)s")
     add("--temperature", type=float, help="default: 1")
     add("--json", action="store_true", help="a line for each response, with its strategy")
@@ -96,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--greedy", action="store_true", help="always take the likeliest token")
     add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
-    generate.set_defaults(run=steering.generate)
+    generate.set_defaults(run=model_commands.generate)
 
     export = command("export", help="write a plain peft adapter for each strategy")
     add = export.add_argument
@@ -108,19 +117,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--prompts", type=Path, metavar="FILE", help="to distil on, if need be; else the run's")
     add("--steps", type=int, default=DISTILLATION_STEPS, help="of distilling; default: %(default)s")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
-    export.set_defaults(run=steering.export)
+    export.set_defaults(run=model_commands.export)
 
     config = command("config", help="print every setting, with its default and its help")
-    config.set_defaults(run=lambda _: print((PIPELINE / "config.yaml").read_text(), end=""))
+    config.set_defaults(run=commands.config)
     snakefile = command("snakefile", help="print the workflow's path, for `snakemake -s`")
     snakefile.set_defaults(run=lambda _: print(PIPELINE / "Snakefile"))
     unlock = command("unlock", help="clear the lock in this folder, if its run has died")
-    unlock.set_defaults(run=_unlock)
+    unlock.set_defaults(run=commands.unlock)
 
     stage = command("stage")  # for the workflow's own use
     stage.add_argument("job", type=json.loads)
     stage.add_argument("--log", type=Path, required=True)
-    stage.set_defaults(run=_stage)
+    stage.set_defaults(run=commands.stage)
     return parser
 
 
@@ -134,7 +143,7 @@ def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool
         add("--variant", action="append", help="to train in place of warm_start; repeatable")
     add("--profile", action="append", default=[], help=argparse.SUPPRESS)
     flags = list(parser._option_string_actions)
-    parser.set_defaults(run=_launch, target=target, trains=trains, own_flags=flags)
+    parser.set_defaults(run=commands.launch, target=target, trains=trains, own_flags=flags)
 
 
 def _add_input_flags(parser: argparse.ArgumentParser) -> None:
@@ -147,14 +156,14 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="several to each prompt, in place of sampling",
     )
-    add("--prompt-column", metavar="NAME", help="where it is not a usual one; dots nest")
+    _add_column_flags(parser)
     add(
-        "--prompt-template",
-        metavar="TEXT",
-        type=lambda text: text.replace("\\n", "\n"),
-        help="joins columns, such as '{Body}\\n{Question}'",
+        "--define",
+        action="append",
+        default=[],
+        metavar="NAME=REGEX",
+        help="an axis of your own; or NAME=FILE.py:FUNCTION, or NAME=column:COLUMN; repeatable",
     )
-    add("--response-column", action="append", metavar="NAME", help="repeatable")
     add("--labeller", metavar="FILE.py:FUNCTION", help="(prompt, response) to a set of strategies")
     add("--answers", metavar="COLUMN", help="short or numeric ones, to see which strategy is right")
     add("--verifier", metavar="FILE.py:FUNCTION", help="or (row, response) to a flag or a score")
@@ -176,77 +185,13 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
     add("--config", "-C", nargs="*", action="extend", default=[], help=argparse.SUPPRESS)
 
 
-def _sources(arguments: argparse.Namespace) -> dict[str, str | list[Path] | None]:
-    """Several names are the files that a shell made of a pattern."""
-    given = {"prompts": arguments.prompts}
-    given["responses"] = vars(arguments).get("table") or arguments.responses
-    return {
-        kind: (names[0] if len(names) == 1 else list(map(Path, names))) if names else None
-        for kind, names in given.items()
-    }
-
-
-def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str, Any]]]:
-    """The overlays of the config, and then the single settings, which win over them."""
-    from unbraid.pipeline.launch import verifier_settings
-    from unbraid.settings.yaml_text import parse_assignment
-
-    flags = {
-        "base.model": arguments.model,
-        "prompts.column": arguments.prompt_column,
-        "prompts.template": arguments.prompt_template,
-        "responses.columns": arguments.response_column,
-        "labeller": arguments.labeller,
-        "run": vars(arguments).get("variant"),
-        "compute.trust_remote_code": arguments.trust_remote_code,
-    }
-    settings = [(key, value) for key, value in flags.items() if value]
-    settings += verifier_settings(arguments.answers, arguments.verifier, arguments.scores)
-    if arguments.passing_score is not None:
-        settings.append(("verifier.passing_score", arguments.passing_score))
-    assigned = (dict([parse_assignment(each, "--config")]) for each in arguments.config)
-    settings += [parse_assignment(text, "--set") for text in arguments.set]
-    return [*arguments.configfile, *assigned], settings
-
-
-def _check(arguments: argparse.Namespace) -> None:
-    from unbraid.library.check_command import check
-
-    sources = _sources(arguments)
-    if not (source := sources["responses"] or sources["prompts"]):
-        raise UserError("Give a file to check: unbraid check FILE.")
-    kind = None if arguments.table else "responses" if sources["responses"] else "prompts"
-    reading = check(source, kind, *_settings(arguments), arguments.all, arguments.cores)
-    print(reading.as_json() if arguments.json else "\n".join(reading.as_text(arguments.all)))
-    for tally in reading.tallies:
-        tally.refuse_if_useless()
-
-
-def _launch(arguments: argparse.Namespace) -> None:
-    from unbraid.pipeline.launch import Launch
-
-    launch = Launch(
-        arguments.out,
-        arguments.target,
-        arguments.trains,
-        _sources(arguments),
-        *_settings(arguments),
-        arguments.cores,
-        arguments.profile,
-        arguments.passed_on,
-        arguments.own_flags,
-        arguments.overwrite,
+def _add_column_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--prompt-column", metavar="NAME", help="where it is not a usual one; dots nest")
+    add(
+        "--prompt-template",
+        metavar="TEXT",
+        type=lambda text: text.replace("\\n", "\n"),
+        help="joins columns, such as '{Body}\\n{Question}'",
     )
-    sys.exit(launch.run())
-
-
-def _unlock(_: argparse.Namespace) -> None:
-    from unbraid.pipeline.lock import clear_dead_lock
-
-    clear_dead_lock(Path.cwd())
-
-
-def _stage(arguments: argparse.Namespace) -> None:
-    from unbraid.pipeline.job import run_job
-
-    run_job(arguments.job, arguments.log)
+    add("--response-column", action="append", metavar="NAME", help="repeatable")

@@ -7,8 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unbraid.axes.names import is_number
+from unbraid.commands import definitions_in
 from unbraid.errors import UserError
+from unbraid.extras import require_full_install
+from unbraid.settings.axis_names import is_number
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ def generate(arguments: argparse.Namespace) -> None:
         raise UserError(
             "--exact draws at temperature 1: drop --explore, --greedy, --temperature and --variant."
         )
+    require_full_install("unbraid generate")
     from unbraid.model.trained import load, load_exact
 
     given = vars(arguments)
@@ -31,12 +34,13 @@ def generate(arguments: argparse.Namespace) -> None:
     options["details"] = True
     if arguments.exact:
         options |= {"strategy": _strategy(arguments.strategy), "most_draws": arguments.most_draws}
-        responses = load_exact(arguments.folder, **loading).generate(arguments.prompt, **options)
+        exact = load_exact(arguments.folder, define=definitions_in(arguments.define), **loading)
+        responses = exact.generate(arguments.prompt, **options)
         logger.warning("Draws: %d.", responses[0].draws)
     else:
         model = load(arguments.folder, variant=arguments.variant, **loading)
-        heat = 1.0 if arguments.temperature is None else arguments.temperature
-        options["temperature"] = 0.0 if arguments.greedy else heat
+        temperature = 1.0 if arguments.temperature is None else arguments.temperature
+        options["temperature"] = 0.0 if arguments.greedy else temperature
         options["strategy"] = _strategy(arguments.strategy, model.names)
         if arguments.explore is None:
             responses = model.generate(arguments.prompt, **options)
@@ -49,6 +53,7 @@ def generate(arguments: argparse.Namespace) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
+    require_full_install("unbraid export")
     from unbraid.model.trained import load
     from unbraid.reading.prompts import read_prompts
 

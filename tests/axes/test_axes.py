@@ -14,11 +14,11 @@ from support import CONFIG
 from unbraid.analysis.axis_metrics import hits, truths
 from unbraid.axes import description
 from unbraid.axes.axis import Searched
-from unbraid.axes.depth import consequence
-from unbraid.axes.description import described
+from unbraid.axes.features import Words, as_written, vocabulary_of
 from unbraid.axes.search import find_axes
-from unbraid.axes.text_search import _agreement
-from unbraid.axes.words import Words, as_written, vocabulary_of
+from unbraid.axes.search.depth import consequence
+from unbraid.axes.search.description import described
+from unbraid.axes.search.text_search import _agreement
 from unbraid.model.features.stored import StoredFeatures
 from unbraid.storage.tables import write_table
 

@@ -59,7 +59,7 @@ def test_auto_takes_vllm_on_a_cuda_machine(visible, model, device, uses_vllm, mo
 def test_a_lock_is_cleared_only_when_the_last_job_is_gone(tmp_path, monkeypatch):
     (tmp_path / lock.LOCKS).mkdir(parents=True)
     (tmp_path / lock.LOCKS / "0.output.lock").touch()
-    program = "from unbraid.pipeline.lock import *; mark_as_running(Path.cwd()); print(); input()"
+    program = "from unbraid.library.lock import *; mark_as_running(Path.cwd()); print(); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", program], cwd=tmp_path, **pipes) as orphan:
         orphan.stdout.readline()

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from unbraid.errors import UserError
-from unbraid.library.check_command import check
+from unbraid.library.checking import check
 from unbraid.reading.prompts import read_prompts
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_file

@@ -9,7 +9,7 @@ import pytest
 from checkout import SMOKE, Checkout, start_python, wait_for
 
 from unbraid.errors import UserError
-from unbraid.pipeline.lock import LOCKS, USED_A_CLUSTER, clear_dead_lock
+from unbraid.library.lock import LOCKS, USED_A_CLUSTER, clear_dead_lock
 
 # Without an accounting database there is no sacct, and there are no accounts.
 CLUSTER = ["--profile", "workflow/profiles/slurm", "--slurm-status-command", "squeue"]

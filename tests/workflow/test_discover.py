@@ -13,7 +13,7 @@ from support import ROOT
 
 import unbraid
 from unbraid.cli import main
-from unbraid.pipeline.lock import only_launch
+from unbraid.library.lock import only_launch
 from unbraid.pipeline.stages import assign_axis, encode_responses, name_axes
 from unbraid.storage.tables import read_rows, read_settings
 

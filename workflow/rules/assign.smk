@@ -63,26 +63,8 @@ rule assign_kmeans:
         "unbraid stage {params.job:q} --log {log:q}"
 
 
-rule name_codes:
-    """Check the user's names for the clusters."""
-    input:
-        assignments=result("assignments/{seed}/head.parquet"),
-    output:
-        out=result("assignments/{seed}/names.json"),
-    log:
-        result("logs/name_codes.{seed}.log"),
-    priority: 4
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("name_codes", memo=NAMED_CLUSTERS, **top_level("codes")),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
-
-
 rule regroup:
-    """Merge and drop clusters, as the user says."""
+    """Merge and drop the flat partition's codes, as the user says."""
     input:
         assignments=result("assignments/{seed}/head.parquet"),
     output:
@@ -94,7 +76,7 @@ rule regroup:
         ENVIRONMENT
     params:
         **job_params(
-            "regroup", changes=PLAN.changes, said=CONFIG["codes"], memo=NAMED_CLUSTERS
+            "regroup", changes=PLAN.changes, said=CONFIG["axes"], memo=NAMED_PARTITION
         ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
@@ -113,23 +95,5 @@ rule assign_labels:
         ENVIRONMENT
     params:
         **job_params("assign_labels", **top_level("use_groups")),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
-
-
-rule name_labels:
-    """Name the ceiling's codes."""
-    input:
-        assignments=result("assignments/labels.parquet"),
-        labels=result("labels.parquet"),
-    output:
-        out=result("assignments/labels.json"),
-    log:
-        result("logs/name_labels.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("name_labels"),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

@@ -26,10 +26,11 @@ rule discover:
         responses=result(PLAN.responses),
         features=feature_files("safetensors") if PLAN.axes_use_model else [],
         feature_indices=feature_files("parquet") if PLAN.axes_use_model else [],
+        partition=result_if(PLAN.shows_partition, PARTITION),
+        functions=defining_files,
     output:
         out=result("axes/found.json"),
         values=result("axes/values.parquet"),
-        readers=result("axes/readers.json"),
     log:
         result("logs/discover.log"),
     conda:
@@ -40,7 +41,7 @@ rule discover:
             "discover",
             discover=PLAN.search_for_axes,
             assign=CONFIG["assign"] if PLAN.axes_use_model else None,
-            **top_level("use_groups", "seed"),
+            **top_level("define", "use_groups", "seed"),
         ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
@@ -85,25 +86,6 @@ rule assign_axis:
         "unbraid stage {params.job:q} --log {log:q}"
 
 
-rule name_axes:
-    """Give a model's axes their names."""
-    input:
-        found=result("axes/found.json"),
-        assignments=result("assignments/axis/{variant}.parquet"),
-        checked=result("axes.parquet"),
-    output:
-        out=result("assignments/axis/{variant}.json"),
-    log:
-        result("logs/name_axes.{variant}.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("name_axes", names=CONFIG["axes"]),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
-
-
 rule evaluate_axes:
     """Score the axes against the withheld labels."""
     input:
@@ -113,7 +95,7 @@ rule evaluate_axes:
         labeller=labeller_if_any,
         features=feature_files("safetensors") if RIVALS else [],
         feature_indices=feature_files("parquet") if RIVALS else [],
-        codes=result_if(RIVALS, f"assignments/{CONFIG['seeds'][0]}/head.parquet"),
+        codes=result_if(RIVALS, PARTITION),
     output:
         out=result("axis_metrics.parquet"),
         csv=result("axis_metrics.csv"),

@@ -3,19 +3,18 @@ import shlex
 import sys
 from pathlib import Path
 
-import yaml
 from snakemake.settings.types import DeploymentMethod
 
-from unbraid.pipeline.plan import Plan
-from unbraid.settings.validation import resolve, users_file
-from unbraid.reading.folders import files_in
-from unbraid.axes import names as naming
+from unbraid.axes import flat, naming
 from unbraid.errors import UserError
-from unbraid.pipeline.fingerprint import PACKAGE, stage_fingerprint
-from unbraid.pipeline.lock import mark_as_running
-from unbraid.pipeline.params import JobParams
+from unbraid.fingerprint import PACKAGE, stage_fingerprint
+from unbraid.library.lock import mark_as_running
+from unbraid.pipeline.config_checks import workflow_config
+from unbraid.pipeline.params import job_params
+from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.snakefile_config import as_an_input, with_text_as_written
-from unbraid.pipeline.upgrades import release
+from unbraid.reading.folders import files_in
+from unbraid.settings.validation import users_file
 
 
 def stop(why):
@@ -23,20 +22,17 @@ def stop(why):
     sys.exit(1)
 
 
-DEFAULTS = yaml.safe_load(Path(workflow.basedir, "config.yaml").read_bytes())
 try:
-    CONFIG = resolve(with_text_as_written(config, workflow.config_settings), DEFAULTS)
+    CONFIG = workflow_config(with_text_as_written(config, workflow.config_settings))
     PLAN = Plan(CONFIG)
 except UserError as error:
     stop(error)
 mark_as_running(Path.cwd())
-# Without a model nothing takes long, so an upgrade's fixes reach every step.
-KEEPS_OLDER_WORK = PLAN.has_model and CONFIG["upgrade_to"] != release()
-job_params = JobParams(workflow, resolve(DEFAULTS, DEFAULTS), KEEPS_OLDER_WORK)
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 RIVALS = CONFIG["discover"]["rivals"]
 NAMED_AXES = str(PLAN.out / naming.NAMED_AXES)
-NAMED_CLUSTERS = str(PLAN.out / "assignments/named_clusters")
+NAMED_PARTITION = str(PLAN.out / flat.NAMED_PARTITION)
+PARTITION = f"assignments/{CONFIG['seeds'][0]}/head.parquet"
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
 COMMAND = [sys.executable, "-m", "unbraid"]
@@ -136,19 +132,13 @@ def first_assignment(wildcards):
     return result_if(path, path)
 
 
-def judged_assignment(wildcards):
-    is_judged = (wildcards.variant, int(wildcards.seed)) in PLAN.judged_jobs
-    return first_assignment(wildcards) if is_judged else []
-
-
-def names_if_any(wildcards):
-    path = PLAN.names(wildcards.variant, int(wildcards.seed))
+def named_codes(wildcards):
+    path = PLAN.named_codes(wildcards.variant, int(wildcards.seed))
     return result_if(path, path)
 
 
-def axis_names_if_any(wildcards):
-    path = PLAN.axis_names(wildcards.variant)
-    return result_if(path, path)
+def labels_if_supervised(wildcards):
+    return result_if(wildcards.variant in PLAN.supervised, "labels.parquet")
 
 
 def centres_if_any(wildcards):
@@ -183,12 +173,16 @@ def base_folder_files(wildcards):
     return [as_an_input(file) for file in sorted(files)]
 
 
-def readers_if_any(variant):
-    return result_if(PLAN.axis_names(variant), "axes/readers.json")
+def axes_of(variant):
+    return result_if(PLAN.starts_from_axes(variant), "axes/found.json")
 
 
-def job_readers(wildcards):
-    return readers_if_any(wildcards.variant)
+def job_axes(wildcards):
+    return axes_of(wildcards.variant)
+
+
+def defining_files(wildcards):
+    return [as_an_input(file) for file in PLAN.defining_files]
 
 
 def best_if_any(wildcards):

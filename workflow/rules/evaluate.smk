@@ -49,7 +49,6 @@ rule evaluate:
         generations=result("generations.parquet"),
         inferences=every_job("inferences.parquet"),
         snapshot_generations=every_job("snapshot_generations.parquet"),
-        assignments=[result(PLAN.assignment(*job)) for job in PLAN.judged_jobs],
     output:
         out=result("metrics.parquet"),
         csv=result("metrics.csv"),
@@ -63,7 +62,6 @@ rule evaluate:
             "evaluate",
             split=CONFIG["generate"]["split"],
             labelling=PLAN.labelling,
-            judged_jobs=PLAN.judged_jobs,
             **top_level("evaluate"),
         ),
     shell:

@@ -5,7 +5,6 @@ rule generate:
         base=result("base"),
         factorization=result("jobs/{variant}/{seed}/factorization"),
         snapshots=result("jobs/{variant}/{seed}/snapshots"),
-        assignments=judged_assignment,
     output:
         out=result("jobs/{variant}/{seed}/generations.parquet"),
         inferences=result("jobs/{variant}/{seed}/inferences.parquet"),

@@ -9,12 +9,13 @@ import time
 from functools import cache
 from pathlib import Path
 
+from unbraid.axes.axes import Axes
 from unbraid.errors import UserError
 from unbraid.pipeline.job import causes_of_failure
-from unbraid.pipeline.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
+from unbraid.library.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
 from unbraid.pipeline.damage import damaged_outputs
 from unbraid.pipeline.terminal import quieten_snakemake
-from unbraid.pipeline.upgrades import news_of_an_upgrade, record_release
+from unbraid.pipeline.finished_work import adopt_after_an_upgrade, record_release
 from unbraid.model.engines.vllm_environment import vllm_python
 
 BEGAN = time.time()
@@ -23,6 +24,8 @@ if workflow.is_main_process and not (
     workflow.output_settings.dryrun or workflow.output_settings.verbose
 ):
     STAGE_LINES = quieten_snakemake()
+if workflow.is_main_process and (news := adopt_after_an_upgrade(PLAN.out)):
+    print(news, file=sys.stderr)
 
 
 @cache
@@ -43,15 +46,9 @@ def planned(*rule_names):
     return [job for job in workflow.dag.needrun_jobs() if job.name in rule_names]
 
 
-def guard_against_upgrades():
-    if all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
-        return
-    news, may_go_on = news_of_an_upgrade(PLAN.out, CONFIG["upgrade_to"])
-    if not may_go_on:
-        stop(news)
-    if news:
-        print(news, file=sys.stderr)
-    record_release(PLAN.out)
+def note_the_release():
+    if not all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
+        record_release(PLAN.out)
 
 
 def guard_trained_models():
@@ -63,30 +60,18 @@ def guard_trained_models():
 
 
 def check_names():
-    """Where the clusters are there already, a mistake stops the run before any job starts."""
-    changing = {file for job in planned("assign") for file in job.output}
-    for job in planned("name_codes"):
-        if job.input.assignments not in changing:
-            from unbraid.pipeline.stages.name_codes import run
-
-            clusters, nowhere = Path(job.input.assignments), Path(os.devnull)
-            try:
-                run(clusters, nowhere, codes=CONFIG["codes"], memo=NAMED_CLUSTERS)
-            except UserError as error:
-                stop(error)
-
-
-def check_names_of_axes():
     """Names are for the axes that the user has seen, even if a new search is about to begin."""
-    found = result("axes/found.json")
-    is_whole = os.path.exists(found) and found not in workflow.dag.forcefiles
-    if planned("publish_axes") and is_whole:
-        from unbraid.axes.naming import check_names, read_found
-
-        try:
-            check_names(read_found(Path(found)), CONFIG["axes"], NAMED_AXES)
-        except UserError as error:
-            stop(error)
+    found, partition = Path(result("axes/found.json")), Path(result(PARTITION))
+    is_whole = found.exists() and str(found) not in workflow.dag.forcefiles
+    try:
+        if planned("publish_axes") and is_whole:
+            naming.check_names(Axes.load(found), CONFIG["axes"], Path(NAMED_AXES))
+        if not flat.flat_namings(CONFIG["axes"]):
+            Path(NAMED_PARTITION).unlink(missing_ok=True)
+        elif partition.exists() and not planned("assign"):
+            flat.names_of_codes(partition, CONFIG["axes"], Path(NAMED_PARTITION))
+    except UserError as error:
+        stop(error)
 
 
 def prepare_sampler():

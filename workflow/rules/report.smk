@@ -42,7 +42,6 @@ if PLAN.jobs:
             generations=result("generations.parquet"),
             samples=result("samples.parquet"),
             reference=result("reference.parquet"),
-            inferences=every_job("inferences.parquet"),
             models=[result(f"models/{name}/{seed}") for name, seed in PLAN.jobs],
             clusters=[result(path) for path in PLAN.cluster_tables],
             figures=result("figures"),
@@ -64,48 +63,7 @@ if PLAN.jobs:
                 config=CONFIG,
                 supervised=PLAN.supervised,
                 steered=PLAN.steered_jobs[:1],
-                judged=PLAN.judged_jobs[0][0] if PLAN.judged_jobs else None,
                 labelling=PLAN.labelling if PLAN.has_labels else None,
             ),
         shell:
             "unbraid stage {params.job:q} --log {log:q}"
-
-
-rule draw_preview:
-    """Show the clusters that training would start from."""
-    input:
-        samples=result("samples.parquet"),
-        assignments=result(f"assignments/{CONFIG['seeds'][0]}/head.parquet"),
-        clusters=result(f"assignments/{CONFIG['seeds'][0]}/clusters.parquet"),
-    output:
-        out=result("preview.html"),
-        text=result("assignments/preview.txt"),
-    log:
-        result("logs/draw_preview.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("draw_preview", **top_level("name", "codes")),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
-
-
-rule preview:
-    """Stop before training. The user has then seen the clusters that any names are for."""
-    input:
-        check_for_damage,
-        page=result("preview.html"),
-        text=[
-            result("assignments/preview.txt"),
-            *[result("axes/summary.txt")] * PLAN.finds_axes,
-        ],
-    log:
-        result("logs/preview.txt"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        memo=NAMED_CLUSTERS,
-    shell:
-        "rm -f {params.memo:q} && cat {input.text:q} | tee {log:q}"

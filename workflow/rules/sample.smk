@@ -43,7 +43,7 @@ else:
                 watches=[CONFIG["sampler"]],
                 shard=job_shard,
                 code=stage_fingerprint("sample_shard"),
-                earlier=None if CONFIG["upgrade_to"] else result("samples.parquet"),
+                earlier=result("samples.parquet"),
                 vllm=PLAN.vllm,
                 **top_level("sample", "seed", "compute"),
             ),

@@ -7,6 +7,7 @@ STEERING = {
     "max_new_tokens": CONFIG["sample"]["max_new_tokens"],
     "gpus": PLAN.sampling_gpus,
     "watches": [CONFIG["sampler"]],
+    "define": CONFIG["define"],
     "vllm": PLAN.vllm,
     "compute": PLAN.compute,
 }
@@ -20,7 +21,7 @@ rule steer:
         base=result("base"),
         factorization=result("jobs/{variant}/{seed}/factorization"),
         assignments=first_assignment,
-        readers=job_readers,
+        found=job_axes,
     output:
         out=result("jobs/{variant}/{seed}/steered.parquet"),
     log:
@@ -55,9 +56,8 @@ if PLAN.steered_jobs:
             base=result("base"),
             factorization=result(f"jobs/{STEERED[0]}/factorization"),
             assignments=result(PLAN.assignment(*LEAD)),
-            readers=readers_if_any(LEAD[0]),
-            names=result_if(PLAN.names(*LEAD), PLAN.names(*LEAD)),
-            axes=result_if(PLAN.axis_names(LEAD[0]), PLAN.axis_names(LEAD[0])),
+            found=axes_of(LEAD[0]),
+            named_codes=result_if(PLAN.named_codes(*LEAD), PLAN.named_codes(*LEAD)),
         output:
             out=result("jobs/base/rivals/steered.parquet"),
         log:
@@ -71,6 +71,8 @@ if PLAN.steered_jobs:
             **job_params(
                 "steer_rivals",
                 instructs=PLAN.has_own_prompts,
+                names=CONFIG["axes"] if CONFIG["steering"]["rivals"] else {},
+                memo=NAMED_PARTITION,
                 **STEERING,
                 **top_level("seed", "steering"),
             ),
@@ -159,6 +161,8 @@ rule evaluate_payoff:
     conda:
         ENVIRONMENT
     params:
-        **job_params("evaluate_payoff", split=CONFIG["generate"]["split"]),
+        **job_params(
+            "evaluate_payoff", split=CONFIG["generate"]["split"], names=CONFIG["axes"]
+        ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

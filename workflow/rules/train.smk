@@ -35,8 +35,9 @@ rule finish_model:
     """Make the folder that users load."""
     input:
         factorization=result("jobs/{variant}/{seed}/factorization"),
-        names=names_if_any,
-        axes=axis_names_if_any,
+        found=job_axes,
+        named_codes=named_codes,
+        labels=labels_if_supervised,
         best=best_if_any,
         generations=centres_if_any,
     output:
@@ -48,6 +49,6 @@ rule finish_model:
     conda:
         ENVIRONMENT
     params:
-        **job_params("finish_model"),
+        **job_params("finish_model", names=CONFIG["axes"], memo=NAMED_PARTITION),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

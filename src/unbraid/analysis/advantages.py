@@ -66,13 +66,13 @@ class Outcomes:
             estimate = mean_with_interval(lead, self.scale.of_differences(), comparisons, by_chance)
             yield {"axis_value": own["axis_value"][0], "metric": "advantage"} | estimate
         rows = self.rows.with_columns(axis_value=pl.col("values").list.get(axis))
-        for own in rows.sort("axis_value").partition_by("axis_value"):
+        for own in rows.drop_nulls("axis_value").sort("axis_value").partition_by("axis_value"):
             yield from ({"axis_value": own["axis_value"][0]} | each for each in _problems(own))
 
     def by_prompt(self, axis: int, column: pl.Expr = OUTCOME) -> pl.DataFrame:
         """For each value, the prompts that have scored responses `with` it and `without`."""
         rows = self.rows.select("prompt_id", axis_value=pl.col("values").list.get(axis), x=column)
-        rows, x = rows.drop_nulls("x"), pl.col("x")
+        rows, x = rows.drop_nulls(), pl.col("x")
         prompts = rows.group_by("prompt_id").agg(
             size=pl.len(), total=x.sum(), variance=x.var(), varies=x.min() < x.max()
         )

@@ -1,33 +1,65 @@
 """How well an axis, or any other partition, agrees with a true choice."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from unbraid.analysis.bootstrap import Bootstrap, Estimate
-from unbraid.analysis.labellers import Labelling, own_labeller
-from unbraid.research.benchmark.traces import choices_in
+from unbraid.analysis.labellers import Choices
+from unbraid.axes.axes import Axes
+from unbraid.axes.features import Array
+from unbraid.progress import track
+from unbraid.reading.response_frames import COLUMNS
+from unbraid.seeds import stable_seed
+from unbraid.storage.frames import Table
 
-Array = NDArray[Any]
+# Their labels say which cluster is which value, and which of a method's partitions is scored.
+MOST_FITTED_PROMPTS = 150
+# From a group's responses, and which of them may be fitted on, to other methods' partitions.
+Rivals = Callable[[pl.DataFrame, Array], Mapping[str, Sequence[Array]]]
 
 
-def truths(pairs: Sequence[tuple[str, str]], labelling: Labelling) -> dict[str, Array]:
-    """For each true choice, [responses, values]: what each response is, and nothing if invalid.
+def score_axes(
+    axes: Axes,
+    responses: Table,
+    values: Table,
+    choices: Choices,
+    split: str,
+    resamples: int,
+    out: Path | None,
+    rivals: Rivals | None = None,
+) -> Table:
+    """Scores the found axes against the labels of the prompts in `split`, beside chance."""
+    index = responses.frame(["prompt_id", "group", "split"]).unique()
+    is_early = pl.col("prompt_id").rank("dense").over("group", "split") <= MOST_FITTED_PROMPTS
+    wanted = index.filter((pl.col("split") == split) | (is_early & (pl.col("split") == "train")))
+    aligned = zip(responses.frames(COLUMNS), values.frames(["values"]), strict=True)
+    table = pl.concat(a.hstack(b).join(wanted, "prompt_id", how="semi") for a, b in aligned)
+    results = []
+    for rows in track(table.sort("group", "sample_id").partition_by("group"), "evaluating"):
+        group, prompts = rows["group"][0], rows["prompt_id"].to_numpy()
+        is_fitted = (rows["split"] == "train").to_numpy()
+        found = [axis for axis in axes.of(group) if axis.is_found]
+        nothing = [np.zeros(len(rows), dtype=int)]
+        ours = [rows["values"].list.get(e.number).cast(pl.Int64).to_numpy() for e in found]
+        methods = {"axes": ours or nothing, **(rivals(rows, is_fitted) if rivals else {})}
+        bootstrap = Bootstrap(prompts[~is_fitted], resamples, stable_seed(group))
+        for name, truth in truths(rows.select("prompt", "response").rows(), choices).items():
+            for method, partitions in (methods | {"chance": nothing}).items():
+                best, metrics = best_match(partitions, truth, is_fitted, prompts, bootstrap)
+                row = {"group": group, "truth": name, "method": method}
+                if method == "axes" and found:
+                    row |= {"axis": best, "explained_by": found[best].explained_by}
+                results += [row | {"metric": key} | each.to_row() for key, each in metrics.items()]
+    return Table.write(out, "axis_metrics", [results], {"split": split, "resamples": resamples})
 
-    Each name that a user's labeller gives is a choice, between having it and not.
-    """
-    choices: list[Mapping[str, set[Any]]]
-    if labelling["labeller"]:
-        labels = [own_labeller(labelling["labeller"])(*pair) for pair in pairs]
-        names = sorted({name for label in labels for name in label})
-        choices = [{name: {name in label} for name in names if label} for label in labels]
-    else:
-        choices = [
-            choices_in(*pair, labelling["separators"], labelling["buried"]) for pair in pairs
-        ]
+
+def truths(pairs: Sequence[tuple[str, str]], choices_of: Choices) -> dict[str, Array]:
+    """For each true choice, [responses, values]: what each response is, and nothing if invalid."""
+    choices = choices_of(pairs)
     tables = {}
     for name in {name: None for each in choices for name in each}:
         values = sorted({value for each in choices for value in each.get(name, ())})

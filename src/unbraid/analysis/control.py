@@ -1,13 +1,13 @@
-"""How well one method steers one axis. docs/steering.md defines the metrics."""
+"""How well one method steers one axis. docs/steer.md defines the metrics."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from unbraid.analysis.axis_metrics import Array
 from unbraid.analysis.bootstrap import Bootstrap, Estimate
 from unbraid.analysis.judges import Judgement
+from unbraid.axes.features import Array
 
 # A prompt is open where the base model takes the asked value this often, at least and at most.
 OPEN_BETWEEN = 0.1, 0.9

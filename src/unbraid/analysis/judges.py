@@ -1,13 +1,19 @@
 """Who says whether a steered response has the value asked for. Training saw neither."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
-from unbraid.analysis.axis_metrics import Array, truths
-from unbraid.analysis.labellers import Labelling
-from unbraid.analysis.telling_apart import token_classifier
+from unbraid.analysis.axis_metrics import truths
+from unbraid.analysis.labellers import Choices
+from unbraid.axes.features import Array
+from unbraid.defaults import OPENING_TOKENS
 
 # Of the way from chance to certainty, that a true choice must tell an axis to stand for it.
 LEAST_AGREEMENT = 0.5
@@ -22,14 +28,14 @@ class Judgement:
 
 
 def judgements(
-    training: pl.DataFrame, rows: pl.DataFrame, sizes: list[int], labelling: Labelling | None
+    training: pl.DataFrame, rows: pl.DataFrame, sizes: list[int], choices: Choices | None
 ) -> list[Judgement]:
     """One for each axis: the labels where one stands for it, and else a classifier of tokens.
 
     Both are fitted on `training`, which has base samples with their `code`.
     """
     pairs = [pair for each in (training, rows) for pair in each.select("prompt", "response").rows()]
-    tables, count = truths(pairs, labelling) if labelling else {}, len(training)
+    tables, count = truths(pairs, choices) if choices else {}, len(training)
     found = []
     for values, size in zip(np.unravel_index(training["code"], sizes), sizes, strict=True):
         counts = {name: np.eye(size)[values].T @ each[:count] for name, each in tables.items()}
@@ -38,12 +44,27 @@ def judgements(
             name = max(agreement, key=agreement.__getitem__)
             found.append(Judgement(name, tables[name][count:], counts[name].argmax(1)))
         else:
-            told = token_classifier(training.with_columns(code=values))(rows)
+            told = classify(training["response_ids"], values, rows["response_ids"])
             found.append(Judgement(CLASSIFIER, np.eye(size, dtype=bool)[told], np.arange(size)))
     return found
 
 
+def classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
+    """The values of the `unknown` responses' token ids, by a classifier of the `known` ones'."""
+    classifier = make_pipeline(
+        TfidfVectorizer(analyzer=_terms, sublinear_tf=True),
+        LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
+    )
+    return np.asarray(classifier.fit(known.to_list(), values).predict(unknown.to_list()))
+
+
+def _terms(ids: Sequence[int]) -> list[str]:
+    """Tokens, pairs of them, and the first few with their places."""
+    first = [f"{token} at {place}" for place, token in enumerate(ids[:OPENING_TOKENS])]
+    return ["any", *first, *map(str, ids), *map(str, pairwise(ids))]
+
+
 def _agreement(counts: Array) -> float:
-    """From [values, classes]."""
+    """How far from chance to certainty a value tells the class, from [values, classes] counts."""
     total, by_chance = counts.sum(), counts.sum(0).max()
     return float((counts.max(1).sum() - by_chance) / max(total - by_chance, 1))

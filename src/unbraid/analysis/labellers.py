@@ -1,30 +1,32 @@
-"""What gives a response its strategies: the benchmark's traces, or a function of the user's."""
+"""What gives a response its true strategies, against which the found ones are scored."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
 
 from unbraid.errors import UserError
-from unbraid.research.benchmark import traces
 from unbraid.user_functions import failure, file_of, load_function
 
+# From a prompt and a response to the names of its strategies.
 Labeller = Callable[[str, str], list[str]]
+# From pairs of those to each response's true choices, with the values that it has on each.
+Choices = Callable[[Sequence[tuple[str, str]]], Sequence[Mapping[str, set[Any]]]]
 
 
-class Labelling(TypedDict):
-    labeller: str | None  # FILE.py:FUNCTION
-    separators: Sequence[str]
-    buried: bool
+def own_choices(name: str) -> Choices:
+    """Each name that a user's labeller gives is a choice, between having it and not."""
 
+    def choices(pairs: Sequence[tuple[str, str]]) -> list[dict[str, set[Any]]]:
+        labels = [own_labeller(name)(*pair) for pair in pairs]
+        names = sorted({each for label in labels for each in label})
+        return [{each: {each in label} for each in names if label} for label in labels]
 
-def labeller_for(labelling: Labelling) -> Labeller:
-    if labelling["labeller"]:
-        return own_labeller(labelling["labeller"])
-    return partial(traces.label, separators=labelling["separators"], buried=labelling["buried"])
+    return choices
 
 
 @cache
 def own_labeller(name: str) -> Labeller:
+    """The user's function FILE.py:FUNCTION, with its results checked."""
     function = load_function(name, "labeller")
 
     def label(prompt: str, response: str) -> list[str]:

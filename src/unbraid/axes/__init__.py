@@ -1,1 +1,1 @@
-"""Several independent choices in each response, found in its text and in a model's features."""
+"""Axes: the choices that vary between responses to one prompt. `axes.py` has the fitted object."""

@@ -1,126 +1,128 @@
-"""An axis, and the responses on which it is found and measured."""
+"""One axis, as it is reported and stored."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypedDict
 
 import numpy as np
-import polars as pl
 
-from unbraid.axes import depth
-from unbraid.axes.corpus import Corpus
-from unbraid.axes.markers import PLACEHOLDERS, Marker, marker_of, together
-from unbraid.axes.words import Array, Words, split, vocabulary_of
-from unbraid.settings.schema import Discover
+from unbraid.axes.features import Array
+from unbraid.axes.readers.base import Batch, Reader
+from unbraid.axes.strategies import NamedAxis
+from unbraid.settings.axis_names import Naming, new_numbers
 
-# Of a prompt's words, and of a response's with its line breaks, for judging the opening.
-MOST_WORDS_COPIED, FIRST_WORDS = 40, 8
-
-
-class Reader(Protocol):
-    def read(self, words: Words, sample_ids: Sequence[str]) -> Array:
-        """h(z|x,y), as [responses, values]."""
-
-    def stored(self) -> dict[str, Any]:
-        """As `readers.py` reads it."""
+# Where an axis comes from: the search of the text or of the model's features, the user, or the
+# flat partition from which a warm start begins.
+TEXT, MODEL, DEFINED, PARTITION = "text", "model", "defined", "partition"
+# A run of a response's text. It is True where marked, or says whose it is if not the model's.
+Part = tuple[str, bool | str]
 
 
-class Searched:
-    """One group's responses, with `sample_id`, `prompt_id`, `prompt` and `response`."""
-
-    def __init__(self, rows: pl.DataFrame, settings: Discover, seed: int) -> None:
-        self.rows, self.settings, self.seed = rows, settings, seed
-        self.rng = np.random.default_rng(seed)
-        self.prompts: Array = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
-        self.words = Words.of(rows["response"], vocabulary_of(rows["response"], self.prompts))
-        self.corpus = Corpus.of(self.words, self.prompts)
-        self.half = self.corpus.half(self.rng)
-
-    @cached_property
-    def openings(self) -> Any:
-        first = split(self.rows["response"]).list.head(FIRST_WORDS).to_list()
-        prompts = split(self.rows["prompt"].str.tail(1000)).list.tail(MOST_WORDS_COPIED).to_list()
-        return depth.opening_features(self.words, first, prompts)
+class Example(TypedDict):
+    value: int
+    parts: list[Part]
 
 
-@dataclass(eq=False)
+class Contrast(TypedDict):
+    """Responses to one prompt that have different values."""
+
+    prompt: str
+    responses: list[Example]
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    share: float
+    mean_words: float | None = None
+    markers: list[str] = field(default_factory=list)  # the n-grams that tell it
+
+
+@dataclass(frozen=True)
 class Axis:
-    searched: Searched
-    reader: Reader
-    source: str  # text or model
-    stability: float
+    """docs/find.md defines the figures. One that was not measured is None."""
+
+    name: str
+    values: list[Value]
+    source: str
+    stability: float | None = None
     strength: float | None = None
-    missed: str | None = None  # why it is rejected, if it is
-    finer: Axis | None = None  # the same, before paraphrases were joined
-
-    @cached_property
-    def probabilities(self) -> Array:
-        return self.reader.read(self.searched.words, self.searched.rows["sample_id"].to_list())
-
-    @cached_property
-    def values(self) -> Array:
-        return np.asarray(self.probabilities.argmax(1))
+    missed: str | None = None  # of a rejected candidate: the threshold that it missed
+    number: int = 0  # in its group; it stays when other axes are dropped
+    reader: Reader | None = None
+    explained_by: str | None = None  # opening, length or wording
+    prompts_with_several: float | None = None
+    opening_accuracy: float | None = None
+    length_accuracy: float | None = None
+    stand_in_accuracy: float | None = None  # of the classifier that stands in for a column
+    consequence: float | None = None
+    within: str | None = None  # another axis's value, outside which this one does not vary
+    decided_at: float | None = None
+    histogram: list[int] = field(default_factory=list)  # of the places at which it is decided,
+    histogram_span: int = 0  # from the first word to this one
+    contrasts: list[Contrast] = field(default_factory=list)
+    # After merging and dropping values: what each of the reader's own has become.
+    renumbering: list[int | None] | None = None
 
     @property
-    def count(self) -> int:
-        return int(self.probabilities.shape[1])
+    def is_found(self) -> bool:
+        return self.source in (TEXT, MODEL)
 
-    @cached_property
-    def markers(self) -> list[Marker]:
-        if self.finer:
-            parts = [np.unique(self.finer.values[self.values == n]) for n in range(self.count)]
-            return [together([self.finer.markers[part] for part in each]) for each in parts]
-        words, corpus = self.searched.words, self.searched.corpus
-        return [marker_of(self.values == value, words, corpus) for value in range(self.count)]
+    @property
+    def is_deep(self) -> bool:
+        """Whether it is taken for a strategy by default. The flat partition repeats other axes."""
+        return self.explained_by is None and self.source != PARTITION
 
-    @cached_property
-    def opening_accuracy(self) -> float:
-        searched = self.searched
-        across = depth.accuracy_from_opening(searched.openings, self.values, searched.half)
-        if self.source == "text":
-            return across
-        # An opening may settle it in a way that only the model can read, prompt by prompt.
-        return max(
-            across, depth.accuracy_from_same_opening(searched.words, searched.prompts, self.values)
+    @property
+    def new_values(self) -> list[int | None]:
+        """For each of the reader's values, the value of this axis, or None if it is dropped."""
+        return self.renumbering or list(range(len(self.values)))
+
+    def read(self, batch: Batch) -> Array:
+        """The probability of each value, as [responses, values]."""
+        assert self.reader
+        joins = [[new == value for value in range(len(self.values))] for new in self.new_values]
+        return np.asarray(self.reader.read(batch) @ np.array(joins))
+
+    def as_named(self) -> NamedAxis:
+        return NamedAxis(number=self.number, name=self.name, values=[e.name for e in self.values])
+
+    def named(self, naming: Naming) -> "Axis":
+        """With the user's names, and with values merged or dropped as those say."""
+        values = [replace(e, name=naming.values.get(n, e.name)) for n, e in enumerate(self.values)]
+        return replace(self, name=naming.name or self.name, values=values).merged(naming.merges)
+
+    def merged(self, merges: Mapping[Any, int | None]) -> "Axis":
+        """With each of these values joined to another, or dropped where that is None."""
+        if not merges:
+            return self
+        values, numbers = self.values, new_numbers(merges, len(self.values))
+        parts = [
+            [value for value, own in zip(values, numbers, strict=True) if own == number]
+            for number in range(len(values) - len(merges))
+        ]
+        contrasts = (_renumbered(each, numbers) for each in self.contrasts)
+        return replace(
+            self,
+            values=list(map(_merged, parts)),
+            renumbering=numbers,
+            contrasts=[each for each in contrasts if len(each["responses"]) > 1],
+            # These were measured on the values as they were.
+            prompts_with_several=None,
+            opening_accuracy=None,
+            length_accuracy=None,
+            consequence=None,
         )
 
-    @cached_property
-    def length_accuracy(self) -> float:
-        lengths = self.searched.words.lengths
-        return depth.accuracy_from_length(lengths, self.values, self.searched.half)
 
-    @cached_property
-    def marking_words(self) -> set[int]:
-        """Those of its phrases. One too long to be a turn of phrase counts as a consequence."""
-        longest = self.searched.settings["longest_wording"]
-        is_opening = self._is_explained(self.opening_accuracy)
-        phrases = (phrase for marker in self.markers for phrase in marker.phrases)
-        kept = (phrase for phrase in phrases if is_opening or len(phrase) <= longest)
-        return {word for phrase in kept for word in phrase} - PLACEHOLDERS
+def _merged(values: list[Value]) -> Value:
+    share = sum(each.share for each in values)
+    words = sum(each.share * (each.mean_words or 0) for each in values)
+    markers = [marker for each in values for marker in each.markers]
+    return Value(values[0].name, share, words / share if words else None, markers)
 
-    @cached_property
-    def consequence(self) -> float:
-        searched = self.searched
-        return depth.consequence(self.values, searched.words, searched.prompts, self.marking_words)
 
-    @property
-    def is_inconsequential(self) -> bool:
-        least = self.searched.settings["least_consequence"]
-        # With under four responses to a prompt, it cannot be measured.
-        changed = (self.strength or least) if np.isnan(self.consequence) else self.consequence
-        return bool(self.marking_words) and changed < least
-
-    @property
-    def explained_by(self) -> str | None:
-        if self._is_explained(self.opening_accuracy):
-            return "opening"
-        if self._is_explained(self.length_accuracy):
-            return "length"
-        return "wording" if self.is_inconsequential else None
-
-    def _is_explained(self, accuracy: float) -> bool:
-        chance = 1 / self.count
-        return accuracy - chance >= self.searched.settings["explained_above"] * (1 - chance)
+def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:
+    parts = {numbers[each["value"]]: each["parts"] for each in contrast["responses"]}
+    examples = [Example(value=n, parts=own) for n, own in parts.items() if n is not None]
+    return Contrast(prompt=contrast["prompt"], responses=examples)

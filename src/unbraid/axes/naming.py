@@ -1,76 +1,40 @@
-"""What a user says about the axes found: a word for each, under `axes` in the config."""
+"""Keeps a user's names from passing to other axes when the search's results change."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from unbraid.axes.names import DROP, axis_names, value_names
-from unbraid.axes.strategies import NamedAxis
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
 from unbraid.errors import UserError
 from unbraid.seeds import stable_id
-from unbraid.storage.tables import Row
+from unbraid.settings.axis_names import namings_in
 
-Names = Mapping[str, Mapping[Any, Any]]
-
-
-def read_found(file: Path) -> Row:
-    return dict(json.loads(file.read_text()))
+# In a run's folder: a hash of the axes that the names were first given to.
+NAMED_AXES = "axes/named_axes"
 
 
-def check_names(found: Row, names: Names, memo: str) -> None:
-    """`memo` is a file that outlives this job, and says which axes the words were meant for."""
-    if not any(names.values()):
-        Path(memo).unlink(missing_ok=True)
+def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) -> None:
+    """Refuses names that do not fit `axes`, or that the file `memo` shows were meant for others."""
+    if not any(isinstance(key, int) for each in namings_in(names).values() for key in each):
+        axes.named(names)
+        memo.unlink(missing_ok=True)
         return
-    groups = found["groups"]
-    axes = [(group, axis) for group in groups for axis in groups[group]["axes"]]
+    found = [(name, e) for name, group in axes.groups.items() for e in group.axes if e.is_found]
     # Values are numbered by their shares, so they can change places while the axis keeps its name.
     # Where no words mark them, only their shares tell that they are still the same.
-    values = ((e["value_name"], e["share"] * _is_unmarked(a)) for _, a in axes for e in a["values"])
-    now = stable_id(*(f"{g} {a['axis_name']}" for g, a in axes)) + stable_id(*map(str, values))
-    if Path(memo).exists() and not now.startswith(Path(memo).read_text()):
+    values = ((e.name, e.share * _is_unmarked(axis)) for _, axis in found for e in axis.values)
+    now = stable_id(*(f"{name} {axis.name}" for name, axis in found)) + stable_id(*map(str, values))
+    if memo.exists() and not now.startswith(memo.read_text()):
         raise UserError(
             "The axes, or the order of their values, have changed since `axes` was written, so its "
             "names may mean others now. Run with `--set axes={}`, look at the report, and name "
             "them again."
         )
-    for group, said in names.items():
-        if group not in groups:
-            raise UserError(f"axes: there is no group {group!r}. Choose from {list(groups)}.")
-        for number in (int(each) for each in said if int(each) >= len(groups[group]["axes"])):
-            count = len(groups[group]["axes"])
-            raise UserError(
-                f"axes.{group}: there is no axis {number}. The report has {count}, from 0."
-            )
-        for number, each in said.items():
-            count = len(groups[group]["axes"][int(number)]["values"])
-            if len(value_names(each)) not in (0, count):
-                raise UserError(f"axes.{group}.{number}: it has {count} values. Name each once.")
-    Path(memo).write_text(now)
+    axes.named(names)
+    memo.parent.mkdir(parents=True, exist_ok=True)
+    memo.write_text(now)
 
 
-def _is_unmarked(axis: Row) -> bool:
-    return sum(not value["markers"] for value in axis["values"]) > 1
-
-
-def named_axes(found: Row, names: Names, group: str) -> list[Row]:
-    """Those not dropped. Each keeps its number."""
-    said, axes = axis_names(names).get(group, {}), []
-    of_values = {int(n): value_names(each) for n, each in names.get(group, {}).items()}
-    for number, axis in enumerate(found["groups"][group]["axes"]):
-        renamed = zip(axis["values"], of_values.get(number, []), strict=False)
-        values = [value | {"value_name": word} for value, word in renamed] or axis["values"]
-        if (name := said.get(number, axis["axis_name"])) != DROP:
-            axes.append(axis | {"axis": number, "axis_name": name, "values": values})
-    return axes
-
-
-def as_named(axis: Row) -> NamedAxis:
-    values = [each["value_name"] for each in axis["values"]]
-    return NamedAxis(number=axis["axis"], name=axis["axis_name"], values=values)
-
-
-def group_of(found: Row, group: str) -> str:
-    """All responses are of one group where groups are not used."""
-    return group if group in found["groups"] else next(iter(found["groups"]))
+def _is_unmarked(axis: Axis) -> bool:
+    return sum(not value.markers for value in axis.values) > 1

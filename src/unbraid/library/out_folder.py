@@ -6,27 +6,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from unbraid.errors import UserError
-from unbraid.pipeline.damage import TABLES
-from unbraid.pipeline.upgrades import RECORD
 from unbraid.settings.editing import CONFIG
 from unbraid.settings.yaml_text import read_settings_file
 
 # What a run writes, and Snakemake would delete first.
+RECORD = "made_with.json"
+TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
+TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics", "steering", "payoff"]
+TABLES += ["payoff_by_prompt"]
 PARQUET = [f"{name}.parquet" for name in TABLES]
 CSV = ["metrics.csv", "steering.csv", "payoff.csv", "axis_metrics.csv"]
-PAGES = ["report.html", "preview.html", "axes.html"]
+PAGES = ["report.html", "axes.html"]
 FOLDERS = ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", "verdicts"]
 FOLDERS += ["logs", "curves", ".scratch"]
 WRITTEN = [*PARQUET, *CSV, *PAGES, *FOLDERS, CONFIG, RECORD, "resolved_config.yaml"]
 
 
 def holds_a_run(out: Path) -> bool:
-    """A folder in which a file of the user's is in the way is refused."""
+    """Whether `out` is a run's folder. One in which a file of the user's is in the way is refused."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
     is_ours = (out / CONFIG).is_file() and read_settings_file(out / CONFIG).get("out") == "."
     for file in (out / name for name in WRITTEN):
-        if is_ours and file.is_file() and _is_the_users(file):
+        if is_ours and file.is_file() and is_the_users(file):
             raise UserError(f"{file} is not unbraid's, and could be overwritten. Move it away.")
         if not is_ours and file.exists():
             raise UserError(
@@ -36,8 +38,8 @@ def holds_a_run(out: Path) -> bool:
     return is_ours
 
 
-def _is_the_users(file: Path) -> bool:
-    """Of a file in a run's folder. One of ours that is damaged is simply made again."""
+def is_the_users(file: Path) -> bool:
+    """Whether a file in a run's folder is not ours. A damaged one of ours is simply made again."""
     if file.name in CSV:
         with file.open("rb") as stream:
             header = stream.readline()

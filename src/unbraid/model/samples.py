@@ -11,6 +11,7 @@ from unbraid.storage.tables import Row, among, read_parts, read_rows, read_setti
 
 # Of one prompt's samples. More add little, and the search has them all in memory.
 MOST_SAMPLES = 32
+NO_FRAMING: Row = {"prefill": None, "stop": [], "template": None}
 
 
 def framing_of(samples: Path) -> Row:
@@ -19,7 +20,7 @@ def framing_of(samples: Path) -> Row:
 
 
 def framing_in(settings: Row) -> Row:
-    return {key: settings[key] for key in ("prefill", "stop", "template")}
+    return {key: settings[key] for key in NO_FRAMING}
 
 
 def held_out_samples(

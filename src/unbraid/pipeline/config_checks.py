@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from os.path import isfile
+from os.path import exists, isfile
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,9 @@ def _variant_conflicts(config: Config) -> Iterator[str]:
 
 
 def _tool_conflicts(config: Config) -> Iterator[str]:
+    if (table := users_file(config)) and not exists(table):
+        key = "prompts" if config["prompts"]["file"] else "responses"
+        yield f"{key}.file: there is no file {table!r}, seen from {Path.cwd()}."
     if (file := config["vllm"]["requirements"]) and not isfile(file):
         yield f"vllm.requirements: there is no file {file!r}, seen from {Path.cwd()}."
     for option in {"model", "generation_config"} & config["vllm"]["options"].keys():

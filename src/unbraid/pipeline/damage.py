@@ -8,17 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
-TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
-TABLES += [
-    "metrics",
-    "dynamics",
-    "axes",
-    "assignments",
-    "axis_metrics",
-    "steering",
-    "payoff",
-    "payoff_by_prompt",
-]
+from unbraid.library.out_folder import TABLES
+
 PARTS_OF_A_MODEL = ["unbraid.json", "latent.safetensors", "generator/adapter_model.safetensors"]
 
 
@@ -52,7 +43,7 @@ def _is_whole(file: Path) -> bool:
                 safe_open(file, "numpy")
             case ".json" if file.stat().st_size < 2**20:
                 json.loads(file.read_bytes())
-            case ".html" if file.stem in ("report", "preview", "axes"):
+            case ".html" if file.stem in ("report", "axes"):
                 return file.read_bytes().rstrip().endswith(b"</html>")
     except PermissionError:
         return True

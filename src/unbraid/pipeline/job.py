@@ -15,8 +15,8 @@ from types import ModuleType
 from typing import Any, TypedDict
 
 from unbraid.errors import TerminalFormatter, UserError
+from unbraid.library.lock import mark_as_running
 from unbraid.model.engines.gpus import own_gpus
-from unbraid.pipeline.lock import mark_as_running
 from unbraid.storage.atomic import atomically
 from unbraid.storage.scratch import scratch_folder
 

@@ -1,78 +1,75 @@
 """A rule's params: one that Snakemake watches for changes, and one that runs the stage."""
 
-import ast
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from unbraid.fingerprint import stage_fingerprint
 from unbraid.pipeline.job import Job
-from unbraid.pipeline.upgrades import code_of, is_kept
 from unbraid.seeds import stable_id
+from unbraid.settings.declaring import defaults_of
+from unbraid.settings.schema import Config
 
 # They say how a result is computed, and not what it is. So running out of memory, or moving to
 # another machine, costs no finished work.
-UNWATCHED = {
-    "vllm",
-    "tracking",
-    "curves_folder",
-    "memo",
-    "earlier",
-    "said",
-    "code",
-    "trust_remote_code",
-}
+UNWATCHED = {"vllm", "tracking", "curves_folder", "memo", "earlier", "said", "code"}
+UNWATCHED |= {"trust_remote_code"}
+_DEFAULTS = defaults_of(Config)
+# The arguments of stages that hold a section of the config.
+SECTIONS = {name: _DEFAULTS[name] for name in ("base", "sample", "assign", "discover", "generate")}
+SECTIONS |= {name: _DEFAULTS[name] for name in ("steering", "evaluate")}
+SECTIONS |= {"training": _DEFAULTS["train"]}
 
 
-class JobParams:
-    """A rule has its stage's name. `defaults` is the default config, resolved."""
+def job_params(
+    stage: str, gpus: int = 0, watches: Sequence[Any] = (), **settings: Any
+) -> dict[str, Callable[..., Any]]:
+    """The params of the rule that runs `stage`. A setting may be a function of the wildcards.
 
-    def __init__(self, workflow: Any, defaults: Mapping[str, Any], keeps_older_work: bool) -> None:
-        self._workflow, self._defaults, self._keeps = workflow, defaults, keeps_older_work
+    `watches` holds more reasons to rerun, which the stage itself is not given.
+    """
 
-    def __call__(
-        self, stage: str, gpus: int = 0, watches: Sequence[Any] = (), **settings: Any
-    ) -> dict[str, Callable[..., Any]]:
-        """A setting may be a function of the wildcards. `watches` holds more reasons to rerun."""
+    def given(wildcards: Any) -> dict[str, Any]:
+        return {key: e(wildcards) if callable(e) else e for key, e in settings.items()}
 
-        def given(wildcards: Any) -> dict[str, Any]:
-            return {key: e(wildcards) if callable(e) else e for key, e in settings.items()}
+    def watched(wildcards: Any) -> str:
+        kept = {key: each for key, each in given(wildcards).items() if key not in UNWATCHED}
+        if "compute" in kept:
+            kept["compute"] = kept["compute"]["precision"]
+        return watched_text(stage, kept, watches)
 
-        def current(wildcards: Any) -> str:
-            kept = {key: each for key, each in given(wildcards).items() if key not in UNWATCHED}
-            if "compute" in kept:
-                kept["compute"] = kept["compute"]["precision"]
-            return json.dumps([kept, *watches, code_of(stage)])
+    # Snakemake does not watch a param that depends on the input.
+    def job(wildcards: Any, input: Any, output: Any) -> str:
+        values = given(wildcards)
+        # These change what a half-done job's parts are.
+        parts = [values.get("compute", {}).get("shards"), values.get("vllm") is None]
+        description: Job = {
+            "stage": stage,
+            "inputs": {name: _listed(paths) for name, paths in input.items()},
+            "outputs": {name: str(path) for name, path in output.items()},
+            "settings": values,
+            "tracked": stable_id(watched(wildcards), json.dumps(parts)),
+            "gpus": gpus if gpus and values["compute"]["device"] != "cpu" else 0,
+        }
+        return json.dumps(description)
 
-        def watched(wildcards: Any) -> str:
-            now, before = current(wildcards), self._recorded(stage, wildcards)
-            if before and is_kept(stage, json.loads(before), json.loads(now), self._defaults):
-                return before
-            return now
+    return {"watched": watched, "job": job}
 
-        # Snakemake does not watch a param that depends on the input.
-        def job(wildcards: Any, input: Any, output: Any) -> str:
-            values = given(wildcards)
-            # These change what a half-done job's parts are.
-            parts = [values.get("compute", {}).get("shards"), values.get("vllm") is None]
-            description: Job = {
-                "stage": stage,
-                "inputs": {name: _listed(paths) for name, paths in input.items()},
-                "outputs": {name: str(path) for name, path in output.items()},
-                "settings": values,
-                "tracked": stable_id(current(wildcards), json.dumps(parts)),
-                "gpus": gpus if gpus and values["compute"]["device"] != "cpu" else 0,
-            }
-            return json.dumps(description)
 
-        return {"watched": watched, "job": job}
+def watched_text(stage: str, settings: Mapping[str, Any], watches: Sequence[Any]) -> str:
+    """All that a job's result depends on, but for its inputs: its settings and its code.
 
-    def _recorded(self, stage: str, wildcards: Any) -> str | None:
-        """What Snakemake noted as `watched` when this job last ran."""
-        if not self._keeps:
-            return None
-        output = self._workflow.get_rule(stage).output[0]
-        noted = self._workflow.persistence.params(output.apply_wildcards(wildcards)) or []
-        return next((ast.literal_eval(each) for each in noted if each.startswith("'[{")), None)
+    Each section has exactly today's keys, and what is empty or false is left out. So the text does
+    not change merely because a release adds a setting or deletes one.
+    """
+    canonical = {}
+    for name, value in json.loads(json.dumps(settings), parse_int=float).items():
+        if isinstance(value, dict):
+            defaults = json.loads(json.dumps(SECTIONS.get(name, value)), parse_int=float)
+            value = {key: e for key in defaults if (e := value.get(key, defaults[key]))}
+        if value:
+            canonical[name] = value
+    return json.dumps([canonical, *watches, stage_fingerprint(stage)], sort_keys=True)
 
 
 def _listed(paths: Any) -> list[str]:

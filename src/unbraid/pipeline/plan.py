@@ -1,21 +1,22 @@
 """What follows from a config: which jobs there are, and what each starts from."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from unbraid.analysis.labellers import Labelling
-from unbraid.axes.names import DROP, axis_names, changes, is_number
+from unbraid.axes.chosen import Wanted
+from unbraid.axes.flat import flat_namings
 from unbraid.model.engines.gpus import visible_gpus
 from unbraid.model.latents.registry import LATENTS
+from unbraid.pipeline.labelling import Labelling
 from unbraid.research.benchmark.traces import FAMILIES
+from unbraid.settings.axis_names import DROP, FLAT_AXIS, is_number, namings_in
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import has_labels, users_file
-from unbraid.user_functions import file_of
+from unbraid.user_functions import file_of, is_a_function
 
 
 class Plan:
-    """Paths are relative to `out`."""
+    """What the Snakefile asks about a config. Paths are relative to `out`."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -45,15 +46,8 @@ class Plan:
         self.jobs = [(name, seed) for name, seeds in seeds_of.items() for seed in seeds]
         self.variants = {name: config["variants"][name] for name in seeds_of}
         self.supervised = [name for name, row in self.variants.items() if row["start"] == "labels"]
-        # Those whose codes are judged without labels, against the clusters that they began as.
-        self.judged_jobs = [
-            (name, seed)
-            for name, seed in self.jobs
-            if self.has_own_prompts
-            and self._can_be_steered(name)
-            and not LATENTS[self.variants[name]["latent"]].has_axes
-        ]
-        self.changes = {g: each for g, words in config["codes"].items() if (each := changes(words))}
+        self._flat_namings = flat_namings(config["axes"])
+        self.changes = {group: e.merges for group, e in self._flat_namings.items() if e.merges}
         self.cluster_tables = sorted(
             {
                 f"assignments/{self._search_seed(seed)}/clusters.parquet"
@@ -64,11 +58,18 @@ class Plan:
 
         discover = config["discover"]
         starts = {row["start"] for row in self.variants.values()}
-        self.finds_axes = discover["in_a_run"] or not self.jobs or "axis" in starts
+        self.finds_axes = (
+            discover["in_a_run"] or bool(config["define"]) or not self.jobs or "axis" in starts
+        )
         self.has_model = config["base"]["model"] is not None or not self.has_own_responses
         self.axes_use_model = discover["use_model"] and self.has_model
         not_searching = ("in_a_run", "use_model", "rivals")
         self.search_for_axes = {k: e for k, e in discover.items() if k not in not_searching}
+        # The flat partition is shown as an axis, so that it can be named before training.
+        self.shows_partition = self.axes_use_model and self.has_own_prompts
+        self.defining_files = [
+            str(file_of(e)) for e in config["define"].values() if is_a_function(e)
+        ]
         self.axes_page = "axes.html" if self.jobs else "report.html"
 
         # Those with the first's strategies are set beside its rivals.
@@ -105,30 +106,34 @@ class Plan:
         name = "regrouped" if source == "head" and self.changes else source
         return f"assignments/{self._search_seed(seed)}/{name}.parquet"
 
-    def names(self, variant: str, seed: int) -> str | None:
+    def starts_from_axes(self, variant: str) -> bool:
+        return self._source(variant) == "axis" and self.has_codes(variant)
+
+    def named_codes(self, variant: str, seed: int) -> str | None:
+        """The first assignment whose codes have names, as it was before any were merged."""
         start = self._config["variants"][variant]["start"] if self.has_codes(variant) else None
-        if start == "labels":
-            return "assignments/labels.json"
-        return f"assignments/{self._search_seed(seed)}/names.json" if start == "head" else None
+        if start == "head":
+            return f"assignments/{self._search_seed(seed)}/head.parquet"
+        return self.assignment(variant, seed) if start in ("axis", "labels") else None
 
-    def axis_names(self, variant: str) -> str | None:
-        is_of_axes = self._source(variant) == "axis" and self.has_codes(variant)
-        return f"assignments/axis/{variant}.json" if is_of_axes else None
-
-    def wanted_axes(self, variant: str) -> dict[str, Any]:
-        """All as numbers, so that a new name changes nothing."""
-        row, words = self._config["variants"][variant], axis_names(self._config["axes"])
-
-        def called(names: Collection[str]) -> dict[str, list[int]]:
-            found = {g: [n for n in said if said[n] in names] for g, said in words.items()}
-            return {group: numbers for group, numbers in found.items() if numbers}
-
-        return {
-            "numbers": [int(each) for each in row["axes"] if is_number(each)],
-            "named": called(row["axes"]),
-            "dropped": {} if row["axes"] else called([DROP]),
-            "several": LATENTS[row["latent"]].has_axes,
-        }
+    def wanted_axes(self, variant: str) -> Wanted:
+        row, namings = self._config["variants"][variant], namings_in(self._config["axes"])
+        numbers = [int(each) for each in row["axes"] if is_number(each)]
+        defined = {name for name in row["axes"] if name in self._config["define"]}
+        wanted = Wanted(numbers=numbers, named={}, defined=[], dropped={}, merges={}, several=False)
+        for group, axes in namings.items():
+            for key, naming in axes.items():
+                if naming.name in row["axes"] and isinstance(key, int):
+                    wanted["named"].setdefault(group, []).append(key)
+                elif naming.name in row["axes"]:
+                    defined.add(str(key))
+                elif naming.name == DROP and not row["axes"]:
+                    wanted["dropped"].setdefault(group, []).append(key)
+                is_asked = naming.name in row["axes"] or key in (*numbers, *row["axes"])
+                if naming.merges and (is_asked or not (row["axes"] or key == FLAT_AXIS)):
+                    wanted["merges"].setdefault(group, {})[str(key)] = naming.merges
+        wanted["defined"], wanted["several"] = sorted(defined), LATENTS[row["latent"]].has_axes
+        return wanted
 
     def gpus(self, wanted: int = 1) -> int:
         """How many to ask a cluster for. The small Llama needs none unless it is told to."""
@@ -155,8 +160,8 @@ class Plan:
         return self.wanted_axes(variant) if is_of_axes else self.assignment(variant, seed)
 
     def _search_seed(self, seed: int) -> int:
-        """Names are for the clusters of the preview, so then every seed starts from those."""
-        return self._config["seeds"][0] if any(self._config["codes"].values()) else seed
+        """Names are for the first seed's flat partition, so then every seed starts from that."""
+        return self._config["seeds"][0] if self._flat_namings else seed
 
     def _sampler(self) -> tuple[bool, str]:
         sampler = self._config["sampler"]

@@ -1,35 +1,32 @@
 """Responses as polars frames, whether they were sampled here or came in a user's table."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import polars as pl
 
 from unbraid.reading.groups import UNGROUPED
 from unbraid.reading.transcripts import written_by_the_model
-from unbraid.storage.tables import content_of, read_parts
+from unbraid.storage.frames import Table
 
 COLUMNS = ["sample_id", "split", "prompt_id", "group", "prompt", "response"]
 MOST_OF_A_PROMPT = 32
 CHARACTERS_A_RESPONSE = 1000  # on average; longer ones leave room for fewer
 
 
-def frames(
-    path: Path, columns: Sequence[str] = COLUMNS, use_groups: bool = True
+def searched_frames(
+    responses: Table, use_groups: bool, more: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
-    for part in read_parts(path, content_of(path), columns):
-        frame = pl.DataFrame(part)
-        yield frame if use_groups else frame.with_columns(group=pl.lit(UNGROUPED))
+    """The table in parts, as the search sees it. `more` are further columns to read."""
+    has_spans = responses.content == "responses"
+    for part in responses.frames([*COLUMNS, *more, *["spans"] * has_spans]):
+        yield as_searched(part if use_groups else part.with_columns(group=pl.lit(UNGROUPED)))
 
 
-def searched_frames(path: Path, use_groups: bool) -> Iterator[pl.DataFrame]:
-    """As `frames`, with the model's part alone as `response`. A transcript is `whole` beside it."""
-    has_spans = content_of(path) == "responses"
-    for part in frames(path, COLUMNS + ["spans"] * has_spans, use_groups):
-        if has_spans and part["spans"].is_not_null().any():
-            yield part.with_columns(whole="response", response=models_part(part)).drop("spans")
-        else:
-            yield part.select(*COLUMNS, whole=pl.lit(None, pl.String))
+def as_searched(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leaves only the model's own text under `response`. A transcript is `whole` beside it."""
+    if "spans" in rows.columns and rows["spans"].is_not_null().any():
+        return rows.with_columns(whole="response", response=models_part(rows))
+    return rows.with_columns(whole=pl.lit(None, pl.String))
 
 
 def models_part(rows: pl.DataFrame) -> pl.Series:
@@ -39,15 +36,14 @@ def models_part(rows: pl.DataFrame) -> pl.Series:
     return pl.Series([written_by_the_model(*each) for each in rows["response", "spans"].rows()])
 
 
-def searched_responses(path: Path, most: int, use_groups: bool) -> dict[str, pl.DataFrame]:
-    """For each group, training responses: those to its first prompts that have several.
+def searched_responses(responses: Table, most: int, use_groups: bool) -> dict[str, pl.DataFrame]:
+    """For each group, the training responses to its first prompts that have several.
 
     Ids are hashes, so the first are random, and the order of the file does not matter.
     """
     size = pl.col("response").str.len_chars().cast(pl.Int64)
-    index = pl.concat(
-        e.select(*COLUMNS[:4], size=size) for e in frames(path, use_groups=use_groups)
-    )
+    index = pl.concat(e.select(*COLUMNS[:4], size=size) for e in responses.frames(COLUMNS))
+    index = index if use_groups else index.with_columns(group=pl.lit(UNGROUPED))
     groups = index["group"].unique().sort().to_list()
     index = index.filter(split="train").filter(pl.len().over("prompt_id") > 1)
     index = index.sort("prompt_id", "sample_id")
@@ -57,6 +53,8 @@ def searched_responses(path: Path, most: int, use_groups: bool) -> dict[str, pl.
     # However long they are, enough prompts to compare.
     is_early = pl.col("prompt_id").rank("dense").over("group") <= 100
     chosen = index.filter(fits | (is_early & (place < most)))["sample_id"].implode()
-    parts = (e.filter(pl.col("sample_id").is_in(chosen)) for e in searched_frames(path, use_groups))
+    parts = (
+        e.filter(pl.col("sample_id").is_in(chosen)) for e in searched_frames(responses, use_groups)
+    )
     rows = pl.concat(parts).sort("prompt_id", "response", "sample_id")
     return {group: rows.filter(group=group) for group in groups}

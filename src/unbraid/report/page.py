@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -11,13 +10,16 @@ from unbraid import __version__
 from unbraid.analysis import comparison
 from unbraid.analysis.labellers import Labeller
 from unbraid.reading.groups import UNGROUPED
-from unbraid.report import findings, metric_tables, steering
+from unbraid.report import metric_tables, steering
 from unbraid.report.examples import grids
 from unbraid.report.payoff import Payoff
 from unbraid.report.payoff import findings as payoff_findings
 from unbraid.report.steering import Comparison
-from unbraid.report.templating import config_text, fill
+from unbraid.report.templating import fill
 from unbraid.settings.axis_names import FLAT_AXIS
+from unbraid.settings.schema import Config
+from unbraid.settings.validation import users_file
+from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.frames import variants_in
 from unbraid.storage.tables import Row, read_manifest
 
@@ -25,13 +27,12 @@ Names = Mapping[str, Sequence[str | None]]
 
 
 def render(
-    config: Mapping[str, Any],
+    config: Config,
     metrics: pl.DataFrame,
     generations: pl.DataFrame,
-    inferences: pl.DataFrame,
     clusters: Sequence[Row],
+    searched_for_codes: bool,
     names: Mapping[str, Names],
-    judged: str | None,
     figures: Path,
     scale: float,
     calibration: float,
@@ -41,10 +42,10 @@ def render(
     comparisons: Sequence[Comparison],
     payoffs: Sequence[Payoff],
 ) -> str:
-    """Generations, inferences and names are the first seed's. `judged` leads the page."""
+    """The page on a run that trained. `generations` and `names` are the first seed's."""
     columns = metric_tables.LABELLED_COLUMNS if label else metric_tables.UNLABELLED_COLUMNS
     every_metric = metrics["metric"].unique().sort().to_list()
-    best, seed = comparison.best_variant(metrics), config["seeds"][0]
+    best = comparison.best_variant(metrics)
     best_first = sorted(
         (name for name in variants_in(metrics) if name != "base"), key=lambda name: name != best
     )
@@ -54,29 +55,27 @@ def render(
         for variant in best_first
         for own in [names.get(variant, {})]
     }
-    found, headline = [], comparison.headline(metrics)
-    if judged:
-        is_its = (pl.col("variant") == judged) & (pl.col("seed") == seed)
-        found = findings.findings(
-            metrics.filter(is_its | (pl.col("metric") == "base_loss")),
-            generations.filter(is_its),
-            inferences.filter(is_its),
-            [row for row in clusters if row["seed"] == seed],
-            named[judged],
+    headline = comparison.headline(metrics)
+    # On the benchmark, the labels say more of a flat partition than its steering does.
+    leads_with_steering = bool(comparisons) and (
+        bool(users_file(config)) or comparisons[0].axis["name"] != FLAT_AXIS
+    )
+    if leads_with_steering:
+        on_steering = steering.headline(comparisons, metrics)
+        is_flat = comparisons[0].axis["name"] == FLAT_AXIS
+        headline = f"{headline} {on_steering}" if label and is_flat else on_steering
+    elif searched_for_codes and not label and not any(row["chosen"] for row in clusters):
+        said = "Nothing was found. " + (
+            "No split of the responses was stable enough to keep."
+            if clusters
+            else "There were too few prompts, or too few different responses, to look for a split."
         )
-        # Another variant may have found what this one did not.
-        if label is None and (len(best_first) == 1 or any(each.is_real for each in found)):
-            headline = findings.headline(found)
-        else:
-            headline += f" Without labels, for {judged}: {findings.headline(found)}"
-    leads_with_axes = bool(comparisons) and not judged and comparisons[0].axis["name"] != FLAT_AXIS
-    if leads_with_axes:
-        headline = steering.headline(comparisons, metrics)
+        headline = said if len(best_first) == 1 else f"{headline} {said}"
     return fill(
         "report.html",
         name=config["name"],
         config=config,
-        config_text=config_text(config),
+        config_text=as_yaml(config),
         version=__version__,
         labelled=label is not None,
         headline=headline,
@@ -85,9 +84,7 @@ def render(
         comparisons=comparisons,
         payoffs=payoffs,
         payoff_findings=payoff_findings(payoffs),
-        leads_with_axes=leads_with_axes,
-        judged=judged,
-        findings=found,
+        leads_with_steering=leads_with_steering,
         names=named,
         cautions=comparison.cautions(
             metrics,

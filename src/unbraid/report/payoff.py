@@ -1,22 +1,17 @@
 """The report's part on the verdicts: better strategies, and what spreading over them gains."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
+from unbraid.analysis.payoff import PayoffTables
 from unbraid.analysis.spreading import INDEPENDENT, RESAMPLED
 from unbraid.axes.strategies import NamedAxis
 from unbraid.reading.groups import UNGROUPED
 from unbraid.report.advantages import ScoreTable, score_table
-from unbraid.report.figures.style import legend_below, looks, panels
-from unbraid.storage.frames import read_frame
-from unbraid.storage.tables import Row, read_settings
-
-CURVES = {"pass": "pass@k", "majority": "Majority vote", "distinct": "Distinct strategies"}
+from unbraid.report.curves import Panel, panels_of
+from unbraid.storage.tables import Row
 
 
 @dataclass(frozen=True)
@@ -38,10 +33,10 @@ class Payoff:
     on_k: pl.DataFrame  # the rows of those curves
 
     @property
-    def image(self) -> str | None:
-        """The curves as a PNG in base 64, if there is anything to compare."""
+    def panels(self) -> list[Panel]:
+        """The curves to draw, if there is anything to compare."""
         is_drawn = len(self.counts) > 1 and len(self.curves) > 1
-        return _drawn(self.on_k.filter(pl.col("method") != "best")) if is_drawn else None
+        return panels_of(self.on_k.filter(pl.col("method") != "best")) if is_drawn else []
 
     @property
     def claims(self) -> list[str]:
@@ -55,11 +50,11 @@ class Payoff:
         return any(table.values for table in self.tables)
 
 
-def payoffs(payoff: Path, by_prompt: Path, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Payoff]:
+def payoffs(results: PayoffTables, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Payoff]:
     """One for each group. `axes` are those to show, which the tables know by their numbers."""
-    settings, wins = read_settings(payoff, "payoff"), read_frame(by_prompt, "payoff_by_prompt")
+    settings, wins = results.payoff.settings, results.by_prompt.frame()
     method = pl.when(pl.col("variant").is_null()).then("method")
-    table = read_frame(payoff, "payoff").with_columns(
+    table = results.payoff.frame().with_columns(
         name=method.otherwise(pl.format("{}: {}, seed {}", "method", "variant", "seed"))
     )
     found = []
@@ -118,23 +113,3 @@ def _on_spreading(rows: pl.DataFrame) -> Spreading | None:
             size = f"{value} points ({low} to {high}, on {row['n']:,} prompts)"
             return Spreading(k, f"{how.format(k=k)} {effect} {size}.", is_clear)
     return None
-
-
-def _drawn(rows: pl.DataFrame) -> str:
-    shown = {metric: title for metric, title in CURVES.items() if metric in rows["metric"]}
-    figure, axes = panels(1, len(shown), (3.2, 2.9))
-    names = rows["name"].unique(maintain_order=True).to_list()
-    look = looks([name for name in names if name != INDEPENDENT])
-    for panel, (metric, title) in zip(axes[0], shown.items(), strict=True):
-        for own in rows.filter(metric=metric).partition_by("name"):
-            style = look.get(own["name"][0], look["base"])
-            panel.plot(own["k"], own["value"], label=own["name"][0], markersize=4, **style)
-            panel.fill_between(
-                own["k"], own["low"], own["high"], color=style["color"], alpha=0.1, lw=0
-            )
-        panel.set_xscale("log", base=2)
-        panel.set_xticks(counts := sorted(set(rows["k"])), map(str, counts))
-        panel.set(title=title, xlabel="Responses to a prompt, k")
-    legend_below(figure, 3)
-    figure.savefig(file := io.BytesIO(), format="png", dpi=160)
-    return base64.b64encode(file.getvalue()).decode()

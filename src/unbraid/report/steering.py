@@ -50,7 +50,11 @@ class Comparison:
         if not rivals:
             return f"{said}."
         best = max(rivals, key=control)
-        return f"{said}, and the best other way ({best.method}) {control(best):.0%}."
+        said += f", and the best other way ({best.method}) {control(best):.0%}."
+        opening = of[METHODS["opening"]].metrics["control"]
+        if opening["high"] >= control(self.lines[0]) and opening["low"] > control(chance):
+            said += " Forcing the opening does as well, so this choice is made in the first tokens."
+        return said
 
 
 def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Comparison]:

@@ -51,6 +51,15 @@ def namings_in(section: Mapping[str, Mapping[Any, Any]]) -> Namings:
     return namings
 
 
+def check_values(naming: Naming, count: int, key: str) -> None:
+    """Refuses names that do not fit an axis with `count` values. `key` is where they are set."""
+    is_short = naming.is_complete and len(naming.values) < count
+    if is_short or any(value >= count for value in naming.values):
+        raise UserError(f"{key}: it has {count} values, from 0. Name each once.")
+    if len(naming.merges) == count:
+        raise UserError(f"{key}: every value is dropped. Keep at least one, or drop the axis.")
+
+
 def new_numbers(merges: Mapping[Any, int | None], count: int) -> list[int | None]:
     """What each of `count` values becomes. Merging 2 into 0 and dropping 1 gives [0, None, 0, 1]."""
     targets = {int(value): target for value, target in merges.items()}  # JSON's keys are text

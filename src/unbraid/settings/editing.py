@@ -13,6 +13,8 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from unbraid.errors import UserError
 from unbraid.settings.yaml_text import read_settings_file, text_of
 from unbraid.storage.atomic import atomically
+from unbraid.storage.migration import migrate_config
+from unbraid.user_functions import file_of, is_a_function
 
 CONFIG = "config.yaml"
 PATHS = (
@@ -35,18 +37,22 @@ def _yaml() -> YAML:
 class EditableConfig:
     def __init__(self, file: Path) -> None:
         self.values, self._folder = read_settings_file(file), file.parent
+        migrate_config(self.values)
         try:
             self._document = _yaml().load(text_of(file))
         except (YAMLError, ValueError) as error:
             raise UserError(
                 f"{file} cannot be edited ({error}). Put text in double quotes."
             ) from error
+        migrate_config(self._document, warns=False)
 
     def set(self, key: str, value: Any) -> None:
-        """Dots nest."""
+        """Sets one key, in which dots nest."""
         path: list[Any] = key.split(".")
-        if path[0] in ("codes", "axes") and len(path) > 2:  # a group's name may have dots
+        if path[0] == "axes" and len(path) > 2:  # a group's name may have dots
             path = [path[0], ".".join(path[1:-1]), path[-1]]
+        elif path[0] == "define" and len(path) > 2:  # and so may an axis's
+            path = key.split(".", 1)
         self._set(path, value)
 
     def lay_over(self, overlay: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
@@ -59,12 +65,23 @@ class EditableConfig:
             elif value != {}:
                 self._set([*above, key], value)
 
+    def lay_under(self, weaker: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
+        """As `lay_over`, but only for the keys that have no value yet."""
+        for key, value in weaker.items():
+            if (own := self.get(".".join(map(str, (*above, key))))) is None:
+                self.lay_over({key: value}, above)
+            elif isinstance(own, dict) and isinstance(value, dict):
+                self.lay_under(value, (*above, key))
+
     def apply(
         self, overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
     ) -> None:
         """Lays over it some config files or mappings, and then sets some single keys."""
         for each in overlays:
-            overlay = read_settings_file(each) if isinstance(each, Path) else each
+            overlay = (
+                read_settings_file(each) if isinstance(each, Path) else copy.deepcopy(dict(each))
+            )
+            migrate_config(overlay)
             self.lay_over({key: e for key, e in overlay.items() if (key, e) != ("out", None)})
         for key, value in settings:
             self.set(key, value)
@@ -75,30 +92,39 @@ class EditableConfig:
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
+    def from_anywhere(self) -> dict[Any, Any]:
+        """The settings, with paths that hold outside the run's folder too."""
+
+        def absolute(key: list[Any], value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: absolute([*key, name], each) for name, each in value.items()}
+            return str(self._folder / value) if self._names_own_file(key, value) else value
+
+        return dict(absolute([], self.values))
+
     def save(self, file: Path) -> None:
         with atomically(file) as partial:
             _yaml().dump(self._document, partial)
 
     def _names_own_file(self, path: list[Any], value: Any) -> bool:
-        """As the paths in the run's resolved_config.yaml do."""
-        if ".".join(map(str, path)) not in PATHS or not isinstance(value, str):
+        """Whether the value is a path that exists as seen from the run's own folder."""
+        if not _is_a_path(path, value):
             return False
-        file = value.rpartition(":")[0] if path[-1] in ("labeller", "function") else value
+        file = file_of(value) if is_a_function(value) else value
         return os.path.exists(self._folder / file)  # noqa: PTH110 (it never raises)
 
     def _set(self, path: list[Any], value: Any) -> None:
-        if ".".join(map(str, path)) in PATHS and isinstance(value, str) and value != "null":
+        if path == ["define"] and isinstance(value, dict) and value:
+            self.put(path, {})
+            return self.lay_over(value, ("define",))
+        if _is_a_path(path, value):
             value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm"))
-        if (
-            len(path) == 3
-            and path[0] in ("codes", "axes")
-            and re.fullmatch(r"[0-9]{1,9}", str(path[2]))
-        ):
+        if len(path) == 3 and path[0] == "axes" and re.fullmatch(r"[0-9]{1,9}", str(path[2])):
             path = [*path[:2], int(path[2])]
         self.put(path, value)
 
     def put(self, path: Sequence[Any], value: Any) -> None:
-        """As it is: no path is made absolute."""
+        """Stores the value as it is: no path is made absolute."""
         for section, write in ((self.values, copy.deepcopy), (self._document, _quoted)):
             for name in path[:-1]:
                 key = next((each for each in section if str(each) == str(name)), write(name))
@@ -106,6 +132,12 @@ class EditableConfig:
                     section[key] = {}
                 section = section[key]
             section[path[-1]] = write(value)
+
+
+def _is_a_path(key: Sequence[Any], value: Any) -> bool:
+    if not isinstance(value, str) or value == "null":
+        return False
+    return is_a_function(value) if key[0] == "define" else ".".join(map(str, key)) in PATHS
 
 
 def _from_anywhere(value: str, may_be_a_name: bool) -> str:

@@ -4,7 +4,7 @@ import copy
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from os.path import exists, isfile  # unlike Path's, these take a name of any length
+from os.path import isfile  # unlike Path's, these take a name of any length
 from pathlib import Path
 from typing import Any
 
@@ -178,9 +178,6 @@ def _input_conflicts(config: Config) -> Iterator[str]:
     if prompts["validation_share"] + prompts["test_share"] >= 1:
         yield "prompts.test_share: with prompts.validation_share, it must add up to less than 1."
     files = {"prompts.file": prompts["file"], "responses.file": config["responses"]["file"]}
-    for key, name in files.items():
-        if name and not exists(name):
-            yield f"{key}: there is no file {name!r}, seen from {Path.cwd()}."
     if all(files.values()):
         yield "responses.file: it has its own prompts. Remove this, or prompts.file."
     if prompts["column"] and prompts["template"]:

@@ -3,8 +3,10 @@
 Files are not rewritten: each is brought up to date as it is read.
 """
 
+import json
 import logging
 from collections.abc import Mapping, MutableMapping
+from pathlib import Path
 from typing import Any
 
 logger = logging.getLogger(__name__)
@@ -55,13 +57,13 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _FIRST_WORD_PATTERN = rf"[{_UNSPACED}]|\d+(?:\.\d+)?|[\w--{_UNSPACED}]+|\n+|\S"
 
 
-def migrate_config(config: MutableMapping[Any, Any]) -> None:
+def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None:
     """Changes a config in place. A config has no version, so its keys tell what is old."""
     config.pop("upgrade_to", None)
     for name, fixed in FIXED_SETTINGS.items():
         section = config.get(name)
         for key in sorted(fixed.keys() & section.keys()) if isinstance(section, dict) else ():
-            if str(config[name].pop(key)).removesuffix(".0") != str(fixed[key]):
+            if str(config[name].pop(key)).removesuffix(".0") != str(fixed[key]) and warns:
                 logger.warning("%s.%s is no longer a setting. It is %s.", name, key, fixed[key])
     if isinstance(config.get("codes"), dict):
         for group, words in config.pop("codes").items():
@@ -88,6 +90,8 @@ def current_stamp(stamp: dict[str, Any]) -> dict[str, Any]:
         settings = unknown | {"sampler": "transformers"} | settings | {"sample": sample}
     elif stamp["content"] == "responses":
         settings = {"dealt": [], "remarks": []} | settings
+    elif stamp["content"] == "assignments":
+        settings = {"merges": {}} | settings
     return stamp | {"settings": settings}
 
 
@@ -96,8 +100,11 @@ def current_weight_name(name: str) -> str:
     return "mlp" + name.removeprefix("bend") if name.startswith("bend") else name
 
 
-def current_axes(found: dict[str, Any], readers: dict[str, Any]) -> dict[str, Any]:
-    """The contents of axes/found.json and axes/readers.json, as those of one file of axes."""
+def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
+    """The contents of axes/found.json, whose readers used to be in a file beside it."""
+    if "format_version" in found:
+        return found
+    readers = json.loads(file.with_name("readers.json").read_bytes())
     for name, group in found["groups"].items():
         stored = readers.get(name, {"vocabulary": [], "axes": []})
         words = {"type": "words", "pattern": stored.get("pattern", _FIRST_WORD_PATTERN)}
@@ -109,5 +116,4 @@ def current_axes(found: dict[str, Any], readers: dict[str, Any]) -> dict[str, An
             axis["name"] = axis.pop("axis_name")
             for value in axis["values"]:
                 value["name"] = value.pop("value_name")
-    found["remarks"] = found.pop("reading", [])
-    return found
+    return found | {"content": "axes", "format_version": 1, "remarks": found.get("reading", [])}

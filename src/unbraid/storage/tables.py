@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 ROWS_AT_ONCE = 8192
 Row = dict[str, Any]
 # A Parquet file, or the bytes of one in memory.
-File = Path | pa.Buffer
+File: TypeAlias = Path | pa.Buffer
 
 # Larger than all the rest of their rows, and so read only where they are asked for by name.
 _BULKY = {"sampler_scores"}
@@ -114,7 +114,8 @@ def count_rows(path: File, name: str) -> int:
 
 def content_of(path: File) -> str:
     """The name of the table's schema."""
-    return str(json.loads(pq.read_schema(path).metadata[b"unbraid"])["content"])
+    with _opened(path, None) as file:
+        return str(_stamp_of(file).get("content"))
 
 
 def read_settings(path: File, name: str) -> Row:
@@ -123,10 +124,11 @@ def read_settings(path: File, name: str) -> Row:
 
 
 @contextmanager
-def _opened(path: File, name: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: File, name: str | None) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:
-            check_stamp(_stamp_of(file), name, path)
+            if name:
+                check_stamp(_stamp_of(file), name, path)
             yield file
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 from sklearn.cluster import KMeans
 
-from unbraid.axes.words import Array, split
+from unbraid.axes.evidence.words import split
+from unbraid.axes.features import Array
+from unbraid.axes.readers.linear import probabilities_by
+from unbraid.axes.readers.model import ModelReader
 from unbraid.model.backbone.embeddings import embeddings
-from unbraid.model.features.axis_search import ModelReader
 from unbraid.model.features.stored import StoredFeatures
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,7 +45,8 @@ def _carried_over(
     codes = np.array([code_of[each] for each in known])
     if len(set(codes)) < 2:
         return np.zeros(len(ids), dtype=int)
-    return np.asarray(ModelReader.of(features, known, codes).read(None, ids).argmax(1))
+    head = ModelReader.fit(features.joined(known), np.asarray(codes)).head
+    return np.asarray(probabilities_by(head, features.joined(ids)).argmax(1))
 
 
 def _k_means(points: Array, rows: pl.DataFrame, is_fitted: Array, seed: int) -> list[Array]:

@@ -1,16 +1,15 @@
-"""The stored readers of a group's axes, applied to new responses."""
+"""Reads the axes of responses that a model has just written."""
 
 from collections.abc import Sequence
+from functools import cache
 
-import numpy as np
 import polars as pl
 import torch
-from scipy.special import softmax
 from transformers import PreTrainedModel
 
-from unbraid.axes.splits import Split
-from unbraid.axes.text_search import TextReader
-from unbraid.axes.words import FIRST_STORED_WORD, Array, Words
+from unbraid.axes.axis import Axis
+from unbraid.axes.features import Array, Vocabulary
+from unbraid.axes.readers.base import Batch
 from unbraid.model.backbone.batches import Example
 from unbraid.model.features.extraction import read_features
 from unbraid.model.features.stored import SEARCHED
@@ -18,24 +17,20 @@ from unbraid.storage.tables import Row
 
 
 def read_axes(
-    stored: Row, numbers: Sequence[int], rows: Sequence[Row], base: PreTrainedModel, most: int
+    axes: Sequence[Axis],
+    vocabulary: Vocabulary,
+    base: PreTrainedModel,
+    max_tokens_per_pass: int,
+    rows: Sequence[Row],
 ) -> list[Array]:
-    """h(z|x,y) for each of these axes, as [rows, values]. `most` tokens go into a pass."""
-    readers = [stored["axes"][number] for number in numbers]
-    texts = pl.Series([row["response"] for row in rows])
-    words = Words.of(texts, stored["vocabulary"], stored.get("pattern", FIRST_STORED_WORD))
-    if any("head" in each for each in readers):
+    """h(z|x,y) on each axis, as [rows, values]. Rows have their texts and their token ids."""
+
+    @cache
+    def model_features() -> Array:
         examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
-        found = read_features(base, examples, most)
-        features = torch.cat([*(found[name] for name in SEARCHED), torch.ones(len(rows), 1)], 1)
-    return [
-        softmax(features.numpy() @ np.array(each["head"]).T, axis=1)
-        if "head" in each
-        else _text_reader(each).read(words, [])
-        for each in readers
-    ]
+        features = read_features(base, examples, max_tokens_per_pass)
+        return torch.cat([features[name] for name in SEARCHED], 1).numpy()
 
-
-def _text_reader(stored: Row) -> TextReader:
-    splits = (Split(np.array(k), np.array(w), *rest) for k, w, *rest in stored["splits"])
-    return TextReader(tuple(splits), tuple(stored["value_of"]))
+    texts = pl.DataFrame({name: [row[name] for row in rows] for name in ("prompt", "response")})
+    batch = Batch(texts, vocabulary, lambda _: model_features())
+    return [axis.read(batch) for axis in axes]

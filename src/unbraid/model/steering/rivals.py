@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,12 +11,11 @@ from statistics import fmean
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from unbraid.axes.names import OPENING_TOKENS
+from unbraid.defaults import OPENING_TOKENS
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.evaluation.openings import typical_openings
 from unbraid.model.steering.rejection import first_accepted
 from unbraid.model.steering.setup import Setup
 from unbraid.model.steering.trials import control_trials
@@ -128,6 +127,30 @@ class Rivals:
             for scale in self.settings["vector_scales"]:
                 vectors = at_one_layer(differences, layer, scale)
                 yield f"layer {layer + 1}, times {scale:g}", partial(added, vectors)
+
+
+def typical_openings(
+    clustered: Sequence[Row], length: int = OPENING_TOKENS
+) -> dict[int, list[int]]:
+    """For each code, the opening whose share most exceeds its shares in all other codes together.
+
+    The plain commonest may be the same for two codes, and by counts a rare code would get an
+    opening that it had once. Either would make the rival too weak.
+    """
+    counts: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    for row in clustered:
+        ids = row["response_ids"][:-1] if row["finished"] else row["response_ids"]
+        counts[row["code"]][tuple(ids[:length])] += 1
+    totals = {code: own.total() for code, own in counts.items()}
+
+    def lead(code: int, ids: tuple[int, ...]) -> float:
+        shares = {other: own[ids] / totals[other] for other, own in counts.items()}
+        return 2 * shares[code] - sum(shares.values())
+
+    return {
+        code: list(max(sorted(own), key=partial(lead, code)))
+        for code, own in sorted(counts.items())
+    }
 
 
 def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int) -> list[Row]:

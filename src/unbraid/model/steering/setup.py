@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,14 +11,15 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from unbraid.axes.words import Array
+from unbraid.axes.axes import Axes
+from unbraid.axes.chosen import axes_of_codes
+from unbraid.axes.features import Array
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.reference import score
 from unbraid.model.factorization import Factorization
 from unbraid.model.features.reading_axes import read_axes
 from unbraid.model.samples import clustered_samples, held_out_samples
-from unbraid.reading.groups import UNGROUPED
-from unbraid.storage.tables import Row, among, read_settings, read_table
+from unbraid.storage.tables import Row, among, read_table
 
 # Of the base model's own samples, this share counts as plausible.
 PLAUSIBLE_SHARE = 0.99
@@ -60,13 +60,13 @@ def setups(
     samples: Path,
     reference: Path,
     assignments: Path,
-    readers: Path | None,
+    axes: Axes | None,
     model: Factorization,
     split: str,
     most_prompts: int,
     tokens_per_pass: int,
 ) -> Iterator[Setup]:
-    """Groups with one code have none. Without `readers`, the model's posterior is the reader."""
+    """Yields one for each group that has several codes. Without `axes`, the model's posterior is the reader."""
     held_out, validation = (held_out_samples(samples, each, 0)[0] for each in (split, "validation"))
     for group in held_out:
         place = model.latent.place_of(group)
@@ -77,11 +77,10 @@ def setups(
         for row in training:
             row["values"] = list(map(int, np.unravel_index(row["code"], sizes)))
         read: Callable[[Sequence[Row]], list[Array]]
-        if readers:
-            numbers = read_settings(assignments, "assignments")["numbers"]
-            key = group if group in numbers else UNGROUPED
-            stored = json.loads(readers.read_text())[key]
-            read = partial(read_axes, stored, numbers[key], base=model.base, most=tokens_per_pass)
+        if axes:
+            name = axes.name_of_group(group)
+            own, vocabulary = axes_of_codes(axes, assignments)[name], axes.groups[name].vocabulary
+            read = partial(read_axes, own, vocabulary, model.base, tokens_per_pass)
         else:
             read = partial(_posterior, model, place, tokens_per_pass)
         theirs = among("sample_id", [row["sample_id"] for row in training])

@@ -1,7 +1,6 @@
 """The first assignment of the `kmeans` baseline.
 
-It repeats the head's search for its view and number of codes. Taking those from `assign` would
-give this job a new input, and Snakemake would then retrain the baseline in finished runs.
+It repeats the head's search, for its view and its number of codes.
 """
 
 from pathlib import Path

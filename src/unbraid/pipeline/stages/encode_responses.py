@@ -7,6 +7,7 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_outline
 from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
 from unbraid.model.folders.base_folders import identity
+from unbraid.model.samples import NO_FRAMING
 from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns
 from unbraid.storage.tables import Row, read_parts, read_table, write_parts
 
@@ -28,7 +29,7 @@ def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_c
             row |= {"prompt_ids": x, "response_ids": y, "finished": finished}
         return rows
 
-    framing = {"prefill": None, "stop": [], "template": template}
+    framing = NO_FRAMING | {"template": template}
     parts = (encoded(part.to_pylist()) for part in read_parts(responses, "responses"))
     write_parts(
         out,

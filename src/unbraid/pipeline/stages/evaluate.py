@@ -7,7 +7,6 @@ from pathlib import Path
 import polars as pl
 
 from unbraid.analysis.bootstrap import Bootstrap, mean_over_groups
-from unbraid.analysis.labellers import Labelling, labeller_for
 from unbraid.analysis.likelihood_metrics import likelihood_metrics
 from unbraid.analysis.strategy_metrics import (
     Metrics,
@@ -15,9 +14,8 @@ from unbraid.analysis.strategy_metrics import (
     marginal_metrics,
     posterior_metrics,
 )
-from unbraid.analysis.telling_apart import telling_apart
 from unbraid.errors import UserError
-from unbraid.model.samples import clustered_samples
+from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.progress import track
 from unbraid.research.benchmark.traces import FAMILIES
 from unbraid.seeds import stable_seed
@@ -33,7 +31,6 @@ def run(
     generations: Path,
     inferences: list[Path],
     snapshot_generations: list[Path],
-    assignments: list[Path],
     out: Path,
     csv: Path,
     dynamics: Path,
@@ -41,12 +38,9 @@ def run(
     evaluate: Evaluate,
     split: str,
     labelling: Labelling,
-    judged_jobs: list[tuple[str, int]],
 ) -> None:
-    """`assignments` has a table for each of the `judged_jobs`."""
     log_base = -pl.col("surprisal").cast(pl.List(pl.Float64)).list.sum()
     held_out = read_held_out(samples, reference, labels, split).with_columns(log_base=log_base)
-    assignments_of = dict(zip(map(tuple, judged_jobs), assignments, strict=True))
     label = labeller_for(labelling)
     inferred = read_frame(inferences, "inferences").join(
         held_out, "sample_id", maintain_order="left"
@@ -87,9 +81,6 @@ def run(
             metrics["base_loss"] = bootstrap.mean(losses, base_samples["prompt_id"])
         else:
             metrics |= likelihood_metrics(posterior, bootstrap)
-        if assigned := assignments_of.get((variant, seed)):
-            clustered = pl.DataFrame(clustered_samples(samples, assigned, group))
-            metrics |= telling_apart(clustered, rows, bootstrap)
         if labels:
             strategies = strategies_in(group)
             metrics |= generation_metrics(labelled(rows), base_samples, strategies, bootstrap)

@@ -7,8 +7,8 @@ import polars as pl
 from unbraid.analysis.bootstrap import Bootstrap
 from unbraid.analysis.control import control_metrics
 from unbraid.analysis.judges import judgements
-from unbraid.analysis.labellers import Labelling
 from unbraid.model.samples import clustered_samples
+from unbraid.pipeline.labelling import Labelling, choices_for
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Evaluate
@@ -37,7 +37,9 @@ def run(
         training = training.sort("sample_id").head(MOST_FITTED_SAMPLES)
         asked, base = rows.drop_nulls("axis"), rows.filter(method="independent")
         sizes = asked.group_by("axis").agg(pl.max("axis_value") + 1).sort("axis")["axis_value"]
-        judged = judgements(training, rows, sizes.to_list(), labelling)
+        judged = judgements(
+            training, rows, sizes.to_list(), choices_for(labelling) if labelling else None
+        )
         bootstrap = Bootstrap(rows["prompt_id"], evaluate["bootstrap"], stable_seed(group))
         for each in [*asked.partition_by(METHOD), *_unsteered(base, sizes.to_list())]:
             names = each.select(*METHOD, "setting", "group").row(0, named=True)
@@ -45,7 +47,7 @@ def run(
             for metric, estimate in control_metrics(each, base, judged, bootstrap).items():
                 results.append(names | {"metric": metric} | estimate.to_row())
     write_table(out, "steering", results, {"evaluate": evaluate})
-    write_csv(read_frame(out, "steering").with_columns(pl.col(pl.Float64).round(4)), csv)
+    write_csv(read_frame(out, "steering"), csv, figures=4)
 
 
 def _unsteered(base: pl.DataFrame, sizes: list[int]) -> list[pl.DataFrame]:

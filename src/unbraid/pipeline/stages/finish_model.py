@@ -1,4 +1,4 @@
-"""A trained factorization as users get it: with its codes' names, or the report's centres.
+"""Make a trained factorization's folder for users, with its codes' names or the report's centres.
 
 It is a step of its own so that a new name does not mean training again.
 """
@@ -6,30 +6,34 @@ It is a step of its own so that a new name does not mean training again.
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from unbraid.model.folders.base_folders import link_or_copy
-from unbraid.storage.tables import Row, among, read_manifest, read_table, write_manifest
+from unbraid.pipeline.model_names import model_names
+from unbraid.storage.tables import Row, among, read_manifest, read_rows, read_table, write_manifest
 
 
 def run(
     factorization: Path,
-    names: Path | None,
-    axes: Path | None,
+    found: Path | None,
+    named_codes: Path | None,
+    labels: Path | None,
     best: Path | None,
     generations: Path | None,
     out: Path,
+    *,
+    names: dict[str, Any],
+    memo: str,
 ) -> None:
-    not_ours = shutil.ignore_patterns(".snakemake_timestamp")
-    shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
-    (out / "unbraid.json").unlink()  # a link, which must not be written through
+    """With `labels`, the codes in `named_codes` are the supervised ceiling's."""
     manifest = read_manifest(factorization, "factorization")
     facts: Row = {
         key: manifest[key] for key in ("seed", "pin", "codes", "prefill", "stop", "template")
     }
-    if names:
-        facts["names"] = json.loads(names.read_text())
-    if axes:
-        facts |= json.loads(axes.read_text())
+    if labels and named_codes:
+        facts["names"] = _names_from_labels(named_codes, labels)
+    elif named_codes:
+        facts["names"], facts["axes"] = model_names(found, named_codes, names, memo)
     if best:
         facts["best"] = json.loads(best.read_text())
     if generations:
@@ -39,4 +43,15 @@ def run(
             centres = facts["centres"].setdefault(row["group"], [])
             if row["draw"] == len(centres):
                 centres.append(row["z"])
+    not_ours = shutil.ignore_patterns(".snakemake_timestamp")
+    shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
+    (out / "unbraid.json").unlink()  # a link, which must not be written through
     write_manifest(out, "factorization", manifest["settings"], **facts)
+
+
+def _names_from_labels(assignments: Path, labels: Path) -> dict[str, list[str]]:
+    label_of = {row["sample_id"]: row["label"] for row in read_rows(labels, "labels")}
+    names: dict[str, dict[int, str]] = {}
+    for row in read_rows(assignments, "assignments"):
+        names.setdefault(row["group"], {})[row["code"]] = label_of[row["sample_id"]][0]
+    return {group: [own[code] for code in sorted(own)] for group, own in names.items()}

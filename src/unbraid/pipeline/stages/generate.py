@@ -13,7 +13,6 @@ from unbraid.model.backbone.memory import set_aside
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.evaluation.generations import run_trials
 from unbraid.model.evaluation.inference import infer, posterior_draws
-from unbraid.model.evaluation.openings import typical_openings, with_forced_openings
 from unbraid.model.evaluation.trials import (
     Choices,
     LatentChoices,
@@ -22,7 +21,7 @@ from unbraid.model.evaluation.trials import (
     marginal_trials,
 )
 from unbraid.model.folders.factorizations import load_factorization, load_weights
-from unbraid.model.samples import clustered_samples, framing_of, held_out_samples
+from unbraid.model.samples import framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Generate, Vllm
@@ -36,7 +35,6 @@ def run(
     base: Path,
     factorization: Path,
     snapshots: Path,
-    assignments: Path | None,
     out: Path,
     inferences: Path,
     snapshot_generations: Path,
@@ -51,7 +49,6 @@ def run(
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    """With `assignments`, the base model also answers with each cluster's opening forced."""
     loading, most_tokens = Loading.of(compute), compute["tokens_per_pass"]
     model, tokenizer = load_factorization(factorization, loading, base)
     manifest = read_manifest(snapshots, "snapshots")
@@ -72,13 +69,7 @@ def run(
         return [trial for group in prompts_of for trial in planned(plan, group)]
 
     def in_full(group: str) -> list[Row]:
-        rows = run_trials(responder, model, trials[group], variant, seed, max_new_tokens)
-        clustered = clustered_samples(samples, assignments, group) if assignments else []
-        if len(openings := typical_openings(clustered)) > 1:
-            how = openings, generate["repeats"], seed, max_new_tokens
-            forced = with_forced_openings(responder, model.base, prompts_of[group], *how)
-            rows += [row | {"variant": variant} for row in forced]
-        return rows
+        return run_trials(responder, model, trials[group], variant, seed, max_new_tokens)
 
     def inferred() -> list[Row]:
         results = infer(model, examples, generate["importance_draws"], seed, most_tokens)

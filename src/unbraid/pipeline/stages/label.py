@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unbraid.analysis.labellers import Labelling, labeller_for
+from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.storage.tables import read_parts, write_parts
 
 

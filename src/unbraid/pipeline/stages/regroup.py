@@ -1,32 +1,24 @@
-"""The first assignment, with the clusters that the user merged or dropped."""
+"""Merge and drop the flat partition's codes, as the user's words for its axis say."""
 
 from pathlib import Path
+from typing import Any
 
-from unbraid.axes.named_clusters import checked_counts
-from unbraid.axes.names import renumbered
-from unbraid.storage.tables import read_table, write_table
+from unbraid.axes.flat import names_of_codes
+from unbraid.settings.axis_names import Merges, new_numbers
+from unbraid.storage.tables import read_rows, write_table
 
 
 def run(
-    assignments: Path,
-    out: Path,
-    *,
-    changes: dict[str, dict[str, int | None]],
-    said: dict[str, dict[str, str]],
-    memo: str,
+    assignments: Path, out: Path, *, changes: dict[str, Merges], said: dict[str, Any], memo: str
 ) -> None:
-    """It checks what was `said` itself, since training does not wait for the names."""
-    table = read_table(assignments, "assignments")
-    checked_counts(table, {g: {int(k): e for k, e in own.items()} for g, own in said.items()}, memo)
-    rows = table.to_pylist()
+    """`said` is the config's `axes`. It is only checked, so that a new name retrains nothing."""
+    names_of_codes(assignments, said, Path(memo))
+    rows = read_rows(assignments, "assignments")
     count = max(row["code"] for row in rows) + 1
     code_of = {
-        group: renumbered({int(k): to for k, to in changes.get(group, {}).items()}, count)
-        for group in {row["group"] for row in rows}
+        group: new_numbers(changes.get(group, {}), count) for group in {e["group"] for e in rows}
     }
-    kept = [
-        row | {"code": code_of[row["group"]][row["code"]]}
-        for row in rows
-        if row["code"] in code_of[row["group"]]
-    ]
-    write_table(out, "assignments", kept, {"changes": changes})
+    rows = [row | {"code": code_of[row["group"]][row["code"]]} for row in rows]
+    write_table(
+        out, "assignments", [e for e in rows if e["code"] is not None], {"changes": changes}
+    )

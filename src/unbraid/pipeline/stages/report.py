@@ -2,21 +2,21 @@
 
 from pathlib import Path
 
-import polars as pl
 import pyarrow.compute as pc
 
 from unbraid.analysis.calibration import calibration
-from unbraid.analysis.labellers import Labelling, labeller_for
 from unbraid.analysis.naming import marked
-from unbraid.axes.naming import as_named, named_axes, read_found
+from unbraid.analysis.payoff import PayoffTables
+from unbraid.axes.axes import Axes
 from unbraid.axes.strategies import NamedAxis
+from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.report.page import render
 from unbraid.report.payoff import payoffs
 from unbraid.report.steering import comparisons
-from unbraid.report.templating import config_text
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Config
-from unbraid.storage.frames import read_frame
+from unbraid.settings.yaml_text import as_yaml
+from unbraid.storage.frames import Table, read_frame
 from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
 
 
@@ -25,7 +25,6 @@ def run(
     generations: Path,
     samples: Path,
     reference: Path,
-    inferences: list[Path],
     models: list[Path],
     clusters: list[Path],
     figures: Path,
@@ -40,36 +39,28 @@ def run(
     config: Config,
     supervised: list[str],
     steered: list[tuple[str, int]],
-    judged: str | None,
     labelling: Labelling | None,
 ) -> None:
     seed = config["seeds"][0]
     first_seed = pc.field("seed") == seed
-    inferred = read_frame(inferences, "inferences", first_seed)
-    theirs = among("sample_id", inferred["sample_id"])
-    groups = pl.DataFrame(read_table(samples, "samples", ["sample_id", "group"], theirs))
     centres = read_frame(generations, "generations", first_seed & among("kind", ["centre"]))
     of_model = _axes_of(models, steered)
     compared = comparisons(read_frame(steering, "steering"), of_model) if steering else []
     paid = []
     if payoff and by_prompt:
-        search = read_found(found) if found else {"groups": {}}
-        named = {
-            g: list(map(as_named, named_axes(search, config["axes"], g))) for g in search["groups"]
-        }
-        paid = payoffs(payoff, by_prompt, named or of_model)
+        named = Axes.load(found).named(config["axes"]).as_named() if found else of_model
+        paid = payoffs(PayoffTables(Table(payoff), Table(by_prompt)), named)
     page = render(
         config,
         marked(read_frame(metrics, "metrics"), supervised),
         marked(centres, supervised),
-        inferred.join(groups, "sample_id", maintain_order="left"),
         [row for path in clusters for row in read_rows(path, "clusters")],
+        bool(clusters),
         {
             folder.parent.name: read_manifest(folder, "factorization").get("names", {})
             for folder in models
             if folder.name == str(seed)
         },
-        judged,
         figures,
         next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py(),
         calibration(read_parts(reference, "reference")),
@@ -80,11 +71,11 @@ def run(
         paid,
     )
     out.write_text(page, encoding="utf-8")
-    resolved_config.write_text(config_text(config), encoding="utf-8")
+    resolved_config.write_text(as_yaml(config), encoding="utf-8")
 
 
 def _axes_of(models: list[Path], jobs: list[tuple[str, int]]) -> dict[str, list[NamedAxis]]:
-    """Of the model of the first job, if there is one."""
+    """The axes of the first job's model, if there is one."""
     for variant, seed in jobs:
         manifest = read_manifest(models[0].parents[1] / variant / str(seed), "factorization")
         return manifest.get("axes") or {

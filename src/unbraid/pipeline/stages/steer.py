@@ -5,6 +5,8 @@ from pathlib import Path
 
 import torch
 
+from unbraid.axes.axes import Axes
+from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.factorizations import load_factorization
@@ -24,13 +26,14 @@ def run(
     base: Path,
     factorization: Path,
     assignments: Path,
-    readers: Path | None,
+    found: Path | None,
     out: Path,
     scratch: Path,
     *,
     variant: str,
     seed: int,
     split: str,
+    define: dict[str, str],
     most_prompts: int,
     repeats: int,
     explored: int,
@@ -54,7 +57,8 @@ def run(
         return [row | {"variant": variant, "seed": seed} for row in rows]
 
     limits = most_prompts, compute["tokens_per_pass"]
-    groups = list(setups(samples, reference, assignments, readers, model, split, *limits))
+    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
+    groups = list(setups(samples, reference, assignments, axes, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "steering"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})

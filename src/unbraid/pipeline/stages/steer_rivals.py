@@ -1,12 +1,14 @@
 """Ask for the same values in other ways: exactly, and by openings, instructions and vectors."""
 
-import json
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from unbraid.axes.axes import Axes
+from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
@@ -14,8 +16,9 @@ from unbraid.model.folders.factorizations import load_factorization
 from unbraid.model.samples import framing_of
 from unbraid.model.steering.rivals import Rivals, exact_steering
 from unbraid.model.steering.setup import Setup, setups
+from unbraid.pipeline.model_names import model_names
 from unbraid.progress import track
-from unbraid.reading.groups import UNGROUPED
+from unbraid.reading.groups import group_among
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Steering, Vllm
 from unbraid.storage.shards import kept_tables
@@ -30,16 +33,18 @@ def run(
     base: Path,
     factorization: Path,
     assignments: Path,
-    readers: Path | None,
-    names: Path | None,
-    axes: Path | None,
+    found: Path | None,
+    named_codes: Path | None,
     out: Path,
     scratch: Path,
     *,
     seed: int,
     split: str,
+    define: dict[str, str],
     steering: Steering,
     instructs: bool,
+    names: dict[str, Any],
+    memo: str,
     explored: int,
     max_new_tokens: int,
     vllm: Vllm | None,
@@ -52,22 +57,25 @@ def run(
     responder = Responder(tokenizer, compute["sampling_batch"], engine, framing["stop"])
 
     def names_in(setup: Setup) -> list[list[str | None]]:
-        key = setup.group if setup.group in model.latent.codes else UNGROUPED
-        if axes:
-            return [axis["values"] for axis in json.loads(axes.read_text())["axes"][key]]
-        return [json.loads(names.read_text())[key] if names else [None] * setup.sizes[0]]
+        group, known = (
+            group_among(model.latent.codes, setup.group),
+            model_names(found, named_codes, names, memo),
+        )
+        if known.axes:
+            return [axis["values"] for axis in known.axes[group]]
+        return [known.codes.get(group) or [None] * setup.sizes[0]]
 
     def hotter(setup: Setup) -> Iterator[Row]:
         trials: list[Row] = [
             row | {"draw": draw} for row in setup.prompts for draw in range(explored)
         ]
-        for heat in steering["temperatures"] if trials else ():
+        for temperature in steering["temperatures"] if trials else ():
             requests = [
-                Request(e["prompt_ids"], stable_seed(seed, e["prompt_id"], e["draw"]), heat)
+                Request(e["prompt_ids"], stable_seed(seed, e["prompt_id"], e["draw"]), temperature)
                 for e in trials
             ]
             drawn = responder.respond(model.base, requests, max_new_tokens)
-            how = {"method": f"temperature {heat:g}"}
+            how = {"method": f"temperature {temperature:g}"}
             yield from setup.with_values([a | b | how for a, b in zip(trials, drawn, strict=True)])
 
     def rows_of(setup: Setup) -> list[Row]:
@@ -85,7 +93,8 @@ def run(
         return [*rows, *hotter(setup)]
 
     limits = steering["prompts"], compute["tokens_per_pass"]
-    groups = list(setups(samples, reference, assignments, readers, model, split, *limits))
+    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
+    groups = list(setups(samples, reference, assignments, axes, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "rivals"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})

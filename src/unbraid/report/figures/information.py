@@ -5,7 +5,7 @@ import polars as pl
 from scipy.stats import entropy
 
 from unbraid.analysis.bootstrap import Bootstrap
-from unbraid.axes.names import OPENING_TOKENS
+from unbraid.defaults import OPENING_TOKENS
 from unbraid.report.figures.style import GREY, Captioned, legend_below, looks, panels
 
 MOST_GROUPS, RESAMPLES = 6, 400

@@ -1,0 +1,98 @@
+"""A verdict on each response of a table. Only evaluation reads them."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from unbraid.analysis.verifying.functions import Case, of_result
+from unbraid.analysis.verifying.verdicts import Tally
+from unbraid.analysis.verifying.verifiers import Judge
+from unbraid.settings.schema import Verifier
+from unbraid.storage.frames import Table
+from unbraid.storage.schemas import SCHEMAS
+from unbraid.storage.shards import kept_tables
+from unbraid.storage.tables import Row
+
+logger = logging.getLogger(__name__)
+NEEDED = ["prompt_id", "prompt", "response", "columns", "axis", "split", "spans", "finished"]
+NEEDED += ["place", "row_size"]
+
+
+def has_verifier(verifier: Verifier) -> bool:
+    return bool(verifier["scores"] or verifier["answers"] or verifier["function"])
+
+
+def judge_responses(
+    responses: Table,
+    prompts: Table,
+    verifier: Verifier,
+    workers: int,
+    out: Path | None,
+    scratch: Path | None = None,
+    otherwise: Callable[[Row, str], Any] | None = None,
+) -> Table:
+    """Gives the table of verdicts, in the responses' order.
+
+    Finished parts are kept in `scratch`, so that a killed job goes on from them. `otherwise`
+    judges where the config names no verifier, as on the benchmark.
+    """
+    columns_of = dict(prompts.frame(["prompt_id", "columns"]).rows())
+
+    def parts() -> Iterator[list[Row]]:
+        wanted = [each for each in NEEDED if each in SCHEMAS[responses.content]]
+        return (part.to_dicts() for part in responses.frames(wanted))
+
+    def case_of(row: Row) -> Case:
+        columns = json.loads(row.get("columns") or columns_of[row["prompt_id"]] or "{}")
+        return Case(
+            columns | {"prompt": row["prompt"]},
+            row["response"],
+            row.get("spans"),
+            row["finished"] is not False,
+            row.get("place") or 0,
+            row.get("row_size") or 1,
+        )
+
+    def is_wanted(row: Row) -> bool:
+        """A trial of control has an axis, and needs no verdict."""
+        is_spared = verifier["held_out_only"] and row["split"] == "train"
+        return row.get("axis") is None and not is_spared
+
+    def judged(rows: list[Row]) -> list[Row]:
+        cases = [case_of(row) for row in rows if is_wanted(row)]
+        if otherwise and not has_verifier(verifier):
+            found = [[judge.graded(of_result(otherwise(e.row, e.response)))] for e in cases]
+        else:
+            found = judge.verdicts(cases)
+        stored = ({**first, "others": rest} for first, *rest in found)
+        return [next(stored) if is_wanted(row) else {} for row in rows]
+
+    def every_case() -> Iterator[Case]:
+        return (case_of(row) for part in parts() for row in part)
+
+    # A model with no strategies gives a table with no rows, in which no column could be found.
+    settings = verifier if len(responses) else verifier | {"answers": None}
+    with closing(
+        Judge(settings, every_case, responses.settings.get("dealt", []), workers)
+    ) as judge:
+        tables = (
+            kept_tables(scratch, "verdicts", judged, parts()) if scratch else map(judged, parts())
+        )
+        verdicts = Table.write(out, "verdicts", tables, {**verifier, "names": judge.names})
+    _report_problems(verdicts)
+    return verdicts
+
+
+def _report_problems(verdicts: Table) -> None:
+    tallies = list(map(Tally, verdicts.settings["names"]))
+    for part in verdicts.frames():
+        for row in part.to_dicts():
+            for tally, verdict in zip(tallies, [row, *(row["others"] or ())], strict=False):
+                tally.add(verdict)
+    for tally in tallies:
+        tally.refuse_if_useless()
+        for line in tally.remarks():
+            logger.warning("%s", line)

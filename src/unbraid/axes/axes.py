@@ -1,0 +1,184 @@
+"""The axes of a table: named, applied to responses, saved and loaded."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.axis import DEFINED, PARTITION, Axis, Value
+from unbraid.axes.evidence.registry import EVIDENCE
+from unbraid.axes.features import Vocabulary
+from unbraid.axes.readers.base import Batch, ModelFeatures
+from unbraid.axes.readers.labels import Function, FunctionReader
+from unbraid.axes.readers.registry import READERS
+from unbraid.axes.stored_types import as_stored, from_stored
+from unbraid.axes.strategies import NamedAxis
+from unbraid.errors import UserError
+from unbraid.settings.axis_names import DROP, check_values, namings_in
+from unbraid.storage.migration import current_axes
+from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
+
+# In a run's folder: the axes as they were fitted, and the table that has the user's names for them.
+FITTED, PUBLISHED = "axes/found.json", "axes.parquet"
+
+
+@dataclass(frozen=True)
+class Group:
+    """One group's axes."""
+
+    prompts: int  # that were searched,
+    responses: int  # and their responses
+    was_searched: bool
+    vocabulary: Vocabulary
+    axes: list[Axis] = field(default_factory=list)
+    rejected: list[Axis] = field(default_factory=list)  # the best candidates that are not axes
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Made by `fit_axes`."""
+
+    groups: dict[str, Group]
+    responses: int  # in the table that they were fitted on
+    used_model: bool = False
+    remarks: list[str] = field(default_factory=list)  # on how that table was read
+
+    def name_of_group(self, group: str) -> str:
+        """The group whose axes serve a response of `group`. A lone group serves all."""
+        if len(self.groups) == 1:
+            return next(iter(self.groups))
+        if group not in self.groups:
+            raise UserError(
+                f"There are no axes for the group {group!r}. Give each row a `group` from "
+                f"{list(self.groups)}."
+            )
+        return group
+
+    def of(self, group: str) -> list[Axis]:
+        return self.groups[self.name_of_group(group)].axes
+
+    def as_named(self) -> dict[str, list[NamedAxis]]:
+        return {name: [e.as_named() for e in group.axes] for name, group in self.groups.items()}
+
+    def values(self, rows: pl.DataFrame, model_features: ModelFeatures | None = None) -> list[Row]:
+        """Rows of the table `axis_values`: for each response, its readers' values by axis number.
+
+        They are stored before any merging, so that new names never mean reading again.
+        """
+        results: list[Row] = [{"sample_id": each} for each in rows["sample_id"]]
+        for own in rows.with_row_index().partition_by("group"):
+            group = self.groups[self.name_of_group(own["group"][0])]
+            batch = Batch(own, group.vocabulary, model_features)
+            shape = len(own), max((axis.number + 1 for axis in group.axes), default=0)
+            values, probabilities = np.zeros(shape, dtype=int), np.zeros(shape)
+            for axis in group.axes:
+                assert axis.reader
+                read = axis.reader.read(batch)
+                values[:, axis.number], probabilities[:, axis.number] = read.argmax(1), read.max(1)
+            columns = (np.where(probabilities > 0, e, None) for e in (values, probabilities))  # type: ignore[call-overload]
+            for place, value, probability in zip(own["index"], *columns, strict=True):
+                results[place] |= {"values": value.tolist(), "probabilities": probability.tolist()}
+        return results
+
+    def merged_values(self, group: str, read: list[int | None]) -> list[int | None]:
+        """One response's entry in `axis_values`, as it is after merging and dropping values."""
+        merged = list(read)
+        for axis in self.of(group):
+            if axis.renumbering and (value := read[axis.number]) is not None:
+                merged[axis.number] = axis.renumbering[value]
+        return merged
+
+    def named(self, names: Mapping[str, Mapping[Any, Any]]) -> "Axes":
+        """With the names under `axes` in a config. Values are merged, and axes dropped, by them."""
+        groups = dict(self.groups)
+        for name, namings in namings_in(names).items():
+            if name not in groups:
+                raise UserError(f"axes: there is no group {name!r}. Choose from {list(groups)}.")
+            axes = {axis.number: axis for axis in groups[name].axes}
+            for key, naming in namings.items():
+                if axis := _axis_called(key, groups[name].axes, name):
+                    check_values(naming, len(axis.values), f"axes.{name}.{key}")
+                    axes[axis.number] = axis.named(naming)
+            groups[name] = replace(groups[name], axes=[e for e in axes.values() if e.name != DROP])
+        return replace(self, groups=groups)
+
+    def changed(self, change: Callable[[Axis], Axis | None]) -> "Axes":
+        """With `change` applied to every axis. One for which it gives None is left out."""
+        groups = {
+            name: replace(group, axes=list(filter(None, map(change, group.axes))))
+            for name, group in self.groups.items()
+        }
+        return replace(self, groups=groups)
+
+    def with_functions(self, functions: Mapping[str, Function]) -> "Axes":
+        """Gives the axes that were defined by functions those functions again, by name."""
+
+        def bound(axis: Axis) -> Axis:
+            if isinstance(reader := axis.reader, FunctionReader) and reader.name in functions:
+                return replace(axis, reader=replace(reader, function=functions[reader.name]))
+            return axis
+
+        return self.changed(bound)
+
+    def save(self, file: Path) -> None:
+        groups = {name: _stored_group(group) for name, group in self.groups.items()}
+        file.write_text(json.dumps(stamp_for("axes", {}) | vars(self) | {"groups": groups}))
+
+    @classmethod
+    def load(cls, file: Path) -> "Axes":
+        """Reads what `save` wrote."""
+        try:
+            stored = current_axes(json.loads(file.read_bytes()), file)
+            check_stamp(stored, "axes", file)
+            groups = {name: _loaded_group(each) for name, each in stored["groups"].items()}
+            return cls(groups, stored["responses"], stored["used_model"], stored["remarks"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{file} is missing or damaged. Give its command again.") from error
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Axes":
+        """The axes of a finished search or run, with the names that it gave them."""
+        if not all((folder / name).is_file() for name in (FITTED, PUBLISHED)):
+            raise UserError(f"{folder} has no axes. Give a folder that `unbraid discover` wrote.")
+        return cls.load(folder / FITTED).named(read_settings(folder / PUBLISHED, "axes")["names"])
+
+
+def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
+    """A search may lack the flat partition, whose names are then only for a trained model."""
+    if isinstance(key, str):
+        return next((e for e in axes if e.name == key and e.source in (DEFINED, PARTITION)), None)
+    if not 0 <= key < len(axes):
+        raise UserError(
+            f"axes.{group}: there is no axis {key}. The report has {len(axes)}, from 0."
+        )
+    if not axes[key].is_found:
+        raise UserError(f"axes.{group}.{key}: this axis goes by its name, {axes[key].name!r}.")
+    return axes[key]
+
+
+def _stored_group(group: Group) -> Row:
+    def stored(axis: Axis) -> Row:
+        reader = axis.reader and as_stored(READERS, axis.reader)
+        return vars(axis) | {"values": list(map(vars, axis.values)), "reader": reader}
+
+    evidence = [as_stored(EVIDENCE, each) for each in group.vocabulary.evidence]
+    return vars(group) | {
+        "vocabulary": {"evidence": evidence, "names": group.vocabulary.names},
+        "axes": list(map(stored, group.axes)),
+        "rejected": list(map(stored, group.rejected)),
+    }
+
+
+def _loaded_group(stored: Row) -> Group:
+    def loaded(axis: Row) -> Axis:
+        reader = axis.get("reader") and from_stored(READERS, axis["reader"])
+        return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
+
+    evidence = [from_stored(EVIDENCE, each) for each in stored["vocabulary"]["evidence"]]
+    vocabulary = Vocabulary(evidence, stored["vocabulary"]["names"])
+    axes, rejected = (list(map(loaded, stored[key])) for key in ("axes", "rejected"))
+    return replace(Group(**stored), vocabulary=vocabulary, axes=axes, rejected=rejected)

@@ -1,0 +1,62 @@
+"""The axes that a model is trained on. A code numbers a combination of their values."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
+from unbraid.axes.strategies import NamedAxis
+from unbraid.settings.axis_names import Merges
+from unbraid.settings.schema import MOST_AXES
+from unbraid.storage.tables import read_settings
+
+
+class Wanted(TypedDict):
+    """Which axes a variant asks for. A found one goes by number, so a new name changes nothing."""
+
+    numbers: list[int]
+    named: dict[str, list[int]]  # by group: the axes that the user's names stand for
+    defined: list[str]
+    dropped: dict[str, list[int | str]]
+    merges: dict[str, dict[str, Merges]]  # by group, and by `key_of` an axis
+    several: bool
+
+
+def key_of(axis: Axis) -> int | str:
+    """What an axis, as it was fitted, goes by in the config."""
+    return axis.number if axis.is_found else axis.name
+
+
+def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
+    """Those that are asked for or, if none is, the deep ones that are not dropped."""
+    if wanted["numbers"] or wanted["named"] or wanted["defined"]:
+        keys = [*wanted["numbers"], *wanted["named"].get(group, []), *wanted["defined"]]
+        chosen = [axis for axis in axes if axis.number in keys or key_of(axis) in keys]
+    else:
+        kept = [axis for axis in axes if key_of(axis) not in wanted["dropped"].get(group, [])]
+        chosen = [axis for axis in kept if axis.is_deep] or kept[:1]
+    return chosen[: MOST_AXES if wanted["several"] else 1]
+
+
+def axes_of_codes(fitted: Axes, assignments: Path) -> dict[str, list[Axis]]:
+    """For each group, the axes that these first codes were made from, with values as merged."""
+    facts = read_settings(assignments, "assignments")
+    return {
+        group: [
+            fitted.groups[group].axes[n].merged(facts["merges"].get(group, {}).get(str(n), {}))
+            for n in numbers
+        ]
+        for group, numbers in facts["numbers"].items()
+    }
+
+
+def names_of_axes(
+    fitted: Axes, assignments: Path, names: Mapping[str, Any]
+) -> dict[str, list[NamedAxis]]:
+    """The same axes by the user's names. One that is dropped from the report keeps its own."""
+    named, result = fitted.named(names), {}
+    for group, axes in axes_of_codes(fitted, assignments).items():
+        by_number = {axis.number: axis for axis in named.groups[group].axes}
+        result[group] = [by_number.get(axis.number, axis).as_named() for axis in axes]
+    return result

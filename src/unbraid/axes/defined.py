@@ -1,0 +1,146 @@
+"""Axes that a user defines, by a regular expression, a function or a column."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from sklearn.linear_model import LogisticRegression
+
+from unbraid.axes.axis import DEFINED, Axis, Value
+from unbraid.axes.features import Vocabulary
+from unbraid.axes.readers.base import Batch, Reader
+from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
+from unbraid.axes.readers.linear import head_from
+from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.depth import balanced_accuracy
+from unbraid.axes.search.description import described
+from unbraid.errors import UserError
+from unbraid.reading.response_frames import searched_frames
+from unbraid.settings.axis_names import is_number
+from unbraid.storage.frames import Table
+from unbraid.user_functions import is_a_function, load_function
+
+# A regular expression, FILE.py:FUNCTION, column:NAME, or a function of (prompt, response).
+Definition = str | Function
+COLUMN = "column:"
+MOST_VALUES = 20
+FLAGS = {"0": "no", "1": "yes"}
+
+
+def functions_in(definitions: Mapping[str, Definition]) -> dict[str, Function]:
+    """The definitions that are functions. One that is named as FILE.py:FUNCTION is loaded."""
+    return {
+        name: load_function(each, "function") if isinstance(each, str) else each
+        for name, each in definitions.items()
+        if not isinstance(each, str) or is_a_function(each)
+    }
+
+
+def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
+    functions, readers = functions_in(definitions), dict[str, Reader]()
+    for name, text in definitions.items():
+        if name in functions or not isinstance(text, str):
+            readers[name] = FunctionReader(name=name, function=functions[name])
+        elif text.startswith(COLUMN):
+            readers[name] = ColumnReader(name=name, column=text.removeprefix(COLUMN))
+        else:
+            try:
+                re.compile(text)
+            except (re.error, RecursionError, OverflowError) as error:
+                raise UserError(
+                    f"define.{name}: {text!r} is not a regular expression ({error}). Put a "
+                    "backslash before a sign that is meant as it stands."
+                ) from error
+            readers[name] = RegexReader(text)
+    return readers
+
+
+def counted_axes(
+    definitions: Mapping[str, Definition], responses: Table, use_groups: bool
+) -> dict[str, list[Axis]]:
+    """For each group, the defined axes with their values' shares among all its responses."""
+    axes: dict[str, list[Axis]] = defaultdict(list)
+    for name, reader in readers_for(definitions).items():
+        counts = _count_labels(reader, responses, use_groups)
+        labels = _labels_among(name, {label for own in counts.values() for label in own})
+        if isinstance(reader, LabelReader):
+            reader = replace(reader, labels=labels)
+        # A value's name must not look like its number.
+        names = [f"{name} {e}" if is_number(e) else e for e in labels]
+        names = list(FLAGS.values()) if labels == list(FLAGS) else names
+        for group, own in counts.items():
+            values = [Value(n, own[e] / own.total()) for n, e in zip(names, labels, strict=True)]
+            axes[group].append(Axis(name, values, DEFINED, reader=reader))
+    return axes
+
+
+def measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> Axis:
+    """A defined axis with the figures and examples that a found one has."""
+    assert axis.reader
+    has_a_value = np.asarray(axis.reader.read(context.batch).any(1))
+    if isinstance(axis.reader, ColumnReader):
+        axis = _with_a_stand_in(axis, axis.reader, context)
+    assert axis.reader
+    if not has_a_value.all():
+        rows = context.rows.filter(has_a_value).filter(pl.len().over("prompt_id") > 1)
+        if rows.is_empty():
+            return axis
+        context, found = SearchContext(rows, context.settings, context.seed), []
+    facts = described(Candidate(context, axis.reader, DEFINED), found)
+    values = [
+        replace(own, name=given.name, share=given.share)
+        for own, given in zip(facts.values, axis.values, strict=True)
+    ]
+    facts = replace(facts, name=axis.name, values=values, explained_by=None)
+    return replace(facts, stand_in_accuracy=axis.stand_in_accuracy)
+
+
+def _count_labels(
+    reader: Reader, responses: Table, use_groups: bool
+) -> dict[str, Counter[str | None]]:
+    is_column = isinstance(reader, ColumnReader)
+    if is_column and responses.content != "responses":
+        raise UserError("define: new samples have no columns. Use a regex or a function.")
+    counts: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for rows in searched_frames(responses, use_groups, ["columns"] * is_column):
+        labels: Sequence[str | None]
+        if isinstance(reader, LabelReader):
+            labels = reader.labels_of(rows)
+            reader.known.update(zip(rows["sample_id"], labels, strict=True))
+        else:
+            labels = list(map(str, reader.read(Batch(rows, Vocabulary([], []))).argmax(1)))
+        for group, label in zip(rows["group"], labels, strict=True):
+            counts[group][label] += 1
+    return counts
+
+
+def _labels_among(name: str, seen: set[str | None]) -> list[str]:
+    """The axis's labels in order. A flag has both of its values, even if one never came."""
+    labels = sorted(filter(None, seen), key=lambda e: (int(e) if is_number(e) else np.inf, e))
+    if not labels:
+        raise UserError(f"define.{name}: no response has a value. Check the column or function.")
+    if len(labels) > MOST_VALUES:
+        raise UserError(
+            f"define.{name}: it has {len(labels):,} different values, and an axis may have "
+            f"{MOST_VALUES}. Give kinds, such as high and low, in place of measurements."
+        )
+    return list(FLAGS) if set(labels) <= FLAGS.keys() else labels
+
+
+def _with_a_stand_in(axis: Axis, reader: ColumnReader, context: SearchContext) -> Axis:
+    """Fits the classifier of n-grams that reads new responses, which have no column."""
+    read, corpus = reader.read(context.batch), context.corpus
+    known = np.asarray(read.any(1))
+    ngrams, values = corpus.ngrams[known], read.argmax(1)[known]
+    if len(set(values)) < 2 or not len(corpus.keys):
+        return axis
+    linear = LogisticRegression(max_iter=300)
+    accuracy = balanced_accuracy(linear, ngrams, values, context.half[known])
+    linear.fit(ngrams, values)
+    head = head_from(linear.coef_, linear.intercept_, linear.classes_, len(axis.values))
+    reader = replace(reader, keys=corpus.keys.tolist(), head=head)
+    return replace(axis, reader=reader, stand_in_accuracy=accuracy)

@@ -1,0 +1,1 @@
+"""Sources of evidence, which say what a response has in it."""

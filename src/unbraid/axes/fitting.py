@@ -1,0 +1,92 @@
+"""Fits the axes of a table of responses, group by group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import polars as pl
+
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import Axis
+from unbraid.axes.defined import Definition, counted_axes, measured
+from unbraid.axes.features import Array, Vocabulary
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.choice import independent, ranked
+from unbraid.axes.search.description import described, outlined
+from unbraid.axes.search.paraphrases import Embed
+from unbraid.axes.search.text_search import text_axes
+from unbraid.progress import track
+from unbraid.reading.response_frames import searched_responses
+from unbraid.seeds import stable_seed
+from unbraid.settings.axis_names import FLAT_AXIS
+from unbraid.settings.schema import Discover
+from unbraid.storage.frames import Table
+
+FEWEST_PROMPTS = 12  # with fewer training prompts that have two responses, nothing is tried
+REJECTED_SHOWN = 5
+
+
+class ModelSearch(Protocol):
+    """What a model adds to the search. It lives above this package, since it needs torch."""
+
+    def features(self, rows: pl.DataFrame) -> Array:
+        """The model's features of these responses, as [responses, features]."""
+
+    def candidates(self, context: SearchContext, in_text: Sequence[Candidate]) -> list[Candidate]:
+        """Axes in the model's features, beyond those that were accepted in the text."""
+
+    def partition(self, context: SearchContext) -> Candidate | None:
+        """The flat partition from which a warm start begins, if it has several codes."""
+
+
+def fit_axes(
+    responses: Table,
+    settings: Discover,
+    seed: int,
+    use_groups: bool = True,
+    definitions: Mapping[str, Definition] | None = None,
+    embed: Embed | None = None,
+    model: ModelSearch | None = None,
+) -> Axes:
+    """Searches each group's training responses, and adds the axes that the user defines.
+
+    Found axes are numbered first, so that a new definition changes none of their numbers.
+    """
+    defined, groups = counted_axes(definitions or {}, responses, use_groups), {}
+    searched = searched_responses(responses, settings["most_responses"], use_groups)
+    for name, rows in track(searched.items(), "searching"):
+        prompts, own = rows["prompt_id"].n_unique(), defined[name]
+        group = Group(prompts, len(rows), prompts >= FEWEST_PROMPTS, Vocabulary([], []), own)
+        if group.was_searched or (own and prompts):
+            features = model.features if model else None
+            context = SearchContext(rows, settings, stable_seed(seed, name), features)
+            group = _searched(group, context, embed, model)
+        numbered = [replace(axis, number=number) for number, axis in enumerate(group.axes)]
+        groups[name] = replace(group, axes=numbered)
+    remarks = responses.settings["remarks"] if responses.content == "responses" else []
+    return Axes(groups, len(responses), model is not None, remarks)
+
+
+def find_axes(
+    context: SearchContext, embed: Embed | None = None, model: ModelSearch | None = None
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The candidates to report, best first, and those that were rejected."""
+    candidates = text_axes(context, embed)
+    axes = independent([axis for axis in candidates if not axis.missed])
+    if model:
+        axes = independent([*model.candidates(context, axes), *axes])
+    rejected = [axis for axis in candidates if axis.missed]
+    return ranked(axes, context.settings["most_axes"]), rejected
+
+
+def _searched(
+    group: Group, context: SearchContext, embed: Embed | None, model: ModelSearch | None
+) -> Group:
+    """`group`, whose axes so far are the defined ones, with all that the search adds."""
+    found, rejected = find_axes(context, embed, model) if group.was_searched else ([], [])
+    axes: list[Axis] = [described(one, [e for e in found if e is not one]) for one in found]
+    axes += [measured(axis, context, found) for axis in group.axes]
+    if model and (partition := model.partition(context)):
+        axes.append(replace(described(partition, []), name=FLAT_AXIS))
+    shown = list(map(outlined, rejected[:REJECTED_SHOWN]))
+    return replace(group, vocabulary=context.batch.vocabulary, axes=axes, rejected=shown)

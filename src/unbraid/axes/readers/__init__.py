@@ -1,0 +1,1 @@
+"""Readers, which give a response its value on an axis."""

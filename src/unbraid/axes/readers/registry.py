@@ -1,0 +1,9 @@
+"""The readers, by the type under which each is stored."""
+
+READERS = {
+    "splits": "unbraid.axes.readers.splits:SplitReader",
+    "model": "unbraid.axes.readers.model:ModelReader",
+    "regex": "unbraid.axes.readers.regex:RegexReader",
+    "function": "unbraid.axes.readers.labels:FunctionReader",
+    "column": "unbraid.axes.readers.labels:ColumnReader",
+}

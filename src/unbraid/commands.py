@@ -1,0 +1,145 @@
+"""The commands that read and search. Each imports what it needs, so that the others start fast."""
+
+import argparse
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from unbraid.errors import UserError, for_a_terminal
+from unbraid.extras import require_full_install
+
+DRY_RUN = {"--dry-run", "--dryrun", "-n"}
+
+
+def definitions_in(flags: list[str]) -> dict[str, str]:
+    """From each `--define NAME=TEXT`. The text is taken as it stands, and not as YAML."""
+    pairs = [flag.partition("=") for flag in flags]
+    for name, _, text in pairs:
+        if not (name.strip() and text):
+            raise UserError(f"--define takes NAME=REGEX, such as 'loop=for |while '; got {name!r}.")
+    return {name.strip(): text for name, _, text in pairs}
+
+
+def _sources(arguments: argparse.Namespace) -> dict[str, str | list[Path] | None]:
+    """The tables that the flags give. Several names are files that a shell made of a pattern."""
+    given = {"prompts": arguments.prompts}
+    given["responses"] = vars(arguments).get("table") or arguments.responses
+    return {
+        kind: (names[0] if len(names) == 1 else list(map(Path, names))) if names else None
+        for kind, names in given.items()
+    }
+
+
+def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str, Any]]]:
+    """The overlays of the config, and then the single settings, which win over them."""
+    from unbraid.library.run_folder import verifier_settings
+    from unbraid.settings.yaml_text import parse_assignment
+
+    flags = {
+        "base.model": arguments.model,
+        "prompts.column": arguments.prompt_column,
+        "prompts.template": arguments.prompt_template,
+        "responses.columns": arguments.response_column,
+        "labeller": arguments.labeller,
+        "run": vars(arguments).get("variant"),
+        "compute.trust_remote_code": arguments.trust_remote_code,
+    }
+    settings = [(key, value) for key, value in flags.items() if value]
+    settings += verifier_settings(arguments.answers, arguments.verifier, arguments.scores)
+    settings += [(f"define.{name}", e) for name, e in definitions_in(arguments.define).items()]
+    if arguments.passing_score is not None:
+        settings.append(("verifier.passing_score", arguments.passing_score))
+    assigned = (dict([parse_assignment(each, "--config")]) for each in arguments.config)
+    settings += [parse_assignment(text, "--set") for text in arguments.set]
+    return [*arguments.configfile, *assigned], settings
+
+
+def check(arguments: argparse.Namespace) -> None:
+    from unbraid.library import checking
+
+    sources = _sources(arguments)
+    if not (source := sources["responses"] or sources["prompts"]):
+        raise UserError("Give a file to check: unbraid check FILE.")
+    kind = None if arguments.table else "responses" if sources["responses"] else "prompts"
+    reading = checking.check(source, kind, *_settings(arguments), arguments.all, arguments.cores)
+    print(reading.as_json() if arguments.json else "\n".join(reading.as_text(arguments.all)))
+    for tally in reading.tallies:
+        tally.refuse_if_useless()
+
+
+def launch(arguments: argparse.Namespace) -> None:
+    """`discover`, `run` and `prepare`. Only a model, or a flag of Snakemake's, needs Snakemake."""
+    if (arguments.cores or "").isdecimal():
+        os.environ.setdefault("POLARS_MAX_THREADS", arguments.cores)  # read as polars is imported
+    from unbraid.library.run_folder import Request, threads_of
+
+    given = _sources(arguments), *_settings(arguments)
+    request = Request(arguments.out, arguments.trains, *given, arguments.overwrite)
+    others = [flag for flag in arguments.passed_on if flag not in DRY_RUN]
+    if needs_a_model := request.needs_a_model():
+        require_full_install("A run with a model", "snakemake")
+    elif others or arguments.profile:
+        flag = [*others, "--profile"][0]
+        require_full_install(f"There is no flag {flag}; see --help. One for Snakemake", "snakemake")
+    if needs_a_model or others or arguments.profile:
+        from unbraid.pipeline.launch import Launch
+
+        flags = arguments.profile, arguments.passed_on, arguments.own_flags
+        sys.exit(Launch(request, arguments.target, arguments.cores, *flags).run())
+    from unbraid.library.searching import TextSearch
+    from unbraid.model.sentence_encoder import sentence_encoder
+
+    logging.getLogger("unbraid").setLevel(logging.INFO)
+    search = TextSearch(threads_of(arguments.cores), {}, sentence_encoder)
+    if found := search.in_a_folder(request, only_looks=bool(arguments.passed_on)):
+        print(found, f"The report is {found.report}", sep="\n", file=sys.stderr)
+
+
+def apply(arguments: argparse.Namespace) -> None:
+    import polars as pl
+
+    from unbraid.library.discovery import load_axes
+
+    logging.getLogger("unbraid").setLevel(logging.INFO)
+    found = load_axes(arguments.found, define=definitions_in(arguments.define))
+    names = arguments.table
+    file = found.apply_to_folder(
+        names[0] if len(names) == 1 else list(map(Path, names)),
+        arguments.out,
+        prompt_column=arguments.prompt_column,
+        prompt_template=arguments.prompt_template,
+        response_column=arguments.response_column,
+        overwrite=arguments.overwrite,
+    )
+    keys = ["axis", "axis_name", "value", "value_name"]
+    counts = pl.scan_parquet(file, glob=False).group_by(keys).len().collect(engine="streaming")
+    for rows in counts.sort(keys, nulls_last=True).partition_by("axis", "axis_name"):
+        total = sum(rows["len"])
+        shares = (
+            f"{name or 'no value'} {n / total:.0%}" for name, n in rows["value_name", "len"].rows()
+        )
+        line = f"  {rows['axis'][0]}. {rows['axis_name'][0]}: {', '.join(shares)}"
+        print(for_a_terminal(line.replace("\n", " ")), file=sys.stderr)
+    print(f"The assignments are in {file}", file=sys.stderr)
+
+
+def config(_: argparse.Namespace) -> None:
+    from unbraid.settings.declaring import yaml_with_help
+    from unbraid.settings.schema import Config
+    from unbraid.settings.validation import default_config
+
+    print(*yaml_with_help(Config, default_config()), sep="\n")
+
+
+def unlock(_: argparse.Namespace) -> None:
+    from unbraid.library.lock import clear_dead_lock
+
+    clear_dead_lock(Path.cwd())
+
+
+def stage(arguments: argparse.Namespace) -> None:
+    from unbraid.pipeline.job import run_job
+
+    run_job(arguments.job, arguments.log)

@@ -1,0 +1,115 @@
+"""Fitted axes on another table, of any size."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
+from unbraid.axes.readers.labels import ColumnReader, LabelReader
+from unbraid.axes.tables import assignments_table, read_values
+from unbraid.errors import UserError
+from unbraid.library.results import ASSIGNMENTS
+from unbraid.reading.responses import ResponseTable
+from unbraid.reading.sources import as_a_source
+from unbraid.reading.stored_responses import store_responses
+from unbraid.storage.frames import Table
+
+logger = logging.getLogger(__name__)
+
+
+class Columns(NamedTuple):
+    """Where a table has its prompts and responses. What is not given is recognised."""
+
+    prompt: str | None = None
+    template: str | None = None
+    responses: Sequence[str] = ()
+
+    @classmethod
+    def in_config(cls, config: Mapping[str, Any]) -> "Columns":
+        prompts = config["prompts"]
+        return cls(prompts["column"], prompts["template"], config["responses"]["columns"])
+
+
+def apply_axes(
+    axes: Axes, source: Any, given: Columns, fitted: Columns, out: Path | None, overwrites: bool
+) -> Table:
+    """The assignments of the responses in `source`, in the folder `out` or else in memory.
+
+    Unless columns are `given`, those of the `fitted` table are tried first.
+    """
+    axes = _for_text_alone(axes)
+    name = str(Path(source).absolute()) if isinstance(source, str | Path) else None
+    if out:
+        _check_is_free(out, name, overwrites)
+    with TemporaryDirectory() as scratch:
+        table = _read(as_a_source(source, Path(scratch)), given, fitted)
+        if not out:
+            return _assignments(axes, table, None, None, name)
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            # Beside the result, since the system's own temporary folder may be small.
+            with TemporaryDirectory(dir=out, prefix=".partial.") as between:
+                return _assignments(axes, table, Path(between), out / ASSIGNMENTS, name)
+        except OSError as error:
+            raise UserError(f"{out} cannot be used ({error.strerror}). Change --out.") from error
+
+
+def _assignments(
+    axes: Axes, table: ResponseTable, between: Path | None, file: Path | None, name: str | None
+) -> Table:
+    responses = store_responses(table, None, between and between / "responses")
+    values = read_values(axes, responses, between and between / "values")
+    _check_has_columns(axes, values)
+    return assignments_table(axes, responses, values, None, file, {"applied_to": name})
+
+
+def _for_text_alone(axes: Axes) -> Axes:
+    def kept(axis: Axis) -> Axis | None:
+        if axis.reader and axis.reader.needs_model:
+            logger.warning(
+                "The axis %r shows only in a model's features. It is left out.", axis.name
+            )
+            return None
+        if isinstance(axis.reader, LabelReader):  # the same response may now have another label
+            return replace(axis, reader=replace(axis.reader, known={}))
+        return axis
+
+    return axes.changed(kept)
+
+
+def _read(source: Any, given: Columns, fitted: Columns) -> ResponseTable:
+    if any(fitted) and not any(given):
+        with suppress(UserError):
+            return ResponseTable(source, *fitted, keeps_prompts=False)
+    return ResponseTable(source, *given, keeps_prompts=False)
+
+
+def _check_has_columns(axes: Axes, values: Table) -> None:
+    for axis in (axis for group in axes.groups.values() for axis in group.axes):
+        if isinstance(axis.reader, ColumnReader) and len(axes.groups) == 1:
+            parts = (part["values"].list.get(axis.number) for part in values.frames(["values"]))
+            if all(part.is_null().all() for part in parts):
+                logger.warning("No row has %r, so its axis has no values.", axis.reader.column)
+
+
+def _check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
+    """Only an earlier result of applying is ever replaced, and another table's only if asked."""
+    if not (out / ASSIGNMENTS).exists():
+        return
+    settings = {}
+    with suppress(UserError):
+        settings = Table(out / ASSIGNMENTS).settings
+    if "applied_to" not in settings:
+        raise UserError(
+            f"{out} has an {ASSIGNMENTS} that `apply` did not write. Give a new folder."
+        )
+    if not overwrites and (name is None or settings["applied_to"] != name):
+        raise UserError(
+            f"{out} holds the assignments of another table. Give a new folder, or replace them "
+            "with --overwrite (in Python, overwrite=True)."
+        )

@@ -1,0 +1,173 @@
+"""The object that users get from `unbraid.discover`."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from unbraid.axes.axes import FITTED
+from unbraid.axes.defined import Definition, functions_in
+from unbraid.errors import UserError
+from unbraid.library.applying import Columns, apply_axes
+from unbraid.library.out_folder import WRITTEN
+from unbraid.library.results import Published
+from unbraid.settings.axis_names import number_or_name
+from unbraid.settings.editing import CONFIG
+from unbraid.storage.frames import Table
+
+Folder = str | PathLike[str]
+
+
+def load_axes(path: Folder, *, define: Mapping[str, Definition] | None = None) -> "Discovery":
+    """Opens axes that were found before.
+
+    Args:
+        path: A folder of `discover`, of `Discovery.save`, or of a run that searched for axes.
+        define: For each axis that was defined by a function, that function again, by the axis's
+            name. Only `apply` needs it. A folder holds no code, and runs none.
+    """
+    try:
+        published = Published.of_folder(folder := Path(path).expanduser())
+    except OSError as error:
+        raise UserError(f"{folder} is incomplete ({error}). Give its command again.") from error
+    fitted = published.results.fitted.with_functions(functions_in(define or {}))
+    return Discovery(replace(published, results=replace(published.results, fitted=fitted)))
+
+
+class Discovery:
+    """The axes of a table of responses. `unbraid.discover` and `unbraid.load_axes` give one.
+
+    It prints as a line for each axis, and shows its whole page in a notebook.
+    """
+
+    def __init__(self, published: Published) -> None:
+        self._published = published
+
+    @property
+    def report(self) -> Path | None:
+        """The page's file. It is None for a search in memory, until that is saved."""
+        return self._published.report
+
+    @cached_property
+    def axes(self) -> pl.DataFrame:
+        """A row for each axis and value."""
+        return self._published.axes.frame()
+
+    @cached_property
+    def assignments(self) -> pl.DataFrame:
+        """A row for each response and axis, with your other columns."""
+        return self._published.assignments.with_users_columns()
+
+    @cached_property
+    def payoff(self) -> pl.DataFrame | None:
+        """Which values score higher, with intervals. It is None without scores or a verifier."""
+        return self._published.payoff.payoff.frame() if self._published.payoff else None
+
+    def apply(
+        self,
+        responses: Any,
+        *,
+        prompt_column: str | None = None,
+        prompt_template: str | None = None,
+        response_column: str | Sequence[str] | None = None,
+    ) -> pl.DataFrame:
+        """Gives each response of another table its value on each axis. It needs no model.
+
+        For a result too large for memory, use `apply_to_folder`.
+
+        Args:
+            responses: Whatever `discover` takes. One response to each prompt is enough.
+            prompt_column: The column of the prompt, if it is not a usual one or the fitted table's.
+            prompt_template: Or how to join several columns, such as "{Body} {Question}".
+            response_column: The column of the response, or several.
+
+        Returns:
+            A frame like `assignments`, in which `split` is null.
+        """
+        columns = _columns(prompt_column, prompt_template, response_column)
+        return self._applied(responses, columns, None, False).with_users_columns()
+
+    def apply_to_folder(
+        self,
+        responses: Any,
+        out: Folder,
+        *,
+        prompt_column: str | None = None,
+        prompt_template: str | None = None,
+        response_column: str | Sequence[str] | None = None,
+        overwrite: bool = False,
+    ) -> Path:
+        """As `apply`, but streams a table of any size to a file, whose path it returns.
+
+        Args:
+            responses: As for `apply`, and so are the three arguments that name columns.
+            out: The folder for `assignments.parquet`.
+            overwrite: Lets it replace the assignments of another table there.
+        """
+        columns = _columns(prompt_column, prompt_template, response_column)
+        return Path(self._applied(responses, columns, Path(out).expanduser(), overwrite).file)
+
+    def named(self, names: Mapping[int | str, Any], *, group: str | None = None) -> "Discovery":
+        """The same axes by other names, in memory. Nothing is searched again.
+
+        Args:
+            names: For an axis's number, or the name of a defined one: its new name, "drop", or
+                its name with those of its values, as in {0: {"way": ["loop", "formula"]}}. Values
+                with the same name are merged, and one called "drop" is left out. Values count as
+                the search gave them, before any merging.
+            group: Whose axes these are, if there are several groups.
+        """
+        results, config = self._published.results, self._published.config
+        if group is None and len(results.fitted.groups) > 1:
+            raise UserError(f"Name the group, from {list(results.fitted.groups)}.")
+        group = group or next(iter(results.fitted.groups))
+        both = [*config["axes"].get(group, {}).items(), *names.items()]
+        axes = config["axes"] | {group: {number_or_name(key): each for key, each in both}}
+        return Discovery(results.published({**config, "axes": axes}, None))
+
+    def save(self, out: Folder, *, overwrite: bool = False) -> Path:
+        """Writes the axes, the tables and the page, for `unbraid.load_axes` and `unbraid apply`.
+
+        Args:
+            out: A folder, which is returned. It will hold the responses too.
+            overwrite: Lets it replace axes that were saved there before. A run's own folder, or
+                a file of yours, is never replaced.
+        """
+        folder = Path(out).expanduser().absolute()
+        try:
+            if (folder / FITTED).exists() and not any(
+                (folder / e).exists() for e in (CONFIG, "base")
+            ):
+                if not overwrite:
+                    raise UserError(
+                        f"{folder} holds saved axes. Give a new folder, or overwrite=True."
+                    )
+            elif taken := [name for name in WRITTEN if (folder / name).exists()]:
+                raise UserError(f"{folder / taken[0]} could be overwritten. Give a new folder.")
+            self._published = self._published.written_to(folder)
+        except OSError as error:
+            raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
+        return folder
+
+    def __repr__(self) -> str:
+        return self._published.page.summary.rstrip()
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that the page's styles leave the notebook's alone."""
+        page = html.escape(self._published.page.html.replace('href="#', 'href="about:srcdoc#'))
+        style = "width: 100%; height: 40rem; border: 1px solid #ddd; background: #fff"
+        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+    def _applied(self, responses: Any, given: Columns, out: Path | None, overwrite: bool) -> Table:
+        config = self._published.config
+        axes = self._published.results.fitted.named(config["axes"])
+        return apply_axes(axes, responses, given, Columns.in_config(config), out, overwrite)
+
+
+def _columns(prompt: str | None, template: str | None, response: Any) -> Columns:
+    return Columns(prompt, template, [response] if isinstance(response, str) else response or [])

@@ -1,0 +1,94 @@
+"""One run at a time in a folder. The lock of a run that has died is cleared, and no other."""
+
+import atexit
+import getpass
+import logging
+import os
+import shutil
+import subprocess
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from unbraid.errors import UserError
+
+logger = logging.getLogger(__name__)
+# Each process of a run holds a lock in RUNNING. LOCKS is Snakemake's, which outlives a kill.
+RUNNING, LOCKS = Path(".snakemake/unbraid.processes"), Path(".snakemake/locks")
+LAUNCHED, STARTED = Path(".snakemake/unbraid.launched"), Path(".snakemake/unbraid.started")
+USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
+# In the environment of a Snakemake that `unbraid discover` started.
+ONLY_SEARCHES = "UNBRAID_ONLY_SEARCHES"
+
+
+@contextmanager
+def only_launch(workdir: Path) -> Iterator[None]:
+    """Holds the folder, from before a run's config is read until its last job ends."""
+    lock = FileLock(workdir / LAUNCHED, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise still_going(workdir) from None
+    try:
+        clear_dead_lock(workdir)
+        yield
+    finally:
+        lock.release()
+
+
+def still_going(workdir: Path) -> UserError:
+    return UserError(
+        f"A run in {workdir}, or a job that it left behind, is still going. "
+        "Wait for it or stop it, then try again."
+    )
+
+
+def mark_as_running(workdir: Path) -> None:
+    """Holds a lock of this process's own until it ends. Snakemake and each of its jobs do this."""
+    with suppress(OSError):  # a dry run may be in a folder that cannot be written
+        lock = FileLock(file := workdir / RUNNING / uuid.uuid4().hex)
+        lock.acquire()
+        atexit.register(file.unlink, missing_ok=True)
+        atexit.register(lock.release)
+
+
+def clear_dead_lock(workdir: Path) -> None:
+    """Removes Snakemake's lock, unless a process or a cluster job of its run is still alive."""
+    if not any((workdir / LOCKS).glob("*")):
+        return
+    for file in (workdir / RUNNING).glob("*"):
+        try:
+            with FileLock(file, blocking=False):
+                file.unlink(missing_ok=True)
+        except Timeout:
+            raise still_going(workdir) from None
+    try:
+        jobs = _cluster_jobs(workdir) if (workdir / USED_A_CLUSTER).exists() else []
+    except (OSError, subprocess.SubprocessError) as error:
+        raise UserError(
+            f"A run on a cluster has locked {workdir}, and squeue does not answer. Once you are "
+            f"sure that nothing of it runs, delete {workdir / LOCKS}."
+        ) from error
+    if jobs:
+        raise UserError(
+            f"An earlier run in {workdir} still has jobs on the cluster. "
+            f"Wait for them, or stop them with: scancel {' '.join(jobs)}"
+        )
+    shutil.rmtree(workdir / LOCKS)
+    (workdir / USED_A_CLUSTER).unlink(missing_ok=True)
+    logger.warning("An earlier run died and left its lock. It has been cleared.")
+
+
+def _cluster_jobs(workdir: Path) -> list[str]:
+    """SLURM jobs, queued or running, that were submitted from there. Not the one that we are in."""
+    command = ["squeue", "--noheader", "--user", getpass.getuser(), "--format", "%A %Z"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    jobs = (line.partition(" ") for line in listing.stdout.splitlines())
+    return [
+        job
+        for job, _, folder in jobs
+        if Path(folder).resolve() == workdir.resolve() and job != os.environ.get("SLURM_JOB_ID")
+    ]

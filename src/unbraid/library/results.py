@@ -1,0 +1,116 @@
+"""All that a search gives, in memory or in a folder, and the tables and page made from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unbraid.analysis.payoff import PayoffTables, measure_payoff
+from unbraid.axes.axes import FITTED, PUBLISHED, Axes
+from unbraid.axes.tables import assignments_table, axes_table
+from unbraid.report.axes_page import Page, axes_page
+from unbraid.settings.validation import default_config, merged
+from unbraid.settings.yaml_text import as_yaml, read_settings_file
+from unbraid.storage.atomic import atomically
+from unbraid.storage.frames import Table, write_csv
+
+# Their files in a folder, which the workflow's rules name too.
+RESPONSES, PROMPTS, VALUES = "responses.parquet", "prompts.parquet", "axes/values.parquet"
+VERDICTS, METRICS = "verdicts/base.parquet", "axis_metrics.parquet"
+ASSIGNMENTS, PAYOFF, BY_PROMPT = "assignments.parquet", "payoff.parquet", "payoff_by_prompt.parquet"
+REPORT, SUMMARY, RESOLVED = "report.html", "axes/summary.txt", "resolved_config.yaml"
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the slow steps give. None of it depends on the user's names for the axes."""
+
+    fitted: Axes
+    responses: Table
+    prompts: Table
+    values: Table
+    verdicts: Table | None
+    metrics: Table | None
+
+    def published(self, config: Mapping[str, Any], folder: Path | None) -> "Published":
+        """Makes what users read, by the names in `config`. Without a folder it stays in memory."""
+
+        def place(name: str) -> Path | None:
+            return folder / name if folder else None
+
+        axes, payoff = self.fitted.named(config["axes"]), None
+        if self.verdicts:
+            tables = self.responses, self.values, self.verdicts, self.prompts
+            outs = place(PAYOFF), place(BY_PROMPT)
+            payoff = measure_payoff(axes, *tables, config["generate"]["split"], outs=outs)
+        published = Published(
+            self,
+            config,
+            axes_table(axes, config["axes"], place(PUBLISHED)),
+            assignments_table(axes, self.responses, self.values, self.prompts, place(ASSIGNMENTS)),
+            payoff,
+            axes_page(axes, config, self.metrics, payoff),
+        )
+        return published.written_to(folder) if folder else published
+
+
+@dataclass(frozen=True)
+class Published:
+    results: Results
+    config: Mapping[str, Any]
+    axes: Table
+    assignments: Table
+    payoff: PayoffTables | None
+    page: Page
+    report: Path | None = None  # the page's file, once it has one
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Published":
+        """From a folder of `discover`, of `Discovery.save`, or of a run that searched for axes."""
+
+        def table(name: str) -> Table | None:
+            return Table(folder / name) if (folder / name).exists() else None
+
+        Axes.of_folder(folder)  # which says what is wrong with any other folder
+        has_trained = (folder / "models").exists()
+        report = folder / ("axes.html" if has_trained else REPORT)
+        stored = read_settings_file(folder / ("axes/config.yaml" if has_trained else RESOLVED))
+        axes = Table(folder / PUBLISHED)
+        config = merged(default_config(), stored) | {"axes": axes.settings["names"]}
+        responses = table(RESPONSES) or Table(folder / "samples.parquet")
+        tables = Table(folder / PROMPTS), Table(folder / VALUES), table(VERDICTS), table(METRICS)
+        results = Results(Axes.load(folder / FITTED), responses, *tables)
+        payoff = table(PAYOFF) and PayoffTables(Table(folder / PAYOFF), Table(folder / BY_PROMPT))
+        page = Page(*(file.read_text(encoding="utf-8") for file in (report, folder / SUMMARY)))
+        return cls(results, config, axes, Table(folder / ASSIGNMENTS), payoff or None, page, report)
+
+    def written_to(self, folder: Path) -> "Published":
+        """Writes whatever `folder` lacks of this, and removes the results of an earlier search."""
+        results, (payoff, by_prompt) = self.results, self.payoff or (None, None)
+        tables = {
+            RESPONSES: results.responses,
+            PROMPTS: results.prompts,
+            VALUES: results.values,
+            VERDICTS: results.verdicts,
+            METRICS: results.metrics,
+            ASSIGNMENTS: self.assignments,
+            PAYOFF: payoff,
+            BY_PROMPT: by_prompt,
+            PUBLISHED: self.axes,
+        }
+        for name, table in tables.items():
+            if table is None:
+                (folder / name).unlink(missing_ok=True)
+            elif not (isinstance(table.file, Path) and table.file == folder / name):
+                table.save(folder / name)
+        for name, figures in {METRICS: 4, PAYOFF: 5}.items():
+            (csv := (folder / name).with_suffix(".csv")).unlink(missing_ok=True)
+            if table := tables[name]:
+                write_csv(table.frame(), csv, figures)
+        with atomically(folder / FITTED) as partial:
+            results.fitted.save(partial)
+        texts = {REPORT: self.page.html, SUMMARY: self.page.summary, RESOLVED: as_yaml(self.config)}
+        for name, text in texts.items():
+            with atomically(folder / name) as partial:
+                partial.write_text(text, encoding="utf-8")
+        return replace(self, report=folder / REPORT)

@@ -1,0 +1,77 @@
+"""What can be found wrong with a user's table and functions before any work starts."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from unbraid.analysis.labellers import own_labeller
+from unbraid.analysis.verifying.functions import Case
+from unbraid.analysis.verifying.verifiers import Judge
+from unbraid.axes.defined import readers_for
+from unbraid.reading.groups import check_named_groups
+from unbraid.reading.prompts import Prompt, as_json, texts_by_group
+from unbraid.reading.response_rows import Response
+from unbraid.reading.responses import ResponseTable
+from unbraid.reading.splits import split_prompts
+from unbraid.settings.schema import Config
+from unbraid.storage.tables import Row
+from unbraid.user_functions import load_function
+
+logger = logging.getLogger(__name__)
+ADVISED_PROMPTS = 100  # for training, in a group
+
+
+def check_functions(config: Config) -> None:
+    """Loads each of the user's functions and patterns."""
+    readers_for(config["define"])
+    if config["labeller"]:
+        own_labeller(config["labeller"])
+    if config["verifier"]["function"]:
+        load_function(config["verifier"]["function"], "verifier")
+
+
+def checked_table(source: Any, config: Config) -> ResponseTable:
+    """Reads a table that can be searched, and that has the columns which the verifier needs."""
+    how = config["prompts"]["column"], config["prompts"]["template"], config["responses"]["columns"]
+    table = ResponseTable(source, *how)
+    table.check_can_be_searched()
+    Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
+    return table
+
+
+def checked_splits(prompts: list[Prompt], config: Config) -> tuple[list[Row], str]:
+    """The prompts in their splits, and a line that counts them."""
+    rows = split_prompts(groups := texts_by_group(prompts), config["prompts"], config["seed"])
+    check_named_groups(config, groups)
+    _warn_of_too_few(rows, config)
+    splits = Counter(row["split"] for row in rows)
+    counts = ", ".join(f"{splits[name]} {name}" for name in ("train", "validation", "test"))
+    return rows, f"{len(rows)} prompts: {counts}."
+
+
+def cases_in(responses: Iterable[Response]) -> Iterator[Case]:
+    """As a verifier gets them in a run, where the user's columns have been stored as JSON."""
+    for each in responses:
+        row = json.loads(as_json(each.columns) or "{}") | {"prompt": each.prompt.text}
+        yield Case(row, each.text, each.spans, each.finished, each.place, each.row_size)
+
+
+def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
+    training = [
+        row["group"] if config["use_groups"] else "all" for row in rows if row["split"] == "train"
+    ]
+    group, count = Counter(training).most_common()[-1]
+    if count < ADVISED_PROMPTS:
+        logger.warning(
+            "The group %r has only %d training prompts. The search compares halves of them, so "
+            "with under %d it finds only the plainest strategies, and often none. Add prompts.",
+            group,
+            count,
+            ADVISED_PROMPTS,
+        )
+    if config["sample"]["per_prompt"] < 2 and not config["responses"]["file"]:
+        logger.warning(
+            "With one response to each prompt, nothing can be found. Raise sample.per_prompt."
+        )
