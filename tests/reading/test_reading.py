@@ -33,7 +33,8 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "blank rows": lambda text: f"\n{text} \n\n".encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
+    "utf-16 big end first": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "capitals": lambda text: text.replace("prompt", "Prompt").strip().encode(),
     "twice": lambda text: (text * 2).encode(),
 }
@@ -53,6 +54,31 @@ def read(tmp_path):
 @pytest.mark.parametrize("name", CLEAN)
 def test_files_as_people_save_them(read, name, way):
     assert read(name, SAVED_AS[way](CLEAN[name])) == EXPECTED
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("zst", "zstd")])
+def test_a_compressed_file_is_known_by_its_name(read, tmp_path, suffix, codec):
+    with pa.output_stream(str(tmp_path / "packed"), codec) as stream:
+        stream.write(CLEAN["p.csv"].encode("utf-16"))
+    data = (tmp_path / "packed").read_bytes()
+    assert read(f"p.csv.{suffix}", data) == EXPECTED
+    with pytest.raises(UserError, match="not UTF-8 text"):
+        read("p.csv", data)
+
+
+def test_text_that_is_taken_for_excels_is_shown_in_a_warning(read, caplog):
+    read("p.txt", "Write a poem.\nСтих".encode("cp1251"))  # noqa: RUF001
+    assert "If 'Ñòèõ' is garbled, save the file as UTF-8" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("sampled", range(30, 38))
+def test_the_encoding_of_a_long_file_is_that_of_its_start(read, monkeypatch, encoding, sampled):
+    monkeypatch.setattr(text_files, "SAMPLED_BYTES", sampled)
+    lines = [f"{n}€€€€€€" for n in range(9)]
+    assert [each.text for each in read("p.txt", "\n".join(lines).encode(encoding))] == lines
+    with pytest.raises(UserError, match="not UTF-8 text"):
+        read("p.txt", b"plain\n" * 9 + b"caf\xe9 au lait")
 
 
 @pytest.mark.parametrize("above", ["My prompts,\n,\n", "sep=,\n"])
@@ -112,8 +138,7 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
         ("p.jsonl", '{"messages": ["a"]}', "must be a JSON list"),
         ("p.jsonl", json.dumps({"messages": CHAT[::-1]}), "End with the user's"),
         ("p.jsonl", json.dumps({"messages": CHAT, "prompt": "a"}), "Keep one"),
-        ("p.txt", b"ok\n" + "Привет".encode("cp1251"), "line 2: this is not UTF-8"),
-        ("p.txt", ("Write a poem.\n" * 9 + "Стих").encode("cp1251"), "line 10: this is not UTF-8"),
+        ("p.txt", "詩を書いて。".encode("shift-jis"), "Save it as UTF-8"),
         ("p.txt", "no mark".encode("utf-16-le"), "Save it as UTF-8"),
         ("p.csv", "words\na", "no column is headed"),
         ("p.csv", "prompt,group\na,g\nb, c,g", "line 3: has 3 cells under 2"),
@@ -125,9 +150,9 @@ def test_a_conversation_reaches_the_chat_template_turn_by_turn(tmp_path):
         (
             "p.jsonl.gz",
             gzip.compress(b'{"prompt": "a"}' * 99, mtime=0)[:-12],
-            "gzip, and cut short",
+            "cut short",
         ),
-        ("p.xlsx", b"PK\x03\x04", "workbook"),
+        ("p.xlsx", b"PK\x03\x04\x14\x00", "workbook"),
         ("p.json", '[{"Question": "How many?", "Body": "Six."}]', "'{Body} {Question}'"),
         ("p.jsonl", '{"question": "a", "text": "b"}', "more than one column"),
         ("p.jsonl", '{"question": "Which?", "choices": ["a", "b"]}', "'{question} {choices}'"),

@@ -14,7 +14,7 @@ from unbraid.errors import UserError
 from unbraid.library.checking import check
 from unbraid.reading.prompts import read_prompts
 from unbraid.reading.responses import ResponseTable
-from unbraid.reading.sources import as_a_file
+from unbraid.reading.sources import as_a_file, as_a_source
 from unbraid.reading.transcripts import replies, written_by_the_model
 
 
@@ -31,8 +31,13 @@ def write(file, rows):
 @pytest.fixture
 def read(tmp_path_factory):
     def read(source, column=None, responses=()):
+        """The responses, which must be the same when streamed without a file or kept prompts."""
         file = as_a_file(source, tmp_path_factory.mktemp("scratch"))
-        return list(ResponseTable(file, column, None, responses).responses())
+        found = list(ResponseTable(file, column, None, responses).responses())
+        direct = as_a_source(source, tmp_path_factory.mktemp("scratch"))
+        streamed = ResponseTable(direct, column, None, responses, keeps_prompts=False)
+        assert list(streamed.responses()) == found and streamed.size == len(found)
+        return found
 
     return read
 

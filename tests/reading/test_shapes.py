@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 
 import polars as pl
 import pytest
@@ -12,7 +13,7 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.reading.prompts import read_prompts
 from unbraid.reading.responses import ResponseTable
-from unbraid.reading.sources import as_a_file
+from unbraid.reading.sources import as_a_file, as_a_source
 from unbraid.research.benchmark.small_llama import word_tokenizer
 
 
@@ -53,9 +54,9 @@ WRITERS = {
 
 
 @pytest.fixture
-def read(tmp_path):
+def read():
     def read(*rows, **how):
-        return read_prompts(as_a_file(rows, tmp_path), **how)
+        return read_prompts(as_a_source(rows), **how)
 
     return read
 
@@ -138,6 +139,12 @@ def test_a_dataset_is_taken_by_name(tmp_path, monkeypatch):
         assert read_prompts(as_a_file(f"hf:{tmp_path}/mine{suffix}", tmp_path))[0].text == text
     with pytest.raises(UserError, match="has the splits"):
         as_a_file(f"hf:{tmp_path}/mine::dev", tmp_path)
+
+
+def test_a_dataset_says_which_package_it_needs(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(UserError, match=r"^[^\n]*pip install datasets$"):
+        as_a_source(f"hf:{tmp_path}", tmp_path)
 
 
 TABLES = {

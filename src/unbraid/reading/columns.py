@@ -10,6 +10,7 @@ from unbraid.reading.conversations import parsed
 
 @lru_cache(4096)
 def folded(name: str) -> str:
+    """A column's name as names are compared: in lower case, and without space at its ends."""
     return name.strip(" \n\t\xa0\ufeff").lower()
 
 
@@ -35,6 +36,8 @@ def lookup(value: Any, name: str) -> Any:
 
 def without(value: Any, name: str) -> Any:
     """A copy that lacks the field which `lookup` would find."""
+    if isinstance(value, dict) and name in value:
+        return {key: each for key, each in value.items() if key != name}
     value, name = unpacked(value), _dotted(name)
     if isinstance(value, list):
         return [without(each, re.sub(r"^[0-9]+\.", "", name)) for each in value]

@@ -1,8 +1,8 @@
 """Which of a record's fields make its prompt. Where that is in doubt, the user is asked."""
 
 import json
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from string import Formatter
 from typing import Any
 
@@ -18,17 +18,28 @@ from unbraid.reading.conversations import (
     text_of,
 )
 from unbraid.reading.formats import EXAMPLE, Record
+from unbraid.storage.tables import Row
 
-CONVERSATIONS = ["conversations", "conversation", "turns", "chat", "dialog", "dialogue"]
-REQUESTS = ["body.messages", "body.prompt", "body.input", "params.messages"]
-TEXTS = ["question", "problem", "query", "text", "input", "inputs", "prompt_text"]
-# Beside a question, these are usually a part of it.
-BEFORE_A_QUESTION = ["body", "context", "passage", "paragraph", "article", "story", "table"]
-AFTER_A_QUESTION = ["choices", "options", "option_a", "a", "starter_code"]
-CONTEXTS = BEFORE_A_QUESTION + AFTER_A_QUESTION
-SYSTEMS = ["system", "system_prompt", "body.instructions", "params.system"]
-TOOLS = ["tools", "body.tools", "params.tools"]
-HEADINGS = ["prompt", "messages", "instruction", *CONVERSATIONS, *TEXTS]
+CONVERSATIONS = ("conversations", "conversation", "turns", "chat", "dialog", "dialogue")
+REQUESTS = ("body.messages", "body.prompt", "body.input", "params.messages")
+TEXTS = ("instruction", "question", "problem", "query", "text", "input", "inputs", "prompt_text")
+# Columns that may belong to a question, in the order in which they are joined to it.
+PASSAGES = ("body", "context", "passage", "paragraph", "article", "story", "table")
+BEFORE_A_QUESTION = [*PASSAGES, "contexts", "passages", "document", "documents", "premise"]
+BEFORE_A_QUESTION += ["schema", "background", "image", "images", "image_url", "image_path"]
+LETTERS = list("abcde")
+AFTER_A_QUESTION = ["input", "inputs", "question", "hypothesis", "choices", "options", "endings"]
+AFTER_A_QUESTION += LETTERS
+AFTER_A_QUESTION += [f"{word}_{end}" for word in ("option", "choice") for end in "abcde01234"]
+AFTER_A_QUESTION += ["hint", "starter_code"]
+# These nearly always do, so the user is told if one is left out.
+CONTEXTS = (*PASSAGES, "choices", "options", "option_a", "a", "starter_code")
+SYSTEMS = ("system", "system_prompt", "body.instructions", "params.system")
+TOOLS = ("tools", "body.tools", "params.tools")
+HEADINGS = ["prompt", "messages", *CONVERSATIONS, *TEXTS]
+# A column with none of these names has no effect on its row's prompt.
+AFFECT_A_PROMPT = {*HEADINGS, *BEFORE_A_QUESTION, *AFTER_A_QUESTION, *SYSTEMS, *TOOLS}
+AFFECT_A_PROMPT |= {"params", "prefill", "group"}
 ASK = "Name the column with --prompt-column, or join several with --prompt-template"
 
 
@@ -36,23 +47,20 @@ class EmptyPrompt(UserError):
     """A row has the column of the prompts, and nothing in it."""
 
 
-@dataclass
 class Fields:
-    """One record's, by any spelling of their names. Dots lead into nested objects."""
+    """A record's fields, found by name in any case. It tracks which ones the prompt has used."""
 
-    record: Record
-    used: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)  # used in part, and so among the others too
-
-    def __post_init__(self) -> None:
-        self._names: dict[str, list[str]] = {}
-        for name in self.record.fields:
-            self._names.setdefault(folded(name), []).append(name)
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.used: list[str] = []
+        self.kept: list[str] = []  # used, but kept among the row's other columns too
+        self._names = _spellings(tuple(record.fields))
 
     def has_column(self, name: str) -> bool:
         return folded(name) in self._names
 
     def get(self, name: str) -> Any:
+        """The value, or None. Dots lead into nested objects."""
         if names := self._names.get(folded(name)):
             if len(names) > 1 and (name not in names or name in (*HEADINGS, "group")):
                 raise UserError(f"{self.record.where}: there are two {name!r} columns. Keep one.")
@@ -60,31 +68,54 @@ class Fields:
             return value.strip() if self.record.is_cells and isinstance(value, str) else value
         return lookup(self.record.fields, name) if "." in name or "[" in name else None
 
-    def filled(self, names: Collection[str]) -> list[str]:
-        present = (name for name in names if name.partition(".")[0] in self._names)
-        return [name for name in present if self.get(name) not in (None, "", [])]
+    def filled(self, *names: str) -> list[str]:
+        """Those of the names, given in lower case, whose field is there and is not empty."""
+        present = _present(names, tuple(self._names))
+        return [name for name in present if self.get(name) not in (None, "", [])] if present else []
 
     def spelling(self, name: str) -> str:
         return self._names.get(folded(name), [name])[0]
 
     def take(self, name: str) -> Any:
+        """The value, which now counts as used."""
         self.used.append(self.spelling(name))
         return self.get(name)
 
-    def others(self) -> dict[str, Any]:
+    def others(self) -> Row:
+        """The columns that are kept beside the prompt."""
         taken = set(self.used).difference(self.kept)
         return {name: each for name, each in self.record.fields.items() if name not in taken}
 
 
-@dataclass(frozen=True)
+# Nearly all rows of a table have the same names, so these two are worked out once.
+@lru_cache(256)
+def _spellings(names: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in names:
+        found.setdefault(folded(name), []).append(name)
+    return found
+
+
+@lru_cache(1024)
+def _present(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    return [name for name in wanted if name.partition(".")[0] in names]
+
+
+@dataclass(slots=True)
 class Asked:
+    """What one row asks the model."""
+
     messages: Messages  # a last one of the assistant's is a prefill
     answer: str | None  # a final turn of the assistant's, which was taken off
-    notes: list[str]  # what the user should hear of, once for the file
+    notes: list[str]  # warnings, each of which is given once for the file
 
 
 def asked_in(fields: Fields, column: str | None, template: str | None, is_answered: bool) -> Asked:
-    """Where it `is_answered`, a prompt only says which responses belong together."""
+    """Build a row's messages from the `template`, the `column`, or else the usual fields.
+
+    `is_answered` is for a table of responses. There a prompt only says which responses belong
+    together, so it may be an id, and may lack its context.
+    """
     where, notes = fields.record.where, list[str]()
     if template:
         messages = [{"role": "user", "content": _filled_in(template, fields)}]
@@ -98,7 +129,7 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
     checked_ending(messages, where)
     if not messages[-1]["content"].strip() and len(messages) == 1:
         raise _no_prompt(fields)
-    for name in fields.filled(SYSTEMS)[:1]:
+    for name in fields.filled(*SYSTEMS)[:1]:
         system = {"role": "system", "content": text_of(fields.take(name), where)}
         if messages[0]["role"] != "system":
             messages.insert(0, system)
@@ -106,7 +137,7 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
             raise UserError(
                 f"{where}: {name!r} and the first message are two system prompts. Keep one."
             )
-    for name in fields.filled(TOOLS)[:1]:
+    for name in fields.filled(*TOOLS)[:1]:
         tools = fields.get(name)
         tools = parsed(tools) if isinstance(tools, str) else tools
         if isinstance(tools, list) and all(isinstance(each, dict) for each in tools):
@@ -116,29 +147,30 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
             )
         else:
             notes.append(f"{name!r} is not a list of tools' schemas, so the model does not see it.")
-    if fields.filled(["prefill"]):
+    if fields.filled("prefill"):
         messages.append({"role": "assistant", "content": text_of(fields.take("prefill"), where)})
     return Asked(messages, "\n\n".join(answers) if answers else None, notes)
 
 
 def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
-    where, contexts = fields.record.where, fields.filled(CONTEXTS)
-    if fields.filled(["messages"]):
+    """The messages of a row for which the user has named no column."""
+    where, contexts = fields.record.where, fields.filled(*CONTEXTS)
+    if fields.filled("messages"):
         messages = as_messages(fields.take("messages"), where)
         users = [each["content"].strip() for each in messages if each["role"] == "user"]
-        if fields.filled(["prompt"]) and str(fields.take("prompt")).strip() not in users:
+        if fields.filled("prompt") and str(fields.take("prompt")).strip() not in users:
             raise UserError(
                 f'{where}: has both a "prompt" and "messages", and they differ. '
                 "Keep one, or name one with --prompt-column."
             )
         return messages
     if fields.has_column("prompt"):
-        notes += map(left_out_note, [*contexts, *fields.filled(["input"])][:1])
+        notes += map(left_out_note, (contexts or fields.filled("input"))[:1])
         return _messages(fields.take("prompt"), "prompt", fields, notes)
-    found = fields.filled(REQUESTS) or fields.filled(CONVERSATIONS)
+    found = fields.filled(*REQUESTS) or fields.filled(*CONVERSATIONS)
     if len(found) == 1:
         return _messages(fields.take(found[0]), found[0], fields, notes)
-    found += fields.filled(["instruction", *TEXTS])
+    found += fields.filled(*TEXTS)
     parts = [*found, *contexts]
     # Alpaca's `text` is the other columns again, the answer among them.
     alpacas = {"instruction", "input", "context", *["text"] * fields.has_column("input")}
@@ -150,7 +182,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
     if is_answered and len(found) == 1:
         notes += map(left_out_note, contexts[:1])
     elif len(parts) > 1:
-        in_order = fields.filled([*BEFORE_A_QUESTION, *found, *AFTER_A_QUESTION])
+        in_order = sorted(parts, key=lambda name: name not in PASSAGES)
         example = " ".join(f"{{{fields.spelling(name)}}}" for name in in_order)
         raise UserError(f"{where}: the prompt may be in more than one column. {ASK} '{example}'.")
     return _messages(fields.take(found[0]), found[0], fields, notes)
@@ -159,6 +191,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
 def _messages(
     value: Any, name: str, fields: Fields, notes: list[str], is_an_id: bool = False
 ) -> Messages:
+    """The messages in the cell of the column `name`: a text, an id, turns or content parts."""
     where = fields.record.where
     if isinstance(value, str):
         is_turns = folded(name) in CONVERSATIONS and value.startswith("[")
@@ -183,6 +216,7 @@ def _messages(
 
 
 def _named(column: str, fields: Fields) -> Any:
+    """Take a column that the user named. It may be null, but it must exist."""
     outer, _, inner = column.rpartition(".")
     is_null = isinstance(parent := fields.get(outer) if outer else None, dict) and inner in parent
     if fields.get(column) is None and not (fields.has_column(column) or is_null):
@@ -194,7 +228,7 @@ def _named(column: str, fields: Fields) -> Any:
 
 
 def _filled_in(template: str, fields: Fields) -> str:
-    """A list is written an item to a line."""
+    """The template with the row's values in it. A list is written an item to a line."""
     try:
         pieces = list(Formatter().parse(template))
     except ValueError as error:

@@ -3,10 +3,12 @@
 import csv
 import json
 import logging
+import math
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -16,61 +18,86 @@ from unbraid.reading import text_files
 from unbraid.reading.columns import folded
 from unbraid.reading.folders import files_in, format_of, tables_among
 from unbraid.reading.inspect_logs import inspect_samples
+from unbraid.reading.memory_tables import Source, TableInMemory
 from unbraid.reading.parquet_files import parquet_rows
-from unbraid.reading.text_files import first_bytes, lines_of, unfenced
+from unbraid.reading.text_files import lines_of, unfenced
+from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 EXAMPLE = '{"prompt": "Name a colour."}'
 DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
 NO_DELIMITER = "\0"  # no file that is read has one
 NOT_SPACE = re.compile(r"\S")
-WRAPPERS = ("data", "examples", "rows", "items", "prompts", "questions", "instances", "results")
+WRAPPERS = {"data", "examples", "rows", "items", "prompts", "questions", "instances", "results"}
 STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Record:
+    """One row of a user's table."""
+
     where: str  # for messages: the file, and the line or row
-    fields: dict[str, Any]
-    is_cells: bool = False  # all text, in which space at the ends is an accident
+    fields: Row
+    is_cells: bool = False  # from CSV: every value is text, and space at its ends is an accident
     repeats: int = 0  # further rows that logged the same responses, and were folded into this one
 
 
-def read_records(path: Path, headings: Collection[str], any_size: bool = False) -> Iterator[Record]:
-    """A table's first row with one of the `headings` is its header. Other files are JSON."""
-    return chain.from_iterable(records_by_file(path, headings, any_size))
+def read_records(
+    source: Source, headings: Collection[str], any_size: bool = False
+) -> Iterator[Record]:
+    """Stream the records of a file, of every table in a folder, or of a table in memory.
+
+    Args:
+        source: What `as_a_source` returned.
+        headings: Column names in lower case. A CSV file's header is its first row that has one.
+        any_size: Whether a file may be larger than `text_files.MOST_BYTES`.
+    """
+    return chain.from_iterable(records_by_file(source, headings, any_size))
 
 
 def records_by_file(
-    path: Path, headings: Collection[str], any_size: bool
+    source: Source, headings: Collection[str], any_size: bool
 ) -> Iterator[Iterator[Record]]:
-    """The records of a file, or of each table in a folder. Those say which file they are from."""
-    if (files := files_in(path)) == [path]:
-        yield _one_file(path, headings, any_size, {})
+    """As `read_records`, with an iterator for each file. A folder's records get `source_file`."""
+    if isinstance(source, TableInMemory) or (files := files_in(source)) == [source]:
+        yield _one_file(source, headings, any_size, {})
         return
-    for file in tables_among(files, path):
-        source = {"source_file": file.relative_to(path).as_posix()}
-        yield _one_file(file.resolve() if file.is_symlink() else file, headings, any_size, source)
+    for file in tables_among(files, source):
+        added = {"source_file": file.relative_to(source).as_posix()}
+        # Messages should name the user's file, and not a link that `as_a_source` made to it.
+        is_a_link = file.is_symlink() and file.resolve().name == file.name
+        yield _one_file(file.resolve() if is_a_link else file, headings, any_size, added)
 
 
 def _one_file(
-    path: Path, headings: Collection[str], any_size: bool, more: dict[str, str]
+    source: Source, headings: Collection[str], any_size: bool, added: Row
 ) -> Iterator[Record]:
     try:
-        for record in _by_format(path, headings, any_size):
-            # pandas writes NaN for whatever is missing.
-            nulls = {k: None for k, e in record.fields.items() if isinstance(e, float) and e != e}
-            yield replace(record, fields=more | record.fields | nulls) if more or nulls else record
+        for record in _by_format(source, headings, any_size):
+            for name, value in record.fields.items():
+                if isinstance(value, float) and math.isnan(value):  # as pandas writes a gap
+                    record.fields[name] = None
+            if added:
+                record.fields = added | record.fields
+            yield record
     except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}. Check its path.") from error
+        if error.errno:
+            cause = os.strerror(error.errno)
+            raise UserError(f"{source} cannot be read: {cause}. Check its path.") from error
+        raise UserError(
+            f"{source} is cut short, damaged, or not what its name says. Fetch it again."
+        ) from error
 
 
-def _by_format(path: Path, headings: Collection[str], any_size: bool) -> Iterable[Record]:
-    suffix, start = format_of(path), first_bytes(path)
+def _by_format(path: Source, headings: Collection[str], any_size: bool) -> Iterable[Record]:
+    if isinstance(path, TableInMemory):
+        values = enumerate(map(json.loads, path.lines()), 1)
+        return (e for n, row in values for e in _records_in(row, f"{path}, row {n}", headings))
+    suffix = format_of(path)
     if suffix == ".eval":
         rows = enumerate(inspect_samples(path), 1)
         return (Record(f"{path}, sample {number}", row) for number, row in rows)
-    if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
+    if suffix == ".parquet":
         rows = enumerate(parquet_rows(path, any_size), 1)
         filled = ((n, row) for n, row in rows if any(each is not None for each in row.values()))
         return (Record(f"{path}, row {number}", row) for number, row in filled)
@@ -81,7 +108,7 @@ def _by_format(path: Path, headings: Collection[str], any_size: bool) -> Iterabl
 
 
 def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iterable[Record]:
-    """One prompt a line, unless it is JSON."""
+    """Read a .txt file as one prompt a line, or as JSON if it is that."""
     inside = list(unfenced(iter(lines)))
     if STARTS_LIKE_JSON.match(start := "".join(inside)[:4096].lstrip()):
         try:
@@ -95,20 +122,20 @@ def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iter
 
 
 def _json(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
-    """JSON Lines, or values that span lines: an array, or objects one after another."""
-    numbered = ((n, line.lstrip("\ufeff")) for n, line in enumerate(lines, 1))
-    for number, line in numbered:
+    """Read JSON Lines, or values that span lines: an array, or objects one after another."""
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
             values: Iterable[tuple[int, Any]] = [(number, json.loads(line))]
         except (ValueError, RecursionError):
-            values = _spanning_lines(path, number, chain([line], (e for _, e in numbered)))
+            values = _spanning_lines(path, number, chain([line], lines))
         for at, value in values:
             yield from _records_in(value, f"{path}, line {at}", headings)
 
 
 def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Parse the rest of a file, from line `first`. Each value comes with its line's number."""
     kept, size = [], 0
     for line in lines:
         kept.append(line)
@@ -135,9 +162,10 @@ def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tu
 
 
 def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[Record]:
+    """Turn one JSON value into records: an object is one, and an array has one for each item."""
     if isinstance(value, dict):
-        # Such as {"data": [...]}, with or without some notes beside it.
-        wrapped = [value[key] for key in WRAPPERS if isinstance(value.get(key), list)]
+        # An array may be wrapped, as in {"data": [...]}, with or without some notes beside it.
+        wrapped = [e for key, e in value.items() if key in WRAPPERS and isinstance(e, list)]
         if len(wrapped) != 1 or any(folded(key) in headings for key in value):
             yield Record(where, value)
             return
@@ -156,6 +184,7 @@ def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[R
 
 
 def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
+    """Find the header and the delimiter of a CSV file, and read the rows below it."""
     head = list(islice(lines, HEADER_WITHIN_LINES))
     if STARTS_LIKE_JSON.match("".join(head)[:4096]):
         yield from _json(path, chain(head, lines), headings)

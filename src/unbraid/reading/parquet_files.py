@@ -15,9 +15,9 @@ from unbraid.reading.columns import folded
 
 
 def parquet_rows(path: Path, any_size: bool) -> Iterator[dict[str, Any]]:
-    """Unless the file may have `any_size`, its prompts count towards the limit on bytes."""
+    """Stream the rows. Without `any_size`, the prompts may take only `text_files.MOST_BYTES`."""
     try:
-        file, size = pq.ParquetFile(path, pre_buffer=False), 0
+        file, size = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20), 0
         schema = file.schema_arrow
         encoded = {each.name: each.type for each in schema if "arrow.json" in str(each.type)}
         labels = _class_labels(schema)
@@ -34,7 +34,7 @@ def parquet_rows(path: Path, any_size: bool) -> Iterator[dict[str, Any]]:
 
 
 def _decoded(value: Any, dtype: pa.DataType) -> Any:
-    """A field whose type differs from row to row is stored as JSON text, at any depth."""
+    """Parse the JSON text in which `datasets` stores a field of mixed types, at any depth."""
     if value is None:
         return None
     if isinstance(dtype, pa.JsonType):
@@ -47,7 +47,7 @@ def _decoded(value: Any, dtype: pa.DataType) -> Any:
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, dict[int, str]]:
-    """A `ClassLabel` is stored as a number. These are the names of the numbers, by column."""
+    """For each `ClassLabel` column, the names of the numbers that it holds."""
     with suppress(KeyError, TypeError, ValueError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {

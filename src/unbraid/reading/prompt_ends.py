@@ -5,35 +5,45 @@ In the first, all the assistant's turns were sampled. In the second only the las
 table shows it: the earlier turns are the same in every row that gets that far.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable
 from typing import Any
 
-from unbraid.reading.conversations import BEGINS_THE_RESPONSE
+import numpy as np
+
+from unbraid.reading.conversations import BEGINS_THE_RESPONSE, Messages
+from unbraid.reading.disagreements import Disagreements
 from unbraid.reading.transcripts import is_the_models, parts_of
 
-Turns = Sequence[dict[str, Any]]
 
+def histories_are_given(conversations: Iterable[Messages]) -> bool:
+    """Whether the turns before the user's last belong to the prompt, in most of a table's rows.
 
-def histories_are_given(conversations: Iterable[Turns]) -> bool:
-    """Whether the turns before the user's last belong to the prompt, in most of a table's rows."""
-    reply_to: dict[int, int] = {}
-    varied: set[int] = set()
-    histories: Counter[tuple[int, ...]] = Counter()
+    That is so of a row if those turns recur in another, and the replies among them never vary.
+    """
+    replies = Disagreements()  # by the hash of all the turns before the reply
+    histories = array("q")  # that hash for the last reply, in each row that has several
+    earlier = array("q")  # pairs of that hash for an earlier reply, and for its row's last
     for turns in conversations:
         starts, so_far = _starts_of_replies(turns), [0]
         for turn in turns[: starts[-1] + 1] if starts else ():
-            so_far.append(hash((so_far[-1], *parts_of(turn))))
+            # As a key it is hashed again, which changes a number unless it is below 2**61 - 1.
+            so_far.append(hash((so_far[-1], *parts_of(turn))) % 2**60)
         for start in starts:
-            if reply_to.setdefault(so_far[start], so_far[start + 1]) != so_far[start + 1]:
-                varied.add(so_far[start])
+            replies.add(so_far[start], {"reply": so_far[start + 1]})
+        for start in starts[:-1]:
+            earlier.extend([so_far[start], so_far[starts[-1]]])
         if len(starts) > 1:
-            histories[tuple(so_far[start] for start in starts)] += 1
-    given = sum(n for each, n in histories.items() if n > 1 and varied.isdisjoint(each[:-1]))
-    return 2 * given > histories.total()
+            histories.append(so_far[starts[-1]])
+    if not histories:
+        return False
+    before_a_reply, its_history = np.reshape(earlier, (-1, 2)).T
+    varied = its_history[np.isin(before_a_reply, replies.keys("reply"))]
+    distinct, counts = np.unique(histories, return_counts=True)
+    return bool(2 * counts[(counts > 1) & ~np.isin(distinct, varied)].sum() > len(histories))
 
 
-def start_of_response(turns: Turns, asked: str | None, history_is_given: bool) -> int:
+def start_of_response(turns: Messages, asked: str | None, history_is_given: bool) -> int:
     """The place of the response's first turn. `asked` is the prompt, if a column states it."""
     for place, turn in enumerate(turns):
         if turn.get(BEGINS_THE_RESPONSE):
@@ -49,7 +59,7 @@ def text_in(turn: dict[str, Any]) -> str:
     return "\n".join(part.text for part in parts_of(turn)).strip()
 
 
-def _starts_of_replies(turns: Turns) -> list[int]:
+def _starts_of_replies(turns: Messages) -> list[int]:
     """The places at which the model answers the user. A tool's result begins no new reply."""
     starts, is_asked = [], False
     for place, turn in enumerate(turns):

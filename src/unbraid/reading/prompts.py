@@ -6,16 +6,17 @@ import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError
 from unbraid.reading.columns import folded
-from unbraid.reading.contexts import Contexts
+from unbraid.reading.contexts import contexts_in, with_contexts
 from unbraid.reading.conversations import Messages, written_out
+from unbraid.reading.disagreements import Disagreements
 from unbraid.reading.fields import HEADINGS, EmptyPrompt, Fields, asked_in, left_out_note
 from unbraid.reading.formats import read_records
 from unbraid.reading.groups import UNGROUPED
+from unbraid.reading.memory_tables import Source
 from unbraid.reading.response_cells import RESPONSE_COLUMNS
 from unbraid.storage.tables import Row
 
@@ -24,6 +25,9 @@ DEFAULT_GROUP = "default"
 MOST_PROMPTS, MOST_CHARACTERS = 1_000_000, 1_000_000
 AN_ID = re.compile(r"(?:^|[\W_])(?:u?u?id|idx|index|hash)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 TEMPLATED = re.compile(r"\s*(<[|｜][^<>\n]{2,40}[|｜]>|(<s>\s*)?\[INST\]|(<bos>)?<start_of_turn>)")  # noqa: RUF001
+HOLDS_A_TEMPLATE = (
+    "Some prompts hold a chat template. It must be the model's, which is applied once."
+)
 
 
 @dataclass(frozen=True)
@@ -31,109 +35,156 @@ class Prompt:
     text: str  # a conversation is written out, one turn after another
     group: str
     messages: Messages | None = None  # unless it is one turn of the user's
-    columns: dict[str, Any] = field(default_factory=dict, compare=False)  # the row's others
+    columns: Row = field(default_factory=dict, compare=False)  # its row's other columns
 
     def row(self) -> Row:
-        """The columns of the prompts table that a split does not give."""
+        """Its `messages` and `columns`, as the stored table of prompts holds them."""
         messages = self.messages and json.dumps(self.messages, default=str)
         return {"messages": messages, "columns": as_json(self.columns)}
 
 
 class PromptReader:
-    """Keeps the distinct prompts. Two that differ only in space at their ends are the same.
+    """Turns rows into prompts. Two that differ only in space at their ends are the same prompt.
 
     Rows may share a question and differ in a column such as `context`. That is known only once
-    all have been added, so the caller then asks `starts_again`, and adds them again if it does.
+    all have been added, so the caller adds them all again for as long as `starts_again` says so.
     """
 
     def __init__(
         self,
-        path: Path,
+        source: Source,
         column: str | None = None,
         template: str | None = None,
         is_answered: bool = False,
+        keeps_prompts: bool = True,
     ) -> None:
-        self._path, self.column, self.template = path, column, template
-        self._is_answered = is_answered
+        """`is_answered` is for a table of responses. `keeps_prompts` is as in `ResponseTable`."""
+        self._source, self.column, self.template = source, column, template
+        self._is_answered, self._keeps_prompts = is_answered, keeps_prompts
         self.has_only_ids = is_answered and bool(column and AN_ID.search(column))
-        self._contexts = Contexts(column, is_wanted=not (template or self.has_only_ids))
-        self._distinct: dict[str, Prompt] = {}
-        self._notes: dict[str, None] = {}
-        self._first_empty: EmptyPrompt | None = None
-        self._group_conflict: UserError | None = None
-        self.taken: dict[str, None] = {}  # the columns that the prompts come from
+        self.taken: dict[str, None] = {}  # the columns that the prompts come from, in order
         self.headings = [*HEADINGS, *map(folded, re.findall(r"\{([^{}]+)\}", template or ""))]
         self.headings += [folded(column), folded(column).partition(".")[0]] if column else []
+        self.first_empty: EmptyPrompt | None = None  # raised if no row has a prompt
+        self._groups: set[str] = set()
+        self._joined: set[str] = set()  # the contexts that are joined to every prompt
+        # Each of these two is None once it has been settled, or if it is not needed.
+        self._contexts = None if template or self.has_only_ids else Disagreements()
+        self._spellings = None if keeps_prompts else Disagreements()
+        self._contested: set[int] = set()  # hashes of prompts whose rows differ in text or group
+        self._forget()
 
     def add(self, fields: Fields) -> tuple[Prompt, str | None]:
-        """The row's prompt, and any final turn of the assistant's."""
-        where = fields.record.where
+        """Return the row's prompt, and any final turn of the assistant's."""
         asked = asked_in(fields, self.column, self.template, self._is_answered)
-        messages = self._contexts.joined_to(asked.messages, fields)
+        messages = self._with_contexts(asked.messages, fields) if self._joined else asked.messages
         self.taken.update(dict.fromkeys(fields.used))
         self._notes.update(dict.fromkeys(asked.notes))
-        text, group = written_out(messages), _group(fields.take("group"), where)
+        text = written_out(messages)
+        prompt = self.add_text(
+            text,
+            fields.take("group"),
+            fields.record.where,
+            None if text == messages[0]["content"] else messages,
+            contexts_in(fields, self.column) if self._contexts else {},
+        )
+        return prompt, asked.answer
+
+    def add_text(
+        self, text: str, group_cell: Any, where: str, messages: Messages | None, contexts: Row
+    ) -> Prompt:
+        """As `add`, for a prompt that has already been taken out of its row."""
+        group = _group(group_cell, where)
         if len(text) > MOST_CHARACTERS:
             raise UserError(
                 f"{where}: the prompt has over {MOST_CHARACTERS:,} characters. Shorten it."
             )
         check_encodable(text + group, where)
         if TEMPLATED.match(text):
-            self._notes[
-                "Some prompts hold a chat template. It must be the model's, which is applied once."
-            ] = None
-        self._contexts.compare(key := identity_of(text), fields)
-        known = self._distinct.get(key)
-        if known is None and len(self._distinct) >= MOST_PROMPTS:
-            raise UserError(f"{self._path} has over {MOST_PROMPTS:,} prompts. Give a part of it.")
-        if known and known.group != group:
-            self._group_conflict = self._group_conflict or UserError(
-                f"{where}: this prompt is already in the group {known.group!r}. "
-                "Keep each prompt in one group."
-            )
-        # Which spelling stands for a table's prompt must not depend on the order of the rows.
-        if known is None or (self._is_answered and text < known.text):
-            is_plain = text == messages[0]["content"]
-            self._distinct[key] = Prompt(text, group, None if is_plain else messages)
-        return self._distinct[key], asked.answer
-
-    def note_empty(self, error: EmptyPrompt) -> None:
-        """A row without a prompt is left out. If all are, this error is raised."""
-        self._first_empty = self._first_empty or error
+            self._notes[HOLDS_A_TEMPLATE] = None
+        self._groups.add(group)
+        key, prompt = identity_of(text), Prompt(text, group, messages)
+        if self._contexts:
+            self._contexts.add(key, contexts)
+        if self._spellings:
+            self._spellings.add(key, {"prompt": (text, group)})
+        if self._keeps_prompts or hash(key) in self._contested:
+            return self._kept(key, prompt, where)
+        return prompt
 
     def starts_again(self) -> bool:
-        """Whether further columns are needed to tell the prompts apart. If so, all is forgotten."""
-        if needed := self._contexts.join_those_that_differ():
-            self._distinct, self._group_conflict = {}, None
-            self._notes = {}
-        return needed
+        """Whether the rows must be added once more. If so, the prompts so far are forgotten."""
+        contexts, self._contexts = self._contexts, None
+        spellings, self._spellings = self._spellings, None
+        if contexts and (differing := contexts.columns()):
+            self._joined, self._spellings = differing, spellings and Disagreements()
+        elif spellings and (contested := spellings.keys("prompt").tolist()):
+            self._contested = set(contested)
+        else:
+            return False
+        self._forget()
+        return True
 
     def finish(self) -> list[Prompt]:
+        """Log the warnings, and return the distinct prompts: none without `keeps_prompts`."""
         if self._group_conflict:
             raise self._group_conflict
-        if not self._distinct:
-            raise self._first_empty or UserError(f"{self._path} holds no prompts. Add some.")
+        if not self._groups:
+            raise self.first_empty or UserError(f"{self._source} holds no prompts. Add some.")
         if list(map(folded, self.taken)) not in (["prompt"], ["messages"]):
             logger.warning("The prompts are taken from %s.", ", ".join(map(repr, self.taken)))
         outdated = {left_out_note(folded(name)) for name in self.taken}
         for note in (each for each in self._notes if each not in outdated):
             logger.warning("%s", note)
-        _warn_of_groups_spelt_alike({prompt.group for prompt in self._distinct.values()})
-        return list(self._distinct.values())
+        _warn_of_groups_spelt_alike(self._groups)
+        return list(self._distinct.values()) if self._keeps_prompts else []
+
+    def _forget(self) -> None:
+        self._distinct: dict[str, Prompt] = {}
+        self._notes: dict[str, None] = {}
+        self._group_conflict: UserError | None = None
+
+    def _with_contexts(self, messages: Messages, fields: Fields) -> Messages:
+        texts = {k: e for k, e in contexts_in(fields, self.column).items() if k in self._joined}
+        fields.used += map(fields.spelling, texts)
+        fields.kept += map(fields.spelling, texts)
+        return with_contexts(messages, texts)
+
+    def _kept(self, key: str, prompt: Prompt, where: str) -> Prompt:
+        """Remember the prompt, and return the one that stands for all with its `key`."""
+        known = self._distinct.setdefault(key, prompt)
+        if self._keeps_prompts and len(self._distinct) > MOST_PROMPTS:
+            raise UserError(f"{self._source} has over {MOST_PROMPTS:,} prompts. Give a part of it.")
+        if known.group != prompt.group:
+            self._group_conflict = self._group_conflict or UserError(
+                f"{where}: this prompt is already in the group {known.group!r}. "
+                "Keep each prompt in one group."
+            )
+        # Which spelling stands for a table's prompt must not depend on the order of the rows.
+        if self._is_answered and prompt.text < known.text:
+            self._distinct[key] = prompt
+        return self._distinct[key]
 
 
 def identity_of(text: str) -> str:
-    """What two prompts share if they are the same."""
+    """The text without the differences that do not make it another prompt."""
     return unicodedata.normalize("NFC", text.strip())
 
 
 def read_prompts(
-    path: Path, column: str | None = None, template: str | None = None
+    source: Source, column: str | None = None, template: str | None = None
 ) -> list[Prompt]:
-    reader = PromptReader(path, column, template)
-    skipped = _add_rows(path, reader)
-    if reader.starts_again():
-        skipped = _add_rows(path, reader)
+    """Read the distinct prompts of a table, each with the other columns of its first row.
+
+    Args:
+        source: What `as_a_source` returned.
+        column: The column of the prompts. By default it is found by its name.
+        template: A text such as `{Body} {Question}`, which makes a prompt from several columns.
+    """
+    reader = PromptReader(source, column, template)
+    skipped = _add_rows(source, reader)
+    while reader.starts_again():
+        skipped = _add_rows(source, reader)
     prompts = reader.finish()
     for what, places in skipped.items():
         logger.warning("%s: %d, from %s on.", what, len(places), places[0])
@@ -151,14 +202,14 @@ def read_prompts(
     return prompts
 
 
-def _add_rows(path: Path, reader: PromptReader) -> dict[str, list[str]]:
+def _add_rows(source: Source, reader: PromptReader) -> dict[str, list[str]]:
     """Returns the places of the rows that gave no new prompt, by the reason."""
     seen, skipped = set[str](), defaultdict(list)
-    for record in read_records(path, reader.headings):
+    for record in read_records(source, reader.headings):
         try:
             prompt, answer = reader.add(fields := Fields(record))
         except EmptyPrompt as error:
-            reader.note_empty(error)
+            reader.first_empty = reader.first_empty or error
             skipped["Rows without a prompt are left out"].append(record.where)
             continue
         if prompt.text in seen:
@@ -171,8 +222,8 @@ def _add_rows(path: Path, reader: PromptReader) -> dict[str, list[str]]:
     return skipped
 
 
-def as_json(columns: dict[str, Any]) -> str | None:
-    """Bytes, such as an image's, are left out."""
+def as_json(columns: Row) -> str | None:
+    """The columns as JSON, or None if there are none. Bytes, such as an image's, become null."""
     return (
         json.dumps(columns, default=lambda e: None if isinstance(e, bytes) else str(e))
         if columns

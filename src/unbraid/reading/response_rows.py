@@ -1,36 +1,50 @@
 """From one row of a user's table to its prompt and its responses."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 from unbraid.reading.columns import first_step, folded, lookup, unpacked, without
-from unbraid.reading.fields import HEADINGS, EmptyPrompt, Fields
+from unbraid.reading.conversations import Messages
+from unbraid.reading.fields import AFFECT_A_PROMPT, HEADINGS, EmptyPrompt, Fields
 from unbraid.reading.formats import Record
 from unbraid.reading.prompt_ends import histories_are_given, start_of_response, text_in
 from unbraid.reading.prompts import Prompt, PromptReader, check_encodable
 from unbraid.reading.response_cells import Held, responses_in, was_cut_off
 from unbraid.reading.response_columns import NUMBERED
 from unbraid.reading.transcripts import Span, as_text, is_the_models, is_transcript
+from unbraid.storage.tables import Row
 
-Turns = list[dict[str, Any]]
 # A flattened reply has these fields of the API's as columns of their own.
 FLATTENED = ("reasoning_content", "tool_calls")
+NULL_CELLS = ("NaN", "nan")
+SPECIAL_NAMES = {*AFFECT_A_PROMPT, *FLATTENED}
 
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """One response from a user's table."""
+
     prompt: Prompt
     text: str
     spans: list[Span] | None  # of its parts, unless it is plain text
     finished: bool
-    columns: dict[str, Any]  # the row's others
+    columns: Row  # its row's other columns
     place: int  # among the responses of its row
     row_size: int
 
 
+@dataclass(slots=True)
+class RowContents:
+    responses: list[Response]
+    left_out: int  # responses that are missing, or all of them if the row has no prompt
+    has_a_prompt: bool = True
+
+
 class RowReader:
+    """Separates each row of one table into its prompt, its responses and its other columns."""
+
     def __init__(
         self,
         columns: Sequence[str],
@@ -45,77 +59,107 @@ class RowReader:
         self._history_is_given = any(map(self.conversations, peeked)) and histories_are_given(
             chain.from_iterable(map(self.conversations, records()))
         )
-        self.object_columns = set[str]()  # that hold each response's own fields
+        self.object_columns = set[str]()  # those whose responses are objects with other fields
 
-    def conversations(self, record: Record) -> list[Turns]:
-        """The responses of a row that come with their prompt."""
-        return [each.turns for _, each in self._held(record) if _has_its_prompt(each.turns)]
+    def conversations(self, record: Record) -> list[Messages]:
+        """Those of a row's responses that are whole conversations, with the prompt's turns."""
+        return [each.turns for each in self._held(record) if _has_its_prompt(each.turns)]
 
-    def read(self, record: Record) -> tuple[list[Response], int, bool]:
-        """A row's responses, how many others are left out, and whether it has a prompt."""
+    def read(self, record: Record) -> RowContents:
+        if plain := self._plain_response(record):
+            return RowContents([plain], 0)
         held, rest = self._held(record), record.fields
         for name in self._columns:
             rest = without(rest, name)
-        if any(_has_its_prompt(each.turns) for _, each in held):
+        if any(_has_its_prompt(each.turns) for each in held):
             held, rest = self._with_prompts_taken_off(held, rest)
         fields = Fields(Record(record.where, rest, record.is_cells))
         try:
             prompt, reference = self._prompts.add(fields)
         except EmptyPrompt as error:
-            self._prompts.note_empty(error)
-            return [], len(held), False
+            self._prompts.first_empty = self._prompts.first_empty or error
+            return RowContents([], len(held), has_a_prompt=False)
         others = ({} if reference is None else {"reference": reference}) | fields.others()
         others |= _numbered_together(others, self._columns)
         flattened = {e: others[e] for e in FLATTENED if others.get(e) and len(held) == 1}
         responses = []
-        for place, (name, each) in enumerate(held):
+        for place, each in enumerate(held):
             turns = [each.turns[0] | flattened] if len(each.turns) == 1 else each.turns
             text, spans = as_text(turns)
-            if text is not None:
-                check_encodable(text, record.where)
-                last = next(filter(is_the_models, reversed(turns)))
-                is_cut = was_cut_off(others | each.fields | last, place, len(held))
-                columns = others
-                if (
-                    each.fields
-                    and (key := first_step(record.fields, name)[0] or name) not in others
-                ):
+            if text is None:
+                continue
+            check_encodable(text, record.where)
+            last = next(filter(is_the_models, reversed(turns)))
+            finished = not was_cut_off(others | each.fields | last, place, len(held))
+            columns = others
+            if each.fields:
+                key = first_step(record.fields, each.column)[0] or each.column
+                if key not in others:
                     self.object_columns.add(key)
                     columns = others | {key: each.fields}
-                responses.append(
-                    Response(prompt, text, spans, not is_cut, columns, place, len(held))
-                )
-        return responses, len(held) - len(responses), True
+            responses.append(Response(prompt, text, spans, finished, columns, place, len(held)))
+        return RowContents(responses, len(held) - len(responses))
 
-    def _held(self, record: Record) -> list[tuple[str, Held]]:
-        """Each of a row's responses, with its column."""
+    def _plain_response(self, record: Record) -> Response | None:
+        """A shortcut for the commonest row: one text as prompt, and one as response.
+
+        It gives what the rest of `read` would, in a third of the time, or None for any other row.
+        The prompt's column is known once a first row has been read in full.
+        """
+        prompts, others = self._prompts, dict(record.fields)
+        if len(prompts.taken) != 1 or len(self._columns) != 1 or prompts.template:
+            return None
+        (name,), (column,) = prompts.taken, self._columns
+        asked, text = others.pop(name, None), others.pop(column, None)
+        group = others.pop("group", asked if folded(name) == "group" else None)
+        if not (
+            isinstance(asked, str)
+            and isinstance(text, str)
+            and asked.lstrip()[:1] not in ("", "[")
+            and text[:1] != "["
+            and folded(name) != "messages"
+            and SPECIAL_NAMES.isdisjoint(map(folded, others))
+        ):
+            return None
+        if record.is_cells and (self._cells_are_packed or text in NULL_CELLS):
+            return None
+        asked = asked.strip() if record.is_cells else asked
+        prompt = prompts.add_text(asked, group, record.where, messages=None, contexts={})
+        check_encodable(text, record.where)
+        return Response(prompt, text, None, not was_cut_off(others, 0, 1), others, 0, 1)
+
+    def _held(self, record: Record) -> list[Held]:
+        """The responses in all the response columns of a row."""
         found = []
         for name in self._columns:
             value = lookup(record.fields, name)
             if record.is_cells and isinstance(value, str):
-                is_null = value in ("NaN", "nan") or (self._cells_are_packed and not value)
+                is_null = value in NULL_CELLS or (self._cells_are_packed and not value)
                 is_packed = self._cells_are_packed and _is_packed(value)
                 value = None if is_null else unpacked(value) if is_packed else value
             elif isinstance(value, str) and value[:1] == "[" and is_transcript(unpacked(value)):
                 value = unpacked(value)
-            found += [(name, each) for each in responses_in(value, name, record.where)]
+            for each in responses_in(value, name, record.where):
+                each.column = name
+                found.append(each)
         return found
 
-    def _with_prompts_taken_off(
-        self, held: list[tuple[str, Held]], rest: dict[str, Any]
-    ) -> tuple[list[tuple[str, Held]], dict[str, Any]]:
-        """The turns before the first response become the row's prompt, unless it states another."""
+    def _with_prompts_taken_off(self, held: list[Held], rest: Row) -> tuple[list[Held], Row]:
+        """Cut whole conversations where the response begins, and add the prompt to the `rest`.
+
+        The turns before the first response become the row's prompt, unless it states another.
+        """
         column, template = self._prompts.column, self._prompts.template
         stated = lookup(rest, column or "prompt")
         asked = text_in(stated[-1]) if is_transcript(stated) else str(stated or "").strip()
-        head: Turns = []
+        head: Messages = []
         responses = []
-        for name, each in held:
+        for each in held:
             start = 0
             if _has_its_prompt(each.turns):
                 start = start_of_response(each.turns, asked, self._history_is_given)
             head = head or each.turns[:start]
-            responses.append((name, Held(each.turns[start:], each.fields)))
+            responses.append(replace(each, turns=each.turns[start:]))
         has_a_question = folded(self._columns[0]) not in HEADINGS and any(
             folded(name) in HEADINGS and each for name, each in rest.items()
         )
@@ -124,11 +168,11 @@ class RowReader:
         return responses, without(rest, "prompt") | {"messages": head}
 
 
-def _has_its_prompt(turns: list[dict[str, Any]]) -> bool:
+def _has_its_prompt(turns: Messages) -> bool:
     return bool(turns) and not is_the_models(turns[0])
 
 
-def _numbered_together(others: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
+def _numbered_together(others: Row, columns: Sequence[str]) -> Row:
     """Beside `response_1` and `response_2`, `score_1` and `score_2` make a list called `score`."""
     if len(columns) < 2:
         return {}

@@ -5,23 +5,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError
 from unbraid.reading.columns import folded, unpacked
 from unbraid.reading.fields import HEADINGS
 from unbraid.reading.formats import Record
+from unbraid.reading.memory_tables import Source
 from unbraid.reading.prompt_ends import start_of_response
 from unbraid.reading.prompts import PromptReader, identity_of
 from unbraid.reading.response_columns import response_columns, task_column
 from unbraid.reading.response_rows import Response, RowReader
 from unbraid.reading.rollouts import rollout_records
-from unbraid.reading.transcripts import (
-    ONLY_SINGLE_REPLIES,
-    has_tools_or_turns,
-    is_the_models,
-)
+from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns, is_the_models
 
 logger = logging.getLogger(__name__)
 RECORDS_PEEKED = 200
@@ -30,24 +26,54 @@ REPEATS = "rows that repeat another under a second filter"
 
 
 class ResponseTable:
-    """It is read a row at a time: here for its prompts and counts, and again for its responses."""
+    """A table that is streamed: once here, to count and check it, and again by `responses`.
+
+    Attributes:
+        path: The source.
+        columns: The columns that hold the responses.
+        size: The number of responses.
+        prompts: The distinct prompts that have a response.
+        counts: The number of responses to each prompt, by its `identity_of`.
+        left_out: The number of responses that were left out, by reason.
+        cut_off: The number of responses that the table marks as cut off.
+        with_tools_or_turns: The number of responses that are more than a single reply.
+        dealt: The other columns in which each response of a row has a value of its own.
+    """
 
     def __init__(
-        self, path: Path, column: str | None, template: str | None, given_columns: Sequence[str]
+        self,
+        source: Source,
+        column: str | None,
+        template: str | None,
+        given_columns: Sequence[str],
+        keeps_prompts: bool = True,
     ) -> None:
-        self.path, self._headings = path, PromptReader(path, column, template).headings
+        """Find the columns, count the responses, and log any warnings.
+
+        Args:
+            source: What `as_a_source` returned.
+            column: The column of the prompts. By default it is found by its name.
+            template: A text such as `{Body} {Question}`, which makes a prompt from several columns.
+            given_columns: The columns of the responses. If empty, they are found by their names.
+            keeps_prompts: False leaves `prompts` and `counts` empty, so that a table may have any
+                number of prompts. Memory then grows by only some tens of bytes a row.
+        """
+        self.path, self._keeps_prompts = source, keeps_prompts
+        self._headings = PromptReader(source, column, template).headings
         if not (peeked := list(islice(self._records(), RECORDS_PEEKED))):
-            raise UserError(f"{path} holds no prompts. Add some.")
+            raise UserError(f"{source} holds no prompts. Add some.")
         self.columns = response_columns(peeked, given_columns, column)
         column = column or (None if template else task_column(peeked[0], self.columns))
-        self.reader = PromptReader(path, column, template, is_answered=True)
+        self.reader = PromptReader(
+            source, column, template, is_answered=True, keeps_prompts=keeps_prompts
+        )
         self._rows = RowReader(self.columns, self.reader, peeked, self._records)
         self._count()
-        if self.reader.starts_again():
+        while self.reader.starts_again():
             self._count()
         self.prompts = [e for e in self.reader.finish() if self.counts[identity_of(e.text)]]
-        if not self.prompts:
-            raise UserError(f"Every response in {path} is missing. Check --response-column.")
+        if not self.size:
+            raise UserError(f"Every response in {source} is missing. Check --response-column.")
         if [folded(name) for name in self.columns] != ["response"]:
             logger.warning("The responses are taken from %s.", ", ".join(map(repr, self.columns)))
         for remark in self.remarks():
@@ -57,8 +83,7 @@ class ResponseTable:
         """Sentences on what was left out, and on what was cut off."""
         lines = [f"Left out: {count:,} {why}." for why, count in sorted(self.left_out.items())]
         if self.cut_off:
-            total = self.counts.total()
-            lines.append(f"The table marks {self.cut_off:,} of {total:,} responses as cut off.")
+            lines.append(f"The table marks {self.cut_off:,} of {self.size:,} responses as cut off.")
         return lines
 
     def check_can_be_searched(self) -> None:
@@ -71,20 +96,20 @@ class ResponseTable:
             )
 
     def check_can_be_encoded(self) -> None:
-        """A model can read, and be trained on, only what it would have been given and written."""
+        """Refuse a table that no model can be fitted to: it has ids for prompts, or transcripts."""
         if self.reader.has_only_ids or self.with_tools_or_turns:
             what = "ids for prompts" if self.reader.has_only_ids else "tool calls or several turns"
             raise UserError(f"{self.path} has {what}. {ONLY_SINGLE_REPLIES}")
 
     def responses(self) -> Iterator[Response]:
-        """Each with its row's other columns. A list of scores is dealt out with the responses."""
+        """Stream the responses. Of a list such as a row's scores, each gets its own entry."""
         for record in self._records():
-            for each in self._rows.read(record)[0]:
-                own = {e: _entry(each.columns[e], each) for e in self._lists & each.columns.keys()}
+            for each in self._rows.read(record).responses:
+                own = {e: _entry(each.columns[e], each) for e in self._lists if e in each.columns}
                 yield replace(each, columns=each.columns | own) if own else each
 
     def may_be_prompts(self) -> bool:
-        """Whether the rows are as well read as chats with a fixed history, which await a reply."""
+        """Whether the rows could be prompts: chats with a fixed history and no reply yet."""
         if folded(self.columns[0]) not in HEADINGS:
             return False
         openings, replies = set(), set()
@@ -97,31 +122,35 @@ class ResponseTable:
         return len(openings) == len(replies)
 
     def _count(self) -> None:
-        self.counts = Counter[str]()  # of each prompt's responses
-        self.cut_off = self.with_tools_or_turns = 0
+        self.counts = Counter[str]()
+        self.size = self.cut_off = self.with_tools_or_turns = 0
         left_out = Counter[str]()
-        votes = Counter[str]()  # for a column's being a list with an entry for each response
+        votes = Counter[str]()  # rows in which a column has a number for each response, less others
         for record in self._records():
-            responses, lacking, has_a_prompt = self._rows.read(record)
-            left_out[MISSING if has_a_prompt else NO_PROMPT] += lacking
+            row = self._rows.read(record)
+            left_out[MISSING if row.has_a_prompt else NO_PROMPT] += row.left_out
             left_out[REPEATS] += record.repeats
-            for each in responses:
-                self.counts[identity_of(each.prompt.text)] += 1
+            if not row.responses:
+                continue
+            first = row.responses[0]
+            self.size += len(row.responses)
+            if self._keeps_prompts:
+                self.counts[identity_of(first.prompt.text)] += len(row.responses)
+            for each in row.responses:
                 self.cut_off += not each.finished
                 self.with_tools_or_turns += has_tools_or_turns(each.spans)
-            for name, value in responses[0].columns.items() if responses else ():
+            for name, value in first.columns.items():
                 if value not in (None, "", []):
-                    votes[name] += 1 if _is_parallel(value, responses[0].row_size) else -1
+                    votes[name] += 1 if _has_a_number_for_each(value, first.row_size) else -1
         self.left_out, self._lists = +left_out, set(+votes)
-        # The columns in which each response of a row has a value of its own.
         self.dealt = self._lists | self._rows.object_columns
 
     def _records(self) -> Iterator[Record]:
         return rollout_records(self.path, self._headings)
 
 
-def _is_parallel(value: Any, count: int) -> bool:
-    """Not so a list of texts: the options of a question may be as many by chance."""
+def _has_a_number_for_each(value: Any, count: int) -> bool:
+    """Whether this is a list of `count` numbers. A list of texts may be a question's options."""
     value = unpacked(value) if count > 1 else value
     is_list = isinstance(value, list) and len(value) == count
     return is_list and all(each is None or isinstance(each, int | float) for each in value)

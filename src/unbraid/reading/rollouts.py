@@ -1,4 +1,4 @@
-"""The logs of tools that need more than the right column names, as ordinary records."""
+"""The logs of verl, verifiers, lm-evaluation-harness and batch APIs, as ordinary records."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from unbraid.errors import UserError
 from unbraid.reading.columns import lookup, unpacked
 from unbraid.reading.conversations import BEGINS_THE_RESPONSE
 from unbraid.reading.formats import Record, records_by_file
+from unbraid.reading.memory_tables import Source
 
 # verl decodes a chat without its special tokens, which leaves each role alone on a line.
 VERL_ROLE = re.compile(r"(?:\A|\n)(system|user|assistant|model|tool)(?:\n+|\Z)")
@@ -21,9 +22,10 @@ VERL_TOOL_RESULT = re.compile(
 )
 
 
-def rollout_records(path: Path, headings: Collection[str]) -> Iterator[Record]:
-    """The records of a file or a folder. Each file's first record says which tool wrote it."""
-    requests = _batch_requests(path, headings) if path.is_dir() else {}
+def rollout_records(path: Source, headings: Collection[str]) -> Iterator[Record]:
+    """Stream the source's records, converted if a file's first one shows that a tool wrote it."""
+    is_a_folder = isinstance(path, Path) and path.is_dir()
+    requests = _batch_requests(path, headings) if is_a_folder else {}
     unanswered = dict(requests)
     for records in records_by_file(path, headings, any_size=True):
         if (first := next(records, None)) is None or (requests and _is_a_request(first)):
@@ -58,8 +60,8 @@ def _is_a_request(record: Record) -> bool:
     )
 
 
-def _batch_requests(folder: Path, headings: Collection[str]) -> dict[str, Record]:
-    """A batch's prompts are only in its input files. These are their requests, by `custom_id`."""
+def _batch_requests(folder: Source, headings: Collection[str]) -> dict[str, Record]:
+    """The requests in a batch's input files, by `custom_id`. Only they hold its prompts."""
     requests: dict[str, Record] = {}
     for records in records_by_file(folder, headings, any_size=True):
         if (first := next(records, None)) and _is_a_request(first):

@@ -1,43 +1,52 @@
-"""Whatever a user gives as prompts or responses, as one file or folder."""
+"""From whatever a user gives as prompts or responses to a source that the readers take."""
 
 import glob
-import json
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from unbraid.errors import UserError
 from unbraid.reading.folders import OTHER_SUFFIXES, files_in, format_of, tables_among
+from unbraid.reading.memory_tables import Source, TableInMemory
 
 logger = logging.getLogger(__name__)
 PREFIX = "hf:"
 
 
-def as_a_file(source: Any, folder: Path) -> Path:
-    """`source` itself if it is a file or a folder, and otherwise a new one inside `folder`.
+def as_a_source(source: Any, folder: Path | None = None) -> Source:
+    """Return a path for data on disk, and a `TableInMemory` for any other, which writes nothing.
 
-    It may also be a pattern such as `logs/*.jsonl`, a list of `Path`s, `hf:NAME`, a data frame,
-    or a list of texts, conversations or dicts.
+    Args:
+        source: A file, a folder, a pattern such as `logs/*.jsonl`, a list of `Path`s, `hf:NAME`,
+            a data frame, an Arrow table, or a list of texts, conversations or dicts.
+        folder: An empty folder that lasts as long as the result is read. Only several files and
+            `hf:NAME` need one.
     """
+    if isinstance(source, TableInMemory):
+        return source
     if isinstance(source, str) and source.startswith(PREFIX):
         return _dataset(source.removeprefix(PREFIX), folder)
     if isinstance(source, str | os.PathLike):
         return _of_paths([source], folder)
     if isinstance(source, list) and source and all(isinstance(e, os.PathLike) for e in source):
         return _of_paths(source, folder)
-    with (file := folder / "list.jsonl").open("w") as lines:
-        for item in _rows_of(source):
-            row = item if isinstance(item, Mapping) else {"prompt": item}
-            print(json.dumps({str(k): e for k, e in row.items()}, default=_plain), file=lines)
-    return file
+    return TableInMemory(source)
 
 
-def _of_paths(names: Sequence[Any], folder: Path) -> Path:
-    """Several files become a folder of links to them."""
+def as_a_file(source: Any, folder: Path) -> Path:
+    """As `as_a_source`, but a table in memory is saved as `list.jsonl` in `folder`."""
+    found = as_a_source(source, folder)
+    if isinstance(found, Path):
+        return found
+    found.write(folder / "list.jsonl")
+    return folder / "list.jsonl"
+
+
+def _of_paths(names: Sequence[Any], folder: Path | None) -> Path:
+    """Return the one path that the names match, or else a new folder of links to their tables."""
     paths = list(dict.fromkeys(path for name in names for path in _matches(os.fspath(name))))
     if len(paths) == 1 and not paths[0].is_dir():
         return paths[0]
@@ -51,11 +60,15 @@ def _of_paths(names: Sequence[Any], folder: Path) -> Path:
         )
     if len(paths) == 1:
         return paths[0]
+    assert folder, "Several files need a folder to be gathered in."
     common = Path(os.path.commonpath([each.absolute().parent for each in tables]))
     for file in dict.fromkeys(each.absolute() for each in tables):
         link = folder / "files" / str(file.relative_to(common)).replace("..", "up")
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(file)
+        try:
+            link.symlink_to(file)
+        except OSError:  # Windows lets only some users make links
+            shutil.copyfile(file, link)
     return folder / "files"
 
 
@@ -70,35 +83,15 @@ def _matches(name: str) -> list[Path]:
     return sorted(map(Path, found))
 
 
-def _rows_of(source: Any) -> Iterable[Any]:
-    """A frame is read row by row, since its columns need not have types that Arrow has."""
-    rows: Iterable[Any] = source
-    if hasattr(source, "collect") and hasattr(source, "sink_parquet"):  # a lazy frame of polars
-        source = source.collect()
-    if hasattr(source, "iter_rows"):  # polars
-        rows = source.iter_rows(named=True)
-    elif hasattr(source, "itertuples"):  # pandas
-        frame = source.reset_index() if any(source.index.names) else source
-        if not frame.columns.is_unique:
-            raise UserError("Two columns of the data frame have one name. Rename one.")
-        rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    elif hasattr(source, "__arrow_c_stream__"):
-        rows = pa.table(source).to_pylist()
-    elif isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise UserError(f"Give a path, a list or a data frame, not {type(source).__name__}.")
-    return rows
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return None
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _dataset(spec: str, folder: Path) -> Path:
-    """NAME[:CONFIG[:SPLIT]]."""
-    import datasets
-
+def _dataset(spec: str, folder: Path | None) -> Path:
+    """Save one split of the Hugging Face dataset NAME[:CONFIG[:SPLIT]] as Parquet."""
+    assert folder, "A dataset needs a folder to be saved in."
+    try:
+        import datasets
+    except ImportError as error:
+        raise UserError(
+            f"Reading {PREFIX}{spec} needs another package. Install it: pip install datasets"
+        ) from error
     datasets.disable_progress_bars()
     name, config, split, *_ = *spec.split(":"), "", ""
     if name.startswith((".", "/", "~")):

@@ -5,33 +5,16 @@ import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
-from math import inf
 from pathlib import Path
 
 import pyarrow as pa
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
 MOST_BYTES = 256 * 2**20
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# What another alphabet, or UTF-8 with one bad byte, looks like in cp1252.
-GIBBERISH = re.compile(r"[\xa1-\xff]{4}|Ã[\x80-\xbf]\w|â€")
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-UNREAD = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    b"\xfd7zXZ": "compressed with xz. Unpack it",
-    b"ARROW1": "an Arrow file. Save it as Parquet",
-    b"\xff\xff\xff\xff": "an Arrow file. Save it as Parquet",
-    b"version https://git-lfs": "only a pointer of Git LFS. Run `git lfs pull`",
-}
-
-
-def first_bytes(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(32)
+SAMPLED_BYTES = 8 * 2**20  # the encoding is taken from these, so that any file can be streamed
 
 
 def too_large(path: Path) -> UserError:
@@ -39,49 +22,45 @@ def too_large(path: Path) -> UserError:
 
 
 def lines_of(path: Path, any_size: bool) -> Iterator[str]:
-    """Each ends in a newline, whatever it ended in. Past MOST_BYTES, a file must be UTF-8."""
-    start = first_bytes(path)
-    for sign, what in UNREAD.items():
-        if start.startswith(sign):
-            raise UserError(f"{path} is {what}.")
-    compression = next((c for sign, c in COMPRESSIONS.items() if start.startswith(sign)), None)
+    """Stream the file's lines. pyarrow decompresses it if its name ends in .gz, .bz2 or .zst."""
     try:
-        with pa.input_stream(str(path), compression) as stream:
-            data = stream.read(MOST_BYTES + 1)
-        if len(data) <= MOST_BYTES:
-            yield from io.StringIO(_decoded(data, path), newline=None)
-            return
-        if not any_size:
-            raise too_large(path)
-        del data
-        with io.TextIOWrapper(pa.input_stream(str(path), compression), "utf-8-sig") as lines:
-            yield from lines
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8. Save it as UTF-8.") from error
-    except OSError as error:
-        if not compression:
-            raise
+        with io.TextIOWrapper(pa.input_stream(str(path)), _encoding_of(path)) as lines:
+            size = 0
+            while line := lines.readline(MOST_BYTES + 1):
+                if (size := size + len(line)) > MOST_BYTES and not any_size:
+                    raise too_large(path)
+                # Joined files have byte-order marks on later lines too. DOS ends a file in 0x1a.
+                yield line.lstrip("\ufeff").removesuffix("\x1a")
+    except UnicodeError as error:
         raise UserError(
-            f"{path} is {compression}, and cut short or damaged. Fetch it again."
+            f"{path} is not UTF-8 text. Save it as UTF-8, or a workbook's sheet as CSV. Unpack an "
+            "archive, and end the name of a compressed or Parquet file in its own suffix."
         ) from error
 
 
-def _decoded(data: bytes, path: Path) -> str:
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    # Valid Unicode is taken however odd its text.
-    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-    if match is None or (match.encoding == "cp1252" and GIBBERISH.search(str(match))):
-        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise UserError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.")
-    if "\0" in (text := str(match)) or (match.encoding in ENCODINGS[1:3] and not match.bom):
-        raise UserError(f"{path} is not plain UTF-8 text. Save it as UTF-8.")
-    if match.encoding == "cp1252":
-        logger.warning("%s is not UTF-8, so it was read as Western European Windows text.", path)
-    return text.removesuffix("\x1a")
+def _encoding_of(path: Path) -> str:
+    """The encoding that a byte-order mark names, or else UTF-8, or else Excel's cp1252."""
+    with pa.input_stream(str(path)) as stream:
+        sample = stream.read(SAMPLED_BYTES)
+    if len(sample) == SAMPLED_BYTES:
+        sample = sample.rpartition(b"\n")[0]  # so that it does not end within a character
+    # Any bytes are Latin-1, so the library never gets as far as guessing.
+    found = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252", "latin-1"])
+    encoding, text = found.original_encoding or "utf-8", found.unicode_markup or ""
+    if "\0" in text or encoding == "latin-1":
+        raise UnicodeError
+    if encoding == "cp1252":
+        logger.warning(
+            "%s is not UTF-8, so it was read as Western European Windows text. If %r is garbled, "
+            "save the file as UTF-8.",
+            path,
+            next(re.finditer(r"[^\0-\x7f].{0,30}|$", text))[0],
+        )
+    return encoding
 
 
 def unfenced(lines: Iterator[str]) -> Iterator[str]:
-    """What was pasted from a chat may still be in its code fence. Lines keep their numbers."""
+    """Remove a code fence around text that was pasted from a chat. Lines keep their numbers."""
     for first in lines:
         if first.strip().startswith("```"):
             rest = list(lines)

@@ -125,7 +125,7 @@ def written_by_the_model(response: str, spans: Sequence[Span] | None) -> str:
 
 
 def has_tools_or_turns(spans: Sequence[Span] | None) -> bool:
-    return any(each["role"] != MODEL or each["kind"] == "call" for each in spans or ())
+    return spans is not None and any(e["role"] != MODEL or e["kind"] == "call" for e in spans)
 
 
 def replies(response: str, spans: Sequence[Span] | None) -> list[str]:
