@@ -3,10 +3,16 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
+import time
 
+import psutil
 import pytest
 from support import CONFIG
 
+from unbraid.analysis.verifying.confinement import Stopped, confined
+from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.errors import UserError
 from unbraid.pipeline.stages import verify
 from unbraid.storage.tables import read_rows, write_table
@@ -104,6 +110,49 @@ def check(row, response):
 def test_a_verifier_that_never_works_stops_the_run(tmp_path, body, cause):
     with pytest.raises(UserError, match=rf"every response.*{cause}.*line 2"):
         judged(tmp_path, f"def check(row, response):\n    {body}", "ab")
+
+
+def script_prints(folder, before, **verifier):
+    """What a script with no `__main__` guard prints, if it judges the response "3"."""
+    (folder / "script.py").write_text(f"""
+{before}
+from unbraid.analysis.verifying.functions import Case
+from unbraid.analysis.verifying.verifiers import Judge
+cases = [Case(dict(prompt="p", reward=0.5), "3")]
+judge = Judge({CONFIG["verifier"] | verifier}, lambda: cases)
+print(judge.verdicts(cases)[0][0]["score"])
+judge.close()
+""")
+    return subprocess.check_output([sys.executable, folder / "script.py"], text=True)
+
+
+def test_workers_do_not_run_the_users_script_again(tmp_path):
+    (tmp_path / "check.py").write_text("def check(row, response): return int(response)")
+    assert script_prints(tmp_path, "", function=f"{tmp_path}/check.py:check") == "3.0\n"
+
+
+def test_scores_need_neither_unix_nor_the_packages_for_answers(tmp_path):
+    absent = ["resource", "psutil", "math_verify", "sympy", "text_to_num", "dateutil", "pandas"]
+    before = f"import os, sys; del os.fork; sys.modules |= dict.fromkeys({absent})"
+    assert script_prints(tmp_path, before, scores=["reward"]) == "0.5\n"
+
+
+def test_a_verifier_that_cannot_run_here_is_refused_at_once(monkeypatch):
+    monkeypatch.setitem(sys.modules, "math_verify", None)
+    with pytest.raises(UserError, match=r"pip install 'unbraid\[answers\]'$"):
+        Judge(CONFIG["verifier"] | {"answers": "gold"}, list)
+    monkeypatch.delattr(os, "fork")
+    with pytest.raises(UserError, match="need Linux or macOS"):
+        Judge(CONFIG["verifier"] | {"function": "check.py:check"}, list)
+
+
+def test_memory_is_limited_where_only_root_may_see_its_details(monkeypatch):
+    def refuse(_):
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "memory_full_info", refuse)
+    with pytest.raises(Stopped, match="over 20 MB"):
+        confined(lambda: (b"x" * 2**26, time.sleep(9)), seconds=9, megabytes=20)
 
 
 def test_a_run_in_which_no_answer_is_given_stops(tmp_path):

@@ -10,7 +10,7 @@ from unbraid.analysis.verifying.wording import Moment, Option, Phrase
 
 
 class RightAnswer(Protocol):
-    """One kind of right answer, which knows how to find its like in a response."""
+    """A right answer of one kind, such as a formula. It finds answers of that kind in a text."""
 
     @property
     def has_several_parts(self) -> bool: ...
@@ -52,7 +52,7 @@ def _right_answer(gold: str) -> RightAnswer:
 
 
 def _final_part(gold: str) -> str:
-    """Of a worked solution: what follows `####`, as in GSM8K, or its last box, as in MATH."""
+    """The answer in a worked solution: what follows `####` (GSM8K), or its last box (MATH)."""
     if "####" in gold:
         return gold.rpartition("####")[2].strip()
     marked = (each for each in statements(gold, joins_boxes=True) if each.is_alone)
@@ -60,6 +60,7 @@ def _final_part(gold: str) -> str:
 
 
 def _given(right: RightAnswer, text: str, finished: bool) -> Any:
+    """The last answer of the right one's kind that the text states, or else implies, or None."""
     for statement in statements(text, right.has_several_parts):
         given = right.stated(statement)
         if given is not None or statement.is_alone:

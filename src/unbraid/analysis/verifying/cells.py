@@ -22,7 +22,7 @@ EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}%?")
 
 
 def unwrapped(cell: Any) -> Any:
-    """A score without the list or the object that holds nothing else of use."""
+    """The score inside a list of one item, or inside an object such as {"value": 1}."""
     cell = unpacked(cell)
     if isinstance(cell, list) and len(cell) == 1:
         return unwrapped(cell[0])
@@ -39,10 +39,11 @@ class Notation:
     """How one column writes its scores, where a single cell could be read in two ways."""
 
     has_decimal_comma: bool = False
-    has_grades: bool = False  # among which C and F do not mean correct and false
+    has_grades: bool = False  # letter grades, among which C and F do not mean correct and false
 
     @classmethod
     def of(cls, name: str, cells: Iterable[Any]) -> "Notation":
+        """Work it out from all the `cells` of the column `name`, or refuse them as ambiguous."""
         texts = {_compact(each) for each in cells if isinstance(each, str)}
         doubtful = set(filter(EITHER_MARK.fullmatch, texts))
         has_comma = any(re.fullmatch(r"[-+]?[\d.]*,\d+%?", each) for each in texts - doubtful)
@@ -84,6 +85,7 @@ def golds_in(cell: Any) -> list[str]:
 
 
 def _compact(cell: Any) -> str:
+    """The cell as text in lower case, with a plain minus sign and no space within a number."""
     text = unicodedata.normalize("NFKC", str(cell)).strip().lower().replace("\u2212", "-")
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # as spreadsheets show a loss
     return re.sub(r"\s+(?=%|\d{3}\b|/)|(?<=/)\s+", "", text)

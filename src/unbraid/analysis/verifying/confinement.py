@@ -1,4 +1,7 @@
-"""One call in a process of its own, with limits of time and memory. It is not a sandbox."""
+"""One call in a process of its own, with limits of time and memory. It is not a sandbox.
+
+It needs fork, which Linux and macOS have, so only workers import it.
+"""
 
 import json
 import math
@@ -8,18 +11,14 @@ import resource
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import psutil
 
 from unbraid.storage.tables import Row
 
-# What programs need in order to start. None of these holds a secret.
-PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
-PASSED_ON |= {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "OMP_NUM_THREADS"}
-PASSED_ON |= {"JAVA_HOME", "NODE_PATH", "GOROOT", "RUSTUP_HOME", "CARGO_HOME"}
 SECONDS_BETWEEN_LOOKS = 0.03
 
 
@@ -31,21 +30,8 @@ class TimedOut(Stopped):
     pass
 
 
-@contextmanager
-def clean_environment(also: Collection[str]) -> Iterator[None]:
-    """Processes that are started in this block inherit only `PASSED_ON`, and the names in `also`.
-
-    Removing variables after a fork would not do: /proc/self/environ would still show them.
-    """
-    hidden = {name: os.environ.pop(name) for name in os.environ.keys() - {*PASSED_ON, *also}}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
-
-
 def confined(call: Callable[[], Row], seconds: float, megabytes: int) -> Row:
-    """The call's result, or else `Stopped` is raised. The caller must have no other threads."""
+    """Return the call's result, or raise `Stopped`. The caller must have no other threads."""
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ours:
@@ -83,7 +69,10 @@ def _holds_more_than(session: int, limit: int) -> bool:
     # That counts the pages that a fork shares with its parent. Leaving them out takes longer.
     for process in processes if resident > limit else ():
         with suppress(psutil.Error):
-            own += process.memory_full_info().uss
+            try:
+                own += process.memory_full_info().uss
+            except psutil.AccessDenied:  # macOS tells only root
+                own += process.memory_info().rss
     return own > limit
 
 
@@ -103,6 +92,6 @@ def _child(
         resource.RLIMIT_CPU: math.ceil(seconds * (os.cpu_count() or 1)) + 1,
     }
     for name, limit in limits.items():
-        with suppress(ValueError):  # a cluster's may be lower already
+        with suppress(ValueError, OSError):  # a cluster's may be lower already
             resource.setrlimit(name, (limit, limit))
     result.send_bytes(json.dumps(call()).encode())

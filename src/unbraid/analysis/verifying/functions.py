@@ -14,7 +14,6 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
 from unbraid.analysis.verifying.cells import golds_in
-from unbraid.analysis.verifying.confinement import Stopped, TimedOut, confined
 from unbraid.analysis.verifying.verdicts import (
     FAILED,
     MISSING,
@@ -46,7 +45,10 @@ class Case:
 
 
 def verdicts(verifier: Verifier, cases: Sequence[Case]) -> list[Verdict]:
-    """The worker forks for each case, so that none can harm another."""
+    """Judge each case in a fork of this worker, so that none can harm another."""
+    # Windows cannot import it, and needs only `Case` from this module.
+    from unbraid.analysis.verifying.confinement import Stopped, TimedOut, confined
+
     judge, found = _judge(json.dumps(verifier)), list[Verdict]()
     for case in cases:
         try:
@@ -71,7 +73,7 @@ def of_result(result: Any) -> Verdict:
 
 
 def _as_a_vote(answer: Any) -> str:
-    """18, 18.0 and "18" are one answer."""
+    """The answer as text, spelt so that 18, 18.0 and "18" are one answer in a majority vote."""
     try:
         number = float(answer)
         text = f"{number:z.12g}" if abs(number) < 1e12 else str(answer).strip().removesuffix(".0")
@@ -82,6 +84,7 @@ def _as_a_vote(answer: Any) -> str:
 
 @cache
 def _judge(settings: str) -> Callable[[Case], Verdict]:
+    """Load the function once for each worker. `settings` are the verifier's, as JSON."""
     verifier = json.loads(settings)
     if verifier["function"]:
         function = load_function(verifier["function"], "verifier")
@@ -105,6 +108,7 @@ def _judge(settings: str) -> Callable[[Case], Verdict]:
 
 
 def _caught(judge: Callable[[Case], Verdict], case: Case, function: str | None) -> Row:
+    """The verdict on a case, or on the error that judging it raised."""
     try:
         return dict(judge(case))
     except BaseException as error:  # a response's code may call exit

@@ -130,31 +130,31 @@ class Formula:
     def equals(self, given: list[Any]) -> bool:
         if not isinstance(given[0], sympy.Basic | sympy.MatrixBase):
             return False
-        # Its own limit on time is an alarm, and the process has one already.
+        # The process has a limit on time already.
         is_alike = bool(verify(self.parsed, given, timeout_seconds=None))
         wanted, found = _number(self.parsed[0]), _number(given[0])
         if wanted is None or found is None or (is_alike and "%" in self.parsed[-1] + given[-1]):
             return is_alike
-        # It rounds to six decimals, so to it all tiny numbers are equal, and large floats differ.
+        # math-verify rounds to six decimals, so it equates all tiny numbers, and few large floats.
         is_rounded = self.parsed[0].has(sympy.Float) or given[0].has(sympy.Float)
         tolerance = (1e-3 if is_alike else 1e-12) if is_rounded else 1e-40
         return bool(abs(wanted - found) <= tolerance * max(abs(wanted), abs(found)))
 
     def written(self, given: list[Any]) -> str:
-        """In one way for all equal answers, so that they count together in a vote."""
+        """The answer as text that is the same for equal answers, so that a vote joins them."""
         if (number := _number(given[0])) is not None:
             return f"{float(number):.12g}"
         return str(sympy.expand(given[0].doit()) if isinstance(given[0], sympy.Expr) else given[0])
 
 
 def _parsed(latex: str) -> list[Any]:
-    """What math-verify makes of it: the expression and its text, or nothing."""
+    """Parse with math-verify. The result is [expression, its text], or [] if there is none."""
     found = parse(f"$${latex}$$", [LatexExtractionConfig()], parsing_timeout=None)
     return list(found) if found and not isinstance(found[0], str) else []
 
 
 def _number(expression: Any) -> Any:
-    """Its value, if it is a real number or an equation such as x = 2. Otherwise None."""
+    """The value of a real number, or of an equation such as x = 2. Otherwise None."""
     while isinstance(expression, sympy.And) and all(e.is_Equality for e in expression.args):
         expression = getattr(expression, "_unsorted_args", expression.args)[-1]
     if isinstance(expression, sympy.Equality) and (
@@ -178,7 +178,7 @@ def _with_factorials(latex: str) -> str:
 
 
 def _without_asides(sentence: str) -> str:
-    """Of "She sold 72 in 2 months, as 8 * 9 shows", only the first number is a result."""
+    """Remove numbers that are no result: all but 72 in "She sold 72 in 2 days, as 8 * 9 shows"."""
     sentence = re.sub(r"(?i)\b(?:(?:step|case|part) \d+:?|between [\d.]+ and [\d.]+)", "", sentence)
     first = re.search(r"\d", sentence)
     start = first.end() if first else len(sentence)
@@ -193,7 +193,7 @@ def _leading_formula(latex: str) -> str:
 
 
 def _in_digits(text: str) -> str:
-    """Numbers that are spelt out, as in "minus two thirds", in a text that has no digits."""
+    """In a text with no digits, rewrite numbers such as "minus two thirds" as "-2/3"."""
     if re.search(r"\d", text):
         return text
     text = re.sub(r"\b(?:negative|minus) (?=\d)", "-", alpha2digit(text, "en", threshold=0))

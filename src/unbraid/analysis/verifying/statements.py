@@ -82,7 +82,7 @@ def without_latex_text(text: str) -> str:
 
 
 def _boxes(text: str, joins: bool) -> dict[int, tuple[int, str]]:
-    """For each box that is closed: from its start to its end and its contents."""
+    """The end and the contents of each `\\boxed{...}`, by the place at which it starts."""
     found: dict[int, tuple[int, str]] = {}
     for match in BOX.finditer(text):
         end, depth = match.end(), int(not match[1])

@@ -53,22 +53,18 @@ class Tally:
     def remarks(self) -> list[str]:
         """A sentence for each kind of problem, and the commonest failure."""
         size = self.scored + sum(self.left_out.values())
-        lines = [
-            f"{self.name}: {count} of {size} responses "
-            + (
-                f"{why}, and count as wrong."
-                if why in COUNTED_AS_WRONG
-                else f"are left out: {why}."
+        lines = []
+        for why, count in self.problems.most_common():
+            fate = (
+                f"{why}, and count as wrong" if why in COUNTED_AS_WRONG else f"are left out: {why}"
             )
-            for why, count in self.problems.most_common()
-        ]
+            lines.append(f"{self.name}: {count} of {size} responses {fate}.")
         return lines + [f"Most often: {each}" for each, _ in self.failures.most_common(1)]
 
     def refuse_if_useless(self) -> None:
-        problems, cause = (
-            self.problems,
-            max(self.failures, key=self.failures.__getitem__, default=""),
-        )
+        """Raise a `UserError` if the verdicts cannot tell good responses from bad ones."""
+        problems = self.problems
+        cause = max(self.failures, key=self.failures.__getitem__, default="")
         if problems[SHARED] and not self.scored:
             raise UserError(
                 f"{self.name!r} has one score for all the responses of a row, so it cannot say "

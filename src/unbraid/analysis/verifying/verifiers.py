@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from unbraid.analysis.verifying import functions
 from unbraid.analysis.verifying.cells import Notation, golds_in, is_null, unwrapped
-from unbraid.analysis.verifying.confinement import clean_environment
 from unbraid.analysis.verifying.functions import Case
 from unbraid.analysis.verifying.verdicts import MISSING, SHARED, UNREADABLE, Verdict
 from unbraid.errors import UserError
@@ -22,6 +26,11 @@ if TYPE_CHECKING:
     from unbraid.settings.schema import Verifier
 
 AT_ONCE = 32
+ANSWERS_NEED = ("math_verify", "sympy", "text_to_num", "dateutil")
+# The variables that programs need in order to start. None of these holds a secret.
+PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
+PASSED_ON |= {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "OMP_NUM_THREADS"}
+PASSED_ON |= {"JAVA_HOME", "NODE_PATH", "GOROOT", "RUSTUP_HOME", "CARGO_HOME"}
 Cases = Callable[[], Iterable[Case]]  # each call goes through the table again
 
 
@@ -31,8 +40,17 @@ class Judge:
     def __init__(
         self, verifier: Verifier, cases: Cases, dealt: Collection[str] = (), workers: int = 1
     ) -> None:
-        """`dealt` are the columns in which each response of a row has its own value."""
-        self._verifier, self._dealt = verifier, dealt
+        """Check that the table has the columns which the verifier names.
+
+        Args:
+            verifier: The `verifier` section of the settings.
+            cases: Returns the table's responses, afresh at each call.
+            dealt: The columns in which each response of a row has its own value.
+            workers: How many processes run a function, or compare answers.
+        """
+        self._verifier, self._dealt, self._workers = verifier, dealt, workers
+        if verifier["function"]:
+            _check_can_fork()
         if verifier["answers"]:
             check_answers_column(verifier["answers"], (case.row for case in cases()))
         columns = [e for name in verifier["scores"] for e in _columns_under(name, cases)]
@@ -41,12 +59,14 @@ class Judge:
             for name in columns
         }
         self.names = list(self._notations) or [verifier["answers"] or "score"]
-        self._pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+        self._pool: ProcessPoolExecutor | None = None  # score columns need none
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
     def verdicts(self, cases: Sequence[Case]) -> list[list[Verdict]]:
+        """For each case, a verdict for each of `names`."""
         if self._notations:
             found = [[self._of_cell(name, case) for name in self.names] for case in cases]
         else:
@@ -63,7 +83,9 @@ class Judge:
         distinct = {repr(case): case for case in cases}
         unique = list(distinct.values())
         batches = [unique[first : first + AT_ONCE] for first in range(0, len(unique), AT_ONCE)]
-        with clean_environment(self._verifier["environment"]):  # workers start as work is given
+        spawning = multiprocessing.get_context("spawn")
+        with _starting_workers(self._verifier["environment"]):  # they start as work is given
+            self._pool = self._pool or ProcessPoolExecutor(self._workers, spawning)
             done = self._pool.map(partial(functions.verdicts, self._verifier), batches)
         found = [each for batch in track(done, "verifying", len(batches)) for each in batch]
         verdict_of = dict(zip(distinct, found, strict=True))
@@ -89,14 +111,43 @@ class Judge:
         return Verdict(score=number)
 
 
+def _check_can_fork() -> None:
+    if not hasattr(os, "fork"):
+        raise UserError(
+            "--answers and --verifier need Linux or macOS. On Windows use WSL, or give a column "
+            "of scores to --scores."
+        )
+
+
 def check_answers_column(name: str, rows: Iterable[Row]) -> None:
-    """`rows` are the other columns of a user's file."""
+    """Refuse unless answers can be compared here, and one of the `rows` has one under `name`."""
+    _check_can_fork()
+    if not all(map(find_spec, ANSWERS_NEED)):
+        raise UserError(
+            "Comparing answers needs more packages. Install them: pip install 'unbraid[answers]'"
+        )
     seen: dict[str, None] = {}
     for row in rows:
         if golds_in(lookup(row, name)):
             return
         seen |= dict.fromkeys(dotted_names(row))
     raise _no_column(name, seen)
+
+
+@contextmanager
+def _starting_workers(variables: Collection[str]) -> Iterator[None]:
+    """Processes started in this block inherit only the `variables` and those in `PASSED_ON`.
+
+    Removing the others after a fork would not do: the system would still show them. The main
+    module is hidden too, or each worker would run a script that has no `__main__` guard again.
+    """
+    hidden = {name: os.environ.pop(name) for name in os.environ.keys() - {*PASSED_ON, *variables}}
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+        sys.modules["__main__"] = main
 
 
 def _columns_under(name: str, cases: Cases) -> list[str]:

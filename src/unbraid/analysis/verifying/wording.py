@@ -130,7 +130,7 @@ class Phrase:
         return cls(_plain(gold))
 
     def stated(self, statement: Statement) -> str | None:
-        """The clauses that it begins with, if they are the right answer, or else its first."""
+        """The right answer if the statement begins with it, or else its first clause."""
         text = unhedged(without_latex_text(statement.text))
         ends = [*(each.start() for each in CLAUSE_END.finditer(text)), len(text)]
         starts = [each for end in ends if (each := _plain(text[:end]))]
@@ -157,7 +157,7 @@ class Phrase:
         return given
 
     def _ends(self, sentence: str) -> bool:
-        """As in "The capital is Paris", but not "It is not Paris" or "It is West Virginia"."""
+        """Whether the sentence affirms the answer: "It is Paris", but not "It is not Paris"."""
         text = unhedged(without_latex_text(sentence))
         return any(
             self.stated(Statement(text[each.end() :])) == self.words
