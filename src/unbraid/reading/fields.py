@@ -129,7 +129,7 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
     checked_ending(messages, where)
     if not messages[-1]["content"].strip() and len(messages) == 1:
         raise _no_prompt(fields)
-    for name in fields.filled(*SYSTEMS)[:1]:
+    if name := next(iter(fields.filled(*SYSTEMS)), None):
         system = {"role": "system", "content": text_of(fields.take(name), where)}
         if messages[0]["role"] != "system":
             messages.insert(0, system)
@@ -137,14 +137,13 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
             raise UserError(
                 f"{where}: {name!r} and the first message are two system prompts. Keep one."
             )
-    for name in fields.filled(*TOOLS)[:1]:
+    if name := next(iter(fields.filled(*TOOLS)), None):
         tools = fields.get(name)
         tools = parsed(tools) if isinstance(tools, str) else tools
         if isinstance(tools, list) and all(isinstance(each, dict) for each in tools):
             fields.take(name)
-            messages[0] = messages[0] | (
-                {"tools": json.loads(json.dumps(tools, default=str))} if tools else {}
-            )
+            if tools:
+                messages[0]["tools"] = json.loads(json.dumps(tools, default=str))
         else:
             notes.append(f"{name!r} is not a list of tools' schemas, so the model does not see it.")
     if fields.filled("prefill"):

@@ -47,10 +47,8 @@ def read_records(
 ) -> Iterator[Record]:
     """Stream the records of a file, of every table in a folder, or of a table in memory.
 
-    Args:
-        source: What `as_a_source` returned.
-        headings: Column names in lower case. A CSV file's header is its first row that has one.
-        any_size: Whether a file may be larger than `text_files.MOST_BYTES`.
+    A CSV file's header is its first row with one of the `headings`, which are in lower case.
+    Without `any_size`, a file over `text_files.MOST_BYTES` is refused.
     """
     return chain.from_iterable(records_by_file(source, headings, any_size))
 
@@ -189,12 +187,13 @@ def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> I
     if STARTS_LIKE_JSON.match("".join(head)[:4096]):
         yield from _json(path, chain(head, lines), headings)
         return
+    # The header is the first line that has a known heading.
     named = [{folded(e) for e in re.split(f'[{DELIMITERS}"\n]', line)} for line in head]
     filled = [n for n, cells in enumerate(named) if any(cells)]
     if not filled:
         return
     headed = [n for n in filled if not named[n].isdisjoint(headings)]
-    # A title may be such a word too, but stands alone.
+    # A title such as "Question" may be one too, but it stands alone on its line.
     sure = [
         n
         for n in headed
@@ -203,7 +202,7 @@ def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> I
     start = (sure or headed or filled)[0]
     for above in (n for n in filled if n < start):
         logger.warning("%s, line %d stands above the headings, and is skipped.", path, above + 1)
-    # Only what stands around a known heading counts: others may hold commas of their own.
+    # The delimiter is the one beside a known heading, since others may hold commas of their own.
     pieces = re.split(f"([{DELIMITERS}])", head[start][:4096].replace('"', ""))
     at = next((n for n, each in enumerate(pieces) if folded(each) in headings), 0)
     delimiter = NO_DELIMITER

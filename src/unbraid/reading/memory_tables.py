@@ -39,7 +39,7 @@ class TableInMemory:
 
     def lines(self) -> Iterator[str]:
         """Each row as a JSON object. An item that is not a mapping is taken as a prompt."""
-        encoder = json.JSONEncoder(default=_for_json)
+        encoder = json.JSONEncoder(default=for_json)
         for item in self._items():
             row = item if isinstance(item, Mapping) else {"prompt": item}
             yield encoder.encode({str(name): value for name, value in row.items()})
@@ -64,7 +64,8 @@ class TableInMemory:
 Source = Path | TableInMemory  # a path is that of a file, or of a folder of tables
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
+    """Convert a value that JSON has no type for. Bytes, such as an image's, become null."""
     if isinstance(value, bytes):
         return None
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -14,9 +14,9 @@ from unbraid.reading.contexts import contexts_in, with_contexts
 from unbraid.reading.conversations import Messages, written_out
 from unbraid.reading.disagreements import Disagreements
 from unbraid.reading.fields import HEADINGS, EmptyPrompt, Fields, asked_in, left_out_note
-from unbraid.reading.formats import read_records
+from unbraid.reading.formats import Record, read_records
 from unbraid.reading.groups import UNGROUPED
-from unbraid.reading.memory_tables import Source
+from unbraid.reading.memory_tables import Source, for_json
 from unbraid.reading.response_cells import RESPONSE_COLUMNS
 from unbraid.storage.tables import Row
 
@@ -25,9 +25,7 @@ DEFAULT_GROUP = "default"
 MOST_PROMPTS, MOST_CHARACTERS = 1_000_000, 1_000_000
 AN_ID = re.compile(r"(?:^|[\W_])(?:u?u?id|idx|index|hash)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 TEMPLATED = re.compile(r"\s*(<[|｜][^<>\n]{2,40}[|｜]>|(<s>\s*)?\[INST\]|(<bos>)?<start_of_turn>)")  # noqa: RUF001
-HOLDS_A_TEMPLATE = (
-    "Some prompts hold a chat template. It must be the model's, which is applied once."
-)
+TEMPLATE_NOTE = "Some prompts hold a chat template. It must be the model's, which is applied once."
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class PromptReader:
         self.taken: dict[str, None] = {}  # the columns that the prompts come from, in order
         self.headings = [*HEADINGS, *map(folded, re.findall(r"\{([^{}]+)\}", template or ""))]
         self.headings += [folded(column), folded(column).partition(".")[0]] if column else []
-        self.first_empty: EmptyPrompt | None = None  # raised if no row has a prompt
+        self._first_empty: EmptyPrompt | None = None  # raised if no row has a prompt
         self._groups: set[str] = set()
         self._joined: set[str] = set()  # the contexts that are joined to every prompt
         # Each of these two is None once it has been settled, or if it is not needed.
@@ -74,9 +72,14 @@ class PromptReader:
         self._contested: set[int] = set()  # hashes of prompts whose rows differ in text or group
         self._forget()
 
-    def add(self, fields: Fields) -> tuple[Prompt, str | None]:
-        """Return the row's prompt, and any final turn of the assistant's."""
-        asked = asked_in(fields, self.column, self.template, self._is_answered)
+    def add(self, record: Record) -> tuple[Prompt, Row]:
+        """Return the row's prompt and its other columns, or raise `EmptyPrompt`."""
+        fields = Fields(record)
+        try:
+            asked = asked_in(fields, self.column, self.template, self._is_answered)
+        except EmptyPrompt as error:
+            self._first_empty = self._first_empty or error
+            raise
         messages = self._with_contexts(asked.messages, fields) if self._joined else asked.messages
         self.taken.update(dict.fromkeys(fields.used))
         self._notes.update(dict.fromkeys(asked.notes))
@@ -84,11 +87,12 @@ class PromptReader:
         prompt = self.add_text(
             text,
             fields.take("group"),
-            fields.record.where,
+            record.where,
             None if text == messages[0]["content"] else messages,
             contexts_in(fields, self.column) if self._contexts else {},
         )
-        return prompt, asked.answer
+        reference = {} if asked.answer is None else {"reference": asked.answer}
+        return prompt, reference | fields.others()
 
     def add_text(
         self, text: str, group_cell: Any, where: str, messages: Messages | None, contexts: Row
@@ -101,7 +105,7 @@ class PromptReader:
             )
         check_encodable(text + group, where)
         if TEMPLATED.match(text):
-            self._notes[HOLDS_A_TEMPLATE] = None
+            self._notes[TEMPLATE_NOTE] = None
         self._groups.add(group)
         key, prompt = identity_of(text), Prompt(text, group, messages)
         if self._contexts:
@@ -130,7 +134,7 @@ class PromptReader:
         if self._group_conflict:
             raise self._group_conflict
         if not self._groups:
-            raise self.first_empty or UserError(f"{self._source} holds no prompts. Add some.")
+            raise self._first_empty or UserError(f"{self._source} holds no prompts. Add some.")
         if list(map(folded, self.taken)) not in (["prompt"], ["messages"]):
             logger.warning("The prompts are taken from %s.", ", ".join(map(repr, self.taken)))
         outdated = {left_out_note(folded(name)) for name in self.taken}
@@ -174,12 +178,9 @@ def identity_of(text: str) -> str:
 def read_prompts(
     source: Source, column: str | None = None, template: str | None = None
 ) -> list[Prompt]:
-    """Read the distinct prompts of a table, each with the other columns of its first row.
+    """Read a table's distinct prompts, each with the other columns of its first row.
 
-    Args:
-        source: What `as_a_source` returned.
-        column: The column of the prompts. By default it is found by its name.
-        template: A text such as `{Body} {Question}`, which makes a prompt from several columns.
+    The arguments are those of `ResponseTable`.
     """
     reader = PromptReader(source, column, template)
     skipped = _add_rows(source, reader)
@@ -193,7 +194,7 @@ def read_prompts(
         logger.warning(
             "Reference answers are kept beside the prompts, and never shown to the model."
         )
-    for name in [each for each in names if folded(each) in RESPONSE_COLUMNS][:1]:
+    if name := next((each for each in names if folded(each) in RESPONSE_COLUMNS), None):
         logger.warning(
             "The responses under %r are not used: new ones are sampled. To use them, give the "
             "file to `unbraid discover`, or to `unbraid run --responses`.",
@@ -203,32 +204,24 @@ def read_prompts(
 
 
 def _add_rows(source: Source, reader: PromptReader) -> dict[str, list[str]]:
-    """Returns the places of the rows that gave no new prompt, by the reason."""
+    """Add every row, and return the places of those that gave no new prompt, by the reason."""
     seen, skipped = set[str](), defaultdict(list)
     for record in read_records(source, reader.headings):
         try:
-            prompt, answer = reader.add(fields := Fields(record))
-        except EmptyPrompt as error:
-            reader.first_empty = reader.first_empty or error
+            prompt, others = reader.add(record)
+        except EmptyPrompt:
             skipped["Rows without a prompt are left out"].append(record.where)
             continue
         if prompt.text in seen:
             skipped["Repeated prompts are used once"].append(record.where)
         else:
             seen.add(prompt.text)
-            prompt.columns.update(
-                ({} if answer is None else {"reference": answer}) | fields.others()
-            )
+            prompt.columns.update(others)
     return skipped
 
 
 def as_json(columns: Row) -> str | None:
-    """The columns as JSON, or None if there are none. Bytes, such as an image's, become null."""
-    return (
-        json.dumps(columns, default=lambda e: None if isinstance(e, bytes) else str(e))
-        if columns
-        else None
-    )
+    return json.dumps(columns, default=for_json) if columns else None
 
 
 def check_encodable(text: str, where: str) -> None:
@@ -258,9 +251,7 @@ def texts_by_group(prompts: list[Prompt]) -> dict[str, list[str]]:
 def _group(value: Any, where: str) -> str:
     if isinstance(value, list | dict):
         raise UserError(f'{where}: "group" must be one name, not {value!r}.')
-    group = (
-        unicodedata.normalize("NFC", "" if value is None else str(value).strip()) or DEFAULT_GROUP
-    )
+    group = "" if value is None else identity_of(str(value))
     if group == UNGROUPED:
         raise UserError(f"{where}: the group name {UNGROUPED!r} is reserved. Choose another.")
-    return group
+    return group or DEFAULT_GROUP

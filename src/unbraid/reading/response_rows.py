@@ -7,7 +7,7 @@ from typing import Any
 
 from unbraid.reading.columns import first_step, folded, lookup, unpacked, without
 from unbraid.reading.conversations import Messages
-from unbraid.reading.fields import AFFECT_A_PROMPT, HEADINGS, EmptyPrompt, Fields
+from unbraid.reading.fields import AFFECT_A_PROMPT, HEADINGS, EmptyPrompt
 from unbraid.reading.formats import Record
 from unbraid.reading.prompt_ends import histories_are_given, start_of_response, text_in
 from unbraid.reading.prompts import Prompt, PromptReader, check_encodable
@@ -73,13 +73,10 @@ class RowReader:
             rest = without(rest, name)
         if any(_has_its_prompt(each.turns) for each in held):
             held, rest = self._with_prompts_taken_off(held, rest)
-        fields = Fields(Record(record.where, rest, record.is_cells))
         try:
-            prompt, reference = self._prompts.add(fields)
-        except EmptyPrompt as error:
-            self._prompts.first_empty = self._prompts.first_empty or error
+            prompt, others = self._prompts.add(Record(record.where, rest, record.is_cells))
+        except EmptyPrompt:
             return RowContents([], len(held), has_a_prompt=False)
-        others = ({} if reference is None else {"reference": reference}) | fields.others()
         others |= _numbered_together(others, self._columns)
         flattened = {e: others[e] for e in FLATTENED if others.get(e) and len(held) == 1}
         responses = []

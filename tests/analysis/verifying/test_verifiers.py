@@ -11,7 +11,7 @@ import psutil
 import pytest
 from support import CONFIG
 
-from unbraid.analysis.verifying.confinement import Stopped, confined
+from unbraid.analysis.verifying.confinement import confined
 from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.errors import UserError
 from unbraid.pipeline.stages import verify
@@ -151,8 +151,8 @@ def test_memory_is_limited_where_only_root_may_see_its_details(monkeypatch):
         raise psutil.AccessDenied
 
     monkeypatch.setattr(psutil.Process, "memory_full_info", refuse)
-    with pytest.raises(Stopped, match="over 20 MB"):
-        confined(lambda: (b"x" * 2**26, time.sleep(9)), seconds=9, megabytes=20)
+    verdict = confined(lambda: (b"x" * 2**26, time.sleep(9)), seconds=9, megabytes=20)
+    assert "over 20 MB" in verdict["failure"]
 
 
 def test_a_run_in_which_no_answer_is_given_stops(tmp_path):

@@ -14,24 +14,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import cast
 
 import psutil
 
-from unbraid.storage.tables import Row
+from unbraid.analysis.verifying.verdicts import FAILED, TIMED_OUT, Verdict
 
 SECONDS_BETWEEN_LOOKS = 0.03
 
 
-class Stopped(Exception):
-    """The call gave no result. The message says why."""
-
-
-class TimedOut(Stopped):
-    pass
-
-
-def confined(call: Callable[[], Row], seconds: float, megabytes: int) -> Row:
-    """Return the call's result, or raise `Stopped`. The caller must have no other threads."""
+def confined(call: Callable[[], Verdict], seconds: float, megabytes: int) -> Verdict:
+    """Return the call's verdict, or one that says why it gave none. No other thread may run."""
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ours:
@@ -42,12 +35,14 @@ def confined(call: Callable[[], Row], seconds: float, megabytes: int) -> Row:
         try:
             while not ours.poll(SECONDS_BETWEEN_LOOKS):
                 if time.monotonic() > deadline:
-                    raise TimedOut(f"It took over {seconds:g} seconds (verifier.seconds).")
+                    cause = f"It took over {seconds:g} seconds (verifier.seconds)."
+                    return Verdict(problem=TIMED_OUT, failure=cause)
                 if _holds_more_than(session, megabytes * 2**20):
-                    raise Stopped(f"It used over {megabytes:,} MB (verifier.megabytes).")
-            return dict(json.loads(ours.recv_bytes()))
+                    cause = f"It used over {megabytes:,} MB (verifier.megabytes)."
+                    return Verdict(problem=FAILED, failure=cause)
+            return cast(Verdict, json.loads(ours.recv_bytes()))
         except EOFError:
-            raise Stopped("Its process ended without a result.") from None
+            return Verdict(problem=FAILED, failure="Its process ended without a result.")
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(session, signal.SIGKILL)  # with whatever it started
@@ -77,7 +72,7 @@ def _holds_more_than(session: int, limit: int) -> bool:
 
 
 def _child(
-    call: Callable[[], Row], result: Connection, folder: str, seconds: float, megabytes: int
+    call: Callable[[], Verdict], result: Connection, folder: str, seconds: float, megabytes: int
 ) -> None:
     os.setsid()
     os.chdir(folder)

@@ -11,17 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from unbraid.analysis.verifying.cells import golds_in
-from unbraid.analysis.verifying.verdicts import (
-    FAILED,
-    MISSING,
-    NO_ANSWER,
-    RAISED,
-    TIMED_OUT,
-    Verdict,
-)
+from unbraid.analysis.verifying.verdicts import FAILED, MISSING, NO_ANSWER, RAISED, Verdict
 from unbraid.errors import first_line
 from unbraid.reading.columns import lookup
 from unbraid.reading.transcripts import Span, replies
@@ -47,17 +40,11 @@ class Case:
 def verdicts(verifier: Verifier, cases: Sequence[Case]) -> list[Verdict]:
     """Judge each case in a fork of this worker, so that none can harm another."""
     # Windows cannot import it, and needs only `Case` from this module.
-    from unbraid.analysis.verifying.confinement import Stopped, TimedOut, confined
+    from unbraid.analysis.verifying.confinement import confined
 
-    judge, found = _judge(json.dumps(verifier)), list[Verdict]()
-    for case in cases:
-        try:
-            call = partial(_caught, judge, case, verifier["function"])
-            found.append(cast(Verdict, confined(call, verifier["seconds"], verifier["megabytes"])))
-        except Stopped as stop:
-            problem = TIMED_OUT if isinstance(stop, TimedOut) else FAILED
-            found.append(Verdict(problem=problem, failure=str(stop)))
-    return found
+    judge = _judge(json.dumps(verifier))
+    calls = (partial(_caught, judge, case, verifier["function"]) for case in cases)
+    return [confined(call, verifier["seconds"], verifier["megabytes"]) for call in calls]
 
 
 def of_result(result: Any) -> Verdict:
@@ -107,16 +94,16 @@ def _judge(settings: str) -> Callable[[Case], Verdict]:
     return compare
 
 
-def _caught(judge: Callable[[Case], Verdict], case: Case, function: str | None) -> Row:
+def _caught(judge: Callable[[Case], Verdict], case: Case, function: str | None) -> Verdict:
     """The verdict on a case, or on the error that judging it raised."""
     try:
-        return dict(judge(case))
+        return judge(case)
     except BaseException as error:  # a response's code may call exit
         said = failure(error, file_of(function)) if function else first_line(error)
         said = said.encode(errors="backslashreplace").decode()[:300]
         if function and _is_the_responses_fault(error):
-            return dict(Verdict(score=0.0, problem=RAISED, failure=said))
-        return dict(Verdict(problem=FAILED, failure=said))
+            return Verdict(score=0.0, problem=RAISED, failure=said)
+        return Verdict(problem=FAILED, failure=said)
 
 
 def _is_the_responses_fault(error: BaseException) -> bool:

@@ -40,13 +40,10 @@ class Judge:
     def __init__(
         self, verifier: Verifier, cases: Cases, dealt: Collection[str] = (), workers: int = 1
     ) -> None:
-        """Check that the table has the columns which the verifier names.
+        """Check that the verifier can run, and that the table has the columns which it names.
 
-        Args:
-            verifier: The `verifier` section of the settings.
-            cases: Returns the table's responses, afresh at each call.
-            dealt: The columns in which each response of a row has its own value.
-            workers: How many processes run a function, or compare answers.
+        `dealt` are the columns in which each response of a row has its own value. `workers` is
+        the number of processes that run a function, or compare answers.
         """
         self._verifier, self._dealt, self._workers = verifier, dealt, workers
         if verifier["function"]:
