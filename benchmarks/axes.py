@@ -82,14 +82,14 @@ def _discover(folder: str) -> tuple[float, int]:
 def null(tables: list[Path]) -> Iterator[str]:
     """Real responses, whose words are dealt out afresh. Each response keeps its length."""
     published = [
-        ROOT / f"results/published/{name}/samples.parquet" for name in ("python", "writing")
+        ROOT / f"results/published/null/{name}.parquet" for name in ("python", "writing")
     ]
     for table in [*published, *tables]:
         rows = [
             (each.prompt.text, re.findall(r"\w+|\S", each.text))
             for each in ResponseTable(table, None, None, []).responses()
         ]
-        name = table.parent.name if table in published else table.stem
+        name = table.stem
         counts = [
             sum(_finds_any(rows, within, seed) for seed in range(TRIES)) for within in (True, False)
         ]

@@ -6,15 +6,17 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
-      - charset-normalizer==3.5.3
+      - beautifulsoup4==4.15.0
       - filelock==4.7.0
       - jinja2==3.1.6
       - math-verify==0.9.0
       - matplotlib==3.11.2
       - peft==0.22.0
       - polars==2.2.0
+      - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
+      - ruamel.yaml==0.19.1
       - scikit-learn==1.9.1
       - text2num==3.1.0
       - torch==2.13.0

@@ -32,7 +32,7 @@ def track(items: Iterable[Item], what: str, total: int | None = None) -> Iterato
         finally:
             _outer.pop()
         now = time.monotonic()
-        if now - last_line >= SECONDS_BETWEEN_LINES or (done == total and not _outer):
+        if now - last_line >= SECONDS_BETWEEN_LINES or (done == total > 1 and not _outer):
             last_line = now
             logger.info(
                 tqdm.format_meter(done, total, now - start, prefix=within + what, bar_format=LAYOUT)

@@ -67,8 +67,9 @@ def test_a_compressed_file_is_known_by_its_name(read, tmp_path, suffix, codec):
 
 
 def test_text_that_is_taken_for_excels_is_shown_in_a_warning(read, caplog):
-    read("p.txt", "Write a poem.\nСтих".encode("cp1251"))  # noqa: RUF001
-    assert "If 'Ñòèõ' is garbled, save the file as UTF-8" in caplog.text
+    for garbled in ("Стих".encode("cp1251"), "it’s".encode() + b"\xff"):  # noqa: RUF001
+        with pytest.raises(UserError, match="Save it as UTF-8"):
+            read("p.txt", b"Write a poem.\n" + garbled)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from unbraid.analysis.verifying.functions import Case, of_result
-from unbraid.analysis.verifying.verdicts import Tally
+from unbraid.analysis.verifying.verdicts import Tally, Verdict
 from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.settings.schema import Verifier
 from unbraid.storage.frames import Table
@@ -91,7 +91,7 @@ def _report_problems(verdicts: Table) -> None:
     for part in verdicts.frames():
         for row in part.to_dicts():
             for tally, verdict in zip(tallies, [row, *(row["others"] or ())], strict=False):
-                tally.add(verdict)
+                tally.add(cast(Verdict, verdict))
     for tally in tallies:
         tally.refuse_if_useless()
         for line in tally.remarks():

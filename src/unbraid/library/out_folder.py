@@ -23,7 +23,7 @@ WRITTEN = [*PARQUET, *CSV, *PAGES, *FOLDERS, CONFIG, RECORD, "resolved_config.ya
 
 
 def holds_a_run(out: Path) -> bool:
-    """Whether `out` is a run's folder. One in which a file of the user's is in the way is refused."""
+    """Whether `out` is a run's folder. One with a file of the user's in the way is refused."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
     is_ours = (out / CONFIG).is_file() and read_settings_file(out / CONFIG).get("out") == "."

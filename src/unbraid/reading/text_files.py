@@ -15,6 +15,8 @@ from unbraid.errors import UserError
 logger = logging.getLogger(__name__)
 MOST_BYTES = 256 * 2**20
 SAMPLED_BYTES = 8 * 2**20  # the encoding is taken from these, so that any file can be streamed
+# No Western text has these: they are another alphabet, or UTF-8 with a bad byte, read as cp1252.
+GARBLED = re.compile(r"[\xa1-\xff]{4}|Ã[\x80-\xbf]\w|â€")
 
 
 def too_large(path: Path) -> UserError:
@@ -47,15 +49,10 @@ def _encoding_of(path: Path) -> str:
     # Any bytes are Latin-1, so the library never gets as far as guessing.
     found = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252", "latin-1"])
     encoding, text = found.original_encoding or "utf-8", found.unicode_markup or ""
-    if "\0" in text or encoding == "latin-1":
+    if "\0" in text or encoding == "latin-1" or (encoding == "cp1252" and GARBLED.search(text)):
         raise UnicodeError
     if encoding == "cp1252":
-        logger.warning(
-            "%s is not UTF-8, so it was read as Western European Windows text. If %r is garbled, "
-            "save the file as UTF-8.",
-            path,
-            next(re.finditer(r"[^\0-\x7f].{0,30}|$", text))[0],
-        )
+        logger.warning("%s is not UTF-8, so it was read as Western European Windows text.", path)
     return encoding
 
 

@@ -61,7 +61,7 @@ def check_values(naming: Naming, count: int, key: str) -> None:
 
 
 def new_numbers(merges: Mapping[Any, int | None], count: int) -> list[int | None]:
-    """What each of `count` values becomes. Merging 2 into 0 and dropping 1 gives [0, None, 0, 1]."""
+    """What each of `count` values becomes. With {1: None, 2: 0}, four become [0, None, 0, 1]."""
     targets = {int(value): target for value, target in merges.items()}  # JSON's keys are text
     kept = [value for value in range(count) if value not in targets]
     joined = (targets.get(value, value) for value in range(count))

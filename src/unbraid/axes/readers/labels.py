@@ -57,8 +57,8 @@ class FunctionReader(LabelReader):
     def cells(self, rows: pl.DataFrame) -> list[Any]:
         if self.function is None:
             raise UserError(
-                f"The axis {self.name!r} is a function, and saved axes hold no code. Give it again: "
-                f"--define {self.name}=FILE.py:FUNCTION, or in Python define={{{self.name!r}: ...}}."
+                f"The axis {self.name!r} is a function, and saved axes hold no code. Give it "
+                f"again: --define {self.name}=FILE.py:FUNCTION, or in Python with define=."
             )
         results = []
         for row in rows.iter_rows(named=True):

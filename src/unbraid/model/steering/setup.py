@@ -66,7 +66,10 @@ def setups(
     most_prompts: int,
     tokens_per_pass: int,
 ) -> Iterator[Setup]:
-    """Yields one for each group that has several codes. Without `axes`, the model's posterior is the reader."""
+    """Yields one for each group that has several codes.
+
+    Without `axes`, the model's posterior is the reader.
+    """
     held_out, validation = (held_out_samples(samples, each, 0)[0] for each in (split, "validation"))
     for group in held_out:
         place = model.latent.place_of(group)

@@ -1,4 +1,4 @@
-"""Give a verdict on each response of one table. With no verifier named, they are the benchmark's."""
+"""Give a verdict on each response of one table. By default it is the benchmark's."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""A toy model in which everything is exact. docs/paper.md proves what these modules check."""
+"""A toy model in which everything is exact. docs/paper.md states what these modules check."""
