@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 from settings import CONFIG, ROOT, in_a_new_process
 
-from unbraid.axes.axis import Searched
-from unbraid.axes.search import find_axes
+from unbraid.axes.fitting import find_axes
+from unbraid.axes.search.candidate import SearchContext
 from unbraid.reading.responses import ResponseTable
 from unbraid.seeds import stable_id
 
@@ -81,9 +81,7 @@ def _discover(folder: str) -> tuple[float, int]:
 
 def null(tables: list[Path]) -> Iterator[str]:
     """Real responses, whose words are dealt out afresh. Each response keeps its length."""
-    published = [
-        ROOT / f"results/published/null/{name}.parquet" for name in ("python", "writing")
-    ]
+    published = [ROOT / f"results/published/null/{name}.parquet" for name in ("python", "writing")]
     for table in [*published, *tables]:
         rows = [
             (each.prompt.text, re.findall(r"\w+|\S", each.text))
@@ -107,4 +105,4 @@ def _finds_any(rows: list[tuple[str, list[str]]], within_prompts: bool, seed: in
         | {"response": " ".join(pools[prompt * within_prompts].pop() for _ in words)}
         for n, (prompt, words) in enumerate(rows)
     )
-    return bool(find_axes(Searched(frame, CONFIG["discover"], seed), None, None)[0])
+    return bool(find_axes(SearchContext(frame, CONFIG["discover"], seed))[0])

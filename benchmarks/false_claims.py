@@ -7,7 +7,6 @@ each run gives them new scores, of one of the KINDS in turn. Prompts differ in d
 """
 
 import argparse
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -15,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from unbraid.axes.naming import as_named, named_axes, read_found
-from unbraid.pipeline.stages import evaluate_payoff
+from unbraid.analysis.payoff import measure_payoff
+from unbraid.library.results import Published, Results
 from unbraid.report.payoff import payoffs
-from unbraid.storage.tables import write_table
+from unbraid.storage.frames import Table
 
 # From a number between 0 and 1 for each response, which is its prompt's, to its score.
 KINDS: dict[str, Callable[[np.random.Generator, np.ndarray], np.ndarray]] = {
@@ -29,18 +28,13 @@ KINDS: dict[str, Callable[[np.random.Generator, np.ndarray], np.ndarray]] = {
 }
 
 
-def claims_anything(folder: Path, scores: np.ndarray, scratch: Path) -> bool:
+def claims_anything(found: Results, scores: np.ndarray) -> bool:
     rows = [{"score": e, "is_right": bool(e) if e in (0, 1) else None} for e in scores.tolist()]
     settings = {"names": ["score"], "passing_score": None}
-    write_table(verdicts := scratch / "verdicts", "verdicts", rows, settings)
-    found, payoff, by_prompt = folder / "axes/found.json", scratch / "payoff", scratch / "by_prompt"
-    evaluate_payoff.run(
-        folder / "responses.parquet", verdicts, folder / "prompts.parquet", found,
-        folder / "axes/values.parquet", [], [], payoff, scratch / "csv", by_prompt, split="test",
-    )  # fmt: skip
-    search = read_found(found)
-    axes = {group: list(map(as_named, named_axes(search, {}, group))) for group in search["groups"]}
-    return any(each.claims for each in payoffs(payoff, by_prompt, axes))
+    verdicts = Table.write(None, "verdicts", [rows], settings)
+    tables = found.responses, found.values, verdicts, found.prompts
+    results = measure_payoff(found.fitted, *tables, "test")
+    return any(each.claims for each in payoffs(results, found.fitted.as_named()))
 
 
 def main() -> None:
@@ -51,14 +45,14 @@ def main() -> None:
     print("table,groups,axes,scores,runs,runs_with_a_claim")
     for folder in arguments.folders:
         prompts = pl.read_parquet(folder / "responses.parquet")["prompt_id"].rank("dense")
-        groups = read_found(folder / "axes/found.json")["groups"].values()
+        found = Published.of_folder(folder).results
+        groups = found.fitted.groups.values()
         rng, runs, claims = np.random.default_rng(0), Counter[str](), Counter[str]()
         for run in range(arguments.runs):
             kind, ease = list(KINDS)[run % len(KINDS)], rng.random(len(prompts) + 1)[prompts]
-            with tempfile.TemporaryDirectory() as scratch:
-                claims[kind] += claims_anything(folder, 1.0 * KINDS[kind](rng, ease), Path(scratch))
+            claims[kind] += claims_anything(found, 1.0 * KINDS[kind](rng, ease))
             runs[kind] += 1
-        sizes = f"{len(groups)},{sum(len(each['axes']) for each in groups)}"
+        sizes = f"{len(groups)},{sum(len(each.axes) for each in groups)}"
         for kind in runs:
             print(f"{folder.name},{sizes},{kind},{runs[kind]},{claims[kind]}", flush=True)
 

@@ -1,5 +1,6 @@
-"""What each stage may import."""
+"""What each floor, and each stage, may import."""
 
+import ast
 import pkgutil
 
 import pytest
@@ -27,6 +28,45 @@ SAMPLING_TO_GENERATING = [
 ]
 
 
+# From the ground up. A module may import from its own floor, and from those below.
+FLOORS = [
+    "errors defaults seeds progress extras fingerprint pipeline_files user_functions",
+    "storage",
+    "settings",
+    "reading",
+    "axes",
+    "analysis",
+    "report",
+    "library",
+    "model",
+    "research",
+    "pipeline",
+    "api commands model_commands cli __init__ __main__",
+]
+FLOOR_OF = {name: floor for floor, names in enumerate(FLOORS) for name in names.split()}
+HEAVY = {"torch", "transformers", "peft", "snakemake", "safetensors", "yaml", "fcntl"}
+
+
+def imports_in(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_import_runs_up_a_floor_and_the_light_floors_import_nothing_heavy():
+    package, wrong = ROOT / "src/unbraid", []
+    for file in package.rglob("*.py"):
+        floor = FLOOR_OF[file.relative_to(package).with_suffix("").parts[0]]
+        for name in imports_in(file):
+            first, second, *_ = *name.split("."), ""
+            is_above = first == "unbraid" and second != "__version__" and FLOOR_OF[second] > floor
+            if is_above or (first in HEAVY and floor <= FLOOR_OF["library"]):
+                wrong.append(f"{file.relative_to(package)} imports {name}")
+    assert not wrong
+
+
 def uses(stage, prefix):
     return {
         name for name in modules_used(f"unbraid.pipeline.stages.{stage}") if name.startswith(prefix)
@@ -44,7 +84,14 @@ def test_no_edit_of_a_page_or_of_training_can_redo_the_samples():
 
 
 def test_they_import_without_the_benchmark_or_what_a_bare_gpu_host_lacks():
-    absent = ["unbraid.research.benchmark", "polars", "snakemake", "pydantic", "matplotlib"]
+    absent = [
+        "unbraid.research.benchmark",
+        "polars",
+        "snakemake",
+        "pydantic",
+        "matplotlib",
+        "ruamel",
+    ]
     program = [
         f"import sys; sys.modules.update(dict.fromkeys({absent}))",
         "import unbraid.cli, unbraid.pipeline.job",

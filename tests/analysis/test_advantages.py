@@ -2,8 +2,6 @@
 
 import json
 import random
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,44 +13,41 @@ from polars.testing import assert_frame_equal
 from support import CONFIG
 
 from unbraid.analysis.advantages import Outcomes
-from unbraid.axes.naming import as_named, named_axes, read_found
-from unbraid.pipeline.stages import discover, evaluate_payoff, read_responses, verify
-from unbraid.reading.sources import as_a_file
+from unbraid.analysis.judging import judge_responses
+from unbraid.analysis.payoff import measure_payoff
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import Axis, Value
+from unbraid.axes.fitting import fit_axes
+from unbraid.axes.tables import read_values
+from unbraid.reading.responses import ResponseTable
+from unbraid.reading.sources import as_a_source
+from unbraid.reading.stored_responses import store_prompts, store_responses
 from unbraid.report.payoff import findings, payoffs
-from unbraid.storage.tables import read_rows, write_table
+from unbraid.storage.frames import Table
 
 SEEDS = st.integers(0, 2**16)
 
 
 def payoff_of(rows, searches=False, **verifier):
     """The table and the page's findings. Unless it `searches`, the one axis is `kind`."""
-    with tempfile.TemporaryDirectory() as name:
-        at = Path(name).joinpath
-        table, prompts, found, values = map(at, ["responses", "prompts", "found", "values"])
-        how = {"column": None, "template": None, "response_columns": [], "seed": 0}
-        read_responses.run(as_a_file(rows, at()), prompts, table, splits=CONFIG["prompts"], **how)
-        if searches:
-            search = CONFIG["discover"] | {"embedding_model": None, "most_candidates": 6}
-            how = {"discover": search, "assign": None, "use_groups": True, "seed": 0}
-            discover.run(table, [], [], found, values, at("readers"), **how)
-        else:
-            stored = read_rows(table, "responses")
-            kinds = [json.loads(each["columns"]).get("kind") for each in stored]
-            axis = {"axis_name": "kind", "values": [{"value_name": e} for e in ("plain", "fancy")]}
-            axes = [] if None in kinds else [axis]
-            found.write_text(json.dumps({"groups": {e["group"]: {"axes": axes} for e in stored}}))
-            write_table(values, "axis_values", [{"values": [e] * len(axes)} for e in kinds], {})
-        at("scratch").mkdir()
-        verifier = CONFIG["verifier"] | {"scores": ["score"]} | verifier
-        verify.run(table, prompts, at("verdicts"), at("scratch"), verifier=verifier)
-        outputs = at("payoff"), at("csv"), at("by_prompt")
-        evaluate_payoff.run(
-            table, at("verdicts"), prompts, found, values, [], [], *outputs, split="test"
+    table = ResponseTable(as_a_source(rows), None, None, [])
+    responses = store_responses(
+        table, prompts := store_prompts(table, CONFIG["prompts"], 0, None), None
+    )
+    if searches:
+        values = read_values(axes := fit_axes(responses, CONFIG["discover"], 0), responses, None)
+    else:
+        stored = responses.frame()
+        kinds = [json.loads(each).get("kind") for each in stored["columns"]]
+        own = (
+            [] if None in kinds else [Axis("kind", [Value("plain", 0), Value("fancy", 0)], "text")]
         )
-        search = read_found(found)
-        named = {g: list(map(as_named, named_axes(search, {}, g))) for g in search["groups"]}
-        said = " ".join(findings(payoffs(at("payoff"), at("by_prompt"), named)))
-        return pl.read_parquet(at("payoff")), said
+        axes = Axes({name: Group(0, 0, True, None, own) for name in stored["group"]}, len(stored))
+        values = Table.write(None, "axis_values", [[{"values": [e] * len(own)} for e in kinds]], {})
+    verifier = CONFIG["verifier"] | {"scores": ["score"]} | verifier
+    verdicts = judge_responses(responses, prompts, verifier, 1, None)
+    results = measure_payoff(axes, responses, values, verdicts, prompts, "test")
+    return results.payoff.frame(), " ".join(findings(payoffs(results, axes.as_named())))
 
 
 def table(score, prompts=30, each=4, seed=0, groups=1):

@@ -10,6 +10,7 @@ import pytest
 from unbraid.analysis.bootstrap import Bootstrap
 from unbraid.analysis.control import control_metrics
 from unbraid.analysis.judges import Judgement, judgements
+from unbraid.analysis.labellers import own_choices
 from unbraid.model.steering.rejection import first_accepted
 
 
@@ -52,7 +53,7 @@ def test_a_label_judges_only_the_axis_that_it_stands_for(tmp_path):
         {"response": ["y1", "y2", "x1", "x2"], "response_ids": [[5, 1], [5, 2], [6, 1], [6, 2]]}
     )
     rows = rows.with_row_index("code").with_columns(prompt=pl.lit(""))
-    first, second = judgements(pl.concat([rows] * 5), rows, [2, 2], {"labeller": f"{file}:label"})
+    first, second = judgements(pl.concat([rows] * 5), rows, [2, 2], own_choices(f"{file}:label"))
     assert (first.judge, second.judge) == ("x", "classifier")
     assert first.classes[range(4), first.meaning[[0, 0, 1, 1]]].all()
     assert second.classes.argmax(1).tolist() == [0, 1, 0, 1]

@@ -12,20 +12,28 @@ from sklearn.metrics import adjusted_rand_score
 from support import CONFIG
 
 from unbraid.analysis.axis_metrics import hits, truths
-from unbraid.axes import description
-from unbraid.axes.axis import Searched
-from unbraid.axes.features import Words, as_written, vocabulary_of
-from unbraid.axes.search import find_axes
+from unbraid.axes.evidence.words import Words
+from unbraid.axes.features import Vocabulary
+from unbraid.axes.fitting import find_axes
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.search import description
+from unbraid.axes.search.candidate import SearchContext
 from unbraid.axes.search.depth import consequence
 from unbraid.axes.search.description import described
 from unbraid.axes.search.text_search import _agreement
+from unbraid.model.features.axis_search import FeatureSearch
 from unbraid.model.features.stored import StoredFeatures
+from unbraid.model.sentence_encoder import sentence_encoder
+from unbraid.pipeline.labelling import choices_for
 from unbraid.storage.tables import write_table
 
 
-def search(rows, features=None, **changes):
-    searched = Searched(with_ids(rows), CONFIG["discover"] | changes, 0)
-    return find_axes(searched, features, CONFIG["assign"] | {"halvings": 2, "most_codes": 3})
+def search(rows, features=None, embedding_model=CONFIG["discover"]["embedding_model"]):
+    model = features and FeatureSearch(
+        features, CONFIG["assign"] | {"halvings": 2, "most_codes": 3}
+    )
+    context = SearchContext(with_ids(rows), CONFIG["discover"], 0, model and model.features)
+    return find_axes(context, sentence_encoder(embedding_model), model)
 
 
 def matches(axes, rows, name):
@@ -50,7 +58,7 @@ def test_each_choice_is_one_axis_and_the_decoys_come_last(found, in_pairs):
 
 def test_an_axis_holds_on_other_prompts(found):
     (axis,), other = matches(found[1], found[0], "method"), planted(20, seed=1)
-    read = axis.reader.read(Words.of(other["response"], axis.searched.words.vocabulary), [])
+    read = axis.reader.read(Batch(other, axis.context.batch.vocabulary))
     assert adjusted_rand_score(other["method"], read.argmax(1)) == 1
 
 
@@ -58,9 +66,9 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
     rows, axes = found
     (axis,) = matches(axes, rows, "check")
     facts = described(axis, [each for each in axes if each is not axis])
-    assert 55 < facts["decided_at"] < 85 and facts["prompts_with_several"] > 0.9
-    assert facts["opening_accuracy"] == pytest.approx(0.5, abs=0.08)
-    for contrast in facts["contrasts"]:
+    assert 55 < facts.decided_at < 85 and facts.prompts_with_several > 0.9
+    assert facts.opening_accuracy == pytest.approx(0.5, abs=0.08)
+    for contrast in facts.contrasts:
         texts = ["".join(text for text, _ in each["parts"]) for each in contrast["responses"]]
         assert set(texts) <= set(rows.filter(prompt=contrast["prompt"])["response"])
         (marked,) = [
@@ -94,8 +102,9 @@ def test_nothing_is_found_in_random_words_of_any_length(prompts):
 def test_responses_with_nothing_in_them_are_no_error(texts):
     rows = planted(15).with_columns(response=pl.Series((texts * 120)[:120]))
     axes, _ = search(rows)
-    assert all(described(axis, [])["explained_by"] for axis in axes)
-    assert all("".join(map("".join, as_written(text))) == text for text in texts)
+    assert all(described(axis, []).explained_by for axis in axes)
+    for text in texts:
+        assert all(text[a:b] == word for word, a, b in Words().features({"response": text}))
 
 
 def test_a_choice_that_only_the_model_shows_is_found_beneath_a_louder_one(tmp_path):
@@ -119,13 +128,14 @@ def test_a_choice_that_only_the_model_shows_is_found_beneath_a_louder_one(tmp_pa
     assert not matches(search(rows)[0], rows, "check")
     deep, shallow = search(rows, StoredFeatures([tmp_path / "features"], [tmp_path / "index"]))[0]
     assert matches([deep], rows, "check") and (deep.source, deep.explained_by) == ("model", None)
-    assert described(deep, [shallow])["decided_at"] == 5
+    assert described(deep, [shallow]).decided_at == 5
     assert matches([shallow], rows, "wording") and shallow.explained_by == "wording"
 
 
 def test_consequence_counts_the_3_grams_that_change():
-    texts, prompts = pl.Series(["a b c", "a b c", "a b x", "a b x"] * 3), np.arange(12) // 4
-    words, values = Words.of(texts, vocabulary_of(texts, prompts)), np.arange(12) % 4 // 2
+    rows = pl.DataFrame({"response": ["a b c", "a b c", "a b x", "a b x"] * 3})
+    prompts = np.arange(12) // 4
+    words, values = Vocabulary.fit(rows, prompts).features(rows), np.arange(12) % 4 // 2
     assert consequence(values, words, prompts, []) == 2
     assert consequence(values, words, prompts, [words.vocabulary.index(e) for e in "cx"]) == 0
 
@@ -149,7 +159,7 @@ def test_a_buried_response_has_its_strategies_and_decoys():
     trace = "{};we have 3x+6=21;x=(21-6)/3;x=15/3;{};ans:5"
     checks = {"well, let me see": "3*5=15;15+6=21", "ok, here is the plan": "21-3*5=6;6-6=0"}
     pairs = [("verify:3x+6=21", trace.format(*each)) for each in [*checks.items(), ("so", "")]]
-    found = truths(pairs, {"labeller": None, "separators": [";"], "buried": True})
+    found = truths(pairs, choices_for({"labeller": None, "separators": [";"], "buried": True}))
     assert found.keys() == {"check", "opening"}  # the others do not vary
     assert found["check"].tolist() == [[True, False], [False, True], [False, False]]
 

@@ -5,11 +5,13 @@ import json
 import polars as pl
 import pytest
 
+import unbraid
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import Axis, Value
 from unbraid.axes.naming import check_names
 from unbraid.errors import UserError
 from unbraid.library.out_folder import holds_a_run
 from unbraid.model.folders.finding import find_model
-from unbraid.pipeline.launch import Launch
 
 TABLE = pl.DataFrame({"prompt": "p", "response": ["a", "b"]})
 
@@ -19,7 +21,7 @@ def test_a_users_file_in_the_way_is_refused_even_if_it_is_the_input(tmp_path, na
     (file := tmp_path / name).parent.mkdir(exist_ok=True)
     TABLE.write_parquet(file)
     with pytest.raises(UserError, match="could be overwritten"):
-        Launch(tmp_path, trains=False, sources={"responses": file}).run()
+        unbraid.discover(file, out=tmp_path)
     assert pl.read_parquet(file).equals(TABLE)
 
 
@@ -35,12 +37,11 @@ def test_so_is_one_that_was_put_into_a_runs_folder(tmp_path, suffix):
 
 def test_names_of_values_stop_a_run_in_which_the_values_changed_places(tmp_path):
     def found(share):
-        values = [("“for”", ["for"], share), ("no “for”", [], 1 - share)]
-        ranked = sorted(values, key=lambda each: -each[2])
-        rows = [dict(zip(["value_name", "markers", "share"], e, strict=True)) for e in ranked]
-        return {"groups": {"default": {"axes": [{"axis_name": "“for” or not", "values": rows}]}}}
+        values = [Value("“for”", share, markers=["for"]), Value("no “for”", 1 - share)]
+        axis = Axis("“for” or not", sorted(values, key=lambda each: -each.share), "text")
+        return Axes({"default": Group(0, 0, True, None, [axis])}, 0)
 
-    names, memo = {"default": {0: {"style": ["loop", "direct"]}}}, str(tmp_path / "memo")
+    names, memo = {"default": {0: {"style": ["loop", "direct"]}}}, tmp_path / "memo"
     check_names(found(0.55), names, memo)
     check_names(found(0.6), names, memo)
     with pytest.raises(UserError, match="the order of their values"):

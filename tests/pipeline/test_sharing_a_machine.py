@@ -8,8 +8,9 @@ import pytest
 from support import CONFIG, SMOL
 
 from unbraid.errors import UserError
+from unbraid.library import lock
 from unbraid.model.engines import gpus
-from unbraid.pipeline import lock, plan
+from unbraid.pipeline import plan
 from unbraid.pipeline.stages import generate
 
 

@@ -66,7 +66,7 @@ def test_a_compressed_file_is_known_by_its_name(read, tmp_path, suffix, codec):
         read("p.csv", data)
 
 
-def test_text_that_is_taken_for_excels_is_shown_in_a_warning(read, caplog):
+def test_text_that_would_be_garbled_as_excels_is_refused(read):
     for garbled in ("Стих".encode("cp1251"), "it’s".encode() + b"\xff"):  # noqa: RUF001
         with pytest.raises(UserError, match="Save it as UTF-8"):
             read("p.txt", b"Write a poem.\n" + garbled)

@@ -7,6 +7,9 @@ import unbraid
 PROMPTS = ["grid:1,2>3,4", "grid:0,1>3,3", "grid:2,0>4,3"]
 RESPONSES = ["2,2;3,2;3,3;3,4;ans:4", "0,2;0,3;1,3;2,3;3,3;ans:5", "3,0;3,1;4,1;4,2;4,3;ans:5"]
 CHAT = [{"role": "user", "content": PROMPTS[0]}]
+# The columns of clusters.parquet that have other names now.
+RENAMED = {"kind": "topic", "value": "information", "doubt": "conditional_entropy"}
+RENAMED["null_doubt"] = "null_conditional_entropy"
 MODELS = {
     "categorical": ("results/pinned", {}, "grid", 1),
     "gaussian": ("results/pinned", {"variant": "global_token", "seed": 0}, "grid", [1, 0, -1, 2]),
@@ -28,8 +31,8 @@ COMMANDS = [
     (
         "run --out new --model results/pinned/base --prompts prompts.txt --variant token "
         "--labeller mine.py:first_move --set train.steps=2 --trust-remote-code --cores 1 "
-        "--configfile overlay.yaml --preview --dry-run",
-        "draw_preview",
+        "--configfile overlay.yaml --dry-run",
+        "train.token",
     ),
     ("prepare --out own -c 1", "are ready"),
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from checkout import python
-from released.public_use import COMMANDS, results_of_calls
+from released.public_use import COMMANDS, RENAMED, results_of_calls
 from support import ROOT
 
 import unbraid
@@ -50,7 +50,7 @@ def test_its_tables_open_whole(folder):
     assert len(files) > 30
     for file in files:
         name = json.loads(pl.read_parquet_metadata(file)["unbraid"])["content"]
-        stored = pl.read_parquet(file)
+        stored = pl.read_parquet(file).rename(RENAMED if name == "clusters" else {}, strict=False)
         assert pl.DataFrame(read_table(file, name)).select(stored.columns).equals(stored)
 
 
@@ -58,20 +58,18 @@ def test_a_changed_setting_still_reruns_what_it_touches(folder):
     changes = ["variants={global_token: {beta: 0.5}}", "assign={least_stability: 0.5}"]
     jobs = planned(folder, "pinned.yaml", "-n", "--config", *changes)
     assert {"train.global_token.0", "assign.0"} <= jobs and "sample" not in jobs
-    assert "fit_base" in planned(
-        folder, "pinned.yaml", "-n", "--config", f"upgrade_to={unbraid.__version__}"
-    )
 
 
-def test_a_finished_run_gets_a_new_report_with_its_rivals_and_nothing_else(folder):
-    new = {"figures", "report", "steer.warm_start.0", "steer_rivals", "evaluate_steering"}
-    assert planned(folder, "own/config.yaml", *OWN) == new
-    output = run(folder, *SNAKEMAKE, "pinned.yaml")
-    assert "was made by unbraid 0.2.0" in output and "What is finished is kept" in output
-    results = folder / "results/pinned"
-    assert {log.stem for log in results.glob("logs/*.log")} == new
+def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(folder):
+    cheap = {"finish_model", "collect", "evaluate", "figures", "report", "label", "probe"}
+    cheap |= {"steer", "steer_rivals", "evaluate_steering"}  # which that release lacked
+    assert {job.split(".")[0] for job in planned(folder, "own/config.yaml", *OWN)} == cheap
+    output, results = run(folder, *SNAKEMAKE, "pinned.yaml"), folder / "results/pinned"
+    assert "was made by unbraid 0.2.0" in output and "trained models are kept" in output
+    assert {log.name.split(".")[0] for log in results.glob("logs/*.log")} == cheap
     assert f"With unbraid {unbraid.__version__}" in (results / "report.html").read_text()
     assert planned(folder, "pinned.yaml", "-n") == set()
+    test_its_models_give_the_same_probabilities_and_responses(folder)
 
 
 @pytest.mark.parametrize(("arguments", "expected"), COMMANDS, ids=lambda text: text[:8])

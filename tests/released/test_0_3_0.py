@@ -8,9 +8,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 from checkout import python
+from released.public_use import RENAMED
 from released.use_of_axes import results_of_calls
 from support import ROOT
 
+import unbraid
+from unbraid.pipeline.finished_work import CHEAP
 from unbraid.storage.tables import every_column, read_table
 
 
@@ -40,23 +43,31 @@ def test_its_tables_open_whole(folder):
     for file in files:
         name = json.loads(pl.read_parquet_metadata(file)["unbraid"])["content"]
         ours = pl.DataFrame(read_table(file, name, every_column(name)))
-        stored = pl.read_parquet(file)
+        stored = pl.read_parquet(file).rename(RENAMED if name == "clusters" else {}, strict=False)
         # After ours come the user's own columns.
         stored = stored[ours.columns] if name == "axis_assignments" else stored
         assert ours.select(stored.columns).equals(stored)
 
 
+def test_its_axes_load_and_give_their_table_its_own_values_again(folder):
+    found = unbraid.load_axes(folder / "found")
+    applied = found.apply(folder / "scored.jsonl")
+    columns = ["prompt", "response", "axis", "axis_name", "value", "value_name"]
+    assert applied[columns].equals(found.assignments[columns]) and "method" in applied["axis_name"]
+    assert found.named({0: "method"}).axes.equals(found.axes)
+
+
 def test_its_search_is_redone_with_the_same_axes_and_names(folder):
     before = pl.read_parquet(folder / "found/axes.parquet")
     said = command(folder, "discover scored.jsonl --out found --scores reward")
-    assert "Read a table" in said and re.search(r"often than the rest, by .* prompts\)", said)
+    assert re.search(r"often than the rest, by .* prompts\)", said)
     assert pl.read_parquet(folder / "found/axes.parquet").equals(before)
 
 
-def test_its_trained_run_gets_a_new_payoff_and_keeps_its_models(folder):
-    planned = set(re.findall(r"logs/(\w+)", command(folder, "run --out product --dry-run")))
-    assert planned - {"figures", "draw_axes", "choose_best", "finish_model"} == {
-        "verify",
-        "evaluate_payoff",
-        "report",
-    }
+@pytest.mark.parametrize("name", ["product", "codes"])
+def test_its_trained_run_gets_new_reports_and_keeps_its_samples_and_models(folder, name):
+    command(folder, f"run --out {name}")
+    done = {log.name.split(".")[0] for log in (folder / name).glob("logs/*.log")}
+    assert {"finish_model", "evaluate", "report"} <= done <= CHEAP
+    assert not re.search("^codes", (folder / name / "config.yaml").read_text(), re.MULTILINE)
+    test_its_models_and_axes_give_the_same_probabilities_and_responses(folder)

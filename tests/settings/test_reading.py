@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import DEFAULTS, ROOT
 
 from unbraid.errors import UserError
-from unbraid.pipeline.checks import checked_config
+from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline.snakefile_config import with_text_as_written
 from unbraid.settings.editing import EditableConfig
 from unbraid.settings.validation import _keys
@@ -74,7 +74,7 @@ NASTY += [
     "-1",
     "{}",
 ]
-KEYS = [*_keys(DEFAULTS), "vllm.options.a", "codes.g.0", "axes.g.x", "seed.a.b", "variants.7"]
+KEYS = [*_keys(DEFAULTS), "vllm.options.a", "define.a.b", "axes.g.x", "seed.a.b", "variants.7"]
 
 
 @settings(max_examples=120, suppress_health_check=list(HealthCheck))
@@ -84,12 +84,12 @@ def test_any_setting_gives_a_config_or_a_short_error(tmp_path, key, value):
     try:
         config = EditableConfig(file)
         config.set(*parse_assignment(f"{key}={value}", "--set"))
-        checked = checked_config(config.values)
+        checked = workflow_config(config.values)
     except UserError as error:
         assert len(str(error)) < 3000 and "\x1b" not in str(error)
     else:
         config.save(file)
-        assert checked_config(read_settings_file(file)) == checked
+        assert workflow_config(read_settings_file(file)) == checked
 
 
 def test_an_overlays_path_is_the_runs_own_file_or_else_seen_from_here(tmp_path, monkeypatch):

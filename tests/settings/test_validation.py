@@ -1,11 +1,17 @@
+import re
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
 import yaml
 from support import ROOT
 
+from unbraid import commands
 from unbraid.errors import UserError
 from unbraid.pipeline.config_checks import workflow_config
+from unbraid.settings.declaring import defaults_of
+from unbraid.settings.schema import Config
 
 
 def with_overlay(text):
@@ -45,7 +51,7 @@ def with_overlay(text):
         ("seeds: [1, 1]", "seeds: list each value once"),
         ("base: {heads: 5}", "base.width: must be a multiple"),
         ("base: {fine_tune: true}", "base.fine_tune: needs a pretrained model"),
-        ("prompts: {file: nowhere.jsonl}", "prompts.file: there is no file"),
+        ("{prompts: {file: nowhere.jsonl}, base: {model: m}}", "prompts.file: there is no file"),
         ("prompts: {test_share: 0.95}", "add up to less than 1"),
         ("benchmark: {sizes: {grid: {most_moves: 12}}}", "grid.most_moves: must lie between"),
     ],
@@ -79,6 +85,27 @@ def test_a_config_that_an_earlier_version_stored_is_read_as_it_was(file, monkeyp
     config = with_overlay(text)
     for variant, row in yaml.safe_load(text)["variants"].items():
         assert config["variants"][variant].items() >= row.items()
+
+
+def test_a_stored_config_keeps_its_names_for_codes_and_says_which_setting_is_fixed(caplog):
+    old = (
+        "{codes: {sum: {0: a}}, upgrade_to: null, assign: {least_jaccard: 0.7, main_directions: 9}}"
+    )
+    assert with_overlay(old)["axes"] == {"sum": {"code": {0: "a"}}}
+    assert caplog.messages == ["assign.main_directions is no longer a setting. It is 8."]
+
+
+def test_the_printed_config_is_the_default_one(capsys):
+    commands.config(None)
+    assert with_overlay(printed := capsys.readouterr().out) == with_overlay("{}")
+    assert "per_prompt: 16 # always at temperature 1" in printed
+
+
+def test_the_page_of_settings_gives_their_true_defaults():
+    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (ROOT / "docs/settings.md").read_text())
+    assert len(rows) >= 20
+    for key, default in rows:
+        assert reduce(getitem, key.split("."), defaults_of(Config)) == yaml.safe_load(default), key
 
 
 def test_a_new_variant_is_a_row_over_the_shared_settings():

@@ -1,7 +1,9 @@
-"""`unbraid run` from the wheel, as a user would: preview, name, get killed, resume and steer."""
+"""`unbraid run` from the wheel, as a user would: look first, name, get killed, resume and steer."""
 
+import copy
 import os
 import re
+import shutil
 import signal
 import zipfile
 
@@ -17,7 +19,7 @@ MODEL = ROOT / "results/published/full/base"
 PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
 SETTINGS = ["assign.most_codes=4", "train.learning_rate=3e-3", "evaluate.bootstrap=100"]
 SETTINGS += ["compute.checkpoint_seconds=0.3", "compute.shards=2", "generate.scored_samples=64"]
-SETTINGS += ["discover.in_a_run=false", "assign.halvings=2", "assign.restarts_in_a_half=2"]
+SETTINGS += ["assign.halvings=2", "assign.restarts_in_a_half=2", "steering.vector_scales=[4]"]
 
 
 class Installed:
@@ -30,8 +32,8 @@ class Installed:
         zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(self.site)
         self.shipped = set(self.site.rglob("*"))
 
-    def run(self, *arguments, how=python, **options):
-        command = ["-m", "unbraid", "run", "--out", "my run", "--cores", 1, *arguments]
+    def run(self, *arguments, verb="run", how=python, **options):
+        command = ["-m", "unbraid", verb, "--out", "my run", "--cores", 1, *arguments]
         return how(*command, folder=self.work, path=self.site, **options)
 
     def snakemake(self, *arguments, **options):
@@ -51,12 +53,14 @@ def user(tmp_path_factory):
     pl.DataFrame({"Prompt": PROMPTS}).write_csv(user.work / "my prompts.csv")
     (user.work / "mine.py").write_text("from unbraid.research.benchmark.traces import label\n")
     inputs = ["--model", MODEL, "--prompts", "my prompts.csv"]
-    user.preview = user.run(*inputs, *(f"--set={each}" for each in SETTINGS), "--preview")
+    user.preview = user.run(*inputs, *(f"--set={each}" for each in SETTINGS), verb="discover")
     user.trained_in_preview = (user.out / "models").exists()
 
     config = user.out / "config.yaml"
-    config.write_text(config.read_text().replace("codes: {}", "codes: {default: {1: one}} # mine"))
-    names = ["--set", "codes.default.0=<b>no</b>", "--labeller", "mine.py:label"]
+    config.write_text(
+        config.read_text().replace("axes: {}", "axes: {default: {code: {1: x}}} # mine")
+    )
+    names = ["--set", "axes.default.code={0: <b>no</b>, 1: one}", "--labeller", "mine.py:label"]
     process = user.run(*names, how=start_python)
     wait_for("checkpoint after", user.out / "logs/train.warm_start.0.log", process)
     os.killpg(process.pid, signal.SIGSTOP)
@@ -67,12 +71,11 @@ def user(tmp_path_factory):
     return user
 
 
-def test_the_preview_shows_the_clusters_and_trains_nothing(user):
+def test_a_search_shows_the_flat_partition_as_an_axis_and_trains_nothing(user):
     assert user.preview.index("Estimated time") < user.preview.index("Sampling with transformers")
-    assert re.findall(r"Cluster (\d): 3\d% of responses", user.preview) == ["0", "1", "2"]
-    assert "Stability of 3 clusters" in user.preview
-    assert "Cluster 2" in (user.out / "preview.html").read_text()
+    assert re.search(r"\d\. code: (.* 3\d%( / )?){3}.*\(partition\)", user.preview), user.preview
     assert not user.trained_in_preview
+    assert "Search for axes" not in user.resumed
 
 
 def test_a_live_run_keeps_its_lock_and_a_dead_one_is_resumed(user):
@@ -106,19 +109,20 @@ def test_the_report_has_the_evidence_and_the_labellers_metrics(user):
     assert value["consistency"] > value["consistency_chance"] + 0.2
     assert value["strategies"] == 3
     page = (user.out / "report.html").read_text()
-    assert "Rival: length alone" in page and "Figure: information" in page
+    assert "forced opening" in page and "Figure: information" in page
     assert "&lt;b&gt;no" in page and "<b>" not in page
 
 
 def test_a_new_name_trains_nothing_but_a_merge_does(user):
-    renamed = {"name_codes", "finish_model", "steer_rivals", "evaluate_steering", "report"}
-    assert user.planned("codes={default: {2: two}}") == renamed
-    assert {"regroup", "train"} <= user.planned("codes={default: {1: one, 2: one}}")
-    assert "train" in user.planned("codes={default: {2: two}}", "train={steps: 9}")
+    renamed = {"finish_model", "steer_rivals", "evaluate_steering", "report"}
+    renamed |= {"publish_axes", "draw_axes"}
+    assert user.planned("axes={default: {code: {2: two}}}") == renamed
+    assert {"regroup", "train"} <= user.planned("axes={default: {code: {2: one}}}")
+    assert "train" in user.planned("axes={default: {code: {2: two}}}", "train={steps: 9}")
 
 
 def test_a_mistake_in_the_names_or_in_vllms_settings_costs_no_work(user):
-    assert "no cluster 7" in user.run("--config", "codes={default: {7: x}}", fails=True)
+    assert "it has 3 values" in user.run("--set", "axes.default.code={7: x}", fails=True)
     wrong = ["sampler=vllm", "vllm={python: /no/such/python}"]
     assert "no program '/no/such/python'" in user.snakemake("--config", *wrong, fails=True)
     assert "are ready" in user.snakemake("prepare")
@@ -137,15 +141,17 @@ def test_weights_are_readable_by_others_and_made_again_if_cut_short(user):
         os.utime(weights, ns=(then.st_atime_ns, then.st_mtime_ns))
 
 
-def test_an_upgrade_redoes_nothing_unasked(user):
-    file = user.site / "unbraid/training/objective.py"
-    code = file.read_text()
-    file.write_text(code.replace("beta * kl", "2 * beta * kl"))
-    try:
-        assert user.planned("seed=0") == {"figures", "report"}
-        assert "train" in user.planned("train={steps: 9}")
-    finally:
-        file.write_text(code)
+def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(user, tmp_path):
+    new = copy.copy(user)
+    new.site = shutil.copytree(user.site, tmp_path / "site")
+    new.out = shutil.copytree(user.out, tmp_path / "run")
+    for name in ("seeds.py", "storage/tables.py"):  # which every stage uses
+        with (new.site / "unbraid" / name).open("a") as file:
+            file.write("EDITED = True\n")
+    planned = new.planned("seed=0")
+    assert {"discover", "evaluate", "finish_model", "report"} <= planned
+    assert planned.isdisjoint({"sample_shard", "score_shard", "assign", "train", "generate"})
+    assert "train" in new.planned("train={steps: 9}")
 
 
 def test_nothing_is_written_where_the_wheel_is_installed(user):

@@ -180,11 +180,7 @@ def descendants(checkout, rule, *arguments):
 def test_only_evaluation_and_the_supervised_ceiling_descend_from_the_labels(checkout, ceiling):
     variants = [name for name in DEFAULTS["variants"] if ceiling or name != "supervised"]
     expected = ["label", "probe", "evaluate", "figures", "report", "all"]
-    expected += (
-        ["assign_labels", "name_labels", "train", "generate", "collect", "finish_model"]
-        if ceiling
-        else []
-    )
+    expected += ["assign_labels", "train", "generate", "collect", "finish_model"] if ceiling else []
     assert descendants(checkout, "label", "--config", f"run={variants}") == sorted(expected)
 
 

@@ -21,11 +21,16 @@ PROMPTS = draw_prompts("solve", {"largest": 9}, 130, 1)
 VERIFIER = """
 def check(row, response):
     return response.startswith(row["start"]), response[-1:]
+
+def is_long(prompt, response):
+    return len(response) > 24
 """
+SUBTRACTS = r"^\d+x="
 SETTINGS = {
+    "define": {"subtracts": SUBTRACTS, "long": "check.py:is_long"},
     "sample": {"max_new_tokens": 48},
     "discover": {"use_model": False, "embedding_model": None},
-    "train": {"steps": 90, "learning_rate": 3e-3},
+    "train": {"steps": 90, "learning_rate": 3e-3, "axes": ["<b>way"]},
     "generate": {"draws": 16, "scored_samples": 32},
     "steering": {"vector_scales": [4], "tuning_prompts": 4},
     "evaluate": {"bootstrap": 100},
@@ -62,7 +67,8 @@ def commonest(prompts, responses):
 
 def test_each_value_gives_a_strategy_of_its_own_whether_trained_or_exact(run, model):
     exact, prompts = unbraid.load_exact(run), PROMPTS[:20]
-    assert model.axes == exact.axes == {"default": {"<b>way": ["one", "two", "three"]}}
+    assert model.axes == {"default": {"<b>way": ["one", "two", "three"]}}
+    assert exact.axes["default"].items() > model.axes["default"].items()
     seen = set()
     for value in ("one", "two", "three"):
         asked = {"strategy": {"<b>way": value}, "seed": 0, "details": True}
@@ -71,7 +77,7 @@ def test_each_value_gives_a_strategy_of_its_own_whether_trained_or_exact(run, mo
             commonest(prompts, [e.text for e in own]) for own in (ours, theirs)
         )
         assert name == other and count >= 17 and exactly >= 18
-        assert all(each.strategy == asked["strategy"] for each in ours + theirs)
+        assert all(each.strategy["<b>way"] == value for each in ours + theirs)
         assert 2 < sum(each.draws for each in theirs) / 20 < 7
         seen.add(name)
     assert len(seen) == 3
@@ -84,6 +90,17 @@ def test_exact_steering_stops_at_its_bound_and_estimates_the_router(run):
     assert exact.route(PROMPTS[0], axis=0, draws=200, seed=0).probs[0].tolist() == pytest.approx(
         [1 / 3] * 3, abs=0.12
     )
+
+
+def test_a_defined_axis_is_steered_exactly_and_a_function_only_if_it_is_given(run):
+    exact = unbraid.load_exact(run)
+    for value in ("no", "yes"):
+        drawn = exact.generate(PROMPTS[:8], strategy={"subtracts": value}, seed=0)
+        assert {bool(re.match(SUBTRACTS, each)) for each in drawn} == {value == "yes"}
+    with pytest.raises(unbraid.UserError, match="--define long="):
+        exact.generate(PROMPTS[0], strategy={"long": "yes"})
+    exact = unbraid.load_exact(run, define={"long": lambda prompt, response: len(response) > 24})
+    assert min(map(len, exact.generate(PROMPTS[:4], strategy={"long": "yes"}, seed=0))) > 24
 
 
 def test_a_batch_may_ask_for_a_strategy_each_and_explore_takes_several_prompts(model):
@@ -150,11 +167,11 @@ def test_the_command_names_axes_and_says_which_strategy_came(run):
 
 
 def test_a_new_name_or_verifier_retrains_nothing(run):
-    changes = ["--set", "axes.default.0=method", "--answers", "start"]
+    changes = ["--set", "axes.default.0={<b>way: [a, b, c]}", "--answers", "start"]
     planned = set(
         re.findall(r"logs/(\w+)", command("run", "--out", run, "--dry-run", *changes, folder=run))
     )
-    assert {"verify", "name_axes", "report"} <= planned
+    assert {"verify", "finish_model", "report"} <= planned
     assert planned.isdisjoint({"train", "discover", "generate", "steer", "sample_shard"})
 
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from unbraid.axes.axis import DEFINED, Axis, Value
 from unbraid.axes.features import Vocabulary
@@ -27,7 +29,7 @@ from unbraid.user_functions import is_a_function, load_function
 # A regular expression, FILE.py:FUNCTION, column:NAME, or a function of (prompt, response).
 Definition = str | Function
 COLUMN = "column:"
-MOST_VALUES = 20
+MOST_VALUES, STAND_IN_NGRAMS = 20, 200
 FLAGS = {"0": "no", "1": "yes"}
 
 
@@ -138,9 +140,10 @@ def _with_a_stand_in(axis: Axis, reader: ColumnReader, context: SearchContext) -
     ngrams, values = corpus.ngrams[known], read.argmax(1)[known]
     if len(set(values)) < 2 or not len(corpus.keys):
         return axis
-    linear = LogisticRegression(max_iter=300)
-    accuracy = balanced_accuracy(linear, ngrams, values, context.half[known])
-    linear.fit(ngrams, values)
+    telling = SelectKBest(chi2, k=min(STAND_IN_NGRAMS, len(corpus.keys)))
+    classifier = make_pipeline(telling, linear := LogisticRegression(max_iter=300))
+    accuracy = balanced_accuracy(classifier, ngrams, values, context.half[known])
+    classifier.fit(ngrams, values)
     head = head_from(linear.coef_, linear.intercept_, linear.classes_, len(axis.values))
-    reader = replace(reader, keys=corpus.keys.tolist(), head=head)
+    reader = replace(reader, keys=corpus.keys[telling.get_support()].tolist(), head=head)
     return replace(axis, reader=reader, stand_in_accuracy=accuracy)

@@ -1,4 +1,4 @@
-"""A table of responses through real Snakemake, and what a user runs into on the way."""
+"""A table of responses searched in a folder, and what a user runs into on the way."""
 
 import json
 import re
@@ -14,7 +14,10 @@ from support import ROOT
 import unbraid
 from unbraid.cli import main
 from unbraid.library.lock import only_launch
-from unbraid.pipeline.stages import assign_axis, encode_responses, name_axes
+from unbraid.pipeline.model_names import model_names
+from unbraid.pipeline.plan import Plan
+from unbraid.pipeline.stages import assign_axis, encode_responses
+from unbraid.settings.validation import resolve
 from unbraid.storage.tables import read_rows, read_settings
 
 ROWS = planted().with_columns(value=pl.lit("mine"))
@@ -33,17 +36,21 @@ def result(tmp_path_factory):
 
 
 @pytest.fixture
-def command(result, tmp_path, monkeypatch, capfd):
+def command(result, tmp_path, monkeypatch, capfd, caplog):
     """In a copy of that folder. It returns all that is printed."""
     shutil.copytree(result.report.parent, tmp_path / "out", symlinks=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POLARS_MAX_THREADS", "1")
 
     def command(verb, *arguments, fails=False):
         monkeypatch.setattr("sys.argv", ["unbraid", verb, "--out", "out", "-c1", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = "".join(capfd.readouterr()) + str(stop.value.code)
-        assert bool(stop.value.code) == fails and "Traceback" not in printed, printed
+        caplog.clear()
+        try:
+            status = main()
+        except SystemExit as stop:
+            status = stop.code
+        printed = "".join(capfd.readouterr()) + caplog.text + str(status)
+        assert bool(status) == fails and "Traceback" not in printed, printed
         return printed
 
     return command
@@ -86,9 +93,10 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
         "--config",
         "name=2026_01",
     ]
-    printed = command("discover", *flags)
-    assert "axis_metrics.parquet is damaged" in printed and "Step 3 of 3" in printed
-    assert "Select jobs" not in printed and "Search for axes" not in printed
+    searched = (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns
+    command("discover", *flags)
+    assert (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns == searched
+    assert len(pl.read_parquet("out/axis_metrics.parquet"))
     axes = pl.read_parquet("out/axes.parquet")
     assert set(axes["axis"]) == {0, 1, 2} and axes["axis_name"][0] == "method"
     for file in ("config.yaml", "resolved_config.yaml"):
@@ -99,7 +107,21 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
 
 def test_a_damaged_search_is_made_again(command, tmp_path):
     (tmp_path / "out/axes/found.json").write_text('{"groups')
-    assert "Search for axes" in command("discover")
+    assert "Found: 2 axes" in command("discover")
+
+
+def test_an_edit_of_the_labeller_or_of_a_setting_is_never_missed(command, tmp_path):
+    for label in ("first", "second"):
+        (tmp_path / f"{label}.py").write_text(f"f = lambda x, y: '{label}' if 'Thus' in y else 'z'")
+        command("discover", "--labeller", f"{label}.py:f")
+        assert set(pl.read_parquet("out/axis_metrics.parquet")["truth"]) == {label, "z"}
+    assert "Found: 1 axis" in command("discover", "--set", "discover.most_axes=1")
+
+
+def test_snakemake_gives_the_same_tables_and_redoes_what_it_did_not_make(command, result):
+    assert "Search for axes" in command("discover", "--keep-going")
+    assert pl.read_parquet("out/axes.parquet").equals(result.axes)
+    assert pl.read_parquet("out/assignments.parquet").equals(result.assignments)
 
 
 def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
@@ -119,8 +141,8 @@ def test_other_responses_replace_the_axes_only_when_asked(command, tmp_path):
     stored = (tmp_path / "out/inputs/set_a_.jsonl").read_bytes()
     assert "--overwrite" in command("discover", "set_a_.jsonl", fails=True)
     assert (tmp_path / "out/inputs/set_a_.jsonl").read_bytes() == stored
-    assert "read_responses" not in command("discover", "same.jsonl", "--dry-run")
-    assert "read_responses" in command("discover", "set_a_.jsonl", "--overwrite", "--dry-run")
+    assert "is known" in command("discover", "same.jsonl", "--dry-run")
+    assert "is new" in command("discover", "set_a_.jsonl", "--overwrite", "--dry-run")
 
 
 def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
@@ -163,14 +185,24 @@ def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
     assert read_settings(tmp_path / "s", "samples")["sampler"] is None
 
     inputs = out / "axes/found.json", out / "axes/values.parquet", out / "responses.parquet"
-    wanted = {"numbers": [1], "named": {}, "dropped": {}, "several": False}
+    wanted = {"numbers": [1], "named": {}, "defined": [], "merges": {}, "several": False}
     assign_axis.run(*inputs, tmp_path / "codes", wanted=wanted)
-    name_axes.run(inputs[0], tmp_path / "codes", tmp_path / "names", names={})
     expected = result.assignments.filter(axis=1, split="train")
     codes = pl.read_parquet(tmp_path / "codes")
     assert codes.select("sample_id", "code").rows() == expected.select("sample_id", "value").rows()
-    names = json.loads((tmp_path / "names").read_text())["names"]
+    names = model_names(inputs[0], tmp_path / "codes", {}, "").codes
     assert names == {"default": result.axes.filter(axis=1)["value_name"].to_list()}
+
+
+def test_merged_and_dropped_values_reach_training_and_the_models_names(result, tmp_path):
+    out, names = result.report.parent, {"default": {0: {"way": ["same", "drop", "same"]}}}
+    plan = Plan(resolve({"axes": names, "run": ["product"], "train": {"axes": ["way"]}}))
+    inputs = out / "axes/found.json", out / "axes/values.parquet", out / "responses.parquet"
+    wanted = json.loads(json.dumps(plan.wanted_axes("product")))
+    assign_axis.run(*inputs, tmp_path / "codes", wanted=wanted)
+    kept = result.assignments.filter(pl.col("value") != 1, axis=0, split="train")["sample_id"]
+    assert pl.read_parquet(tmp_path / "codes")["sample_id", "code"].rows() == [(e, 0) for e in kept]
+    assert model_names(inputs[0], tmp_path / "codes", names, "").codes == {"default": ["same"]}
 
 
 def test_where_nothing_is_found_the_page_says_what_was_missed(tmp_path, caplog):
