@@ -1,7 +1,7 @@
 """Whether k responses that differ in strategy pass more often than k independent ones.
 
 Frames have a row for each scored response, with `prompt_id`, `is_right`, `answer`, `length` and
-`values`. See docs/payoff.md.
+`values`. See docs/compare.md.
 """
 
 from collections.abc import Iterator, Sequence

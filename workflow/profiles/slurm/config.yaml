@@ -1,5 +1,5 @@
 # Copy this folder to add your partition and account, or to change the sizes.
-# Rules ask for their GPUs themselves, by the config. docs/clusters.md has the rest.
+# Rules ask for their GPUs themselves, by the config. docs/reference.md has the rest.
 executor: slurm
 jobs: 32
 cores: 64
