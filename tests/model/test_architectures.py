@@ -219,7 +219,7 @@ def test_features_reach_the_experts():
 
 def test_a_batch_is_no_larger_than_its_cache_has_room_for(monkeypatch):
     a_row = 100 * 2 * 2 * 8 * 4  # tokens, layers, keys and values, their width, and bytes
-    monkeypatch.setattr(cache, "free_memory", lambda _: 7.5 * a_row / cache.MOST_MEMORY)
+    monkeypatch.setattr(cache, "free_memory", lambda _: 7.5 * a_row / cache.MAX_MEMORY_SHARE)
     model = tiny("qwen3")
     assert (
         cache.rows_that_fit(model, 100)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def pick(probabilities: Tensor, uniforms: Tensor) -> Tensor:
-    """Invert each row's distribution function, in float64 for the sake of rare outcomes."""
+    """Draw an index from each row by inverse transform, in float64 so that rare ones are exact."""
     cumulative = probabilities.double().cumsum(-1)
     targets = uniforms.to(cumulative).clamp(max=1 - 1e-15)[:, None] * cumulative[:, -1:]
     return torch.searchsorted(cumulative, targets, right=True)[:, 0]

@@ -1,4 +1,4 @@
-"""A trained factorization, from text to text."""
+"""`load`, `load_exact`, and the `Model` that generates, routes and infers from text."""
 
 import weakref
 from collections.abc import Mapping, Sequence
@@ -43,14 +43,25 @@ def load(
     trust_remote_code: bool = False,
     batch_size: int = SAMPLING_BATCH,
 ) -> "Model":
-    """Load a factorization from its own folder, or from an experiment's.
+    """Load a trained model.
 
-    From an experiment it takes the variant that the run last asked for or, of several,
-    `warm_start`, with the lowest seed.
-    `vllm` generates on vLLM: True for the workflow's environment, or a Python that has it.
+    Args:
+        path: A model's own folder (models/VARIANT/SEED), or the folder of the run that trained it.
+        variant: Which of a run's variants to load. By default it is the one that the run last
+            asked for or, if that was several, `warm_start`.
+        seed: Which of the variant's training seeds to load. By default it is the lowest.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
+        vllm: True to generate on vLLM, in an environment that is built on first use; or the path
+            of a Python that has vLLM.
+        trust_remote_code: Whether the base model may run Python code of its own.
+        batch_size: How many responses to generate at once, where memory allows.
+
+    Returns:
+        The model. Here and in its methods, a bad argument raises `unbraid.UserError`.
     """
-    how = _settings(device, precision, vllm, trust_remote_code, batch_size)
-    return Model(find_model(Path(path).expanduser(), variant, seed), *how)
+    options = _checked_options(device, precision, vllm, trust_remote_code, batch_size)
+    return Model(find_model(Path(path).expanduser(), variant, seed), *options)
 
 
 def load_exact(
@@ -62,16 +73,28 @@ def load_exact(
     trust_remote_code: bool = False,
     batch_size: int = SAMPLING_BATCH,
 ) -> "ExactModel":
-    """The base model of a run that found axes, steered by rejection. It needs no training."""
+    """Load a run's base model, to steer it along the run's axes by rejection, without training.
+
+    Args:
+        path: The folder of a run that has a model and found axes.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
+        vllm: True to generate on vLLM, or the path of a Python that has it, as for `load`.
+        trust_remote_code: Whether the base model may run Python code of its own.
+        batch_size: How many responses to generate at once, where memory allows.
+
+    Returns:
+        A model that draws from the base model until a response has the strategy asked for.
+    """
     from unbraid.model.exact import ExactModel
 
-    how = _settings(device, precision, vllm, trust_remote_code, batch_size)
-    return ExactModel(Path(path).expanduser(), *how)
+    options = _checked_options(device, precision, vllm, trust_remote_code, batch_size)
+    return ExactModel(Path(path).expanduser(), *options)
 
 
-def _settings(
+def _checked_options(
     device: str, precision: str, vllm: bool | Folder, trust_remote_code: bool, batch_size: int
-) -> "tuple[Loading, Vllm | None, int]":
+) -> tuple[Loading, Vllm | None, int]:
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
     if precision not in ("auto", "float32", "bfloat16"):
@@ -88,16 +111,14 @@ def _settings(
 
 
 class Model:
-    """Made by `unbraid.load`.
+    """A trained router r(z|x) and generator g(y|x,z). Get one from `unbraid.load`.
 
-    A prompt is text, or a list of chat messages. Codes belong to a group, which the model tells
-    from the prompt unless `group` names it. A strategy is a code's number or name, "best", or a
-    value for some axes, such as {"approach": "equation"}.
+    A *prompt* is text, or a list of chat messages. A *strategy* is a code's number or name,
+    "best", or a value for some axes, such as {"approach": "equation"}. Codes belong to a *group*
+    of prompts, which the model infers from each prompt unless a call names it.
     """
 
-    def __init__(
-        self, folder: Path, loading: Loading, vllm: "Vllm | None", batch_size: int = SAMPLING_BATCH
-    ) -> None:
+    def __init__(self, folder: Path, loading: Loading, vllm: Vllm | None, batch_size: int) -> None:
         manifest, base = read_manifest(folder, "factorization"), base_of(folder)
         model, tokenizer = load_factorization(folder, loading, base)
         self._folder, self._model, self._latent = folder, model, model.latent
@@ -133,11 +154,18 @@ class Model:
         strategy: Mapping[Any, Any] | None = None,
         axis: int | str | None = None,
     ) -> Distribution:
-        """r(z|x), with a row for each prompt: `probs` for codes, or `mean` and `stddev`.
+        """Tell how likely each strategy is on each prompt.
 
-        It is conditional on the axes that `strategy` fixes, and over one `axis` if that is given.
+        Args:
+            prompts: One text, or a list of prompts.
+            group: The prompts' group, if the model should not infer it.
+            strategy: Values of some axes to condition on.
+            axis: An axis's name or number, to get the distribution over its values alone.
+
+        Returns:
+            r(z|x), with a row for each prompt. Read `probs`, or a Gaussian's `mean` and `stddev`.
         """
-        return self._over(axis, self._prior(self._examples(prompts, 0, group), strategy))
+        return self._distribution(axis, self._prior(self._examples(prompts, 0, group), strategy))
 
     @torch.no_grad()
     def infer(
@@ -149,13 +177,21 @@ class Model:
         finished: bool = True,
         axis: int | str | None = None,
     ) -> Distribution:
-        """The posterior over z, like `route`. Its `mode` is each response's strategy.
+        """Tell which strategy each response follows.
 
-        With `finished=False` the responses are beginnings, and no end token is scored.
+        Args:
+            prompts: One text, or a list of prompts.
+            responses: One response for each prompt.
+            group: The prompts' group, if the model should not infer it.
+            finished: False if the responses were cut short, so that no end token is scored.
+            axis: An axis's name or number, to get the distribution over its values alone.
+
+        Returns:
+            The posterior q(z|x,y), laid out as by `route`. Its `mode` is each response's strategy.
         """
         place, rows = self._place_of(group), self._encoder.pairs(prompts, responses, finished)
         pairs = [Example(row["prompt_ids"], row["response_ids"], group=place) for row in rows]
-        return self._over(axis, self._model.posterior(pairs, TOKENS_PER_PASS))
+        return self._distribution(axis, self._model.posterior(pairs, TOKENS_PER_PASS))
 
     @torch.no_grad()
     def generate(
@@ -171,9 +207,22 @@ class Model:
         temperature: float = 1.0,
         details: bool = False,
     ) -> list[Any]:
-        """A response to each prompt: with this strategy, this z, or a z drawn from the router.
+        """Generate one response to each prompt.
 
-        A list of strategies has one for each prompt. `details` gives each text as a `Response`.
+        Args:
+            prompts: One text, or a list of prompts.
+            strategy: One for all prompts, or a list with one for each. The router draws whatever
+                it leaves open: all of z, if neither this nor `z` is given.
+            z: In place of `strategy`, a code or a Gaussian model's vector, as `infer` gives it.
+            group: The prompts' group, if the model should not infer it.
+            max_new_tokens: A response is cut off here, with a warning.
+            seed: Makes the call repeatable.
+            greedy: Whether always to take the likeliest token.
+            temperature: The sampling temperature. The factorization is trained to hold at 1.
+            details: Whether to return `Response` objects in place of texts.
+
+        Returns:
+            The responses, in the order of the prompts.
         """
         if strategy is not None and z is not None:
             raise UserError("Give a strategy or a z, not both.")
@@ -186,11 +235,9 @@ class Model:
             latents = self._latent.draw(prior, range(len(examples)), rng)
         else:
             asked = enumerate(calls.for_each_prompt(strategy, len(examples)))
-            latents = torch.cat(
-                [self._z_of(row_of(prior, n), each, group, rng) for n, each in asked]
-            )
-        heat = 0.0 if greedy else temperature
-        return self._sample(examples, latents, max_new_tokens, rng, heat, details)
+            latents = torch.cat([self._z_of(row_of(prior, n), one, group, rng) for n, one in asked])
+        temperature = 0.0 if greedy else temperature
+        return self._sample(examples, latents, max_new_tokens, rng, temperature, details)
 
     @torch.no_grad()
     def explore(
@@ -205,23 +252,33 @@ class Model:
         temperature: float = 1.0,
         details: bool = False,
     ) -> list[Any]:
-        """`n` responses spread over the strategies: the likeliest code first, or far-apart z.
+        """Generate several responses to a prompt, with strategies that differ as much as they can.
 
-        Several prompts get a list each. `strategy` holds some axes still.
+        Args:
+            prompt: One prompt, or a list of prompts.
+            n: How many responses each gets. Codes take turns, the likeliest first. A Gaussian
+                model takes vectors that are far apart.
+            group: The prompts' group, if the model should not infer it.
+            max_new_tokens: A response is cut off here, with a warning.
+            seed: Makes the call repeatable.
+            strategy: Values of some axes to hold still while the others vary.
+            temperature: The sampling temperature. The factorization is trained to hold at 1.
+            details: Whether to return `Response` objects in place of texts.
+
+        Returns:
+            A list of `n` responses or, for a list of prompts, such a list for each.
         """
         calls.check_counts(n=n, max_new_tokens=max_new_tokens)
         prompt = prompt if isinstance(prompt, str) else list(prompt)
-        is_one, rng = calls.is_one_prompt(prompt), calls.random_source(seed)
+        is_one = isinstance(prompt, str) or any(isinstance(turn, Mapping) for turn in prompt)
+        rng = calls.random_source(seed)
         examples = self._examples([prompt] if is_one else prompt, max_new_tokens, group)
         prior = self._prior(examples, strategy)
-        latents = [
-            self._latent.spread(row_of(prior, row), 0, n, rng) for row in range(len(examples))
-        ]
-        repeated = [each for each in examples for _ in range(n)]
-        drawn = self._sample(
-            repeated, torch.cat(latents), max_new_tokens, rng, temperature, details
-        )
-        return drawn if is_one else calls.in_lists(drawn, n)
+        rows = range(len(examples))
+        latents = torch.cat([self._latent.spread(row_of(prior, row), 0, n, rng) for row in rows])
+        repeated = [example for example in examples for _ in range(n)]
+        drawn = self._sample(repeated, latents, max_new_tokens, rng, temperature, details)
+        return drawn if is_one else [drawn[row * n : (row + 1) * n] for row in rows]
 
     def export(
         self,
@@ -232,14 +289,23 @@ class Model:
         prompts: Prompts | None = None,
         steps: int = DISTILLATION_STEPS,
     ) -> dict[Path, float]:
-        """Write a plain peft adapter for each strategy: by default, for each value of each axis.
+        """Write a plain peft adapter for each strategy, which runs without unbraid.
 
-        Returns each one's KL from the generator, in nats a response. That is 0 unless it has to
-        be distilled, for so many `steps` on `prompts`, which by default are the run's.
+        Unless the conditioner is itself an adapter, each has to be distilled from the generator.
+
+        Args:
+            out: A folder that is new or empty.
+            strategies: Those to export. By default there is one for each value of each axis.
+            group: The group that they belong to. By default every group is exported.
+            prompts: The prompts to distil on. By default they are those of the model's run.
+            steps: How many training steps each distillation takes.
+
+        Returns:
+            For each adapter's folder, its KL from the generator in nats a response; 0 if exact.
         """
         from unbraid.model.exporting.adapters import Export  # few calls get here
 
-        self._place_of(group)
+        self._place_of(group)  # refuses an unknown group
         calls.check_counts(steps=steps)
         ids = None if prompts is None else self._encoder.prompts(prompts, 0)
         export = Export(self._model, self._responder, self._folder, ids, steps)
@@ -251,7 +317,7 @@ class Model:
         prior = self._model.prior(examples, TOKENS_PER_PASS)
         return self._latent.fixing(prior, strategy) if strategy else prior
 
-    def _over(self, axis: Any, parameters: Parameters) -> Distribution:
+    def _distribution(self, axis: Any, parameters: Parameters) -> Distribution:
         if axis is None:
             return self._latent.distribution(parameters)
         return self._latent.marginal(parameters, axis)
@@ -261,9 +327,8 @@ class Model:
     ) -> Tensor:
         if not isinstance(strategy, Mapping | None):
             return self._latent.of_strategy(prior, strategy, group)
-        return self._latent.draw(
-            self._latent.fixing(prior, strategy) if strategy else prior, [0], rng
-        )
+        prior = self._latent.fixing(prior, strategy) if strategy else prior
+        return self._latent.draw(prior, [0], rng)
 
     def _place_of(self, group: str | None) -> int:
         if group is None:
@@ -293,7 +358,7 @@ class Model:
         greedy = temperature < calls.LEAST_TEMPERATURE
         drawn = self._responder.respond(generator, requests, max_new_tokens, greedy, condition)
         responses = [
-            Response(each["response"], self._latent.described(z), each["finished"])
-            for each, z in zip(drawn, latents, strict=True)
+            Response(row["response"], self._latent.described(z), row["finished"])
+            for row, z in zip(drawn, latents, strict=True)
         ]
         return calls.handed_over(responses, max_new_tokens, details)

@@ -29,10 +29,10 @@ def test_rows_share_their_common_beginning_and_padding_is_gone():
         assert torch.equal(tokens[packed.place[row, :length]], keys[row, :length])
 
 
-@pytest.mark.parametrize("most_logits", [40, 10**6], ids=["chunks", "whole"])
+@pytest.mark.parametrize("max_logits", [40, 10**6], ids=["chunks", "whole"])
 @pytest.mark.parametrize("architecture", [*sorted(packing.PACKABLE), "granite"])
-def test_losses_and_gradients_are_those_of_a_plain_pass(architecture, most_logits, monkeypatch):
-    monkeypatch.setitem(logits.MOST_LOGITS, "cpu", most_logits)
+def test_losses_and_gradients_are_those_of_a_plain_pass(architecture, max_logits, monkeypatch):
+    monkeypatch.setitem(logits.MAX_LOGITS, "cpu", max_logits)
     model, z = disturbed(tiny_model(architecture)), torch.randn(len(EXAMPLES), 3)
     generator = unwrap(model.generator)
     weights = [

@@ -18,13 +18,14 @@ from unbraid.model.backbone.products import OneDnnLinear
 ADAPTER_FILE = "adapter_model.safetensors"
 MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
 # Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
-MOST_WEIGHTS_TO_FOLD = 128 * 256
+MAX_WEIGHTS_TO_FOLD = 128 * 256
 
 
 def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
-    """New modules around the same frozen weights, so that no pass ever switches adapters.
+    """Add a LoRA adapter to a copy of the model that shares its frozen weights.
 
-    Never merge the result: that would write into weights that other roles share.
+    Each role gets such a copy, so no pass has to switch adapters. Never merge the result: that
+    would write into the shared weights.
     """
     base.requires_grad_(False)
     twin = copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
@@ -32,7 +33,7 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         r=rank,
         lora_alpha=alpha,
         target_modules="all-linear",
-        exclude_modules=_left_alone(base) or None,
+        exclude_modules=_excluded_layers(base) or None,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in base.modules()),
         task_type="CAUSAL_LM",
     )
@@ -42,28 +43,28 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, OneDnnLinear):
             weight = cast(nn.Linear, module.base_layer).weight
             # In bfloat16 the update would be rounded away.
-            folds = weight.dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS_TO_FOLD
+            folds = weight.dtype == torch.float32 and weight.numel() <= MAX_WEIGHTS_TO_FOLD
             module.__class__ = FoldedLinear if folds else LeanLinear
             for down in module.lora_A.values():
-                down.__class__ = _AtItsInputsPrecision
+                down.__class__ = _CastingLinear
     return adapted
 
 
-def _left_alone(base: PreTrainedModel) -> list[str]:
-    """Layers that no text passes through, and those whose weights a fused kernel reads directly."""
+def _excluded_layers(base: PreTrainedModel) -> list[str]:
+    """Name the layers that no text passes through, or whose weights a fused kernel reads."""
     is_wrapper = base.config.get_text_config() is not base.config
-    of_text = set(base.get_decoder().modules() if is_wrapper else base.modules())
+    text_modules = set(base.get_decoder().modules() if is_wrapper else base.modules())
     fused = "out_proj" if base.config.model_type in MAMBA else None
     return [
         name
         for name, module in base.named_modules()
         if isinstance(module, nn.Linear)
-        and (module not in of_text or name.rpartition(".")[2] == fused)
+        and (module not in text_modules or name.rpartition(".")[2] == fused)
     ]
 
 
 def unwrap(adapted: PeftModel) -> PreTrainedModel:
-    """The Hugging Face model inside, with the adapter in its layers."""
+    """Return the Hugging Face model inside peft's wrapper. Its layers still apply the adapter."""
     return cast(PreTrainedModel, adapted.get_base_model())
 
 
@@ -73,29 +74,31 @@ def save_adapter(
     pin: Mapping[str, str | None] | None = None,
     replaced: Mapping[str, Tensor] | None = None,
 ) -> None:
-    """As peft would, less the path of the base model, which only this machine has.
+    """Save the adapter as peft would, but name the base model by `pin`, not by a local path.
 
-    `replaced` has weights of the model inside, to be stored in place of its own.
+    `replaced` holds weights to store in place of the adapter's, by their names in `unwrap`'s model.
     """
     config = copy.copy(adapted.active_peft_config)
     config.base_model_name_or_path = pin["name"] if pin else None
     config.revision = pin["revision"] if pin else None
     config.save_pretrained(str(folder))
-    own = {f"base_model.model.{name}": each.detach() for name, each in (replaced or {}).items()}
-    weights = get_peft_model_state_dict(
-        adapted, adapted.state_dict() | own, save_embedding_layers=False
-    )
+    state = adapted.state_dict()
+    for name, weight in (replaced or {}).items():
+        state[f"base_model.model.{name}"] = weight.detach()
+    weights = get_peft_model_state_dict(adapted, state, save_embedding_layers=False)
     save_file(weights, folder / ADAPTER_FILE)
 
 
 def unfold(model: nn.Module) -> None:
-    """Let A run as a module again, which hooks need."""
+    """Replace each `FoldedLinear` by a layer that calls A as a module, so that hooks on A run."""
     for module in model.modules():
         if type(module) is FoldedLinear:
             module.__class__ = LeanLinear  # type: ignore[assignment]
 
 
 class FoldedLinear(lora.Linear):
+    """A LoRA layer that makes one product, with W + BA."""
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         (name,) = self.active_adapters
         up, down = (cast(Tensor, half[name].weight) for half in (self.lora_B, self.lora_A))
@@ -104,7 +107,7 @@ class FoldedLinear(lora.Linear):
 
 
 class LeanLinear(lora.Linear):
-    """peft's layer widens its input, and goes over its output three times. This does neither."""
+    """A LoRA layer without peft's cast of the input and its three passes over the output."""
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         (name,) = self.active_adapters
@@ -114,6 +117,6 @@ class LeanLinear(lora.Linear):
         return output.flatten(0, -2).addmm(low.flatten(0, -2), scaled.T).view_as(output)
 
 
-class _AtItsInputsPrecision(nn.Linear):
+class _CastingLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.linear(x, self.weight.to(x.dtype))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unbraid.progress import track
 
-UNKNOWN_GROUP = -1  # the model tells it from the prompt
+UNKNOWN_GROUP = -1  # the model then infers the group from the prompt
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Example:
     prompt_ids: list[int]
     response_ids: list[int]
     surprisal: list[float] = field(default_factory=list)
-    group: int = 0  # the group's place among a categorical model's
+    group: int = 0  # the index of its group among a categorical model's groups
     code: int | None = None  # from a first assignment
     entropy: list[float] = field(default_factory=list)
 
@@ -54,9 +54,10 @@ class Batch:
         return Batch(**{name: values[rows] for name, values in vars(self).items()})
 
     def with_last_prompt_token_twice(self) -> "Batch":
+        """Repeat each prompt's last token, for a conditioner that gives z a position."""
         places = torch.arange(self.ids.shape[1] + 1, device=self.ids.device)
         sources = places - (places >= self.prompt_lengths[:, None]).long()
-        moved = {n: each.gather(1, sources) for n, each in vars(self).items() if each.ndim == 2}
+        moved = {n: t.gather(1, sources) for n, t in vars(self).items() if t.ndim == 2}
         return replace(self, **moved, prompt_lengths=self.prompt_lengths + 1)
 
     def at_response(self, values: Tensor) -> Tensor:
@@ -64,7 +65,7 @@ class Batch:
         return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
 
     def from_response(self, values: Tensor, count: int) -> Tensor:
-        """From [..., rows, positions] to the first `count` of each response, filled up with 0."""
+        """Cut [..., rows, positions] down to each response's first `count`, padded with 0."""
         places = self.prompt_lengths[:, None] + torch.arange(count, device=values.device)
         padded = torch.nn.functional.pad(values, (0, count))
         return padded.gather(-1, places.expand(*values.shape[:-1], count))
@@ -92,27 +93,33 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     )
 
 
-def group_by_length(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Indices in groups of similar length, each padded to at most `most_tokens` (or one row)."""
-    return _fill(sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, most_tokens)
+def group_by_length(lengths: Sequence[int], max_tokens_per_pass: int) -> list[list[int]]:
+    """Group indices by similar length, so that each padded group fits a pass or has one row."""
+    return _fill(
+        sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, max_tokens_per_pass
+    )
 
 
-def group_by_prompt(examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
-    """As `group_by_length`, but with a prompt's examples together, so that they share its pass."""
+def group_by_prompt(examples: Sequence[Example], max_tokens_per_pass: int) -> list[list[int]]:
+    """Group as `group_by_length` does, but keep a prompt's examples together, for packing."""
 
     def key(index: int) -> tuple[int, list[int], list[int]]:
-        each = examples[index]
-        return len(each.prompt_ids), each.prompt_ids, each.response_ids
+        example = examples[index]
+        return len(example.prompt_ids), example.prompt_ids, example.response_ids
 
-    return _fill(sorted(range(len(examples)), key=key), list(map(len, examples)), most_tokens)
+    return _fill(
+        sorted(range(len(examples)), key=key), list(map(len, examples)), max_tokens_per_pass
+    )
 
 
-def _fill(order: Sequence[int], lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+def _fill(
+    order: Sequence[int], lengths: Sequence[int], max_tokens_per_pass: int
+) -> list[list[int]]:
     groups: list[list[int]] = []
     width = 0
     for index in order:
         width = max(width, lengths[index])
-        if groups and (len(groups[-1]) + 1) * width <= most_tokens:
+        if groups and (len(groups[-1]) + 1) * width <= max_tokens_per_pass:
             groups[-1].append(index)
         else:
             groups.append([index])
@@ -124,16 +131,16 @@ def in_batches(
     compute: Callable[[Batch], Mapping[str, Tensor]],
     examples: Sequence[Example],
     device: torch.device,
-    most_tokens: int,
-    what: str | None = None,
+    max_tokens_per_pass: int,
+    progress_label: str | None = None,
 ) -> dict[str, Tensor]:
-    """Each of `compute`'s results for every example, in the examples' order, on the CPU.
+    """Run `compute` batch by batch, and join its results on the CPU, in the examples' order.
 
-    `what` names the work in lines of progress.
+    With a `progress_label`, it reports its progress under that name.
     """
-    groups = group_by_prompt(examples, most_tokens)
+    groups = group_by_prompt(examples, max_tokens_per_pass)
     results: dict[str, Tensor] = {}
-    for rows in track(groups, what) if what else groups:
+    for rows in track(groups, progress_label) if progress_label else groups:
         for name, values in compute(collate([examples[row] for row in rows], device)).items():
             if name not in results:
                 results[name] = torch.empty(len(examples), *values.shape[1:], dtype=values.dtype)

@@ -1,4 +1,4 @@
-"""A model's chat template, which may leave out what it does not know without a word."""
+"""Apply a model's chat template, and notice when it silently drops a part of a chat."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -18,16 +18,17 @@ Settings = Mapping[str, Any] | None
 
 
 class ChatTemplate:
-    """The first message of a conversation may carry its `tools`."""
+    """`settings` are `sample.template`. A chat's first message may carry its `tools`."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings = None) -> None:
-        """`settings` are `sample.template`, which older runs lack."""
         self._tokenizer, settings = tokenizer, settings or {}
         self.is_used = bool(tokenizer.chat_template) and settings.get("apply", True)
         self._arguments = dict(settings.get("arguments", {}))
         self._clock = _stopped_clock(settings["date"]) if "date" in settings else ""
 
-    def written(self, chats: Sequence[Messages]) -> list[str]:
+    def render(self, chats: Sequence[Messages]) -> list[str]:
+        """Write out each chat, up to where the reply begins. Templated text stays as it is."""
+        # Chats with the same roles and keys fare alike, so one of each shape is checked.
         shapes = {tuple((turn["role"], *sorted(turn)) for turn in chat): chat for chat in chats}
         for chat in shapes.values():
             self._check_nothing_is_dropped(chat)
@@ -38,14 +39,14 @@ class ChatTemplate:
     def end_of_turn(self) -> int | None:
         """The special token that closes a reply, which may not be the tokenizer's end token."""
         chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PROBE}]
-        after = self._apply(chat, asks=False).partition(PROBE)[2].lstrip()
+        after = self._apply(chat, open_reply=False).partition(PROBE)[2].lstrip()
         added = self._tokenizer.added_tokens_decoder.items()
         return next(
             (n for n, token in added if str(token).strip() and after.startswith(str(token))), None
         )
 
-    def _apply(self, chat: Messages, asks: bool = True) -> str:
-        turns = [{key: each for key, each in turn.items() if key != "tools"} for turn in chat]
+    def _apply(self, chat: Messages, open_reply: bool = True) -> str:
+        turns = [{key: value for key, value in turn.items() if key != "tools"} for turn in chat]
         try:
             tools = chat[0].get("tools")
             source = self._tokenizer.get_chat_template(tools=tools)
@@ -53,7 +54,7 @@ class ChatTemplate:
                 turns,
                 tools,
                 chat_template=self._clock + source if "strftime_now" in source else None,
-                add_generation_prompt=asks,
+                add_generation_prompt=open_reply,
                 tokenize=False,
                 **self._arguments,
             )
@@ -64,20 +65,24 @@ class ChatTemplate:
         return str(text)
 
     @cached_property
-    def _marks(self) -> tuple[tuple[str, ...], str]:
-        """The special tokens that it writes before a prompt, and all that it writes after."""
+    def _markers(self) -> tuple[tuple[str, ...], str]:
+        """The special tokens that the template puts before a prompt, and all text after it."""
         before, _, after = self._apply([{"role": "user", "content": PROBE}]).partition(PROBE)
         special = map(str, self._tokenizer.added_tokens_decoder.values())
         return tuple(token for token in special if token.strip() and token in before), after.strip()
 
     def _is_applied(self, chat: Messages) -> bool:
+        """Whether the user has already put this prompt through the template."""
         text = chat[0]["content"].lstrip()
-        if len(chat) > 1 or not text.startswith(("<", "[")) or not text.startswith(self._marks[0]):
+        if len(chat) > 1 or not text.startswith(("<", "[")):
             return False
-        if self._marks[1] not in text:
+        openers, ending = self._markers
+        if not text.startswith(openers):
+            return False
+        if ending not in text:
             raise UserError(
                 f"The prompt {text[:60]!r} holds the model's chat template, but not its last "
-                f"part, {self._marks[1]!r}. Give the prompt without the template."
+                f"part, {ending!r}. Give the prompt without the template."
             )
         return True
 
@@ -93,16 +98,19 @@ class ChatTemplate:
                     "Give it a role that the template knows, such as system or user."
                 )
         for key in ("tools", "tool_calls"):
-            without = [{name: e for name, e in turn.items() if name != key} for turn in marked]
+            without = [{name: v for name, v in turn.items() if name != key} for turn in marked]
             if without != marked and self._apply(without) == whole:
                 _warn_once(key)
 
 
 def _stopped_clock(date: str) -> str:
-    """A macro in place of the function that gives templates the time. Arguments must be data."""
+    """Write a Jinja macro that fixes `strftime_now` at this date.
+
+    transformers takes only data as a template's arguments, so a function cannot be passed.
+    """
     day = datetime.fromisoformat(date)
     fields = [f"%{code}" for code in [*"aAbBdeFHIjmMpSyY", "-d", "-m"]]
-    filters = "".join(f" | replace('{each}', '{day.strftime(each)}')" for each in fields)
+    filters = "".join(f" | replace('{field}', '{day.strftime(field)}')" for field in fields)
     return "{% macro strftime_now(form) %}{{ form" + filters + " }}{% endmacro %}"
 
 

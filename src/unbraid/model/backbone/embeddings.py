@@ -11,12 +11,12 @@ from unbraid.errors import UserError, first_line
 from unbraid.model.backbone.batches import group_by_length
 from unbraid.model.folders.base_folders import locate
 
-MOST_TOKENS, TOKENS_PER_PASS = 256, 2048
+MAX_TOKENS, TOKENS_PER_PASS = 256, 2048
 
 
 @torch.inference_mode()
 def embeddings(texts: Sequence[str], name: str) -> Tensor:
-    """The mean state of each text, at unit length."""
+    """Embed each text as the mean of the encoder's last hidden states, at unit length."""
     folder, _ = locate(name, None)
     try:
         # Unless it is told, transformers keeps the precision in which the model was stored.
@@ -27,7 +27,7 @@ def embeddings(texts: Sequence[str], name: str) -> Tensor:
             f"{name} does not load ({first_line(error)}). Set discover.embedding_model to an "
             "encoder with safetensors weights, or to null."
         ) from error
-    encoded = tokenizer(list(texts), truncation=True, max_length=MOST_TOKENS)["input_ids"]
+    encoded = tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
     sums = torch.empty(len(texts), model.config.hidden_size)
     for rows in group_by_length(list(map(len, encoded)), TOKENS_PER_PASS):
         batch = tokenizer.pad({"input_ids": [encoded[row] for row in rows]}, return_tensors="pt")

@@ -12,29 +12,31 @@ from unbraid.model.backbone.memory import free_memory
 logger = logging.getLogger(__name__)
 # What a layer keeps of a token for the backward pass, in hidden states, with an adapter's share.
 STATES_KEPT = 48
-MOST_MEMORY = 0.6  # of what is free
+MAX_MEMORY_SHARE = 0.6  # of what is free
 
 
 def recompute_if_need_be(model: PreTrainedModel, tokens: int) -> None:
-    """If a pass over so many tokens would else not fit."""
+    """Turn checkpointing on if a pass over this many tokens would not fit in memory without it."""
     config = model.config.get_text_config()
     kept = tokens * config.num_hidden_layers * STATES_KEPT * config.hidden_size
-    is_off = not any(
-        e.training for e in model.modules() if isinstance(e, GradientCheckpointingLayer)
-    )
-    is_short = kept * model.dtype.itemsize > MOST_MEMORY * free_memory(model.device)
+    is_off = not any(layer.training for layer in _layers(model))
+    is_short = kept * model.dtype.itemsize > MAX_MEMORY_SHARE * free_memory(model.device)
     if is_short and is_off and model.supports_gradient_checkpointing:
         logger.info("Memory is short, so gradient checkpointing is on.")
         recompute_layers(model)
 
 
 def recompute_layers(model: PreTrainedModel) -> None:
-    layers = [each for each in model.modules() if isinstance(each, GradientCheckpointingLayer)]
+    layers = _layers(model)
     if not (layers and model.supports_gradient_checkpointing):
         raise UserError("This model cannot checkpoint. Unset compute.gradient_checkpointing.")
     # transformers renamed this method within the versions that we support.
     enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
     enable({"use_reentrant": False, "context_fn": now_and_again})
-    # Layers do it only while training. Their parts stay as they are, or dropout would start.
+    # A layer checkpoints only in training mode. Its parts stay in eval mode, to keep dropout off.
     for layer in layers:
         layer.training = True
+
+
+def _layers(model: PreTrainedModel) -> list[GradientCheckpointingLayer]:
+    return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-# A module, and what turns its output into another.
+# A module, and a function that replaces its output.
 Hook = tuple[nn.Module, Callable[[Any], Any]]
 _ACTIVE: ContextVar[Sequence[Hook]] = ContextVar("hooks", default=())
 
@@ -22,7 +22,7 @@ def hooked(hooks: Sequence[Hook]) -> Iterator[None]:
 
 
 def now_and_again() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    """The `context_fn` of torch's checkpoints."""
+    """Give torch's checkpoint its `context_fn`: the repeated pass gets the hooks active now."""
     return nullcontext(), hooked(_ACTIVE.get())
 
 

@@ -1,4 +1,4 @@
-"""Models that an older transformers runs wrongly, without a word."""
+"""Refuse the models that an older transformers runs wrongly without any warning."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from unbraid.errors import UserError
 
-MENDED_IN = Version("5.27")
+FIXED_IN = Version("5.27")
 PROBE = "Let's add 12345 and x_1, café.\n\n    def f(): pass"
 
 
@@ -26,11 +26,11 @@ def check_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
 
 
 def _is_old() -> bool:
-    return Version(transformers.__version__) < MENDED_IN
+    return Version(transformers.__version__) < FIXED_IN
 
 
 def _refusal(fault: str) -> UserError:
     return UserError(
         f"transformers {transformers.__version__} {fault}. "
-        f"Run: pip install 'transformers>={MENDED_IN}'"
+        f"Run: pip install 'transformers>={FIXED_IN}'"
     )

@@ -32,6 +32,8 @@ LARGE_BYTES = 10**8
 
 @dataclass(frozen=True)
 class Loading:
+    """Where and in what precision a model is loaded."""
+
     device: torch.device = CPU
     dtype: torch.dtype = torch.float32
     trust_remote_code: bool = False
@@ -49,8 +51,8 @@ class Loading:
                 torch.__version__,
             )
         if precision == "auto":
-            has_it = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-            precision = "bfloat16" if has_it else "float32"
+            has_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+            precision = "bfloat16" if has_bfloat16 else "float32"
         chosen = torch.device("cuda") if on_gpu else CPU
         if on_gpu:
             # cuDNN's attention builds a plan for each new shape, and nearly every pass has one.
@@ -61,6 +63,7 @@ class Loading:
 
     @classmethod
     def of(cls, compute: Compute) -> Loading:
+        """Follow the `compute` settings, under which a CPU may take bfloat16 for a large model."""
         named = cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
         may_choose = compute["precision"] == "auto" and named.device == CPU
         return replace(named, narrows_large_models=may_choose and cpu_has_bfloat16())
@@ -76,7 +79,7 @@ PLAIN = Loading()
 def load_base(
     folder: Path, loading: Loading = PLAIN
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    with _refusals(folder):
+    with _as_user_errors(folder):
         model = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=loading.dtype_for(folder),
@@ -92,9 +95,9 @@ def load_base(
 def load_outline(
     folder: Path, loading: Loading = PLAIN
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """The model with its settings and shapes but no weights, which takes no time or memory."""
+    """Load a model's settings and shapes without its weights, which takes no time or memory."""
     trust = loading.trust_remote_code
-    with _refusals(folder), torch.device("meta"):
+    with _as_user_errors(folder), torch.device("meta"):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
         model = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
         if (folder / "generation_config.json").exists():
@@ -106,14 +109,14 @@ def load_outline(
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:
-    with _refusals(folder):
+    with _as_user_errors(folder):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     check_tokenizer(tokenizer, folder)
     return tokenizer
 
 
 @contextmanager
-def _refusals(folder: Path) -> Iterator[None]:
+def _as_user_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:

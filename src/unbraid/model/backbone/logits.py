@@ -14,18 +14,18 @@ from unbraid.model.backbone.packing import allow_packing
 from unbraid.model.backbone.passes import predicting_states
 from unbraid.model.conditioning.base import Condition
 
-MOST_LOGITS = {"cpu": 2**23, "cuda": 2**27}
+MAX_LOGITS = {"cpu": 2**23, "cuda": 2**27}
 
 
 def log_probs_from(model: PreTrainedModel, states: Tensor) -> Tensor:
-    """[tokens, vocabulary], in float32."""
+    """Turn hidden states into next-token log-probabilities: [tokens, vocabulary], in float32."""
     output_layer = model.get_output_embeddings()
     if allow_packing(model):
         logits: Tensor = output_layer(states)
         if cap := getattr(model.config, "final_logit_softcapping", None):
             logits = (logits / cap).tanh() * cap
     else:
-        # Nobody knows what this model does after its output layer, so the model does it.
+        # An unknown architecture may rescale its logits, so the states go through its own code.
         with output_layer.register_forward_pre_hook(lambda *_: states[None]):
             any_token = torch.zeros(1, 1, dtype=torch.long, device=states.device)
             logits = model(input_ids=any_token, use_cache=False).logits[0]
@@ -35,31 +35,31 @@ def log_probs_from(model: PreTrainedModel, states: Tensor) -> Tensor:
 def in_chunks(
     model: PreTrainedModel, states: Tensor, measure: Callable[[Tensor, slice], list[Tensor]]
 ) -> list[Tensor]:
-    """`measure(log_probs, tokens)` gives some values for each of those tokens; these are joined.
+    """Call `measure(log_probs, tokens)` on each chunk of tokens, and join the values it returns.
 
     A gradient flows from the first value only. That depends on its own token's state alone, so its
-    slope is taken at once, and nothing of the chunk has to be kept for the backward pass.
+    gradient is taken at once, and nothing of the chunk has to be kept for the backward pass.
     """
     output_layer = model.get_output_embeddings()
-    size = max(1, MOST_LOGITS[states.device.type] // len(output_layer.weight))
+    size = max(1, MAX_LOGITS[states.device.type] // len(output_layer.weight))
     is_trained = output_layer.weight.requires_grad and torch.is_grad_enabled()
     if len(states) <= size or is_trained:
         return measure(log_probs_from(model, states), slice(None))
     joined: list[Tensor] = []
     for start in range(0, len(states), size):
         tokens = slice(start, start + size)
-        apart = states[tokens].detach().requires_grad_(states.requires_grad)
-        values = measure(log_probs_from(model, apart), tokens)
-        slopes = torch.autograd.grad(values[0].sum(), apart) if states.requires_grad else ()
+        chunk = states[tokens].detach().requires_grad_(states.requires_grad)
+        values = measure(log_probs_from(model, chunk), tokens)
+        gradients = torch.autograd.grad(values[0].sum(), chunk) if states.requires_grad else ()
         # Small tensors that outlive their chunk would split the freed blocks, and the heap would
         # grow by a chunk's logits each time.
-        parts = [each.detach() for each in (*values, *slopes)]
-        joined = joined or [each.new_empty(len(states), *each.shape[1:]) for each in parts]
+        parts = [part.detach() for part in (*values, *gradients)]
+        joined = joined or [part.new_empty(len(states), *part.shape[1:]) for part in parts]
         for whole, part in zip(joined, parts, strict=True):
             whole[tokens] = part
     if states.requires_grad:
-        slope = joined.pop()
-        joined[0] = joined[0] + ((states - states.detach()) * slope).sum(1)
+        # The added term is zero, but has the gradient that was taken above.
+        joined[0] = joined[0] + ((states - states.detach()) * joined.pop()).sum(1)
     return joined
 
 
@@ -72,13 +72,13 @@ def token_losses(
 ) -> Tensor:
     """Minus the log-probability of each response token: [rows, positions]."""
     targets, states = batch.targets, predicting_states(model, batch, condition)
-    (losses,) = in_chunks(model, states, lambda each, some: [surprisal_of(each, targets[some])])
+    (losses,) = in_chunks(model, states, lambda log_p, span: [surprisal_of(log_p, targets[span])])
     return batch.at_response(losses)
 
 
 @torch.no_grad()
 def entropy_and_variance(log_probs: Tensor) -> list[Tensor]:
-    """The mean and the variance of a token's surprisal, if it is drawn from these."""
+    """The mean and variance of the surprisal of a token drawn from each row."""
     finite = log_probs.clamp(min=-80)  # also spares exp its slow path for tiny results
     terms = finite.exp().mul_(finite)
     entropy = -terms.sum(1)

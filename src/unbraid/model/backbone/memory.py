@@ -19,7 +19,7 @@ CGROUP_FILES = {
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes. On the CPU, it is at most what is left of the job's share of the host."""
+    """Count the free bytes. On the CPU, that is at most what is left of the job's share."""
     if device.type != "cuda":
         return int(min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_in_slurm()]))
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -27,7 +27,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def _left_in_cgroups() -> Iterator[int]:
-    """Under each limit of a container or a SLURM job, which may be set on any cgroup above ours."""
+    """Yield the bytes left under each limit on our cgroup or one above, as containers set them."""
     lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
     for _, controller, path in (line.split(":", 2) for line in lines):
         for level in [Path(path), *Path(path).parents] if controller in CGROUP_FILES else ():
@@ -40,7 +40,7 @@ def _left_in_cgroups() -> Iterator[int]:
 
 
 def _left_in_slurm() -> Iterator[int]:
-    """Some clusters enforce a job's share without a cgroup. It is given in megabytes."""
+    """Yield the bytes left of a SLURM job's share, which some clusters enforce without a cgroup."""
     node, cpu, cpus = (
         int(text) if (text := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
@@ -50,7 +50,7 @@ def _left_in_slurm() -> Iterator[int]:
 
 
 def set_aside(model: torch.nn.Module) -> Callable[[], object]:
-    """Leave its GPU to another process. Returns what brings it back."""
+    """Move a model off its GPU, for another process. Returns a function that moves it back."""
     bring_back = partial(model.to, next(model.parameters()).device)
     model.cpu()
     torch.cuda.empty_cache()

@@ -18,7 +18,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 
 # Attention is the only way in which their tokens meet. Other models run padded.
 PACKABLE = {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gpt2"}
-LEAST_FILLED = 0.7  # of a block's width, by each of its rows
+MIN_FILL = 0.7  # each row of an attention block fills at least this share of its width
 _PREFIX = "packed_"
 
 
@@ -33,10 +33,11 @@ class Packing:
 
 
 def pack(keys: Tensor, lengths: Tensor) -> Packing:
-    """Two rows share their tokens for as long as their `keys` agree. No key may be -1."""
+    """Pack the rows. Two share their tokens as long as their `keys` agree. No key may be -1."""
     rows, width = keys.shape
     in_row = np.arange(width) < lengths.numpy(force=True)[:, None]
     padded = np.where(in_row, keys.numpy(force=True), -1)
+    # Once sorted, a row shares its longest beginning with the row before it.
     order = np.lexsort(padded.T[::-1])
     is_new = in_row[order]
     is_new[1:] &= ~np.logical_and.accumulate(padded[order[1:]] == padded[order[:-1]], axis=1)
@@ -48,8 +49,8 @@ def pack(keys: Tensor, lengths: Tensor) -> Packing:
     cell_number = np.empty(rows * width, dtype=np.int64)
     cell_number[cells] = np.arange(len(cells))
     place_, origin_, into, out_of = (
-        torch.from_numpy(each).to(keys.device)
-        for each in (place, origin, place.ravel()[cells], cell_number[origin])
+        torch.from_numpy(array).to(keys.device)
+        for array in (place, origin, place.ravel()[cells], cell_number[origin])
     )
     return Packing(place_, origin_, blocks, into, out_of)
 
@@ -57,11 +58,11 @@ def pack(keys: Tensor, lengths: Tensor) -> Packing:
 def _blocks(
     lengths: NDArray[np.int64], rows: NDArray[np.int64], width: int
 ) -> tuple[list[tuple[int, int]], NDArray[np.int64]]:
-    """The blocks' shapes, and the place of each of their cells in the flattened rows."""
+    """Group rows by length. Returns the blocks' shapes, and their cells' flat indices."""
     shapes, cells = [], []
     while len(rows):
         longest = int(lengths[rows].max())
-        fits = lengths[rows] >= LEAST_FILLED * longest
+        fits = lengths[rows] >= MIN_FILL * longest
         shapes.append((int(fits.sum()), longest))
         cells.append((rows[fits, None] * width + np.arange(longest)).ravel())
         rows = rows[~fits]
@@ -69,10 +70,10 @@ def _blocks(
 
 
 def allow_packing(model: PreTrainedModel) -> bool:
-    """Whether the model now takes `packing=`. Without that argument it runs as before."""
+    """Let the model take `packing=` if its architecture can, and return whether it does."""
     attention = str(model.config._attn_implementation)
-    is_own_code = type(model).__module__.startswith("transformers.")
-    if model.config.model_type not in PACKABLE or not is_own_code:
+    is_built_in = type(model).__module__.startswith("transformers.")
+    if model.config.model_type not in PACKABLE or not is_built_in:
         return False
     if attention in ("sdpa", "eager"):
         # For good, not for one pass: gradient checkpointing repeats the pass later.
@@ -90,8 +91,8 @@ def _attend(
     packing: Packing | None = None,
     **options: Any,
 ) -> Any:
-    own = sys.modules[type(module).__module__].eager_attention_forward
-    attend = own if implementation == "eager" else AttentionInterface()[implementation]
+    eager = sys.modules[type(module).__module__].eager_attention_forward
+    attend = eager if implementation == "eager" else AttentionInterface()[implementation]
     if packing is None:
         return attend(module, query, key, value, mask, **options)
     dtype = query.dtype
@@ -99,8 +100,8 @@ def _attend(
         query, key, value = query.float(), key.float(), value.float()
     sizes = [rows * width for rows, width in packing.blocks]
     spread = (
-        each.transpose(1, 2).flatten(0, 1).index_select(0, packing.into_blocks).split(sizes)
-        for each in (query, key, value)
+        states.transpose(1, 2).flatten(0, 1).index_select(0, packing.into_blocks).split(sizes)
+        for states in (query, key, value)
     )
     outputs = []
     for (rows, width), *block in zip(packing.blocks, *spread, strict=True):
@@ -108,7 +109,7 @@ def _attend(
         if implementation == "eager" or window < width:
             hidden = query.new_full((width, width), torch.finfo(query.dtype).min)
             mask = (hidden.triu(1) + hidden.tril(-window))[None, None]
-        as_rows = (each.unflatten(0, (rows, width)).transpose(1, 2) for each in block)
+        as_rows = (states.unflatten(0, (rows, width)).transpose(1, 2) for states in block)
         outputs.append(attend(module, *as_rows, mask, **options)[0].flatten(0, 1))
     return torch.cat(outputs).index_select(0, packing.out_of_blocks)[None].to(dtype), None
 

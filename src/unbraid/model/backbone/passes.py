@@ -15,14 +15,14 @@ from unbraid.model.conditioning.base import Condition
 
 @dataclass(frozen=True)
 class Reading:
-    """What a model made of some rows. Tokens that rows share are there once."""
+    """The hidden states of one pass. A token that several rows share is stored once."""
 
     states: Tensor  # [tokens, width]: what the output layer reads
     layers: tuple[Tensor, ...]  # where asked for, each like `states`
     place: Tensor  # [rows, positions]: the token that stands here
 
     def sums(self, values: Tensor, weights: Tensor) -> Tensor:
-        """From [tokens, width] to [rows, width], with `weights` for [rows, positions]."""
+        """Sum each row's `values`, [tokens, width], under its `weights`, [rows, positions]."""
         by_token = values.new_zeros(len(weights), len(values), dtype=torch.float32)
         return by_token.scatter_add(1, self.place, weights.float()) @ values.float()
 
@@ -37,10 +37,13 @@ class Reading:
 
 
 def run_on(model: PreTrainedModel, ids: Tensor, embeddings: Tensor, **inputs: Any) -> Any:
-    """Not by `inputs_embeds`: some models embed the ids again, or scale only their own."""
+    """Run the model on `ids`, with `embeddings` in place of the ones it would look up.
 
-    def swap(_: nn.Module, __: Any, own: Tensor) -> Tensor:
-        return embeddings if own.shape == embeddings.shape else own
+    `inputs_embeds` will not do: some models embed the ids again, or scale only what they look up.
+    """
+
+    def swap(_: nn.Module, __: Any, looked_up: Tensor) -> Tensor:
+        return embeddings if looked_up.shape == embeddings.shape else looked_up
 
     with model.get_input_embeddings().register_forward_hook(swap):
         return model(input_ids=ids, **inputs)
@@ -54,9 +57,9 @@ def read(
     start: Tensor | None = None,
     keep_layers: bool = False,
 ) -> Reading:
-    """One pass over the first `lengths` of `ids`.
+    """Run one pass over the first `lengths` tokens of each row of `ids`.
 
-    From its `start` on, a row shares no token with another, and has its `condition`.
+    `start` is each row's position from which it has its `condition` and shares no more tokens.
     """
     ids = ids[:, : int(lengths.max())]
     width = ids.shape[1]
@@ -91,7 +94,7 @@ def read(
         stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(intercept))
         output = run_on(model, ids, embeddings, **inputs)
     # Gemma 3n has several streams, of which the first is the main one.
-    streams = (each[0] if each.ndim == 4 else each for each in output.hidden_states or ())
+    streams = (layer[0] if layer.ndim == 4 else layer for layer in output.hidden_states or ())
     layers = tuple(layer.flatten(0, 1) for layer in streams)
     return Reading(states[0].flatten(0, 1), layers, place)
 
@@ -115,9 +118,12 @@ def prompt_states(model: PreTrainedModel, batch: Batch) -> Tensor:
 def prompt_and_predicting_states(
     model: PreTrainedModel, batch: Batch, condition: Condition
 ) -> tuple[Tensor, Tensor]:
-    """Both of the above. Packed, the prompt without its condition costs only one more token."""
-    how = condition.conditioner
-    if not allow_packing(model) or how.reaches_the_prompt or how.adds_a_position:
+    """Compute `prompt_states` and `predicting_states`, in one pass where packing allows.
+
+    Packed, the prompt without its condition costs only one more token.
+    """
+    conditioner = condition.conditioner
+    if not allow_packing(model) or conditioner.reaches_the_prompt or conditioner.adds_a_position:
         return prompt_states(model, batch), predicting_states(model, batch, condition)
     last = batch.prompt_lengths - 1
     lengths = torch.cat([batch.prompt_lengths, batch.lengths - 1])
@@ -129,5 +135,5 @@ def prompt_and_predicting_states(
 
 
 def normalised(states: Tensor) -> Tensor:
-    """Hidden states differ in size from model to model; a head's learning rate should not."""
+    """Normalise hidden states, so that one learning rate suits a head on any model."""
     return nn.functional.layer_norm(states.float(), states.shape[-1:])

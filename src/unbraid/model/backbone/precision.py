@@ -14,10 +14,10 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 @contextmanager
 def in_float32(model: nn.Module) -> Iterator[None]:
-    """One layer is widened at a time, so it costs next to no memory. Not for gradients."""
+    """Widen each layer only while it runs, which costs next to no memory. Not for gradients."""
     with ExitStack() as stack:
         for module, weights in _units(model) if model.dtype == torch.bfloat16 else ():
-            if narrow := [(each, each.data) for each in weights if each.dtype == torch.bfloat16]:
+            if narrow := [(w, w.data) for w in weights if w.dtype == torch.bfloat16]:
                 _widen_while_it_runs(module, narrow, stack)
         yield
 
@@ -39,7 +39,7 @@ def _widen_while_it_runs(
 
 
 def _units(module: nn.Module) -> Iterator[tuple[nn.Module, list[nn.Parameter]]]:
-    """A layer goes whole, since it may read its parts' weights without calling them."""
+    """Yield modules with the weights to widen. A layer may read its parts' without calling them."""
     is_layer = isinstance(module, GradientCheckpointingLayer)
     yield module, list(module.parameters(recurse=is_layer))
     for child in () if is_layer else module.children():

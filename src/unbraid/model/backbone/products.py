@@ -16,31 +16,32 @@ from torch import Tensor, nn
 from unbraid.model.backbone.memory import free_memory
 
 # Below this, oneDNN spends longer compiling a kernel for each new shape than it saves.
-FEWEST_WEIGHTS = 2**16
-FEWEST_PASSES, USUAL_ROWS, MOST_MEMORY = 16, 64, 0.2  # for prepacking; a share of what is free
+MIN_WEIGHTS = 2**16
+MIN_PASSES, USUAL_ROWS, MAX_MEMORY_SHARE = 16, 64, 0.2  # for prepacking
 
 
 @cache
+def _cpu_info() -> list[str]:
+    file = Path("/proc/cpuinfo")
+    return file.read_text().split() if file.exists() else []
+
+
 def onednn_is_faster() -> bool:
-    processors = Path("/proc/cpuinfo")
     return (
         torch.backends.cpu.get_cpu_capability() == "AVX512"
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and processors.exists()
-        and "AuthenticAMD" in processors.read_text()
+        and "AuthenticAMD" in _cpu_info()
     )
 
 
 @cache
 def cpu_has_bfloat16() -> bool:
-    processors = Path("/proc/cpuinfo")
-    flags = processors.read_text().split() if processors.exists() else []
-    return "avx512_bf16" in flags or "amx_bf16" in flags
+    return "avx512_bf16" in _cpu_info() or "amx_bf16" in _cpu_info()
 
 
 def use_onednn(model: nn.Module) -> None:
     for module in model.modules():
-        if type(module) is nn.Linear and module.weight.numel() >= FEWEST_WEIGHTS:
+        if type(module) is nn.Linear and module.weight.numel() >= MIN_WEIGHTS:
             module.__class__ = OneDnnLinear
 
 
@@ -51,21 +52,27 @@ def prepacked(model: nn.Module, passes: int) -> Iterator[None]:
     Otherwise it makes that copy in every product, which then takes up to twice as long.
     """
     layers = [
-        each
-        for each in model.modules()
-        if type(each) is OneDnnLinear
-        and each.weight.is_cpu
-        and (each.weight.dtype == torch.float32 or cpu_has_bfloat16())
+        layer
+        for layer in model.modules()
+        if type(layer) is OneDnnLinear
+        and layer.weight.is_cpu
+        and (layer.weight.dtype == torch.float32 or cpu_has_bfloat16())
     ]
-    size = sum(each.weight.nbytes for each in layers)
-    if layers and passes >= FEWEST_PASSES and size < MOST_MEMORY * free_memory(torch.device("cpu")):
-        for each in layers:
-            each.packed = torch.ops.mkldnn._reorder_linear_weight(each.weight.detach(), USUAL_ROWS)
+    size = sum(layer.weight.nbytes for layer in layers)
+    if (
+        layers
+        and passes >= MIN_PASSES
+        and size < MAX_MEMORY_SHARE * free_memory(torch.device("cpu"))
+    ):
+        for layer in layers:
+            layer.packed = torch.ops.mkldnn._reorder_linear_weight(
+                layer.weight.detach(), USUAL_ROWS
+            )
     try:
         yield
     finally:
-        for each in layers:
-            each.packed = None
+        for layer in layers:
+            layer.packed = None
 
 
 class OneDnnLinear(nn.Linear):
@@ -88,8 +95,8 @@ class _FrozenProduct(torch.autograd.Function):
         return _times_transposed(x, weight)
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
-        return _times_transposed(slope, ctx.weight.T), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _times_transposed(gradient, ctx.weight.T), None
 
 
 def _times_transposed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

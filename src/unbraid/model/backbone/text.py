@@ -18,23 +18,24 @@ def encode_prompts(
     prefill: str | None = None,
     template: Settings = None,
 ) -> list[list[int]]:
-    """Text is a user's turn where the model has a chat template, and goes in as it is otherwise.
+    """Tokenize prompts, through the chat template if the model has one.
 
-    A last turn of the assistant's is that prompt's own prefill.
+    Each ends with `prefill`, the forced start of its response. A chat whose last turn is the
+    assistant's ends with that turn instead.
     """
-    chats = [[{"role": "user", "content": p}] if isinstance(p, str) else p for p in prompts]
-    has_own = [chat[-1]["role"] == "assistant" for chat in chats]
-    ends = [
-        c[-1]["content"] if own else prefill or "" for c, own in zip(chats, has_own, strict=True)
-    ]
-    chats = [chat[:-1] if own else chat for chat, own in zip(chats, has_own, strict=True)]
+    chats, prefills = [], []
+    for prompt in prompts:
+        chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        has_prefill = chat[-1]["role"] == "assistant"
+        chats.append(chat[:-1] if has_prefill else chat)
+        prefills.append(chat[-1]["content"] if has_prefill else prefill or "")
     if (chat_template := ChatTemplate(tokenizer, template)).is_used:
-        texts = chat_template.written(chats)
+        texts = chat_template.render(chats)
     elif all(len(chat) == 1 for chat in chats):
         texts = [chat[0]["content"] for chat in chats]
     else:
         raise UserError("This model has no chat template in use. Give it prompts as plain text.")
-    whole = [text + end for text, end in zip(texts, ends, strict=True)]
+    whole = [text + end for text, end in zip(texts, prefills, strict=True)]
     # A template has already written any start token.
     return list(tokenizer(whole, add_special_tokens=not chat_template.is_used)["input_ids"])
 
@@ -46,25 +47,26 @@ def encode_responses(
     template: Settings = None,
 ) -> list[list[int]]:
     chat_template = ChatTemplate(tokenizer, template)
-    own = chat_template.end_of_turn() if chat_template.is_used else None
-    end = [tokenizer.eos_token_id if own is None else own] if finished else []
+    turn_end = chat_template.end_of_turn() if chat_template.is_used else None
+    end = [tokenizer.eos_token_id if turn_end is None else turn_end] if finished else []
     return [ids + end for ids in tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
 
 
 def decode_response(
     tokenizer: PreTrainedTokenizerBase, ids: list[int], finished: bool, stop: Sequence[str] = ()
 ) -> str:
-    """The response less its end token or stop string. Other special tokens stay visible."""
+    """Decode a response without its end token or stop string. Other special tokens stay."""
     text = _decoded(tokenizer, ids) if stop else ""
-    if places := [text.index(each) for each in stop if each in text]:
+    if places := [text.index(string) for string in stop if string in text]:
         return text[: min(places)]
     return _decoded(tokenizer, ids[:-1] if finished else ids)
 
 
 def reaches_a_stop(tokenizer: PreTrainedTokenizerBase, stop: Sequence[str], ids: list[int]) -> bool:
-    """For a response that had not before its last token. No token has less than a byte."""
-    tail = _decoded(tokenizer, ids[-1 - max(len(each.encode()) for each in stop) :])
-    return any(each in tail for each in stop)
+    """Whether the last token completes a stop string."""
+    # No token is shorter than a byte, so this many tokens cover the longest stop string.
+    tail = _decoded(tokenizer, ids[-1 - max(len(string.encode()) for string in stop) :])
+    return any(string in tail for string in stop)
 
 
 def _decoded(tokenizer: PreTrainedTokenizerBase, ids: list[int]) -> str:
@@ -77,7 +79,7 @@ def end_token_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
     return sorted({token for token in ids if token is not None})
 
 
-def _context(model: PreTrainedModel) -> int | None:
+def _context_length(model: PreTrainedModel) -> int | None:
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
@@ -95,7 +97,7 @@ def check_context(
     max_new_tokens: int,
     setting: str = "sample.max_new_tokens",
 ) -> None:
-    context = _context(model)
+    context = _context_length(model)
     for prompt, prompt_ids in zip(prompts, ids, strict=True):
         if context and len(prompt_ids) + max_new_tokens > context:
             raise UserError(

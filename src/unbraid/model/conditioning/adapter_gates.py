@@ -1,4 +1,4 @@
-"""An adapter for each z: it scales every direction of the generator's own, as B diag(1 + g) A."""
+"""z as a gate g on each direction of the generator's LoRA adapter: B diag(1 + g) A."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ class AdapterGates(Conditioner):
         unfold(base)
         # A plain dict, so that they stay the generator's modules and not this one's.
         self._downs = _down_projections(base)
-        self._ranks = [each.out_features for each in self._downs.values()]
+        self._ranks = [down.out_features for down in self._downs.values()]
         self.width = sum(self._ranks)
 
     @contextmanager
@@ -51,7 +51,7 @@ def _scale(gates: Tensor, output: Tensor) -> Tensor:
 
 
 def _down_projections(model: PreTrainedModel) -> dict[str, nn.Linear]:
-    """By their weights' names. Those of experts see only some tokens, and stay as they are."""
+    """Find each layer's A, by its weight's name. Experts see only some tokens, and get no gates."""
     return {
         f"{name}.lora_A.{adapter}.weight": down
         for name, module in model.named_modules()

@@ -11,18 +11,18 @@ from transformers import PreTrainedModel
 
 
 class Conditioner(nn.Module, ABC):
-    """It is built from the generator. The latent turns z into a vector of `width` for it.
+    """Applies a vector of `width`, which the latent makes from z, to the generator's passes.
 
-    A vector of zeros must leave the generator as it was. Its weights and buffers are stored under
-    their own names.
+    It is built from the generator. A vector of zeros must leave the generator as it was. Its
+    weights and buffers are stored under their own names.
     """
 
     width: int
-    # Of a code's first vector: enough to tell codes apart, and too little to move the generator.
+    # A code's vector starts this large: enough to tell codes apart, too little to move the model.
     starting_deviation: ClassVar[float] = 0.05
     # vLLM takes prompt embeddings and adapters, and nothing else.
     changes_only_prompt_embeddings: ClassVar[bool] = False
-    # Otherwise no vector may reach a token before the prompt's last, and rows share those.
+    # If False, no vector may change a token before the prompt's last, so rows can share those.
     reaches_the_prompt: ClassVar[bool] = False
     # Under one z, the generator is a plain adapter: `as_adapter` gives it.
     is_an_adapter: ClassVar[bool] = False
@@ -48,7 +48,7 @@ class Conditioner(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class Condition:
-    """A z for each of some rows, as forward passes and engines take it."""
+    """A conditioner, with its vector for each row of a batch."""
 
     conditioner: Conditioner
     vectors: Tensor  # [rows, the conditioner's width]
@@ -56,16 +56,19 @@ class Condition:
     def select(self, rows: Tensor | list[int] | slice) -> "Condition":
         return replace(self, vectors=self.vectors[rows])
 
+    def row_keys(self) -> list[bytes]:
+        """A key for each row, which is equal for rows that have the same vector."""
+        return [vector.tobytes() for vector in self.vectors.numpy(force=True)]
+
     def first_alike(self) -> Tensor:
-        """For each row, the first that has the same vector."""
+        """For each row, the index of the first row that has the same vector."""
         first: dict[bytes, int] = {}
-        vectors = enumerate(self.vectors.numpy(force=True))
-        rows = [first.setdefault(vector.tobytes(), row) for row, vector in vectors]
+        rows = [first.setdefault(key, row) for row, key in enumerate(self.row_keys())]
         return torch.tensor(rows, device=self.vectors.device)
 
     def applied(
         self, model: PreTrainedModel, embeddings: Tensor, rows: Tensor, offsets: Tensor
     ) -> AbstractContextManager[Tensor]:
-        """`rows` says whose each token is."""
+        """Surround one forward pass. `rows` says which row each token belongs to."""
         vectors = self.vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         return self.conditioner.applied(model, embeddings, vectors, offsets)

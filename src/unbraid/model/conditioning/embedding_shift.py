@@ -21,7 +21,7 @@ class EmbeddingShift(Conditioner):
         embeddings = base.get_input_embeddings()(some_tokens).detach().float()
         self.width = embeddings.shape[1]
         # Shifts are in units of a typical embedding, so one learning rate suits many models.
-        # Model folders hold it under this name.
+        # It is stored under this name, so the name must stay.
         self.embedding_size = nn.Buffer(embeddings.square().mean().sqrt())
 
     def applied(

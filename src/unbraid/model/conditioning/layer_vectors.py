@@ -12,7 +12,7 @@ from unbraid.model.backbone.hooks import hooked
 from unbraid.model.backbone.layers import decoder_layers
 from unbraid.model.conditioning.base import Conditioner
 
-# Of the state's mean absolute value, so that one learning rate suits every layer and model.
+# A vector's unit, as a share of the state's mean size, so that one learning rate suits all layers.
 UNIT = 0.1
 
 
@@ -27,7 +27,8 @@ class LayerVectors(Conditioner):
     ) -> Iterator[Tensor]:
         layers = decoder_layers(model)
         parts = ((offsets >= 0)[..., None] * vectors).chunk(len(layers), -1)
-        with hooked([(e, partial(self._add, part)) for e, part in zip(layers, parts, strict=True)]):
+        adders = (partial(self._add, part) for part in parts)
+        with hooked(list(zip(layers, adders, strict=True))):
             yield embeddings
 
     def unit(self, states: Tensor) -> Tensor | float:

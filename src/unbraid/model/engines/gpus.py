@@ -1,6 +1,5 @@
 """The host's GPUs, shared out among parallel jobs. Snakemake counts them but assigns none."""
 
-import fcntl
 import logging
 import os
 import subprocess
@@ -9,8 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from itertools import count
+from itertools import count, product
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from unbraid.errors import UserError
 
@@ -20,7 +21,7 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 @cache
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would name them. It spares the workflow the import of torch."""
+    """List the GPUs as CUDA_VISIBLE_DEVICES would name them, without importing torch."""
     if VISIBLE in os.environ:
         names = [name.strip() for name in os.environ[VISIBLE].split(",")]
         return [name for name in names if name[:1].isdigit() or name[:4] in ("GPU-", "MIG-")]
@@ -33,7 +34,7 @@ def visible_gpus() -> list[str]:
 
 @contextmanager
 def own_gpus(wanted: int, jobs_per_gpu: int) -> Iterator[None]:
-    """Wait until that many have room, and show CUDA only those. Without any, do nothing."""
+    """Wait for `wanted` GPUs that have room, and show CUDA only those. Without GPUs, do nothing."""
     gpus = visible_gpus()
     if gpus and wanted > len(gpus):
         raise UserError(
@@ -51,13 +52,11 @@ def own_gpus(wanted: int, jobs_per_gpu: int) -> Iterator[None]:
         # Locks, because they end with their process however it dies.
         with ExitStack() as locks:
             taken: list[str] = []
-            for seat, gpu in ((seat, gpu) for seat in range(jobs_per_gpu) for gpu in gpus):
+            for slot, gpu in product(range(jobs_per_gpu), gpus):
                 if len(taken) < wanted and gpu not in taken:
-                    file = locks.enter_context(
-                        (folder / f"{gpu.replace('/', '-')}.{seat}").open("a")
-                    )
-                    with suppress(BlockingIOError):
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    file = folder / f"{gpu.replace('/', '-')}.{slot}"
+                    with suppress(Timeout):
+                        locks.enter_context(FileLock(file, blocking=False))
                         taken.append(gpu)
             if len(taken) == wanted:
                 os.environ[VISIBLE] = ",".join(taken)

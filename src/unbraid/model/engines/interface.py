@@ -13,7 +13,7 @@ from unbraid.model.conditioning.base import Condition
 @dataclass(frozen=True)
 class Request:
     prompt_ids: list[int]
-    # Each request has its own, so that no draw depends on the others.
+    # A seed for each request, so that no response depends on the others in its batch.
     seed: int
     temperature: float = 1.0
 
@@ -22,9 +22,7 @@ class Request:
 class Completion:
     response_ids: list[int]  # with the end token, where one was drawn
     finished: bool  # False where the length cap stopped it
-    scores: list[list[float]] | None = (
-        None  # the reference pass's columns, if the sampler kept them
-    )
+    scores: list[list[float]] | None = None  # the reference pass's columns, if they were kept
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,6 @@ class Ending:
         if ids[-1] in self.token_ids:
             return True
         return bool(self.stop and self.tokenizer and reaches_a_stop(self.tokenizer, self.stop, ids))
-
-    def completion(self, ids: list[int]) -> Completion:
-        return Completion(ids, self.is_reached(ids))
 
 
 class Sampler(Protocol):

@@ -1,7 +1,8 @@
-"""From requests to the columns that every table of responses shares, on either sampler."""
+"""Generate responses as rows of a table, on vLLM where it is faithful and else on transformers."""
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.model.backbone.adapters import unwrap
+from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import Loading
+from unbraid.model.backbone.logits import token_losses
+from unbraid.model.backbone.reference import MAX_GAP
 from unbraid.model.backbone.text import decode_response, end_token_ids
 from unbraid.model.conditioning.base import Condition
-from unbraid.model.engines.agreement import as_asked, disagreement
 from unbraid.model.engines.gpus import visible_gpus
 from unbraid.model.engines.interface import Ending, Request, Sampler
 from unbraid.model.engines.vllm_environment import vllm_python
@@ -29,6 +32,7 @@ from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
+CHECKED_RESPONSES, CHECKED_TOKENS = 4, 16  # to compare vLLM with the generator
 
 
 class Responder:
@@ -61,20 +65,20 @@ class Responder:
             self._leave_vllm("vLLM would apply only a part of this architecture's adapter")
         try:
             if isinstance(model, PeftModel) and requests and not self._is_checked:
-                self._check(model, requests, condition)
-            asked = as_asked(requests, condition)
+                self._check_vllm(model, requests, condition)
+            asked = _with_extra_position(requests, condition)
             completions = self._sampler(model).sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
             return self.respond(model, requests, max_new_tokens, greedy, condition)
         return [
             {
-                "response": self.text(each.response_ids, each.finished),
-                "response_ids": each.response_ids,
-                "finished": each.finished,
+                "response": self.text(completion.response_ids, completion.finished),
+                "response_ids": completion.response_ids,
+                "finished": completion.finished,
             }
-            | ({"sampler_scores": each.scores} if each.scores else {})
-            for each in completions
+            | ({"sampler_scores": completion.scores} if completion.scores else {})
+            for completion in completions
         ]
 
     def text(self, ids: list[int], finished: bool) -> str:
@@ -84,14 +88,26 @@ class Responder:
         if self._engine:
             self._engine.close()
 
-    def _check(
+    @torch.no_grad()
+    def _check_vllm(
         self, model: PeftModel, requests: Sequence[Request], condition: Condition | None
     ) -> None:
+        """Leave vLLM unless it runs the generator that was trained. It skips weights silently."""
         self._is_checked, sampler = True, self._sampler(model)
-        if isinstance(sampler, VllmSampler) and (
-            why := disagreement(sampler, model, requests, condition)
-        ):
-            self._leave_vllm(why)
+        if not isinstance(sampler, VllmSampler):
+            return
+        requests = [replace(request, temperature=1.0) for request in requests[:CHECKED_RESPONSES]]
+        condition = condition and condition.select(slice(CHECKED_RESPONSES))
+        asked = _with_extra_position(requests, condition)
+        drawn = sampler.with_log_probs(asked, CHECKED_TOKENS, False, condition)
+        examples = [Example(r.prompt_ids, ids) for r, (ids, _) in zip(requests, drawn, strict=True)]
+        batch = collate(examples, model.device)
+        on_vllm = torch.tensor([value for _, log_probs in drawn for value in log_probs])
+        here = -token_losses(unwrap(model), batch, condition)[batch.in_response].cpu()
+        if (gap := float((here - on_vllm).abs().mean())) > MAX_GAP:
+            self._leave_vllm(
+                f"vLLM's log-probabilities differ from the generator's by {gap:.2f} nats a token"
+            )
 
     def _leave_vllm(self, why: str) -> None:
         logger.warning("%s, so transformers runs it.", why)
@@ -111,10 +127,22 @@ class Responder:
         return TransformersSampler(inner, ending, self._batch_size, self._keeps_scores)
 
 
+def _with_extra_position(
+    requests: Sequence[Request], condition: Condition | None
+) -> Sequence[Request]:
+    """Repeat each prompt's last token, if the conditioner gives z a position of its own."""
+    if condition and condition.conditioner.adds_a_position:
+        return [replace(r, prompt_ids=[*r.prompt_ids, r.prompt_ids[-1]]) for r in requests]
+    return requests
+
+
 def vllm_engine(
     vllm: Vllm | None, base: Path, loading: Loading, lora_rank: int | None = None
 ) -> Engine | None:
-    """`lora_rank` is for a generator. Other weights must be loaded by now, to see what is left."""
+    """Make an engine from the `vllm` settings, if there are any. A generator needs `lora_rank`.
+
+    Load any other weights first, since vLLM takes a share of the GPU memory that is free now.
+    """
     if vllm is None:
         return None
     options: dict[str, Any] = {

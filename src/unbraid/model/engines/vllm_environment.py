@@ -1,7 +1,5 @@
 """vLLM's own Python environment, built on first use and then shared by all runs."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil
@@ -20,7 +18,7 @@ OFFICIAL = PIPELINE / "envs" / "vllm.txt"
 
 
 def vllm_python(python: str | None = None, requirements: str | None = None) -> Path:
-    """`python` where it is given; else that of an environment with these requirements.
+    """Find `python` if it is given, or else build an environment with these requirements.
 
     Beside NAME.txt, a NAME.no-deps.txt lists packages to install without their dependencies.
     """

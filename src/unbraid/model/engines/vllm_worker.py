@@ -42,22 +42,18 @@ def respond(
     inputs: list[dict[str, Any]] = [{"prompt_token_ids": ids} for ids in prompts]
     if embeddings:
         rows = load_file(embeddings)["embeddings"].to(engine.llm_engine.model_config.dtype)
-        inputs = [{"prompt_embeds": each.clone()} for each in rows.split(list(map(len, prompts)))]
-    outputs = engine.generate(
-        inputs,
-        [
-            SamplingParams(seed=seed, temperature=heat, ignore_eos=True, **sampling)
-            for seed, heat in zip(seeds, temperatures, strict=True)
-        ],
-        # vLLM caches an adapter under its name.
-        lora_request=adapter and LoRARequest(f"generator-{adapter[0]}", *adapter),
-        use_tqdm=False,
-    )
-    drawn = [(list(each.outputs[0].token_ids), each.outputs[0].logprobs or []) for each in outputs]
-    return [
-        (ids, [of[token].logprob for token, of in zip(ids, found, strict=False)])
-        for ids, found in drawn
+        inputs = [{"prompt_embeds": part.clone()} for part in rows.split(list(map(len, prompts)))]
+    parameters = [
+        SamplingParams(seed=seed, temperature=temperature, ignore_eos=True, **sampling)
+        for seed, temperature in zip(seeds, temperatures, strict=True)
     ]
+    # vLLM caches an adapter under its name.
+    lora = adapter and LoRARequest(f"generator-{adapter[0]}", *adapter)
+    drawn = []
+    for result in engine.generate(inputs, parameters, lora_request=lora, use_tqdm=False):
+        ids, steps = list(result.outputs[0].token_ids), result.outputs[0].logprobs or []
+        drawn.append((ids, [step[token].logprob for token, step in zip(ids, steps, strict=False)]))
+    return drawn
 
 
 if __name__ == "__main__":  # vLLM's workers import this file again

@@ -6,7 +6,6 @@ and shares one random stream between rows.
 
 import inspect
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -24,6 +23,9 @@ from unbraid.model.drawing import pick
 from unbraid.model.engines.cache import make_room, rows_that_fit, seats
 from unbraid.model.engines.interface import Completion, Ending, Request
 from unbraid.progress import track
+
+# What a response starts from: its prompt's length, its prompt, and its z.
+Start = tuple[int, tuple[int, ...], bytes]
 
 
 class TransformersSampler:
@@ -45,49 +47,43 @@ class TransformersSampler:
         greedy: bool = False,
         condition: Condition | None = None,
     ) -> list[Completion]:
-        condition = condition and replace(
-            condition, vectors=condition.vectors.to(self._model.device)
-        )
-        alike = _by_start(requests, condition)
+        if condition:
+            condition = replace(condition, vectors=condition.vectors.to(self._model.device))
+        # Sorted, prompts of similar length share a batch, and equal ones stand together.
+        starts = _starts(requests, condition)
+        order = sorted(range(len(requests)), key=starts.__getitem__)
+        longest = max((len(request.prompt_ids) for request in requests), default=0)
+        size = min(self._batch_size, rows_that_fit(self._model, longest + max_new_tokens))
         completions: dict[int, Completion] = {}
-        order = [index for indices in alike for index in indices]
-        start_of = {index: start for start, indices in enumerate(alike) for index in indices}
-        longest = max((len(each.prompt_ids) for each in requests), default=0) + max_new_tokens
-        size = min(self._batch_size, rows_that_fit(self._model, longest))
         for first in track(range(0, len(order), size), "sampling"):
             rows = order[first : first + size]
-            starts = [start_of[row] for row in rows]
-            leaders = [indices[0] for indices in alike[starts[0] : starts[-1] + 1]]
+            batch, selected = [requests[row] for row in rows], condition and condition.select(rows)
             with prepacked(self._model, max_new_tokens):
-                drawn = self._sample_batch(
-                    [requests[row].prompt_ids for row in leaders],
-                    condition and condition.select(leaders),
-                    [start - starts[0] for start in starts],
-                    [requests[row] for row in rows],
-                    max_new_tokens,
-                    greedy,
-                )
+                drawn = self._sample_batch(batch, max_new_tokens, greedy, selected)
             completions.update(zip(rows, drawn, strict=True))
         return [completions[row] for row in range(len(requests))]
 
     @torch.inference_mode()
     def _sample_batch(
         self,
-        prompts: Sequence[list[int]],
-        condition: Condition | None,
-        start_of: Sequence[int],
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool,
+        condition: Condition | None,
     ) -> list[Completion]:
         """Responses that are the same so far share one row of the model's batch."""
         device = self._model.device
-        streams = [random.Random(each.seed) for each in requests]
-        temperatures = torch.tensor([each.temperature for each in requests], device=device)
+        streams = [random.Random(request.seed) for request in requests]
+        temperatures = torch.tensor([request.temperature for request in requests], device=device)
         responses: list[list[int]] = [[] for _ in streams]
         scores = torch.zeros(len(streams), len(COLUMNS), max_new_tokens, device=device)
-        row_of = dict(enumerate(start_of))  # for each unfinished response
-        ids, mask = _padded_on_the_left(prompts, device)
+        starts = _starts(requests, condition)
+        leader_of = {start: i for i, start in enumerate(starts)}  # one request with that start
+        first_row = {start: row for row, start in enumerate(leader_of)}
+        row_of = {i: first_row[start] for i, start in enumerate(starts)}  # while it is unfinished
+        leaders = list(leader_of.values())
+        ids, mask = _padded_on_the_left([requests[i].prompt_ids for i in leaders], device)
+        condition = condition and condition.select(leaders)
         cache = None
         for step in range(max_new_tokens):
             output = self._forward(ids, mask, cache, condition, step)
@@ -99,9 +95,9 @@ class TransformersSampler:
             logits /= temperatures[list(row_of), None]
             tokens = logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)
             if self._keeps_scores:
-                scores[list(row_of), :, step] = torch.stack(
-                    scores_of(logits.log_softmax(1), tokens), 1
-                )
+                columns = scores_of(logits.log_softmax(1), tokens)
+                scores[list(row_of), :, step] = torch.stack(columns, 1)
+            # Each distinct pair of a row and its next token gets a row in the next step.
             branch_of = {}
             for (i, row), token in zip(row_of.items(), tokens.tolist(), strict=True):
                 responses[i].append(token)
@@ -118,14 +114,11 @@ class TransformersSampler:
                 mask, condition = mask[parents], condition and condition.select(parents)
             ids = next_tokens[:, None]
             mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
-        return [
-            Completion(
-                ids,
-                self._ending.is_reached(ids),
-                own[:, : len(ids)].tolist() if self._keeps_scores else None,
-            )
-            for ids, own in zip(responses, scores.cpu(), strict=True)
-        ]
+        completions = []
+        for response, its_scores in zip(responses, scores.cpu(), strict=True):
+            kept = its_scores[:, : len(response)].tolist() if self._keeps_scores else None
+            completions.append(Completion(response, self._ending.is_reached(response), kept))
+        return completions
 
     def _forward(
         self, ids: Tensor, mask: Tensor, cache: Any, condition: Condition | None, step: int
@@ -151,18 +144,14 @@ class TransformersSampler:
 def _padded_on_the_left(
     prompts: Sequence[list[int]], device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """Ids, and their mask."""
+    """Return the padded ids and their attention mask."""
     width = max(map(len, prompts))
     ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
     mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
     return ids, mask
 
 
-def _by_start(requests: Sequence[Request], condition: Condition | None) -> list[list[int]]:
-    """Indices of the requests that have the same prompt and z, shortest prompts first."""
-    vectors = condition.vectors.numpy(force=True) if condition else None
-    alike = defaultdict(list)
-    for index, request in enumerate(requests):
-        z = b"" if vectors is None else vectors[index].tobytes()
-        alike[len(request.prompt_ids), tuple(request.prompt_ids), z].append(index)
-    return [alike[start] for start in sorted(alike)]
+def _starts(requests: Sequence[Request], condition: Condition | None) -> list[Start]:
+    prompts = [tuple(request.prompt_ids) for request in requests]
+    vectors = condition.row_keys() if condition else [b""] * len(requests)
+    return list(zip(map(len, prompts), prompts, vectors, strict=True))

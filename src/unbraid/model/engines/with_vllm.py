@@ -38,7 +38,7 @@ ENVIRONMENT = {
     "VLLM_CPU_KVCACHE_SPACE": "2",
 }
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
-REQUESTS_AT_ONCE, MOST_ADAPTERS = 1024, 256
+REQUESTS_AT_ONCE, MAX_ADAPTERS = 1024, 256
 
 
 class NoAdapters(UserError):
@@ -46,14 +46,14 @@ class NoAdapters(UserError):
 
 
 def vllm_applies_whole(adapted: PeftModel) -> bool:
-    """It skips the weights of experts, and finds none under a multimodal wrapper's names."""
+    """Whether vLLM applies all of this adapter. It skips experts and multimodal wrappers."""
     config = unwrap(adapted).config
     return not adapted.active_peft_config.target_parameters and config.get_text_config() is config
 
 
 def vllm_applies(condition: Condition) -> bool:
     if condition.conditioner.is_an_adapter:
-        return len(condition.first_alike().unique()) <= MOST_ADAPTERS
+        return len(set(condition.row_keys())) <= MAX_ADAPTERS
     return condition.conditioner.changes_only_prompt_embeddings
 
 
@@ -63,7 +63,7 @@ class Engine:
     def __init__(self, python: Path, options: Mapping[str, Any], lora_rank: int | None) -> None:
         self._python, self._options = python, dict(options)
         if lora_rank:
-            rank = next((each for each in LORA_RANKS if each >= lora_rank), lora_rank)
+            rank = next((size for size in LORA_RANKS if size >= lora_rank), lora_rank)
             self._options |= {"enable_lora": True, "max_lora_rank": rank}
             self._options["enable_prompt_embeds"] = True
         self._resources = ExitStack()
@@ -73,7 +73,7 @@ class Engine:
         self._adapters: dict[str, int] = {}
 
     def add_adapter(self, adapted: PeftModel, replaced: Mapping[str, Tensor]) -> tuple[int, str]:
-        """Its weights as they are now."""
+        """Save the adapter's present weights for vLLM, and return its number and folder there."""
         # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
         # embeddings and tokens.
         layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
@@ -86,10 +86,11 @@ class Engine:
         return self._adapters[contents], str(self.folder / contents)
 
     def decode_responses(self) -> None:
-        """It must, to see stop strings."""
+        """Have vLLM load the tokenizer, which it needs to see stop strings."""
         self._options["skip_tokenizer_init"] = False
 
     def ask(self, message: Mapping[str, Any]) -> Any:
+        """Send a message to the worker, starting it if need be, and return its answer."""
         if self._pipes is None:
             logger.info("Starting vLLM.")
             self._pipes = self._start()
@@ -114,25 +115,25 @@ class Engine:
         self._resources.close()
 
     def _start(self) -> tuple[IO[str], IO[str]]:
-        ours, theirs = os.pipe()
+        read_end, write_end = os.pipe()
         variables = ENVIRONMENT | os.environ
         variables["PATH"] = f"{self._python.parent}{os.pathsep}{variables.get('PATH', '')}"
         for name in ("PYTHONPATH", "OMP_NUM_THREADS"):
             variables.pop(name, None)
         with (self.folder / "output").open("w") as output:
             process = subprocess.Popen(
-                [self._python, "-P", WORKER, str(theirs)],
+                [self._python, "-P", WORKER, str(write_end)],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                pass_fds=[theirs],
+                pass_fds=[write_end],
                 env=variables,
                 text=True,
             )
-        os.close(theirs)
+        os.close(write_end)
         self._processes.callback(_stop, process)
         assert process.stdin
-        return process.stdin, self._resources.enter_context(os.fdopen(ours))
+        return process.stdin, self._resources.enter_context(os.fdopen(read_end))
 
 
 def _stop(process: subprocess.Popen[str]) -> None:
@@ -158,7 +159,7 @@ class VllmSampler:
         condition: Condition | None = None,
     ) -> list[Completion]:
         drawn = self.with_log_probs(requests, max_new_tokens, greedy, condition, wanted=False)
-        return [self._ending.completion(ids) for ids, _ in drawn]
+        return [Completion(ids, self._ending.is_reached(ids)) for ids, _ in drawn]
 
     def with_log_probs(
         self,
@@ -168,18 +169,22 @@ class VllmSampler:
         condition: Condition | None,
         wanted: bool = True,
     ) -> list[tuple[list[int], list[float]]]:
-        """Each response's ids and, if `wanted`, what the engine gave each of them."""
+        """Sample each response's ids, and their log-probabilities on vLLM if those are `wanted`."""
         drawn: dict[int, Any] = {}
         for rows in track(_batches(len(requests), condition), "sampling"):
-            some, own = [requests[row] for row in rows], condition and condition.select(rows)
+            batch = [requests[row] for row in rows]
+            selected = condition and condition.select(rows)
             replaced = {}
-            if own and own.conditioner.is_an_adapter:
-                replaced, own = own.conditioner.as_adapter(self._model, own.vectors[0]), None
+            if selected and selected.conditioner.is_an_adapter:
+                replaced, selected = (
+                    selected.conditioner.as_adapter(self._model, selected.vectors[0]),
+                    None,
+                )
             message = {
-                "prompts": [request.prompt_ids for request in some],
-                "seeds": [request.seed for request in some],
-                "temperatures": [0.0 if greedy else request.temperature for request in some],
-                "embeddings": own and self._embeddings(some, own),
+                "prompts": [request.prompt_ids for request in batch],
+                "seeds": [request.seed for request in batch],
+                "temperatures": [0.0 if greedy else request.temperature for request in batch],
+                "embeddings": selected and self._embeddings(batch, selected),
                 "adapter": self._adapted and self._engine.add_adapter(self._adapted, replaced),
                 "max_tokens": max_new_tokens,
                 "stop_token_ids": list(self._ending.token_ids),
@@ -191,7 +196,7 @@ class VllmSampler:
 
     @torch.no_grad()
     def _embeddings(self, requests: Sequence[Request], condition: Condition) -> str:
-        """A file with all the prompts' embeddings."""
+        """Write the prompts' conditioned embeddings to a file, and return its path."""
         tokens = [
             (token, row, offset)
             for row, request in enumerate(requests)
@@ -206,9 +211,10 @@ class VllmSampler:
 
 
 def _batches(count: int, condition: Condition | None) -> list[list[int]]:
-    """Of rows that one adapter serves."""
-    is_an_adapter = condition and condition.conditioner.is_an_adapter
-    keys = condition.first_alike().tolist() if condition and is_an_adapter else [0] * count
+    """Split the rows into batches that each need only one adapter."""
+    keys = [b""] * count
+    if condition and condition.conditioner.is_an_adapter:
+        keys = condition.row_keys()
     alike = defaultdict(list)
     for row, key in enumerate(keys):
         alike[key].append(row)

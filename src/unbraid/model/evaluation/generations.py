@@ -1,4 +1,4 @@
-"""From trials to rows of the generations table."""
+"""Generate the responses of evaluation's trials, as rows of the generations table."""
 
 from __future__ import annotations
 
@@ -30,14 +30,12 @@ def run_trials(
         | {column: trial.prompt[column] for column in ("prompt_id", "group", "prompt")}
         for trial in trials
     ]
-    requests = [Request(each.prompt["prompt_ids"], each.seed(variant, seed)) for each in trials]
+    requests = [Request(trial.prompt["prompt_ids"], trial.seed(variant, seed)) for trial in trials]
     if isinstance(model, PreTrainedModel):
         responses = responder.respond(model, requests, max_new_tokens)
-        return [row | response for row, response in zip(rows, responses, strict=True)]
-    z = torch.stack([trial.z for trial in trials if trial.z is not None])
-    condition = model.condition(z)
-    responses = responder.respond(model.generator, requests, max_new_tokens, condition=condition)
-    return [
-        row | model.latent.columns(each) | response
-        for row, each, response in zip(rows, z, responses, strict=True)
-    ]
+    else:
+        latents = torch.stack([trial.z for trial in trials if trial.z is not None])
+        rows = [row | model.latent.columns(z) for row, z in zip(rows, latents, strict=True)]
+        condition = model.condition(latents)
+        responses = responder.respond(model.generator, requests, max_new_tokens, False, condition)
+    return [row | response for row, response in zip(rows, responses, strict=True)]

@@ -1,4 +1,4 @@
-"""What a factorization makes of base samples that it has never seen."""
+"""The posterior and the likelihoods that a factorization gives to held-out base samples."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +26,7 @@ def infer(
 def posterior_draws(
     model: Factorization, examples: Sequence[Example], seed: int, tokens_per_pass: int
 ) -> list[Row]:
-    """Only the z of `infer`, which costs far less. No rows where the latent has none to show."""
+    """Draw only the z of `infer`, which costs far less. A latent with codes gives no rows."""
     compute = partial(model.latent.snapshot, model, rng=torch.Generator().manual_seed(seed))
     return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass))
 

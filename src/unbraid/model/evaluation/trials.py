@@ -86,7 +86,10 @@ def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> lis
 def all_trials(
     prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
 ) -> list[Trial]:
-    """`repeats` is for the centres. Pairs and spreads can only be scored with labels."""
+    """List one group's trials of every kind. Each centre is tried `repeats` times on a prompt.
+
+    Pairs and spreads can only be scored with labels, so they are left out unless `labelled`.
+    """
     trials = marginal_trials(prompts, choices, draws)
     count, pairs = len(prompts), draws if labelled else 0
     # Every variant gets the same pairs of prompts.

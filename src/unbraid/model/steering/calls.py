@@ -1,9 +1,9 @@
-"""What every model's calls share: checked arguments, and responses as callers get them."""
+"""What `Model` and `ExactModel` share: checking and encoding arguments, and returning results."""
 
 import math
 import secrets
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -24,42 +24,52 @@ LEAST_TEMPERATURE = 1e-4  # below this, the likeliest token is taken
 
 @dataclass(frozen=True)
 class Response:
-    """What `details=True` gives in place of a text."""
+    """A generated response, as a call with `details=True` returns it.
+
+    Args:
+        text: The response, without its end token or stop string.
+        strategy: What it was generated under, in a form that `generate` takes again: a code's
+            number or name, a value for each axis, or a Gaussian model's z.
+        finished: False if `max_new_tokens` cut it off.
+        draws: How many responses exact steering drew to get it.
+        accepted: Always True, since exact steering raises an error if it accepts no draw.
+    """
 
     text: str
-    strategy: Any  # a number, a name, or a value for each axis. Of a Gaussian model, its z.
-    finished: bool  # False where max_new_tokens stopped it
-    draws: int = 1  # that exact steering made for it
-    accepted: bool = True  # always: where no draw is accepted, exact steering raises an error
+    strategy: Any
+    finished: bool
+    draws: int = 1
+    accepted: bool = True
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """Tokenizes a caller's text as the run did: with its prefill and its chat template."""
+
     base: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     framing: Row
 
-    def prompts(self, prompts: Prompts, room: int) -> list[list[int]]:
+    def prompts(self, prompts: Prompts, max_new_tokens: int) -> list[list[int]]:
         chats = [
-            each if isinstance(each, str) else _conversation(each, f"prompts[{place}]")
-            for place, each in enumerate(listed(prompts))
+            prompt if isinstance(prompt, str) else _conversation(prompt, f"prompts[{place}]")
+            for place, prompt in enumerate(listed(prompts))
         ]
         if not chats or not all(chats):
             raise UserError("Give at least one prompt, and no empty one.")
         encoded = encode_prompts(
             self.tokenizer, chats, self.framing["prefill"], self.framing["template"]
         )
-        check_context(self.base, list(map(str, chats)), encoded, room, "max_new_tokens")
+        check_context(self.base, list(map(str, chats)), encoded, max_new_tokens, "max_new_tokens")
         return encoded
 
     def pairs(self, prompts: Prompts, responses: str | Sequence[str], finished: bool) -> list[Row]:
+        """Encode each prompt with its response, as a row of the samples table."""
         ids, texts = self.prompts(prompts, 0), listed(responses)
-        if len(texts) != len(ids) or not all(isinstance(t, str) and t for t in texts):
+        if len(texts) != len(ids) or not all(isinstance(text, str) and text for text in texts):
             raise UserError(f"Give one response, as text, for each of the {len(ids)} prompts.")
-        rows, encoded = (
-            [],
-            encode_responses(self.tokenizer, texts, finished, self.framing["template"]),
-        )
+        encoded = encode_responses(self.tokenizer, texts, finished, self.framing["template"])
+        rows = []
         for prompt, x, text, y in zip(listed(prompts), ids, texts, encoded, strict=True):
             check_context(self.base, [str(prompt)], [x], len(y), "its length")
             rows.append({"prompt_ids": x, "response": text, "response_ids": y})
@@ -68,10 +78,6 @@ class Encoder:
 
 def listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, str) else list(items)
-
-
-def is_one_prompt(prompts: Any) -> bool:
-    return isinstance(prompts, str) or any(isinstance(each, Mapping) for each in prompts)
 
 
 def for_each_prompt(strategy: Any, count: int) -> list[Any]:
@@ -101,19 +107,16 @@ def random_source(seed: int | None) -> torch.Generator:
 
 
 def handed_over(responses: Sequence[Response], max_new_tokens: int, details: bool) -> list[Any]:
+    """Return the responses or only their texts, and warn if any was cut off."""
     total = len(responses)
-    if cut := sum(not each.finished for each in responses):
+    if cut := sum(not response.finished for response in responses):
         message = f"{cut} of {total} responses stopped at max_new_tokens={max_new_tokens}."
         warnings.warn(message, stacklevel=4)
-    return [each if details else each.text for each in responses]
-
-
-def in_lists(items: Sequence[Any], size: int) -> list[list[Any]]:
-    return [list(items[first : first + size]) for first in range(0, len(items), size)]
+    return [response if details else response.text for response in responses]
 
 
 def _conversation(value: Any, where: str) -> Messages:
-    """A last turn of the assistant's is a prefill, which the response continues."""
+    """Check a caller's chat. A last turn of the assistant's is a prefill, and so is allowed."""
     messages = as_messages(value, where)
     checked_ending(messages[:-1] if messages[-1]["role"] == "assistant" else messages, where)
     return messages

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 
 def first_accepted(chances: Iterable[float], rng: random.Random) -> tuple[int, int, bool]:
-    """Which draw to take, how many were made, and whether it was accepted.
+    """Accept each draw with its chance, and stop at the first that is accepted.
 
-    If none was, it is the one that came nearest.
+    Returns its index, the number of draws made, and True. If none is accepted, returns the index of
+    the one with the highest chance, the number of draws, and False.
     """
     seen = []
     for place, chance in enumerate(chances):

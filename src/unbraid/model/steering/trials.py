@@ -1,4 +1,4 @@
-"""Which responses to ask for, and the trained generator's answers."""
+"""The trained generator's responses in the steering comparison."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from unbraid.storage.tables import Row
 
 
 def control_trials(prompts: Sequence[Row], axis: int, values: int, repeats: int) -> list[Row]:
+    """Ask for every value of the axis on every prompt, `repeats` times."""
     return [
         prompt | {"axis": axis, "axis_value": value, "draw": draw}
         for prompt in prompts
@@ -26,7 +27,7 @@ def control_trials(prompts: Sequence[Row], axis: int, values: int, repeats: int)
 
 @dataclass(frozen=True)
 class Generator:
-    """Asked as `generate` and `explore` ask it."""
+    """Draws z as `Model.generate` and `Model.explore` do, and samples the generator under it."""
 
     setup: Setup
     model: Factorization
@@ -35,7 +36,7 @@ class Generator:
     seed: int
 
     def fixing(self, axis: int, repeats: int) -> list[Row]:
-        """Each value of the axis on every prompt, with the other axes left to the router."""
+        """Generate with each value of the axis on every prompt. The router draws the other axes."""
         latent, prompts, count = self.model.latent, self.setup.prompts, self.setup.sizes[axis]
         prior, rng = self._prior(prompts), torch.Generator().manual_seed(self.seed + axis)
         rows = [row for row in range(len(prompts)) for _ in range(repeats)]
@@ -45,6 +46,7 @@ class Generator:
         return self.setup.with_plausibility(self._respond("generator", trials, by_prompt))
 
     def exploring(self, prompts: Sequence[Row], count: int) -> list[Row]:
+        """Generate `count` responses to each prompt, spread over the strategies."""
         prior, rng = self._prior(prompts), torch.Generator()
         z = [
             self.model.latent.spread(row_of(prior, row), 0, count, rng)
@@ -59,13 +61,13 @@ class Generator:
 
     def _respond(self, method: str, trials: Sequence[Row], z: Tensor) -> list[Row]:
         keys = ("prompt_id", "axis", "axis_value", "draw")
-        requests = [
-            Request(e["prompt_ids"], stable_seed(self.seed, method, *(str(e.get(k)) for k in keys)))
-            for e in trials
-        ]
+        requests = []
+        for trial in trials:
+            seed = stable_seed(self.seed, method, *(str(trial.get(key)) for key in keys))
+            requests.append(Request(trial["prompt_ids"], seed))
         generator, condition = self.model.generator, self.model.condition(z)
         drawn = self.responder.respond(generator, requests, self.max_new_tokens, False, condition)
         return [
-            trial | self.model.latent.columns(own) | each | {"method": method}
-            for trial, own, each in zip(trials, z, drawn, strict=True)
+            trial | self.model.latent.columns(its_z) | response | {"method": method}
+            for trial, its_z, response in zip(trials, z, drawn, strict=True)
         ]

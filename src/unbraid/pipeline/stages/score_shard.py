@@ -1,4 +1,4 @@
-"""The reference pass over some of the samples: their surprisals, once for all variants."""
+"""The reference pass over one shard of the samples. All variants train on its surprisals."""
 
 import logging
 from pathlib import Path
@@ -9,14 +9,14 @@ import torch
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.precision import in_float32
-from unbraid.model.backbone.reference import COLUMNS, MOST_GAP, score
+from unbraid.model.backbone.reference import COLUMNS, MAX_GAP, score
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.settings.schema import Compute
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
 from unbraid.storage.tables import Row, write_parts
 
 logger = logging.getLogger(__name__)
-# Of a part's samples that come with the sampler's scores, so many are scored again, to compare.
+# In each part, this many samples are scored again, to check the scores that the sampler kept.
 CHECKED = 16
 
 
@@ -31,17 +31,17 @@ def run(
         return score(model, examples, compute["tokens_per_pass"]) if rows else []
 
     def add_scores(rows: list[Row]) -> None:
-        for row, each in zip(rows, scores_of(rows), strict=True):
-            row |= each
+        for row, scores in zip(rows, scores_of(rows), strict=True):
+            row |= scores
 
     def take_from_the_sampler(rows: list[Row]) -> None:
         checked = rows[:: max(1, len(rows) // CHECKED)][:CHECKED]
         gaps = [
-            abs(ours - theirs)
-            for row, each in zip(checked, scores_of(checked), strict=True)
-            for ours, theirs in zip(each["surprisal"], row["sampler_scores"][0], strict=True)
+            abs(rescored - kept)
+            for row, scores in zip(checked, scores_of(checked), strict=True)
+            for rescored, kept in zip(scores["surprisal"], row["sampler_scores"][0], strict=True)
         ]
-        if fmean(gaps) > MOST_GAP:
+        if fmean(gaps) > MAX_GAP:
             logger.warning(
                 "The sampler's scores are off by %.2f nats a token, so all are computed again.",
                 fmean(gaps),
@@ -60,6 +60,6 @@ def run(
         add_scores([row for row in rows if "surprisal" not in row])
         return rows
 
-    own = Shard(samples, "samples", SAMPLES_IN_A_PART, shard, compute["shards"])
-    parts = own.results(scored, "reference", scratch, "scoring")
+    this_shard = Shard(samples, "samples", SAMPLES_IN_A_PART, shard, compute["shards"])
+    parts = this_shard.results(scored, "reference", scratch, "scoring")
     write_parts(out, "reference", parts, {"precision": compute["precision"]})
