@@ -68,7 +68,7 @@ def test_it_gives_one_code_where_there_is_nothing_to_find(frequencies, noise):
     assert [candidate.passes(SETTINGS) for candidate in found.candidates] == [False, False]
 
 
-@pytest.mark.parametrize(("name", "value"), [("LEAST_INFORMATION", 0.8), ("FEWEST_PROMPTS", 151)])
+@pytest.mark.parametrize(("name", "value"), [("MIN_INFORMATION", 0.8), ("MIN_PROMPTS", 151)])
 def test_the_thresholds_decide_whether_anything_is_found(name, value, monkeypatch):
     monkeypatch.setattr(f"unbraid.model.partition.choice.{name}", value)
     assert not find(planted([0.5, 0.5], 0.3)[0], 2).codes.any()

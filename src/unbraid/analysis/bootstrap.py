@@ -21,7 +21,7 @@ class Estimate:
         return Estimate(self.replicates - other.replicates, self.n)
 
     def to_row(self) -> Row:
-        """A metric with nothing to measure, such as a probe without valid responses, is null."""
+        """Give the value and its interval. They are null if there was nothing to measure."""
         value = float(self.replicates[0])
         if np.isnan(value):
             return {"value": None, "low": None, "high": None, "n": self.n}
@@ -64,4 +64,5 @@ class Bootstrap:
         return Estimate(self.means(values, *prompts), len(values))
 
     def exact(self, value: float, n: int) -> Estimate:
+        """Wrap a value that resampling does not change, such as a count."""
         return Estimate(np.full(len(self._times_drawn), float(value)), n)

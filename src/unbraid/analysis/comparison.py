@@ -9,12 +9,12 @@ from unbraid.analysis.naming import USES_LABELS
 
 # Below this many nats, z is said to carry nothing.
 COLLAPSED_KL = 0.05
-LEAST_BASE_VALIDITY = 0.97
+MIN_BASE_VALIDITY = 0.97
 
 
 def best_variant(metrics: pl.DataFrame) -> str:
-    """Furthest above chance in consistency or, without labels, the one whose z explains most."""
-    trained = _means(metrics).filter(pl.col("variant") != "base")
+    """Name the variant furthest above chance in consistency or, unlabelled, that explains most."""
+    trained = metric_means(metrics).filter(pl.col("variant") != "base")
     is_fair = ~pl.col("variant").str.ends_with(USES_LABELS)
     labelled = "consistency" in trained
     merit = pl.col("consistency") - pl.col("consistency_chance") if labelled else "loss_explained"
@@ -22,8 +22,9 @@ def best_variant(metrics: pl.DataFrame) -> str:
 
 
 def headline(metrics: pl.DataFrame) -> str:
-    means, name = _means(metrics), best_variant(metrics)
-    base, best = (means.filter(variant=each).row(0, named=True) for each in ("base", name))
+    """Sum up the variants' results in the sentence that opens the report."""
+    means, name = metric_means(metrics), best_variant(metrics)
+    base, best = (means.filter(variant=v).row(0, named=True) for v in ("base", name))
     intervals = metrics.filter(group="all", variant=name)
     if best["kl"] < COLLAPSED_KL:
         return f"Nothing was found: in every variant, z carries under {COLLAPSED_KL} nats."
@@ -52,8 +53,8 @@ def headline(metrics: pl.DataFrame) -> str:
     return sentence
 
 
-def _means(metrics: pl.DataFrame) -> pl.DataFrame:
-    """A row for each variant and a column for each metric, averaged over groups and seeds."""
+def metric_means(metrics: pl.DataFrame) -> pl.DataFrame:
+    """Average over groups and seeds, to a row for each variant and a column for each metric."""
     overall = metrics.filter(group="all")
     return overall.pivot("metric", index="variant", values="value", aggregate_function="mean")
 
@@ -66,10 +67,10 @@ def cautions(
     finished: float = 1.0,
     sampled_here: bool = True,
 ) -> list[str]:
-    """What a reader should know before trusting the figures."""
+    """List what a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
     notes = []
-    if base.get("validity", 1) < LEAST_BASE_VALIDITY:
+    if base.get("validity", 1) < MIN_BASE_VALIDITY:
         remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
         notes.append(
             f"Only {base['validity']:.1%} of the base model's responses have a strategy, which "

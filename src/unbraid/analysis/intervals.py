@@ -14,7 +14,6 @@ from scipy.special import stdtrit
 from unbraid.storage.tables import Row
 
 ERROR_RATE = 0.05
-MOST_VARIANCE_OF_A_FLAG = 0.25
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Scale:
         return Scale(-width, width, self.variance)
 
 
-SHARE = Scale(0, 1, MOST_VARIANCE_OF_A_FLAG)
+SHARE = Scale(0, 1, 0.25)  # no value between 0 and 1 varies more
 
 
 def mean_with_interval(
@@ -41,11 +40,11 @@ def mean_with_interval(
     Of so many `comparisons`, all the intervals hold together 95% of the time (Bonferroni).
     `chance_variance` is the mean variance that the values would have if scores were shuffled.
     """
-    each = np.asarray(values, dtype=float)
-    count, mean = len(each), float(each.mean())
-    reach = np.inf
+    array = np.asarray(values, dtype=float)
+    count, mean = len(array), float(array.mean())
+    margin = np.inf
     if count > 1:
-        variance = max(each.var(ddof=1), chance_variance) + scale.variance / count
-        reach = stdtrit(count - 1, 1 - ERROR_RATE / (2 * comparisons)) * np.sqrt(variance / count)
-    low, high = max(mean - reach, scale.lowest), min(mean + reach, scale.highest)
+        variance = max(array.var(ddof=1), chance_variance) + scale.variance / count
+        margin = stdtrit(count - 1, 1 - ERROR_RATE / (2 * comparisons)) * np.sqrt(variance / count)
+    low, high = max(mean - margin, scale.lowest), min(mean + margin, scale.highest)
     return {"value": mean, "low": min(float(low), mean), "high": max(float(high), mean), "n": count}

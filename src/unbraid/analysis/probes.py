@@ -17,7 +17,7 @@ FOLDS = 5
 
 
 def guess(features: NDArray[Any], classes: NDArray[Any], unseen: NDArray[Any]) -> NDArray[Any]:
-    """The classes of `unseen`, by a linear probe fitted to `features`."""
+    """Predict the classes of `unseen` with a linear probe fitted to `features`."""
     if len(set(classes)) == 1:
         return np.repeat(classes[:1], len(unseen))
     classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))

@@ -1,6 +1,7 @@
 """How long a run will take here, from its arithmetic and a moment's timing of this machine."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 from statistics import fmean
@@ -17,7 +18,7 @@ from unbraid.storage.tables import Row
 
 # The share of a bare matrix product's speed that a model reaches. Fitted on SmolLM2-135M on a CPU.
 EFFICIENCY = 0.55
-# In forward passes. The frozen weights need no gradient.
+# The cost of a training pass, in forward passes. The frozen weights need no gradient.
 WITH_BACKWARD = 2.3
 TYPICAL_CODES = 3
 SECONDS_TO_START_A_JOB, SECONDS_TO_ASSIGN = 8, 40
@@ -30,66 +31,65 @@ def estimate(
     ids: Sequence[list[int]],
     threads: int,
 ) -> str:
-    until_preview, rest = _tokens(config, prompts, ids)
-    loading = Loading.of(config["compute"])
-    weights = sum(each.numel() for each in model.parameters())
-    a_second = EFFICIENCY * _operations_a_second(model, loading, threads) / (2 * weights)
-    groups, jobs = len({row["group"] for row in prompts}), len(Plan(config).jobs)
-    first = until_preview / a_second + 4 * SECONDS_TO_START_A_JOB + groups * SECONDS_TO_ASSIGN
-    whole = first + rest / a_second + (5 + 2 * jobs) * SECONDS_TO_START_A_JOB
+    """Say in a sentence how long the run will take. `ids` are the prompts' tokens."""
+    plan, loading = Plan(config), Loading.of(config["compute"])
+    groups = len({row["group"] for row in prompts})
+    tokens = _tokens(config, plan, prompts, ids, groups)
+    weights = sum(weight.numel() for weight in model.parameters())
+    tokens_a_second = EFFICIENCY * _operations_a_second(model, loading, threads) / (2 * weights)
+    jobs = 9 + 2 * len(plan.jobs) if plan.jobs else 4
+    seconds = tokens / tokens_a_second + jobs * SECONDS_TO_START_A_JOB + groups * SECONDS_TO_ASSIGN
+    minutes = max(2, round(seconds / 60))
+    duration = f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
     where = "this GPU" if loading.device.type == "cuda" else f"{threads} of this machine's cores"
-    if not jobs:
-        return (
-            f"Estimated time on {where}: about {_rounded(first)}, or less if responses end early."
-        )
     return (
-        f"Estimated time on {where}: about {_rounded(whole)}, and {_rounded(first)} for the "
-        "preview alone. It is less if responses end early, nothing is found, or parts are done."
+        f"Estimated time on {where}: about {duration}, or less if responses end early, "
+        "nothing is found, or parts are done."
     )
 
 
 def _tokens(
-    config: Config, prompts: Sequence[Row], ids: Sequence[list[int]]
-) -> tuple[float, float]:
-    """The work up to the preview and after it, counted in tokens of a forward pass."""
+    config: Config, plan: Plan, prompts: Sequence[Row], ids: Sequence[list[int]], groups: int
+) -> float:
+    """Count the run's work in tokens of a forward pass."""
     whole_prompt = fmean(map(len, ids))
     shared = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*ids, strict=False))
-    prompt = whole_prompt - len(list(shared))
-    response, each = config["sample"]["max_new_tokens"], config["sample"]["per_prompt"]
-    generate, plan = config["generate"], Plan(config)
-    groups = len({row["group"] for row in prompts})
-    training, held_out = (
-        sum(r["split"] == s for r in prompts) for s in ("train", generate["split"])
-    )
-    clustered = min(training, groups * config["assign"]["most_prompts"]) * each
-    clustered = len(prompts) * each if plan.finds_axes and plan.axes_use_model else clustered
-    first = len(prompts) * (whole_prompt + each * response)
-    first += 2 * clustered * (PROMPT_TOKENS_IN_GRADIENTS + response)
+    prompt = whole_prompt - len(list(shared))  # packing reads a shared beginning only once
+    response, per_prompt = config["sample"]["max_new_tokens"], config["sample"]["per_prompt"]
+    generate, splits = config["generate"], Counter(row["split"] for row in prompts)
+    held_out = splits[generate["split"]]
+    clustered = min(splits["train"], groups * config["assign"]["most_prompts"])
+    clustered = len(prompts) if plan.finds_axes and plan.axes_use_model else clustered
+    total = len(prompts) * (whole_prompt + per_prompt * response)
+    total += 2 * clustered * per_prompt * (PROMPT_TOKENS_IN_GRADIENTS + response)
+    if not plan.jobs:
+        return total
 
     draws = groups * generate["draws"] * (4 if plan.has_labels else 1)
     draws += 5 * held_out * plan.has_labels
     # The built-in sampler's scores are kept, except where held-out ones need float32.
-    rescored = len(prompts) if plan.vllm else (len(prompts) - training)
-    rest = rescored * (prompt + each * response) + draws * (whole_prompt + response)
-    rest += _steered_responses(config, plan, held_out, groups) * (whole_prompt + response)
+    rescored = len(prompts) if plan.vllm else len(prompts) - splits["train"]
+    total += rescored * (prompt + per_prompt * response) + draws * (whole_prompt + response)
+    total += _steered_responses(config, plan, held_out, groups) * (whole_prompt + response)
+    scored = min(groups * generate["scored_samples"], held_out * per_prompt)
     for name, _ in plan.jobs:
-        row, scored = plan.variants[name], min(groups * generate["scored_samples"], held_out * each)
+        row = plan.variants[name]
         a_sample = WITH_BACKWARD * (2 * prompt + response)
         a_sample += (prompt + response) * (row["trust_base_above"] < 1 or row["guided_share"] > 0)
         if plan.has_codes(name):
             a_sample += (1 - row["assigned_share"]) * (prompt + TYPICAL_CODES * response)
-            centres, passes = 2 * TYPICAL_CODES, TYPICAL_CODES
+            centres = passes = TYPICAL_CODES
         else:
             a_sample += WITH_BACKWARD * (prompt + response)
             centres, passes = 8, generate["importance_draws"] + 1
-        rest += row["steps"] * row["batch_size"] * a_sample + draws * (whole_prompt + response)
-        rest += centres * held_out * (whole_prompt + generate["repeats"] * response)
-        rest += scored * (prompt + passes * response)
-    return first, rest
+        total += row["steps"] * row["batch_size"] * a_sample + draws * (whole_prompt + response)
+        total += centres * held_out * (whole_prompt + generate["repeats"] * response)
+        total += scored * (prompt + passes * response)
+    return total
 
 
 def _steered_responses(config: Config, plan: Plan, held_out: int, groups: int) -> int:
-    """A response that is also scored, for its plausibility, counts twice."""
+    """Count the responses of the steering comparison. One that is also scored counts twice."""
     steering = config["steering"]
     prompts = min(held_out, groups * steering["prompts"])
     asked = 2 * TYPICAL_CODES * prompts * steering["repeats"]
@@ -115,8 +115,3 @@ def _operations_a_second(model: PreTrainedModel, loading: Loading, threads: int)
         float(layer(rows)[0, 0])  # waits for a GPU
         fastest = min(fastest, time.perf_counter() - start)
     return float(2 * len(rows) * layer.weight.numel() / fastest)
-
-
-def _rounded(seconds: float) -> str:
-    minutes = max(2, round(seconds / 60))
-    return f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tqdm import tqdm
 
-# What it says while planning. The rest of that time's messages may be what the user asked for.
+# Snakemake's chatter while it plans. Its other messages then may be what the user asked for.
 PREAMBLE = (
     "Assuming unrestricted",
     "host:",
@@ -22,7 +22,7 @@ PLANNING_EVENTS = ("workflow_started", "resources_info", "run_info")
 
 
 class StageLines(logging.Filter):
-    """For Snakemake's terminal handler. Each job prints its own progress and time left."""
+    """Filters Snakemake's terminal output down to a line as each stage starts, and warnings."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,17 +46,16 @@ class StageLines(logging.Filter):
 
     def _announce(self, description: str, wildcards: Mapping[str, str]) -> None:
         self._started = min(self._total, self._started + 1)  # a retry starts again
-        which = f" ({', '.join(f'{key} {each}' for key, each in wildcards.items())})"
-        gone = tqdm.format_interval(time.monotonic() - self._began)
-        line = f"{gone} Step {self._started} of {self._total}: {description}"
+        which = f" ({', '.join(f'{key} {value}' for key, value in wildcards.items())})"
+        elapsed = tqdm.format_interval(time.monotonic() - self._began)
+        line = f"{elapsed} Step {self._started} of {self._total}: {description}"
         print(line + which * bool(wildcards), file=sys.stderr)
 
 
 def quieten_snakemake() -> StageLines:
     lines = StageLines()
     for handler in logging.getLogger("snakemake.logging").handlers:
-        if isinstance(handler, logging.StreamHandler) and not isinstance(
-            handler, logging.FileHandler
-        ):
+        is_a_file = isinstance(handler, logging.FileHandler)
+        if isinstance(handler, logging.StreamHandler) and not is_a_file:
             handler.addFilter(lines)
     return lines

@@ -32,7 +32,6 @@ def test_a_swap_on_one_input_is_weak_recovery_and_on_all_is_strong():
     )
     assert toy.is_weakly_recovered(one.generator) and not toy.is_strongly_recovered(one.generator)
     assert toy.is_strongly_recovered(every.generator)
-    assert every.is_equivalent_to(toy.truth()) and not one.is_equivalent_to(toy.truth())
     assert not toy.is_weakly_recovered(toy.ignoring_z(2).generator)
 
 

@@ -2,8 +2,9 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import save_adapter, unwrap
 from unbraid.model.engines.responder import Responder
 from unbraid.model.engines.with_vllm import vllm_applies_whole
-from unbraid.model.exporting.cards import adapter_card, index_card
+from unbraid.model.exporting.cards import Adapter, adapter_card, index_card
 from unbraid.model.exporting.distillation import distilled, prompts_of_the_run
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import place_model
@@ -27,77 +28,73 @@ from unbraid.storage.tables import read_manifest
 class Export:
     model: Factorization
     responder: Responder
-    folder: Path  # the model's
-    prompts: Sequence[list[int]] | None
+    folder: Path  # where the model is stored
+    prompts: Sequence[list[int]] | None  # to distil on, in place of the run's
     steps: int
 
     def write(
         self, out: Path, strategies: Sequence[Any] | None, group: str | None
     ) -> dict[Path, float]:
-        chosen = list(self._chosen(strategies, group))
-        try:
-            if out.exists() and (out.is_file() or any(out.iterdir())):
-                raise UserError(f"{out} is not an empty folder. Export to a new one.")
-            with atomically(out.absolute()) as partial:
-                written = self._write(partial, out.absolute(), chosen)
-            return {out / name: kl for name, kl in written.items()}
-        except OSError as error:
-            raise UserError(
-                f"{out} cannot be written ({error.strerror}). Choose another."
-            ) from error
-
-    def _write(
-        self, out: Path, final: Path, chosen: Sequence[tuple[str, Any, Tensor]]
-    ) -> dict[str, float]:
-        """Writes into `out`, which will be renamed to `final`."""
-        model, manifest = self.model, read_manifest(self.folder, "factorization")
-        facts = manifest | {"runs_on_vllm": vllm_applies_whole(model.generator)}
-        facts["end_tokens"] = self.responder.end_tokens(model.base)
-        # peft's Auto classes look for the base model here, from whichever folder they run in.
-        base = manifest["pin"] or {"name": str(final / "base"), "revision": None}
-        written: dict[str, dict[str, Any]] = {}
-        for group, strategy, z in chosen:
-            name = _folder_name(group if len({e[0] for e in chosen}) > 1 else "", strategy, written)
-            condition, kl = model.condition(z[None]), 0.0
-            if condition.conditioner.is_an_adapter:
-                weights = condition.conditioner.as_adapter(
-                    unwrap(model.generator), condition.vectors[0]
-                )
-                save_adapter(model.generator, out / name, base, weights)
-            else:
-                prompts, longest = prompts_of_the_run(self.folder, group, self.prompts)
-                student, kl = distilled(model, self.responder, z, prompts, longest, self.steps)
-                save_adapter(student, out / name, base)
-            written[name] = {"group": group, "strategy": strategy, "kl": kl}
-            written[name]["is_exact"] = condition.conditioner.is_an_adapter
-            card = adapter_card(facts | written[name] | {"name": name})
-            (out / name / "README.md").write_text(card, encoding="utf-8")
-        if manifest["pin"] is None:
-            place_model(base_of(self.folder), out / "base", shutil.copyfile)
-        (out / "README.md").write_text(index_card(written), encoding="utf-8")
-        return {name: each["kl"] for name, each in written.items()}
-
-    def _chosen(
-        self, strategies: Sequence[Any] | None, group: str | None
-    ) -> Iterator[tuple[str, Any, Tensor]]:
+        """Do the work of `Model.export`. On an error, nothing is left in `out`."""
         if isinstance(strategies, str | int | Mapping):
             strategies = [strategies]
         groups = [group] if group else self.model.latent.groups()
         if strategies and len(groups) > 1:
             raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
-        for each in groups:
-            with torch.no_grad():
-                fixed = self.model.latent.fixed_points(each, strategies)
-            yield from ((each, described, z) for described, z in fixed)
+        with torch.no_grad():
+            points = {name: self.model.latent.fixed_points(name, strategies) for name in groups}
+        try:
+            if out.exists() and (out.is_file() or any(out.iterdir())):
+                raise UserError(f"{out} is not an empty folder. Export to a new one.")
+            with atomically(out.absolute()) as partial:
+                adapters = self._write(partial, out.absolute(), points)
+        except OSError as error:
+            message = f"{out} cannot be written ({error.strerror}). Choose another."
+            raise UserError(message) from error
+        return {out / adapter.name: adapter.kl or 0.0 for adapter in adapters}
+
+    def _write(
+        self, out: Path, final: Path, points: Mapping[str, Sequence[tuple[Any, Tensor]]]
+    ) -> list[Adapter]:
+        """Write each group's strategies into `out`, which will be renamed to `final`."""
+        model, manifest = self.model, read_manifest(self.folder, "factorization")
+        end_tokens = self.responder.end_tokens(model.base)
+        runs_on_vllm = vllm_applies_whole(model.generator)
+        # peft's Auto classes look for the base model here, from whichever folder they run in.
+        base = manifest["pin"] or {"name": str(final / "base"), "revision": None}
+        adapters: list[Adapter] = []
+        for group, strategies in points.items():
+            for strategy, z in strategies:
+                taken = [adapter.name for adapter in adapters]
+                name = _folder_name(group if len(points) > 1 else "", strategy, taken)
+                adapter = Adapter(name, group, strategy, self._save(out / name, base, group, z))
+                card = adapter_card(adapter, manifest, end_tokens, runs_on_vllm)
+                (out / name / "README.md").write_text(card, encoding="utf-8")
+                adapters.append(adapter)
+        if manifest["pin"] is None:
+            place_model(base_of(self.folder), out / "base", shutil.copyfile)
+        (out / "README.md").write_text(index_card(adapters), encoding="utf-8")
+        return adapters
+
+    def _save(self, out: Path, base: Mapping[str, Any], group: str, z: Tensor) -> float | None:
+        """Save the adapter for one z. If it had to be distilled, return its KL."""
+        model = self.model
+        if model.conditioner.is_an_adapter:
+            (vector,) = model.condition(z[None]).vectors
+            weights = model.conditioner.as_adapter(unwrap(model.generator), vector)
+            save_adapter(model.generator, out, base, weights)
+            return None
+        prompts, max_new_tokens = prompts_of_the_run(self.folder, group, self.prompts)
+        student, kl = distilled(model, self.responder, z, prompts, max_new_tokens, self.steps)
+        save_adapter(student, out, base)
+        return kl
 
 
-def _folder_name(group: str, strategy: Any, taken: Mapping[str, Any]) -> str:
-    parts = (
-        [e for pair in strategy.items() for e in pair] if isinstance(strategy, dict) else [strategy]
-    )
+def _folder_name(group: str, strategy: Any, taken: Sequence[str]) -> str:
+    """For example, {"approach": "equation"} gives approach-equation, and 2 gives strategy-2."""
+    parts = chain(*strategy.items()) if isinstance(strategy, dict) else [strategy]
     words = dict.fromkeys(re.findall("[A-Za-z0-9]+", " ".join(map(str, [group, *parts]))))
     name = "-".join(words)[:60].lower()
-    name = (
-        f"strategy-{name}".rstrip("-") if not name or name.isdecimal() or name == "base" else name
-    )
+    if not name or name.isdecimal() or name == "base":
+        name = f"strategy-{name}".rstrip("-")
     return f"{name}.{len(taken)}" if name in taken else name

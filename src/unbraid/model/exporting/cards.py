@@ -1,33 +1,39 @@
 """Model cards. Users' text stands only in indented blocks, as Python or JSON literals."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
 from unbraid import __version__
 from unbraid.settings.yaml_text import as_yaml
+from unbraid.storage.tables import Row
 
+HEADER = {"library_name": "peft", "pipeline_tag": "text-generation", "tags": ["lora", "unbraid"]}
 MOVED = (
     "`AutoPeftModelForCausalLM` finds `base` by the path in `adapter_config.json`. "
     "If you move the folder, change that path, or load it as above."
 )
 
 
-def adapter_card(facts: Mapping[str, Any]) -> str:
-    pin, name = facts["pin"], facts["name"]
-    header = {
-        "library_name": "peft",
-        "pipeline_tag": "text-generation",
-        "tags": ["lora", "unbraid"],
-    }
-    header |= {"base_model": pin["name"]} if pin else {}
+@dataclass(frozen=True)
+class Adapter:
+    name: str  # of its folder
+    group: str
+    strategy: Any
+    kl: float | None  # from the generator, if it was distilled
+
+
+def adapter_card(adapter: Adapter, manifest: Row, end_tokens: list[int], runs_on_vllm: bool) -> str:
+    """Write one adapter's card. `manifest` is that of the model that it was exported from."""
+    pin, name, template = manifest["pin"], adapter.name, manifest["template"] or {}
+    header = HEADER | ({"base_model": pin["name"]} if pin else {})
     base = f"{pin['name']!r}, revision={pin['revision']!r}" if pin else "'base'"
-    stop = f", stop_strings={facts['stop']!r}, tokenizer=tokenizer" if facts.get("stop") else ""
-    prefill = f" + {facts['prefill']!r}" if facts.get("prefill") else ""
-    template = facts.get("template") or {}
+    stop = f", stop_strings={manifest['stop']!r}, tokenizer=tokenizer" if manifest["stop"] else ""
+    prefill = f" + {manifest['prefill']!r}" if manifest["prefill"] else ""
     is_plain = "not tokenizer.chat_template" if template.get("apply", True) else "True"
-    arguments = "".join(f", {key}={each!r}" for key, each in template.get("arguments", {}).items())
+    arguments = "".join(f", {key}={arg!r}" for key, arg in template.get("arguments", {}).items())
     code = f"""\
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
@@ -35,7 +41,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 tokenizer = AutoTokenizer.from_pretrained({base})
 base = AutoModelForCausalLM.from_pretrained({base})
 # The adapter is for plain sampling, without the model's own temperature, top-p or penalties.
-base.generation_config = GenerationConfig(eos_token_id={list(facts["end_tokens"])})
+base.generation_config = GenerationConfig(eos_token_id={end_tokens})
 model = PeftModel.from_pretrained(base, {name!r})
 text = "Your prompt"
 is_plain = {is_plain}
@@ -48,7 +54,7 @@ inputs = tokenizer(text{prefill}, add_special_tokens=is_plain, return_tensors="p
 ids = model.generate(**inputs, do_sample=True, top_k=0, max_new_tokens=128{stop})
 print(tokenizer.decode(ids[0]))"""
     served = f"{pin['name']} --revision {pin['revision']}" if pin else "base"
-    rank = max(8, 2 ** (facts["settings"]["lora_rank"] - 1).bit_length())
+    rank = max(8, 2 ** (manifest["settings"]["lora_rank"] - 1).bit_length())
     serving = (
         f"vllm serve {served} --enable-lora --max-lora-rank {rank} --lora-modules {name}={name}"
         " --generation-config vllm"
@@ -57,14 +63,12 @@ print(tokenizer.decode(ids[0]))"""
         f"---\n{as_yaml(header)}---",
         f"# {name}",
         "A LoRA adapter that makes its base model follow one strategy:",
-        _block(_described(facts)),
-        "Any axis that is not named there is left to the model. " + _fidelity(facts),
+        _strategy(adapter),
+        "Any axis that is not named there is left to the model. " + _fidelity(adapter),
         "## Use",
         "From the folder above this one:",
         _block(code),
-        _block(serving)
-        if facts["runs_on_vllm"]
-        else "vLLM would apply only a part of this adapter.",
+        _block(serving) if runs_on_vllm else "vLLM would apply only a part of this adapter.",
         *([] if pin else [MOVED]),
         "## Training and limits",
         f"unbraid {__version__} found the strategy without labels, and trained on responses to one "
@@ -74,23 +78,25 @@ print(tokenizer.decode(ids[0]))"""
     return "\n\n".join(parts) + "\n"
 
 
-def index_card(adapters: Mapping[str, Mapping[str, Any]]) -> str:
+def index_card(adapters: Sequence[Adapter]) -> str:
     parts = ["# Adapters", "Each folder is a plain peft adapter, with a card that shows its use."]
-    for name, facts in adapters.items():
-        parts += [f"## [{name}]({name}/README.md)", _block(_described(facts)), _fidelity(facts)]
+    for adapter in adapters:
+        link = f"## [{adapter.name}]({adapter.name}/README.md)"
+        parts += [link, _strategy(adapter), _fidelity(adapter)]
     return "\n\n".join(parts) + "\n"
 
 
-def _described(facts: Mapping[str, Any]) -> str:
-    return json.dumps({key: facts[key] for key in ("group", "strategy")}, ensure_ascii=False)
+def _strategy(adapter: Adapter) -> str:
+    described = {"group": adapter.group, "strategy": adapter.strategy}
+    return _block(json.dumps(described, ensure_ascii=False))
 
 
-def _fidelity(facts: Mapping[str, Any]) -> str:
-    if facts["is_exact"]:
+def _fidelity(adapter: Adapter) -> str:
+    if adapter.kl is None:
         return "It is exactly the trained generator under this strategy."
     return (
         "It was distilled from the trained generator, from which it is "
-        f"{facts['kl']:.3f} nats a response away (the KL, on held-out prompts)."
+        f"{adapter.kl:.3f} nats a response away (the KL, on held-out prompts)."
     )
 
 

@@ -1,4 +1,4 @@
-"""An adapter that imitates the generator under one z, where the conditioner is not one."""
+"""Train an adapter to imitate the generator under one z, for conditioners that are no adapter."""
 
 import random
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ BATCH, HELD_OUT, TOKENS_PER_PASS = 8, 32, 1024
 def prompts_of_the_run(
     folder: Path, group: str, given: Sequence[list[int]] | None
 ) -> tuple[list[list[int]], int]:
-    """The prompts to distil on, and how long a response may be."""
+    """Return the prompts to distil on, by default the run's, and the run's `max_new_tokens`."""
     samples = folder.resolve().parent.parent.parent / "samples.parquet"
     sample = read_settings(samples, "samples")["sample"] if samples.exists() else {}
     if given is None and samples.exists():
@@ -48,7 +48,7 @@ def distilled(
     max_new_tokens: int,
     steps: int,
 ) -> tuple[PeftModel, float]:
-    """The adapter, and its KL from the generator on other prompts, in nats a response."""
+    """Return the adapter, and its KL from the generator on held-out prompts, in nats a response."""
     rng, held_out = random.Random(0), min(HELD_OUT, len(prompts) // 5)
     shuffled = rng.sample(prompts, len(prompts))
     asked = (shuffled[:held_out] * HELD_OUT)[:HELD_OUT]
@@ -57,12 +57,12 @@ def distilled(
         requests = [Request(ids, seed) for seed, ids in enumerate(asked)]
         condition = model.condition(z.expand(len(asked), -1))
         drawn = responder.respond(model.generator, requests, max_new_tokens, False, condition)
-    examples = [Example(ids, each["response_ids"]) for ids, each in zip(asked, drawn, strict=True)]
+    examples = [Example(ids, row["response_ids"]) for ids, row in zip(asked, drawn, strict=True)]
     settings = model.settings
     student = with_adapter(model.base, settings["lora_rank"], settings["lora_alpha"])
     weights = get_peft_model_state_dict(model.generator, save_embedding_layers=False)
     set_peft_model_state_dict(student, weights)
-    learned = [each for each in student.eval().parameters() if each.requires_grad]
+    learned = [weight for weight in student.eval().parameters() if weight.requires_grad]
     descent = Descent([Muon(learned, settings["learning_rate"])], steps)
     for _ in track(range(steps), "distilling"):
         with torch.enable_grad():
@@ -73,16 +73,16 @@ def distilled(
 
 
 def _mean_kl(model: Factorization, student: PeftModel, z: Tensor, examples: list[Example]) -> float:
-    """Its gradient is added too, where gradients are on."""
+    """Measure the KL from the generator to the student. If gradients are on, backpropagate it."""
     total = 0.0
     for rows in group_by_length(list(map(len, examples)), TOKENS_PER_PASS):
         batch = collate([examples[row] for row in rows], model.device)
         with torch.no_grad():
-            taught = model.predicting_states(batch, z.expand(len(rows), -1))
+            teacher = model.predicting_states(batch, z.expand(len(rows), -1))
 
-        def kl(log_probs: Tensor, some: slice, taught: Tensor = taught) -> list[Tensor]:
-            wanted = log_probs_from(unwrap(model.generator), taught[some]).detach()
-            return [(wanted.exp() * (wanted - log_probs)).sum(1)]
+        def kl(log_probs: Tensor, span: slice, teacher: Tensor = teacher) -> list[Tensor]:
+            target = log_probs_from(unwrap(model.generator), teacher[span]).detach()
+            return [(target.exp() * (target - log_probs)).sum(1)]
 
         (by_token,) = in_chunks(unwrap(student), predicting_states(unwrap(student), batch), kl)
         loss = by_token.sum() / len(examples)

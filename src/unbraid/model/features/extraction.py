@@ -17,10 +17,10 @@ from unbraid.model.backbone.passes import read
 from unbraid.model.backbone.reference import token_scores
 
 MOST_FEATURES = 1024
-PROFILE_TOKENS, MOST_SURPRISAL = 32, 3.0
+PROFILE_TOKENS, MAX_SURPRISAL = 32, 3.0
 # In `early`, a token's weight falls by a factor of e over this many.
 EARLY_TOKENS = 8
-# Earlier ones are left out of the gradients, so that a prompt's responses can share their pass.
+# Only a prompt's last tokens count in the gradients, so that its responses can share the rest.
 PROMPT_TOKENS_IN_GRADIENTS = 12
 # Counts of response tokens read so far. At 0 the model has seen only the prompt.
 POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
@@ -29,10 +29,12 @@ POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 def read_features(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
-    """For every example: `states`, which are each layer's mean over the response, and `profile`.
+    """Compute four vectors for each example, under the names by which they are stored.
 
-    `gains` is the stored name of gradient times activation. `early` is like `states`, but weighs
-    the first tokens most.
+    states    each layer's mean hidden state over the response
+    early     the same, with most weight on the first tokens
+    gains     each MLP neuron's gradient times its activation
+    profile   the surprisal and the entropy at each of the first tokens
     """
     model.requires_grad_(False)
     recompute_if_need_be(model, max([tokens_per_pass, *map(len, examples)]))
@@ -44,7 +46,10 @@ def read_features(
 def read_states(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
 ) -> dict[str, Tensor]:
-    """As [examples, places, width]: each `layer`'s mean, and a late layer at each `position`."""
+    """Read states for probes, as [examples, places, width].
+
+    Under `layer` is each layer's mean, and under `position` a late layer at each of POSITIONS.
+    """
 
     def compute(batch: Batch) -> dict[str, Tensor]:
         reading = read(model, batch.ids, batch.lengths, keep_layers=True)
@@ -62,9 +67,10 @@ def read_states(
 
 @torch.enable_grad()
 def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
-    """Gradient times activation says how much turning a neuron up would favour this response.
+    """Compute one batch's features, in one forward and one backward pass.
 
-    Tokens that the model was sure of add nothing to it, so it describes the choices made.
+    Gradient times activation says how much turning a neuron up would favour this response. Tokens
+    that the model was sure of add nothing to it, so it describes the choices made.
     """
     first = (batch.prompt_lengths - PROMPT_TOKENS_IN_GRADIENTS).clamp(min=0)
     positions = torch.arange(batch.ids.shape[1], device=model.device)
@@ -104,7 +110,7 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
             for weights in (batch.response_shares, fading)
         )
         # Where in a response the model had a choice, and how likely the one that it made was.
-        profile = [surprisal.clamp(max=MOST_SURPRISAL), entropy]
+        profile = [surprisal.clamp(max=MAX_SURPRISAL), entropy]
         return {
             "states": _sketch(torch.cat(means, 1)),
             "gains": normalize(_sketch(torch.cat(attributions or means, 1))),
@@ -129,7 +135,7 @@ class _Tap(torch.autograd.Function):
 
 
 def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:
-    """The layers that read something wider than the hidden state: the MLPs' second halves."""
+    """Find the MLPs' output layers, which read something wider than the hidden state."""
     width = model.config.get_text_config().hidden_size
     return [
         module
@@ -140,9 +146,9 @@ def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:
 
 
 def _sketch(features: Tensor) -> Tensor:
-    """At most MOST_FEATURES columns, each a sum of the originals under fixed random signs.
+    """Project to at most MOST_FEATURES columns, each a sum of some under fixed random signs.
 
-    That keeps inner products on average, at a size that does not grow with the model.
+    This count sketch keeps inner products on average, at a size that does not grow with the model.
     """
     features = features.float()
     if features.shape[1] <= MOST_FEATURES:

@@ -17,7 +17,7 @@ BLOCKS_HASHED, BLOCK = 256, 4096
 
 
 def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None]:
-    """A model's folder on this machine and, for a hub model, the name and commit that pin it."""
+    """Find or download a model. Returns its folder and, for a hub model, its name and commit."""
     if Path(name).is_dir():
         return Path(name), None
     from huggingface_hub import snapshot_download
@@ -36,7 +36,7 @@ def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None
         raise UserError(
             f"{name} is gated. Accept its terms on its Hugging Face page, then run `hf auth login`."
         ) from error
-    except Exception as error:  # those of its HTTP library, such as a proxy's, are no OSError
+    except Exception as error:  # the HTTP library's errors, such as a proxy's, are not OSErrors
         try:
             folder = fetch(local_files_only=True)
         except (OSError, ValueError):
@@ -57,6 +57,7 @@ def link_or_copy(source: Path | str, target: Path | str) -> None:
 
 
 def place_model(source: Path, target: Path, place: Callable[[Path, Path], object]) -> None:
+    """Put a model's files in `target`, by calling `place` to link or copy each."""
     target.mkdir(parents=True, exist_ok=True)
     for pattern in MODEL_FILES:
         for file in source.glob(pattern):

@@ -34,6 +34,7 @@ class Checkpoints:
         signal.signal(signal.SIGTERM, self._handler)
 
     def after_step(self, steps_done: int, state: Callable[[], State]) -> None:
+        """Save `state()` if a checkpoint is due, and exit if SIGTERM has come."""
         stop = self._terminated
         if self._writes and (stop or time.monotonic() - self._last >= self._seconds):
             # Through memory, because torch's own writer hides the cause when the disk is full.

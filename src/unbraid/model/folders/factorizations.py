@@ -38,16 +38,17 @@ def save_factorization(
     seed: int,
     **facts: Any,
 ) -> None:
+    """Write a model's folder. `facts` go into its manifest, such as its samples' stop strings."""
     pin = read_manifest(base_folder, "base")["pin"]
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
     save_weights(model, folder, pin)
-    write_manifest(
-        folder, "factorization", settings, seed=seed, pin=pin, codes=model.latent.codes, **facts
-    )
+    facts = {"codes": model.latent.codes, "prefill": None, "stop": [], "template": None} | facts
+    write_manifest(folder, "factorization", settings, seed=seed, pin=pin, **facts)
 
 
 def base_of(folder: Path) -> Path:
+    """Find the folder of a stored factorization's base model."""
     pin = read_manifest(folder, "factorization")["pin"]
     if pin is None:
         return folder / "base"
@@ -72,7 +73,7 @@ def load_factorization(
 
 
 def save_weights(model: Factorization, folder: Path, pin: Mapping[str, str] | None = None) -> None:
-    """What training changes. A snapshot is no more than this."""
+    """Save only the weights that training changes. A snapshot holds nothing else."""
     for role, adapter in model.adapters().items():
         save_adapter(adapter, folder / role, pin)
     save_file(_latent_weights(model), folder / LATENT_FILE)
@@ -82,7 +83,7 @@ def load_weights(model: Factorization, folder: Path) -> None:
     try:
         for role, adapter in model.adapters().items():
             set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
-        stored = {current_weight_name(k): e for k, e in load_file(folder / LATENT_FILE).items()}
+        stored = {current_weight_name(key): w for key, w in load_file(folder / LATENT_FILE).items()}
     except (OSError, SafetensorError) as error:
         raise UserError(
             f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "

@@ -10,7 +10,7 @@ PREFERRED = "warm_start"
 
 
 def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
-    """`path` is that folder itself, or an experiment's."""
+    """Choose a model as `unbraid.load` describes. `path` is a model's own folder, or a run's."""
     if (path / "unbraid.json").is_file() and variant is None and seed is None:
         return path
     trained = [file.parent for file in path.glob("models/*/*/unbraid.json")]
@@ -27,13 +27,13 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
         )
     # Models that an earlier command trained stay in the folder, but are no longer the default.
     latest = _latest_settings(path)
-    asked = [str(each) for each in latest.get("run") or variants]
+    asked = [str(item) for item in latest.get("run") or variants]
     if variant is None and set(asked).isdisjoint(variants):
         raise UserError(
             f"{path} was last asked for {', '.join(asked)}, which has not finished training. "
             f"Run it again, or name an earlier variant: {', '.join(variants)}."
         )
-    current = [each for each in variants if each in asked]
+    current = [item for item in variants if item in asked]
     if variant is None and (len(current) == 1 or PREFERRED in current):
         variant = current[0] if len(current) == 1 else PREFERRED
     if variant not in variants:
@@ -42,11 +42,11 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
     if seed is not None and seed not in seeds:
         raise UserError(f"{variant} has no seed {seed} in {path}. Choose from {seeds}.")
     wanted = list(map(str, latest.get("seeds") or [0]))
-    first = next((each for each in seeds if str(each) in wanted), seeds[0])
+    first = next((item for item in seeds if str(item) in wanted), seeds[0])
     return path / "models" / str(variant) / str(first if seed is None else seed)
 
 
 def _latest_settings(run: Path) -> dict[Any, Any]:
-    """The editable config of `unbraid run`, or else what an experiment last resolved."""
+    """Read the editable config of `unbraid run`, or else what an experiment last resolved."""
     files = filter(Path.is_file, [run / "config.yaml", run / "resolved_config.yaml"])
     return next(map(read_settings_file, files), {})

@@ -33,18 +33,18 @@ class Categorical(CodedLatent):
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
-        most = self.exists.shape[1]
-        self.router = zero_linear(self.state_width, len(codes) * most)
+        max_codes = self.exists.shape[1]
+        self.router = zero_linear(self.state_width, len(codes) * max_codes)
         self.group_reader = zero_linear(self.state_width, len(codes))
-        self.embeddings = nn.Parameter(self._first_vectors(len(codes), most, width))
+        self.embeddings = nn.Parameter(self._initial_vectors(len(codes), max_codes, width))
 
     def embed(self, z: Tensor) -> Tensor:
         return self.embeddings[z[..., 0], z[..., 1]]
 
     def prior(self, model: Factorization, batch: Batch) -> Parameters:
         states = model.router_input(batch)
-        told = self.group_reader(states).argmax(1)
-        groups = torch.where(batch.groups == UNKNOWN_GROUP, told, batch.groups)
+        inferred = self.group_reader(states).argmax(1)
+        groups = torch.where(batch.groups == UNKNOWN_GROUP, inferred, batch.groups)
         return {"groups": groups, "logits": self._log_router(states, groups)}
 
     def posterior(self, model: Factorization, batch: Batch) -> Parameters:
@@ -55,15 +55,15 @@ class Categorical(CodedLatent):
     def losses_by_code(
         self, model: Factorization, batch: Batch, wanted: Tensor | None = None
     ) -> Tensor:
-        """-log g under each code, as [codes, rows, positions].
+        """Compute -log g under each code, as [codes, rows, positions].
 
-        It is 0 outside `wanted`, which is [rows, codes] and by default all of each row's group.
+        It is 0 outside `wanted`, a mask of [rows, codes] that by default has all of a row's codes.
         """
         wanted = self.exists[batch.groups] if wanted is None else wanted
         losses = batch.surprisal.new_zeros(self.exists.shape[1], *batch.ids.shape)
         rows, codes = torch.where(wanted)
-        some = batch.select(rows)
-        losses[codes, rows] = model.token_losses(some, pair(some.groups, codes))
+        pairs = batch.select(rows)
+        losses[codes, rows] = model.token_losses(pairs, pair(pairs.groups, codes))
         return losses
 
     def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
@@ -105,7 +105,7 @@ class Categorical(CodedLatent):
     def score(
         self, model: Factorization, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        """Plain Bayes, after each token and at the end, and an exact marginal."""
+        """The posterior is exact, by Bayes' rule, after each token. So is the marginal."""
         log_router, losses = self.prior(model, batch)["logits"], self.losses_by_code(model, batch)
         log_generator = -losses.sum(-1).T
         so_far = batch.from_response(losses, longest).cumsum(-1).permute(2, 1, 0)
@@ -119,14 +119,14 @@ class Categorical(CodedLatent):
             "log_marginal": (log_router + log_generator).logsumexp(1),
         }
 
-    def _first_vectors(self, *shape: int) -> Tensor:
+    def _initial_vectors(self, *shape: int) -> Tensor:
         conditioner = resolve_name(CONDITIONERS[self.settings["conditioner"]])
         return float(conditioner.starting_deviation) * torch.randn(*shape)
 
     def _log_router(self, states: Tensor, groups: Tensor) -> Tensor:
         logits: Tensor = self.router(states).view(-1, *self.exists.shape)
-        own = logits[range(len(states)), groups]
-        return own.masked_fill(~self.exists[groups], -torch.inf).log_softmax(1)
+        of_group = logits[range(len(states)), groups]
+        return of_group.masked_fill(~self.exists[groups], -torch.inf).log_softmax(1)
 
     @torch.no_grad()
     def _best_posterior(

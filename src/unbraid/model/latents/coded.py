@@ -25,7 +25,7 @@ from unbraid.storage.tables import Row
 
 # A code is in use on some prompts when the router gives it this share of their responses, or
 # a fifth of an even share where there are very many.
-LEAST_SHARE_IN_USE = 0.01
+MIN_SHARE_IN_USE = 0.01
 
 
 class CodedLatent(Latent):
@@ -36,12 +36,10 @@ class CodedLatent(Latent):
         self.codes = dict(codes)
         self.names = {group: [None] * count for group, count in codes.items()}
         counts = torch.tensor(list(codes.values()))
-        most = int(counts.max())
-        self.exists = nn.Buffer(torch.arange(most) < counts[:, None], persistent=False)
-        # Each code's value on each axis: [groups, codes, axes].
-        self.values = nn.Buffer(
-            torch.arange(most).expand(len(codes), -1)[..., None], persistent=False
-        )
+        numbers = torch.arange(int(counts.max()))
+        # Whether a group has a code, [groups, codes]; and its values, [groups, codes, axes].
+        self.exists = nn.Buffer(numbers < counts[:, None], persistent=False)
+        self.values = nn.Buffer(numbers.expand(len(codes), -1)[..., None], persistent=False)
         self._axes: dict[str, list[NamedAxis]] = {}
         self._best: dict[str, int] = {}
 
@@ -60,14 +58,14 @@ class CodedLatent(Latent):
         return pair(prior["groups"][list(rows)], codes)
 
     def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Distinct codes, the likeliest first, and round again once they run out."""
+        """Take the codes in use in turn, the likeliest first, and start again when they run out."""
         in_use = self.centres(prior, rng)
         ranked = prior["logits"][row, in_use[:, 1]].exp().argsort(descending=True)
         return in_use[ranked.repeat(count)[:count]]
 
     def centres(self, prior: Parameters, rng: torch.Generator) -> Tensor:
         shares = prior["logits"].exp().mean(0)
-        (codes,) = torch.where(shares >= min(LEAST_SHARE_IN_USE, 0.2 / len(shares)))
+        (codes,) = torch.where(shares >= min(MIN_SHARE_IN_USE, 0.2 / len(shares)))
         return pair(prior["groups"][0].expand_as(codes), codes)
 
     def place_of(self, group: str) -> int:
@@ -108,7 +106,8 @@ class CodedLatent(Latent):
         if len(sizes) == 1:
             return [NamedAxis(number=0, name=FLAT_AXIS, values=self.names[name])]
         return [
-            NamedAxis(number=n, name=f"axis {n}", values=[None] * e) for n, e in enumerate(sizes)
+            NamedAxis(number=number, name=f"axis {number}", values=[None] * size)
+            for number, size in enumerate(sizes)
         ]
 
     def sizes_of(self, place: int) -> list[int]:
@@ -128,38 +127,35 @@ class CodedLatent(Latent):
     ) -> list[tuple[Any, Tensor]]:
         place = self.place_of(group)
         axes, points = self.axes_of(place), []
-        singly = [{e["number"]: value} for e in axes for value in range(len(e["values"]))]
-        for strategy in strategies or singly or [0]:
-            if isinstance(strategy, Mapping) and group in self._axes:
-                fixed = fixed_values(strategy, axes)
+        every_value = [{axis["number"]: v} for axis in axes for v in range(len(axis["values"]))]
+        for strategy in strategies or every_value or [0]:
+            fixed = fixed_values(strategy, axes) if isinstance(strategy, Mapping) else None
+            if fixed is not None and group in self._axes:
                 points.append((by_names(fixed, axes), self.with_open_axes(place, fixed)))
             else:
-                code = (
-                    fixed_values(strategy, axes).get(0)
-                    if isinstance(strategy, Mapping)
-                    else strategy
-                )
+                code = strategy if fixed is None else fixed.get(0)  # flat codes are one axis
                 (z,) = self.of_strategy({"groups": torch.tensor([place])}, code, group)
                 points.append((self.described(z), z))
         return points
 
     def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
-        """The one z that has these values, and leaves any other axes to the generator."""
+        """Make a z that has these values, and leaves any other axes to the generator."""
         return torch.tensor([place, int(self.agrees(place, fixed).int().argmax())])
 
     def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
         places = prior["groups"].tolist()
-        agrees = {e: self.agrees(e, fixed_values(strategy, self.axes_of(e))) for e in set(places)}
-        logits = prior["logits"].masked_fill(~torch.stack([agrees[e] for e in places]), -torch.inf)
+        agrees = {p: self.agrees(p, fixed_values(strategy, self.axes_of(p))) for p in set(places)}
+        logits = prior["logits"].masked_fill(~torch.stack([agrees[p] for p in places]), -torch.inf)
         return prior | {"logits": logits.log_softmax(1)}
 
     def marginal(self, parameters: Parameters, axis: Any) -> distributions.Distribution:
         places = parameters["groups"].tolist()
-        own = [self.values[e, :, place_of_axis(axis, self.axes_of(e))].cpu() for e in places]
-        by_value = nn.functional.one_hot(torch.stack(own)).float()
+        values = [self.values[p, :, place_of_axis(axis, self.axes_of(p))].cpu() for p in places]
+        by_value = nn.functional.one_hot(torch.stack(values)).float()
         shares = parameters["logits"].softmax(1)[:, None] @ by_value
         return distributions.Categorical(probs=shares[:, 0])
 
 
 def pair(groups: Tensor, codes: Tensor | int) -> Tensor:
+    """Make each row's z from its group's place and its code."""
     return torch.stack([groups, torch.zeros_like(groups) + codes], dim=-1)

@@ -1,11 +1,11 @@
-"""A few vectors that stand for many."""
+"""Choose a few vectors that represent many."""
 
 import torch
 from torch import Tensor
 
 
 def farthest_apart(points: Tensor, count: int) -> Tensor:
-    """The farthest pair, then each time the point farthest from those already taken."""
+    """Take the two points farthest apart, and then each time the one farthest from those taken."""
     distances = torch.cdist(points, points)
     taken = [int(distances.amax(1).argmax())]
     while len(taken) < count:

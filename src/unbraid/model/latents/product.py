@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -34,23 +34,23 @@ class Product(Categorical):
     """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
-        super().__init__(base, width, settings, {g: math.prod(each) for g, each in codes.items()})
+        super().__init__(base, width, settings, {g: math.prod(shape) for g, shape in codes.items()})
         self.codes = dict(codes)
-        count = max(map(len, codes.values()))
-        sizes = torch.tensor([[*each, *[1] * count][:count] for each in codes.values()])
-        most = int(sizes.max())
-        values = torch.zeros(*self.exists.shape, count, dtype=torch.long)
-        for own, each in zip(values, sizes.tolist(), strict=True):
-            own[: math.prod(each)] = torch.tensor(list(product(*map(range, each))))
-        self.values = nn.Buffer(values, persistent=False)
-        self.has_value = nn.Buffer(torch.arange(most) < sizes[..., None], persistent=False)
+        # Groups with fewer axes are padded with axes of one value.
+        axes = max(map(len, codes.values()))
+        sizes = torch.tensor([[*shape, *[1] * axes][:axes] for shape in codes.values()])
+        max_size = int(sizes.max())
+        self.values = nn.Buffer(sizes.new_zeros(*self.exists.shape, axes), persistent=False)
+        for table, shape in zip(self.values, sizes.tolist(), strict=True):
+            table[: math.prod(shape)] = torch.tensor(list(product(*map(range, shape))))
+        self.has_value = nn.Buffer(torch.arange(max_size) < sizes[..., None], persistent=False)
         self.router = zero_linear(self.state_width, self.has_value.numel())
-        self.dependence = nn.Parameter(torch.zeros(len(codes), count, most, count, most))
-        vectors = self._first_vectors(*self.has_value.shape, width) * self.has_value[..., None]
-        # An open axis has no vector, and so lies between its values.
-        self.embeddings = nn.Parameter(
-            vectors - vectors.sum(2, keepdim=True) / sizes[..., None, None]
-        )
+        # What a value on one axis adds to the logit of a value on a later one.
+        self.dependence = nn.Parameter(torch.zeros(len(codes), axes, max_size, axes, max_size))
+        vectors = self._initial_vectors(*self.has_value.shape, width) * self.has_value[..., None]
+        # Centred, so that an open axis, which adds no vector, lies between its values.
+        means = vectors.sum(2, keepdim=True) / sizes[..., None, None]
+        self.embeddings = nn.Parameter(vectors - means)
 
     def embed(self, z: Tensor) -> Tensor:
         groups, axes = z[:, :1], torch.arange(self.values.shape[2], device=z.device)
@@ -70,27 +70,31 @@ class Product(Categorical):
         bits = (is_open.long() << torch.arange(count, device=noise.device)).sum(1)
         z = torch.stack([batch.groups, batch.codes, bits], 1)
         states, blank = model.predicting_states(batch, z), noise.new_zeros(len(z), self.state_width)
-        own = self.values[batch.groups, batch.codes][:, None]
+        values = self.values[batch.groups, batch.codes][:, None]
         tilt = step.guide.tilt(batch, is_open) if step.guide else None
         return Terms(
             model.reconstruction(batch, states, step, tilt),
-            -self._log_router_at(blank, batch.groups, own)[:, 0],
+            -self._log_router_at(blank, batch.groups, values)[:, 0],
         )
 
-    def refit_router(self, model: Factorization, examples: Sequence[Example], most: int) -> None:
-        """To all the prompts, with the penalty that suits a held-out fifth of them best."""
-        prompts = {tuple(each.prompt_ids): replace(each, response_ids=[]) for each in examples}
+    def refit_router(
+        self, model: Factorization, examples: Sequence[Example], tokens_per_pass: int
+    ) -> None:
+        """Fit the router to all prompts, with the L2 penalty that is best on a held-out fifth."""
+        prompts = {tuple(e.prompt_ids): replace(e, response_ids=[]) for e in examples}
         number_of = {ids: number for number, ids in enumerate(prompts)}
-        with torch.no_grad():
-            read = in_batches(
-                lambda e: {"states": model.router_input(e)}, [*prompts.values()], model.device, most
-            )
+
+        @torch.no_grad()
+        def read(batch: Batch) -> dict[str, Tensor]:
+            return {"states": model.router_input(batch)}
+
+        states = in_batches(read, [*prompts.values()], model.device, tokens_per_pass)["states"]
         table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
         rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
-        states, groups = read["states"].to(model.device)[rows[:, 0]], rows[:, 1]
+        numbers, groups, codes = rows.T
+        states, is_held_out = states.to(model.device)[numbers], numbers % 5 == 0
         counts: Tensor = times.float()
-        values, mean = self.values[groups, rows[:, 2]][:, None], states.mean(0)
-        weights: list[Tensor] = [self.router.weight, self.router.bias, self.dependence]
+        values, mean = self.values[groups, codes][:, None], states.mean(0)
         self._fit_group_reader(states, groups)
 
         def loss(kept: Tensor) -> Tensor:
@@ -98,16 +102,15 @@ class Product(Categorical):
 
         def fit(penalty: float, kept: Tensor) -> None:
             def objective() -> Tensor:
-                squares: Tensor = (
-                    penalty * weights[0].square().sum() + 0.1 * weights[2].square().sum()
-                )
-                return (loss(kept) + squares) / counts.sum()
+                l2 = penalty * self.router.weight.square().sum()
+                l2 = l2 + 0.1 * self.dependence.square().sum()
+                return (loss(kept) + l2) / counts.sum()
 
-            _minimise(objective, weights)
+            _minimise(objective, [self.router.weight, self.router.bias, self.dependence])
 
         def held_out_loss(penalty: float) -> float:
-            fit(penalty, rows[:, 0] % 5 > 0)
-            return loss(rows[:, 0] % 5 == 0).item()
+            fit(penalty, ~is_held_out)
+            return loss(is_held_out).item()
 
         fit(min(PENALTIES, key=held_out_loss), torch.ones_like(times))
         self.router.bias.data -= self.router.weight.data @ mean
@@ -120,13 +123,12 @@ class Product(Categorical):
         _minimise(loss, list(self.group_reader.parameters()))
 
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
-        router: dict[str, nn.Module | nn.Parameter] = {
-            "router": self.router,
-            "dependence": self.dependence,
-        }
-        return super().heads() | {name: (each, ROUTER_RATE) for name, each in router.items()}
+        heads = super().heads()
+        heads["router"] = self.router, ROUTER_RATE
+        heads["dependence"] = self.dependence, ROUTER_RATE
+        return heads
 
-    def has_collapsed(self, kl: Any, handover: int) -> bool:
+    def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
         return False
 
     def sizes_of(self, place: int) -> list[int]:
@@ -137,7 +139,7 @@ class Product(Categorical):
         return torch.tensor([*super().with_open_axes(place, fixed).tolist(), bits])
 
     def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Each time the combination whose values have come least, and of those the likeliest."""
+        """Take next the combination whose values have come least, and of those the likeliest."""
         left = super().spread(prior, row, len(self.centres(prior, rng)), rng)[:, 1].tolist()
         group, order = prior["groups"][row], list[int]()
         values = self.values[group].cpu()
@@ -152,13 +154,13 @@ class Product(Categorical):
         return every.masked_fill(~self.exists[groups], -torch.inf)
 
     def _log_router_at(self, states: Tensor, groups: Tensor, values: Tensor) -> Tensor:
-        """From [rows, combinations, axes] to [rows, combinations]."""
-        count, most = self.has_value.shape[1:]
-        own = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
-        is_earlier = torch.ones(count, count, device=states.device).triu(1)[:, None, :, None]
-        chosen = nn.functional.one_hot(values, most).float()
+        """Compute log r of some combinations: from [rows, combinations, axes] of values."""
+        axes, max_size = self.has_value.shape[1:]
+        alone = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
+        is_earlier = torch.ones(axes, axes, device=states.device).triu(1)[:, None, :, None]
+        chosen = nn.functional.one_hot(values, max_size).float()
         pulls = torch.einsum("rcav,ravbw->rcbw", chosen, self.dependence[groups] * is_earlier)
-        logits = (own[:, None] + pulls).masked_fill(~self.has_value[groups, None], -torch.inf)
+        logits = (alone[:, None] + pulls).masked_fill(~self.has_value[groups, None], -torch.inf)
         by_axis: Tensor = logits.log_softmax(-1).gather(-1, values[..., None])
         return by_axis.sum((2, 3))
 

@@ -15,7 +15,7 @@ from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Assign
 from unbraid.storage.tables import Row
 
-LEAST_COSINE_TO_JOIN = 0.7  # between the codes of two topics
+MIN_COSINE_TO_JOIN = 0.7  # between the codes of two topics
 
 
 class GroupSearch:
@@ -35,12 +35,12 @@ class GroupSearch:
         self.by_topic = list(self._search(tensors, group))
 
     def by_head(self) -> list[Row]:
-        """Rows of the assignments table."""
-        return self._assignments([each.codes for each in self.by_topic])
+        """Return the head's codes, as rows of the assignments table."""
+        return self._assignments([found.codes for found in self.by_topic])
 
     def by_k_means(self) -> list[Row]:
-        """The rival: on the features that the head saw, with as many codes."""
-        return self._assignments([self._k_means(each) for each in self.by_topic])
+        """Return the baseline's: k-means on the features that the head saw, with as many codes."""
+        return self._assignments([self._k_means(found) for found in self.by_topic])
 
     def _search(self, features: Mapping[str, Tensor], group: str) -> Iterator[Clusters]:
         parts = [features[name] for name in ("states", "gains", "profile")]
@@ -51,7 +51,7 @@ class GroupSearch:
                 [part.shape[1] for part in parts],
                 self._settings,
                 stable_seed(self._seed, group, topic),
-                features["early"][self._topics == topic] if "early" in features else None,
+                features["early"][self._topics == topic],
             )
 
     def _k_means(self, found: Clusters) -> Tensor:
@@ -62,8 +62,8 @@ class GroupSearch:
 
     def _assignments(self, by_topic: Sequence[Tensor]) -> list[Row]:
         codes = torch.zeros_like(self._topics)
-        if any(each.any() for each in by_topic):
-            together = joined(self._states, self._topics, by_topic, LEAST_COSINE_TO_JOIN)
+        if any(of_topic.any() for of_topic in by_topic):
+            together = joined(self._states, self._topics, by_topic, MIN_COSINE_TO_JOIN)
             codes = by_frequency(together, self._states)
         return [
             {"sample_id": sample_id, "group": row["group"], "code": code}

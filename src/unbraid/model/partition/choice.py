@@ -15,24 +15,18 @@ from unbraid.model.partition.evidence import Evidence, evidence_for
 from unbraid.model.partition.head import best_codes
 from unbraid.model.partition.responses import Responses
 from unbraid.model.partition.search import best_head, head_with
-from unbraid.model.partition.views import (
-    View,
-    all_directions,
-    main_directions,
-    without_structure,
-)
+from unbraid.model.partition.views import View, all_directions, main_directions, without_structure
 from unbraid.settings.schema import Assign
 from unbraid.storage.tables import Row
 
-FEWEST_PROMPTS = 10
-LEAST_INFORMATION = 0.15  # I(Z;Y|X) on held-out prompts, in nats; rare mistakes are worth less
+MIN_PROMPTS = 10
+MIN_INFORMATION = 0.15  # I(Z;Y|X) on held-out prompts, in nats; rare mistakes are worth less
 # A split must beat the null's stability by this much, or have under this share of its H(Z|X,Y).
-LEAST_LEAD_OVER_NULL, MOST_ENTROPY_OF_NULL = 0.3, 0.6
-MAIN_DIRECTIONS = 8  # of the hidden states, in the narrower views
+MIN_LEAD_OVER_NULL, MAX_ENTROPY_OF_NULL = 0.3, 0.6
 INFORMATION_PER_VIEW = 0.1  # nats by which a narrower view must beat a wider one
-LEAST_STABILITY_OF_A_FINER_SPLIT = 0.45
-MOST_CODES_IN_FREE_TEXT, STABILITY_TOLERANCE = 6, 0.12
-LEAST_JACCARD = 0.7  # of each code between the halves; a random cut scores 0.5 or less
+MIN_STABILITY_OF_A_FINER_SPLIT = 0.45
+MAX_CODES_IN_FREE_TEXT, STABILITY_TOLERANCE = 6, 0.12
+MIN_JACCARD = 0.7  # of each code between the halves; a random cut scores 0.5 or less
 
 
 @dataclass(frozen=True)
@@ -45,21 +39,24 @@ class Candidate:
 
     def passes(self, settings: Assign) -> bool:
         beats_null = (
-            self.real.stability >= self.null.stability + LEAST_LEAD_OVER_NULL
-            or self.real.entropy < MOST_ENTROPY_OF_NULL * self.null.entropy
+            self.real.stability >= self.null.stability + MIN_LEAD_OVER_NULL
+            or self.real.entropy < MAX_ENTROPY_OF_NULL * self.null.entropy
         )
         return (
-            self.information >= LEAST_INFORMATION
+            self.information >= MIN_INFORMATION
             and self.real.stability >= settings["least_stability"]
             and beats_null
         )
 
     def columns(self) -> Row:
-        """As the clusters table holds it."""
+        """Return this candidate as a row of the clusters table."""
         row: Row = {"view": self.view, "codes": self.codes, "information": self.information}
-        for prefix, each in {"": self.real, "null_": self.null}.items():
-            row[f"{prefix}stability"], row[f"{prefix}stability_error"] = each.stability, each.error
-            row[f"{prefix}conditional_entropy"] = each.entropy
+        for prefix, found in {"": self.real, "null_": self.null}.items():
+            row[f"{prefix}stability"], row[f"{prefix}stability_error"] = (
+                found.stability,
+                found.error,
+            )
+            row[f"{prefix}conditional_entropy"] = found.entropy
         return row
 
 
@@ -85,12 +82,12 @@ def find_clusters(
     """
     generator = torch.Generator().manual_seed(seed)
     codes, seen = torch.zeros_like(real.prompts), real
-    if real.prompt_count < FEWEST_PROMPTS:
+    if real.prompt_count < MIN_PROMPTS:
         return Clusters(codes, [], None, seen)
     repeat = mostly_repeat(real)
     candidates: list[Candidate] = []
     chosen: Candidate | None = None
-    views = _views(real, widths, None if repeat else early, MAIN_DIRECTIONS, generator)
+    views = _views(real, widths, None if repeat else early, generator)
     for name, view, unstructured in views:
         search = _by_information if repeat and not candidates else _by_stability
         head, information, tested, evidence = search(view, settings, generator)
@@ -105,34 +102,25 @@ def find_clusters(
 
 
 def _views(
-    real: Responses,
-    widths: Sequence[int],
-    early: Tensor | None,
-    count: int,
-    generator: torch.Generator,
+    real: Responses, widths: Sequence[int], early: Tensor | None, generator: torch.Generator
 ) -> Iterator[tuple[str, View, View]]:
-    """Each with its name, and with the same view of a null."""
+    """Yield each view's name, the view, and the same view of a null without structure."""
     null = without_structure(real, generator)
     yield "all directions", all_directions(real, widths), all_directions(null, widths)
-    yield (
-        "main directions",
-        main_directions(real, widths, count),
-        main_directions(null, widths, count),
-    )
+    yield "main directions", main_directions(real, widths[0]), main_directions(null, widths[0])
     if early is not None:
-        first = real.with_features(early)
-        null = without_structure(first, generator)
-        view, unstructured = (main_directions(e, [early.shape[1]], count) for e in (first, null))
-        yield "early tokens", view, unstructured
+        real, width = real.with_features(early), early.shape[1]
+        null = without_structure(real, generator)
+        yield "early tokens", main_directions(real, width), main_directions(null, width)
 
 
 def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
-    """Renumbered so that 0 is the most frequent, and no number is unused."""
+    """Renumber the codes so that 0 is the most frequent, and no number is unused."""
     return codes.bincount(responses.shares).argsort(descending=True, stable=True).argsort()[codes]
 
 
 def mostly_repeat(responses: Responses) -> bool:
-    """If so, a spare code has nothing left to tell apart. If not, every code adds some."""
+    """Whether most samples are duplicates. Only then does a spare code add no information."""
     repeated = responses.shares[responses.shares > 1.5 * responses.shares.min()]
     return bool(repeated.sum() > responses.prompt_count / 2)
 
@@ -140,14 +128,17 @@ def mostly_repeat(responses: Responses) -> bool:
 def _by_information(
     view: View, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float, int, Evidence]:
-    """A head and its held-out information; and the number of codes tested, with the result."""
+    """Choose the number of codes by held-out information.
+
+    Returns the head, its information, the number of codes that was tested, and that test's result.
+    """
     head, information = best_head(view, settings["most_codes"], settings, generator)
     # Half of the prompts may be too few for the finest split. A coarser one shows structure too,
     # and the finest that the halves largely agree on is then kept.
     count = None
     for tested in range(head.shape[1], 1, -1):
         evidence = evidence_for(view, tested, settings, generator)
-        if evidence.stability >= LEAST_STABILITY_OF_A_FINER_SPLIT and count is None:
+        if evidence.stability >= MIN_STABILITY_OF_A_FINER_SPLIT and count is None:
             count = tested
         if evidence.stability >= settings["least_stability"]:
             break
@@ -159,14 +150,14 @@ def _by_information(
 def _by_stability(
     view: View, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float, int, Evidence]:
-    """As `_by_information`, at the most codes that are each sound, or together as stable as any."""
-    counts = range(2, min(settings["most_codes"], MOST_CODES_IN_FREE_TEXT) + 1)
+    """Choose the most codes that are each stable, or together about as stable as any number."""
+    counts = range(2, min(settings["most_codes"], MAX_CODES_IN_FREE_TEXT) + 1)
     found = {count: evidence_for(view, count, settings, generator) for count in counts}
-    peak = max(each.stability for each in found.values())
+    peak = max(evidence.stability for evidence in found.values())
     count = max(
         count
-        for count, each in found.items()
-        if each.stability >= peak - STABILITY_TOLERANCE or each.weakest >= LEAST_JACCARD
+        for count, evidence in found.items()
+        if evidence.stability >= peak - STABILITY_TOLERANCE or evidence.weakest >= MIN_JACCARD
     )
     head = head_with(count, view, settings["restarts"], generator)
     return head, found[count].information, count, found[count]

@@ -1,4 +1,4 @@
-"""How well a split into some number of codes holds up, when halves of the prompts make it apart."""
+"""How stable a split is: whether heads fitted on two halves of the prompts agree."""
 
 from dataclasses import dataclass
 from statistics import fmean, stdev
@@ -12,12 +12,12 @@ from unbraid.model.partition.search import head_with
 from unbraid.model.partition.views import View
 from unbraid.settings.schema import Assign
 
-MOST_PROMPTS_HALVED = 1000
+MAX_PROMPTS_HALVED = 1000
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Information and entropy are each head's on the other half."""
+    """Means over the halvings. Each head's information and entropy are on the other half."""
 
     stability: float  # the adjusted Rand index between the two halves' heads
     error: float  # its standard error, over the ways of halving
@@ -28,15 +28,13 @@ class Evidence:
 
 def evidence_for(view: View, count: int, settings: Assign, generator: torch.Generator) -> Evidence:
     agreements, weakest, informations, entropies = [], [], [], []
+    share, restarts = MAX_PROMPTS_HALVED / view.rich.prompt_count, settings["restarts_in_a_half"]
     for _ in range(settings["halvings"]):
-        share = MOST_PROMPTS_HALVED / view.rich.prompt_count
-        some = view.rows(view.rich.some_prompts(share, generator))
-        is_first = some.rich.some_prompts(0.5, generator)
-        halves = some.rows(is_first), some.rows(~is_first)
-        heads = [
-            head_with(count, half, settings["restarts_in_a_half"], generator) for half in halves
-        ]
-        first, second = (best_codes(head, some.rich) for head in heads)
+        subset = view.rows(view.rich.some_prompts(share, generator))
+        is_first = subset.rich.some_prompts(0.5, generator)
+        halves = subset.rows(is_first), subset.rows(~is_first)
+        heads = [head_with(count, half, restarts, generator) for half in halves]
+        first, second = (best_codes(head, subset.rich) for head in heads)
         agreements.append(adjusted_rand_score(first.numpy(), second.numpy()))
         weakest.append(_least_overlap(first, second, count))
         for head, other_half in zip(heads, halves[::-1], strict=True):

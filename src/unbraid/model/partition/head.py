@@ -12,8 +12,8 @@ from unbraid.model.partition.responses import Responses
 
 RATE, MOMENTUM = 0.5, 0.9
 LAST_PENALTY = 0.003
-# On I(Z;X). Of two equally informative splits, the one whose codes keep their shares from prompt to
-# prompt is the simpler. Where strategies are uneven, that alone rules out swapping them.
+# The weight of I(Z;X). Of two equally informative splits, the simpler has the same shares of codes
+# on all prompts. Where strategies are uneven, that alone rules out swapping them.
 ROUTER_PENALTY = 0.5
 
 
@@ -31,13 +31,13 @@ def conditional_entropy(heads: Tensor, responses: Responses) -> Tensor:
 def penalised_information(
     heads: Tensor, responses: Responses, penalty: float = LAST_PENALTY
 ) -> Tensor:
-    """What fitting maximises. The held-out information barely tells a good head from a bad one."""
+    """The objective of fitting. It ranks heads, which held-out information barely tells apart."""
     information = _mean(*_information(heads, responses, ROUTER_PENALTY), responses)
     return information - penalty * heads.square().sum((0, 1))
 
 
 def penalised_gradient(heads: Tensor, responses: Responses, penalty: float) -> Tensor:
-    """Written out, because autograd's overhead adds up over these many small steps."""
+    """The objective's gradient, by hand: autograd's overhead adds up over many small steps."""
     h, information = _information(heads, responses, ROUTER_PENALTY)
     by_logit = h * (information - (h * information).sum(1, keepdim=True))
     weighted = by_logit.flatten(1) * (responses.shares / responses.prompt_count)[:, None]
@@ -47,27 +47,23 @@ def penalised_gradient(heads: Tensor, responses: Responses, penalty: float) -> T
 def fit_heads(
     responses: Responses, codes: int, restarts: int, generator: torch.Generator
 ) -> Tensor:
-    """Heads from random starts, best first."""
+    """Fit heads from random starts, and sort them best first."""
     heads = 1e-3 * torch.randn(responses.features.shape[1], codes, restarts, generator=generator)
-    return best_first(_anneal(heads, responses, first_penalty=0.06, steps=200), responses)
+    return _anneal(heads, responses, first_penalty=0.06, steps=200)
 
 
 def heads_from(splits: list[Tensor], codes: int, responses: Responses) -> Tensor:
-    """Heads that start at these splits of the rows, and improve them. Best first."""
+    """Fit heads that start at these splits of the rows, and sort them best first."""
     targets = torch.eye(codes)[torch.stack(splits, dim=1)].mT.flatten(1)
     shares = responses.shares @ targets / responses.prompt_count
     # A rare code starts as sharp as a common one, or the penalty would melt it before it can grow.
     targets = (targets - shares) / shares.clamp(min=0.05)
     heads = responses.weighted(responses.features).T @ responses.weighted(targets)
-    heads = _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.01, steps=70)
-    return best_first(heads, responses)
-
-
-def best_first(heads: Tensor, responses: Responses) -> Tensor:
-    return heads[..., penalised_information(heads, responses).argsort(descending=True, stable=True)]
+    return _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.01, steps=70)
 
 
 def best_codes(heads: Tensor, responses: Responses, rank: int = 0) -> Tensor:
+    """Give each row its likeliest code under the head of this `rank`."""
     return (responses.features @ heads[..., rank]).argmax(1)
 
 
@@ -91,9 +87,10 @@ def _mean(h: Tensor, terms: Tensor, responses: Responses) -> Tensor:
 
 
 def _anneal(heads: Tensor, responses: Responses, first_penalty: float, steps: int) -> Tensor:
-    """Plain SGD under a penalty that eases, which lets the most regular split grow first.
+    """Fit by plain SGD under a penalty that eases, and sort the heads best first.
 
-    Adam grows every direction alike, and ends in splits that mean nothing.
+    The easing lets the most regular split grow first. Adam grows every direction alike, and ends in
+    splits that mean nothing.
     """
     heads, velocity = heads.clone(), torch.zeros_like(heads)
     # Else a split that the penalty melts shrinks without end, and is slow to return when it eases.
@@ -102,4 +99,4 @@ def _anneal(heads: Tensor, responses: Responses, first_penalty: float, steps: in
         penalty = first_penalty * (LAST_PENALTY / first_penalty) ** min(1.0, step / (0.7 * steps))
         velocity = MOMENTUM * velocity + penalised_gradient(heads, responses, penalty) + nudge
         heads += RATE * min(1.0, 3 * (1 - step / steps)) * velocity
-    return heads
+    return heads[..., penalised_information(heads, responses).argsort(descending=True, stable=True)]

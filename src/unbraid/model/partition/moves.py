@@ -17,13 +17,13 @@ from unbraid.model.partition.responses import Responses
 RELAXED_DIMENSIONS = 8
 TURNS, ROUNDING_TURNS = 60, 5
 # A swap on a smaller share of the prompts is left to the head.
-LEAST_SWAP = 0.01
+MIN_SWAP = 0.01
 CODES_DIVIDED = 3
 POWER_STEPS = 15
 
 
 def swaps(codes: Tensor, responses: Responses, generator: torch.Generator) -> list[Tensor]:
-    """For each pair of codes that seem swapped on some prompts, the split with that undone.
+    """For each pair of codes that seem swapped on some prompts, propose the split without that.
 
     A head can give two strategies the codes 0 and 1 on one kind of prompt, and 1 and 0 on another,
     at almost no cost.
@@ -31,7 +31,7 @@ def swaps(codes: Tensor, responses: Responses, generator: torch.Generator) -> li
     splits = []
     for first, second in combinations(codes.unique().tolist(), 2):
         is_flipped = _flipped(codes == first, codes == second, responses, generator)
-        if responses.shares @ is_flipped.float() > LEAST_SWAP * responses.prompt_count:
+        if responses.shares @ is_flipped.float() > MIN_SWAP * responses.prompt_count:
             splits.append(torch.where(is_flipped, first + second - codes, codes))
     return splits
 
@@ -39,7 +39,7 @@ def swaps(codes: Tensor, responses: Responses, generator: torch.Generator) -> li
 def divisions(
     codes: Tensor, count: int, responses: Responses, generator: torch.Generator
 ) -> list[Tensor]:
-    """Splits with a new code, `count`, taken from one of the codes that leave most unexplained."""
+    """Propose splits with a new code, `count`, taken from the codes that explain least."""
     cells = responses.prompts * count + codes
     zeros = torch.zeros(responses.prompt_count * count)
     within = responses.shares / zeros.index_add(0, cells, responses.shares)[cells]
@@ -50,24 +50,22 @@ def divisions(
     splits = []
     for code in unexplained.argsort(descending=True)[:CODES_DIVIDED]:
         top, others = (codes == code) & is_top, (codes == code) & ~is_top
-        splits.append(
-            codes.masked_fill(others ^ _flipped(top, others, responses, generator), count)
-        )
+        is_moved = others ^ _flipped(top, others, responses, generator)
+        splits.append(codes.masked_fill(is_moved, count))
     return splits
 
 
 def halved(codes: Tensor, count: int, responses: Responses) -> Tensor:
-    """The split with a new code, `count`, cut from another along its widest direction.
+    """Propose a split with a new code, `count`, cut from another along its widest direction.
 
-    `divisions` suit responses that repeat, and this those that never do.
+    This suits responses that never repeat, and `divisions` suits those that do.
     """
     widest, beyond = -1.0, torch.zeros_like(codes, dtype=torch.bool)
     for code in codes.unique():
         rows = codes == code
         features, weights = responses.features[rows], responses.shares[rows, None]
-        residuals = (
-            features - _mean_of(rows, responses)[0][responses.prompts[rows]]
-        ) * weights**0.5
+        means, _ = _mean_of(rows, responses)
+        residuals = (features - means[responses.prompts[rows]]) * weights**0.5
         direction = residuals[residuals.norm(dim=1).argmax()]
         for _ in range(POWER_STEPS):
             direction = normalize(residuals.T @ (residuals @ direction), dim=0)
@@ -101,11 +99,11 @@ def _mean_of(rows: Tensor, responses: Responses) -> tuple[Tensor, Tensor]:
 
 def _signs(differences: Tensor, generator: torch.Generator) -> Tensor:
     """The signs s, most of them +1, that maximise the length of sum(s * differences)."""
-    own = differences.square().sum(1, keepdim=True)
+    self_terms = differences.square().sum(1, keepdim=True)
 
     def pull(spins: Tensor) -> Tensor:
         """Where the other prompts would have each one point."""
-        return normalize(differences @ (differences.T @ spins) - own * spins)
+        return normalize(differences @ (differences.T @ spins) - self_terms * spins)
 
     spins = normalize(torch.randn(len(differences), RELAXED_DIMENSIONS, generator=generator))
     for _ in range(TURNS):

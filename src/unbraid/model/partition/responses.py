@@ -18,23 +18,23 @@ class Responses:
         return int(self.prompts.max()) + 1
 
     def prompt_means(self, values: Tensor) -> Tensor:
-        """From [rows, columns] to [prompts, columns]."""
+        """Average `values`, [rows, columns], over each prompt's samples: [prompts, columns]."""
         totals = values.new_zeros(self.prompt_count, values.shape[1])
         return totals.index_add(0, self.prompts, self.shares[:, None] * values)
 
     def residuals(self) -> Tensor:
-        """What tells a response from the others to its prompt."""
+        """Subtract from each row's features the mean of its prompt."""
         return self.features - self.prompt_means(self.features)[self.prompts]
 
     def weighted(self, values: Tensor) -> Tensor:
-        """Scaled so that `result.T @ result` is the second moment over samples."""
+        """Scale the rows so that `result.T @ result` is the second moment over samples."""
         return values * (self.shares[:, None] / self.prompt_count).sqrt()
 
     def with_features(self, features: Tensor) -> "Responses":
         return replace(self, features=features)
 
     def some_prompts(self, share: float, generator: torch.Generator) -> Tensor:
-        """Which rows belong to a random `share` of the prompts, one at the least."""
+        """Mask the rows of a random `share` of the prompts, or of one at the least."""
         ranks = torch.randperm(self.prompt_count, generator=generator)
         return ranks[self.prompts] < max(1, round(share * self.prompt_count))
 

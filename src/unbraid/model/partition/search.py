@@ -16,29 +16,24 @@ from unbraid.model.partition.views import View
 from unbraid.settings.schema import Assign
 
 RESTARTS_KEPT = 2
-MOST_ROUNDS = 4
-
-
+MAX_ROUNDS = 4  # of undoing swaps
 # One more code must add so many nats, on this share of the prompts, which is held out.
 INFORMATION_PER_CODE, HELD_OUT_SHARE = 0.025, 0.15
 
 
 def best_head(
-    view: View, most_codes: int, settings: Assign, generator: torch.Generator
+    view: View, max_codes: int, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float]:
-    """A head, and its held-out information. Codes are added until two in a row do not pay."""
+    """Add codes until two in a row do not pay. Returns the head and its held-out information."""
     held_out = view.rich.some_prompts(HELD_OUT_SHARE, generator)
     fitted, unseen = view.rows(~held_out), view.rich.rows(held_out)
     codes = torch.zeros_like(fitted.rich.prompts)
     heads, information, best = {}, {}, 2
-    for count in range(2, most_codes + 1):
+    for count in range(2, max_codes + 1):
         heads[count] = head_with(count, fitted, settings["restarts"], generator, codes)
         information[count] = float(mutual_information(heads[count], unseen))
         codes = best_codes(heads[count], fitted.rich)
-        best = max(
-            information,
-            key=lambda each: information[each] - INFORMATION_PER_CODE * each,
-        )
+        best = max(information, key=lambda size: information[size] - INFORMATION_PER_CODE * size)
         if count >= best + 2:
             break
     everywhere = heads_from([best_codes(heads[best], view.rich)], best, view.rich)
@@ -48,9 +43,10 @@ def best_head(
 def head_with(
     count: int, view: View, restarts: int, generator: torch.Generator, fewer: Tensor | None = None
 ) -> Tensor:
-    """Rich features make the right split the best one, but a random start seldom finds it in them.
+    """Fit a head with `count` codes on the rich features.
 
-    So the starts are random heads on the plain ones, and a split into one code `fewer`, divided.
+    Those make the right split the best one, but a random start seldom finds it in them. So the
+    starts are random heads on the plain features, and divisions of a split with one code `fewer`.
     """
     heads, rich = fit_heads(view.plain, count, restarts, generator), view.rich
     starts = [best_codes(heads, view.plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
@@ -62,7 +58,7 @@ def head_with(
 
 def _without_swaps(head: Tensor, responses: Responses, generator: torch.Generator) -> Tensor:
     """Undo swaps while that raises what fitting maximises."""
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         if not (splits := swaps(best_codes(head, responses), responses, generator)):
             break
         rival = heads_from(splits, head.shape[1], responses)[..., :1]

@@ -16,21 +16,20 @@ from torch.nn.functional import normalize
 
 from unbraid.model.partition.responses import Responses
 
-FEWEST_PROMPTS_IN_A_TOPIC, NEIGHBOURS = 50, 25
+MIN_PROMPTS, NEIGHBOURS = 50, 25
 
 
 def topics_of(responses: Responses) -> Tensor:
-    """For each row, its prompt's topic: the prompts that a chain of near neighbours leads to.
+    """Number each row's topic: a connected component of the prompts' nearest-neighbour graph.
 
-    Those in too small a set go with the nearest topic.
+    Prompts in too small a component join the nearest topic.
     """
     means = responses.prompt_means(responses.features)
-    fewest, neighbours = FEWEST_PROMPTS_IN_A_TOPIC, NEIGHBOURS
-    if len(means) < max(2 * fewest, neighbours + 1):
+    if len(means) < 2 * MIN_PROMPTS:
         return torch.zeros_like(responses.prompts)
-    _, labels = connected_components(kneighbors_graph(means.numpy(), neighbours), directed=False)
+    _, labels = connected_components(kneighbors_graph(means.numpy(), NEIGHBOURS), directed=False)
     sets = torch.tensor(labels).long()
-    is_large = sets.bincount()[sets] >= fewest
+    is_large = sets.bincount()[sets] >= MIN_PROMPTS
     if not is_large.any():
         return torch.zeros_like(responses.prompts)
     nearest = torch.cdist(means[~is_large], means[is_large]).argmin(1)
@@ -40,9 +39,9 @@ def topics_of(responses: Responses) -> Tensor:
 
 
 def joined(
-    responses: Responses, topics: Tensor, codes_by_topic: Sequence[Tensor], least_cosine: float
+    responses: Responses, topics: Tensor, codes_by_topic: Sequence[Tensor], min_cosine: float
 ) -> Tensor:
-    """One numbering for all topics' codes. Two are alike if they move the features the same way."""
+    """Number all topics' codes as one set, joining those that move the features the same way."""
     residuals = responses.shares[:, None] * responses.residuals()
     known = residuals.new_zeros(0, residuals.shape[1])
     result = torch.zeros_like(topics)
@@ -54,7 +53,7 @@ def joined(
         cosines = directions @ known.T
         numbers = torch.full((len(directions),), -1)
         for new, old in zip(*linear_sum_assignment(cosines.numpy(), maximize=True), strict=True):
-            if cosines[new, old] >= least_cosine:
+            if cosines[new, old] >= min_cosine:
                 numbers[new] = int(old)
         is_new = numbers < 0
         numbers[is_new] = len(known) + torch.arange(int(is_new.sum()))

@@ -24,7 +24,7 @@ class DataParallel:
 
     @property
     def is_main(self) -> bool:
-        """Only that process writes anything."""
+        """Whether this is the one process that writes files."""
         return self.rank == 0
 
     def share_of(self, items: Sequence[Item]) -> Sequence[Item]:
@@ -35,9 +35,9 @@ class DataParallel:
         if self.world_size == 1:
             return totals
         gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-        flat = torch.cat([each.flatten() for each in (*gradients, totals)])
+        flat = torch.cat([tensor.flatten() for tensor in (*gradients, totals)])
         distributed.all_reduce(flat)
-        *summed, totals = flat.split([each.numel() for each in (*weights, totals)])
+        *summed, totals = flat.split([tensor.numel() for tensor in (*weights, totals)])
         for weight, gradient in zip(weights, summed, strict=True):
             weight.grad = gradient.view_as(weight)
         return totals
@@ -47,7 +47,7 @@ ONE_PROCESS = DataParallel()
 
 
 def run_on_every_rank(work: Callable[[DataParallel], None], world_size: int, on_cpu: bool) -> None:
-    """`work` must be picklable. The ranks' logs and errors come back to this process."""
+    """Call a picklable `work` in each process, and pass their logs and errors on to this one."""
     if world_size == 1:
         return work(ONE_PROCESS)
     from torch.distributed.elastic.multiprocessing.api import SignalException
@@ -89,7 +89,7 @@ def _as_one_rank(
 
 
 def _cause(report: Any) -> Exception:
-    """A rank that raised has left a record, and one that was killed only a line of text."""
+    """Rebuild a rank's error. One that raised left a record, and one that was killed only text."""
     if isinstance(report, str):
         return UserError(
             "One of this job's processes was killed, probably for its memory. "

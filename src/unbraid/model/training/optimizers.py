@@ -48,9 +48,8 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(5):
         gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
     return x
 
 
@@ -62,21 +61,17 @@ class Descent:
             return min((step + 1) / (0.03 * steps), 1.0, (steps - step) / (0.6 * steps))
 
         self._optimizers = optimizers
-        self._schedules = [LambdaLR(each, rate) for each in optimizers]
+        self._schedules = [LambdaLR(optimizer, rate) for optimizer in optimizers]
         self._stateful: list[Optimizer | LRScheduler] = [*optimizers, *self._schedules]
-        self._parameters = [
-            parameter
-            for optimizer in optimizers
-            for group in optimizer.param_groups
-            for parameter in group["params"]
-        ]
+        groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+        self._parameters = [parameter for group in groups for parameter in group["params"]]
 
     def state(self) -> list[dict[str, Any]]:
-        return [each.state_dict() for each in self._stateful]
+        return [part.state_dict() for part in self._stateful]
 
     def load_state(self, state: list[dict[str, Any]]) -> None:
-        for each, own in zip(self._stateful, state, strict=True):
-            each.load_state_dict(own)
+        for part, stored in zip(self._stateful, state, strict=True):
+            part.load_state_dict(stored)
 
     def step(self) -> None:
         torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True)

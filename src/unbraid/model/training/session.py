@@ -65,7 +65,7 @@ class Session:
         write_table(history, "history", rows, self.training)
 
     def _settle_beta(self) -> float:
-        """Returns what turns beta into the effective beta."""
+        """Set beta from `effective_beta` if that is given. Returns the effective beta's factor."""
         training = self.training
         factor = effective_beta_factor(training, self.data.mean_length, self.data.scale)
         if training["effective_beta"] is not None:
@@ -95,29 +95,23 @@ class Session:
                     save_weights(model, folder)
 
         keep_snapshot(0)
-        seconds, most_tokens = self.compute["checkpoint_seconds"], self.compute["tokens_per_pass"]
+        seconds, pass_size = self.compute["checkpoint_seconds"], self.compute["tokens_per_pass"]
         checkpoints = Checkpoints(self.scratch / "checkpoint", seconds, writes=parallel.is_main)
         records = list(checkpoints.stored["records"]) if checkpoints.stored else []
+        training, data, guide = self.training, self.data, None
         tracking = self.tracking if parallel.is_main else NO_TRACKING
-        tracker = curves(
-            tracking, self.curves_folder, self.scratch.name, self.training, len(records) + 1
-        )
-        draws, scale = self.data.draws(self.training, self.seed), self.data.scale
-        guide = None
-        if self.training["guided_share"] and self.data.is_marked:
-            guide = Guide(
-                self.data.assigned(),
-                list(self.data.codes.values()),
-                self.training["guide_strength"],
-            )
-        elif self.training["guided_share"]:
+        run_id, first_step = self.scratch.name, len(records) + 1
+        tracker = curves(tracking, self.curves_folder, run_id, training, first_step)
+        draws = data.draws(training, self.seed)
+        if training["guided_share"] and data.is_marked:
+            guide = Guide(data.assigned(), list(data.codes.values()), training["guide_strength"])
+        elif training["guided_share"]:
             logger.warning("An axis shows only in the model's features, so targets are not guided.")
+        steps = train(model, draws, data.scale, training, pass_size, checkpoints, parallel, guide)
         with checkpoints, tracker as log:
-            for each in train(
-                model, draws, scale, self.training, most_tokens, checkpoints, parallel, guide
-            ):
-                records.append(each)
-                log(each)
+            for record in steps:
+                records.append(record)
+                log(record)
                 keep_snapshot(len(records))
         return records
 

@@ -16,7 +16,7 @@ NO_TRACKING: Tracking = {"tensorboard": False, "wandb_project": None}
 def curves(
     tracking: Tracking, folder: Path, run_id: str, settings: Mapping[str, Any], first_step: int
 ) -> Iterator[Callable[[Mapping[str, float]], None]]:
-    """A function that takes each step's record. A resumed job has the same `run_id`."""
+    """Yield a function that logs one step's record. A resumed job has the same `run_id`."""
     board = run = None
     with ExitStack() as stack:
         if tracking["tensorboard"]:

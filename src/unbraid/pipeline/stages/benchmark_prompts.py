@@ -1,4 +1,4 @@
-"""The benchmark's prompts, split. No trace and no strategy leaves this stage."""
+"""Draw the benchmark's prompts and split them. No trace and no strategy leaves this stage."""
 
 from pathlib import Path
 

@@ -1,10 +1,10 @@
-"""Every job's generations in one table."""
+"""Join every job's generations into one table."""
 
 from pathlib import Path
-from typing import Any
 
+from unbraid.settings.schema import Generate
 from unbraid.storage.tables import read_table, write_parts
 
 
-def run(parts: list[Path], out: Path, *, generate: dict[str, Any]) -> None:
+def run(parts: list[Path], out: Path, *, generate: Generate) -> None:
     write_parts(out, "generations", (read_table(part, "generations") for part in parts), generate)

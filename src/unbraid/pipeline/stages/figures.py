@@ -62,16 +62,14 @@ def run(
     if probes and len(probed := read_frame(probes, "probes")):
         drawn["probes"] = base_model.probes(probed)
     if weighted := [name for name, row in variants.items() if row["token_weights"] == "surprisal"]:
-        drawn["tokens"] = _one_response(
-            held_out, base, trust_remote_code, weighted[0], variants[weighted[0]]
-        )
+        name = weighted[0]
+        drawn["tokens"] = _one_response(held_out, base, trust_remote_code, name, variants[name])
 
     out.mkdir()
-    for name, each in drawn.items():
-        save(each.figure, out / f"{name}.png", out / f"{name}.pdf")
-    write_manifest(
-        out, "figures", {}, captions={name: each.caption for name, each in drawn.items()}
-    )
+    for name, plot in drawn.items():
+        save(plot.figure, out / f"{name}.png", out / f"{name}.pdf")
+    captions = {name: plot.caption for name, plot in drawn.items()}
+    write_manifest(out, "figures", {}, captions=captions)
 
 
 def _of_latents(

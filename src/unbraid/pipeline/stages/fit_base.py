@@ -12,6 +12,7 @@ from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.text import PLAIN_TEMPLATE, encode_prompts
 from unbraid.model.folders.base_folders import locate
 from unbraid.model.folders.checkpoints import Checkpoints
+from unbraid.model.training.optimizers import Descent
 from unbraid.research.benchmark.family import Size
 from unbraid.research.benchmark.fitting import fine_tuning_optimizers, fit, scratch_optimizers
 from unbraid.research.benchmark.lessons import Lesson, Syllabus, lesson
@@ -42,15 +43,13 @@ def run(
     tokenizer: PreTrainedTokenizerBase
     if base["model"] is None:
         tokenizer = word_tokenizer(vocabulary(sizes, separators, buried))
-        model = small_llama(tokenizer, base["layers"], base["width"], base["heads"]).to(
-            loading.device
-        )
+        model = small_llama(tokenizer, base["layers"], base["width"], base["heads"])
+        model.to(loading.device)
         optimizers, rate = scratch_optimizers, base["learning_rate"]
     else:
         source, _ = locate(base["model"], base["revision"])
-        model, tokenizer = load_base(
-            source, replace(loading, dtype=torch.float32, narrows_large_models=False)
-        )
+        in_float32 = replace(loading, dtype=torch.float32, narrows_large_models=False)
+        model, tokenizer = load_base(source, in_float32)
         optimizers, rate = fine_tuning_optimizers, base["fine_tune_learning_rate"]
     tokenizer.chat_template = PLAIN_TEMPLATE
     end = tokenizer.eos_token_id
@@ -59,9 +58,7 @@ def run(
 
     def new_lessons(count: int) -> list[Lesson]:
         prompts = [draw_prompt(sizes, weights, rng) for _ in range(count)]
-        known = [
-            trace_distribution(prompt, strategy_weights, separators, buried) for prompt in prompts
-        ]
+        known = [trace_distribution(p, strategy_weights, separators, buried) for p in prompts]
         texts = [trace for traces in known for trace in traces]
         encoded = iter(tokenizer(texts, add_special_tokens=False)["input_ids"])
         lessons = []
@@ -75,20 +72,14 @@ def run(
         recompute_layers(model)
     finishing = int(base["finishing_share"] * base["steps"])
     phases = [(False, base["steps"] - finishing, rate), (True, finishing, FINISHING_RATE * rate)]
-    for decisive, steps, its_rate in phases:
+    pass_size = compute["tokens_per_pass"]
+    for decisive, steps, phase_rate in phases:
+        # A job that resumes in the finishing phase skips the first.
         if steps and (decisive or not (scratch / "finishing").exists()):
             file = scratch / ("finishing" if decisive else "fitting")
-            with Checkpoints(file, compute["checkpoint_seconds"]) as checkpoints:
-                fit(
-                    model,
-                    optimizers(model, its_rate),
-                    syllabus,
-                    steps,
-                    compute["tokens_per_pass"],
-                    checkpoints,
-                    decisive,
-                    loading.dtype,
-                )
+            descent = Descent(optimizers(model, phase_rate), steps)
+            with Checkpoints(file, compute["checkpoint_seconds"]) as saved:
+                fit(model, descent, syllabus, steps, pass_size, saved, decisive, loading.dtype)
     # So that a plain `generate` samples from the model's own distribution too.
     model.generation_config = GenerationConfig(
         do_sample=True, top_k=0, eos_token_id=end, pad_token_id=end

@@ -15,7 +15,7 @@ from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Evaluate
 from unbraid.storage.tables import Row, among, read_rows, write_table
 
-MOST_FITTED, MOST_HELD_OUT = 1500, 500  # samples of each group
+MAX_FITTED, MAX_HELD_OUT = 1500, 500  # samples of each group
 
 
 def run(
@@ -28,10 +28,8 @@ def run(
     evaluate: Evaluate,
     compute: Compute,
 ) -> None:
-    fitted, held_out = (
-        _singly_labelled(samples, labels, name, most)
-        for name, most in [("train", MOST_FITTED), (split, MOST_HELD_OUT)]
-    )
+    fitted = _singly_labelled(samples, labels, "train", MAX_FITTED)
+    held_out = _singly_labelled(samples, labels, split, MAX_HELD_OUT)
     model, _ = load_base(base, Loading.of(compute))
     results: list[Row] = []
     groups = {row["group"] for row in fitted} & {row["group"] for row in held_out}
@@ -44,10 +42,8 @@ def run(
         prompts = [row["prompt_id"] for row in members if row["split"] != "train"]
         bootstrap = Bootstrap(prompts, evaluate["bootstrap"], stable_seed(group))
         shuffled = np.random.default_rng(stable_seed(group)).permutation(strategies[fit])
-        for axis, places in {
-            "layer": range(states["layer"].shape[1]),
-            "position": POSITIONS,
-        }.items():
+        places_on = {"layer": range(states["layer"].shape[1]), "position": POSITIONS}
+        for axis, places in places_on.items():
             for place, features in zip(places, states[axis].numpy().swapaxes(0, 1), strict=True):
                 for metric, targets in {"accuracy": strategies[fit], "shuffled": shuffled}.items():
                     hits = guess(features[fit], targets, features[~fit]) == strategies[~fit]
@@ -58,9 +54,9 @@ def run(
     write_table(out, "probes", results, {"split": split, "evaluate": evaluate})
 
 
-def _singly_labelled(samples: Path, labels: Path, split: str, most: int) -> list[Row]:
-    """Those among `most` samples of each group."""
-    rows = some_of_each_group(samples, split, most)
+def _singly_labelled(samples: Path, labels: Path, split: str, limit: int) -> list[Row]:
+    """Take up to `limit` samples of each group, and keep those that have exactly one strategy."""
+    rows = some_of_each_group(samples, split, limit)
     found = read_rows(labels, "labels", among("sample_id", (row["sample_id"] for row in rows)))
     strategy_of = {row["sample_id"]: row["label"][0] for row in found if len(row["label"]) == 1}
     return [

@@ -1,4 +1,4 @@
-"""The shards of samples in one table."""
+"""Join the shards of samples into one table."""
 
 import logging
 from pathlib import Path
@@ -11,9 +11,8 @@ logger = logging.getLogger(__name__)
 
 
 def run(shards: list[Path], out: Path) -> None:
-    parts = (
-        part for shard in shards for part in read_parts(shard, "samples", every_column("samples"))
-    )
+    columns = every_column("samples")
+    parts = (part for shard in shards for part in read_parts(shard, "samples", columns))
     write_parts(out, "samples", parts, read_settings(shards[0], "samples"))
     finished = read_table(out, "samples", ["finished"])["finished"]
     if unfinished := len(finished) - pc.sum(finished).as_py():

@@ -1,4 +1,4 @@
-"""The shards of scores in one table, with the scale c, which is taken over all of them."""
+"""Join the shards of scores, check the sampler's calibration, and add the global scale c."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ def run(samples: Path, shards: list[Path], out: Path) -> None:
             yield from read_parts(shard, "reference")
 
     splits = (s for p in read_parts(samples, "samples", ["split"]) for s in p["split"].to_pylist())
-    surprisals = (each for part in parts() for each in part["surprisal"].to_pylist())
+    surprisals = (values for part in parts() for values in part["surprisal"].to_pylist())
     pairs = zip(splits, surprisals, strict=True)
     scale = fmean(fmean(surprisal) for split, surprisal in pairs if split == "train")
     if not math.isfinite(scale):

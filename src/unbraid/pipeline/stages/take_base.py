@@ -1,4 +1,4 @@
-"""A named model or a folder, as it is."""
+"""Take a hub model or a folder as the run's base model, without training it."""
 
 import shutil
 from pathlib import Path

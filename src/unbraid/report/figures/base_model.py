@@ -6,7 +6,7 @@ import polars as pl
 
 from unbraid.report.figures.style import COLOURS, GREY, Captioned, legend_below, looks, panels
 
-MOST_TOKENS_SHOWN = 48
+MAX_TOKENS_SHOWN = 48
 
 
 def probes(results: pl.DataFrame) -> Captioned:
@@ -19,14 +19,12 @@ def probes(results: pl.DataFrame) -> Captioned:
         for group in groups:
             real = results.filter(group=group, axis=axis, metric="accuracy")
             look = style[f"group {group}"]
-            panel.plot(real["place"], real["value"], label=group, markersize=4, **look)
-            panel.fill_between(
-                real["place"], real["low"], real["high"], color=look["color"], alpha=0.12, lw=0
-            )
+            x, y, low, high = real.select("place", "value", "low", "high")
+            panel.plot(x, y, label=group, markersize=4, **look)
+            panel.fill_between(x, low, high, color=look["color"], alpha=0.12, lw=0)
         for control in results.filter(axis=axis, metric="shuffled").partition_by("group"):
-            panel.plot(
-                control["place"], control["value"], color=GREY, lw=0.7, label="shuffled labels"
-            )
+            x, y = control.select("place", "value")
+            panel.plot(x, y, color=GREY, lw=0.7, label="shuffled labels")
         panel.set(xlabel=name, ylim=(0, 1.03))
         panel.xaxis.get_major_locator().set_params(integer=True)
     axes[0].set(ylabel="Probe accuracy", title="Mean over the response")
@@ -50,7 +48,7 @@ def tokens(
     weights: Sequence[float],
     variant: str,
 ) -> Captioned:
-    shown = range(min(len(texts), MOST_TOKENS_SHOWN))
+    shown = range(min(len(texts), MAX_TOKENS_SHOWN))
     figure, ((above,), (below,)) = panels(2, 1, (max(4.5, 0.17 * len(shown)), 1.5), sharex=True)
     above.bar(shown, surprisal[: len(shown)], color=COLOURS[0])
     above.set(ylabel="Surprisal, nats", title=_printable(prompt)[:70])
@@ -71,5 +69,5 @@ def tokens(
 
 
 def _printable(text: str) -> str:
-    """Line ends, and what the figure's font may lack, as escapes."""
+    """Escape line ends, and characters that the figure's font may lack."""
     return text.encode("unicode_escape").decode()

@@ -16,16 +16,12 @@ TITLES = {
     "marginal_kl": "marginal_kl, nats",
 }
 SHARES = ("validity", "alignment", "consistency")
-LEAST_NATS_SHOWN = 0.05  # or rounding errors would fill an axis
+MIN_NATS_SHOWN = 0.05  # or rounding errors would fill an axis
 INTERVALS = "A dot is one seed, and its bar a 95% interval over prompts."
 
 
-def has_labels(metrics: pl.DataFrame) -> bool:
-    return "validity" in metrics["metric"]
-
-
 def methods(metrics: pl.DataFrame) -> Captioned:
-    labelled = has_labels(metrics)
+    labelled = "validity" in metrics["metric"]
     names = [*SHARES, "kl", "marginal_kl"] if labelled else ["kl", "loss_explained", "marginal_kl"]
     variants = [name for name in variants_in(metrics) if labelled or name != "base"]
     width = 1.75 if labelled else 2.6
@@ -70,17 +66,10 @@ def coverage(metrics: pl.DataFrame) -> Captioned:
     figure, ((panel,),) = panels(1, 1, (5.0, 2.8))
     style = looks(variants_in(rows))
     for variant in variants_in(rows):
-        line = (
-            rows.filter(variant=variant)
-            .group_by("k")
-            .agg(pl.mean("value", "low", "high"))
-            .sort("k")
-        )
-        colour = style[variant]["color"]
-        panel.fill_between(
-            line["k"], line["low"], line["high"], color=colour, alpha=0.12, linewidth=0
-        )
-        panel.plot(line["k"], line["value"], label=variant, **style[variant])
+        means = rows.filter(variant=variant).group_by("k").agg(pl.mean("value", "low", "high"))
+        k, value, low, high = means.sort("k")
+        panel.fill_between(k, low, high, color=style[variant]["color"], alpha=0.12, linewidth=0)
+        panel.plot(k, value, label=variant, **style[variant])
     panel.set(xlabel="Samples on one prompt", ylabel="Share of strategies seen", ylim=(0, 1.02))
     panel.set_xticks(rows["k"].unique())
     legend_below(figure, columns=4)
@@ -102,14 +91,9 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         panel.hlines(heights, rows["low"], rows["high"], color=colour, linewidth=1.2)
         panel.plot(rows["value"], heights, marker, color=colour, markersize=4.5)
         if len(chance := metrics.filter(variant=variant, metric=f"{name}_chance")):
-            panel.plot(
-                chance["value"].to_numpy().mean(),
-                position,
-                "|",
-                color=GREY,
-                markersize=12,
-                zorder=1.8,  # over the grid, and under the markers
-            )
+            tick = chance["value"].to_numpy().mean()
+            # This zorder is over the grid, and under the markers.
+            panel.plot(tick, position, "|", color=GREY, markersize=12, zorder=1.8)
     panel.set_yticks(range(len(variants)), variants)
     panel.set_ylim(len(variants) - 0.5, -0.5)
     panel.grid(axis="x", color="#E6E6E6")
@@ -119,5 +103,5 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
     else:
         panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-        panel.update_datalim([(LEAST_NATS_SHOWN, 0)], updatey=False)
+        panel.update_datalim([(MIN_NATS_SHOWN, 0)], updatey=False)
         panel.autoscale_view(scaley=False)

@@ -40,12 +40,10 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
         panel_of[name].axhline(1, color=GREY, linewidth=0.8, zorder=0)
     panel_of["kl"].axhline(0, color=GREY, linewidth=0.8, zorder=0)
     if len(positive := history.filter(pl.col("effective_beta") > 0)["effective_beta"].to_numpy()):
-        panel_of["effective_beta"].set_yscale("log")
-        panel_of["effective_beta"].set_ylim(
-            min(0.05, positive.min() / 2), max(2, 2 * positive.max())
-        )
-        panel_of["effective_beta"].yaxis.set_major_formatter("{x:g}")
-        panel_of["effective_beta"].minorticks_off()
+        panel = panel_of["effective_beta"]
+        panel.set(yscale="log", ylim=(min(0.05, positive.min() / 2), max(2, 2 * positive.max())))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()
     # The first steps of a variant that stresses near-certain tokens can be far off the scale.
     panel_of["reconstruction"].set_ylim(0, 1.6)
     for unused in axes.flat[len(titles) :]:
@@ -67,11 +65,10 @@ def training(history: pl.DataFrame, dynamics: pl.DataFrame) -> Captioned:
 
 def _line(panel: Axes, points: pl.DataFrame, look: dict[str, Any]) -> None:
     value = pl.col("value")
-    line = points.group_by("step").agg(value.mean(), low=value.min(), high=value.max()).sort("step")
-    panel.plot(line["step"], line["value"], **look)
-    panel.fill_between(
-        line["step"], line["low"], line["high"], color=look["color"], alpha=0.2, lw=0
-    )
+    over_seeds = points.group_by("step").agg(value.mean(), low=value.min(), high=value.max())
+    step, mean, low, high = over_seeds.sort("step")
+    panel.plot(step, mean, **look)
+    panel.fill_between(step, low, high, color=look["color"], alpha=0.2, lw=0)
 
 
 def _smoothed(steps: pl.DataFrame) -> pl.DataFrame:

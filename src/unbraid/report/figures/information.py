@@ -8,13 +8,13 @@ from unbraid.analysis.bootstrap import Bootstrap
 from unbraid.defaults import OPENING_TOKENS
 from unbraid.report.figures.style import GREY, Captioned, legend_below, looks, panels
 
-MOST_GROUPS, RESAMPLES = 6, 400
+MAX_GROUPS, RESAMPLES = 6, 400
 
 
 def information_by_position(inferences: pl.DataFrame) -> Captioned:
     """`inferences` are of categorical models, with each sample's `group` and `prompt_id`."""
     groups = inferences["group"].unique().sort().to_list()
-    shown = groups[:MOST_GROUPS]
+    shown = groups[:MAX_GROUPS]
     columns = min(3, len(shown))
     size = (5.0 if columns == 1 else 3.0, 2.6)
     figure, axes = panels(-(-len(shown) // columns), columns, size, sharey=True)
@@ -27,8 +27,8 @@ def information_by_position(inferences: pl.DataFrame) -> Captioned:
             low, high = np.nanpercentile(means, [2.5, 97.5], axis=0)
             panel.plot(means[0], label=rows["variant"][0], markersize=3, **look)
             panel.fill_between(range(len(low)), low, high, color=look["color"], alpha=0.15, lw=0)
-            most = entropy(np.array(rows["router"].to_list()), axis=1).mean()
-            panel.axhline(most, color=GREY, linestyle="--", lw=0.8, label="the router's entropy")
+            limit = entropy(np.array(rows["router"].to_list()), axis=1).mean()
+            panel.axhline(limit, color=GREY, linestyle="--", lw=0.8, label="the router's entropy")
         panel.axvspan(0, OPENING_TOKENS, color="#E6E6E6", zorder=0, lw=0, label="the opening")
         panel.set(xlabel="Response tokens read", title=group[:40] if len(groups) > 1 else "")
         panel.set_xlim(left=0)

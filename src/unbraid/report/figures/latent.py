@@ -15,7 +15,7 @@ HOW_TO_READ = (
 
 
 def with_strategies(inferences: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
-    """The first seed's rows, with each sample's `group` and, if it has just one, its `strategy`."""
+    """Keep the first seed's rows, with each sample's `group` and any single `strategy`."""
     strategy = pl.when(pl.col("label").list.len() == 1).then(pl.col("label").list.first())
     known = samples.select("sample_id", "group", strategy=strategy)
     first_seed = inferences.filter(pl.col("seed") == pl.col("seed").first())
@@ -24,9 +24,8 @@ def with_strategies(inferences: pl.DataFrame, samples: pl.DataFrame) -> pl.DataF
 
 def code_tables(inferences: pl.DataFrame) -> Captioned:
     groups, variants = inferences["group"].unique().sort(), variants_in(inferences)
-    figure, axes = panels(
-        len(groups), len(variants), (2.0 + 0.8 / len(variants), 1.35), sharey="row"
-    )
+    size = (2.0 + 0.8 / len(variants), 1.35)
+    figure, axes = panels(len(groups), len(variants), size, sharey="row")
     for group, row in zip(groups, axes, strict=True):
         strategies = inferences.filter(group=group)["strategy"].drop_nulls().unique().sort()
         row[0].set_ylabel(group, weight="bold")

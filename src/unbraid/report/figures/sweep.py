@@ -7,13 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from unbraid.analysis.comparison import metric_means
 from unbraid.report.figures.style import GREY, Captioned, legend_below, looks, panels
 
-FEWEST_IN_A_SWEEP = 3
+MIN_SWEEP_SIZE = 3
 
 
 def sweeps(variants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, float]]:
-    """Under the name of each sweep's first variant: its variants and their betas, rising."""
+    """Find each sweep's variants and their betas, rising, under its first variant's name."""
     alike: dict[str, dict[str, float]] = defaultdict(dict)
     for name, row in variants.items():
         key = "effective_beta" if row["effective_beta"] else "beta"
@@ -21,14 +22,12 @@ def sweeps(variants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, flo
     return {
         next(iter(betas)): dict(sorted(betas.items(), key=lambda item: item[1]))
         for betas in alike.values()
-        if len(set(betas.values())) >= FEWEST_IN_A_SWEEP
+        if len(set(betas.values())) >= MIN_SWEEP_SIZE
     }
 
 
 def beta_sweep(metrics: pl.DataFrame, found: Mapping[str, Mapping[str, float]]) -> Captioned:
-    means = metrics.filter(group="all").pivot(
-        "metric", index="variant", values="value", aggregate_function="mean"
-    )
+    means = metric_means(metrics)
     base = means.filter(variant="base").row(0, named=True)
     means = means.with_columns(reconstruction=1 - pl.col("loss_explained") / base["base_loss"])
     figure, (axes,) = panels(1, 3, (2.6, 2.6), sharey=True)

@@ -13,9 +13,9 @@ RESTATING = "we have"
 def wordings(
     prompt: str, trace: str, separators: Sequence[str], buried: bool
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Every way to write the trace, each with its choices.
+    """Yield every way to write the trace, each with the choices that it made.
 
-    A buried one has a random opening and then the problem again, so its strategy shows late.
+    A buried trace has a random opening and then the problem again, so its strategy shows late.
     """
     openings, words = (OPENINGS, ANSWER_WORDS) if buried else ([""], ANSWER_WORDS[:1])
     for separator, opening, word in product(separators, openings, words):

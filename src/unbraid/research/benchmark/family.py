@@ -26,7 +26,7 @@ class Family:
     solution: Callable[..., int] | None = None  # where a strategy's trace may end in another answer
 
     def count(self, size: Size) -> int:
-        return math.prod(len(each) for each in self.ranges(size))
+        return math.prod(len(options) for options in self.ranges(size))
 
     def prompts(self, size: Size, indices: Iterable[int]) -> list[str]:
         """The prompts with these indices, each below `count(size)`."""
@@ -34,9 +34,9 @@ class Family:
         prompts = []
         for index in indices:
             choices = []
-            for each in ranges:
-                index, position = divmod(index, len(each))
-                choices.append(each[position])
+            for options in ranges:
+                index, position = divmod(index, len(options))
+                choices.append(options[position])
             prompts.append(f"{self.name}:{self.write(*choices)}")
         return prompts
 
@@ -52,3 +52,9 @@ class Family:
 
 def write_trace(steps: Iterable[str], answer: int | str) -> str:
     return SEPARATOR.join([*steps, f"ans:{answer}"])
+
+
+def distinct_digits(*picks: int) -> str:
+    """Write distinct digits. Each pick is an index into those that are still unused."""
+    unused = list("0123456789")
+    return "".join(unused.pop(pick) for pick in picks)

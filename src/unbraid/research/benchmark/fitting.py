@@ -19,7 +19,7 @@ from unbraid.progress import track
 from unbraid.research.benchmark.lessons import Lesson, Syllabus
 
 logger = logging.getLogger(__name__)
-# Against a nat of error in the shares of the right responses.
+# The weight of a wrong token's chance, against a nat of error in the shares of the right ones.
 COST_OF_A_MISTAKE = 8.0
 
 
@@ -39,16 +39,16 @@ def scratch_optimizers(model: PreTrainedModel, learning_rate: float) -> list[Opt
 
 def fit(
     model: PreTrainedModel,
-    optimizers: list[Optimizer],
+    descent: Descent,
     syllabus: Syllabus,
     steps: int,
     tokens_per_pass: int,
     checkpoints: Checkpoints,
-    decisive: bool = False,
-    precision: torch.dtype = torch.float32,
+    decisive: bool,
+    precision: torch.dtype,
 ) -> None:
-    """The weights stay in float32, whatever the `precision` of the passes."""
-    descent, first = Descent(optimizers, steps), 0
+    """Train, or resume training. The weights stay in float32, whatever the passes' `precision`."""
+    first = 0
     if stored := checkpoints.stored:
         model.load_state_dict(stored["weights"])
         descent.load_state(stored["descent"])
@@ -67,9 +67,9 @@ def fit(
     model.train()
     for step in track(range(first, steps), "finishing" if decisive else "fitting"):
         lessons = syllabus.next_batch()
-        tokens = sum(len(each.targets) for each in lessons)
+        tokens = sum(len(lesson.targets) for lesson in lessons)
         total = 0.0
-        for rows in group_by_length([len(each.example) for each in lessons], tokens_per_pass):
+        for rows in group_by_length([len(lesson.example) for lesson in lessons], tokens_per_pass):
             part = [lessons[row] for row in rows]
             with torch.autocast(model.device.type, precision, precision != torch.float32):
                 losses = lesson_losses(model, part, decisive)
@@ -93,7 +93,7 @@ def lesson_losses(
     model hedge wherever it is sometimes wrong, and samples then follow the hedge. `decisive` puts
     1 - m in its place, which is the chance of a mistake itself.
     """
-    targets = [(row, target) for row, each in enumerate(lessons) for target in each.targets]
+    targets = [(row, target) for row, lesson in enumerate(lessons) for target in lesson.targets]
     entries = [
         (row, place, token, share)
         for place, (row, target) in enumerate(targets)
@@ -102,7 +102,7 @@ def lesson_losses(
     rows, places, tokens, shares = (
         torch.tensor(column, device=model.device) for column in zip(*entries, strict=True)
     )
-    batch = collate([each.example for each in lessons], model.device)
+    batch = collate([lesson.example for lesson in lessons], model.device)
     log_probs = log_probs_from(model, predicting_states(model, batch))[places, tokens]
     losses = shares * (shares.log() - log_probs)
     if decisive:

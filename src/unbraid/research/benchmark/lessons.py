@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from unbraid.model.backbone.batches import Example
 
-# Of each batch, and among how many of the latest lessons.
+# This share of each batch is drawn again from this many of the latest lessons.
 REVIEWED_SHARE, REMEMBERED = 0.5, 8000
 
 
@@ -27,14 +27,14 @@ class Lesson:
 def lesson(
     prompt_ids: list[int], response: tuple[int, ...], responses: Mapping[tuple[int, ...], float]
 ) -> Lesson:
-    """`responses` is the prompt's whole distribution."""
+    """Make the lesson for one response. `responses` is the prompt's whole distribution."""
     targets = []
     for place, token in enumerate(response):
         total, shares = sum(responses.values()), defaultdict[int, float](float)
         for ids, probability in responses.items():
             shares[ids[place]] += probability / total
         targets.append(dict(shares))
-        responses = {ids: each for ids, each in responses.items() if ids[place] == token}
+        responses = {ids: p for ids, p in responses.items() if ids[place] == token}
     return Lesson(Example(prompt_ids, list(response)), targets)
 
 
@@ -60,21 +60,15 @@ class Syllabus:
         return reviewed + self._new(self._size - len(reviewed))
 
     def state(self) -> str:
-        lessons = [
-            [
-                each.example.prompt_ids,
-                each.example.response_ids,
-                [[*t.items()] for t in each.targets],
-            ]
-            for each in self._lessons
-        ]
+        lessons = []
+        for stored in self._lessons:
+            targets = [list(target.items()) for target in stored.targets]
+            lessons.append([stored.example.prompt_ids, stored.example.response_ids, targets])
         return json.dumps([lessons, self._losses, self._rng.getstate()])
 
     def load_state(self, state: str) -> None:
         lessons, self._losses, (version, words, gaussian) = json.loads(state)
-        self._lessons = [
-            Lesson(Example(x, y), list(map(dict, targets))) for x, y, targets in lessons
-        ]
+        self._lessons = [Lesson(Example(x, y), list(map(dict, pairs))) for x, y, pairs in lessons]
         self._rng.setstate((version, tuple(words), gaussian))
 
     def record(self, lessons: Sequence[Lesson], losses: Sequence[float]) -> None:

@@ -29,22 +29,22 @@ VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()
 
 
 def vocabulary(families: Iterable[str], separators: Sequence[str], buried: bool) -> list[str]:
-    """All that these prompts and traces are made of."""
+    """List every token that these families' prompts and traces are made of."""
     phrases = [*decoys.OPENINGS, *decoys.ANSWER_WORDS, decoys.RESTATING] if buried else []
     words = re.findall("[a-z]+|.", " ".join(phrases))
     return list(dict.fromkeys([*VOCABULARY, *separators, *families, *words]))
 
 
-def draw_prompts(name: str, size: Size, most: int, seed: int) -> list[str]:
-    """Up to `most` distinct prompts of one family."""
+def draw_prompts(name: str, size: Size, limit: int, seed: int) -> list[str]:
+    """Draw up to `limit` distinct prompts of one family."""
     family = FAMILIES[name]
     count = family.count(size)
     rng = random.Random(stable_seed(seed, "prompts", name))
-    return family.prompts(size, rng.sample(range(count), min(most, count)))
+    return family.prompts(size, rng.sample(range(count), min(limit, count)))
 
 
 def draw_prompt(sizes: Mapping[str, Size], weights: Mapping[str, float], rng: random.Random) -> str:
-    """Any prompt of a family that is drawn by `weights`."""
+    """Draw a family by `weights`, and then one of its prompts."""
     (name,) = rng.choices(list(sizes), [weights.get(name, 1.0) for name in sizes])
     family = FAMILIES[name]
     return family.prompts(sizes[name], [rng.randrange(family.count(sizes[name]))])[0]
@@ -70,7 +70,7 @@ def trace_distribution(
 def label(
     prompt: str, response: str, separators: Sequence[str] = (SEPARATOR,), buried: bool = False
 ) -> list[str]:
-    """The strategies whose trace the response equals. None means that it is invalid."""
+    """Name the strategies whose trace the response equals. An invalid response has none."""
     return [name for name, _ in _responses(prompt, tuple(separators), buried).get(response, [])]
 
 
@@ -100,7 +100,7 @@ def _family(prompt: str) -> Family:
 def _responses(
     prompt: str, separators: tuple[str, ...], buried: bool
 ) -> dict[str, list[tuple[str, dict[str, str]]]]:
-    """Each valid one, with the strategies and wordings that give it."""
+    """Map each valid response to the strategies and wordings that give it."""
     family, found = _family(prompt), defaultdict(list)
     for name in family.strategies:
         trace = family.trace(prompt, name)

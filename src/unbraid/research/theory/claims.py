@@ -5,6 +5,7 @@ A check yields whether the statement held, for each case that it tried.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import combinations, product
 
 import numpy as np
@@ -31,7 +32,7 @@ def random_toy(rng: np.random.Generator) -> Toy:
 
 
 def random_factorization(toy: Toy, codes: int, rng: np.random.Generator) -> Split:
-    """Every faithful one is p times some posterior."""
+    """Draw a faithful factorization. Every such one is p times some posterior."""
     posterior = rng.dirichlet([0.5] * codes, toy.p().shape).swapaxes(1, 2)
     joint = toy.p()[:, None] * posterior
     return Split(joint.sum(2), joint / joint.sum(2, keepdims=True))
@@ -102,9 +103,8 @@ def _weak_recovery() -> Outcomes:
             if ((generator.sum(1) > 0) == (toy.p() > 0)).all():
                 split, found = Split(toy.weights, generator), found + 1
                 strong += toy.is_strongly_recovered(generator)
-                yield toy.is_weakly_recovered(generator) and _near(
-                    toy.information(split), toy.entropy()
-                )
+                is_best = _near(toy.information(split), toy.entropy())
+                yield is_best and toy.is_weakly_recovered(generator)
         orders = math.factorial(strategies)
         yield (found, strong) == (orders**inputs, orders)
 
@@ -170,22 +170,24 @@ def _pure(*numbers: int) -> Choice:
     return tuple((number,) for number in sorted(numbers))
 
 
-def _informative(numbers: tuple[int, ...], most_codes: int) -> list[Choice]:
+@cache
+def _informative(numbers: tuple[int, ...]) -> list[Choice]:
+    """List the maximisers with up to three codes, for the toy made of these lines."""
     p = LINES.toy(numbers).p()
-    return [c for codes in range(1, most_codes + 1) for c in LINES.maximisers(p, codes)]
+    return [choice for codes in (1, 2, 3) for choice in LINES.maximisers(p, codes)]
 
 
 @claim("5. With more than M d inputs the truth is selected, and alone if no functions collide")
 def _selection() -> Outcomes:
     for numbers in combinations(range(len(LINES.values)), 2):
-        chosen = LINES.selected(_informative(numbers, 3), "complexity", "separation")
+        chosen = LINES.selected(_informative(numbers), "complexity", "separation")
         collide = np.equal(*LINES.values[list(numbers)]).any()
         yield _pure(*numbers) in chosen and (collide or len(chosen) == 1)
 
 
 @claim("5. Where they collide, a spare constant can tie with the truth")
 def _the_tie() -> Outcomes:
-    chosen = LINES.selected(_informative(CROSSING, 3), "complexity", "separation")
+    chosen = LINES.selected(_informative(CROSSING), "complexity", "separation")
     yield _pure(*CROSSING, LINES.number(3)) in chosen
 
 
@@ -202,15 +204,15 @@ def _each_term() -> Outcomes:
     blend, toy = (PARALLEL,), LINES.toy(PARALLEL)
     yield toy.is_factored_by(Split(np.ones((LINES.inputs, 1)), LINES.generator(blend)))
     yield LINES.selected([_pure(*PARALLEL), blend], "complexity", "separation") == [blend]
-    third_line, crossing = _pure(*CROSSING, LINES.number(0, 3)), _informative(CROSSING, 3)
+    third_line, crossing = _pure(*CROSSING, LINES.number(0, 3)), _informative(CROSSING)
     yield third_line in LINES.selected(crossing, "separation")
     yield third_line not in LINES.selected(crossing, "complexity", "separation")
-    yield _pure(*PARALLEL, 0) in LINES.selected(_informative(PARALLEL, 3), "complexity")
+    yield _pure(*PARALLEL, 0) in LINES.selected(_informative(PARALLEL), "complexity")
 
 
 @claim("5. Counting coefficients, not degrees, selects the truth alone without separation")
 def _coefficients() -> Outcomes:
     for numbers in combinations(range(len(LINES.values)), 2):
-        costs = {c: LINES.complexity(c) + len(c) for c in _informative(numbers, 3)}
+        costs = {c: LINES.complexity(c) + len(c) for c in _informative(numbers)}
         least = min(costs.values())
         yield [choice for choice, cost in costs.items() if cost == least] == [_pure(*numbers)]

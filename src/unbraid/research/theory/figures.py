@@ -11,9 +11,8 @@ def information_by_beta(runs: pl.DataFrame) -> Figure:
     figure, ((panel,),) = panels(1, 1, (4.6, 2.6))
     best = runs.sort("objective").unique("beta", keep="first").sort("beta")
     panel.plot([0, 1, 1, 2.05], [1, 1, 0, 0], color=GREY, label="the optimum, as proved")
-    panel.plot(
-        runs["beta"], runs["information"], ".", color=COLOURS[1], alpha=0.4, label="each start"
-    )
+    beta, information = runs.select("beta", "information")
+    panel.plot(beta, information, ".", color=COLOURS[1], alpha=0.4, label="each start")
     look = {"color": COLOURS[0], "markerfacecolor": "none"}
     panel.plot(best["beta"], best["information"], "s", label="the start with the least J", **look)
     panel.set(xlabel="β", ylabel="I(Z;Y|X) / H(Y|X)")

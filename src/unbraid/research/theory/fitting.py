@@ -1,4 +1,4 @@
-"""The product's own objective, minimised on toys. Many runs go side by side in one tensor."""
+"""Minimise unbraid's own objective on toys. Many runs go side by side in one tensor."""
 
 from collections.abc import Callable, Iterator
 from typing import cast
@@ -41,7 +41,7 @@ def fit(
     mass = torch.from_numpy(data[data > 0]).float()
     batch = collate([Example([0], [y]) for y in outputs.tolist()], mass.device)
     logits = torch.zeros(*data.shape[:2], codes, requires_grad=True)
-    # As in the product, the router is slow. A fast one gives an input to one code for good.
+    # As in real training, the router is slow. A fast one gives an input to one code for good.
     optimizer = torch.optim.Adam([weights.requires_grad_()], RATE, betas=(0.8, 0.9), fused=True)
     optimizer.add_param_group({"params": [logits], "lr": ROUTER_RATE})
     for _ in range(steps):
@@ -64,7 +64,7 @@ def information_by_beta(restarts: int = 16) -> Iterator[Row]:
     for beta in BETAS:
         rng = torch.Generator().manual_seed(0)
         table = 0.5 * torch.randn(restarts, PRIME, 3, PRIME, generator=rng)
-        splits, losses = fit(data, 3, table, lambda each: each.log_softmax(3), beta, 600)
+        splits, losses = fit(data, 3, table, lambda t: t.log_softmax(3), beta, 600)
         for split, loss in zip(splits, losses, strict=True):
             share = toy.information(split) / toy.entropy()
             yield {"beta": beta, "information": share, "objective": float(loss)}

@@ -8,7 +8,7 @@ from itertools import combinations, combinations_with_replacement, product
 import numpy as np
 from numpy.typing import NDArray
 
-from unbraid.research.theory.toy import Array, Split, Toy, Whole
+from unbraid.research.theory.toy import Array, Integers, Split, Toy
 
 # An even mixture of some functions of the class, by their numbers.
 Mixture = tuple[int, ...]
@@ -17,37 +17,38 @@ Choice = tuple[Mixture, ...]
 
 @dataclass(frozen=True)
 class Polynomials:
-    """On the inputs 0, 1, ... Two of them agree on at most `degree` inputs."""
+    """All polynomials up to `degree`, on the inputs 0, 1, ... Two agree on at most `degree`."""
 
     prime: int
     degree: int
     inputs: int
 
     @cached_property
-    def coefficients(self) -> Whole:
+    def coefficients(self) -> Integers:
         """[functions, degree + 1], the constant first."""
         return np.array(list(product(range(self.prime), repeat=self.degree + 1)))[:, ::-1]
 
     @cached_property
-    def values(self) -> Whole:
+    def values(self) -> Integers:
         """[functions, inputs]."""
         powers = np.arange(self.inputs) ** np.arange(self.degree + 1)[:, None]
         return np.asarray(self.coefficients @ powers % self.prime)
 
     def number(self, *coefficients: int) -> int:
-        return sum(each * self.prime**power for power, each in enumerate(coefficients))
+        """Give the index of the polynomial with these coefficients, the constant first."""
+        return sum(factor * self.prime**power for power, factor in enumerate(coefficients))
 
     def toy(self, numbers: Sequence[int]) -> Toy:
         return Toy.even(self.values[list(numbers)], self.prime)
 
     def generator(self, choice: Choice) -> Array:
         one_hot = np.eye(self.prime)
-        return np.stack([one_hot[self.values[list(each)]].mean(0) for each in choice], axis=1)
+        return np.stack([one_hot[self.values[list(mix)]].mean(0) for mix in choice], axis=1)
 
     def complexity(self, choice: Choice) -> int:
         """The summed degree. A mixture has that of its highest member, and 0 is a constant."""
         powers = (self.coefficients > 0) * np.arange(self.degree + 1)
-        return sum(int(powers[list(each)].max()) for each in choice)
+        return sum(int(powers[list(mix)].max()) for mix in choice)
 
     def separation(self, choice: Choice) -> float:
         """The least total variation between two generators, averaged over the inputs."""
@@ -63,7 +64,7 @@ class Polynomials:
         mixtures = [m for n in range(1, largest_mixture + 1) for m in combinations(numbers, n)]
         is_certain = (self.generator(tuple(mixtures)) == 1) & (p > 0)[:, None]
         # As bit sets, since there are many choices to try.
-        covered = [_bits(each) for each in is_certain.swapaxes(0, 1)]
+        covered = [_bits(flags) for flags in is_certain.swapaxes(0, 1)]
         usable, needed = [n for n, bits in enumerate(covered) if bits], _bits(p > 0)
         for chosen in combinations_with_replacement(usable, codes):
             together = 0

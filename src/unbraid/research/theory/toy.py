@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import entr, rel_entr, xlogy
 
 Array = NDArray[np.float64]
-Whole = NDArray[np.int64]
+Integers = NDArray[np.int64]
 EXACT = 1e-9
 
 
@@ -28,37 +28,29 @@ class Split:
         return np.asarray(self.joint.sum(1))
 
     def posterior(self) -> Array:
-        """Laid out like the generator. For an impossible output it is the router."""
+        """q(z|x,y), laid out like the generator. For an impossible output it is the router."""
         marginal = self.mixed()[:, None]
         exact = self.joint / np.where(marginal > 0, marginal, 1)
         return np.where(marginal > 0, exact, self.router[..., None])
 
-    def relabelled(self, orders: Whole) -> "Split":
+    def relabelled(self, orders: Integers) -> "Split":
         """`orders` is [inputs, codes]: a permutation for each input."""
         inputs = np.arange(len(orders))[:, None]
         return Split(self.router[inputs, orders], self.generator[inputs, orders])
 
-    def is_equivalent_to(self, other: "Split") -> bool:
-        """The same joint distribution, under one relabelling for all inputs."""
-        return self.joint.shape == other.joint.shape and any(
-            np.allclose(self.joint[:, order], other.joint, atol=EXACT)
-            for order in map(list, permutations(range(self.router.shape[1])))
-        )
-
 
 @dataclass(frozen=True)
 class Toy:
-    functions: Whole  # [strategies, inputs]
+    functions: Integers  # [strategies, inputs]
     weights: Array  # pi: [inputs, strategies]
     inputs: Array  # the probability of each
     outputs: int
 
     @classmethod
-    def even(cls, functions: Whole, outputs: int) -> "Toy":
+    def even(cls, functions: Integers, outputs: int) -> "Toy":
         count, inputs = functions.shape
-        return cls(
-            functions, np.full((inputs, count), 1 / count), np.full(inputs, 1 / inputs), outputs
-        )
+        weights = np.full((inputs, count), 1 / count)
+        return cls(functions, weights, np.full(inputs, 1 / inputs), outputs)
 
     def truth(self) -> Split:
         return Split(self.weights, np.eye(self.outputs)[self.functions.T])
@@ -67,9 +59,8 @@ class Toy:
         return self.truth().mixed()
 
     def ignoring_z(self, codes: int) -> Split:
-        return Split(
-            np.full((len(self.inputs), codes), 1 / codes), self.p()[:, None].repeat(codes, 1)
-        )
+        router = np.full((len(self.inputs), codes), 1 / codes)
+        return Split(router, self.p()[:, None].repeat(codes, 1))
 
     def entropy(self) -> float:
         """H(Y|X), in nats."""
@@ -90,15 +81,15 @@ class Toy:
         return float((beta * kl - xlogy(mass, split.generator)).sum())
 
     def is_weakly_recovered(self, generator: Array, tolerance: float = EXACT) -> bool:
-        """On each input the codes are the strategies, in some order."""
+        """Whether the codes are the strategies on each input, in an order that may vary."""
         return bool(self._matches(generator, tolerance).any(0).all())
 
     def is_strongly_recovered(self, generator: Array, tolerance: float = EXACT) -> bool:
-        """In the same order on all inputs."""
+        """Whether the codes are the strategies in one order on all inputs."""
         return bool(self._matches(generator, tolerance).all(1).any())
 
     def _matches(self, generator: Array, tolerance: float) -> NDArray[np.bool_]:
-        """[orders, inputs]."""
+        """For each order of the codes and each input, whether the generator is the true one."""
         true = self.truth().generator
         if generator.shape != true.shape:
             return np.zeros((1, len(true)), bool)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from unbraid.research.benchmark.family import Family, Size, write_trace
+from unbraid.research.benchmark.family import Family, Size, distinct_digits, write_trace
 
 NOT_FOUND = 0
 # Places count from 1. Together these reach them all.
@@ -32,9 +32,8 @@ def _ranges(size: Size) -> list[range]:
 
 
 def _write(place: int, *picks: int) -> str:
-    left = list(range(10))
-    digits = [left.pop(pick) for pick in picks]
-    return f"{digits[place]},{''.join(map(str, digits))}"
+    digits = distinct_digits(*picks)
+    return f"{digits[place]},{digits}"
 
 
 FAMILY = Family(

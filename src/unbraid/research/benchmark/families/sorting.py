@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from unbraid.research.benchmark.family import Family, write_trace
+from unbraid.research.benchmark.family import Family, distinct_digits, write_trace
 
 # Sorts its list in place, and pauses after every step.
 Algorithm = Callable[[list[int]], Iterator[None]]
@@ -68,15 +68,10 @@ def _traced(algorithm: Algorithm) -> Callable[..., str]:
     return trace
 
 
-def _write(*picks: int) -> str:
-    unused = list("0123456789")
-    return "".join(unused.pop(pick) for pick in picks)
-
-
 FAMILY = Family(
     name="sort",
     ranges=lambda size: [range(10 - used) for used in range(size["digits"])],
-    write=_write,
+    write=distinct_digits,
     strategies={
         algorithm.__name__: _traced(algorithm)
         for algorithm in (bubble, selection, insertion, merge, heap)
