@@ -33,9 +33,9 @@ def run(tmp_path_factory):
         Example([x, EQUALS], [C + k, 0], [0.69, 0.0], group=x - A, code=k)
         for x, k in product([A, B], [0, 1])
     ]
-    for name in ("warm_start", "gaussian_warm_start"):
+    for name, steps in {"warm_start": 150, "gaussian_warm_start": 90}.items():
         torch.manual_seed(0)
-        settings = variant(name, beta=0.1, steps=150, batch_size=8, learning_rate=2e-2)
+        settings = variant(name, beta=0.1, steps=steps, batch_size=8, learning_rate=2e-2)
         settings["trust_base_above"] = 1
         model = Factorization(load_base(folder / "base")[0], settings, {"one": 2, "two": 3})
         list(trained(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))

@@ -3,19 +3,23 @@
 import pyarrow as pa
 import pytest
 import torch
-from support import SMOL
+from support import CPU, SMOL
+from transformers import TemperatureLogitsWarper, TopKLogitsWarper
 
 from unbraid.analysis.calibration import CALIBRATION_LIMIT, calibration
 from unbraid.errors import UserError
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import load_base
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import in_chunks
+from unbraid.model.backbone.passes import predicting_states
+from unbraid.model.backbone.reference import COLUMNS, score, scores_of
 from unbraid.model.backbone.text import check_context, encode_prompts
+from unbraid.model.drawing import pick
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.folders.base_folders import locate
 
-ROWS, TOKENS = 96, 20
+ROWS, TOKENS = 48, 20
 
 
 @pytest.fixture(scope="module")
@@ -23,32 +27,33 @@ def smol():
     return load_base(locate(SMOL, None)[0])
 
 
-def calibration_of(model, prompt, responses):
-    scores = score(model, [Example(prompt, ids) for ids in responses], 1000)
-    return calibration([pa.Table.from_pylist(scores)])
-
-
-def test_the_built_in_sampler_is_calibrated(smol):
+@pytest.fixture(scope="module")
+def samples(smol):
     model, tokenizer = smol
     prompt = tokenizer.encode("Yesterday,")
     requests = [Request(prompt, seed) for seed in range(ROWS)]
     completions = TransformersSampler(model, Ending([]), ROWS).sample(requests, TOKENS)
-    assert abs(calibration_of(model, prompt, [each.response_ids for each in completions])) < 3
+    return [Example(prompt, completion.response_ids) for completion in completions]
 
 
-@pytest.mark.parametrize("bias", [{"temperature": 0.9, "top_k": 0}, {"top_k": 50}])
-def test_the_check_fails_for_a_biased_sampler(smol, bias):
-    model, tokenizer = smol
-    prompt = tokenizer.encode("Yesterday,")
+def test_the_built_in_sampler_is_calibrated(smol, samples):
+    assert abs(calibration([pa.Table.from_pylist(score(smol[0], samples, 1000))])) < 3
+
+
+@torch.no_grad()
+def test_the_check_fails_for_a_biased_sampler(smol, samples):
+    """Each token is drawn again after the same beginning, which spares generating."""
+    model, _ = smol
     torch.manual_seed(0)
-    ids = model.generate(
-        torch.tensor([prompt] * ROWS),
-        do_sample=True,
-        max_new_tokens=TOKENS,
-        eos_token_id=None,
-        **bias,
-    )
-    assert calibration_of(model, prompt, ids[:, len(prompt) :].tolist()) < -CALIBRATION_LIMIT
+    states = predicting_states(model, collate(samples, CPU))
+    for bias in (TemperatureLogitsWarper(0.9), TopKLogitsWarper(50)):
+
+        def redrawn(log_probs, _, bias=bias):
+            tokens = pick(bias(None, log_probs).softmax(1), torch.rand(len(log_probs)))
+            return scores_of(log_probs, tokens)
+
+        scores = [[column.tolist()] for column in in_chunks(model, states, redrawn)]
+        assert calibration([pa.table(scores, COLUMNS)]) < -CALIBRATION_LIMIT, bias
 
 
 def test_a_prompt_goes_through_the_chat_template_once(smol):

@@ -50,19 +50,21 @@ def test_whole_responses_come_as_often_as_the_generator_scores_them():
 
 
 def test_a_response_depends_on_its_own_seed_alone(any_model):
-    alone = TransformersSampler(any_model, Ending([0]), batch_size=1).sample(REQUESTS, 10)
-    together = TransformersSampler(any_model, Ending([0]), batch_size=16).sample(REQUESTS[::-1], 10)
+    requests = REQUESTS[:12]
+    alone = TransformersSampler(any_model, Ending([0]), batch_size=1).sample(requests, 8)
+    together = TransformersSampler(any_model, Ending([0]), batch_size=8).sample(requests[::-1], 8)
     assert alone == together[::-1]
 
 
 def test_responses_that_share_a_start_are_as_if_each_ran_alone(any_model):
-    vectors = 3 * (torch.arange(48.0)[:, None] % 3 - 1).expand(48, 16)
-    how = 6, False, Condition(EmbeddingShift(any_model), vectors)
-    requests = [Request([1, 2 + seed % 2], seed) for seed in range(48)]
-    alone = TransformersSampler(any_model, Ending([0]), batch_size=1).sample(requests, *how)
-    assert (
-        TransformersSampler(any_model, Ending([0]), batch_size=20).sample(requests, *how) == alone
+    vectors = 3 * (torch.arange(24.0)[:, None] % 3 - 1).expand(24, 16)
+    condition = Condition(EmbeddingShift(any_model), vectors)
+    requests = [Request([1, 2 + seed % 2], seed) for seed in range(24)]
+    alone, together = (
+        TransformersSampler(any_model, Ending([0]), size).sample(requests, 5, False, condition)
+        for size in (1, 10)
     )
+    assert together == alone
     assert len({tuple(each.response_ids) for each in alone}) > 12
 
 

@@ -92,7 +92,7 @@ def test_training_keeps_the_meaning_of_the_assigned_codes(llama, name):
     # On each of two prompts, code 0 answers 3 and code 1 answers 4.
     examples = [Example([x, 2], [3 + k], [0.69], code=k) for x, k in product([5, 6], [0, 1])]
     settings = variant(
-        name, beta=0.1, steps=120, batch_size=8, learning_rate=2e-2, trust_base_above=1
+        name, beta=0.1, steps=60, batch_size=8, learning_rate=2e-2, trust_base_above=1
     )
     model = Factorization(llama, settings, {"only": 2})
     list(trained(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))

@@ -24,7 +24,8 @@ ROWS = [
 
 @pytest.fixture
 def tables(tmp_path):
-    write_table(tmp_path / "samples", "samples", ROWS[::-1], {})
+    framing = {"prefill": None, "stop": [], "template": None}
+    write_table(tmp_path / "samples", "samples", ROWS[::-1], {"sample": framing})
     write_table(tmp_path / "reference", "reference", ROWS[3:] + ROWS[:3], {})
     write_table(tmp_path / "assignments", "assignments", ROWS[:8], {})
     return [tmp_path / name for name in ("samples", "reference", "assignments")]

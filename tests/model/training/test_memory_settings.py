@@ -1,5 +1,7 @@
 """Settings that save memory leave the gradients as they were."""
 
+from functools import cache
+
 import pytest
 import torch
 from support import ARCHITECTURES, disturbed, random_examples, tiny_model, variant
@@ -13,20 +15,25 @@ from unbraid.model.training.schedule import Draw
 DRAW = Draw(random_examples(12), torch.randn(12, 3, generator=torch.Generator().manual_seed(0)))
 pytestmark = [
     pytest.mark.parametrize("architecture", ARCHITECTURES),
-    pytest.mark.parametrize("codes", [None, {"only": 3}], ids=["gaussian", "categorical"]),
+    pytest.mark.parametrize("codes", [0, 3], ids=["gaussian", "categorical"]),
 ]
 
 
 def gradient(architecture, codes, tokens_per_pass=10**6, dtype=torch.float32, prepare=None):
-    model = disturbed(tiny_model(architecture).to(dtype), codes=codes, by=0.03)
+    model = disturbed(tiny_model(architecture).to(dtype), codes=codes and {"only": codes}, by=0.03)
     for adapter in model.adapters().values() if prepare else ():
         prepare(unwrap(adapter))
     add_gradients(model, DRAW, Step(variant("warm_start"), 1.0, 0.1), tokens_per_pass)
     return torch.cat([weight.grad.flatten() for weight in model.learned().values()])
 
 
+@cache
+def plain_gradient(architecture, codes):
+    return gradient(architecture, codes)
+
+
 def test_accumulation(architecture, codes):
-    whole, split = (gradient(architecture, codes, size) for size in (10**6, 20))
+    whole, split = plain_gradient(architecture, codes), gradient(architecture, codes, 40)
     torch.testing.assert_close(split, whole, atol=1e-5, rtol=1e-3)
 
 
@@ -47,6 +54,9 @@ def test_checkpointing(architecture, codes):
 
 
 def test_bfloat16(architecture, codes):
-    full, half = (gradient(architecture, codes, dtype=t) for t in (torch.float32, torch.bfloat16))
+    full, half = (
+        plain_gradient(architecture, codes),
+        gradient(architecture, codes, dtype=torch.bfloat16),
+    )
     assert half.dtype == torch.float32
     assert 0 < (half - full).norm() < 0.1 * full.norm()

@@ -113,7 +113,7 @@ def _weak_recovery() -> Outcomes:
 def _invariance() -> Outcomes:
     for toy, split, rng in _random_cases():
         other = split.relabelled(rng.random(split.router.shape).argsort(1))
-        same_j = _near(*(_at_its_posterior(toy, each, 0.3) for each in (split, other)))
+        same_j = _near(*(_at_its_posterior(toy, s, 0.3) for s in (split, other)))
         yield same_j and _near(toy.information(split), toy.information(other))
 
 
@@ -162,8 +162,8 @@ def _sample_bound() -> Outcomes:
         toy = LINES.toy(numbers)
         count = samples_needed(2, 1, toy.weights.min() * toy.inputs.min(), risk)
         seen = rng.multinomial(count, (toy.inputs[:, None] * toy.p()).ravel(), trials)
-        found = (list(LINES.maximisers(each.reshape(toy.p().shape), 2)) for each in seen)
-        yield sum(each != [_pure(*numbers)] for each in found) <= risk * trials
+        found = (list(LINES.maximisers(counts.reshape(toy.p().shape), 2)) for counts in seen)
+        yield sum(choices != [_pure(*numbers)] for choices in found) <= risk * trials
 
 
 def _pure(*numbers: int) -> Choice:
