@@ -72,6 +72,7 @@ def load_exact(
     vllm: bool | Folder = False,
     trust_remote_code: bool = False,
     batch_size: int = SAMPLING_BATCH,
+    define: Mapping[str, Any] | None = None,
 ) -> "ExactModel":
     """Load a run's base model, to steer it along the run's axes by rejection, without training.
 
@@ -82,6 +83,7 @@ def load_exact(
         vllm: True to generate on vLLM, or the path of a Python that has it, as for `load`.
         trust_remote_code: Whether the base model may run Python code of its own.
         batch_size: How many responses to generate at once, where memory allows.
+        define: To steer an axis that was defined by a function, that function again, by its name.
 
     Returns:
         A model that draws from the base model until a response has the strategy asked for.
@@ -89,7 +91,7 @@ def load_exact(
     from unbraid.model.exact import ExactModel
 
     options = _checked_options(device, precision, vllm, trust_remote_code, batch_size)
-    return ExactModel(Path(path).expanduser(), *options)
+    return ExactModel(Path(path).expanduser(), *options, define)
 
 
 def _checked_options(
