@@ -8,7 +8,7 @@ ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
 # Else every job compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run smoke test pytest test-vllm test-slurm bench gpu-check lint format
+.PHONY: run smoke test pytest test-quick test-vllm test-slurm bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -24,6 +24,9 @@ test: $(INSTALLED)
 
 pytest: $(INSTALLED)
 	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-quick: $(INSTALLED)
+	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm

@@ -13,17 +13,42 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that they start, which 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 
+# `make test-quick` leaves these files out. The slowest run first, so that both cores end together.
+SLOW = [
+    "smoke",
+    "run",
+    "steering",
+    "0_2_0",
+    "0_3_0",
+    "own_prompts",
+    "faults",
+    "in_a_folder",
+    "architectures",
+    "real_model",
+    "on_a_model",
+    "api",
+    "loop",
+    "gpu_check",
+    "extending",
+    "samplers_scores",
+    "sharing_a_machine",
+    "toy",
+    "memory_settings",
+    "answers",
+    "verifiers",
+    "choice",
+]
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest files first, so that both cores end together."""
-    slowest = [
-        "test_smoke.py",
-        "test_run.py",
-        "test_steering.py",
-        "test_own_prompts.py",
-        "test_faults.py",
-    ]
-    slowest += ["test_discover.py", "test_0_2_0.py", "test_real_model.py", "test_on_a_model.py"]
-    items.sort(key=lambda item: [*slowest, item.path.name].index(item.path.name))
+    def rank(item):
+        name = item.path.stem.removeprefix("test_")
+        return SLOW.index(name) if name in SLOW else len(SLOW)
+
+    items.sort(key=rank)
+    for item in (each for each in items if rank(each) < len(SLOW)):
+        item.add_marker("slow")
 
 
 @pytest.fixture(params=ARCHITECTURES)

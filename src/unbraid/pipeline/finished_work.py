@@ -18,6 +18,7 @@ from unbraid.pipeline.params import watched_text
 from unbraid.pipeline_files import IS_CHECKOUT
 from unbraid.seeds import stable_id
 from unbraid.storage.atomic import atomically
+from unbraid.storage.migration import current_stage
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 # They need no model, and nothing that is sampled or trained descends from them.
@@ -54,7 +55,9 @@ def adopt_after_an_upgrade(out: Path) -> str | None:
         )
         if is_of_this_run and record["rule"] in set(STAGES) - cheap and record.get("params"):
             settings, *watches, _ = json.loads(ast.literal_eval(record["params"][0]))
-            record["params"] = [repr(watched_text(record["rule"], settings, watches))]
+            record["params"] = [
+                repr(watched_text(current_stage(record["rule"], file), settings, watches))
+            ]
             record["input"] = None  # a rule may name other inputs now; their dates still count
             with atomically(file) as partial:
                 partial.write_text(json.dumps(record))

@@ -59,17 +59,25 @@ def job_params(
 def watched_text(stage: str, settings: Mapping[str, Any], watches: Sequence[Any]) -> str:
     """All that a job's result depends on, but for its inputs: its settings and its code.
 
-    Each section has exactly today's keys, and what is empty or false is left out. So the text does
-    not change merely because a release adds a setting or deletes one.
+    Each section has exactly today's keys, and elsewhere what is empty or false is left out. So
+    the text does not change merely because a release adds a setting or deletes one.
     """
     canonical = {}
-    for name, value in json.loads(json.dumps(settings), parse_int=float).items():
-        if isinstance(value, dict):
-            defaults = json.loads(json.dumps(SECTIONS.get(name, value)), parse_int=float)
-            value = {key: e for key in defaults if (e := value.get(key, defaults[key]))}
+    for name, value in _plain(settings).items():
+        if value and name in SECTIONS:
+            value = {
+                key: value.get(key, default) for key, default in _plain(SECTIONS[name]).items()
+            }
+        elif isinstance(value, dict):
+            value = {key: each for key, each in value.items() if each}
         if value:
             canonical[name] = value
     return json.dumps([canonical, *watches, stage_fingerprint(stage)], sort_keys=True)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON reads it back, with 1 and 1.0 alike."""
+    return json.loads(json.dumps(value), parse_int=float)
 
 
 def _listed(paths: Any) -> list[str]:

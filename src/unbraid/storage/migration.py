@@ -5,6 +5,7 @@ Files are not rewritten: each is brought up to date as it is read.
 
 import json
 import logging
+from base64 import urlsafe_b64decode
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -90,9 +91,20 @@ def current_stamp(stamp: dict[str, Any]) -> dict[str, Any]:
         settings = unknown | {"sampler": "transformers"} | settings | {"sample": sample}
     elif stamp["content"] == "responses":
         settings = {"dealt": [], "remarks": []} | settings
+    elif stamp["content"] == "verdicts":
+        # Those without names counted missing scores as wrong, so no payoff is made from them again.
+        settings = {"names": []} | settings
     elif stamp["content"] == "assignments":
         settings = {"merges": {}} | settings
     return stamp | {"settings": settings}
+
+
+def current_stage(rule: str, record: Path) -> str:
+    """The stage that now makes the output whose record in `.snakemake/metadata` this file is."""
+    if rule == "assign":  # which used to make the k-means baseline's first assignment too
+        name = "".join(record.parts[record.parts.index("metadata") + 1 :]).replace("@", "")
+        return "assign_kmeans" if urlsafe_b64decode(name).endswith(b"kmeans.parquet") else rule
+    return rule
 
 
 def current_weight_name(name: str) -> str:
