@@ -19,7 +19,7 @@ def atomically(path: Path) -> Iterator[Path]:
         yield partial
         for file in filter(Path.is_file, [partial, *partial.rglob("*")]):
             # Else a node that loses power can leave the new name on a file with no contents.
-            with file.open("rb") as stream:
+            with file.open("r+b" if os.name == "nt" else "rb") as stream:  # as each fsync needs
                 os.fsync(stream.fileno())
             if file.suffix == ".safetensors" and file.stat().st_nlink == 1:
                 file.chmod(0o666 & ~_UMASK)  # that library writes for the owner alone
