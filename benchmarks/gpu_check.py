@@ -35,7 +35,7 @@ from unbraid.model.training.objective import Step
 from unbraid.model.training.schedule import Draw
 from unbraid.settings.declaring import defaults_of
 from unbraid.settings.schema import Config
-from unbraid.storage.tables import read_rows, read_table, write_table
+from unbraid.storage.tables import read_rows, read_settings, read_table, write_table
 
 BASE = ROOT / "results/published/full/base"
 DEFAULTS = defaults_of(Config) | yaml.safe_load((ROOT / "config.yaml").read_text())
@@ -75,7 +75,8 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
         sample=DEFAULTS["sample"] | {"per_prompt": 6}, shard=0, vllm=None, **common,
     )  # fmt: skip
     # Without the sampler's own scores, which the reference pass would take as they are.
-    write_table(folder / "unscored", "samples", rows := read_rows(samples, "samples"), {})
+    rows = read_rows(samples, "samples")
+    write_table(folder / "unscored", "samples", rows, read_settings(samples, "samples"))
     stage(
         "score_shard", folder, samples=folder / "unscored", out=folder / "scores", shard=0, **common
     )
@@ -109,7 +110,7 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
         made = {each: folder / f"{name}.generate.{each}" for each in outputs}
         stage(
             "generate", folder, samples=samples, factorization=shared / f"{name}.out", seed=0,
-            snapshots=shared / f"{name}.snapshots", assignments=None, variant=name, labelled=False,
+            snapshots=shared / f"{name}.snapshots", variant=name, labelled=False,
             generate=DEFAULTS["generate"] | FEW,
             max_new_tokens=8, vllm=None, **made, **common,
         )  # fmt: skip

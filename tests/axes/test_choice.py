@@ -112,9 +112,9 @@ def test_a_code_that_holds_two_strategies_is_divided():
 
 def test_only_prompts_that_lie_far_apart_are_of_two_topics():
     responses, _ = planted([0.5, 0.5], noise=0.3)
-    assert not topics_of(responses, SETTINGS).any()
+    assert not topics_of(responses).any()
     apart = responses.with_features(responses.features + 50 * (OF_ROW % 2)[:, None])
-    assert adjusted_rand_score(OF_ROW % 2, topics_of(apart, SETTINGS)) == 1
+    assert adjusted_rand_score(OF_ROW % 2, topics_of(apart)) == 1
 
 
 @pytest.mark.parametrize(("same_strategies", "count"), [(True, 2), (False, 4)])

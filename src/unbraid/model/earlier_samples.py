@@ -37,12 +37,12 @@ class EarlierSamples:
 
 def _alike(before: Row, now: Row) -> bool:
     """Whether samples with these two stamps come from one distribution, and by the same code."""
+    if any(before[key] != now[key] for key in ("model", "sampler")):  # a user's own have no sampler
+        return False
     endings = [(e["sample"]["max_new_tokens"], e["sample"]["stop"]) for e in (before, now)]
-    is_same_source = all(before[key] == now[key] for key in ("model", "sampler"))
     is_edited = before["version"] == now["version"] and before["code"] != now["code"]
     return (
-        is_same_source
-        and endings[0] == endings[1]
+        endings[0] == endings[1]
         and before["seed"] == now["seed"]
         and before["precision"] in (None, now["precision"])
         and not is_edited
