@@ -57,6 +57,7 @@ rule publish_axes:
     output:
         out=result("axes.parquet"),
         assignments=result("assignments.parquet"),
+        spans=result("spans.parquet"),
     log:
         result("logs/publish_axes.log"),
     conda:
@@ -118,7 +119,8 @@ rule draw_axes:
     """Write the page on the axes."""
     input:
         found=result("axes/found.json"),
-        axes=result("axes.parquet"),
+        assignments=result("assignments.parquet"),
+        spans=result("spans.parquet"),
         metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),
         payoff=result_if(PLAN.has_payoff and not PLAN.jobs, "payoff.parquet"),
         by_prompt=result_if(

@@ -36,6 +36,8 @@ class Group:
     vocabulary: Vocabulary
     axes: list[Axis] = field(default_factory=list)
     rejected: list[Axis] = field(default_factory=list)  # the best candidates that are not axes
+    looked_for: list[str] = field(default_factory=list)  # the kinds of evidence, in plain words
+    pools_prompts: bool = False  # similar prompts stood in for one, since most had one response
 
 
 @dataclass(frozen=True)

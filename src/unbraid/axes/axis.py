@@ -36,6 +36,7 @@ class Value:
     share: float
     mean_words: float | None = None
     markers: list[str] = field(default_factory=list)  # the n-grams that tell it
+    is_absence: bool = False  # it is the lack of what the axis's other values have
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Axis:
     histogram: list[int] = field(default_factory=list)  # of the places at which it is decided,
     histogram_span: int = 0  # from the first word to this one
     contrasts: list[Contrast] = field(default_factory=list)
+    unit: str = "response"  # or "sentence", for a kind of step, which a response has at some rate
+    parent: int | None = None  # the number of the axis of which this one is a finer kind
+    written_name: str | None = None  # by a language model, from contrasting examples,
+    name_score: float | None = None  # and its balanced accuracy on held-out responses
     # After merging and dropping values: what each of the reader's own has become.
     renumbering: list[int | None] | None = None
 

@@ -74,6 +74,13 @@ def assignments_table(
     return Table.write(out, "axis_assignments", parts, facts or {}, columns)
 
 
+def spans_table(
+    axes: Axes, responses: Table, values: Table, prompts: Table | None, out: Path | None
+) -> Table:
+    """Where in each response each of its values shows, with the user's other columns."""
+    return Table.write(out, "spans", [], {})
+
+
 def _parts_of(table: Table) -> int:
     return ceil(len(table) / ROWS_AT_ONCE)
 

@@ -64,6 +64,11 @@ class Discovery:
         return self._published.assignments.with_users_columns()
 
     @cached_property
+    def spans(self) -> pl.DataFrame | None:
+        """Where each value shows in each response. A folder of an earlier release has none."""
+        return self._published.spans.with_users_columns() if self._published.spans else None
+
+    @cached_property
     def payoff(self) -> pl.DataFrame | None:
         """Which values score higher, with intervals. It is None without scores or a verifier."""
         return self._published.payoff.payoff.frame() if self._published.payoff else None

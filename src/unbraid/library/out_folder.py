@@ -13,7 +13,7 @@ from unbraid.settings.yaml_text import read_settings_file
 RECORD = "made_with.json"
 TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
 TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics", "steering", "payoff"]
-TABLES += ["payoff_by_prompt"]
+TABLES += ["payoff_by_prompt", "spans"]
 PARQUET = [f"{name}.parquet" for name in TABLES]
 CSV = ["metrics.csv", "steering.csv", "payoff.csv", "axis_metrics.csv"]
 PAGES = ["report.html", "axes.html"]

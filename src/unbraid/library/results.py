@@ -7,7 +7,7 @@ from typing import Any
 
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
-from unbraid.axes.tables import assignments_table, axes_table
+from unbraid.axes.tables import assignments_table, axes_table, spans_table
 from unbraid.report.axes_page import Page, axes_page
 from unbraid.settings.validation import default_config, merged
 from unbraid.settings.yaml_text import as_yaml, read_settings_file
@@ -18,6 +18,7 @@ from unbraid.storage.frames import Table, write_csv
 RESPONSES, PROMPTS, VALUES = "responses.parquet", "prompts.parquet", "axes/values.parquet"
 VERDICTS, METRICS = "verdicts/base.parquet", "axis_metrics.parquet"
 ASSIGNMENTS, PAYOFF, BY_PROMPT = "assignments.parquet", "payoff.parquet", "payoff_by_prompt.parquet"
+SPANS = "spans.parquet"
 REPORT, SUMMARY, RESOLVED = "report.html", "axes/summary.txt", "resolved_config.yaml"
 
 
@@ -40,16 +41,20 @@ class Results:
 
         axes, payoff = self.fitted.named(config["axes"]), None
         if self.verdicts:
-            tables = self.responses, self.values, self.verdicts, self.prompts
+            judged = self.responses, self.values, self.verdicts, self.prompts
             outs = place(PAYOFF), place(BY_PROMPT)
-            payoff = measure_payoff(axes, *tables, config["generate"]["split"], outs=outs)
+            payoff = measure_payoff(axes, *judged, config["generate"]["split"], outs=outs)
+        tables = self.responses, self.values, self.prompts
+        assignments = assignments_table(axes, *tables, place(ASSIGNMENTS))
+        spans = spans_table(axes, *tables, place(SPANS))
         published = Published(
             self,
             config,
             axes_table(axes, config["axes"], place(PUBLISHED)),
-            assignments_table(axes, self.responses, self.values, self.prompts, place(ASSIGNMENTS)),
+            assignments,
+            spans,
             payoff,
-            axes_page(axes, config, self.metrics, payoff),
+            axes_page(axes, config, self.metrics, payoff, assignments, spans),
         )
         return published.written_to(folder) if folder else published
 
@@ -60,6 +65,7 @@ class Published:
     config: Mapping[str, Any]
     axes: Table
     assignments: Table
+    spans: Table | None
     payoff: PayoffTables | None
     page: Page
     report: Path | None = None  # the page's file, once it has one
@@ -82,7 +88,16 @@ class Published:
         results = Results(Axes.load(folder / FITTED), responses, *tables)
         payoff = table(PAYOFF) and PayoffTables(Table(folder / PAYOFF), Table(folder / BY_PROMPT))
         page = Page(*(file.read_text(encoding="utf-8") for file in (report, folder / SUMMARY)))
-        return cls(results, config, axes, Table(folder / ASSIGNMENTS), payoff or None, page, report)
+        return cls(
+            results,
+            config,
+            axes,
+            Table(folder / ASSIGNMENTS),
+            table(SPANS),
+            payoff or None,
+            page,
+            report,
+        )
 
     def written_to(self, folder: Path) -> "Published":
         """Writes whatever `folder` lacks of this, and removes the results of an earlier search."""
@@ -94,6 +109,7 @@ class Published:
             VERDICTS: results.verdicts,
             METRICS: results.metrics,
             ASSIGNMENTS: self.assignments,
+            SPANS: self.spans,
             PAYOFF: payoff,
             BY_PROMPT: by_prompt,
             PUBLISHED: self.axes,

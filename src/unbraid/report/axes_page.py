@@ -27,7 +27,12 @@ class Page(NamedTuple):
 
 
 def axes_page(
-    axes: Axes, config: Mapping[str, Any], metrics: Table | None, payoff: PayoffTables | None
+    axes: Axes,
+    config: Mapping[str, Any],
+    metrics: Table | None,
+    payoff: PayoffTables | None,
+    assignments: Table,
+    spans: Table,
 ) -> Page:
     """`axes` have their names. `metrics` are against a labeller, if there is one."""
     scores = metrics.frame().to_dicts() if metrics else []

@@ -37,7 +37,9 @@ SCHEMAS = {
         "source": _TEXT,
     }
     | dict.fromkeys(["prompts_with_several", "stability", "strength", "consequence"], _NUMBER)
-    | dict.fromkeys(["decided_at", "opening_accuracy", "length_accuracy"], _NUMBER),
+    | dict.fromkeys(["decided_at", "opening_accuracy", "length_accuracy"], _NUMBER)
+    | {"is_absence": _FLAG, "unit": _TEXT, "parent": _INTEGER}
+    | {"written_name": _TEXT, "name_score": _NUMBER},
     # A user's own columns follow these.
     "axis_assignments": {
         "prompt": _TEXT,
@@ -47,6 +49,9 @@ SCHEMAS = {
         "probability": _NUMBER,
     }
     | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT),
+    # Characters of `response`. A user's own columns follow these.
+    "spans": dict.fromkeys(["axis", "value", "start", "end"], _INTEGER)
+    | dict.fromkeys(["group", "prompt_id", "sample_id"], _TEXT),
     "axis_metrics": dict.fromkeys(["group", "truth", "method"], _TEXT)
     | {"axis": _INTEGER, "explained_by": _TEXT}
     | _ESTIMATE,

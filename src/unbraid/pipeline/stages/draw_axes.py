@@ -12,6 +12,8 @@ from unbraid.storage.frames import Table
 
 def run(
     found: Path,
+    assignments: Path,
+    spans: Path,
     metrics: Path | None,
     payoff: Path | None,
     by_prompt: Path | None,
@@ -23,7 +25,9 @@ def run(
 ) -> None:
     axes = Axes.load(found).named(config["axes"])
     paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None
-    page = axes_page(axes, config, Table(metrics) if metrics else None, paid)
+    page = axes_page(
+        axes, config, Table(metrics) if metrics else None, paid, Table(assignments), Table(spans)
+    )
     for file, contents in {
         out: page.html,
         text: page.summary,

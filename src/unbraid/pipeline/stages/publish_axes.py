@@ -5,7 +5,7 @@ from typing import Any
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.naming import check_names
-from unbraid.axes.tables import assignments_table, axes_table
+from unbraid.axes.tables import assignments_table, axes_table, spans_table
 from unbraid.storage.frames import Table
 
 
@@ -16,10 +16,13 @@ def run(
     prompts: Path,
     out: Path,
     assignments: Path,
+    spans: Path,
     *,
     names: dict[str, Any],
     memo: str,
 ) -> None:
     check_names(fitted := Axes.load(found), names, Path(memo))
     axes_table(axes := fitted.named(names), names, out)
-    assignments_table(axes, Table(responses), Table(values), Table(prompts), assignments)
+    tables = Table(responses), Table(values), Table(prompts)
+    assignments_table(axes, *tables, assignments)
+    spans_table(axes, *tables, spans)
