@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.axes.defined import Definition
+from unbraid.axes.written_names.server import Server
 from unbraid.errors import UserError
 from unbraid.extras import require_full_install
 from unbraid.library.discovery import Discovery, Folder, load_axes
 from unbraid.library.run_folder import Request, threads_of, verifier_settings
-from unbraid.library.searching import TextSearch
+from unbraid.library.searching import TextSearch, name_in_a_folder
 from unbraid.model.sentence_encoder import sentence_encoder
 
 
@@ -26,6 +27,8 @@ def discover(
     prompt_column: str | None = None,
     prompt_template: str | None = None,
     response_column: str | Sequence[str] | None = None,
+    name_server: str | None = None,
+    name_model: str | None = None,
     settings: Mapping[str, Any] | None = None,
     cores: int | None = None,
     overwrite: bool = False,
@@ -44,10 +47,16 @@ def discover(
         prompt_column: The column of the prompt, if it is not a usual one.
         prompt_template: Or how to join several columns, such as "{Body} {Question}".
         response_column: The column of the response, or several.
+        name_server: An OpenAI-compatible server, such as "http://localhost:8080/v1", to write and
+            test a name for each axis. This call sends it excerpts of responses, and any key in
+            UNBRAID_API_KEY. The names are kept, and the address is not. If the server fails, a
+            search in memory is returned with a warning.
+        name_model: The model to ask there.
         settings: Any keys of the config, such as {"discover.most_axes": 5}.
         cores: How many to use for the search and for a verifier. The default is all.
         overwrite: Lets these responses replace the results that `out` holds from others.
     """
+    server = Server.if_named(name_server, name_model)
     functions = {name: each for name, each in (define or {}).items() if callable(each)}
     flags = {f"define.{name}": each for name, each in (define or {}).items() if not callable(each)}
     columns = [response_column] if isinstance(response_column, str) else response_column
@@ -56,7 +65,7 @@ def discover(
     keys = {key: value for key, value in named.items() if value} | flags
     keys |= verifier_settings(None, None, [scores] if isinstance(scores, str) else scores)
     request = _request(out, False, {"responses": responses}, keys | dict(settings or {}), overwrite)
-    search = TextSearch(threads_of(cores), functions, sentence_encoder)
+    search = TextSearch(threads_of(cores), functions, sentence_encoder, server)
     if out is None:
         if model:
             raise UserError("A search with a model keeps its work in a folder. Give out=.")
@@ -67,7 +76,10 @@ def discover(
         return found
     if functions:
         raise UserError('With a model, jobs run apart. Give each function as "FILE.py:FUNCTION".')
-    return load_axes(_launch(request, cores), define=define)
+    folder = _launch(request, cores)
+    if server:
+        name_in_a_folder(server, folder)
+    return load_axes(folder, define=define)
 
 
 def run(

@@ -65,11 +65,19 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--all", action="store_true", help="print every prompt and response whole")
     check.add_argument("--json", action="store_true", help="print one object")
     _add_input_flags(check)
-    check.add_argument("--out", help=argparse.SUPPRESS)  # so that a whole `discover` line will do
+    for flag in ("--out", "--name-server", "--name-model"):  # so a whole `discover` line will do
+        check.add_argument(flag, help=argparse.SUPPRESS)
     check.set_defaults(run=commands.check)
 
     discover = command("discover", help="find the strategies in responses that you already have")
     discover.add_argument("table", nargs="*", metavar="RESPONSES", help=FORMATS)
+    discover.add_argument(
+        "--name-server",
+        metavar="URL",
+        help="an OpenAI-compatible one, to write and test a name for each axis. It is sent "
+        "excerpts of responses, and any key in UNBRAID_API_KEY. The address is not kept",
+    )
+    discover.add_argument("--name-model", metavar="NAME", help="the model to ask there")
     _add_launch_flags(discover, "all", trains=False)
 
     apply = command("apply", help="give another table's responses their values on found axes")

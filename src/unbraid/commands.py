@@ -5,10 +5,14 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unbraid.errors import UserError, for_a_terminal
 from unbraid.extras import require_full_install
+
+if TYPE_CHECKING:
+    from unbraid.axes.written_names.server import Server
+    from unbraid.library.run_folder import Request
 
 DRY_RUN = {"--dry-run", "--dryrun", "-n"}
 
@@ -73,8 +77,10 @@ def launch(arguments: argparse.Namespace) -> None:
     """`discover`, `run` and `prepare`. Only a model, or a flag of Snakemake's, needs Snakemake."""
     if (arguments.cores or "").isdecimal():
         os.environ.setdefault("POLARS_MAX_THREADS", arguments.cores)  # read as polars is imported
+    from unbraid.axes.written_names.server import Server
     from unbraid.library.run_folder import Request, threads_of
 
+    server = Server.if_named(vars(arguments).get("name_server"), vars(arguments).get("name_model"))
     given = _sources(arguments), *_settings(arguments)
     request = Request(arguments.out, arguments.trains, *given, arguments.overwrite)
     others = [flag for flag in arguments.passed_on if flag not in DRY_RUN]
@@ -84,17 +90,31 @@ def launch(arguments: argparse.Namespace) -> None:
         flag = [*others, "--profile"][0]
         require_full_install(f"There is no flag {flag}; see --help. One for Snakemake", "snakemake")
     if needs_a_model or others or arguments.profile:
-        from unbraid.pipeline.launch import Launch
-
-        flags = arguments.profile, arguments.passed_on, arguments.own_flags
-        sys.exit(Launch(request, arguments.target, arguments.cores, *flags).run())
+        _launch_the_workflow(request, arguments, server)
+        return
     from unbraid.library.searching import TextSearch
     from unbraid.model.sentence_encoder import sentence_encoder
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
-    search = TextSearch(threads_of(arguments.cores), {}, sentence_encoder)
+    search = TextSearch(threads_of(arguments.cores), {}, sentence_encoder, server)
     if found := search.in_a_folder(request, only_looks=bool(arguments.passed_on)):
         print(found, f"The report is {found.report}", sep="\n", file=sys.stderr)
+
+
+def _launch_the_workflow(
+    request: "Request", arguments: argparse.Namespace, server: "Server | None"
+) -> None:
+    from unbraid.pipeline.launch import Launch
+    from unbraid.pipeline.snakemake_flags import checked_flags
+
+    flags = arguments.profile, arguments.passed_on, arguments.own_flags
+    status = Launch(request, arguments.target, arguments.cores, *flags).run()
+    if status or not server or checked_flags(arguments.passed_on, arguments.profile, ()).only_looks:
+        sys.exit(status)
+    from unbraid.library.searching import name_in_a_folder
+
+    logging.getLogger("unbraid").setLevel(logging.INFO)
+    print(f"The report is {name_in_a_folder(server, request.folder).report}", file=sys.stderr)
 
 
 def apply(arguments: argparse.Namespace) -> None:

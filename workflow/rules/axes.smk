@@ -51,6 +51,7 @@ rule publish_axes:
     """Write the tables of axes and assignments."""
     input:
         found=result("axes/found.json"),
+        written=result_if(PLAN.written_names, PLAN.written_names),
         values=result("axes/values.parquet"),
         responses=result(PLAN.responses),
         prompts=result("prompts.parquet"),
@@ -119,6 +120,7 @@ rule draw_axes:
     """Write the page on the axes."""
     input:
         found=result("axes/found.json"),
+        written=result_if(PLAN.written_names, PLAN.written_names),
         assignments=result("assignments.parquet"),
         spans=result("spans.parquet"),
         metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),

@@ -1,13 +1,21 @@
 """All that a search gives, in memory or in a folder, and the tables and page made from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.tables import assignments_table, axes_table, spans_table
+from unbraid.axes.written_names.stored import (
+    WRITTEN_NAMES,
+    Names,
+    load_names,
+    save_names,
+    with_all_names,
+)
 from unbraid.report.axes_page import Page, axes_page
 from unbraid.settings.validation import default_config, merged
 from unbraid.settings.yaml_text import as_yaml, read_settings_file
@@ -19,6 +27,7 @@ RESPONSES, PROMPTS, VALUES = "responses.parquet", "prompts.parquet", "axes/value
 VERDICTS, METRICS = "verdicts/base.parquet", "axis_metrics.parquet"
 ASSIGNMENTS, PAYOFF, BY_PROMPT = "assignments.parquet", "payoff.parquet", "payoff_by_prompt.parquet"
 SPANS = "spans.parquet"
+AXES_PAGE = "axes.html"  # in place of REPORT, where that is about trained models
 REPORT, SUMMARY, RESOLVED = "report.html", "axes/summary.txt", "resolved_config.yaml"
 
 
@@ -32,6 +41,7 @@ class Results:
     values: Table
     verdicts: Table | None
     metrics: Table | None
+    written: Names = field(default_factory=dict)  # by a language model
 
     def published(self, config: Mapping[str, Any], folder: Path | None) -> "Published":
         """Makes what users read, by the names in `config`. Without a folder it stays in memory."""
@@ -39,7 +49,7 @@ class Results:
         def place(name: str) -> Path | None:
             return folder / name if folder else None
 
-        axes, payoff = self.fitted.named(config["axes"]), None
+        axes, payoff = with_all_names(self.fitted, config["axes"], self.written), None
         if self.verdicts:
             judged = self.responses, self.values, self.verdicts, self.prompts
             outs = place(PAYOFF), place(BY_PROMPT)
@@ -79,13 +89,14 @@ class Published:
 
         Axes.of_folder(folder)  # which says what is wrong with any other folder
         has_trained = (folder / "models").exists()
-        report = folder / ("axes.html" if has_trained else REPORT)
+        report = folder / (AXES_PAGE if has_trained else REPORT)
         stored = read_settings_file(folder / ("axes/config.yaml" if has_trained else RESOLVED))
         axes = Table(folder / PUBLISHED)
         config = merged(default_config(), stored) | {"axes": axes.settings["names"]}
         responses = table(RESPONSES) or Table(folder / "samples.parquet")
         tables = Table(folder / PROMPTS), Table(folder / VALUES), table(VERDICTS), table(METRICS)
-        results = Results(Axes.load(folder / FITTED), responses, *tables)
+        fitted = Axes.load(folder / FITTED)
+        results = Results(fitted, responses, *tables, load_names(folder / WRITTEN_NAMES, fitted))
         payoff = table(PAYOFF) and PayoffTables(Table(folder / PAYOFF), Table(folder / BY_PROMPT))
         page = Page(*(file.read_text(encoding="utf-8") for file in (report, folder / SUMMARY)))
         return cls(
@@ -98,6 +109,24 @@ class Published:
             page,
             report,
         )
+
+    def with_names(self, written: Names) -> "Published":
+        """With these written names. In a folder, only the files that show them are made again."""
+        results, config = replace(self.results, written=written), self.config
+        folder = self.report.parent if self.report else None
+        axes = with_all_names(results.fitted, config["axes"], written)
+        # As the workflow draws it: without tables that earlier settings left behind, and without
+        # the payoff where the report on trained models has that.
+        metrics = results.metrics if config["labeller"] else None
+        has_trained = self.report and self.report.name == AXES_PAGE
+        payoff = self.payoff if has_verifier(config["verifier"]) and not has_trained else None
+        assert self.spans
+        page = axes_page(axes, config, metrics, payoff, self.assignments, self.spans)
+        if folder and self.report:
+            save_names(written, folder / WRITTEN_NAMES)
+            _write_texts({self.report: page.html, folder / SUMMARY: page.summary})
+        table = axes_table(axes, config["axes"], folder / PUBLISHED if folder else None)
+        return replace(self, results=results, axes=table, page=page)
 
     def written_to(self, folder: Path) -> "Published":
         """Writes whatever `folder` lacks of this, and removes the results of an earlier search."""
@@ -125,8 +154,13 @@ class Published:
                 write_csv(table.frame(), csv, figures)
         with atomically(folder / FITTED) as partial:
             results.fitted.save(partial)
+        save_names(results.written, folder / WRITTEN_NAMES)
         texts = {REPORT: self.page.html, SUMMARY: self.page.summary, RESOLVED: as_yaml(self.config)}
-        for name, text in texts.items():
-            with atomically(folder / name) as partial:
-                partial.write_text(text, encoding="utf-8")
+        _write_texts({folder / name: text for name, text in texts.items()})
         return replace(self, report=folder / REPORT)
+
+
+def _write_texts(texts: Mapping[Path, str]) -> None:
+    for file, text in texts.items():
+        with atomically(file) as partial:
+            partial.write_text(text, encoding="utf-8")

@@ -1,4 +1,8 @@
-"""`discover` on text alone, in this process. It calls what the workflow's stages call."""
+"""What `discover` does in this process: the search of text alone, and asking a server for names.
+
+The search calls what the workflow's stages call. Asking is no stage, so that neither Snakemake's
+records nor a cluster's jobs ever hold a server's address or its key.
+"""
 
 import logging
 import uuid
@@ -19,10 +23,15 @@ from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.readers.labels import Function
 from unbraid.axes.search.paraphrases import Embed
 from unbraid.axes.tables import read_values
+from unbraid.axes.written_names.examples import ExampleChooser
+from unbraid.axes.written_names.server import Server
+from unbraid.axes.written_names.stored import WRITTEN_NAMES, load_names
+from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
 from unbraid.library import results
 from unbraid.library.discovery import Discovery
-from unbraid.library.results import Results
+from unbraid.library.lock import only_launch
+from unbraid.library.results import Published, Results
 from unbraid.library.run_folder import TEMPLATE, Request, opened
 from unbraid.library.steps import Steps
 from unbraid.library.table_checks import check_functions, checked_splits, checked_table
@@ -41,14 +50,19 @@ logger = logging.getLogger(__name__)
 
 
 class TextSearch:
-    """`functions` define axes beside those in the config. `encoder` gives an `Embed` by name."""
+    """`functions` define axes beside those in the config. `encoder` gives an `Embed` by name.
+
+    A `server` writes names for the axes, once they are found.
+    """
 
     def __init__(
         self,
         threads: int,
         functions: Mapping[str, Function],
         encoder: Callable[[str | None], Embed | None],
+        server: Server | None = None,
     ) -> None:
+        self._server = server
         self._threads, self._functions, self._encoder = threads, functions, encoder
 
     def in_memory(self, responses: Any, request: Request) -> Discovery:
@@ -61,7 +75,7 @@ class TextSearch:
         with TemporaryDirectory() as scratch:  # only several files, or a dataset, use it
             table = _checked(as_a_source(responses, Path(scratch)), config)
             found = self._search(table, config, Steps(None), "", None)
-        return Discovery(found.published(config, None))
+        return Discovery(_named_by(self._server, found.published(config, None)))
 
     def in_a_folder(self, request: Request, only_looks: bool = False) -> Discovery | None:
         """Searches in the request's folder, and redoes only what has changed there."""
@@ -91,7 +105,7 @@ class TextSearch:
                     logger.warning("The settings stay as they were.")
                 raise
             config["responses"]["file"] = folder.config.get("responses.file")
-            return Discovery(found.published(config, out))
+            return Discovery(_named_by(self._server, found.published(config, out)))
 
     def _search(
         self, table: ResponseTable | None, config: Config, steps: Steps, read: str, out: Path | None
@@ -122,7 +136,8 @@ class TextSearch:
             score = partial(score_axes, axes, responses, values, own_choices(labeller), *scoring)
             key = steps.key(score_axes, key, labeller, _files_of([labeller]), scoring)
             metrics = steps.table(results.METRICS, key, score)
-        return Results(axes, responses, prompts, values, verdicts, metrics)
+        written = load_names(out / WRITTEN_NAMES if out else None, axes)
+        return Results(axes, responses, prompts, values, verdicts, metrics, written)
 
     def _fitted(
         self, responses: Table, config: Config, steps: Steps, key: str
@@ -141,6 +156,34 @@ class TextSearch:
             return axes, values
         axes = steps.made(FITTED, key, fit)
         return axes, steps.made(results.VALUES, key, partial(read_values, axes, responses))
+
+
+def name_in_a_folder(server: Server, folder: Path) -> Discovery:
+    """Has `server` name the axes that the workflow has just found."""
+    with only_launch(folder):
+        return Discovery(_named_by(server, Published.of_folder(folder)))
+
+
+def _named_by(server: Server | None, published: Published) -> Published:
+    """If the server fails, the names that it has finished are kept, and so is the search."""
+    if not server:
+        return published
+    found, config = published.results, published.config
+    folder = published.report.parent if published.report else None
+    chooser = ExampleChooser(
+        found.responses, found.values, published.spans, config["written_names"]
+    )
+    written = dict(found.written)
+    try:
+        for key, name in write_names(found.fitted, chooser, server, config, folder):
+            written[key] = name
+    except UserError as error:
+        if folder:
+            raise UserError(f"{error}\nThe search, and any names so far, are in {folder}") from None
+        logger.warning("%s", error)  # raising would lose a search that is only in memory
+    finally:
+        published = published.with_names(written)
+    return published
 
 
 def _checked(source: Any, config: Config) -> ResponseTable:

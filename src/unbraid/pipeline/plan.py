@@ -5,6 +5,7 @@ from typing import Any
 
 from unbraid.axes.chosen import Wanted
 from unbraid.axes.flat import flat_namings
+from unbraid.axes.written_names.stored import WRITTEN_NAMES
 from unbraid.model.engines.gpus import visible_gpus
 from unbraid.model.latents.registry import LATENTS
 from unbraid.pipeline.labelling import Labelling
@@ -71,6 +72,8 @@ class Plan:
             str(file_of(e)) for e in config["define"].values() if is_a_function(e)
         ]
         self.axes_page = "axes.html" if self.jobs else "report.html"
+        # No rule makes this file: only `unbraid discover --name-server` does, after the workflow.
+        self.written_names = WRITTEN_NAMES if (self.out / WRITTEN_NAMES).is_file() else None
 
         # Those with the first's strategies are set beside its rivals.
         steerable = [job for job in self.jobs if self._can_be_steered(job[0])]

@@ -333,6 +333,19 @@ class Tracking(Section):
     wandb_project: Annotated[str | None, path("needs `pip install wandb`")]
 
 
+class WrittenNames(Section):
+    """For `unbraid discover --name-server`. The server is no setting, and is never stored."""
+
+    examples: Annotated[int, count(5, "pairs of responses from which a name is written", most=50)]
+    tests: Annotated[int, count(20, "other pairs, on which it is tested", least=5, most=500)]
+    characters: Annotated[int, count(1200, "of each response, at most", least=50, most=20000)]
+    most_tokens: Annotated[int, count(1024, "of a reply, with any reasoning")]
+    temperature: Annotated[float | None, number(0.0, "null for a model that takes none", ge=0)]
+    timeout: Annotated[float, number(120.0, "seconds to wait for a reply", gt=0, le=86400)]
+    retries: Annotated[int, count(3, "of a request, after growing pauses", least=0, most=10)]
+    at_once: Annotated[int, count(4, "requests", most=64)]
+
+
 class Config(Section):
     name: Annotated[str, Setting("default", "results go to results/NAME/", **NAME)]
     out: Annotated[str | None, path("or to this folder")]
@@ -372,3 +385,4 @@ class Config(Section):
     evaluate: Evaluate
     compute: Compute
     tracking: Tracking
+    written_names: WrittenNames

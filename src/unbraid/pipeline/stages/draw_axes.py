@@ -4,6 +4,7 @@ from pathlib import Path
 
 from unbraid.analysis.payoff import PayoffTables
 from unbraid.axes.axes import Axes
+from unbraid.axes.written_names.stored import load_names, with_all_names
 from unbraid.report.axes_page import axes_page
 from unbraid.settings.schema import Config
 from unbraid.settings.yaml_text import as_yaml
@@ -12,6 +13,7 @@ from unbraid.storage.frames import Table
 
 def run(
     found: Path,
+    written: Path | None,
     assignments: Path,
     spans: Path,
     metrics: Path | None,
@@ -23,7 +25,8 @@ def run(
     *,
     config: Config,
 ) -> None:
-    axes = Axes.load(found).named(config["axes"])
+    fitted = Axes.load(found)
+    axes = with_all_names(fitted, config["axes"], load_names(written, fitted))
     paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None
     page = axes_page(
         axes, config, Table(metrics) if metrics else None, paid, Table(assignments), Table(spans)

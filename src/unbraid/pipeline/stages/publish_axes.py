@@ -6,11 +6,13 @@ from typing import Any
 from unbraid.axes.axes import Axes
 from unbraid.axes.naming import check_names
 from unbraid.axes.tables import assignments_table, axes_table, spans_table
+from unbraid.axes.written_names.stored import load_names, with_all_names
 from unbraid.storage.frames import Table
 
 
 def run(
     found: Path,
+    written: Path | None,
     values: Path,
     responses: Path,
     prompts: Path,
@@ -22,7 +24,8 @@ def run(
     memo: str,
 ) -> None:
     check_names(fitted := Axes.load(found), names, Path(memo))
-    axes_table(axes := fitted.named(names), names, out)
+    axes = with_all_names(fitted, names, load_names(written, fitted))
+    axes_table(axes, names, out)
     tables = Table(responses), Table(values), Table(prompts)
     assignments_table(axes, *tables, assignments)
     spans_table(axes, *tables, spans)
