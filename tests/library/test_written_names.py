@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -225,6 +226,19 @@ def test_nonsense_is_refused_and_not_remembered(discover, server):
     assert written()
 
 
+def test_a_few_unclear_replies_count_as_wrong_and_the_score_stays(discover, server):
+    def sometimes_unclear(question):
+        return "Perhaps" if len(server.questions) % 5 == 0 else sensible(question)
+
+    server.answer = sometimes_unclear
+    discover(*server.flags, "--set", "written_names.at_once=1")
+    names, server.answer = written(), sensible
+    assert "Perhaps" in Path("out/axes/replies.jsonl").read_text()
+    assert max(score for _, score in names.values()) < 1
+    discover(*server.flags)
+    assert written() == names
+
+
 def test_damaged_files_of_names_and_replies_stop_nothing(discover, server, tmp_path):
     (tmp_path / "out/axes/written_names.json").write_text('{"cut')
     (tmp_path / "out/axes/replies.jsonl").write_bytes(b'7\n[[], 1]\n\xff\n["cut')
@@ -318,6 +332,7 @@ def test_a_bad_address_or_key_is_refused_at_once_and_not_repeated(discover, serv
 
 def test_replies_are_read_with_care():
     assert name_in('<think>Hm</think>\nIt is:\n\n**"Uses a\x1b heap."**\nMore') == "Uses a heap"
+    assert name_in("<text>\n1. **Checks** its work") == "Checks its work"
     assert len(name_in("word " * 999)) == 80
     assert [name_in(each) for each in ("", "```\n", "<think>Cut short")] == [None] * 3
     replies = "**Yes**", "<think>yes</think> no.", "Answer: No", "Not sure", "yesterday"

@@ -61,12 +61,14 @@ def write_names(
 def _tested_name(examples: Examples, replies: Replies) -> tuple[str, float] | None:
     """A name and its balanced accuracy. A reply that is neither yes nor no counts as wrong."""
     question = questions.question_for_a_name(examples.shown, examples.unit)
-    if not (name := replies.ask([question], questions.name_in)[0]):
+    if not (name := questions.name_in(replies.ask([question])[0])):
+        replies.forget([question])
         return None
     texts = [text for pair in examples.held_out for text in pair]
     asked = [questions.question_for_a_verdict(name, text, examples.unit) for text in texts]
-    verdicts = replies.ask(asked, questions.verdict_in)
+    verdicts = list(map(questions.verdict_in, replies.ask(asked)))
     if verdicts.count(None) > len(verdicts) / 2:
+        replies.forget([question, *asked])
         return None
     truths = [True, False] * len(examples.held_out)
     return name, fmean(verdict == truth for verdict, truth in zip(verdicts, truths, strict=True))
