@@ -15,10 +15,12 @@ import pytest
 from planted import planted
 
 import unbraid
+from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import TEXT, Axis, Value
 from unbraid.axes.written_names.examples import ExampleChooser
 from unbraid.axes.written_names.questions import name_in, verdict_in
 from unbraid.axes.written_names.server import Server
+from unbraid.axes.written_names.writing import write_names
 from unbraid.cli import main
 from unbraid.errors import UserError
 from unbraid.settings.validation import default_config
@@ -228,7 +230,8 @@ def test_nonsense_is_refused_and_not_remembered(discover, server):
 
 def test_a_few_unclear_replies_count_as_wrong_and_the_score_stays(discover, server):
     def sometimes_unclear(question):
-        return "Perhaps" if len(server.questions) % 5 == 0 else sensible(question)
+        is_unclear = "Group A:" not in question and len(server.questions) % 5 == 0
+        return "Perhaps" if is_unclear else sensible(question)
 
     server.answer = sometimes_unclear
     discover(*server.flags, "--set", "written_names.at_once=1")
@@ -248,9 +251,11 @@ def test_damaged_files_of_names_and_replies_stop_nothing(discover, server, tmp_p
     assert written() and len(server.seen) == asked
 
 
-def test_in_memory_there_are_names_or_else_a_warning(server, caplog):
+def test_in_memory_each_group_has_names_or_else_a_warning(server, caplog):
     arguments = {"name_server": server.url, "name_model": "mock", "settings": SETTINGS}
-    assert written(unbraid.discover(ROWS, **arguments).axes)
+    grouped = ROWS.with_columns(group=pl.format("half {}", pl.col("index") // 320))
+    named = unbraid.discover(grouped, **arguments).axes.filter(pl.col("name_score") > 0.9)
+    assert named["group"].n_unique() == 2
     server.answer = lambda _: (404, "no such model", {})
     found = unbraid.discover(ROWS, **arguments)
     assert len(found.axes) and not written(found.axes) and "no such model" in caplog.text
@@ -339,7 +344,7 @@ def test_replies_are_read_with_care():
     assert list(map(verdict_in, replies)) == [True, False, False, None, None]
 
 
-def examples_of(unit, prompts=30, each=2, **settings):
+def one_axis(unit, prompts=30, each=2, **settings):
     """Every other response takes a step after 2,000 characters. There are no held-out splits."""
     filler, step = "So it goes on. x=1\n" * 100, "Wait, that is wrong."
     rows, values, spans = [], [], []
@@ -353,19 +358,29 @@ def examples_of(unit, prompts=30, each=2, **settings):
     tables = {"responses": rows, "axis_values": values, "spans": spans}
     tables = [Table.write(None, name, [own], {}) for name, own in tables.items()]
     axis = Axis("wait", [Value("no", 0.5, is_absence=True), Value("yes", 0.5)], TEXT, unit=unit)
-    return ExampleChooser(*tables, DEFAULTS | settings).examples(None, axis, 1)
+    return ExampleChooser(*tables, DEFAULTS | settings), axis
 
 
 def test_a_kind_of_step_is_judged_by_its_sentences():
-    examples = examples_of("sentence")
+    chooser, axis = one_axis("sentence")
+    examples = chooser.examples(None, axis, 1)
     assert set(examples.shown + examples.held_out) == {("Wait, that is wrong.", "So it goes on.")}
     assert (len(examples.shown), len(examples.held_out), examples.unit) == (5, 20, "sentence")
 
 
 @pytest.mark.parametrize("each", [1, 2])
 def test_long_responses_are_cut_where_the_value_shows_and_no_prompt_is_in_both_sets(each):
-    examples = examples_of("response", each=each, characters=200)
+    chooser, axis = one_axis("response", each=each, characters=200)
+    examples = chooser.examples(None, axis, 1)
     for having, lacking in examples.shown + examples.held_out:
         assert "Wait" in having and "Wait" not in lacking and len(having) == len(lacking) == 200
     shown, held_out = (set(re.findall(r"#\d+#", str(pairs))) for pairs in examples[:2])
     assert len(shown) == 10 // each and len(held_out) == 20 and not shown & held_out
+
+
+@pytest.mark.parametrize("prompts", [1, 7])
+def test_an_axis_with_too_few_prompts_for_a_test_gets_no_name(server, caplog, prompts):
+    chooser, axis = one_axis("response", prompts)
+    axes = Axes({"default": Group(prompts, 2 * prompts, True, None, [axis])}, 2 * prompts)
+    names = write_names(axes, chooser, Server.if_named(server.url, "mock"), default_config(), None)
+    assert not list(names) and not server.seen and "too few prompts" in caplog.text
