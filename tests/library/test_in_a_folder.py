@@ -105,6 +105,13 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
         assert json.dumps(stored["axes"]) == json.dumps({"default": {0: "method", 3: "drop"}})
 
 
+def test_names_are_never_applied_to_other_axes(command, tmp_path):
+    command("discover", "--set", "axes.default.0=method")
+    assert "have changed" in command("discover", "--set", "discover.most_axes=1", fails=True)
+    with pytest.raises(unbraid.UserError, match="has no axes"):
+        unbraid.load_axes(tmp_path / "out")
+
+
 def test_a_damaged_search_is_made_again(command, tmp_path):
     (tmp_path / "out/axes/found.json").write_text('{"groups')
     assert "Found: 2 axes" in command("discover")

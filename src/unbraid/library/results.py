@@ -88,7 +88,8 @@ class Published:
             return Table(folder / name) if (folder / name).exists() else None
 
         Axes.of_folder(folder)  # which says what is wrong with any other folder
-        has_trained = (folder / "models").exists()
+        # A run that is to train has its page on the axes before it has any model.
+        has_trained = (folder / "models").exists() or not (folder / REPORT).exists()
         report = folder / (AXES_PAGE if has_trained else REPORT)
         stored = read_settings_file(folder / ("axes/config.yaml" if has_trained else RESOLVED))
         axes = Table(folder / PUBLISHED)

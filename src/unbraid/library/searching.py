@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from unbraid.analysis.axis_metrics import score_axes
 from unbraid.analysis.judging import has_verifier, judge_responses
 from unbraid.analysis.labellers import own_choices
-from unbraid.axes.axes import FITTED, Axes
+from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.fitting import fit_axes
 from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.readers.labels import Function
@@ -147,6 +147,8 @@ class TextSearch:
             embed = self._encoder(config["discover"]["embedding_model"])
             axes = fit_axes(responses, *how, {**config["define"], **self._functions}, embed)
             if file:
+                # It has the names of the axes before, which must never be read with these.
+                (file.parents[1] / PUBLISHED).unlink(missing_ok=True)
                 with atomically(file) as partial_file:
                     axes.save(partial_file)
             return axes
