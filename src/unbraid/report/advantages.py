@@ -1,6 +1,6 @@
 """One score's table of advantages in one group, and the sentences that sum it up."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ PROMPTS_SHOWN = 3
 
 @dataclass(frozen=True)
 class Value:
+    numbers: tuple[int, int]  # of its axis, and its own
     axis: str
     name: str
     metrics: dict[str, Row]
@@ -103,6 +104,9 @@ class ScoreTable:
             f"by {value}{unit} ({low} to {high}, on {row['n']:,} prompts)."
         )
 
+    def of_value(self, axis: int, value: int) -> Value | None:
+        return next((each for each in self.values if each.numbers == (axis, value)), None)
+
     def written(self, number: float, signed: bool = False) -> str:
         """In points of a share or else, to three digits or more, in the score's own units."""
         if self.is_pass_or_fail:
@@ -117,19 +121,26 @@ class ScoreTable:
 
 
 def score_table(
-    rows: pl.DataFrame, by_prompt: pl.DataFrame, axes: Sequence[NamedAxis], threshold: float | None
+    rows: pl.DataFrame,
+    by_prompt: pl.DataFrame,
+    axes: Sequence[NamedAxis],
+    hidden: Collection[tuple[int, int]],
+    threshold: float | None,
 ) -> ScoreTable:
     """`rows` are those of the payoff table for one group, score and set of prompts."""
     score, values = rows["score"][0], []
     for axis in axes:
         for number, name in enumerate(axis["values"]):
+            if (numbers := (axis["number"], number)) in hidden:
+                continue
             own = rows.filter(axis=axis["number"], axis_value=number)
             metrics = {row["metric"]: row for row in own.to_dicts()}
             left_out, wrong = (
                 own.filter(metric=e).to_dicts() for e in ("left_out", "counted_wrong")
             )
             wins = _wins(by_prompt.filter(score=score, axis=axis["number"], axis_value=number))
-            values.append(Value(axis["name"], name or str(number), metrics, left_out, wrong, wins))
+            names = axis["name"], name or str(number)
+            values.append(Value(numbers, *names, metrics, left_out, wrong, wins))
     return ScoreTable(score, threshold, rows.filter(pl.col("axis").is_null()).to_dicts(), values)
 
 

@@ -1,6 +1,6 @@
 """The report's part on the verdicts: better strategies, and what spreading over them gains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -50,8 +50,15 @@ class Payoff:
         return any(table.values for table in self.tables)
 
 
-def payoffs(results: PayoffTables, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Payoff]:
-    """One for each group. `axes` are those to show, which the tables know by their numbers."""
+def payoffs(
+    results: PayoffTables,
+    axes: Mapping[str, Sequence[NamedAxis]],
+    hidden: Mapping[str, Collection[tuple[int, int]]] | None = None,
+) -> list[Payoff]:
+    """One for each group. `axes` are those to show, which the tables know by their numbers.
+
+    `hidden` has each group's values that get no row, by the numbers of the axis and the value.
+    """
     settings, wins = results.payoff.settings, results.by_prompt.frame()
     method = pl.when(pl.col("variant").is_null()).then("method")
     table = results.payoff.frame().with_columns(
@@ -62,8 +69,9 @@ def payoffs(results: PayoffTables, axes: Mapping[str, Sequence[NamedAxis]]) -> l
         group, own = rows["group"][0], axes.get(rows["group"][0], axes.get(UNGROUPED, []))
         means = _on_most_prompts(rows.filter(pl.col("k").is_null()))
         thresholds = {means["score"][0]: settings["threshold"]}
+        shown = wins.filter(group=group), own, (hidden or {}).get(group, ())
         tables = [
-            score_table(each, wins.filter(group=group), own, thresholds.get(each["score"][0]))
+            score_table(each, *shown, thresholds.get(each["score"][0]))
             for each in means.partition_by("score")
         ]
         on_k = _on_most_prompts(rows.drop_nulls("k"))

@@ -1,14 +1,28 @@
 """Pages from the templates beside this file. Whatever goes into one is escaped."""
 
+import base64
+import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+class Script(NamedTuple):
+    text: str
+    digest: str  # by which the page's security policy lets this script run, and no other
+
+
+def script(name: str) -> Script:
+    text = (TEMPLATES / name).read_text(encoding="utf-8")
+    return Script(text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
 
 
 def fill(template: str, **values: Any) -> str:
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

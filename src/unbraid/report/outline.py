@@ -1,0 +1,144 @@
+"""How the axes are presented, on the page and in a terminal: their titles, shares and order."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import DEFINED, Axis
+from unbraid.settings.axis_names import namings_in
+
+# A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
+LEAST_NAME_SCORE = 0.7
+# The opening settles an axis if it takes a guess this much of the way from chance to certainty.
+SETTLED_ABOVE = 0.85
+
+
+@dataclass(frozen=True)
+class ShownValue:
+    number: int
+    label: str
+    share: float
+    is_absence: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An axis in a list of them."""
+
+    axis: Axis
+    depth: int  # 0, or more for a finer kind of the entry above it
+    is_named_by_the_user: bool
+
+    @property
+    def has_written_title(self) -> bool:
+        is_good = self.axis.written_name and (self.axis.name_score or 0) >= LEAST_NAME_SCORE
+        return bool(is_good) and not self.is_named_by_the_user
+
+    @property
+    def own_name(self) -> str:
+        """Beside the share that has a thing, "or not" would leave open which share that is."""
+        return self.axis.name.removesuffix(" or not")
+
+    @property
+    def title(self) -> str:
+        return str(self.axis.written_name) if self.has_written_title else self.own_name
+
+    @property
+    def values(self) -> list[ShownValue]:
+        """Where the title says what a response has, the values only say whether it does."""
+        absent, values = absent_values(self.axis), self.axis.values
+        labels = [value.name for value in values]
+        if self.is_yes_or_no:
+            is_a_step = self.axis.unit == "sentence"
+            has, lacks = ("does it often", "does not") if is_a_step else ("has it", "lacks it")
+            labels = [lacks if number in absent else has for number in range(2)]
+        return [ShownValue(n, labels[n], e.share, n in absent) for n, e in enumerate(values)]
+
+    @property
+    def present(self) -> list[ShownValue]:
+        """The values whose shares are given first: all but the absence."""
+        return [value for value in self.values if not value.is_absence]
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether it is one thing or its absence, and the user has not named the two values."""
+        absent, values = absent_values(self.axis), self.axis.values
+        if len(values) != 2 or len(absent) != 1:
+            return False
+        name = values[1 - absent[0]].name
+        return name == "yes" or name in self.axis.name or "“" in name
+
+    @property
+    def is_settled_by_the_opening(self) -> bool:
+        chance = 1 / len(self.axis.values)
+        return (self.axis.opening_accuracy or 0) >= chance + SETTLED_ABOVE * (1 - chance)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One group's axes, in two lists."""
+
+    name: str
+    group: Group
+    strategies: list[Entry]
+    aside: list[Entry]  # those that layout, wording, length or the like explains
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.strategies + self.aside
+
+    @property
+    def rejected(self) -> list[Entry]:
+        return [Entry(axis, 0, False) for axis in self.group.rejected]
+
+    @property
+    def mirrors(self) -> set[tuple[int, int]]:
+        """The absences, by axis and value, whose figures only mirror those of the other value."""
+        entries = (entry for entry in self.entries if entry.is_yes_or_no)
+        return {(entry.axis.number, absent_values(entry.axis)[0]) for entry in entries}
+
+
+def outlines(axes: Axes, names: Mapping[str, Mapping[Any, Any]]) -> dict[str, Outline]:
+    """For each group. `names` are the user's, as the config has them under `axes`."""
+    namings, result = namings_in(names), {}
+    for name, group in axes.groups.items():
+        named = [key for key, naming in namings.get(name, {}).items() if naming.name]
+        lists = (
+            list(_nested([e for e in group.axes if bool(e.explained_by) == is_aside], named))
+            for is_aside in (False, True)
+        )
+        result[name] = Outline(name, group, *lists)
+    return result
+
+
+def absent_values(axis: Axis) -> list[int]:
+    """The values that are the lack of what the others have. Old folders do not record them."""
+    values = list(enumerate(axis.values))
+    if recorded := [number for number, value in values if value.is_absence]:
+        return recorded if len(recorded) < len(values) else []
+    if axis.source == DEFINED:
+        return [number for number, value in values if value.name == "no" and len(values) > 1]
+    unmarked = [number for number, value in values if not value.markers]
+    return unmarked if axis.is_found and len(unmarked) == 1 < len(values) else []
+
+
+def percent(share: float | None) -> str:
+    """A share that is neither none nor all is never rounded to either."""
+    if share is None:
+        return ""
+    text = f"{share:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < share < 1 else text
+
+
+def _nested(axes: list[Axis], named: Collection[int | str]) -> Iterator[Entry]:
+    """Each axis, followed by its finer kinds. One whose parent is not among these stands alone."""
+
+    def with_finer_kinds(axis: Axis, depth: int) -> Iterator[Entry]:
+        yield Entry(axis, depth, axis.number in named)
+        for finer in (each for each in axes if each.parent == axis.number):
+            yield from with_finer_kinds(finer, depth + 1)
+
+    numbers = {axis.number for axis in axes}
+    for axis in (each for each in axes if each.parent not in numbers):
+        yield from with_finer_kinds(axis, 0)

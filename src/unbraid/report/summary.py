@@ -1,0 +1,79 @@
+"""What was found, in words: the page's headline, and a line on each axis for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from unbraid.axes.axis import DEFINED
+from unbraid.report.outline import Entry, Outline, percent
+
+# All that was looked for by the versions that did not record it.
+WORDS_ALONE = ["words and short phrases"]
+POOLED = (
+    "Most prompts have one response, so similar prompts stood in for one. "
+    "Topic and strategy are harder to tell apart that way."
+)
+
+
+def headline(outlines: Sequence[Outline]) -> str:
+    every = [entry.axis for outline in outlines for entry in outline.entries]
+    found = [axis for axis in every if axis.is_found]
+    aside = [axis.explained_by for axis in found if axis.explained_by]
+    strategies = len(found) - len(aside)
+    where = f" in {len(outlines)} groups" if len(outlines) > 1 else ""
+    searched = [outline for outline in outlines if outline.group.was_searched]
+    if strategies:
+        said = f"Found{where}: {_axes(strategies)}"
+        said += f", and {len(aside)} more that {listed(aside, 'or')} explains" if aside else ""
+    elif aside:
+        said = f"Found{where}: only {_axes(len(aside))} that {listed(aside, 'or')} explains"
+    elif searched:
+        said = f"Nothing was found. The search looked at {looked_for(searched)}"
+    else:
+        said = "Nothing was found, since there were too few prompts to search"
+    defined = len({axis.name for axis in every if axis.source == DEFINED})
+    return f"{said}. You defined {_axes(defined)}." if defined else f"{said}."
+
+
+def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
+    yield headline(outlines)
+    for outline in outlines:
+        if len(outlines) > 1:
+            yield f"Group {outline.name!r}"
+        yield from map(_line, outline.entries)
+        if outline.group.pools_prompts:
+            yield POOLED
+
+
+def looked_for(outlines: Iterable[Outline]) -> str:
+    return listed((kind for e in outlines for kind in e.group.looked_for or WORDS_ALONE), "and")
+
+
+def listed(words: Iterable[str], conjunction: str) -> str:
+    """As in "a, b or c", with each word once."""
+    *others, last = dict.fromkeys(words)
+    # Items that have a comma or an "and" of their own would run together.
+    is_plain = not any("," in each or " and " in each for each in (*others, last))
+    comma, before_last = (", ", " ") if is_plain else ("; ", "; ")
+    return f"{comma.join(others)}{before_last}{conjunction} {last}" if others else last
+
+
+def _line(entry: Entry) -> str:
+    axis = entry.axis
+    if entry.is_yes_or_no:
+        verb = "do it often" if axis.unit == "sentence" else "have it"
+        shares = f"{percent(entry.present[0].share)} {verb}"
+    else:
+        shares = " / ".join(f"{value.label} {percent(value.share)}" for value in entry.present)
+    title = entry.title
+    if entry.has_written_title:
+        title += f" (name's accuracy {axis.name_score:.2f})"
+    elif not entry.is_yes_or_no and all(value.label in title for value in entry.present):
+        title = ""  # it is only the values' names again
+    is_placed = axis.decided_at and axis.unit != "sentence"
+    where = f", decided at word {axis.decided_at:.0f}" if is_placed else ""
+    tag = axis.explained_by if axis.is_found else axis.source
+    said = f"{title}: " * bool(title) + shares + where + f" ({tag})" * bool(tag)
+    return f"{'  ' * (entry.depth + 1)}{axis.number}. {said}".replace("\n", " ")
+
+
+def _axes(count: int) -> str:
+    return "1 axis" if count == 1 else f"{count} axes"
