@@ -8,7 +8,7 @@ ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
 # Else every job compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run smoke test pytest test-quick test-vllm test-slurm bench gpu-check lint format
+.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-browser bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -33,6 +33,11 @@ test-vllm: $(INSTALLED)
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest tests/slurm
+
+# It drives the system's Chromium, and downloads no browser.
+test-browser: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[browser]'
+	$(BIN)/pytest tests/browser
 
 bench: $(INSTALLED)
 	$(ALLOCATOR) $(BIN)/python benchmarks/run.py $(BENCH)

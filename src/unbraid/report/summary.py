@@ -22,9 +22,9 @@ def headline(outlines: Sequence[Outline]) -> str:
     searched = [outline for outline in outlines if outline.group.was_searched]
     if strategies:
         said = f"Found{where}: {_axes(strategies)}"
-        said += f", and {len(aside)} more that {listed(aside, 'or')} explains" if aside else ""
+        said += f", and {len(aside)} more that the {listed(aside, 'or')} explains" if aside else ""
     elif aside:
-        said = f"Found{where}: only {_axes(len(aside))} that {listed(aside, 'or')} explains"
+        said = f"Found{where}: only {_axes(len(aside))} that the {listed(aside, 'or')} explains"
     elif searched:
         said = f"Nothing was found. The search looked at {looked_for(searched)}"
     else:

@@ -43,6 +43,11 @@ function colourOf(axisNumber) {
   return place < 0 ? "" : `v${place % COLOURS}`;
 }
 
+/** Scrolls a response's box, and not the page, so that the mark shows with what leads up to it. */
+function showMark(box, { offsetTop }) {
+  box.scrollTop = offsetTop < box.clientHeight * 0.7 ? 0 : offsetTop - box.clientHeight * 0.3;
+}
+
 // ---- Which responses match
 
 function searchedText(response) {
@@ -156,8 +161,7 @@ function addReadingAids(card) {
     const next = button("link next", "", () => windTo((place + 1) % marks.length));
     const windTo = (wanted) => {
       place = wanted;
-      const top = marks[place].offsetTop;
-      body.scrollTop = top < body.clientHeight * 0.7 ? 0 : top - body.clientHeight * 0.3;
+      showMark(body, marks[place]);
       next.textContent = `Next mark (${place + 1} of ${marks.length})`;
     };
     windTo(0);
@@ -305,6 +309,14 @@ for (const share of document.querySelectorAll("button[data-axis]")) {
   const { group, axis, value } = share.dataset;
   share.disabled = false;
   share.onclick = () => openExplorer(Number(group), Number(axis), Number(value));
+}
+// An example has no size until it is opened, and so is wound to its first mark only then.
+for (const details of document.querySelectorAll(".axis, .more")) {
+  details.ontoggle = () => {
+    for (const box of details.querySelectorAll(".response:has(mark)")) {
+      showMark(box, box.querySelector("mark"));
+    }
+  };
 }
 byId("add-axis").onchange = ({ target }) => {
   const axis = axisOf(Number(target.value));
