@@ -85,11 +85,12 @@ def test_finer_kinds_follow_their_parent_and_layout_comes_last():
     [(0.91, {}, "Uses a heap"), (0.55, {}, "“heap”"), (0.91, {"default": {0: "mine"}}, "mine")],
 )
 def test_a_written_name_has_its_score_and_leads_only_if_that_is_good(score, names, title):
-    page = page_of([replace(HEAP, written_name="Uses a heap", name_score=score)], names=names)
+    page = page_of([replace(HEAP, written_name="Uses a heap", name_score=score)], many(2), names)
     assert texts(page, ".title") == [title] and f"0. {title}" in page.summary
     (shown,) = texts(page, ".axis")
     assert "Uses a heap" in shown and str(score) in shown
-    assert ("Uses a heap" in page.summary) == (str(score) in page.summary)
+    for text in (page.summary, data_of(page)["groups"][0]["axes"][0]["title"]):
+        assert ("Uses a heap" in text) == (str(score) in text)
 
 
 def test_where_nothing_is_found_it_says_what_was_looked_for():
@@ -99,6 +100,22 @@ def test_where_nothing_is_found_it_says_what_was_looked_for():
     assert all("harder to tell apart" in each for each in page) and "<script" not in page.html
     untried = page_of({"default": group([], was_searched=False)})
     assert not any("looked at" in each or "harder to tell" in each for each in untried)
+
+
+def test_a_family_takes_the_place_of_its_best_member():
+    page = page_of([yes_or_no(0, "sorry, but", parent=2), yes_or_no(1, "a"), yes_or_no(2, "sorry")])
+    assert texts(page, ".number") == ["2", "0", "1"]
+
+
+def test_examples_from_similar_prompts_come_with_their_own():
+    examples = [{"value": n, "parts": [("a", False)], "prompt": f"Task {n}"} for n in (0, 1)]
+    page = page_of([replace(HEAP, contrasts=[{"prompt": "Task 0", "responses": examples}])])
+    assert texts(page, ".prompt") == ["Task 1", "Task 0"]
+
+
+def test_a_kind_of_step_is_not_said_to_be_merely_had():
+    page = page_of([replace(HEAP, unit="sentence", decided_at=3)])
+    assert "10% do it often\n" in page.summary and "more than the usual rate" in page.html
 
 
 def test_the_payoff_is_that_of_having_it():

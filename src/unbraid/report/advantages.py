@@ -37,7 +37,8 @@ class Value:
     @property
     def full_name(self) -> str:
         """An automatic name that quotes its markers says by itself what is meant."""
-        is_plain = "“" in self.name and self.name.removeprefix("no ") in self.axis
+        _, quote, quoted = self.name.partition("“")
+        is_plain = self.name == self.axis or (quote and quote + quoted in self.axis)
         return self.name if is_plain else f"{self.axis}: {self.name}"
 
 

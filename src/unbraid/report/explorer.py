@@ -74,7 +74,7 @@ def _group(outline: Outline, group_number: Mapping[str, int], sample: Sample) ->
     axes = [
         {
             "number": entry.axis.number,
-            "title": entry.title,
+            "title": entry.scored_title,
             "values": [
                 {
                     "label": value.label,

@@ -1,6 +1,6 @@
 """How the axes are presented, on the page and in a terminal: their titles, shares and order."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,13 @@ class Entry:
         return str(self.axis.written_name) if self.has_written_title else self.own_name
 
     @property
+    def scored_title(self) -> str:
+        """For where there is no second line: a written name never stands without its score."""
+        if not self.has_written_title:
+            return self.title
+        return f"{self.title} (name's accuracy {self.axis.name_score:.2f})"
+
+    @property
     def values(self) -> list[ShownValue]:
         """Where the title says what a response has, the values only say whether it does."""
         absent, values = absent_values(self.axis), self.axis.values
@@ -67,7 +74,7 @@ class Entry:
         if len(values) != 2 or len(absent) != 1:
             return False
         name = values[1 - absent[0]].name
-        return name == "yes" or name in self.axis.name or "“" in name
+        return name in ("yes", self.own_name) or "“" in name
 
     @property
     def is_settled_by_the_opening(self) -> bool:
@@ -105,7 +112,7 @@ def outlines(axes: Axes, names: Mapping[str, Mapping[Any, Any]]) -> dict[str, Ou
     for name, group in axes.groups.items():
         named = [key for key, naming in namings.get(name, {}).items() if naming.name]
         lists = (
-            list(_nested([e for e in group.axes if bool(e.explained_by) == is_aside], named))
+            _nested([e for e in group.axes if bool(e.explained_by) == is_aside], named)
             for is_aside in (False, True)
         )
         result[name] = Outline(name, group, *lists)
@@ -131,14 +138,22 @@ def percent(share: float | None) -> str:
     return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < share < 1 else text
 
 
-def _nested(axes: list[Axis], named: Collection[int | str]) -> Iterator[Entry]:
-    """Each axis, followed by its finer kinds. One whose parent is not among these stands alone."""
+def _nested(axes: list[Axis], named: Collection[int | str]) -> list[Entry]:
+    """Each axis, followed by its finer kinds. One whose parent is not among these stands alone.
 
-    def with_finer_kinds(axis: Axis, depth: int) -> Iterator[Entry]:
-        yield Entry(axis, depth, axis.number in named)
-        for finer in (each for each in axes if each.parent == axis.number):
-            yield from with_finer_kinds(finer, depth + 1)
+    `axes` come best first, and a family takes the place of its best member.
+    """
+    rank = {axis.number: place for place, axis in enumerate(axes)}
 
-    numbers = {axis.number for axis in axes}
-    for axis in (each for each in axes if each.parent not in numbers):
-        yield from with_finer_kinds(axis, 0)
+    def families(heads: Iterable[Axis], depth: int) -> list[Entry]:
+        found = [
+            [
+                Entry(head, depth, head.number in named),
+                *families((each for each in axes if each.parent == head.number), depth + 1),
+            ]
+            for head in heads
+        ]
+        found.sort(key=lambda family: min(rank[entry.axis.number] for entry in family))
+        return [entry for family in found for entry in family]
+
+    return families((axis for axis in axes if axis.parent not in rank), 0)

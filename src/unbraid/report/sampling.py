@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unbraid.storage.frames import Table
-from unbraid.storage.tables import read_parts
+from unbraid.storage.tables import ROWS_AT_ONCE
 
 VALUE = ["group", "axis", "value"]
 # Rows that are read together: many if they hold only numbers and ids, and few if they hold text.
-NARROW_ROWS, WIDE_ROWS = 2**18, 128
+NARROW_ROWS, WIDE_ROWS = 2**18, 64
 
 
 class Sample(NamedTuple):
@@ -31,8 +31,7 @@ def sample_of(assignments: Table, most: int) -> Sample:
     columns = [*VALUE, "sample_id"]
     counts = Counter[tuple[str, int, int | None]]()
     least = pl.DataFrame()
-    for part in read_parts(assignments.file, assignments.content, columns, NARROW_ROWS):
-        rows = pl.DataFrame(part)
+    for rows in _parts_of(assignments, columns):
         counts.update({(g, a, v): n for g, a, v, n in rows.group_by(VALUE).len().iter_rows()})
         if len(least):
             rows = pl.concat([least.select(columns), _early_enough(rows, least, most)])
@@ -60,6 +59,15 @@ def rows_of(
                 here, is_wanted = is_wanted[: len(batch)], is_wanted[len(batch) :]
                 if here.true_count:
                     yield batch.filter(here)
+
+
+def _parts_of(table: Table, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """By row groups, since one reader of a whole file keeps buffers for each that it has passed."""
+    with pq.ParquetFile(table.file, pre_buffer=False) as file:
+        numbers, step = range(file.num_row_groups), max(1, NARROW_ROWS // ROWS_AT_ONCE)
+        for first in numbers[::step]:
+            some = numbers[first : first + step]
+            yield pl.DataFrame(file.read_row_groups(some, columns, use_threads=False))
 
 
 def _early_enough(rows: pl.DataFrame, least: pl.DataFrame, most: int) -> pl.DataFrame:

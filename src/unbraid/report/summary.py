@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from unbraid.axes.axis import DEFINED
 from unbraid.report.outline import Entry, Outline, percent
 
-# All that was looked for by the versions that did not record it.
-WORDS_ALONE = ["words and short phrases"]
+# What the versions that kept no record of it looked at.
+WORDS_ALONE = ["words and phrases"]
 POOLED = (
     "Most prompts have one response, so similar prompts stood in for one. "
     "Topic and strategy are harder to tell apart that way."
@@ -63,10 +63,8 @@ def _line(entry: Entry) -> str:
         shares = f"{percent(entry.present[0].share)} {verb}"
     else:
         shares = " / ".join(f"{value.label} {percent(value.share)}" for value in entry.present)
-    title = entry.title
-    if entry.has_written_title:
-        title += f" (name's accuracy {axis.name_score:.2f})"
-    elif not entry.is_yes_or_no and all(value.label in title for value in entry.present):
+    title = entry.scored_title
+    if not entry.is_yes_or_no and title == axis.name and " / " in title and "“" in title:
         title = ""  # it is only the values' names again
     is_placed = axis.decided_at and axis.unit != "sentence"
     where = f", decided at word {axis.decided_at:.0f}" if is_placed else ""
