@@ -85,6 +85,16 @@ def test_a_response_leads_to_the_others_to_its_prompt_and_back(visit, report):
     assert numbers(tab) == [42]
 
 
+def test_a_response_lists_its_other_axes_and_each_is_a_filter(visit):
+    axes = [yes_or_no(number, letter) for number, letter in enumerate("abcdef")]
+    tab = read(visit(page_of(axes, [{"response": "N 1: abcdef"}, {"response": "N 2: a"}]).html))
+    tab.get_by_role("button", name="and 2 more").click()
+    tab.locator(".chip", has_text="5. “f”").click()
+    assert numbers(tab) == [1]
+    tab.get_by_role("button", name="remove").click()
+    assert numbers(tab) == [1, 2]
+
+
 def test_each_group_has_its_own_axes_and_responses(visit):
     groups = {"a": group([AXES[0]]), "b": group([yes_or_no(0, "sort")])}
     rows = [row | {"group": "ab"[n >= 40]} for n, row in enumerate(ROWS)]

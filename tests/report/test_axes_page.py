@@ -113,9 +113,11 @@ def test_examples_from_similar_prompts_come_with_their_own():
     assert texts(page, ".prompt") == ["Task 1", "Task 0"]
 
 
-def test_a_kind_of_step_is_not_said_to_be_merely_had():
-    page = page_of([replace(HEAP, unit="sentence", decided_at=3)])
-    assert "10% do it often\n" in page.summary and "more than the usual rate" in page.html
+def test_a_kind_of_step_says_how_many_a_response_has():
+    rows = [{"response": "heap " * count} for count in (0, 1, 2, 7)]
+    page = page_of([replace(HEAP, unit="sentence", decided_at=3), SORT], rows)
+    assert "10% do it often, 2.5 in a response\n" in page.summary
+    assert texts(page, ".subtitle") == ["2.5 such sentences in a response, on average"]
 
 
 def test_the_payoff_is_that_of_having_it():

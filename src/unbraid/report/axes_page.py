@@ -15,6 +15,7 @@ from unbraid.report.excerpts import both_ends, excerpt_of_example
 from unbraid.report.explorer import LONGEST_RESPONSE, MOST_MARKS, explorer
 from unbraid.report.outline import LEAST_NAME_SCORE, Outline, outlines, percent
 from unbraid.report.payoff import findings, payoffs
+from unbraid.report.steps import steps_per_response
 from unbraid.report.templating import fill, script
 from unbraid.report.turns import OTHER_ROLES
 from unbraid.settings.yaml_text import as_yaml
@@ -39,7 +40,7 @@ def axes_page(
     spans: Table,
 ) -> Page:
     """`axes` have their names. `metrics` are against a labeller, if there is one."""
-    by_name = outlines(axes, config["axes"])
+    by_name = outlines(axes, config["axes"], steps_per_response(axes, assignments, spans))
     groups = list(by_name.values())
     scores = metrics.frame().to_dicts() if metrics else []
     by_truth: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)

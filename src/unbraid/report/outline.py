@@ -1,7 +1,7 @@
 """How the axes are presented, on the page and in a terminal: their titles, shares and order."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.axes.axes import Axes, Group
@@ -27,8 +27,9 @@ class Entry:
     """An axis in a list of them."""
 
     axis: Axis
-    depth: int  # 0, or more for a finer kind of the entry above it
-    is_named_by_the_user: bool
+    depth: int = 0  # more for a finer kind of the entry above it
+    is_named_by_the_user: bool = False
+    per_response: float | None = None  # of a kind of step: how many a response has, on average
 
     @property
     def has_written_title(self) -> bool:
@@ -97,7 +98,7 @@ class Outline:
 
     @property
     def rejected(self) -> list[Entry]:
-        return [Entry(axis, 0, False) for axis in self.group.rejected]
+        return [Entry(axis) for axis in self.group.rejected]
 
     @property
     def mirrors(self) -> set[tuple[int, int]]:
@@ -106,16 +107,17 @@ class Outline:
         return {(entry.axis.number, absent_values(entry.axis)[0]) for entry in entries}
 
 
-def outlines(axes: Axes, names: Mapping[str, Mapping[Any, Any]]) -> dict[str, Outline]:
-    """For each group. `names` are the user's, as the config has them under `axes`."""
+def outlines(
+    axes: Axes, names: Mapping[str, Mapping[Any, Any]], steps: Mapping[tuple[str, int], float]
+) -> dict[str, Outline]:
+    """For each group. `names` are the config's `axes`, and `steps` from `steps_per_response`."""
     namings, result = namings_in(names), {}
     for name, group in axes.groups.items():
         named = [key for key, naming in namings.get(name, {}).items() if naming.name]
-        lists = (
-            _nested([e for e in group.axes if bool(e.explained_by) == is_aside], named)
-            for is_aside in (False, True)
-        )
-        result[name] = Outline(name, group, *lists)
+        entries = [Entry(e, 0, e.number in named, steps.get((name, e.number))) for e in group.axes]
+        strategies = _nested([each for each in entries if not each.axis.explained_by])
+        aside = _nested([each for each in entries if each.axis.explained_by])
+        result[name] = Outline(name, group, strategies, aside)
     return result
 
 
@@ -138,22 +140,19 @@ def percent(share: float | None) -> str:
     return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < share < 1 else text
 
 
-def _nested(axes: list[Axis], named: Collection[int | str]) -> list[Entry]:
-    """Each axis, followed by its finer kinds. One whose parent is not among these stands alone.
+def _nested(entries: list[Entry]) -> list[Entry]:
+    """Each one, followed by its finer kinds. One whose parent is not among these stands alone.
 
-    `axes` come best first, and a family takes the place of its best member.
+    `entries` come best first, and a family takes the place of its best member.
     """
-    rank = {axis.number: place for place, axis in enumerate(axes)}
+    rank = {entry.axis.number: place for place, entry in enumerate(entries)}
 
-    def families(heads: Iterable[Axis], depth: int) -> list[Entry]:
-        found = [
-            [
-                Entry(head, depth, head.number in named),
-                *families((each for each in axes if each.parent == head.number), depth + 1),
-            ]
-            for head in heads
-        ]
+    def families(heads: Iterable[Entry], depth: int) -> list[Entry]:
+        found = []
+        for head in heads:
+            finer = [each for each in entries if each.axis.parent == head.axis.number]
+            found.append([replace(head, depth=depth), *families(finer, depth + 1)])
         found.sort(key=lambda family: min(rank[entry.axis.number] for entry in family))
         return [entry for family in found for entry in family]
 
-    return families((axis for axis in axes if axis.parent not in rank), 0)
+    return families((each for each in entries if each.axis.parent not in rank), 0)

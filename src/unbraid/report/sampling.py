@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unbraid.storage.frames import Table
-from unbraid.storage.tables import ROWS_AT_ONCE
+from unbraid.storage.tables import read_parts
 
 VALUE = ["group", "axis", "value"]
 # Rows that are read together: many if they hold only numbers and ids, and few if they hold text.
@@ -31,12 +31,14 @@ def sample_of(assignments: Table, most: int) -> Sample:
     columns = [*VALUE, "sample_id"]
     counts = Counter[tuple[str, int, int | None]]()
     least = pl.DataFrame()
-    for rows in _parts_of(assignments, columns):
+    for part in read_parts(assignments.file, assignments.content, columns, NARROW_ROWS):
+        rows = pl.DataFrame(part)
         counts.update({(g, a, v): n for g, a, v, n in rows.group_by(VALUE).len().iter_rows()})
         if len(least):
             rows = pl.concat([least.select(columns), _early_enough(rows, least, most)])
         ranked = rows.sort("sample_id").with_columns(rank=pl.int_range(pl.len()).over(VALUE))
-        least = ranked.filter(pl.col("rank") < most)
+        # The ids are copied, since each would else keep all of its part's text in memory.
+        least = ranked.filter(pl.col("rank") < most).with_columns(pl.col("sample_id") + "")
     if least.is_empty():
         return Sample([], counts)
     turns = least.group_by("sample_id").agg(pl.col("rank").min()).sort("rank", "sample_id")
@@ -59,15 +61,6 @@ def rows_of(
                 here, is_wanted = is_wanted[: len(batch)], is_wanted[len(batch) :]
                 if here.true_count:
                     yield batch.filter(here)
-
-
-def _parts_of(table: Table, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """By row groups, since one reader of a whole file keeps buffers for each that it has passed."""
-    with pq.ParquetFile(table.file, pre_buffer=False) as file:
-        numbers, step = range(file.num_row_groups), max(1, NARROW_ROWS // ROWS_AT_ONCE)
-        for first in numbers[::step]:
-            some = numbers[first : first + step]
-            yield pl.DataFrame(file.read_row_groups(some, columns, use_threads=False))
 
 
 def _early_enough(rows: pl.DataFrame, least: pl.DataFrame, most: int) -> pl.DataFrame:

@@ -68,6 +68,7 @@ def _line(entry: Entry) -> str:
         title = ""  # it is only the values' names again
     is_placed = axis.decided_at and axis.unit != "sentence"
     where = f", decided at word {axis.decided_at:.0f}" if is_placed else ""
+    where += f", {entry.per_response:.1f} in a response" if entry.per_response else ""
     tag = axis.explained_by if axis.is_found else axis.source
     said = f"{title}: " * bool(title) + shares + where + f" ({tag})" * bool(tag)
     return f"{'  ' * (entry.depth + 1)}{axis.number}. {said}".replace("\n", " ")

@@ -3,6 +3,7 @@
 "use strict";
 
 const CARDS_AT_ONCE = 20;
+const CHIPS_AT_FIRST = 4;
 const COLOURS = 6;
 const OWN_TURNS = ["prose", "code", "reasoning", "call", "gap"];
 
@@ -107,15 +108,19 @@ function turn([kind, runs]) {
 
 /** The strategies that a response has. A click on one filters by it too. */
 function chips(response) {
-  return view.group.axes.flatMap((axis) => {
+  const every = view.group.axes.flatMap((axis) => {
     const value = response.values[axis.number] ?? null;
     const colour = colourOf(axis.number);
     if (value === null || axis.values[value].isAbsence || (axis.isAside && !colour)) return [];
     const name = axis.isYesOrNo ? axis.title : axis.values[value].label;
     const chip = button(`chip ${colour}`, isolated(name), () => setCondition(axis, value));
-    chip.title = `Filter by axis ${axis.number}: ${name}`;
+    chip.prepend(`${axis.number}. `);
+    chip.title = "Filter by this too";
     return [chip];
   });
+  const rest = every.slice(CHIPS_AT_FIRST);
+  const more = button("link", `and ${rest.length} more`, () => more.replaceWith(...rest));
+  return rest.length ? [...every.slice(0, CHIPS_AT_FIRST), more] : every;
 }
 
 /** The user's own columns. A flag is named only where it is set. */
@@ -162,6 +167,7 @@ function addReadingAids(card) {
     const windTo = (wanted) => {
       place = wanted;
       showMark(body, marks[place]);
+      card.classList.toggle("wound", body.scrollTop > 0);
       next.textContent = `Next mark (${place + 1} of ${marks.length})`;
     };
     windTo(0);
