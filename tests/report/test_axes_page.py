@@ -95,8 +95,8 @@ def test_a_written_name_has_its_score_and_leads_only_if_that_is_good(score, name
 
 def test_where_nothing_is_found_it_says_what_was_looked_for():
     page = page_of({"default": group([], looked_for=["words", "tool calls"], pools_prompts=True)})
-    headline = "Nothing was found. The search looked at words and tool calls."
-    assert page.summary.startswith(headline) and texts(page, ".headline") == [headline]
+    assert page.summary.startswith("Nothing was found.\n")
+    assert all("The search looked at words and tool calls." in each for each in page)
     assert all("harder to tell apart" in each for each in page) and "<script" not in page.html
     untried = page_of({"default": group([], was_searched=False)})
     assert not any("looked at" in each or "harder to tell" in each for each in untried)

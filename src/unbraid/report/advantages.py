@@ -100,8 +100,11 @@ class ScoreTable:
         row = best.metrics["advantage"]
         value, low, high = (self.written(row[each], True) for each in ("value", "low", "high"))
         how = better if best.is_clearly_ahead else worse
+        # A name such as "uses a tool" would else read as a part of the sentence.
+        is_bare = best.name == best.axis and not best.name.startswith("“")
+        name = f"“{best.name}”" if is_bare else best.full_name
         return (
-            f"On the same prompt, the value {best.full_name} {how} than the rest, "
+            f"On the same prompt, the value {name} {how} than the rest, "
             f"by {value}{unit} ({low} to {high}, on {row['n']:,} prompts)."
         )
 

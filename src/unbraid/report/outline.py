@@ -97,6 +97,10 @@ class Outline:
         return self.strategies + self.aside
 
     @property
+    def has_found_a_strategy(self) -> bool:
+        return any(entry.axis.is_found for entry in self.strategies)
+
+    @property
     def rejected(self) -> list[Entry]:
         return [Entry(axis) for axis in self.group.rejected]
 

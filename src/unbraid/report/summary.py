@@ -19,14 +19,13 @@ def headline(outlines: Sequence[Outline]) -> str:
     aside = [axis.explained_by for axis in found if axis.explained_by]
     strategies = len(found) - len(aside)
     where = f" in {len(outlines)} groups" if len(outlines) > 1 else ""
-    searched = [outline for outline in outlines if outline.group.was_searched]
     if strategies:
         said = f"Found{where}: {_axes(strategies)}"
         said += f", and {len(aside)} more that the {listed(aside, 'or')} explains" if aside else ""
     elif aside:
         said = f"Found{where}: only {_axes(len(aside))} that the {listed(aside, 'or')} explains"
-    elif searched:
-        said = f"Nothing was found. The search looked at {looked_for(searched)}"
+    elif any(outline.group.was_searched for outline in outlines):
+        said = "Nothing was found"
     else:
         said = "Nothing was found, since there were too few prompts to search"
     defined = len({axis.name for axis in every if axis.source == DEFINED})
@@ -39,12 +38,14 @@ def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
         if len(outlines) > 1:
             yield f"Group {outline.name!r}"
         yield from map(_line, outline.entries)
+        if outline.group.was_searched and not outline.has_found_a_strategy:
+            yield f"The search looked at {looked_for(outline)}."
         if outline.group.pools_prompts:
             yield POOLED
 
 
-def looked_for(outlines: Iterable[Outline]) -> str:
-    return listed((kind for e in outlines for kind in e.group.looked_for or WORDS_ALONE), "and")
+def looked_for(outline: Outline) -> str:
+    return listed(outline.group.looked_for or WORDS_ALONE, "and")
 
 
 def listed(words: Iterable[str], conjunction: str) -> str:
