@@ -8,7 +8,7 @@ ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
 # Else every job compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-browser bench gpu-check lint format
+.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-server test-browser bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -30,6 +30,9 @@ test-quick: $(INSTALLED)
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm
+
+test-server: $(INSTALLED)
+	$(BIN)/pytest tests/server
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest tests/slurm

@@ -21,3 +21,4 @@ dependencies:
       - text2num==3.1.0
       - torch==2.13.0
       - transformers==5.27.1
+      - urllib3==2.8.1

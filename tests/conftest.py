@@ -23,6 +23,7 @@ SLOW = [
     "own_prompts",
     "faults",
     "in_a_folder",
+    "written_names",
     "architectures",
     "real_model",
     "on_a_model",

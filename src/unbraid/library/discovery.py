@@ -163,10 +163,10 @@ class Discovery:
         return self._published.page.summary.rstrip()
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that the page's styles leave the notebook's alone."""
+        """In a frame of its own, so that the page's styles and script cannot reach the notebook."""
         page = html.escape(self._published.page.html.replace('href="#', 'href="about:srcdoc#'))
         style = "width: 100%; height: 40rem; border: 1px solid #ddd; background: #fff"
-        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="{style}"></iframe>'
 
     def _applied(self, responses: Any, given: Columns, out: Path | None, overwrite: bool) -> Table:
         config = self._published.config

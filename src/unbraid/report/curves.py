@@ -38,7 +38,7 @@ def _panel(title: str, rows: pl.DataFrame, names: list[str]) -> Panel:
     rows = rows.with_columns(pl.col("low", "high").fill_null(pl.col("value")))
     lowest, highest = min(rows["low"]), max(rows["high"])
     step = next(
-        e for e in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10) if 5 * e >= highest - lowest
+        e for e in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20) if 5 * e >= highest - lowest
     )
     ticks = range(math.floor(lowest / step), math.floor(highest / step - 1e-9) + 2)
 
