@@ -95,7 +95,7 @@ def test_a_sentence_has_the_values_whose_spans_overlap_it():
     assignments = pl.DataFrame({"row": [0, 1], "axis": 0, "value": [1, 0]})
     spans = pl.DataFrame({"row": [0], "axis": 0, "value": 1, "start": 4, "end": 9})
     assert marks_of(task, assignments, spans).tolist() == [[False], [True], [False]]
-    assert marks_of(task, assignments, spans.clear()).shape == (3, 0)
+    assert marks_of(task, assignments, spans.clear().drop("row")).shape == (3, 0)
     assert marks_of(task, assignments, None).all()
 
 
@@ -104,6 +104,7 @@ def test_a_transcripts_own_text_is_the_assistants():
     messages = [{"role": role, "content": content} for role, content in turns]
     task, _ = part(pl.DataFrame({"prompt": "ask", "messages": [messages], "label_tool": True}))
     assert task.items["text", "own_text"].row(0) == ("call\nerror\n", "call\n")
+    assert task.with_all_turns().items["own_text"].item() == "call\nerror\n"
 
 
 def test_the_rules_for_activations():

@@ -50,6 +50,8 @@ def main(arguments: list[str] | None = None) -> None:
         except (OSError, ValueError, pl.exceptions.PolarsError) as error:
             parser.error(f"{file}: {error}")
     for table, (task, labels) in tables.items():
+        if given.all_turns and "messages" in task.responses.columns:
+            table, task = f"{table}_all_turns", task.with_all_turns()
         for method in given.methods:
             print(f"{method} on {table}", flush=True)
             scores = run(method, task, labels, given.cache)
@@ -70,6 +72,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default="results/strategies", help="default: %(default)s")
     add("--cache", type=Path, default="results/embeddings", help="default: %(default)s")
     add("--unbraid-as", default="unbraid", metavar="NAME", help="the name for unbraid's rows")
+    add(
+        "--all-turns",
+        action="store_true",
+        help="let the peers read the other speakers too, and score that as TABLE_all_turns",
+    )
     add(
         "--tuned-on",
         nargs="+",

@@ -34,6 +34,10 @@ class Task:
         """Whether the items are sentences, and not whole responses."""
         return "start" in self.items.columns
 
+    def with_all_turns(self) -> "Task":
+        """Return the task in which every speaker's turns count as an item's own text."""
+        return Task(self.responses, self.items.with_columns(own_text="text"))
+
 
 def part(table: pl.DataFrame) -> tuple[Task, dict[str, np.ndarray]]:
     """Return the task, and for each label which of the task's items have it."""

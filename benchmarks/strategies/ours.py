@@ -21,8 +21,7 @@ def variants(task: Task, seed: int, cache: Path) -> Iterator[tuple[str, np.ndarr
         print(f"unbraid refused the table: {error}", file=sys.stderr)
         yield "default", np.zeros((task.items.height, 0), dtype=bool)
     else:
-        # Release 0.3.0 has no spans.
-        yield "default", marks_of(task, found.assignments, getattr(found, "spans", None))
+        yield "default", marks_of(task, found.assignments, found.spans)
 
 
 def marks_of(task: Task, assignments: pl.DataFrame, spans: pl.DataFrame | None) -> np.ndarray:
@@ -33,6 +32,8 @@ def marks_of(task: Task, assignments: pl.DataFrame, spans: pl.DataFrame | None) 
     """
     items = task.items.with_row_index("item").cast({"row": pl.Int64})
     if task.is_by_sentence and spans is not None:
+        if spans.is_empty():  # and so it may lack the column `row`
+            return np.zeros((items.height, 0), dtype=bool)
         places = spans.select("axis", "value", "start", "end", pl.col("row").cast(pl.Int64))
         shown = items.select("item", "row", "start", "end").join(places, on="row", suffix="_span")
         shown = shown.filter(
