@@ -6,17 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from unbraid.axes.axis import DEFINED, PARTITION, Axis, Value
 from unbraid.axes.evidence.registry import EVIDENCE
 from unbraid.axes.features import Vocabulary
-from unbraid.axes.readers.base import Batch, ModelFeatures
 from unbraid.axes.readers.labels import Function, FunctionReader
 from unbraid.axes.readers.registry import READERS
 from unbraid.axes.stored_types import as_stored, from_stored
 from unbraid.axes.strategies import NamedAxis
+from unbraid.axes.views import View
 from unbraid.errors import UserError
 from unbraid.settings.axis_names import DROP, check_values, namings_in
 from unbraid.storage.migration import current_axes
@@ -66,26 +63,6 @@ class Axes:
     def as_named(self) -> dict[str, list[NamedAxis]]:
         return {name: [e.as_named() for e in group.axes] for name, group in self.groups.items()}
 
-    def values(self, rows: pl.DataFrame, model_features: ModelFeatures | None = None) -> list[Row]:
-        """Rows of the table `axis_values`: for each response, its readers' values by axis number.
-
-        They are stored before any merging, so that new names never mean reading again.
-        """
-        results: list[Row] = [{"sample_id": each} for each in rows["sample_id"]]
-        for own in rows.with_row_index().partition_by("group"):
-            group = self.groups[self.name_of_group(own["group"][0])]
-            batch = Batch(own, group.vocabulary, model_features)
-            shape = len(own), max((axis.number + 1 for axis in group.axes), default=0)
-            values, probabilities = np.zeros(shape, dtype=int), np.zeros(shape)
-            for axis in group.axes:
-                assert axis.reader
-                read = axis.reader.read(batch)
-                values[:, axis.number], probabilities[:, axis.number] = read.argmax(1), read.max(1)
-            columns = (np.where(probabilities > 0, e, None) for e in (values, probabilities))  # type: ignore[call-overload]
-            for place, value, probability in zip(own["index"], *columns, strict=True):
-                results[place] |= {"values": value.tolist(), "probabilities": probability.tolist()}
-        return results
-
     def merged_values(self, group: str, read: list[int | None]) -> list[int | None]:
         """One response's entry in `axis_values`, as it is after merging and dropping values."""
         merged = list(read)
@@ -105,7 +82,9 @@ class Axes:
                 if axis := _axis_called(key, groups[name].axes, name):
                     check_values(naming, len(axis.values), f"axes.{name}.{key}")
                     axes[axis.number] = axis.named(naming)
-            groups[name] = replace(groups[name], axes=[e for e in axes.values() if e.name != DROP])
+            kept = {number: axis for number, axis in axes.items() if axis.name != DROP}
+            orphaned = [e if e.parent in kept else replace(e, parent=None) for e in kept.values()]
+            groups[name] = replace(groups[name], axes=orphaned)
         return replace(self, groups=groups)
 
     def changed(self, change: Callable[[Axis], Axis | None]) -> "Axes":
@@ -168,8 +147,9 @@ def _stored_group(group: Group) -> Row:
         return vars(axis) | {"values": list(map(vars, axis.values)), "reader": reader}
 
     evidence = [as_stored(EVIDENCE, each) for each in group.vocabulary.evidence]
+    views = {name: vars(view) for name, view in group.vocabulary.views.items()}
     return vars(group) | {
-        "vocabulary": {"evidence": evidence, "names": group.vocabulary.names},
+        "vocabulary": vars(group.vocabulary) | {"evidence": evidence, "views": views},
         "axes": list(map(stored, group.axes)),
         "rejected": list(map(stored, group.rejected)),
     }
@@ -181,6 +161,7 @@ def _loaded_group(stored: Row) -> Group:
         return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
 
     evidence = [from_stored(EVIDENCE, each) for each in stored["vocabulary"]["evidence"]]
-    vocabulary = Vocabulary(evidence, stored["vocabulary"]["names"])
+    views = {name: View(**each) for name, each in stored["vocabulary"].get("views", {}).items()}
+    vocabulary = Vocabulary(**stored["vocabulary"] | {"evidence": evidence, "views": views})
     axes, rejected = (list(map(loaded, stored[key])) for key in ("axes", "rejected"))
     return replace(Group(**stored), vocabulary=vocabulary, axes=axes, rejected=rejected)

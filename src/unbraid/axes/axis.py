@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
+from unbraid.axes.spans import Phrases
 from unbraid.axes.strategies import NamedAxis
 from unbraid.settings.axis_names import Naming, new_numbers
 
 # Where an axis comes from: the search of the text or of the model's features, the user, or the
 # flat partition from which a warm start begins.
 TEXT, MODEL, DEFINED, PARTITION = "text", "model", "defined", "partition"
+# What may explain an axis, which is then no strategy.
+LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 # A run of a response's text. It is True where marked, or says whose it is if not the model's.
 Part = tuple[str, bool | str]
 
@@ -21,6 +24,7 @@ Part = tuple[str, bool | str]
 class Example(TypedDict):
     value: int
     parts: list[Part]
+    prompt: NotRequired[str]  # its own, where similar prompts stand in for one
 
 
 class Contrast(TypedDict):
@@ -51,7 +55,7 @@ class Axis:
     missed: str | None = None  # of a rejected candidate: the threshold that it missed
     number: int = 0  # in its group; it stays when other axes are dropped
     reader: Reader | None = None
-    explained_by: str | None = None  # opening, length or wording
+    explained_by: str | None = None  # layout, wording, length or topic; up to 0.3, opening too
     prompts_with_several: float | None = None
     opening_accuracy: float | None = None
     length_accuracy: float | None = None
@@ -66,6 +70,7 @@ class Axis:
     parent: int | None = None  # the number of the axis of which this one is a finer kind
     written_name: str | None = None  # by a language model, from contrasting examples,
     name_score: float | None = None  # and its balanced accuracy on held-out responses
+    phrases: Phrases = ()  # they give the spans, unless the reader has its own
     # After merging and dropping values: what each of the reader's own has become.
     renumbering: list[int | None] | None = None
 
@@ -124,10 +129,11 @@ def _merged(values: list[Value]) -> Value:
     share = sum(each.share for each in values)
     words = sum(each.share * (each.mean_words or 0) for each in values)
     markers = [marker for each in values for marker in each.markers]
-    return Value(values[0].name, share, words / share if words else None, markers)
+    is_absence = all(each.is_absence for each in values)
+    return Value(values[0].name, share, words / share if words else None, markers, is_absence)
 
 
 def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:
-    parts = {numbers[each["value"]]: each["parts"] for each in contrast["responses"]}
-    examples = [Example(value=n, parts=own) for n, own in parts.items() if n is not None]
+    by_number = {numbers[each["value"]]: each for each in contrast["responses"]}
+    examples = [each | {"value": n} for n, each in by_number.items() if n is not None]
     return Contrast(prompt=contrast["prompt"], responses=examples)

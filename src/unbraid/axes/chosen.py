@@ -8,7 +8,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
 from unbraid.axes.strategies import NamedAxis
 from unbraid.settings.axis_names import Merges
-from unbraid.settings.schema import MOST_AXES
+from unbraid.settings.schema import MOST_AXES, MOST_COMBINATIONS
 from unbraid.storage.tables import read_settings
 
 
@@ -29,14 +29,25 @@ def key_of(axis: Axis) -> int | str:
 
 
 def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
-    """Those that are asked for or, if none is, the deep ones that are not dropped."""
+    """Those that are asked for or, if none is, the best deep ones that fit in one model."""
     if wanted["numbers"] or wanted["named"] or wanted["defined"]:
         keys = [*wanted["numbers"], *wanted["named"].get(group, []), *wanted["defined"]]
         chosen = [axis for axis in axes if axis.number in keys or key_of(axis) in keys]
     else:
         kept = [axis for axis in axes if key_of(axis) not in wanted["dropped"].get(group, [])]
-        chosen = [axis for axis in kept if axis.is_deep] or kept[:1]
+        deep = [axis for axis in kept if axis.is_deep]
+        chosen = (_that_fit(deep) if wanted["several"] else deep) or kept[:1]
     return chosen[: MOST_AXES if wanted["several"] else 1]
+
+
+def _that_fit(axes: list[Axis]) -> list[Axis]:
+    """The user's own axes have the first claim. A finer kind would only repeat its parent."""
+    chosen, combinations = [], 1
+    for axis in sorted(axes, key=lambda axis: (axis.is_found, axis.parent is not None)):
+        if len(chosen) < MOST_AXES and combinations * len(axis.values) <= MOST_COMBINATIONS:
+            chosen.append(axis)
+            combinations *= len(axis.values)
+    return sorted(chosen, key=lambda axis: axis.number)
 
 
 def axes_of_codes(fitted: Axes, assignments: Path) -> dict[str, list[Axis]]:

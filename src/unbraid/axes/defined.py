@@ -75,7 +75,10 @@ def counted_axes(
         names = [f"{name} {e}" if is_number(e) else e for e in labels]
         names = list(FLAGS.values()) if labels == list(FLAGS) else names
         for group, own in counts.items():
-            values = [Value(n, own[e] / own.total()) for n, e in zip(names, labels, strict=True)]
+            values = [
+                Value(n, own[e] / own.total(), is_absence=labels == list(FLAGS) and e == "0")
+                for n, e in zip(names, labels, strict=True)
+            ]
             axes[group].append(Axis(name, values, DEFINED, reader=reader))
     return axes
 
@@ -88,13 +91,14 @@ def measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> 
         axis = _with_a_stand_in(axis, axis.reader, context)
     assert axis.reader
     if not has_a_value.all():
-        rows = context.rows.filter(has_a_value).filter(pl.len().over("prompt_id") > 1)
-        if rows.is_empty():
+        rows = context.rows.filter(has_a_value)
+        rows = rows if context.pools_prompts else rows.filter(pl.len().over("prompt_id") > 1)
+        if len(rows) < 2:
             return axis
         context, found = SearchContext(rows, context.settings, context.seed), []
     facts = described(Candidate(context, axis.reader, DEFINED), found)
     values = [
-        replace(own, name=given.name, share=given.share)
+        replace(own, name=given.name, share=given.share, is_absence=given.is_absence)
         for own, given in zip(facts.values, axis.values, strict=True)
     ]
     facts = replace(facts, name=axis.name, values=values, explained_by=None)

@@ -4,23 +4,22 @@ A response's words come first. The features of each further source of evidence f
 line break, and count as words do.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from unbraid.axes.evidence.base import Evidence, Feature
+from unbraid.axes.evidence.base import Evidence, Located, Source
+from unbraid.axes.evidence.observations import Segments
 from unbraid.axes.evidence.registry import EVIDENCE
+from unbraid.axes.evidence.tokens import Array, indices
 from unbraid.axes.stored_types import type_name
-from unbraid.storage.tables import Row
+from unbraid.axes.views import IN_THE_TEXT, View
 
-Array = NDArray[Any]
 # Every vocabulary starts with these. A word that few prompts share is their topic, and is RARE.
 NOTHING, START, RARE, NUMBER, LINE_BREAK = range(5)
 SPECIAL = ["", "<start>", "<rare>", "0", "\n"]
@@ -31,55 +30,75 @@ MOST_NAMES, LEAST_SHARE_OF_PROMPTS = 20_000, 0.02
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The sources of evidence, and the names of the features that have a number of their own."""
+    """All that a group's readers share, by which any response is read as the searched ones were."""
 
-    evidence: Sequence[Evidence]
-    names: Sequence[str]
+    evidence: Sequence[Source]
+    names: Sequence[str]  # of the features that have a number of their own
+    common_words: Sequence[str] = ()  # of which the views' features are made
+    views: Mapping[str, View] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, prompts: Array) -> "Vocabulary":
-        """Keeps the features that enough of the prompts share, from every registered source."""
-        evidence = [resolve_name(path)() for path in EVIDENCE.values()]
-        pairs = pl.DataFrame({"name": _names(evidence, rows)[0], "prompt": prompts})
-        pairs = pairs.explode("name").drop_nulls().unique()
-        pairs = pairs.with_columns(pl.col("name").map_batches(_normalised)).unique()
-        fewest = max(3, LEAST_SHARE_OF_PROMPTS * len(set(prompts)))
-        counts = pairs["name"].value_counts().filter(pl.col("count") >= fewest)
+        """Keeps the features that enough of the prompts share, from every source that suits."""
+        sources = [resolve_name(path)() for path in EVIDENCE.values()]
+        evidence = [source for source in sources if source.suits(rows)]
+        found, _ = _in_sequence(evidence, rows)
+        distinct = (normalised := _normalised(found.names)).unique()
+        name = indices(normalised, distinct)[found.name]
+        pairs = pl.DataFrame({"name": name, "prompt": prompts[found.row]}).unique()
+        counts = distinct.gather(pairs["name"]).alias("name").value_counts()
+        counts = counts.filter(
+            pl.col("count") >= max(3, LEAST_SHARE_OF_PROMPTS * len(set(prompts)))
+        )
         ranked = counts.sort("count", "name", descending=True).head(MOST_NAMES)["name"]
         return cls(evidence, list(dict.fromkeys([*SPECIAL, *ranked])))
 
+    @property
+    def channels(self) -> dict[str, list[Source]]:
+        """The sources, grouped by the segments that they share."""
+        channels: dict[str, list[Source]] = {}
+        for source in self.evidence:
+            channel = type_name(EVIDENCE, source) if source.has_own_segments else IN_THE_TEXT
+            channels.setdefault(channel, []).append(source)
+        return channels
+
     def features(self, rows: pl.DataFrame) -> "Features":
-        lists, word_counts = _names(self.evidence, rows)
-        lengths = lists.list.len().to_numpy().astype(np.int64)
-        written = lists.explode().drop_nulls()
-        distinct = written.unique(maintain_order=True)
-        known = _normalised(distinct).replace_strict(
-            list(self.names), range(len(self.names)), default=RARE, return_dtype=pl.Int64
-        )
-        exact = written.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+        found, word_counts = _in_sequence(self.evidence, rows)
+        lengths = np.bincount(found.row, minlength=len(rows))
+        known = indices(_normalised(found.names), pl.Series(self.names, dtype=pl.String))
+        ids = np.where(known < 0, RARE, known).astype(np.int64)[found.name]
         starts = lengths.cumsum() - lengths
-        ids = np.insert(known.to_numpy()[exact], starts, START)
-        return Features(ids, np.insert(exact + 1, starts, 0), lengths, word_counts, self.names)
+        return Features(
+            np.insert(ids, starts, START),
+            np.insert(found.name.astype(np.int64) + 1, starts, 0),
+            np.insert(found.start, starts, 0),
+            np.insert(found.end, starts, 0),
+            lengths,
+            word_counts,
+            self.names,
+        )
 
-    def located(self, row: Row) -> list[Feature]:
-        """One response's features with their spans, in the order in which `features` has them."""
-        words, *others = (source.features(row) for source in self.evidence)
-        located = list(words)
-        for features in filter(None, others):
-            located += [Feature("\n", 0, 0), *features]
-        return located
+
+def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located, Array]:
+    """All the features that come in order, and how many of each response's are words."""
+    words, *others = (each for each in sources if isinstance(each, Evidence))
+    found = words.located(rows)
+    word_counts = np.bincount(found.row, minlength=len(rows))
+    for source in others:
+        own = source.located(rows)
+        row = np.unique(own.row)
+        found = _joined(found, Located(pl.Series(["\n"]), 0 * row, row, 0 * row, 0 * row))
+        # With a prefix, so that no name is taken for a word.
+        found = _joined(found, own._replace(names=f"{type_name(EVIDENCE, source)}:" + own.names))
+    return found, word_counts
 
 
-def _names(evidence: Sequence[Evidence], rows: pl.DataFrame) -> tuple[pl.Series, Array]:
-    """For each response, the names of all its features, and how many of those are words."""
-    names = evidence[0].names(rows)
-    word_counts = names.list.len().to_numpy().astype(np.int64)
-    for source in evidence[1:]:
-        prefix = f"{type_name(EVIDENCE, source)}:"  # so that no name is taken for a word
-        lists = source.names(rows).to_list()
-        more = [["\n", *(prefix + name for name in own)] if own else [] for own in lists]
-        names = names.list.concat(pl.Series(more, dtype=pl.List(pl.String)))
-    return names, word_counts
+def _joined(first: Located, second: Located) -> Located:
+    """In each response, the second's features follow the first's."""
+    second = second._replace(name=second.name + len(first.names))
+    order = np.append(first.row, second.row).argsort(kind="stable")
+    columns = (np.append(a, b)[order] for a, b in zip(first[1:], second[1:], strict=True))
+    return Located(pl.concat([first.names, second.names]), *columns)
 
 
 def _normalised(names: pl.Series) -> pl.Series:
@@ -93,6 +112,8 @@ class Features:
 
     ids: Array  # places in the vocabulary
     exact: Array  # like `ids`, but each name as it is written has a number of its own
+    first_characters: Array  # of each feature, in its response,
+    end_characters: Array  # and the one after its last
     lengths: Array  # of each response, in features
     word_counts: Array  # of each response
     vocabulary: Sequence[str]
@@ -140,7 +161,7 @@ class Features:
 
     def places_of(self, phrase: Sequence[int]) -> Array:
         """Every place at which the phrase starts."""
-        places = np.flatnonzero(self.ids[: len(self.ids) + 1 - len(phrase)] == phrase[0])
+        places = np.flatnonzero(self.ids[: max(0, len(self.ids) + 1 - len(phrase))] == phrase[0])
         for offset, word in enumerate(phrase):
             places = places[self.ids[places + offset] == word]
         return places
@@ -162,8 +183,19 @@ class Features:
         ids[places[owners.argsort(kind="stable")]] = self.ids[places[dealt]]
         return replace(self, ids=ids)
 
-    def text(self, ids: Sequence[int]) -> str:
-        return " ".join(self.vocabulary[each] for each in ids if each >= len(SPECIAL))
+    def stretches(self, places: Array) -> Segments:
+        """The characters of the features at these places. Neighbouring words make one stretch."""
+        places = np.unique(places[~np.isin(self.ids[places], [START, LINE_BREAK])])
+        row = self.rows[places]
+        is_a_word = self.positions[places] <= self.word_counts[row]
+        opens = (np.diff(places, prepend=-2) > 1) | ~is_a_word
+        first, last = places[opens], places[np.roll(opens, -1)]
+        return Segments(row[opens], self.first_characters[first], self.end_characters[last])
+
+    def covered_by(self, phrases: Sequence[Sequence[int]]) -> Array:
+        """Every place that lies in an occurrence of one of the phrases."""
+        runs = [self.places_of(each)[:, None] + np.arange(len(each)) for each in phrases]
+        return np.concatenate([np.zeros(0, int), *(each.ravel() for each in runs)])
 
     def _table(self, rows: Array, columns: Array, width: int) -> csr_array:
         ones = np.ones(len(rows), dtype=np.float32)

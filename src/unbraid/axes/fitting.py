@@ -11,9 +11,8 @@ from unbraid.axes.axis import Axis
 from unbraid.axes.defined import Definition, counted_axes, measured
 from unbraid.axes.features import Array, Vocabulary
 from unbraid.axes.search.candidate import Candidate, SearchContext
-from unbraid.axes.search.choice import independent, ranked
+from unbraid.axes.search.choice import independent, ranked, with_parts
 from unbraid.axes.search.description import described, outlined
-from unbraid.axes.search.paraphrases import Embed
 from unbraid.axes.search.text_search import text_axes
 from unbraid.progress import track
 from unbraid.reading.response_frames import searched_responses
@@ -22,7 +21,7 @@ from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Discover
 from unbraid.storage.frames import Table
 
-FEWEST_PROMPTS = 12  # with fewer training prompts that have two responses, nothing is tried
+FEWEST_PROMPTS = 12  # with fewer prompts to search, nothing is tried
 REJECTED_SHOWN = 5
 
 
@@ -45,22 +44,27 @@ def fit_axes(
     seed: int,
     use_groups: bool = True,
     definitions: Mapping[str, Definition] | None = None,
-    embed: Embed | None = None,
+    embed: object = None,
     model: ModelSearch | None = None,
+    *,
+    holds_out: bool = True,
 ) -> Axes:
     """Searches each group's training responses, and adds the axes that the user defines.
 
     Found axes are numbered first, so that a new definition changes none of their numbers.
+    Without `holds_out`, a small group's other prompts are searched too. That is for when no model
+    will be trained on the axes and no labeller scored, since those need untouched test prompts.
+    `embed` is ignored.
     """
     defined, groups = counted_axes(definitions or {}, responses, use_groups), {}
-    searched = searched_responses(responses, settings["most_responses"], use_groups)
+    searched = searched_responses(responses, settings["most_responses"], use_groups, holds_out)
     for name, rows in track(searched.items(), "searching"):
         prompts, own = rows["prompt_id"].n_unique(), defined[name]
         group = Group(prompts, len(rows), prompts >= FEWEST_PROMPTS, Vocabulary([], []), own)
-        if group.was_searched or (own and prompts):
+        if group.was_searched or (own and len(rows) > 1):
             features = model.features if model else None
             context = SearchContext(rows, settings, stable_seed(seed, name), features)
-            group = _searched(group, context, embed, model)
+            group = _searched(group, context, model)
         numbered = [replace(axis, number=number) for number, axis in enumerate(group.axes)]
         groups[name] = replace(group, axes=numbered)
     remarks = responses.settings["remarks"] if responses.content == "responses" else []
@@ -68,25 +72,38 @@ def fit_axes(
 
 
 def find_axes(
-    context: SearchContext, embed: Embed | None = None, model: ModelSearch | None = None
+    context: SearchContext, model: ModelSearch | None = None
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The candidates to report, best first, and those that were rejected."""
-    candidates = text_axes(context, embed)
+    candidates = text_axes(context)
     axes = independent([axis for axis in candidates if not axis.missed])
-    if model:
+    # A model's features differ so much between prompts that similar ones cannot stand in.
+    if model and not context.pools_prompts:
         axes = independent([*model.candidates(context, axes), *axes])
+    # A few formulas are told apart exactly already. Their parts would be mere combinations.
+    if not context.is_formulaic:
+        axes = with_parts(context, axes)
     rejected = [axis for axis in candidates if axis.missed]
     return ranked(axes, context.settings["most_axes"]), rejected
 
 
-def _searched(
-    group: Group, context: SearchContext, embed: Embed | None, model: ModelSearch | None
-) -> Group:
+def _searched(group: Group, context: SearchContext, model: ModelSearch | None) -> Group:
     """`group`, whose axes so far are the defined ones, with all that the search adds."""
-    found, rejected = find_axes(context, embed, model) if group.was_searched else ([], [])
-    axes: list[Axis] = [described(one, [e for e in found if e is not one]) for one in found]
+    found, rejected = find_axes(context, model) if group.was_searched else ([], [])
+    axes: list[Axis] = [described(each, found) for each in found]
     axes += [measured(axis, context, found) for axis in group.axes]
     if model and (partition := model.partition(context)):
         axes.append(replace(described(partition, []), name=FLAT_AXIS))
     shown = list(map(outlined, rejected[:REJECTED_SHOWN]))
-    return replace(group, vocabulary=context.batch.vocabulary, axes=axes, rejected=shown)
+    vocabulary = context.batch.vocabulary
+    looked_for = [each.looks_for or type(each).__name__.lower() for each in vocabulary.evidence]
+    looked_for = looked_for[:1] if context.is_formulaic else looked_for + context.looked_for
+    looked_for += ["the model's features"] * (bool(model) and not context.pools_prompts)
+    return replace(
+        group,
+        vocabulary=vocabulary,
+        axes=axes,
+        rejected=shown,
+        looked_for=looked_for if group.was_searched else [],
+        pools_prompts=context.pools_prompts,
+    )

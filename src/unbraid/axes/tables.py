@@ -11,6 +11,7 @@ import pyarrow as pa
 from unbraid.axes.axes import Axes
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
+from unbraid.axes.values import in_slices, values_of
 from unbraid.progress import track
 from unbraid.reading.other_columns import column_types, typed_columns
 from unbraid.reading.response_frames import COLUMNS, searched_frames
@@ -18,17 +19,20 @@ from unbraid.storage.frames import Table
 from unbraid.storage.schemas import SCHEMAS
 from unbraid.storage.tables import ROWS_AT_ONCE
 
-OURS = SCHEMAS["axis_assignments"]
+OURS, OUR_SPANS = SCHEMAS["axis_assignments"], SCHEMAS["spans"]
+READ = ["values", "probabilities", "rates"]
+# Each of a response's rows repeats its text, so only this many characters are laid out at once.
+CHARACTERS_WRITTEN_AT_ONCE = 40_000_000
 
 
 def read_values(
     axes: Axes, responses: Table, out: Path | None, model_features: ModelFeatures | None = None
 ) -> Table:
-    """Every response's value on each axis, in the responses' order."""
+    """Every response's value and spans on each axis, in the responses' order."""
     readers = [axis.reader for group in axes.groups.values() for axis in group.axes]
     columns = ["columns"] * any(isinstance(reader, ColumnReader) for reader in readers)
     parts = track(searched_frames(responses, True, columns), "assigning", _parts_of(responses))
-    return Table.write(out, "axis_values", (axes.values(e, model_features) for e in parts), {})
+    return Table.write(out, "axis_values", (values_of(axes, e, model_features) for e in parts), {})
 
 
 def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
@@ -57,20 +61,17 @@ def assignments_table(
 
     Those are the response's own or, if it was sampled here, those of its row among `prompts`.
     """
-
-    def with_other_columns(columns: list[str]) -> Iterator[pl.DataFrame]:
-        if responses.content == "responses":
-            return responses.frames([*columns, "columns"])
-        assert prompts
-        others = prompts.frame(["prompt_id", "columns"])
-        return (
-            e.join(others, "prompt_id", maintain_order="left") for e in responses.frames(columns)
-        )
-
-    types = column_types(part["columns"].to_list() for part in with_other_columns(["prompt_id"]))
-    aligned = zip(with_other_columns(COLUMNS), values.frames(), strict=True)
-    parts = (_assignments(axes, *e, types) for e in track(aligned, "writing", _parts_of(responses)))
-    columns = OURS | {_beside_ours(name): dtype for name, dtype in types.items()}
+    types = _other_columns(responses, prompts)
+    most_axes = max((len(group.axes) for group in axes.groups.values()), default=0)
+    aligned = zip(
+        _with_other_columns(responses, prompts, COLUMNS), values.frames(READ), strict=True
+    )
+    parts = (
+        _assignments(axes, rows[some], read[some], types)
+        for rows, read in track(aligned, "writing", _parts_of(responses))
+        for some in in_slices(rows, CHARACTERS_WRITTEN_AT_ONCE // max(1, most_axes))
+    )
+    columns = OURS | {_beside(OURS, name): dtype for name, dtype in types.items()}
     return Table.write(out, "axis_assignments", parts, facts or {}, columns)
 
 
@@ -78,7 +79,27 @@ def spans_table(
     axes: Axes, responses: Table, values: Table, prompts: Table | None, out: Path | None
 ) -> Table:
     """Where in each response each of its values shows, with the user's other columns."""
-    return Table.write(out, "spans", [], {})
+    types = _other_columns(responses, prompts)
+    rows = _with_other_columns(responses, prompts, ["sample_id", "prompt_id", "group"])
+    aligned = zip(rows, values.frames(["spans"]), strict=True)
+    parts = (part for each in aligned for part in _spans(axes, *each, types))
+    columns = OUR_SPANS | {_beside(OUR_SPANS, name): dtype for name, dtype in types.items()}
+    return Table.write(out, "spans", parts, {}, columns)
+
+
+def _with_other_columns(
+    responses: Table, prompts: Table | None, columns: list[str]
+) -> Iterator[pl.DataFrame]:
+    if responses.content == "responses":
+        return responses.frames([*columns, "columns"])
+    assert prompts
+    others = prompts.frame(["prompt_id", "columns"])
+    return (e.join(others, "prompt_id", maintain_order="left") for e in responses.frames(columns))
+
+
+def _other_columns(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:
+    parts = _with_other_columns(responses, prompts, ["prompt_id"])
+    return column_types(part["columns"].to_list() for part in parts)
 
 
 def _parts_of(table: Table) -> int:
@@ -103,18 +124,53 @@ def _assignments(
                 value=value,
                 value_name=value.replace_strict(names, return_dtype=pl.String),
                 probability=pl.when(value.is_not_null()).then(probability),
+                step_rate=pl.col("rates").list.get(axis.number),
             )
             parts.append(part)
     long = pl.concat(parts, how="diagonal").sort("row", maintain_order=True)
-    others = typed_columns(rows["columns"].to_list(), types)
-    columns = {name: rows[name].to_arrow() for name in rows.columns if name in OURS}
-    table = pa.table(columns | {_beside_ours(name): each for name, each in others.items()})
-    table = table.take(long["row"].to_numpy())
-    for name in ("axis", "axis_name", "value", "value_name", "probability"):
+    table = _own_columns(rows, OURS, types).take(long["row"].to_numpy())
+    for name in ("axis", "axis_name", "value", "value_name", "probability", "step_rate"):
         column = long.get_column(name, default=pl.Series(dtype=pl.Null))
         table = table.append_column(name, column.to_arrow())
     return table
 
 
-def _beside_ours(name: str) -> str:
-    return f"{name}_original" if name in OURS else name
+def _spans(
+    axes: Axes, rows: pl.DataFrame, values: pl.DataFrame, types: Mapping[str, pa.DataType]
+) -> Iterator[pa.Table]:
+    """Some parts of that table. Dropped axes and values have no spans."""
+    renumbering = pl.DataFrame(
+        [
+            (group, axis.number, read, value)
+            for group in rows["group"].unique()
+            for axis in axes.of(group)
+            for read, value in enumerate(axis.new_values)
+            if value is not None
+        ],
+        {"group": pl.String} | dict.fromkeys(["axis", "value", "new_value"], pl.Int16),
+        orient="row",
+    )
+    long = values.with_row_index("row").with_columns(rows["group"]).explode("spans").unnest("spans")
+    long = long.join(renumbering, ["group", "axis", "value"], maintain_order="left")
+    long = long.with_columns(value="new_value")
+    own = _own_columns(rows, OUR_SPANS, types)
+    at_once = CHARACTERS_WRITTEN_AT_ONCE * len(own) // max(1, own.nbytes) + 1
+    for part in long.iter_slices(at_once):
+        table = own.take(part["row"].to_numpy())
+        for name in ("axis", "value", "start", "end"):
+            table = table.append_column(name, part[name].to_arrow())
+        yield table
+
+
+def _own_columns(
+    rows: pl.DataFrame, ours: Mapping[str, Any], types: Mapping[str, pa.DataType]
+) -> pa.Table:
+    """For each response, those of `ours` that it has, and the user's other columns."""
+    others = typed_columns(rows["columns"].to_list(), types)
+    columns = {name: rows[name].to_arrow() for name in rows.columns if name in ours}
+    return pa.table(columns | {_beside(ours, name): each for name, each in others.items()})
+
+
+def _beside(ours: Mapping[str, Any], name: str) -> str:
+    """A column has the same name in both tables, but for those that only spans have too."""
+    return f"{name}_original" if name in OURS or name in ours else name

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
 from unbraid.axes.readers.labels import ColumnReader, LabelReader
-from unbraid.axes.tables import assignments_table, read_values
+from unbraid.axes.tables import assignments_table, read_values, spans_table
 from unbraid.errors import UserError
-from unbraid.library.results import ASSIGNMENTS
+from unbraid.library.results import ASSIGNMENTS, SPANS
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source
 from unbraid.reading.stored_responses import store_responses
@@ -40,6 +40,7 @@ def apply_axes(
 ) -> Table:
     """The assignments of the responses in `source`, in the folder `out` or else in memory.
 
+    A folder gets the spans too.
     Unless columns are `given`, those of the `fitted` table are tried first.
     """
     axes = _for_text_alone(axes)
@@ -65,6 +66,8 @@ def _assignments(
     responses = store_responses(table, None, between and between / "responses")
     values = read_values(axes, responses, between and between / "values")
     _check_has_columns(axes, values)
+    if file:
+        spans_table(axes, responses, values, None, file.with_name(SPANS))
     return assignments_table(axes, responses, values, None, file, {"applied_to": name})
 
 
@@ -100,6 +103,8 @@ def _check_has_columns(axes: Axes, values: Table) -> None:
 def _check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
     """Only an earlier result of applying is ever replaced, and another table's only if asked."""
     if not (out / ASSIGNMENTS).exists():
+        if (out / SPANS).exists() and not overwrites:
+            raise UserError(f"{out / SPANS} could be overwritten. Give a new folder.")
         return
     settings = {}
     with suppress(UserError):

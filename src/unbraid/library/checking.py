@@ -105,7 +105,7 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
             check_answers_column(verifier["answers"], (each.columns for each in reading.prompts))
         return reading
     if max(table.counts.values()) < 2:
-        logger.warning("Each prompt has one response. To be searched, a table needs several.")
+        logger.warning("Each prompt has one response. A search does better with several.")
     if not (verifier["answers"] or verifier["function"] or verifier["scores"]):
         shown = islice(table.responses(), None if everything else SHOWN)
         reading.examples = [_example(each, config, [], []) for each in shown]

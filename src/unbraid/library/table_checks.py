@@ -73,5 +73,6 @@ def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
         )
     if config["sample"]["per_prompt"] < 2 and not config["responses"]["file"]:
         logger.warning(
-            "With one response to each prompt, nothing can be found. Raise sample.per_prompt."
+            "With one response to each prompt, a topic may pass for a strategy. Raise "
+            "sample.per_prompt."
         )

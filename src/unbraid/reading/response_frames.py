@@ -11,6 +11,10 @@ from unbraid.storage.frames import Table
 COLUMNS = ["sample_id", "split", "prompt_id", "group", "prompt", "response"]
 MOST_OF_A_PROMPT = 32
 CHARACTERS_A_RESPONSE = 1000  # on average; longer ones leave room for fewer
+FEWEST_PROMPTS_READ = 100  # however long their responses are
+LONGEST_NEVER_CUT = 12_000  # characters
+MOST_WITHOUT_SIBLINGS = 6000  # responses, since each one's prompt is compared with all the others
+SMALL = 100  # training prompts; a group with fewer needs the others too
 
 
 def searched_frames(
@@ -36,25 +40,49 @@ def models_part(rows: pl.DataFrame) -> pl.Series:
     return pl.Series([written_by_the_model(*each) for each in rows["response", "spans"].rows()])
 
 
-def searched_responses(responses: Table, most: int, use_groups: bool) -> dict[str, pl.DataFrame]:
-    """For each group, the training responses to its first prompts that have several.
+def lacks_siblings() -> pl.Expr:
+    """Whether most responses are the only one to their prompt, and few prompts have several."""
+    is_alone = pl.col("prompt_id").is_unique()
+    with_several = pl.col("prompt_id").filter(~is_alone).n_unique()
+    return (is_alone.mean() > 0.5) & (with_several < SMALL)
 
-    Ids are hashes, so the first are random, and the order of the file does not matter.
+
+def searched_responses(
+    responses: Table, most: int, use_groups: bool, holds_out: bool = True
+) -> dict[str, pl.DataFrame]:
+    """For each group, the responses to its first prompts: those with several, if there are enough.
+
+    Ids are hashes, so the first are random, and the order of the file does not matter. Only
+    training prompts are taken, unless the group is small and `holds_out` is false.
     """
     size = pl.col("response").str.len_chars().cast(pl.Int64)
     index = pl.concat(e.select(*COLUMNS[:4], size=size) for e in responses.frames(COLUMNS))
     index = index if use_groups else index.with_columns(group=pl.lit(UNGROUPED))
-    groups = index["group"].unique().sort().to_list()
-    index = index.filter(split="train").filter(pl.len().over("prompt_id") > 1)
-    index = index.sort("prompt_id", "sample_id")
-    index = index.filter(pl.int_range(pl.len()).over("prompt_id") < MOST_OF_A_PROMPT)
-    place = pl.int_range(pl.len()).over("group")
-    fits = (place < most) & (pl.col("size").cum_sum().over("group") < most * CHARACTERS_A_RESPONSE)
-    # However long they are, enough prompts to compare.
-    is_early = pl.col("prompt_id").rank("dense").over("group") <= 100
-    chosen = index.filter(fits | (is_early & (place < most)))["sample_id"].implode()
+    by_group = sorted(index.partition_by("group"), key=lambda own: own["group"][0])
+    chosen = pl.concat(_chosen(own, most, holds_out) for own in by_group)
+    cut = pl.col("response").str.head(pl.col("longest"))
     parts = (
-        e.filter(pl.col("sample_id").is_in(chosen)) for e in searched_frames(responses, use_groups)
+        e.join(chosen, "sample_id").with_columns(cut).drop("longest")
+        for e in searched_frames(responses, use_groups)
     )
     rows = pl.concat(parts).sort("prompt_id", "response", "sample_id")
-    return {group: rows.filter(group=group) for group in groups}
+    return {own["group"][0]: rows.filter(group=own["group"][0]) for own in by_group}
+
+
+def _chosen(index: pl.DataFrame, most: int, holds_out: bool) -> pl.DataFrame:
+    """Of one group: the ids to search, and the `longest` that a response may be."""
+    training = index.filter(split="train")
+    index = training if holds_out or training["prompt_id"].n_unique() >= SMALL else index
+    if index.select(lacks_siblings()).item():
+        most = min(most, MOST_WITHOUT_SIBLINGS)
+    else:
+        index = index.filter(pl.len().over("prompt_id") > 1)
+    index = index.sort("prompt_id", "sample_id")
+    index = index.filter(pl.int_range(pl.len()).over("prompt_id") < MOST_OF_A_PROMPT).head(most)
+    room = most * CHARACTERS_A_RESPONSE
+    is_early = pl.col("prompt_id").rank("dense") <= FEWEST_PROMPTS_READ
+    index = index.filter((pl.col("size").cum_sum() < room) | is_early)
+    # Memory goes with the words, so where those few prompts have too many, each response is cut.
+    is_too_much = index["size"].sum() > room
+    longest = max(LONGEST_NEVER_CUT, room // (3 * len(index))) if is_too_much else 2**31
+    return index.select("sample_id", longest=pl.lit(longest, pl.Int64))

@@ -87,12 +87,13 @@ class ResponseTable:
         return lines
 
     def check_can_be_searched(self) -> None:
+        """Say what a search of one response to each prompt can and cannot tell."""
         if max(self.counts.values()) < 2:
-            raise UserError(
-                f"{self.path} has one response to each prompt. A strategy is what differs between "
-                "responses to the same prompt, so give several to each, 8 if you can: in rows "
-                "that repeat the prompt, or as a list in one column. If a column of task ids says "
-                "which rows belong together, name it with --prompt-column."
+            logger.warning(
+                "%s has one response to each prompt, so similar prompts stand in for one, and a "
+                "topic may pass for a strategy. If a column of task ids says which rows belong "
+                "together, name it with --prompt-column.",
+                self.path,
             )
 
     def check_can_be_encoded(self) -> None:

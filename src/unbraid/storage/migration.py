@@ -61,6 +61,8 @@ _FIRST_WORD_PATTERN = rf"[{_UNSPACED}]|\d+(?:\.\d+)?|[\w--{_UNSPACED}]+|\n+|\S"
 def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None:
     """Changes a config in place. A config has no version, so its keys tell what is old."""
     config.pop("upgrade_to", None)
+    if isinstance(config.get("discover"), dict):  # no sentence encoder is used any more
+        config["discover"].pop("embedding_model", None)
     for name, fixed in FIXED_SETTINGS.items():
         section = config.get(name)
         for key in sorted(fixed.keys() & section.keys()) if isinstance(section, dict) else ():
@@ -124,8 +126,22 @@ def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
         for number, (axis, reader) in enumerate(zip(group["axes"], stored["axes"], strict=True)):
             kind = "model" if "head" in reader else "splits"
             axis |= {"number": number, "reader": {"type": kind} | reader}
+            axis["phrases"] = _anchors_as_phrases(reader, len(axis["values"]))
         for axis in (*group["axes"], *group["rejected"]):
             axis["name"] = axis.pop("axis_name")
+            unmarked = sum(not value.get("markers") for value in axis["values"])
             for value in axis["values"]:
                 value["name"] = value.pop("value_name")
+                value["is_absence"] = unmarked == 1 and not value.get("markers")
     return found | {"content": "axes", "format_version": 1, "remarks": found.get("reading", [])}
+
+
+def _anchors_as_phrases(reader: dict[str, Any], values: int) -> list[list[list[int]]]:
+    """For each value, the n-grams that speak for it. An n-gram has a word in each 20 bits."""
+    phrases: list[list[list[int]]] = [[] for _ in range(values)]
+    for (keys, weights, *_), value in zip(
+        reader.get("splits", []), reader.get("value_of", []), strict=False
+    ):
+        for key in (key for key, weight in zip(keys, weights, strict=True) if weight > 0):
+            phrases[value].append([word for n in (40, 20, 0) if (word := (key >> n) % 2**20)])
+    return phrases

@@ -11,6 +11,9 @@ _ESTIMATE = {"metric": _TEXT, "value": _NUMBER, "low": _NUMBER, "high": _NUMBER,
 _LATENT = {"z": _VECTOR, "code": _INTEGER}
 _GENERATION = _JOB | {"kind": _TEXT, "draw": _INTEGER} | _PROMPT | _RESPONSE | _LATENT
 _SPANS = pa.list_(pa.struct({"role": _TEXT, "kind": _TEXT, "start": _INTEGER, "end": _INTEGER}))
+_AXIS_SPANS = pa.list_(
+    pa.struct({"axis": pa.int16(), "value": pa.int16(), "start": pa.int32(), "end": pa.int32()})
+)
 _VERDICT = {"score": _NUMBER, "is_right": _FLAG}
 _VERDICT |= dict.fromkeys(["answer", "failure", "problem"], _TEXT)
 SCHEMAS = {
@@ -21,7 +24,8 @@ SCHEMAS = {
     # `place` is among the `row_size` responses of the user's row.
     | {"spans": _SPANS, "finished": _FLAG, "place": _INTEGER, "row_size": _INTEGER},
     # In the order of the responses, with an entry for each axis of the response's group.
-    "axis_values": {"sample_id": _TEXT, "values": pa.list_(pa.int16()), "probabilities": _VECTOR},
+    "axis_values": {"sample_id": _TEXT, "values": pa.list_(pa.int16()), "probabilities": _VECTOR}
+    | {"rates": _VECTOR, "spans": _AXIS_SPANS},
     "axes": {
         "group": _TEXT,
         "axis": _INTEGER,
@@ -48,7 +52,8 @@ SCHEMAS = {
         "value": _INTEGER,
         "probability": _NUMBER,
     }
-    | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT),
+    | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT)
+    | {"step_rate": _NUMBER},
     # Characters of `response`. A user's own columns follow these.
     "spans": dict.fromkeys(["axis", "value", "start", "end"], _INTEGER)
     | dict.fromkeys(["group", "prompt_id", "sample_id"], _TEXT),

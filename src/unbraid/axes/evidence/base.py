@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from unbraid.axes.evidence.observations import Observations, Occurrences, Text
+from unbraid.axes.evidence.tokens import Array, indices
 from unbraid.storage.tables import Row
 
 
@@ -18,12 +21,47 @@ class Feature(NamedTuple):
     end: int
 
 
+class Located(NamedTuple):
+    """The features of many responses. Each array has an entry for each, in order."""
+
+    names: pl.Series  # distinct
+    name: Array  # an index among `names`
+    row: Array
+    start: Array
+    end: Array
+
+
 @dataclass(frozen=True)
-class Evidence(ABC):
-    """Gives the named features of a response. The search looks at runs of one to three of them.
+class Source(ABC):
+    """Says what each segment of many responses has. Only the search for parts uses that.
 
     A subclass's fields are stored with the axes as JSON, so that they are always read alike.
     """
+
+    looks_for: ClassVar[str] = ""  # in plain words, for the report
+    # A source whose segments are not the text's sentences is searched by itself.
+    has_own_segments: ClassVar[bool] = False
+
+    @abstractmethod
+    def observe(self, text: Text) -> Observations:
+        """The segments of these responses, and the features that each has."""
+
+    def suits(self, rows: pl.DataFrame) -> bool:
+        """Whether it is worth using on a table of such responses."""
+        return True
+
+    def name_for(self, features: Sequence[str]) -> str | None:
+        """A name for what these features mark equally well. With None, a segment is quoted."""
+        return None
+
+    def is_a_choice(self, feature: str) -> bool:
+        """Whether the feature is the model's own doing. What is not ranks lower."""
+        return True
+
+
+@dataclass(frozen=True)
+class Evidence(Source):
+    """A source that lists one response's features in order. Both searches use those."""
 
     @abstractmethod
     def features(self, row: Row) -> Sequence[Feature]:
@@ -33,7 +71,26 @@ class Evidence(ABC):
         transcript, `row["whole"]` is the full text and `row["spans"]` has its parts.
         """
 
-    def names(self, rows: pl.DataFrame) -> pl.Series:
-        """For each response, the list of its features' names. Override it only for speed."""
-        lists = [[each.name for each in self.features(row)] for row in rows.iter_rows(named=True)]
-        return pl.Series(lists, dtype=pl.List(pl.String))
+    def located(self, rows: pl.DataFrame) -> Located:
+        """The features of all these responses. Override it only for speed."""
+        found = [
+            (n, e) for n, row in enumerate(rows.iter_rows(named=True)) for e in self.features(row)
+        ]
+        names = pl.Series([each.name for _, each in found], dtype=pl.String)
+        places = np.array([(n, e.start, e.end) for n, e in found], np.int32).reshape(-1, 3)
+        distinct = names.unique(maintain_order=True)
+        return Located(distinct, indices(names, distinct), *places.T)
+
+    def observe(self, text: Text) -> Observations:
+        """Each feature belongs to the last sentence of its response that starts no later."""
+        own, sentences = self.located(text.rows), text.sentences
+        starts = in_one_order(sentences.row, sentences.start)
+        sentence = starts.searchsorted(in_one_order(own.row, own.start), side="right") - 1
+        kept = np.append(sentences.row, -1)[sentence] == own.row
+        names = f"{type(self).__name__.lower()} " + own.names
+        return Observations(sentences, [Occurrences(names, own.name[kept], sentence[kept])])
+
+
+def in_one_order(row: Array, character: Array) -> Array:
+    """A number for each place in many responses, which sorts by response and then by character."""
+    return np.asarray((row.astype(np.int64) << 32) + character)

@@ -1,6 +1,8 @@
-"""The sources of evidence, by the type under which each is stored. The search uses them all."""
+"""The sources of evidence, by the type under which each is stored. All that suit are searched."""
 
 # Words come first: a response's length and opening are taken from them.
 EVIDENCE = {
     "words": "unbraid.axes.evidence.words:Words",
+    "code": "unbraid.axes.evidence.code:Code",
+    "tool_calls": "unbraid.axes.evidence.tool_calls:ToolCalls",
 }

@@ -2,29 +2,59 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 import polars as pl
 
+from unbraid.axes.evidence.observations import Observations, Segments, Text
+from unbraid.axes.evidence.tokens import Tokens
 from unbraid.axes.features import Array, Features, Vocabulary
+from unbraid.axes.views import Viewed
 
 # From some responses to the model's features of them, as [responses, features].
 ModelFeatures = Callable[[pl.DataFrame], Array]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
-    """Some responses of one group. All of the group's readers share their features."""
+    """Some responses of one group. What one of the group's readers extracts, the others reuse."""
 
     rows: pl.DataFrame  # with `prompt`, and the model's own text as `response`
     vocabulary: Vocabulary
     model_features: ModelFeatures | None = None
+    _observed: dict[str, Observations] = field(default_factory=dict)
+    _viewed: dict[str, Viewed] = field(default_factory=dict)
 
     @cached_property
     def features(self) -> Features:
         return self.vocabulary.features(self.rows)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens.of(self.rows["response"])
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.rows, self.tokens, self.vocabulary.common_words)
+
+    def observed(self, channel: str) -> Observations:
+        """All that the sources of one channel say of these responses."""
+        if channel not in self._observed:
+            found = [source.observe(self.text) for source in self.vocabulary.channels[channel]]
+            occurrences = [each for own in found for each in own.occurrences]
+            self._observed[channel] = Observations(found[0].segments, occurrences)
+        return self._observed[channel]
+
+    def viewed(self, name: str) -> Viewed:
+        """These responses in the vocabulary's view of this name."""
+        if name not in self._viewed:
+            view = self.vocabulary.views[name]
+            observed = self.observed(view.channel)
+            counts = observed.counts(pl.Series(view.names, dtype=pl.String))
+            self._viewed[name] = Viewed(view, len(self.rows), observed.segments, counts)
+        return self._viewed[name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +67,10 @@ class Reader(ABC):
     def read(self, batch: Batch) -> Array:
         """The probabilities, as [responses, values]. A row of zeros means that it has no value."""
 
-    def spans(self, response: str) -> list[tuple[int, int]] | None:
-        """The characters that decide the value. With None, the search's markers are shown."""
+    def spans(self, batch: Batch) -> Segments | None:
+        """The characters that show the value 1. With None, the search's markers are shown."""
+        return None
+
+    def rates(self, batch: Batch) -> Array | None:
+        """If it reads a kind of step: the share of each response's sentences of that kind."""
         return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unbraid.axes.evidence.observations import Segments
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 
@@ -19,5 +20,7 @@ class RegexReader(Reader):
         search = re.compile(self.pattern).search
         return np.asarray(np.eye(2)[[int(bool(search(text))) for text in batch.rows["response"]]])
 
-    def spans(self, response: str) -> list[tuple[int, int]]:
-        return [match.span() for match in re.finditer(self.pattern, response)]
+    def spans(self, batch: Batch) -> Segments:
+        texts, find = enumerate(batch.rows["response"]), re.compile(self.pattern).finditer
+        found = [(row, *match.span()) for row, text in texts for match in find(text) if match[0]]
+        return Segments(*np.array(found, dtype=int).reshape(-1, 3).T)

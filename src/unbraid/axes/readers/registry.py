@@ -2,6 +2,8 @@
 
 READERS = {
     "splits": "unbraid.axes.readers.splits:SplitReader",
+    "part": "unbraid.axes.readers.part:PartReader",
+    "step": "unbraid.axes.readers.part:StepReader",
     "model": "unbraid.axes.readers.model:ModelReader",
     "regex": "unbraid.axes.readers.regex:RegexReader",
     "function": "unbraid.axes.readers.labels:FunctionReader",

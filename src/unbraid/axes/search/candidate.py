@@ -1,26 +1,39 @@
 """A candidate for an axis, and the responses on which it is found and measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from unbraid.axes.axis import LAYOUT, LENGTH, MODEL, TEXT, TOPIC, WORDING
+from unbraid.axes.evidence.base import in_one_order
+from unbraid.axes.evidence.code import share_of_code
 from unbraid.axes.evidence.words import split
-from unbraid.axes.features import Array, Vocabulary
+from unbraid.axes.features import Array, Vocabulary, words_in
 from unbraid.axes.readers.base import Batch, ModelFeatures, Reader
 from unbraid.axes.search import depth
 from unbraid.axes.search.corpus import Corpus
 from unbraid.axes.search.markers import PLACEHOLDERS, Marker, marker_of, together
+from unbraid.axes.search.parts.merit import is_a_topic
+from unbraid.axes.search.pools import pools_of
+from unbraid.axes.spans import Phrases, spans_of
+from unbraid.reading.response_frames import lacks_siblings
 from unbraid.settings.schema import Discover
 
 # For judging the opening: how many of a prompt's last words, and of a response's first, are used.
 MOST_WORDS_COPIED, FIRST_WORDS = 40, 8
-# The opening or the length explains an axis if it gets this far from chance to certainty.
+# The opening or the length tells an axis if it gets this far from chance to certainty.
 EXPLAINED_ABOVE = 0.85
 # An axis is mere wording if fewer 3-grams than this change, beyond phrases of up to so many words.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 2, 6
+MOST_CODE_IN_PROSE = 0.25  # of the lines
+# A table is formulaic if, numbers and rare words aside, this share of its responses recur whole
+# under other prompts.
+FORMULAIC = 0.5
+# A value is clear-cut if so many n-grams, which share no word, each correlate with it so well.
+FEWEST_WITNESSES, CLEAR = 3, 0.8
 
 
 class SearchContext:
@@ -36,15 +49,39 @@ class SearchContext:
         self.rows, self.settings, self.seed = rows, settings, seed
         self.rng = np.random.default_rng(seed)
         self.prompts: Array = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
+        self.pools_prompts: bool = rows.select(lacks_siblings()).item()
+        if self.pools_prompts:
+            self.prompts = pools_of(rows["prompt"], self.prompts)
         self.batch = Batch(rows, Vocabulary.fit(rows, self.prompts), model_features)
         self.features = self.batch.features
         self.corpus = Corpus.of(self.features, self.prompts)
         self.half = self.corpus.half(self.rng)
+        self.looked_for: list[str] = []  # beyond what the sources of evidence give
+
+    @cached_property
+    def is_prose(self) -> bool:
+        return share_of_code(self.rows["response"]) < MOST_CODE_IN_PROSE
+
+    @cached_property
+    def is_formulaic(self) -> bool:
+        """Whether the responses are a few formulas filled in, as short traces of arithmetic are."""
+        words = self.features
+        forms = [words.of_row(words.ids, row).tobytes() for row in range(len(self.rows))]
+        table = pl.DataFrame({"form": forms, "prompt": self.prompts})
+        recurs = pl.col("prompt").n_unique().over("form") > 1
+        return bool(table.select(recurs.mean()).item() >= FORMULAIC)
+
+    @cached_property
+    def word_ends(self) -> Array:
+        """Where every word ends, as `in_one_order` numbers it."""
+        words = self.features
+        is_a_word = (words.positions > 0) & (words.positions <= words.word_counts[words.rows])
+        return in_one_order(words.rows[is_a_word], words.end_characters[is_a_word])
 
     @cached_property
     def openings(self) -> Any:
         """A sparse table of how each response begins."""
-        first = split(self.rows["response"]).list.head(FIRST_WORDS).to_list()
+        first = split(self.rows["response"].str.head(1000)).list.head(FIRST_WORDS).to_list()
         prompts = split(self.rows["prompt"].str.tail(1000)).list.tail(MOST_WORDS_COPIED).to_list()
         return depth.opening_features(self.features, first, prompts)
 
@@ -59,7 +96,13 @@ class Candidate:
     stability: float | None = None
     strength: float | None = None
     missed: str | None = None  # why it is rejected, if it is
-    finer: "Candidate | None" = None  # the same, before paraphrases were joined
+    finer: "Candidate | None" = None  # the same, before its wordings were joined
+    is_a_choice_of_wording: bool = False  # it is the `finer` of another
+    wider: list["Candidate"] = field(default_factory=list)  # it is a kind of these, narrowest first
+
+    @property
+    def is_found(self) -> bool:
+        return self.source in (TEXT, MODEL)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -81,6 +124,31 @@ class Candidate:
         words, corpus = self.context.features, self.context.corpus
         return [marker_of(self.values == value, words, corpus) for value in range(self.count)]
 
+    @property
+    def absent_value(self) -> int | None:
+        """The value that only lacks what each of the others has, if there is one."""
+        unmarked = [value for value, marker in enumerate(self.markers) if not marker.telling]
+        return unmarked[0] if len(unmarked) == 1 and self.count > 1 else None
+
+    @cached_property
+    def phrases(self) -> Phrases:
+        return [[*marker.phrases, *map(words_in, marker.telling)] for marker in self.markers]
+
+    @cached_property
+    def spans(self) -> pl.DataFrame:
+        return spans_of(self.reader, self.phrases, self.context.batch, self.values)
+
+    @cached_property
+    def is_clear_cut(self) -> bool:
+        """Whether several separate words all but always come with one of its values."""
+        corpus = self.context.corpus
+        for value, marker in enumerate((self.finer or self).markers):
+            alike = corpus.correlations((self.finer or self).values == value)
+            keys = [key for key in marker.telling if self._has_letters(key)]
+            if (alike[corpus.keys.searchsorted(keys)] >= CLEAR).sum() >= FEWEST_WITNESSES:
+                return True
+        return False
+
     @cached_property
     def opening_accuracy(self) -> float:
         context = self.context
@@ -100,6 +168,7 @@ class Candidate:
     @cached_property
     def marking_words(self) -> set[int]:
         """Word ids in its marker phrases, but for phrases too long to be a turn of phrase."""
+        # A greeting may be long, and is mere wording all the same.
         is_opening = self._is_explained(self.opening_accuracy)
         phrases = (phrase for marker in self.markers for phrase in marker.phrases)
         kept = (phrase for phrase in phrases if is_opening or len(phrase) <= LONGEST_WORDING)
@@ -118,13 +187,22 @@ class Candidate:
         changed = (self.strength or least) if np.isnan(self.consequence) else self.consequence
         return bool(self.marking_words) and changed < least
 
-    @property
+    @cached_property
     def explained_by(self) -> str | None:
-        if self._is_explained(self.opening_accuracy):
-            return "opening"
         if self._is_explained(self.length_accuracy):
-            return "length"
-        return "wording" if self.is_inconsequential else None
+            return LENGTH
+        if self.is_a_choice_of_wording or self.is_inconsequential:
+            return WORDING
+        if self.context.is_formulaic or self.reader.needs_model:
+            return None
+        if all(is_a_topic(self.values == n, self.context.prompts) for n in range(self.count)):
+            return TOPIC
+        best = [key for marker in self.markers for key in marker.telling[:2]]
+        return LAYOUT if best and not any(map(self._has_letters, best)) else None
+
+    def _has_letters(self, key: int) -> bool:
+        names = self.context.features.vocabulary
+        return any(names[word][0].isalpha() for word in words_in(key))
 
     def _is_explained(self, accuracy: float) -> bool:
         chance = 1 / self.count

@@ -2,10 +2,17 @@
 
 from collections.abc import Sequence
 
-from unbraid.axes.search.candidate import Candidate
-from unbraid.axes.search.depth import share_explained
+import numpy as np
+
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.depth import indicators, share_explained
+from unbraid.axes.search.parts.part_search import find_parts
+from unbraid.axes.search.parts.table import correlations
 
 MOST_DEPENDENCE = 0.25  # the share of an axis's variance that may go with another axis
+# Correlations between values: at which one axis repeats another, and at which it is a rougher form.
+REPEATS, RESEMBLES = 0.85, 0.5
+MOST_EXPLAINED = 6  # axes of layout, wording, length or topic
 
 
 def independent(axes: Sequence[Candidate]) -> list[Candidate]:
@@ -28,7 +35,31 @@ def independent(axes: Sequence[Candidate]) -> list[Candidate]:
     return kept
 
 
+def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candidate]:
+    """Adds the parts to the axes of the other searches.
+
+    A clear-cut axis is exact, and may have several values, so it comes first, and the parts must
+    say more than it does. Any other is often a part seen roughly, and is kept only if it is not.
+    """
+    clear = [axis for axis in axes if not axis.reader.needs_model and axis.is_clear_cut]
+    kept = [axis for axis in axes if axis.reader.needs_model or axis in clear]
+    parts = find_parts(context, [axis.finer or axis for axis in clear])
+    kept += _unlike([part for part in parts if not part.explained_by], clear, REPEATS)
+    kept += (rough := _unlike([axis for axis in axes if axis not in kept], kept, RESEMBLES))
+    return kept + _unlike([part for part in parts if part.explained_by], clear + rough, RESEMBLES)
+
+
 def ranked(axes: Sequence[Candidate], most: int) -> list[Candidate]:
-    """At most `most` deep axes, and then as many that the opening, length or wording explains."""
-    deep = [axis for axis in axes if not axis.explained_by]
-    return deep[:most] + [axis for axis in axes if axis.explained_by][:most]
+    """At most `most` strategies, and then a few that layout, wording, length or topic explains."""
+    deep = [axis for axis in axes if not axis.explained_by][:most]
+    explained = [axis for axis in axes if axis.explained_by]
+    explained += [axis.finer for axis in deep if axis.finer]
+    return deep + explained[: min(most, MOST_EXPLAINED)]
+
+
+def _unlike(axes: Sequence[Candidate], others: Sequence[Candidate], most: float) -> list[Candidate]:
+    """Those of `axes` none of whose values correlates so well with a value of the others."""
+    if not others:
+        return list(axes)
+    theirs = indicators([(each.finer or each).values for each in others])
+    return [e for e in axes if np.abs(correlations(indicators([e.values]), theirs)).max() < most]

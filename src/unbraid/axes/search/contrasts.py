@@ -3,20 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations, groupby
-from operator import itemgetter
+from itertools import combinations, pairwise
 
 import numpy as np
-import polars as pl
 
 from unbraid.axes.axis import Contrast, Example, Part
-from unbraid.axes.evidence.words import split
-from unbraid.axes.features import START, Array, words_in
+from unbraid.axes.evidence.base import in_one_order
+from unbraid.axes.evidence.tokens import firsts
+from unbraid.axes.features import START, Array
+from unbraid.axes.readers.base import Reader
 from unbraid.axes.search.candidate import Candidate
 from unbraid.storage.tables import Row
 
-PROMPTS_SHOWN, MOST_PROMPTS_COMPARED = 4, 200
+PROMPTS_SHOWN, MOST_PROMPTS_COMPARED = 4, 60
 NOT_THE_MODELS = "environment"
+KINDS: list[bool | str] = [False, True, NOT_THE_MODELS]
 Span = tuple[int, int]
 
 
@@ -25,130 +26,91 @@ def decision_points(axis: Candidate, others: Sequence[Candidate]) -> Array:
 
     Where nothing does, it is where two responses that agree on the other axes part.
     """
-    rows, words = axis.context.rows, axis.context.features
-    if axis.reader.spans("") is not None:
-        spans = ((text, axis.reader.spans(text)) for text in rows["response"])
-        return _words_up_to([text[: own[0][0] + 1] for text, own in spans if own])
     if not _shows_in_text(axis):
         return np.array(list(_partings(axis, others)))
-    first = np.full(len(axis.values), np.inf)
-    for value in range(axis.count):
-        starts, _ = _telling_spans(axis, value)
-        np.minimum.at(first, words.rows[starts], words.positions[starts].clip(1))
-    # The features of other evidence come after the words, wherever in the text they show.
-    for place in np.flatnonzero(np.isfinite(first) & (first > words.word_counts)).tolist():
-        row = rows.row(place, named=True)
-        feature = axis.context.batch.vocabulary.located(row)[int(first[place]) - 1]
-        first[place] = _words_up_to([row["response"][: feature.start + 1]])[0]
-    return np.asarray(first[np.isfinite(first)])
+    words, first = axis.context.features, axis.spans.unique("row", keep="first")
+    rows = first["row"].to_numpy()
+    before = axis.context.word_ends.searchsorted(
+        in_one_order(rows, first["start"].to_numpy()), "right"
+    )
+    return np.asarray(before - (words.word_counts.cumsum() - words.word_counts)[rows] + 1)
 
 
 def contrasts(axis: Candidate, others: Sequence[Candidate]) -> list[Contrast]:
     """For some prompts, a response with each value, and its deciding spans."""
-    sets = []
-    for own in _rows_by_prompt(axis):
-        by_value = [own[axis.values[own] == value] for value in np.unique(axis.values[own])]
-        if len(by_value) > 1:
-            sets.append(_most_alike(by_value, axis, others))
-    sets.sort(key=lambda rows: (-len(rows), _disagreements(others, rows[0], rows[1])))
-    telling = [_telling_spans(axis, value) for value in range(axis.count)]
+    context, elsewhere = axis.context, _values_on(others, len(axis.values))
+    sets = [_most_alike(rows, axis, elsewhere) for rows in _rows_where_it_varies(axis)]
+    sets.sort(key=lambda rows: (-len(rows), (elsewhere[rows[0]] != elsewhere[rows[1]]).sum()))
 
     def example(place: int, compared_with: int) -> Example:
-        words, row = axis.context.features, axis.context.rows.row(place, named=True)
-        if (spans := axis.reader.spans(row["response"])) is None:
-            if _shows_in_text(axis):
-                starts, ends = (e - words.starts[place] - 1 for e in telling[axis.values[place]])
-                is_own = (ends >= 0) & (ends < words.lengths[place])
-                runs = map(range, starts[is_own].clip(0), ends[is_own] + 1)
-                marked = {number for run in runs for number in run}
-            else:
-                marked = _first_difference(axis, place, compared_with, others)
-            located = axis.context.batch.vocabulary.located(row)
-            spans = [located[n][1:] for n in marked if located[n].name.strip()]
-        return Example(value=int(axis.values[place]), parts=_parts(row, spans))
+        row = context.rows.row(place, named=True)
+        if _shows_in_text(axis):
+            spans = axis.spans.filter(row=place).select("start", "end").rows()
+        else:
+            marked = context.features.stretches(
+                _first_difference(axis, place, compared_with, others)
+            )
+            spans = list(zip(marked.start.tolist(), marked.end.tolist(), strict=True))
+        shown = Example(value=int(axis.values[place]), parts=_parts(row, spans))
+        return shown | {"prompt": row["prompt"]} if context.pools_prompts else shown
 
     return [
         Contrast(
-            prompt=axis.context.rows["prompt"][rows[0]],
+            prompt=context.rows["prompt"][rows[0]],
             responses=list(map(example, rows, [*rows[1:], rows[0]])),
         )
         for rows in sets[:PROMPTS_SHOWN]
     ]
 
 
-def _words_up_to(beginnings: list[str]) -> Array:
-    return split(pl.Series(beginnings, dtype=pl.String)).list.len().to_numpy().clip(1)
-
-
 def _shows_in_text(axis: Candidate) -> bool:
-    return sum(bool(marker.telling) for marker in axis.markers) >= axis.count - 1
+    is_marked = sum(bool(marker.telling) for marker in axis.markers) >= axis.count - 1
+    return is_marked or type(axis.reader).spans is not Reader.spans
 
 
-def _telling_spans(axis: Candidate, value: int) -> tuple[Array, Array]:
-    """The places of the first and last words of the value's markers, in responses that have it."""
-    words, marker = axis.context.features, axis.markers[value]
-    if not marker.telling:
-        return np.zeros(0, dtype=int), np.zeros(0, dtype=int)
-    keys = np.sort(marker.telling)
-    ends, indices = words.occurrences(keys)
-    starts = ends + 1 - np.array([len(words_in(key)) for key in keys.tolist()])[indices]
-    for phrase in marker.phrases:
-        whole = words.places_of(phrase)
-        starts, ends = np.append(starts, whole), np.append(ends, whole + len(phrase) - 1)
-    is_own = axis.values[words.rows[ends]] == value
-    return starts[is_own], ends[is_own]
+def _values_on(axes: Sequence[Candidate], responses: int) -> Array:
+    """[responses, axes]."""
+    return np.array([axis.values for axis in axes], dtype=int).reshape(len(axes), responses).T
 
 
-def _rows_by_prompt(axis: Candidate) -> list[Array]:
+def _rows_where_it_varies(axis: Candidate) -> Iterator[Array]:
+    """The responses to each of the first prompts that have several of its values."""
     prompts = axis.context.prompts
-    return [
-        np.flatnonzero(prompts == n) for n in range(min(prompts.max() + 1, MOST_PROMPTS_COMPARED))
-    ]
+    values_on_prompt = (axis.context.corpus.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
+    for prompt in np.flatnonzero(values_on_prompt > 1)[:MOST_PROMPTS_COMPARED]:
+        yield np.flatnonzero(prompts == prompt)
 
 
 def _partings(axis: Candidate, others: Sequence[Candidate]) -> Iterator[int]:
-    words = axis.context.features
-    for rows in _rows_by_prompt(axis):
+    words, elsewhere = axis.context.features, _values_on(others, len(axis.values))
+    for rows in _rows_where_it_varies(axis):
         found = defaultdict(list)
         for a, b in combinations(rows.tolist(), 2):
             if axis.values[a] != axis.values[b]:
                 first, second = (words.of_row(words.exact, row) for row in (a, b))
                 shorter = min(len(first), len(second))
                 differs = np.append(first[:shorter] != second[:shorter], True)
-                found[_disagreements(others, a, b)].append(int(differs.argmax()) + 1)
-        yield from found[min(found)][:1] if found else ()
+                found[(elsewhere[a] != elsewhere[b]).sum()].append(int(differs.argmax()) + 1)
+        yield found[min(found)][0]
 
 
-def _disagreements(axes: Sequence[Candidate], a: int, b: int) -> int:
-    return sum(int(axis.values[a] != axis.values[b]) for axis in axes)
+def _most_alike(rows: Array, axis: Candidate, elsewhere: Array) -> list[int]:
+    """Of one prompt's `rows`, one with each value: clear cases that differ in little else.
+
+    `elsewhere` has the responses' values on the other axes.
+    """
+    lengths, others = axis.context.features.word_counts[rows], elsewhere[rows]
+    oddness = np.abs(lengths - np.median(lengths))
+    # Doubt counts before disagreements on other axes, and those before an unusual length.
+    own = (1 - axis.probabilities[rows].max(1).round(1)) * 1e4 + oddness / (2 * oddness.max() + 1)
+    costs = own[:, None] + own + (others[:, None] != others).sum(2)
+    first, *rest = (np.flatnonzero(axis.values[rows] == e) for e in np.unique(axis.values[rows]))
+    best = first[np.sum([costs[first][:, each].min(1) for each in rest], axis=0).argmin()]
+    return [int(rows[e]) for e in (best, *(each[costs[best, each].argmin()] for each in rest))]
 
 
-def _most_alike(
-    by_value: Sequence[Array], axis: Candidate, others: Sequence[Candidate]
-) -> list[int]:
-    """A response with each value: clear cases, which differ in as little else as can be."""
-    lengths, sureness = axis.context.features.word_counts, axis.probabilities.max(1).round(1)
-
-    typical = np.median(lengths[np.concatenate(by_value)])
-
-    def cost(a: int, b: int) -> tuple[float, int, float]:
-        return (
-            -sureness[a] - sureness[b],
-            _disagreements(others, a, b),
-            abs(lengths[a] - typical) + abs(lengths[b] - typical),
-        )
-
-    sets = [
-        [a, *(min(rows, key=lambda b: cost(a, b)) for rows in by_value[1:])] for a in by_value[0]
-    ]
-    best = min(sets, key=lambda rows: tuple(np.sum([cost(rows[0], b) for b in rows[1:]], axis=0)))
-    return list(map(int, best))
-
-
-def _first_difference(
-    axis: Candidate, row: int, other: int, others: Sequence[Candidate]
-) -> set[int]:
-    """The first words in which a response departs from another, but for other axes' markers."""
+def _first_difference(axis: Candidate, row: int, other: int, others: Sequence[Candidate]) -> Array:
+    """The places at which a response first departs from another, but for other axes' markers."""
     words = axis.context.features
     skipped = [START, *(word for each in others for word in each.marking_words)]
     own, theirs = (
@@ -160,22 +122,23 @@ def _first_difference(
     shared = next(
         (n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), len(b)
     )
-    differing = own[shared : shared + 3].tolist()
-    return set(range(differing[0], differing[-1] + 1)) if differing else set()
+    differing = own[shared : shared + 3] + words.starts[row] + 1
+    return np.arange(differing[0], differing[-1] + 1) if len(differing) else differing
 
 
 def _parts(row: Row, spans: Sequence[Span]) -> list[Part]:
     """The response's whole text, in runs that are marked, not marked, or NOT_THE_MODELS."""
     own, whole = row["response"], row.get("whole") or row["response"]
-    kinds: list[bool | str] = [False] * len(whole)
+    whole = whole[: len(own)]  # of a very long response, only the start is searched
+    kinds = np.zeros(len(whole), np.int8)  # places in KINDS
     # The search saw blanks where the transcript has tags, and the turns of tools and users.
-    for gap in re.finditer(r"[^\S\n]+", own):
+    for gap in re.finditer(r"[^\S\n]+", own) if row.get("whole") else ():
         if whole[gap.start() : gap.end()].strip():
-            kinds[gap.start() : gap.end()] = [NOT_THE_MODELS] * len(gap[0])
+            kinds[gap.start() : gap.end()] = KINDS.index(NOT_THE_MODELS)
     end_before = None
     for start, end in sorted(spans):
         if end_before is not None and not whole[end_before:start].strip(" \t"):
             start = min(start, end_before)  # neighbours share one mark
-        kinds[start:end], end_before = [True] * (end - start), end
-    runs = groupby(zip(whole, kinds, strict=True), key=itemgetter(1))
-    return [("".join(character for character, _ in run), kind) for kind, run in runs]
+        kinds[start:end], end_before = KINDS.index(True), end
+    edges = [*np.flatnonzero(firsts(kinds)).tolist(), len(whole)]
+    return [(whole[start:end], KINDS[kinds[start]]) for start, end in pairwise(edges)]

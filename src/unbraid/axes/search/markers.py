@@ -22,7 +22,7 @@ class Marker:
     """Empty where the value is the absence of something, or does not show in n-grams."""
 
     telling: list[int]  # n-grams that share no word, the best first
-    phrases: list[list[int]]  # one, or one for each paraphrase
+    phrases: list[list[int]]  # one, or one for each wording
 
 
 def together(markers: Sequence[Marker]) -> Marker:

@@ -1,7 +1,6 @@
-"""Axes in the text alone: stable splits that beat a null, joined where they exclude each other."""
+"""Common choices: stable splits that beat a null, joined where they exclude each other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,11 +9,12 @@ from unbraid.axes.features import Array
 from unbraid.axes.readers.splits import Split, SplitReader
 from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.corpus import Corpus
-from unbraid.axes.search.paraphrases import Embed, paraphrases
 from unbraid.axes.search.splits import holds_in, splits_of
+from unbraid.axes.search.wordings import with_wordings_joined
 from unbraid.settings.schema import Discover
 
 MOST_CANDIDATES = 24
+COMMON = 0.05  # of the responses; what is rarer is left to the search for parts
 LEAST_MULTIPLE_OF_NULL = 2.5  # of the strength of the best split in shuffled words
 HALVINGS = 2  # stability is the mean over this many
 # Splits exclude each other if they meet under this share of the times that chance would give,
@@ -22,12 +22,12 @@ MOST_OVERLAP = 0.1
 FEWEST_EXPECTED_TOGETHER = 8  # and chance gives this many; with fewer, never meeting says nothing
 
 
-def text_axes(context: SearchContext, embed: Embed | None) -> list[Candidate]:
+def text_axes(context: SearchContext) -> list[Candidate]:
     """The candidates that are accepted, and then those that are rejected."""
     words, corpus, settings, rng = context.features, context.corpus, context.settings, context.rng
 
     def search(some: Corpus) -> list[Split]:
-        found = splits_of(some, settings["least_share"], rng)
+        found = splits_of(some, _least_share(settings), rng)
         return list(islice(found, MOST_CANDIDATES))
 
     null = search(Corpus.of(words.shuffled(corpus.prompts, rng), corpus.prompts))
@@ -55,23 +55,13 @@ def text_axes(context: SearchContext, embed: Embed | None) -> list[Candidate]:
         stability = min(stability_of[split] for split in reader.splits)
         strength = max(split.strength for split in reader.splits)
         reader = _by_frequency(reader, corpus)
-        accepted.append(
-            _by_meaning(Candidate(context, reader, "text", stability, strength), reader, embed)
-        )
+        axis = Candidate(context, reader, "text", stability, strength)
+        accepted.append(with_wordings_joined(axis))
     return accepted + rejected
 
 
-def _by_meaning(axis: Candidate, reader: SplitReader, embed: Embed | None) -> Candidate:
-    """Values that are one thing in other words become one."""
-    words = axis.context.features
-    if not embed or axis.count < 3 or axis.explained_by == "opening":
-        return axis
-    sentences = [" ".join(map(words.text, marker.phrases)) for marker in axis.markers]
-    numbers = paraphrases(sentences, embed)
-    if max(numbers) in (0, axis.count - 1):
-        return axis
-    joined = _by_frequency(reader.renumbered(numbers), axis.context.corpus)
-    return replace(axis, reader=joined, finer=axis)
+def _least_share(settings: Discover) -> float:
+    return max(settings["least_share"], COMMON)
 
 
 def _by_frequency(reader: SplitReader, corpus: Corpus) -> SplitReader:
@@ -97,7 +87,7 @@ def _joined(splits: Sequence[Split], corpus: Corpus, settings: Discover) -> list
     readers = []
     for axis in axes:
         none = 1 - np.max([holds[each] for each in axis], axis=0).mean()
-        count = len(axis) + int(len(axis) == 1 or none >= settings["least_share"] / 2)
+        count = len(axis) + int(len(axis) == 1 or none >= _least_share(settings) / 2)
         readers.append(SplitReader(tuple(splits[each] for each in axis), tuple(range(count))))
     return readers
 

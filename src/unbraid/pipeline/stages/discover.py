@@ -4,7 +4,6 @@ from pathlib import Path
 
 from unbraid.axes.fitting import fit_axes
 from unbraid.axes.tables import read_values
-from unbraid.model.sentence_encoder import sentence_encoder
 from unbraid.settings.schema import Assign, Discover
 from unbraid.storage.frames import Table
 
@@ -22,6 +21,7 @@ def run(
     assign: Assign | None,
     use_groups: bool,
     seed: int,
+    holds_out: bool = True,
 ) -> None:
     table, model = Table(responses), None
     if assign:
@@ -30,7 +30,6 @@ def run(
 
         assigned = Table(partition).frame() if partition else None
         model = FeatureSearch(StoredFeatures(features, feature_indices), assign, assigned)
-    embed = sentence_encoder(discover["embedding_model"])
-    axes = fit_axes(table, discover, seed, use_groups, define, embed, model)
+    axes = fit_axes(table, discover, seed, use_groups, define, model=model, holds_out=holds_out)
     axes.save(out)
     read_values(axes, table, values, model.features if model else None)

@@ -1,0 +1,1 @@
+"""The search for parts: many strategies, each of them rare, that factorizations agree on."""

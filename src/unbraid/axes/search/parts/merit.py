@@ -1,0 +1,187 @@
+"""Which parts are real, and how much of a strategy each is.
+
+A part is real if it has a *witness*: a word that goes with its best marker, within prompts, and is
+no piece of that marker. A turn of phrase changes one sentence or line, and a strategy changes the
+rest of the response too, so that is what ranks them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from unbraid.axes.axis import LAYOUT, TOPIC, WORDING
+from unbraid.axes.evidence.base import Source
+from unbraid.axes.evidence.observations import totals
+from unbraid.axes.features import Array
+from unbraid.axes.search.parts.table import FeatureTable, share_within, variances_within
+
+# A witness's z must reach this: as a rule, with a clear consequence, and for what is no strategy.
+LEAST_Z, LEAST_Z_WITH_CONSEQUENCE, LEAST_Z_IF_EXPLAINED = 4.7, 3.5, 6.5
+CLEAR_CONSEQUENCE, MOST_WITNESSES = 2.0, 600
+RIVAL = 0.3  # the negative correlation from which a word's absence is a witness
+# A topic has less of its variance within prompts, or rests on fewer of them.
+LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
+# Mere wording changes fewer features than these: outside its own sentence, and in all.
+LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
+BROAD = 0.25  # in prose, a larger share than this ranks no higher
+LEAST_NOVELTY = 0.3  # of a part's variance within prompts, that the known axes must leave
+CLOSE = 0.9  # a marker that has this share of the best one's correlation is as good
+
+
+@dataclass(frozen=True)
+class Merit:
+    score: float
+    z: float  # of its best witness
+    strength: float  # about how many features change with it, within prompts
+    consequence: float  # the same, without each response's most telling segment
+    explained_by: str | None
+
+    @property
+    def is_real(self) -> bool:
+        if self.explained_by:
+            return self.z >= LEAST_Z_IF_EXPLAINED
+        is_clear = self.consequence >= CLEAR_CONSEQUENCE
+        return self.z >= (LEAST_Z_WITH_CONSEQUENCE if is_clear else LEAST_Z)
+
+
+def is_a_topic(has: Array, prompts: Array) -> bool:
+    """Whether the prompt all but settles it, or only a few prompts have it."""
+    each = np.bincount(prompts, has)
+    effective_prompts = each.sum() ** 2 / max(each @ each, 1)
+    return _within(has, prompts) < LEAST_WITHIN or effective_prompts < min(
+        FEWEST_PROMPTS, len(each) / 8
+    )
+
+
+def _within(has: Array, prompts: Array) -> float:
+    return float(share_within(csr_array(has[:, None].astype(np.float32)), prompts)[0])
+
+
+class Judge:
+    """Measures parts beyond what the length and some `known` columns, [units, any], explain."""
+
+    def __init__(
+        self, table: FeatureTable, sources: Sequence[Source], is_prose: bool, known: Array
+    ) -> None:
+        self._table, self._sources, self._is_prose = table, sources, is_prose
+        self._words = [name.split(" ")[1:] for name in table.view.names]
+        self._is_a_word = table.names.str.contains(r"^word \w\S*$").to_numpy()
+        self._is_text = bool(self._is_a_word.any())
+        self._spreads = np.sqrt(variances_within(table.present, table.prompts).clip(0) + 3)
+        self._known = _basis(table.centred(known))
+        lengths = np.log(table.present.sum(1) + 5)
+        self._known_and_length = _basis(table.centred(np.column_stack([known, lengths])))
+        self._z: dict[int, float] = {}
+
+    def merit(self, has: Array, marks: Array, runs: int) -> Merit:
+        """`marks` are the features' correlations with `has`, and `runs` found the part."""
+        table, best = self._table, np.argsort(-marks, kind="stable")[:2]
+        centred = table.centred(has[:, None])[:, 0]
+        if _norm(_beyond(centred, self._known)) ** 2 < LEAST_NOVELTY * _norm(centred) ** 2:
+            return Merit(0, 0, 0, 0, None)
+        direction = _unit(_beyond(centred, self._known_and_length))
+        strength, consequence = self._changes(direction @ table.present), 0.0
+        if table.is_by_response:
+            consequence = self._changes(self._along_the_rest(direction, has, marks))
+        explained_by = TOPIC if is_a_topic(has, table.prompts) else None
+        if self._is_prose and table.is_by_response and not explained_by:
+            if not re.search(r"[^\W\d]", "".join(word for n in best for word in self._words[n])):
+                explained_by = LAYOUT
+            elif consequence < LEAST_CONSEQUENCE and strength < LONGEST_WORDING:
+                explained_by = WORDING
+        changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
+        score = changed * runs / (runs + 3) * self._breadth(has)
+        close = [table.view.names[n] for n in np.flatnonzero(marks >= CLOSE * marks.max())]
+        if not any(all(e.is_a_choice(name) for e in self._sources) for name in close):
+            score /= 2
+        if (marker := int(best[0])) not in self._z:
+            self._z[marker] = self._best_witness(marker)
+        return Merit(float(score), self._z[marker], strength, consequence, explained_by)
+
+    def _breadth(self, has: Array) -> float:
+        """Rare parts count for less, most of all where they are apt to be stock phrases."""
+        within, rarer = _within(has, self._table.prompts), min(has.mean(), 1 - has.mean())
+        if self._is_prose:
+            return float(within * np.sqrt(min(rarer, BROAD)))
+        # One event implies several others, so a rare event would win unfairly too.
+        return float(min(1, within / 0.4) * rarer ** (0.1 if self._is_text else 0.5))
+
+    def _changes(self, along: Array) -> float:
+        """The sum of the features' squared correlations, each less what chance would give."""
+        correlations = (along / self._spreads).clip(0)
+        return float((correlations**2 - 3 / len(self._table.prompts)).clip(0).sum())
+
+    def _along_the_rest(self, direction: Array, has: Array, marks: Array) -> Array:
+        """`direction` times the features, once each response's most telling segment is gone."""
+        table = self._table
+        owners, most = table.owners, np.zeros(len(has))
+        says = table.in_segments @ marks.clip(0) ** 2 * has[owners]
+        np.maximum.at(most, owners, says)
+        telling = np.flatnonzero((says > 0) & (says >= most[owners]))
+        gone = totals(owners[telling], table.by_segment[telling], len(has))
+        # A feature is lost where those segments held all of its occurrences.
+        lost = gone.multiply(self._reciprocal_counts) > 0.999
+        return np.asarray(direction @ table.present - direction @ lost)
+
+    @cached_property
+    def _reciprocal_counts(self) -> csr_array:
+        counts = self._table.counts
+        return csr_array((1 / counts.data, counts.indices, counts.indptr), counts.shape)
+
+    def _best_witness(self, marker: int) -> float:
+        columns, surplus, squares = self._witnesses
+        own = self._table.centred(self._table.present[:, [marker]].toarray())[:, 0]
+        new = _beyond(own, self._known_and_length if self._is_text else self._known)
+        if _norm(new) ** 2 < 0.1 * _norm(own) ** 2:
+            return 0.0
+        # The larger of two standard errors, since either alone is too small for rare words.
+        errors = np.sqrt(np.maximum(new**2 @ squares, (new**2).mean()) + 1e-12)
+        along = new @ surplus
+        # Any word crowds the others out a little, so only a rival counts for being absent.
+        z = np.where(along < -RIVAL * _norm(new), -along, along) / errors
+        apart = (n for n in np.argsort(-z) if self._are_apart(marker, columns[n]))
+        return float(next((z[n] for n in apart), 0))
+
+    def _are_apart(self, marker: int, witness: int) -> bool:
+        """`TreeNode` is counted as `tree` and `node` too, so another spelling is no witness."""
+        pairs = [(a, b) for a in self._words[marker] for b in self._words[witness]]
+        return not any(
+            a == b or (self._is_text and min(len(a), len(b)) > 2 and (a in b or b in a))
+            for a, b in pairs
+        )
+
+    @cached_property
+    def _witnesses(self) -> tuple[Array, Array, Array]:
+        """Single words, by their counts beyond what the prompt and the length would give."""
+        table = self._table
+        columns = np.flatnonzero(self._is_a_word | (not self._is_text))
+        columns = columns[np.argsort(-table.shares[columns], kind="stable")[:MOST_WITNESSES]]
+        counts = (table.counts if self._is_text else table.present)[:, columns].toarray()
+        if self._is_text:
+            lengths = counts.sum(1, keepdims=True) + 1
+            rates = totals(table.prompts, counts) / totals(table.prompts, lengths).clip(1)
+            counts -= rates[table.prompts] * lengths
+            counts /= np.sqrt(lengths + 0.2 * lengths.mean())
+        surplus = _unit(table.centred(counts))
+        return columns, surplus, surplus**2
+
+
+def _basis(columns: Array) -> Array:
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(vectors[:, sizes > 1e-2])
+
+
+def _beyond(values: Array, basis: Array) -> Array:
+    return np.asarray(values - basis @ (values @ basis))
+
+
+def _norm(values: Array) -> float:
+    return float(np.linalg.norm(values))
+
+
+def _unit(columns: Array) -> Array:
+    return np.asarray(columns / (np.linalg.norm(columns, axis=0) + 1e-3))

@@ -1,0 +1,242 @@
+"""The whole search for parts: it chooses views from the data, and ranks what each one shows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.axis import TEXT
+from unbraid.axes.features import Array
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.part import PartReader, StepReader, rates_of
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.depth import indicators
+from unbraid.axes.search.markers import Marker
+from unbraid.axes.search.parts.merit import CLOSE, Judge, Merit
+from unbraid.axes.search.parts.proposals import common_features, recurring_parts
+from unbraid.axes.search.parts.rules import EXACT, readers_of
+from unbraid.axes.search.parts.table import FeatureTable, correlations
+from unbraid.axes.search.parts.widening import widened
+from unbraid.axes.search.typical import quoted, typical
+from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE
+
+# The factorizations see no more than this, so that their time is bounded.
+MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_000_000, 12_000, 8
+LONG = 20  # sentences in the median response; from here on, kinds of step are looked for
+SAME = 0.8  # the correlation at which a part repeats an earlier one
+INSIDE = 0.8  # the share of a finer kind that lies in its parent
+# Some tens of thousands of witnesses are tried, so chance alone gives a z of about 5 now and then.
+# A view shows nothing unless one of its parts is beyond that.
+LEAST_Z_OF_THE_BEST = 5.8
+MOST_MARKERS = 6
+KINDS_OF_STEP = "kinds of step, sentence by sentence"
+
+
+@dataclass(eq=False, kw_only=True)
+class Part(Candidate):
+    """A candidate with two values: to lack a part, and to have it."""
+
+    merit: Merit
+    name: str
+    telling: list[str]  # the features that mark it
+
+    def __post_init__(self) -> None:
+        # These stand in for what a candidate would work out from n-grams.
+        self.markers, self.explained_by = [Marker([], [])] * 2, self.merit.explained_by
+        self.consequence = np.nan if isinstance(self.reader, StepReader) else self.merit.consequence
+
+    @property
+    def absent_value(self) -> int:
+        return 0
+
+
+class Plan(NamedTuple):
+    """One view to search."""
+
+    channel: str
+    unit: str
+    turns: int  # scores of two views cannot be compared, so views take turns: this many in a row
+
+
+def find_parts(context: SearchContext, known: Sequence[Candidate]) -> list[Part]:
+    """The parts that say more than the `known` axes do, best first.
+
+    The views that they are read by are added to the context's vocabulary.
+    """
+    sample, places = _sample(context)
+    prompts = np.unique(context.prompts[places], return_inverse=True)[1]
+    count = prompts.max() + 1
+    words = sample.tokens.common_words(prompts, max(4, count // 100))
+    sample.vocabulary = vocabulary = replace(sample.vocabulary, common_words=words)
+    given = indicators([np.zeros(len(places), int), *(axis.values[places] for axis in known)])
+    views, placed, earlier = {}, [], np.zeros((len(places), 0), bool)
+    for plan in _plans(context, sample):
+        # A kind of step is told by words that many prompts share, or it would be a topic.
+        fewest = max(4, count // (10 if plan.unit == SENTENCE else 100))
+        table = FeatureTable.of(*plan[:2], sample.observed(plan.channel), prompts, fewest)
+        search = _ViewSearch(context, sample.rows, table, f"{plan.channel} by {plan.unit}")
+        parts, holds = search.parts(given, earlier)
+        if parts:
+            views[search.name] = table.view
+            earlier = np.column_stack([earlier, holds]) if table.is_by_response else earlier
+        placed += [(rank / plan.turns, part) for rank, part in enumerate(parts, 1)]
+        context.looked_for += [KINDS_OF_STEP] * (plan.unit == SENTENCE)
+    if views:
+        context.batch.vocabulary = replace(vocabulary, views=views)
+    return [part for _, part in sorted(placed, key=lambda each: each[0])]
+
+
+def _sample(context: SearchContext) -> tuple[Batch, Array]:
+    """The responses to the first prompts, which are random, and their places in the context."""
+    rows = context.rows.with_row_index("place").with_columns(pool=context.prompts)
+    of_a_prompt = max(ENOUGH_OF_A_PROMPT, MOST_RESPONSES // len(context.corpus.sizes))
+    rows = rows.sort("pool", "sample_id").filter(pl.int_range(pl.len()).over("pool") < of_a_prompt)
+    sizes = pl.col("response").str.len_chars().clip(upper_bound=LONGEST_RESPONSE)
+    rows = rows.head(MOST_RESPONSES).filter(sizes.cum_sum() <= MOST_CHARACTERS).sort("place")
+    rows = rows.with_columns(pl.col("response").str.head(LONGEST_RESPONSE))
+    if rows["response"].equals(context.rows["response"]):
+        return context.batch, np.arange(len(rows))
+    return Batch(rows, context.batch.vocabulary), rows["place"].to_numpy()
+
+
+def _plans(context: SearchContext, sample: Batch) -> Iterator[Plan]:
+    own_channels = [each for each in sample.vocabulary.channels if each != IN_THE_TEXT]
+    yield from (Plan(channel, RESPONSE, 4) for channel in own_channels)
+    sentences = np.bincount(sample.text.sentences.row, minlength=len(sample.rows))
+    if context.is_prose and np.median(sentences) >= LONG and not own_channels:
+        yield Plan(IN_THE_TEXT, SENTENCE, 5)
+    yield Plan(IN_THE_TEXT, RESPONSE, 1)
+
+
+class _ViewSearch:
+    def __init__(
+        self, context: SearchContext, rows: pl.DataFrame, table: FeatureTable, name: str
+    ) -> None:
+        self._context, self._table, self.name = context, table, name
+        self._texts = rows["response"].to_list()
+        self._is_text = table.view.channel == IN_THE_TEXT
+        self._is_prose = self._is_text and context.is_prose
+        self._sources = context.batch.vocabulary.channels[table.view.channel]
+
+    def parts(self, known: Array, earlier: Array) -> tuple[list[Part], Array]:
+        """The parts, best first, and which units have them.
+
+        `known` and `earlier` are [responses, any]: the known axes' values, and other views' parts.
+        """
+        table = self._table
+        holds, runs = self._proposed() if table.view.names else (earlier[:, :0], np.zeros(0))
+        if not len(runs):
+            return [], holds
+        readers = readers_of(table, self.name, holds)
+        holds = np.column_stack([reader.log_odds(table) > 0 for reader in readers])
+        marks = table.marks(holds)
+        # A call says more than its words do, so words take nothing from another channel.
+        is_beyond_known = table.is_by_response and self._is_text
+        known = known if is_beyond_known else np.zeros((len(holds), 1))
+        judge = Judge(table, self._sources, self._is_prose, known)
+        merits = list(map(judge.merit, holds.T, marks, runs))
+        is_open = (
+            np.minimum(holds.mean(0), 1 - holds.mean(0)) >= self._context.settings["least_share"]
+        )
+        if self._is_prose:
+            is_open &= ~_echoes(table, holds, marks)
+        if table.is_by_response:
+            is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
+        order = _ranked(holds, merits, is_open)[: 3 * self._context.settings["most_axes"]]
+        if max((merits[n].z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
+            order = []
+        parts: list[Part] = []
+        for n in order:
+            parts.append(self._part(readers[n], holds[:, n], marks[n], merits[n], parts))
+        _nest(parts, holds[:, order])
+        return parts, holds[:, order]
+
+    def _proposed(self) -> tuple[Array, Array]:
+        table = self._table
+        proposals = recurring_parts(table, self._context.rng)
+        if table.is_by_response and self._is_prose:
+            proposals = widened(table, proposals)
+        if table.is_by_response:
+            # Outside the text, a single event may be a strategy already.
+            least_share, most, runs = (0.25, 8, 2) if self._is_text else (0.02, 40, 6)
+            proposals = proposals.joined(common_features(table, least_share, most, runs))
+        varies = proposals.holds.any(0) & ~proposals.holds.all(0)
+        return proposals.holds[:, varies], proposals.runs[varies]
+
+    def _part(
+        self, reader: PartReader, has: Array, marks: Array, merit: Merit, before: Sequence[Part]
+    ) -> Part:
+        table = self._table
+        if not table.is_by_response:
+            rates = rates_of(has, table)
+            usual = max(float(np.median(rates)), float(rates[rates > 0].min()) / 2)
+            reader = StepReader(**vars(reader), usual_rate=usual)
+        best = np.argsort(-marks, kind="stable")[: 4 * MOST_MARKERS]
+        names = [table.view.names[n] for n in best if marks[n] >= marks.max() / 2]
+        telling = list(dict.fromkeys(map(self._readable, names)))[:MOST_MARKERS]
+        name = self._name(has, marks, {part.name for part in before})
+        return Part(
+            self._context,
+            reader,
+            TEXT,
+            None,
+            merit.strength,
+            merit=merit,
+            name=name,
+            telling=telling,
+        )
+
+    def _readable(self, feature: str) -> str:
+        """Such as `let me` for a run of words, and `block: for while` for any other kind."""
+        kind, _, words = feature.partition(" ")
+        if kind in ("word", "start", "first", "opening"):
+            return words
+        return self._sources[0].name_for([feature]) or ": ".join(filter(None, [kind, words]))
+
+    def _name(self, has: Array, marks: Array, taken: set[str]) -> str:
+        table = self._table
+        close = [table.view.names[n] for n in np.flatnonzero(marks >= CLOSE * marks.max())]
+        if name := self._sources[0].name_for(close):
+            return name
+        sizes = np.diff(table.in_segments.indptr)
+        fit = (
+            has[table.owners]
+            * (table.in_segments @ marks.clip(0) ** 2)
+            / (sizes + 2 * sizes.mean())
+        )
+        best = np.argsort(-fit, kind="stable")[: max(5, min(60, (fit > 0).sum() // 10))]
+        places = zip(*(each[best] for each in table.segments), strict=True)
+        said = [self._texts[row][start:end] for row, start, end in places]
+        return quoted(typical([each for each in said if quoted(each) not in taken] or said))
+
+
+def _ranked(holds: Array, merits: Sequence[Merit], is_open: Array) -> list[int]:
+    """The best first, each discounted by what an earlier one already tells."""
+    alike = np.abs(correlations(holds, holds))
+    scores = np.array([e.score * e.is_real * (1e-4 if e.explained_by else 1) for e in merits])
+    order, told = [], np.zeros(len(merits))
+    while (left := scores * is_open * (1 - told**2) ** 4 * (told < SAME)).max() > 0:
+        order.append(int(left.argmax()))
+        told = np.maximum(told, alike[order[-1]])
+    return order
+
+
+def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
+    """Which parts are just a piece of an exact one, with no marker of their own."""
+    best = marks.argmax(1)
+    is_marked = (table.present[:, best].toarray() * holds).sum(0) >= 0.95 * holds.sum(0)
+    return np.asarray((marks >= EXACT).any(0)[best] & is_marked & (marks.max(1) < EXACT))
+
+
+def _nest(parts: Sequence[Part], holds: Array) -> None:
+    """Tells each part which others it is a finer kind of."""
+    together = holds.T.astype(np.float32) @ holds
+    sizes = together.diagonal()
+    for n, part in enumerate(parts):
+        # Anything would lie in a part that nearly all have.
+        is_wider = (
+            (together[n] >= INSIDE * sizes[n]) & (sizes > sizes[n]) & (sizes < len(holds) / 2)
+        )
+        part.wider = [parts[each] for each in sorted(np.flatnonzero(is_wider), key=sizes.item)]

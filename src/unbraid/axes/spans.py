@@ -1,0 +1,31 @@
+"""Where in some responses the values of one axis show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.features import Array
+from unbraid.axes.readers.base import Batch, Reader
+
+# For each of a reader's values, the phrases that mark it. A phrase is its words' numbers.
+Phrases = Sequence[Sequence[Sequence[int]]]
+COLUMNS = dict.fromkeys(["row", "value", "start", "end"], pl.Int32)
+
+
+def spans_of(reader: Reader, phrases: Phrases, batch: Batch, values: Array) -> pl.DataFrame:
+    """The reader's own spans or, if it has none, the phrases that mark each response's value."""
+    if (own := reader.spans(batch)) is not None:
+        return _frame(own, 1)
+    frames = [pl.DataFrame(schema=COLUMNS)]
+    for value, marking in enumerate(phrases):
+        places = batch.features.covered_by(marking)
+        places = places[values[batch.features.rows[places]] == value]
+        frames.append(_frame(batch.features.stretches(places), value))
+    return pl.concat(frames).sort("row", "start")
+
+
+def _frame(segments: Segments, value: int) -> pl.DataFrame:
+    columns = segments._asdict() | {"value": np.full(len(segments.row), value)}
+    return pl.DataFrame({name: columns[name].astype(np.int32) for name in COLUMNS})
