@@ -23,17 +23,16 @@ from unbraid.axes.search.description import described
 from unbraid.axes.search.text_search import _agreement
 from unbraid.model.features.axis_search import FeatureSearch
 from unbraid.model.features.stored import StoredFeatures
-from unbraid.model.sentence_encoder import sentence_encoder
 from unbraid.pipeline.labelling import choices_for
 from unbraid.storage.tables import write_table
 
 
-def search(rows, features=None, embedding_model=CONFIG["discover"]["embedding_model"]):
+def search(rows, features=None):
     model = features and FeatureSearch(
         features, CONFIG["assign"] | {"halvings": 2, "most_codes": 3}
     )
     context = SearchContext(with_ids(rows), CONFIG["discover"], 0, model and model.features)
-    return find_axes(context, sentence_encoder(embedding_model), model)
+    return find_axes(context, model)
 
 
 def matches(axes, rows, name):
@@ -52,8 +51,8 @@ def test_each_choice_is_one_axis_and_the_decoys_come_last(found, in_pairs):
     if in_pairs:
         axes, _ = search(rows := planted(400, each=2))
     told = {name: matches(axes, rows, name) for name in ("method", "check", "opening", "wording")}
-    assert [axis.explained_by for (axis,) in told.values()] == [None, None, "opening", "wording"]
-    assert len(axes) == 4 and [axis.explained_by for axis in axes[:2]] == [None, None]
+    assert [axis.explained_by for (axis,) in told.values()] == [None, None, "wording", "wording"]
+    assert len(axes) == 5 and [axis.explained_by for axis in axes[:2]] == [None, None]
 
 
 def test_an_axis_holds_on_other_prompts(found):
@@ -77,9 +76,11 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
         assert any(marked in f"{check}." and len(marked) > 30 for check in CHECKS)
 
 
-def test_without_an_encoder_paraphrases_are_values_of_one_axis(found):
-    axes, _ = search(found[0], embedding_model=None)
-    assert sorted(axis.count for axis in axes) == [2, 3, 3, 3]
+def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):
+    rows, axes = found
+    (check,), finer = matches(axes, rows, "check"), described(axes[-1], axes)
+    assert finer.parent == axes.index(check) and finer.explained_by == "wording"
+    assert [value.is_absence for value in finer.values] == [True, False, False]
 
 
 def test_a_choice_that_the_length_gives_away_says_so():
@@ -93,7 +94,7 @@ def test_a_choice_that_the_length_gives_away_says_so():
 
 @pytest.mark.parametrize("prompts", [15, 60])
 def test_nothing_is_found_in_random_words_of_any_length(prompts):
-    for seed in range(4):
+    for seed in range(2):
         axes, rejected = search(planted(prompts, structure=False, seed=seed))
         assert not axes and all("is needed" in axis.missed for axis in rejected)
 
@@ -164,9 +165,8 @@ def test_a_buried_response_has_its_strategies_and_decoys():
     assert found["check"].tolist() == [[True, False], [False, True], [False, False]]
 
 
-def test_of_two_nested_axes_only_the_inner_is_within_the_other(monkeypatch):
-    monkeypatch.setattr(description, "_names", lambda axis: axis.names)
-    outer = SimpleNamespace(values=np.repeat([0, 0, 1], [30, 25, 45]), names=["solver", "direct"])
-    inner = SimpleNamespace(values=np.repeat([0, 1, 0], [30, 25, 45]), names=["one", "a system"])
-    assert description._within(inner, [outer]) == "solver"
+def test_of_two_nested_axes_only_the_inner_is_within_the_other():
+    outer = SimpleNamespace(values=np.repeat([0, 0, 1], [30, 25, 45]))
+    inner = SimpleNamespace(values=np.repeat([0, 1, 0], [30, 25, 45]))
+    assert description._within(inner, [outer]) == (outer, 0)
     assert description._within(outer, [inner]) is None

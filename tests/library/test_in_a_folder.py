@@ -31,7 +31,7 @@ def result(tmp_path_factory):
     (folder / "mine{b}.py").write_text(
         "f = lambda x, y: 'equation' if 'equation' in y else 'other'"
     )
-    settings = {"labeller": f"{folder}/mine{{b}}.py:f", "discover": {"embedding_model": None}}
+    settings = {"labeller": f"{folder}/mine{{b}}.py:f"}
     return unbraid.discover(folder / "set{a}.jsonl", out=folder / "out", settings=settings)
 
 
@@ -64,9 +64,9 @@ def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
     )
     assert adjusted_rand_score(rows["method"], rows["value"]) == 1
     assert rows["probability"].min() > 0.9 and set(rows["value_original"]) == {"mine"}
-    assert len(result.assignments) == 4 * len(ROWS)
+    assert len(result.assignments) == 5 * len(ROWS)
     assert result.axes.group_by("axis").agg(pl.sum("share"))["share"].to_list() == pytest.approx(
-        [1] * 4
+        [1] * 5
     )
     metrics = pl.read_csv(result.report.with_name("axis_metrics.csv"))
     purity = dict(
@@ -77,7 +77,7 @@ def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
 
 def test_the_page_stands_alone_and_keeps_text_as_text(result):
     page = result.report.read_text()
-    assert "2 axes beneath the opening, and 2 more" in page and "<mark>" in page
+    assert "2 axes beneath the opening, and 3 more" in page and "<mark>" in page
     assert "&lt;b&gt;" in page and "<b>" not in page
     assert not re.findall(r'(?:src|href)="[^#]', page)
 
@@ -98,7 +98,7 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
     assert (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns == searched
     assert len(pl.read_parquet("out/axis_metrics.parquet"))
     axes = pl.read_parquet("out/axes.parquet")
-    assert set(axes["axis"]) == {0, 1, 2} and axes["axis_name"][0] == "method"
+    assert set(axes["axis"]) == {0, 1, 2, 4} and axes["axis_name"][0] == "method"
     for file in ("config.yaml", "resolved_config.yaml"):
         stored = yaml.safe_load((tmp_path / "out" / file).read_text())
         assert (stored["name"], stored["train"]["steps"]) == ("2026_01", 111)
@@ -170,7 +170,7 @@ def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
             for n, row in enumerate(part.iter_rows(named=True))
         ]
         (tmp_path / f"logs/{step}.json").write_text(json.dumps(rows))
-    settings = {"verifier.scores": "info.cost", "discover.embedding_model": None}
+    settings = {"verifier.scores": "info.cost"}
     found = unbraid.discover(tmp_path / "logs/*.json", out=tmp_path / "out", settings=settings)
     assert "walrus" not in " ".join(found.axes["markers"].explode().drop_nulls())
     assert set(found.assignments["source_file"]) == {"0.json", "1.json"}

@@ -20,7 +20,6 @@ ROWS = planted().with_columns(
     reward=pl.col("method") == 0, rating=pl.when(pl.col("opening") < 2).then(pl.col("check") + 2)
 )
 OTHER = planted(60, each=1, seed=1)
-SETTINGS = {"discover.embedding_model": None}
 
 
 def is_long(prompt, response):
@@ -32,7 +31,7 @@ DEFINE = {"picture": r"<b>a \w+", "long": is_long, "rated": "column:rating"}
 
 @pytest.fixture(scope="module")
 def found():
-    return unbraid.discover(ROWS, scores="reward", define=DEFINE, settings=SETTINGS, cores=1)
+    return unbraid.discover(ROWS, scores="reward", define=DEFINE, cores=1)
 
 
 @pytest.fixture(scope="module")
@@ -56,12 +55,12 @@ sys.meta_path.insert(0, Absent())
 tempfile.tempdir = os.getcwd()
 sys.addaudithook(lambda event, a: event == "open" and "w" in str(a[1]) and print("wrote", a[0]))
 import planted, unbraid
-found = unbraid.discover(planted.planted(), scores="check", settings={SETTINGS})
+found = unbraid.discover(planted.planted(), scores="check")
 print(found, len(found.apply(planted.planted(3, each=1))), "&lt;svg" in found._repr_html_())
 """
     path = os.pathsep.join(map(str, [ROOT / "src", ROOT / "tests"]))
     said = python("-B", "-c", program, folder=tmp_path, path=path)
-    assert "Found: 2 axes" in said and said.endswith("12 True\n")
+    assert "Found: 2 axes" in said and said.endswith("15 True\n")
     assert "wrote" not in said and not list(tmp_path.iterdir())
 
 
@@ -99,15 +98,15 @@ def test_a_defined_axis_has_its_values_rates_and_payoff(found):
         assert values(found.assignments, name) == own
         for value, share in found.axes.filter(axis_name=name)["value_name", "share"].rows():
             assert share == own.count(value) / len(own)
-    assert found.axes.filter(source="defined")["axis"].unique().to_list() == [4, 5, 6]
-    lead = found.payoff.filter(axis=4, axis_value=1, metric="advantage", prompts="all")
+    assert found.axes.filter(source="defined")["axis"].unique().to_list() == [5, 6, 7]
+    lead = found.payoff.filter(axis=5, axis_value=1, metric="advantage", prompts="all")
     assert lead["value"].item() == pytest.approx(-0.5, abs=0.1)
 
 
 def test_a_classifier_reads_a_columns_axis_where_a_model_has_written_the_response(found):
     fitted = found._published.results.fitted
     batch = Batch(OTHER, fitted.groups["default"].vocabulary)
-    (axis,) = (each for each in fitted.of("default") if each.name == "rated")
+    axis = fitted.of("default")[7]
     accuracy = (axis.read(batch).argmax(1) == OTHER["check"].to_numpy()).mean()
     assert accuracy > 0.9 and axis.stand_in_accuracy == pytest.approx(accuracy, abs=0.1)
 
@@ -140,6 +139,21 @@ def test_values_are_merged_and_dropped_everywhere_alike(found, method):
     assert set(dropped.payoff.filter(axis=method)["axis_value"]) == {0, 1}
 
 
+def test_spans_mark_each_value_and_follow_merges_and_drops(found, method):
+    def marked(result, **which):
+        both = result.spans.join(result.assignments, ["sample_id", "axis", "value"]).filter(**which)
+        assert both["method"].equals(both["method_right"], check_names=False)
+        text = pl.col("response").str.slice("start", pl.col("end") - pl.col("start"))
+        return set(both.select(text, "value").rows())
+
+    assert marked(found, axis_name="picture") == {("<b>a picture", 1)}
+    (sentence, value), *_ = marked(found, axis=method, method=1)
+    assert "each candidate in turn" in sentence
+    names = ["same" if n == value else "drop" for n in range(3)]
+    merged = found.named({method: {"way": names}, "picture": "drop"})
+    assert marked(merged, axis=method) == {(sentence, 0)} and 5 not in merged.spans["axis"]
+
+
 def test_what_is_saved_loads_whole_and_runs_no_function_unasked(found, method, tmp_path):
     named = found.named({method: {"way": ["a", "b", "a"]}})
     folder = named.save(tmp_path / "saved")
@@ -168,7 +182,11 @@ def test_the_command_applies_saved_axes_and_replaces_nothing_else(found, tmp_pat
 
     apply("other.csv --out new")
     assert pl.read_parquet("new/assignments.parquet")["value"].equals(plain.apply(OTHER)["value"])
-    assert [each.name for each in (tmp_path / "new").iterdir()] == ["assignments.parquet"]
+    assert {e.name for e in (tmp_path / "new").iterdir()} == {
+        "assignments.parquet",
+        "spans.parquet",
+    }
+    assert set(pl.read_parquet("new/spans.parquet")["method"]) == set("012")
     with pytest.raises(SystemExit, match="another table"):
         apply("rows.jsonl --out new")
     with pytest.raises(SystemExit, match="did not write"):

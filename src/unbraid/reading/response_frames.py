@@ -14,7 +14,8 @@ CHARACTERS_A_RESPONSE = 1000  # on average; longer ones leave room for fewer
 FEWEST_PROMPTS_READ = 100  # however long their responses are
 LONGEST_NEVER_CUT = 12_000  # characters
 MOST_WITHOUT_SIBLINGS = 6000  # responses, since each one's prompt is compared with all the others
-SMALL = 100  # training prompts; a group with fewer needs the others too
+SMALL = 5000  # training responses; a group with fewer finds more if it has the others too
+ENOUGH_WITH_SIBLINGS = 100  # prompts, however many others have one response
 
 
 def searched_frames(
@@ -44,7 +45,7 @@ def lacks_siblings() -> pl.Expr:
     """Whether most responses are the only one to their prompt, and few prompts have several."""
     is_alone = pl.col("prompt_id").is_unique()
     with_several = pl.col("prompt_id").filter(~is_alone).n_unique()
-    return (is_alone.mean() > 0.5) & (with_several < SMALL)
+    return (is_alone.mean() > 0.5) & (with_several < ENOUGH_WITH_SIBLINGS)
 
 
 def searched_responses(
@@ -72,7 +73,7 @@ def searched_responses(
 def _chosen(index: pl.DataFrame, most: int, holds_out: bool) -> pl.DataFrame:
     """Of one group: the ids to search, and the `longest` that a response may be."""
     training = index.filter(split="train")
-    index = training if holds_out or training["prompt_id"].n_unique() >= SMALL else index
+    index = training if holds_out or len(training) >= SMALL else index
     if index.select(lacks_siblings()).item():
         most = min(most, MOST_WITHOUT_SIBLINGS)
     else:

@@ -65,6 +65,8 @@ class SearchContext:
     @cached_property
     def is_formulaic(self) -> bool:
         """Whether the responses are a few formulas filled in, as short traces of arithmetic are."""
+        if len(self.batch.vocabulary.channels) > 1:  # calls repeat, but not in their order
+            return False
         words = self.features
         forms = [words.of_row(words.ids, row).tobytes() for row in range(len(self.rows))]
         table = pl.DataFrame({"form": forms, "prompt": self.prompts})
@@ -140,14 +142,14 @@ class Candidate:
 
     @cached_property
     def is_clear_cut(self) -> bool:
-        """Whether several separate words all but always come with one of its values."""
-        corpus = self.context.corpus
-        for value, marker in enumerate((self.finer or self).markers):
-            alike = corpus.correlations((self.finer or self).values == value)
+        """Whether several separate words all but always come with each value, save at most one."""
+        axis, corpus, unclear = self.finer or self, self.context.corpus, []
+        for value, marker in enumerate(axis.markers):
+            alike = corpus.correlations(axis.values == value)
             keys = [key for key in marker.telling if self._has_letters(key)]
-            if (alike[corpus.keys.searchsorted(keys)] >= CLEAR).sum() >= FEWEST_WITNESSES:
-                return True
-        return False
+            if (alike[corpus.keys.searchsorted(keys)] >= CLEAR).sum() < FEWEST_WITNESSES:
+                unclear.append(value)
+        return len(unclear) < min(2, axis.count)
 
     @cached_property
     def opening_accuracy(self) -> float:
@@ -182,14 +184,18 @@ class Candidate:
     @property
     def is_inconsequential(self) -> bool:
         """Whether little changes with it but the words that mark it."""
-        least = LEAST_CONSEQUENCE
-        # With under four responses to a prompt, it cannot be measured.
-        changed = (self.strength or least) if np.isnan(self.consequence) else self.consequence
-        return bool(self.marking_words) and changed < least
+        changed = self.consequence
+        if np.isnan(changed):  # as it is with under four responses to a prompt
+            # The strength counts a greeting's own words too.
+            own = len(self.marking_words) * self._is_explained(self.opening_accuracy)
+            changed = self.strength - own if self.strength else LEAST_CONSEQUENCE
+        return bool(self.marking_words) and changed < LEAST_CONSEQUENCE
 
     @cached_property
     def explained_by(self) -> str | None:
-        if self._is_explained(self.length_accuracy):
+        # What the first words settle is a cause of the length, and not its effect.
+        is_early = self._is_explained(self.opening_accuracy)
+        if self._is_explained(self.length_accuracy) and not is_early:
             return LENGTH
         if self.is_a_choice_of_wording or self.is_inconsequential:
             return WORDING

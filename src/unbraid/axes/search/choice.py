@@ -11,7 +11,7 @@ from unbraid.axes.search.parts.table import correlations
 
 MOST_DEPENDENCE = 0.25  # the share of an axis's variance that may go with another axis
 # Correlations between values: at which one axis repeats another, and at which it is a rougher form.
-REPEATS, RESEMBLES = 0.85, 0.5
+REPEATS, RESEMBLES = 0.8, 0.5
 MOST_EXPLAINED = 6  # axes of layout, wording, length or topic
 
 

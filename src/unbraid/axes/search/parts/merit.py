@@ -28,7 +28,7 @@ LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
 # Mere wording changes fewer features than these: outside its own sentence, and in all.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
-LEAST_NOVELTY = 0.3  # of a part's variance within prompts, that the known axes must leave
+LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
 CLOSE = 0.9  # a marker that has this share of the best one's correlation is as good
 
 

@@ -231,12 +231,10 @@ def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
 
 
 def _nest(parts: Sequence[Part], holds: Array) -> None:
-    """Tells each part which others it is a finer kind of."""
+    """Tells each part which of the better ones it is a finer kind of."""
     together = holds.T.astype(np.float32) @ holds
     sizes = together.diagonal()
+    is_telling = sizes < len(holds) / 2  # anything would lie in a part that nearly all have
     for n, part in enumerate(parts):
-        # Anything would lie in a part that nearly all have.
-        is_wider = (
-            (together[n] >= INSIDE * sizes[n]) & (sizes > sizes[n]) & (sizes < len(holds) / 2)
-        )
-        part.wider = [parts[each] for each in sorted(np.flatnonzero(is_wider), key=sizes.item)]
+        is_wider = (together[n] >= INSIDE * sizes[n]) & (sizes > sizes[n]) & is_telling
+        part.wider = [parts[each] for each in sorted(np.flatnonzero(is_wider[:n]), key=sizes.item)]
