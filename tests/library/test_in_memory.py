@@ -106,7 +106,7 @@ def test_a_defined_axis_has_its_values_rates_and_payoff(found):
 def test_a_classifier_reads_a_columns_axis_where_a_model_has_written_the_response(found):
     fitted = found._published.results.fitted
     batch = Batch(OTHER, fitted.groups["default"].vocabulary)
-    axis = fitted.of("default")[7]
+    (axis,) = [each for each in fitted.of("default") if each.name == "rated"]
     accuracy = (axis.read(batch).argmax(1) == OTHER["check"].to_numpy()).mean()
     assert accuracy > 0.9 and axis.stand_in_accuracy == pytest.approx(accuracy, abs=0.1)
 

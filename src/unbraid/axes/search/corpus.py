@@ -68,8 +68,12 @@ class Corpus:
 
     def totals(self, values: Array | csr_array) -> Any:
         """Sums over each prompt's responses: from [responses, columns] to [prompts, columns]."""
+        return self._summing @ values
+
+    @cached_property
+    def _summing(self) -> csr_array:
         count = len(self.prompts)
-        return csr_array((np.ones(count, np.float32), (self.prompts, np.arange(count)))) @ values
+        return csr_array((np.ones(count, np.float32), (self.prompts, np.arange(count))))
 
     def centred(self, values: Array) -> Array:
         """The values less their prompt's mean."""

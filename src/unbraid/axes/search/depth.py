@@ -13,6 +13,8 @@ from unbraid.axes.features import BASE, LINE_BREAK, START, Array, Features
 from unbraid.axes.search.corpus import Corpus
 from unbraid.defaults import OPENING_TOKENS
 
+PRIOR = 20  # responses
+
 
 def opening_features(
     words: Features, written: Sequence[list[str]], prompts: Sequence[list[str]]
@@ -36,6 +38,20 @@ def opening_features(
 def accuracy_from_opening(features: Any, values: Array, half: Array) -> float:
     classifier = LogisticRegression(class_weight="balanced", max_iter=300)
     return balanced_accuracy(classifier, features, values, half)
+
+
+def rough_accuracy_from_opening(features: Any, values: Array, half: Array) -> float:
+    """The same by naive Bayes, which is quick enough for dozens of axes."""
+    guesses, own = np.zeros_like(values), indicators([values])
+    for rows in (half, ~half):
+        seen = own * rows[:, None]
+        counts = features.T @ seen
+        # Each value's rates shrink towards those of all, so that an unseen opening says nothing.
+        rates = (counts + PRIOR * (counts.sum(1, keepdims=True) + 1) / max(1, rows.sum())) / (
+            seen.sum(0) + PRIOR
+        )
+        guesses[~rows] = (features @ np.log(rates)).argmax(1)[~rows]
+    return _mean_recall(guesses, values)
 
 
 def accuracy_from_same_opening(words: Features, prompts: Array, values: Array) -> float:

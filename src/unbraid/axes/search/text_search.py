@@ -71,22 +71,21 @@ def _by_frequency(reader: SplitReader, corpus: Corpus) -> SplitReader:
 
 def _joined(splits: Sequence[Split], corpus: Corpus, settings: Discover) -> list[SplitReader]:
     """Splits that all but never hold together are values of one axis."""
-    holds = [holds_in(corpus, split).astype(np.float32) for split in splits]
-
-    def exclude(a: int, b: int) -> bool:
-        by_chance = (corpus.totals(holds[a]) * corpus.totals(holds[b]) / corpus.sizes).sum()
-        together = holds[a] @ holds[b]
-        return bool(FEWEST_EXPECTED_TOGETHER <= by_chance >= together / MOST_OVERLAP)
-
+    if not splits:
+        return []
+    holds = np.array([holds_in(corpus, split) for split in splits], np.float32)
+    on_prompt = corpus.totals(holds.T)
+    by_chance, together = (on_prompt.T / corpus.sizes) @ on_prompt, holds @ holds.T
+    exclude = (by_chance >= FEWEST_EXPECTED_TOGETHER) & (by_chance >= together / MOST_OVERLAP)
     axes: list[list[int]] = []
     for new in range(len(splits)):
-        if fitting := [axis for axis in axes if all(exclude(new, old) for old in axis)]:
+        if fitting := [axis for axis in axes if exclude[new, axis].all()]:
             fitting[0].append(new)
         else:
             axes.append([new])
     readers = []
     for axis in axes:
-        none = 1 - np.max([holds[each] for each in axis], axis=0).mean()
+        none = 1 - holds[axis].max(0).mean()
         count = len(axis) + int(len(axis) == 1 or none >= _least_share(settings) / 2)
         readers.append(SplitReader(tuple(splits[each] for each in axis), tuple(range(count))))
     return readers

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.part import PartReader, StepReader, rates_of
 from unbraid.axes.search.candidate import Candidate, SearchContext
-from unbraid.axes.search.depth import indicators
+from unbraid.axes.search.depth import indicators, rough_accuracy_from_opening
 from unbraid.axes.search.markers import Marker
 from unbraid.axes.search.parts.merit import CLOSE, Judge, Merit
 from unbraid.axes.search.parts.proposals import common_features, recurring_parts
@@ -46,6 +47,10 @@ class Part(Candidate):
         # These stand in for what a candidate would work out from n-grams.
         self.markers, self.explained_by = [Marker([], [])] * 2, self.merit.explained_by
         self.consequence = np.nan if isinstance(self.reader, StepReader) else self.merit.consequence
+
+    @cached_property
+    def opening_accuracy(self) -> float:
+        return rough_accuracy_from_opening(self.context.openings, self.values, self.context.half)
 
     @property
     def absent_value(self) -> int:

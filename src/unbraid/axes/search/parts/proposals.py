@@ -93,22 +93,24 @@ def _factorized(table: FeatureTable, size: int, rng: np.random.Generator) -> Arr
     """[units, parts], by non-negative least squares. The prompts are weighted at random."""
     weights = np.sqrt(rng.gamma(4, 0.25, table.prompts.max() + 1)).astype(np.float32)[table.prompts]
     rows = csr_array(diags_array(weights) @ table.unit_rows)
-    size = min(size, *rows.shape)
+    columns, size = rows.T, min(size, *rows.shape)
     amounts = np.zeros((size, rows.shape[0]), np.float32)
     parts = rng.random((size, rows.shape[0]), np.float32) ** 8 @ rows
     for _ in range(STEPS):
         parts /= np.linalg.norm(parts, axis=1, keepdims=True) + 1e-9
         _improve(amounts, parts, rows)
-        _improve(parts, amounts, rows.T)
+        _improve(parts, amounts, columns)
     return np.asarray((amounts / weights).T)
 
 
 def _improve(factor: Array, other: Array, table: csr_array) -> None:
     """Solves for each row of `factor` in turn (hierarchical alternating least squares)."""
     products, targets = other @ other.T, np.ascontiguousarray((table @ other.T).T)
-    for n, row in enumerate(factor):
-        row += (targets[n] - products[n] @ factor) / max(products[n, n], 1e-9)
-        np.maximum(row, 0, out=row)
+    sizes = products.diagonal().clip(1e-9)[:, None]
+    targets, products = targets / sizes, products / sizes
+    np.fill_diagonal(products, 0)
+    for row, target, others in zip(factor, targets, products, strict=True):
+        np.maximum(target - others @ factor, 0, out=row)
 
 
 def _mixture(table: FeatureTable, size: int, rng: np.random.Generator) -> Array:
