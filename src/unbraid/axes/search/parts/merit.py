@@ -20,13 +20,15 @@ from unbraid.axes.features import Array
 from unbraid.axes.search.parts.table import FeatureTable, share_within, variances_within
 
 # A witness's z must reach this: as a rule, with a clear consequence, and for what is no strategy.
-LEAST_Z, LEAST_Z_WITH_CONSEQUENCE, LEAST_Z_IF_EXPLAINED = 4.7, 3.5, 6.5
-CLEAR_CONSEQUENCE, MOST_WITNESSES = 2.0, 600
+# A rare part has too few responses for a large z, so its consequence vouches for it.
+LEAST_Z, LEAST_Z_WITH_CONSEQUENCE, LEAST_Z_IF_EXPLAINED = 4.7, 2.5, 6.5
+CLEAR_CONSEQUENCE, MOST_WITNESSES = 1.5, 600
 RIVAL = 0.3  # the negative correlation from which a word's absence is a witness
 # A topic has less of its variance within prompts, or rests on fewer of them.
 LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
 # Mere wording changes fewer features than these: outside its own sentence, and in all.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
+HALF_SURE = 6  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
 CLOSE = 0.9  # a marker that has this share of the best one's correlation is as good
@@ -94,7 +96,7 @@ class Judge:
             elif consequence < LEAST_CONSEQUENCE and strength < LONGEST_WORDING:
                 explained_by = WORDING
         changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
-        score = changed * runs / (runs + 3) * self._breadth(has)
+        score = changed * runs / (runs + HALF_SURE) * self._breadth(has)
         close = [table.view.names[n] for n in np.flatnonzero(marks >= CLOSE * marks.max())]
         if not any(all(e.is_a_choice(name) for e in self._sources) for name in close):
             score /= 2

@@ -222,7 +222,7 @@ def _ranked(holds: Array, merits: Sequence[Merit], is_open: Array) -> list[int]:
     alike = np.abs(correlations(holds, holds))
     scores = np.array([e.score * e.is_real * (1e-4 if e.explained_by else 1) for e in merits])
     order, told = [], np.zeros(len(merits))
-    while (left := scores * is_open * (1 - told**2) ** 4 * (told < SAME)).max() > 0:
+    while (left := scores * is_open * (1 - told**2) ** 2 * (told < SAME)).max() > 0:
         order.append(int(left.argmax()))
         told = np.maximum(told, alike[order[-1]])
     return order
