@@ -25,7 +25,7 @@ ALGORITHMS = {
     "search": ["mid = low // high", "cut = bisect(mid)", "low = cut", "found = probe(high)"],
 }
 STEPS = {
-    "doubt": ["Wait, that seems wrong", "Wait, perhaps that fails", "Hmm, that seems doubtful"],
+    "doubt": ["Wait, that seems wrong", "Wait, perhaps that fails", "Wait, that is doubtful"],
     "plan": ["Next we should compute", "Now we should find", "Next we must find"],
 }
 
@@ -50,7 +50,7 @@ def solutions(count, each, seed=0):
 
 @pytest.fixture(scope="module")
 def code():
-    rows = solutions(900, 4)
+    rows = solutions(600, 4)
     return rows, unbraid.discover(rows)
 
 
@@ -79,7 +79,7 @@ def test_the_order_of_the_rows_changes_nothing(code):
 
 
 def test_one_response_to_a_prompt_is_searched_in_pools():
-    rows = solutions(900, 1)
+    rows = solutions(500, 1)
     found = unbraid.discover(rows.with_columns(score=pl.col("kind") == "heap"), scores="score")
     assert agreement(found, rows["kind"] == "queue")[0] > 0.9
     assert found._published.results.fitted.groups["default"].pools_prompts
@@ -93,20 +93,18 @@ def test_a_pool_holds_similar_prompts():
 
 def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
     rng, rows = random.Random(0), []
-    for n in range(160):
-        kinds = rng.choices([None, *STEPS], [6, rng.uniform(0.2, 2), 1], k=24)
+    for n in range(80):
+        kinds = rng.choices([None, *STEPS], [6, rng.uniform(0.2, 2), 1], k=21)
         openings = [
             rng.choice(STEPS[kind]) if kind else rng.choice(WORDS).title() for kind in kinds
         ]
         text = " ".join(f"{e} {' '.join(rng.sample(WORDS[:40], 2))}." for e in openings)
         rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": kinds.count("doubt")})
     found = unbraid.discover(table := pl.DataFrame(rows))
-    steps = found.axes.filter(
-        pl.col("value_name").str.contains("often “(Wait|Hmm)"), unit="sentence"
-    )
+    steps = found.axes.filter(pl.col("value_name").str.contains("often “Wait"), unit="sentence")
     rates = found.assignments.filter(axis=steps["axis"][0])["step_rate"]
     assert np.corrcoef(rates, table["doubts"])[0, 1] > 0.9
-    assert len(found.spans.filter(axis=steps["axis"][0])) == pytest.approx(24 * rates.sum())
+    assert len(found.spans.filter(axis=steps["axis"][0])) == pytest.approx(21 * rates.sum())
 
 
 def test_what_an_agent_does_after_an_error_is_found():

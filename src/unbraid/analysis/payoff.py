@@ -19,6 +19,7 @@ from unbraid.storage.tables import Row
 
 ALL = "all"
 MOST_PROMPTS_SPREAD = 1000  # of a group, in pass@k. Advantages use them all.
+MOST_AXES_SPREAD = 6  # over more, nearly every response would be a combination of its own
 KEYS = ["group", "split", "prompt_id"]
 VERDICT = ["score", "is_right", "answer", "problem"]
 
@@ -127,8 +128,9 @@ def _on_each_prompt(outcomes: Outcomes, axis: int) -> list[Row]:
 
 
 def _resampled(rows: pl.DataFrame, axes: Sequence[Axis], comparisons: int) -> Iterator[Row]:
-    """Spreading is over the axes beneath the surface, or else over the first."""
+    """Spreading is over the best deep axes, or else over the first."""
     deep = [axis.number for axis in axes if axis.is_deep] or [axis.number for axis in axes[:1]]
+    deep = deep[:MOST_AXES_SPREAD]
     rows = rows.drop_nulls("outcome")
     # Ids are hashes, so the first prompts are a random few.
     rows = rows.filter(pl.col("prompt_id").rank("dense") <= MOST_PROMPTS_SPREAD)

@@ -41,9 +41,9 @@ class Observations(NamedTuple):
 
     def counts(self, names: pl.Series) -> csr_array:
         """[segments, names]: how often each occurs."""
-        places = [np.zeros((2, 0), np.int32)]
+        places, known = [np.zeros((2, 0), np.int32)], pl.Enum(names)
         for each in self.occurrences:
-            column = indices(each.names, names)[each.name]
+            column = indices(each.names, known)[each.name]
             places.append(np.stack([each.segment[column >= 0], column[column >= 0]]))
         rows, columns = np.concatenate(places, axis=1, dtype=np.int32)
         shape = len(self.segments.row), len(names)

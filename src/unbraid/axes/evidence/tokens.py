@@ -106,9 +106,11 @@ def firsts(values: Array) -> Array:
     return np.asarray(np.diff(values, prepend=-1) != 0)
 
 
-def indices(names: pl.Series, among: pl.Series) -> Array:
+def indices(names: pl.Series, among: pl.Series | pl.Enum) -> Array:
     """Each name's index among some distinct ones, or -1."""
-    found = names.cast(pl.Enum(among), strict=False).to_physical()
+    found = names.cast(
+        among if isinstance(among, pl.Enum) else pl.Enum(among), strict=False
+    ).to_physical()
     return np.asarray(found.cast(pl.Int32).fill_null(-1).to_numpy())
 
 

@@ -14,6 +14,7 @@ from unbraid.axes.search.corpus import Corpus
 from unbraid.defaults import OPENING_TOKENS
 
 PRIOR = 20  # responses
+MOST_WORDS_COMPARED = 600_000  # for the consequence, which is a mean over prompts
 
 
 def opening_features(
@@ -98,6 +99,9 @@ def consequence(values: Array, words: Features, prompts: Array, deleted: Collect
     products of different responses only. So whatever varies regardless of the value adds nothing.
     """
     kept = ~np.isin(words.ids, [each for each in deleted if each != START])
+    lengths = np.bincount(prompts, words.lengths)
+    last_prompt = lengths.cumsum().searchsorted(MOST_WORDS_COMPARED)
+    kept &= (prompts <= last_prompt)[words.rows]
     exact, rows = words.exact[kept], words.rows[kept]
     columns = prompts[rows]
     for back in range(3):
@@ -112,7 +116,7 @@ def consequence(values: Array, words: Features, prompts: Array, deleted: Collect
     distances, weights = [], []
     for step in range(1, values.max() + 1):
         a = np.flatnonzero(cell_prompts[:-step] // BASE == cell_prompts[step:] // BASE)
-        a = a[(sizes[a] > 1) & (sizes[a + step] > 1)]
+        a = a[(sizes[a] > 1) & (sizes[a + step] > 1) & (cell_prompts[a] // BASE <= last_prompt)]
         across = products.diagonal(step)[a] / (sizes[a] * sizes[a + step])
         distances += list(alike[a] + alike[a + step] - 2 * across)
         weights += list(np.minimum(sizes[a], sizes[a + step]))

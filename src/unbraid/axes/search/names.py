@@ -62,7 +62,8 @@ def _name(axis: Candidate, value: int) -> str | None:
     if not context.is_formulaic:
         if len(phrase) >= FEWEST_IN_A_SENTENCE or len(marker.phrases) > 1:
             return quoted(_written(axis, phrase))
-        if axis.is_found and not axis.explained_by and (lines := _lines_with(axis, value, phrase)):
+        is_a_strategy = axis.is_found and not axis.missed and not axis.explained_by
+        if is_a_strategy and (lines := _lines_with(axis, value, phrase)):
             return quoted(typical(lines))
     name = f"“{_written(axis, phrase[:LONGEST_FORMULA])}{' …' * (len(phrase) > LONGEST_FORMULA)}”"
     others = (_trimmed(words_in(key)) for key in marker.telling[1:])
