@@ -50,7 +50,7 @@ def solutions(count, each, seed=0):
 
 @pytest.fixture(scope="module")
 def code():
-    rows = solutions(600, 4)
+    rows = solutions(800, 4)
     return rows, unbraid.discover(rows)
 
 
@@ -93,7 +93,7 @@ def test_a_pool_holds_similar_prompts():
 
 def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
     rng, rows = random.Random(0), []
-    for n in range(80):
+    for n in range(120):
         kinds = rng.choices([None, *STEPS], [6, rng.uniform(0.2, 2), 1], k=21)
         openings = [
             rng.choice(STEPS[kind]) if kind else rng.choice(WORDS).title() for kind in kinds

@@ -12,6 +12,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
 from unbraid.axes.values import in_slices, values_of
+from unbraid.axes.views import SENTENCE
 from unbraid.progress import track
 from unbraid.reading.other_columns import column_types, typed_columns
 from unbraid.reading.response_frames import COLUMNS, searched_frames
@@ -20,6 +21,7 @@ from unbraid.storage.schemas import SCHEMAS
 from unbraid.storage.tables import ROWS_AT_ONCE
 
 OURS, OUR_SPANS = SCHEMAS["axis_assignments"], SCHEMAS["spans"]
+STEP_RATE = {"step_rate": pa.float64()}
 READ = ["values", "probabilities", "rates"]
 # Each of a response's rows repeats its text, so only this many characters are laid out at once.
 CHARACTERS_WRITTEN_AT_ONCE = 40_000_000
@@ -71,7 +73,12 @@ def assignments_table(
         for rows, read in track(aligned, "writing", _parts_of(responses))
         for some in in_slices(rows, CHARACTERS_WRITTEN_AT_ONCE // max(1, most_axes))
     )
-    columns = OURS | {_beside(OURS, name): dtype for name, dtype in types.items()}
+    has_steps = any(e.unit == SENTENCE for group in axes.groups.values() for e in group.axes)
+    columns = (
+        OURS
+        | (STEP_RATE if has_steps else {})
+        | {_beside(OURS, name): dtype for name, dtype in types.items()}
+    )
     return Table.write(out, "axis_assignments", parts, facts or {}, columns)
 
 
@@ -173,4 +180,4 @@ def _own_columns(
 
 def _beside(ours: Mapping[str, Any], name: str) -> str:
     """A column has the same name in both tables, but for those that only spans have too."""
-    return f"{name}_original" if name in OURS or name in ours else name
+    return f"{name}_original" if name in {*OURS, *STEP_RATE, *ours} else name

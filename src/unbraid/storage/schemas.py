@@ -44,7 +44,7 @@ SCHEMAS = {
     | dict.fromkeys(["decided_at", "opening_accuracy", "length_accuracy"], _NUMBER)
     | {"is_absence": _FLAG, "unit": _TEXT, "parent": _INTEGER}
     | {"written_name": _TEXT, "name_score": _NUMBER},
-    # A user's own columns follow these.
+    # `step_rate` follows these if an axis is a kind of step, and then a user's own columns.
     "axis_assignments": {
         "prompt": _TEXT,
         "response": _TEXT,
@@ -52,8 +52,7 @@ SCHEMAS = {
         "value": _INTEGER,
         "probability": _NUMBER,
     }
-    | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT)
-    | {"step_rate": _NUMBER},
+    | dict.fromkeys(["axis_name", "value_name", "group", "split", "prompt_id", "sample_id"], _TEXT),
     # Characters of `response`. A user's own columns follow these.
     "spans": dict.fromkeys(["axis", "value", "start", "end"], _INTEGER)
     | dict.fromkeys(["group", "prompt_id", "sample_id"], _TEXT),

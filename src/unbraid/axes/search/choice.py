@@ -8,6 +8,7 @@ from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.depth import indicators, share_explained
 from unbraid.axes.search.parts.part_search import find_parts
 from unbraid.axes.search.parts.table import correlations
+from unbraid.axes.views import IN_THE_TEXT
 
 MOST_DEPENDENCE = 0.25  # the share of an axis's variance that may go with another axis
 # Correlations between values: at which one axis repeats another, and at which it is a rougher form.
@@ -42,8 +43,10 @@ def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candid
     say more than it does. Any other is often a part seen roughly, and is kept only if it is not.
     """
     clear = [axis for axis in axes if not axis.reader.needs_model and axis.is_clear_cut]
-    kept = [axis for axis in axes if axis.reader.needs_model or axis in clear]
     parts = find_parts(context, [axis.finer or axis for axis in clear])
+    # A call makes a plainer axis than the words that come with it.
+    clear = _unlike(clear, [part for part in parts if part.channel != IN_THE_TEXT], REPEATS)
+    kept = [axis for axis in axes if axis.reader.needs_model or axis in clear]
     kept += _unlike([part for part in parts if not part.explained_by], clear, REPEATS)
     kept += (rough := _unlike([axis for axis in axes if axis not in kept], kept, RESEMBLES))
     return kept + _unlike([part for part in parts if part.explained_by], clear + rough, RESEMBLES)

@@ -104,6 +104,12 @@ class Judge:
             self._z[marker] = self._best_witness(marker)
         return Merit(float(score), self._z[marker], strength, consequence, explained_by)
 
+    def is_a_wording_of(self, has: Array, marks: Array, wider: Array) -> bool:
+        """Whether little but one segment sets it apart from the `wider` parts, [units, parts]."""
+        known = _basis(np.column_stack([self._known_and_length, self._table.centred(wider)]))
+        direction = _unit(_beyond(self._table.centred(has[:, None])[:, 0], known))
+        return self._changes(self._along_the_rest(direction, has, marks)) < LEAST_CONSEQUENCE
+
     def _breadth(self, has: Array) -> float:
         """Rare parts count for less, most of all where they are apt to be stock phrases."""
         within, rarer = _within(has, self._table.prompts), min(has.mean(), 1 - has.mean())

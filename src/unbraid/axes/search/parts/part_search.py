@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from unbraid.axes.axis import TEXT
+from unbraid.axes.axis import TEXT, WORDING
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.part import PartReader, StepReader, rates_of
@@ -28,9 +28,11 @@ MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_
 LONG = 20  # sentences in the median response; from here on, kinds of step are looked for
 SAME = 0.8  # the correlation at which a part repeats an earlier one
 INSIDE = 0.8  # the share of a finer kind that lies in its parent
+MOST_OF_A_PARENT = 0.6  # of the units; anything would lie in a part that nearly all have
 # Some tens of thousands of witnesses are tried, so chance alone gives a z of about 5 now and then.
 # A view shows nothing unless one of its parts is beyond that.
 LEAST_Z_OF_THE_BEST = 5.8
+LEAST_MARK = 0.45  # a part that no feature correlates with so well is only what others leave
 MOST_MARKERS = 6
 KINDS_OF_STEP = "kinds of step, sentence by sentence"
 
@@ -42,6 +44,7 @@ class Part(Candidate):
     merit: Merit
     name: str
     telling: list[str]  # the features that mark it
+    channel: str
 
     def __post_init__(self) -> None:
         # These stand in for what a candidate would work out from n-grams.
@@ -148,15 +151,21 @@ class _ViewSearch:
         if self._is_prose:
             is_open &= ~_echoes(table, holds, marks)
         if table.is_by_response:
+            is_open &= marks.max(1) >= LEAST_MARK
             is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
         order = _ranked(holds, merits, is_open)[: 3 * self._context.settings["most_axes"]]
         if max((merits[n].z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
             order = []
         parts: list[Part] = []
-        for n in order:
-            parts.append(self._part(readers[n], holds[:, n], marks[n], merits[n], parts))
-        _nest(parts, holds[:, order])
-        return parts, holds[:, order]
+        holds, marks = holds[:, order], marks[order]
+        for place, (n, wider) in enumerate(zip(order, _wider(holds), strict=True)):
+            has, merit = holds[:, place], merits[n]
+            may_be_wording = is_beyond_known and wider and not merit.explained_by
+            if may_be_wording and judge.is_a_wording_of(has, marks[place], holds[:, wider]):
+                merit = replace(merit, explained_by=WORDING)
+            parts.append(self._part(readers[n], has, marks[place], merit, parts))
+            parts[-1].wider = [parts[each] for each in wider]
+        return parts, holds
 
     def _proposed(self) -> tuple[Array, Array]:
         table = self._table
@@ -191,6 +200,7 @@ class _ViewSearch:
             merit=merit,
             name=name,
             telling=telling,
+            channel=table.view.channel,
         )
 
     def _readable(self, feature: str) -> str:
@@ -235,11 +245,11 @@ def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
     return np.asarray((marks >= EXACT).any(0)[best] & is_marked & (marks.max(1) < EXACT))
 
 
-def _nest(parts: Sequence[Part], holds: Array) -> None:
-    """Tells each part which of the better ones it is a finer kind of."""
+def _wider(holds: Array) -> Iterator[list[int]]:
+    """For each part, the earlier ones of which it is a finer kind, narrowest first."""
     together = holds.T.astype(np.float32) @ holds
     sizes = together.diagonal()
-    is_telling = sizes < len(holds) / 2  # anything would lie in a part that nearly all have
-    for n, part in enumerate(parts):
-        is_wider = (together[n] >= INSIDE * sizes[n]) & (sizes > sizes[n]) & is_telling
-        part.wider = [parts[each] for each in sorted(np.flatnonzero(is_wider[:n]), key=sizes.item)]
+    is_telling = sizes < MOST_OF_A_PARENT * len(holds)
+    for n, size in enumerate(sizes):
+        is_wider = (together[n] >= INSIDE * size) & (sizes > size) & is_telling
+        yield sorted(np.flatnonzero(is_wider[:n]).tolist(), key=sizes.item)
