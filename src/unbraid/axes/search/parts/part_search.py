@@ -27,6 +27,7 @@ from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE
 MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_000_000, 12_000, 8
 LONG = 20  # sentences in the median response; from here on, kinds of step are looked for
 SAME = 0.8  # the correlation at which a part repeats an earlier one
+OPPOSITE = 0.7  # and the negative one at which it is that one's other side
 INSIDE = 0.8  # the share of a finer kind that lies in its parent
 MOST_OF_A_PARENT = 0.6  # of the units; anything would lie in a part that nearly all have
 # Some tens of thousands of witnesses are tried, so chance alone gives a z of about 5 now and then.
@@ -229,7 +230,8 @@ class _ViewSearch:
 
 def _ranked(holds: Array, merits: Sequence[Merit], is_open: Array) -> list[int]:
     """The best first, each discounted by what an earlier one already tells."""
-    alike = np.abs(correlations(holds, holds))
+    alike = correlations(holds, holds)
+    alike = np.where(alike < -OPPOSITE, 1, np.abs(alike))
     scores = np.array([e.score * e.is_real * (1e-4 if e.explained_by else 1) for e in merits])
     order, told = [], np.zeros(len(merits))
     while (left := scores * is_open * (1 - told**2) ** 2 * (told < SAME)).max() > 0:
