@@ -19,10 +19,11 @@ from unbraid.axes.evidence.observations import totals
 from unbraid.axes.features import Array
 from unbraid.axes.search.parts.table import FeatureTable, share_within, variances_within
 
-# A witness's z must reach this: as a rule, with a clear consequence, and for what is no strategy.
-# A rare part has too few responses for a large z, so its consequence vouches for it.
-LEAST_Z, LEAST_Z_WITH_CONSEQUENCE, LEAST_Z_IF_EXPLAINED = 4.7, 2.5, 6.5
-CLEAR_CONSEQUENCE, MOST_WITNESSES = 1.5, 600
+# The z that a witness needs, from each consequence on. A rare part has too few responses for a
+# large z, so its consequence vouches for it.
+LEAST_Z = {0: 4.7, 1.5: 3.5, 4.5: 2.5}
+LEAST_Z_IF_EXPLAINED = 6.5
+MOST_WITNESSES, MOST_WITNESSES_READ = 600, 40
 RIVAL = 0.3  # the negative correlation from which a word's absence is a witness
 # A topic has less of its variance within prompts, or rests on fewer of them.
 LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
@@ -30,6 +31,7 @@ LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
 LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
 HALF_SURE = 6  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
+USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
 CLOSE = 0.9  # a marker that has this share of the best one's correlation is as good
 
@@ -37,7 +39,8 @@ CLOSE = 0.9  # a marker that has this share of the best one's correlation is as 
 @dataclass(frozen=True)
 class Merit:
     score: float
-    z: float  # of its best witness
+    z: float  # of its best witness,
+    strict_z: float  # and of the best that is not even spelled like its marker
     strength: float  # about how many features change with it, within prompts
     consequence: float  # the same, without each response's most telling segment
     explained_by: str | None
@@ -46,8 +49,7 @@ class Merit:
     def is_real(self) -> bool:
         if self.explained_by:
             return self.z >= LEAST_Z_IF_EXPLAINED
-        is_clear = self.consequence >= CLEAR_CONSEQUENCE
-        return self.z >= (LEAST_Z_WITH_CONSEQUENCE if is_clear else LEAST_Z)
+        return any(self.consequence >= each and self.z >= z for each, z in LEAST_Z.items())
 
 
 def is_a_topic(has: Array, prompts: Array) -> bool:
@@ -77,14 +79,14 @@ class Judge:
         self._known = _basis(table.centred(known))
         lengths = np.log(table.present.sum(1) + 5)
         self._known_and_length = _basis(table.centred(np.column_stack([known, lengths])))
-        self._z: dict[int, float] = {}
+        self._z: dict[int, tuple[float, float]] = {}
 
     def merit(self, has: Array, marks: Array, runs: int) -> Merit:
         """`marks` are the features' correlations with `has`, and `runs` found the part."""
         table, best = self._table, np.argsort(-marks, kind="stable")[:2]
         centred = table.centred(has[:, None])[:, 0]
         if _norm(_beyond(centred, self._known)) ** 2 < LEAST_NOVELTY * _norm(centred) ** 2:
-            return Merit(0, 0, 0, 0, None)
+            return Merit(0, 0, 0, 0, 0, None)
         direction = _unit(_beyond(centred, self._known_and_length))
         strength, consequence = self._changes(direction @ table.present), 0.0
         if table.is_by_response:
@@ -102,7 +104,7 @@ class Judge:
             score /= 2
         if (marker := int(best[0])) not in self._z:
             self._z[marker] = self._best_witness(marker)
-        return Merit(float(score), self._z[marker], strength, consequence, explained_by)
+        return Merit(float(score), *self._z[marker], strength, consequence, explained_by)
 
     def is_a_wording_of(self, has: Array, marks: Array, wider: Array) -> bool:
         """Whether little but one segment sets it apart from the `wider` parts, [units, parts]."""
@@ -115,8 +117,11 @@ class Judge:
         within, rarer = _within(has, self._table.prompts), min(has.mean(), 1 - has.mean())
         if self._is_prose:
             return float(within * np.sqrt(min(rarer, BROAD)))
-        # One event implies several others, so a rare event would win unfairly too.
-        return float(min(1, within / 0.4) * rarer ** (0.1 if self._is_text else 0.5))
+        # Outside the text, one event implies several others, so a rare one would win unfairly too.
+        size = np.sqrt(rarer)
+        if self._is_text:  # in code, what is very common is mostly the language's own
+            size = np.sqrt(min(1, rarer / USUAL_IN_CODE[0], USUAL_IN_CODE[1] / max(rarer, 1e-9)))
+        return float(min(1, within / 0.4) * size)
 
     def _changes(self, along: Array) -> float:
         """The sum of the features' squared correlations, each less what chance would give."""
@@ -140,26 +145,23 @@ class Judge:
         counts = self._table.counts
         return csr_array((1 / counts.data, counts.indices, counts.indptr), counts.shape)
 
-    def _best_witness(self, marker: int) -> float:
+    def _best_witness(self, marker: int) -> tuple[float, float]:
         columns, surplus, squares = self._witnesses
         own = self._table.centred(self._table.present[:, [marker]].toarray())[:, 0]
         new = _beyond(own, self._known_and_length if self._is_text else self._known)
         if _norm(new) ** 2 < 0.1 * _norm(own) ** 2:
-            return 0.0
+            return 0, 0
         # The larger of two standard errors, since either alone is too small for rare words.
         errors = np.sqrt(np.maximum(new**2 @ squares, (new**2).mean()) + 1e-12)
         along = new @ surplus
         # Any word crowds the others out a little, so only a rival counts for being absent.
         z = np.where(along < -RIVAL * _norm(new), -along, along) / errors
-        apart = (n for n in np.argsort(-z) if self._are_apart(marker, columns[n]))
-        return float(next((z[n] for n in apart), 0))
-
-    def _are_apart(self, marker: int, witness: int) -> bool:
-        """`TreeNode` is counted as `tree` and `node` too, so another spelling is no witness."""
-        pairs = [(a, b) for a in self._words[marker] for b in self._words[witness]]
-        return not any(
-            a == b or (self._is_text and min(len(a), len(b)) > 2 and (a in b or b in a))
-            for a, b in pairs
+        own_words, best = self._words[marker], np.argsort(-z)[:MOST_WITNESSES_READ]
+        apart = [n for n in best if set(own_words).isdisjoint(self._words[columns[n]])]
+        # `TreeNode` is counted as `tree` and `node` too, which then seem to vouch for it.
+        unlike = [n for n in apart if not _overlap(own_words, self._words[columns[n]])]
+        return float(z[apart].max(initial=0)), float(
+            z[unlike if self._is_text else apart].max(initial=0)
         )
 
     @cached_property
@@ -176,6 +178,10 @@ class Judge:
             counts /= np.sqrt(lengths + 0.2 * lengths.mean())
         surplus = _unit(table.centred(counts))
         return columns, surplus, surplus**2
+
+
+def _overlap(some: Sequence[str], others: Sequence[str]) -> bool:
+    return any(min(len(a), len(b)) > 2 and (a in b or b in a) for a in some for b in others)
 
 
 def _basis(columns: Array) -> Array:

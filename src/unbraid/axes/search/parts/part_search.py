@@ -155,7 +155,7 @@ class _ViewSearch:
             is_open &= marks.max(1) >= LEAST_MARK
             is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
         order = _ranked(holds, merits, is_open)[: 3 * self._context.settings["most_axes"]]
-        if max((merits[n].z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
+        if max((merits[n].strict_z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
             order = []
         parts: list[Part] = []
         holds, marks = holds[:, order], marks[order]
