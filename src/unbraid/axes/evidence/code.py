@@ -20,9 +20,13 @@ LINE_OF_CODE = (
 )
 # Blocks that these open define nothing, in the common languages.
 CONTROL = ("if", "elif", "else", "for", "foreach", "while", "switch", "match", "with", "return")
-LEAST_SHARE_OF_CODE = 0.01  # of a table's lines
+LEAST_SHARE_OF_CODE, MOST_IN_PROSE = 0.01, 0.25  # of a table's lines
 DEEPEST_BLOCK = 8
 STEM = 4  # letters, which `sort`, `sorted` and `sortBy` share
+
+
+def is_prose(responses: pl.Series) -> bool:
+    return share_of_code(responses) < MOST_IN_PROSE
 
 
 def share_of_code(responses: pl.Series) -> float:

@@ -9,7 +9,7 @@ import polars as pl
 
 from unbraid.axes.axis import LAYOUT, LENGTH, MODEL, TEXT, TOPIC, WORDING
 from unbraid.axes.evidence.base import in_one_order
-from unbraid.axes.evidence.code import share_of_code
+from unbraid.axes.evidence.code import is_prose
 from unbraid.axes.evidence.words import split
 from unbraid.axes.features import Array, Vocabulary, words_in
 from unbraid.axes.readers.base import Batch, ModelFeatures, Reader
@@ -28,7 +28,6 @@ MOST_WORDS_COPIED, FIRST_WORDS = 40, 8
 EXPLAINED_ABOVE = 0.85
 # An axis is mere wording if fewer 3-grams than this change, beyond phrases of up to so many words.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 2, 6
-MOST_CODE_IN_PROSE = 0.25  # of the lines
 # A table is formulaic if, numbers and rare words aside, this share of its responses recur whole
 # under other prompts.
 FORMULAIC = 0.5
@@ -60,7 +59,7 @@ class SearchContext:
 
     @cached_property
     def is_prose(self) -> bool:
-        return share_of_code(self.rows["response"]) < MOST_CODE_IN_PROSE
+        return is_prose(self.rows["response"])
 
     @cached_property
     def is_formulaic(self) -> bool:

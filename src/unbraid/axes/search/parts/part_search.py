@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from unbraid.axes.axis import TEXT, WORDING
+from unbraid.axes.evidence.frames import is_long_prose
+from unbraid.axes.evidence.observations import NO_WORD
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.part import PartReader, StepReader, rates_of
@@ -25,7 +27,6 @@ from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE
 
 # The factorizations see no more than this, so that their time is bounded.
 MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_000_000, 12_000, 8
-LONG = 20  # sentences in the median response; from here on, kinds of step are looked for
 SAME = 0.8  # the correlation at which a part repeats an earlier one
 OPPOSITE = 0.7  # and the negative one at which it is that one's other side
 INSIDE = 0.8  # the share of a finer kind that lies in its parent
@@ -81,7 +82,7 @@ def find_parts(context: SearchContext, known: Sequence[Candidate]) -> list[Part]
     sample.vocabulary = vocabulary = replace(sample.vocabulary, common_words=words)
     given = indicators([np.zeros(len(places), int), *(axis.values[places] for axis in known)])
     views, placed, earlier = {}, [], np.zeros((len(places), 0), bool)
-    for plan in _plans(context, sample):
+    for plan in _plans(sample):
         # A kind of step is told by words that many prompts share, or it would be a topic.
         fewest = max(4, count // (10 if plan.unit == SENTENCE else 100))
         table = FeatureTable.of(*plan[:2], sample.observed(plan.channel), prompts, fewest)
@@ -110,11 +111,10 @@ def _sample(context: SearchContext) -> tuple[Batch, Array]:
     return Batch(rows, context.batch.vocabulary), rows["place"].to_numpy()
 
 
-def _plans(context: SearchContext, sample: Batch) -> Iterator[Plan]:
+def _plans(sample: Batch) -> Iterator[Plan]:
     own_channels = [each for each in sample.vocabulary.channels if each != IN_THE_TEXT]
     yield from (Plan(channel, RESPONSE, 4) for channel in own_channels)
-    sentences = np.bincount(sample.text.sentences.row, minlength=len(sample.rows))
-    if context.is_prose and np.median(sentences) >= LONG and not own_channels:
+    if not own_channels and is_long_prose(sample.rows["response"]):
         yield Plan(IN_THE_TEXT, SENTENCE, 5)
     yield Plan(IN_THE_TEXT, RESPONSE, 1)
 
@@ -207,9 +207,11 @@ class _ViewSearch:
     def _readable(self, feature: str) -> str:
         """Such as `let me` for a run of words, and `block: for while` for any other kind."""
         kind, _, words = feature.partition(" ")
-        if kind in ("word", "start", "first", "opening"):
-            return words
-        return self._sources[0].name_for([feature]) or ": ".join(filter(None, [kind, words]))
+        if kind in ("word", "start", "first", "opening", "frame"):
+            return words.replace(NO_WORD, "…")
+        return self._sources[0].name_for([feature]) or ": ".join(
+            filter(None, [kind, words.replace(f" {NO_WORD}", "")])
+        )
 
     def _name(self, has: Array, marks: Array, taken: set[str]) -> str:
         table = self._table

@@ -14,7 +14,7 @@ from unbraid.axes.views import RESPONSE, SENTENCE, View, Viewed
 MOST_FEATURES = 3000
 # What each kind of feature counts for, by the unit. A kind that is not listed counts 1.
 WEIGHTS = {
-    RESPONSE: {"start": 0.0, "call": 1.5, "stem": 1.5, "first": 0.7},
+    RESPONSE: {"start": 0.0, "frame": 0.0, "call": 1.5, "stem": 1.5, "first": 0.7},
     SENTENCE: {"first": 0.0, "opening": 0.0, "start": 1.5},
 }
 
