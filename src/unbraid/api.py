@@ -14,7 +14,6 @@ from unbraid.extras import require_full_install
 from unbraid.library.discovery import Discovery, Folder, load_axes
 from unbraid.library.run_folder import Request, threads_of, verifier_settings
 from unbraid.library.searching import TextSearch, name_in_a_folder
-from unbraid.model.sentence_encoder import sentence_encoder
 
 
 def discover(
@@ -65,7 +64,7 @@ def discover(
     keys = {key: value for key, value in named.items() if value} | flags
     keys |= verifier_settings(None, None, [scores] if isinstance(scores, str) else scores)
     request = _request(out, False, {"responses": responses}, keys | dict(settings or {}), overwrite)
-    search = TextSearch(threads_of(cores), functions, sentence_encoder, server)
+    search = TextSearch(threads_of(cores), functions, server)
     if out is None:
         if model:
             raise UserError("A search with a model keeps its work in a folder. Give out=.")

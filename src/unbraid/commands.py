@@ -93,10 +93,9 @@ def launch(arguments: argparse.Namespace) -> None:
         _launch_the_workflow(request, arguments, server)
         return
     from unbraid.library.searching import TextSearch
-    from unbraid.model.sentence_encoder import sentence_encoder
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
-    search = TextSearch(threads_of(arguments.cores), {}, sentence_encoder, server)
+    search = TextSearch(threads_of(arguments.cores), {}, server)
     if found := search.in_a_folder(request, only_looks=bool(arguments.passed_on)):
         print(found, f"The report is {found.report}", sep="\n", file=sys.stderr)
 

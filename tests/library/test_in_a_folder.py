@@ -105,11 +105,11 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
         assert json.dumps(stored["axes"]) == json.dumps({"default": {0: "method", 3: "drop"}})
 
 
-def test_names_are_never_applied_to_other_axes(command, tmp_path):
+def test_named_axes_are_not_replaced_by_others(command, tmp_path):
     command("discover", "--set", "axes.default.0=method")
+    before = unbraid.load_axes(tmp_path / "out").apply(ROWS)
     assert "have changed" in command("discover", "--set", "discover.most_axes=1", fails=True)
-    with pytest.raises(unbraid.UserError, match="has no axes"):
-        unbraid.load_axes(tmp_path / "out")
+    assert unbraid.load_axes(tmp_path / "out").apply(ROWS).equals(before)
 
 
 def test_a_damaged_search_is_made_again(command, tmp_path):

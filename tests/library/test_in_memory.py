@@ -72,9 +72,11 @@ def test_a_command_that_needs_the_full_install_says_so_in_one_line(tmp_path, mon
             main()
 
 
-def test_it_shows_itself_as_text_and_as_a_page_that_runs_no_script(found):
+def test_it_shows_itself_as_text_and_as_a_page_in_a_frame_of_its_own(found):
     assert repr(found).startswith("Found: 2 axes") and found.report is None
-    frame = re.fullmatch(r'<iframe sandbox srcdoc="([^"<]*)" [^>]*></iframe>', found._repr_html_())
+    frame = re.fullmatch(
+        r'<iframe sandbox="allow-scripts" srcdoc="([^"<]*)" [^>]*></iframe>', found._repr_html_()
+    )
     assert "<mark>&lt;b&gt;a picture</mark>" in html.unescape(frame[1])
 
 

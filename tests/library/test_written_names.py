@@ -32,7 +32,7 @@ ROWS = (
     .with_row_index()
     .with_columns(response=pl.format("{} #{}#", "response", "index"), secret=pl.lit("walrus"))
 )
-SETTINGS = {"discover.embedding_model": None, "written_names.tests": 6}
+SETTINGS = {"written_names.tests": 6}
 DEFAULTS = default_config()["written_names"]
 KEY = "sk-made-up-for-this-test"
 

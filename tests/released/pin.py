@@ -27,9 +27,8 @@ SMALL = [
 ]
 SMALL += ["generate.draws=8", "generate.scored_samples=16", "evaluate.bootstrap=100"]
 SMALL += ["steering.rivals=false", "steering.temperatures=[]", "assign.most_codes=3"]
-SMALL += ["discover.use_model=false", "discover.embedding_model=null"]
+SMALL += ["discover.use_model=false"]
 SEARCH = "scored.jsonl --scores reward --set axes.default.0=method -c1"
-SEARCH += " --set discover.embedding_model=null"
 TRAINED = {
     "product": [
         "--variant=product",

@@ -25,8 +25,10 @@ def folder(tmp_path_factory):
     return folder
 
 
-def command(folder, line):
-    return python("-m", "unbraid", *line.split(), "-c1", folder=folder, path=ROOT / "src")
+def command(folder, line, fails=False):
+    return python(
+        "-m", "unbraid", *line.split(), "-c1", folder=folder, path=ROOT / "src", fails=fails
+    )
 
 
 def test_its_models_and_axes_give_the_same_probabilities_and_responses(folder):
@@ -57,11 +59,13 @@ def test_its_axes_load_and_give_their_table_its_own_values_again(folder):
     assert found.named({0: "method"}).axes.equals(found.axes)
 
 
-def test_its_search_is_redone_with_the_same_axes_and_names(folder):
-    before = pl.read_parquet(folder / "found/axes.parquet")
-    said = command(folder, "discover scored.jsonl --out found --scores reward")
+def test_its_named_axes_stay_until_the_names_are_cleared_and_it_is_searched_again(folder):
+    line = "discover scored.jsonl --out found --scores reward"
+    before = unbraid.load_axes(folder / "found").apply(folder / "scored.jsonl")
+    assert "--set axes={}" in command(folder, line, fails=True)
+    assert unbraid.load_axes(folder / "found").apply(folder / "scored.jsonl").equals(before)
+    said = command(folder, line + " --set axes={}")
     assert re.search(r"often than the rest, by .* prompts\)", said)
-    assert pl.read_parquet(folder / "found/axes.parquet").equals(before)
 
 
 @pytest.mark.parametrize("name", ["product", "codes"])

@@ -62,7 +62,7 @@ def ask(url, question, **settings):
 
 
 def test_names_are_written_scored_and_then_known(url, tmp_path):
-    settings = {"written_names": SETTINGS, "discover": {"embedding_model": None}}
+    settings = {"written_names": SETTINGS}
     # One choice only, since each request takes the server a second.
     step = pl.when(check=1).then(pl.lit(f"{METHODS[0]}. ")).otherwise(pl.lit(""))
     rows = planted(structure=False).with_columns(response=step + pl.col("response"))

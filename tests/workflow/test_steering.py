@@ -29,7 +29,7 @@ SUBTRACTS = r"^\d+x="
 SETTINGS = {
     "define": {"subtracts": SUBTRACTS, "long": "check.py:is_long"},
     "sample": {"max_new_tokens": 48},
-    "discover": {"use_model": False, "embedding_model": None},
+    "discover": {"use_model": False},
     "train": {"steps": 90, "learning_rate": 3e-3, "axes": ["<b>way"]},
     "generate": {"draws": 16, "scored_samples": 32},
     "steering": {"vector_scales": [4], "tuning_prompts": 4},

@@ -40,6 +40,7 @@ rule discover:
         **job_params(
             "discover",
             discover=PLAN.search_for_axes,
+            searches_all=not (PLAN.has_model or PLAN.has_labels),
             assign=CONFIG["assign"] if PLAN.axes_use_model else None,
             **top_level("define", "use_groups", "seed"),
         ),

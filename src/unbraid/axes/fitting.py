@@ -44,7 +44,6 @@ def fit_axes(
     seed: int,
     use_groups: bool = True,
     definitions: Mapping[str, Definition] | None = None,
-    embed: object = None,
     model: ModelSearch | None = None,
     *,
     holds_out: bool = True,
@@ -54,7 +53,6 @@ def fit_axes(
     Found axes are numbered first, so that a new definition changes none of their numbers.
     Without `holds_out`, a small group's other prompts are searched too. That is for when no model
     will be trained on the axes and no labeller scored, since those need untouched test prompts.
-    `embed` is ignored.
     """
     defined, groups = counted_axes(definitions or {}, responses, use_groups), {}
     searched = searched_responses(responses, settings["most_responses"], use_groups, holds_out)

@@ -21,7 +21,6 @@ from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.fitting import fit_axes
 from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.readers.labels import Function
-from unbraid.axes.search.paraphrases import Embed
 from unbraid.axes.tables import read_values
 from unbraid.axes.written_names.examples import ExampleChooser
 from unbraid.axes.written_names.server import Server
@@ -50,7 +49,7 @@ logger = logging.getLogger(__name__)
 
 
 class TextSearch:
-    """`functions` define axes beside those in the config. `encoder` gives an `Embed` by name.
+    """`functions` define axes beside those in the config.
 
     A `server` writes names for the axes, once they are found.
     """
@@ -59,11 +58,10 @@ class TextSearch:
         self,
         threads: int,
         functions: Mapping[str, Function],
-        encoder: Callable[[str | None], Embed | None],
         server: Server | None = None,
     ) -> None:
         self._server = server
-        self._threads, self._functions, self._encoder = threads, functions, encoder
+        self._threads, self._functions = threads, functions
 
     def in_memory(self, responses: Any, request: Request) -> Discovery:
         """Searches `responses` with the request's settings, and writes nothing."""
@@ -112,6 +110,8 @@ class TextSearch:
     ) -> Results:
         """`table` is None where `out` holds it already, and `read` is the key of reading it."""
         if table:
+            if out:  # they are in the order of the responses before
+                (out / results.VALUES).unlink(missing_ok=True)
             store = partial(store_prompts, table, config["prompts"], config["seed"])
             prompts = steps.made(results.PROMPTS, read, store)
             responses = steps.made(
@@ -128,7 +128,8 @@ class TextSearch:
         how = config["discover"], config["seed"], config["use_groups"]
         # Nothing tells whether a function that is given as an object has changed.
         definitions = config["define"], uuid.uuid4().hex if self._functions else None
-        key = steps.key(fit_axes, read, how, definitions, _files_of(config["define"].values()))
+        files = _files_of(config["define"].values())
+        key = steps.key(fit_axes, read, how, bool(config["labeller"]), definitions, files)
         with threadpool_limits(self._threads):
             axes, values = self._fitted(responses, config, steps, key)
         if labeller := config["labeller"]:
@@ -144,10 +145,11 @@ class TextSearch:
     ) -> tuple[Axes, Table]:
         def fit(file: Path | None) -> Axes:
             how = config["discover"], config["seed"], config["use_groups"]
-            embed = self._encoder(config["discover"]["embedding_model"])
-            axes = fit_axes(responses, *how, {**config["define"], **self._functions}, embed)
+            definitions = {**config["define"], **self._functions}
+            axes = fit_axes(responses, *how, definitions, holds_out=bool(config["labeller"]))
             if file:
-                # It has the names of the axes before, which must never be read with these.
+                # Axes that the user has named stay, unless the names fit the new ones.
+                check_names(axes, config["axes"], file.parents[1] / NAMED_AXES)
                 (file.parents[1] / PUBLISHED).unlink(missing_ok=True)
                 with atomically(file) as partial_file:
                     axes.save(partial_file)

@@ -25,11 +25,11 @@ STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 CHEAP = {name for name in STAGES if name.startswith(("evaluate", "theory"))}
 CHEAP |= {"verify", "choose_best", "finish_model", "publish_axes", "collect"}
 CHEAP |= {"draw_axes", "figures", "report"}
-# These are cheap too, unless the run has this file, which something costly was made from.
+# These are cheap too, unless the run has one of these: costly work, or names, made from theirs.
 CHEAP_WITHOUT = {
-    "read_responses": "samples.parquet",
-    "discover": "assignments/axis",
-    "label": "assignments/labels.parquet",
+    "read_responses": ["samples.parquet"],
+    "discover": ["assignments/axis", "axes/named_axes"],
+    "label": ["assignments/labels.parquet"],
 }
 
 
@@ -47,7 +47,9 @@ def adopt_after_an_upgrade(out: Path) -> str | None:
     files = [file for file in (out / RECORD, out / "base/unbraid.json") if file.is_file()]
     if not files or (before := json.loads(files[0].read_bytes())["package_version"]) == release():
         return None
-    cheap = CHEAP | {name for name, file in CHEAP_WITHOUT.items() if not (out / file).exists()}
+    cheap = CHEAP | {
+        name for name, own in CHEAP_WITHOUT.items() if not any((out / e).exists() for e in own)
+    }
     for file in filter(Path.is_file, Path(".snakemake/metadata").rglob("*")):
         record = json.loads(file.read_bytes())
         is_of_this_run = any(

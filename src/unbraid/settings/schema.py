@@ -191,7 +191,6 @@ class Discover(Section):
     least_share: Annotated[float, number(0.01, "of the responses, for a value", gt=0, lt=0.5)]
     least_strength: Annotated[float, number(0.4, "words that change with a common choice", ge=0)]
     least_stability: Annotated[float, share(0.6, "agreement of searches on halves of the prompts")]
-    embedding_model: Annotated[str | None, path("ignored", None)]
 
 
 class Training(Section):

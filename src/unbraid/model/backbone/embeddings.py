@@ -24,8 +24,7 @@ def embeddings(texts: Sequence[str], name: str) -> Tensor:
         tokenizer = AutoTokenizer.from_pretrained(folder)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
-            f"{name} does not load ({first_line(error)}). Set discover.embedding_model to an "
-            "encoder with safetensors weights, or to null."
+            f"{name} does not load ({first_line(error)}). Unset discover.rivals."
         ) from error
     encoded = tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
     sums = torch.empty(len(texts), model.config.hidden_size)

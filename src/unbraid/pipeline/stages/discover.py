@@ -21,7 +21,7 @@ def run(
     assign: Assign | None,
     use_groups: bool,
     seed: int,
-    holds_out: bool = True,
+    searches_all: bool,
 ) -> None:
     table, model = Table(responses), None
     if assign:
@@ -30,6 +30,8 @@ def run(
 
         assigned = Table(partition).frame() if partition else None
         model = FeatureSearch(StoredFeatures(features, feature_indices), assign, assigned)
-    axes = fit_axes(table, discover, seed, use_groups, define, model=model, holds_out=holds_out)
+    axes = fit_axes(
+        table, discover, seed, use_groups, define, model=model, holds_out=not searches_all
+    )
     axes.save(out)
     read_values(axes, table, values, model.features if model else None)
