@@ -13,6 +13,7 @@ from unbraid.axes.views import IN_THE_TEXT
 MOST_DEPENDENCE = 0.25  # the share of an axis's variance that may go with another axis
 # Correlations between values: at which one axis repeats another, and at which it is a rougher form.
 REPEATS, RESEMBLES = 0.8, 0.5
+COMMON_ONE_IN = 5  # so many of the axes are kept for common choices that are not clear-cut
 MOST_EXPLAINED = 6  # axes of layout, wording, length or topic
 
 
@@ -40,7 +41,7 @@ def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candid
     """Adds the parts to the axes of the other searches.
 
     A clear-cut axis is exact, and may have several values, so it comes first, and the parts must
-    say more than it does. Any other is often a part seen roughly, and is kept only if it is not.
+    say more than it does. Any other comes after the parts, unless it repeats one.
     """
     clear = [axis for axis in axes if not axis.reader.needs_model and axis.is_clear_cut]
     parts = find_parts(context, [axis.finer or axis for axis in clear])
@@ -48,7 +49,11 @@ def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candid
     clear = _unlike(clear, [part for part in parts if part.channel != IN_THE_TEXT], REPEATS)
     kept = [axis for axis in axes if axis.reader.needs_model or axis in clear]
     kept += _unlike([part for part in parts if not part.explained_by], clear, REPEATS)
-    kept += (rough := _unlike([axis for axis in axes if axis not in kept], kept, RESEMBLES))
+    # Rare parts must not crowd out a common choice, such as to loop at all.
+    most = context.settings["most_axes"]
+    kept, late = kept[: (room := most - most // COMMON_ONE_IN)], kept[room:]
+    rough = _unlike([axis for axis in axes if axis not in kept], kept, REPEATS)
+    kept += rough + _unlike([axis for axis in late if axis not in rough], rough, REPEATS)
     return kept + _unlike([part for part in parts if part.explained_by], clear + rough, RESEMBLES)
 
 
