@@ -42,7 +42,7 @@ def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
 
 def _that_fit(axes: list[Axis]) -> list[Axis]:
     """The user's own axes have the first claim. A finer kind would only repeat its parent."""
-    chosen, combinations = [], 1
+    chosen, combinations = list[Axis](), 1
     for axis in sorted(axes, key=lambda axis: (axis.is_found, axis.parent is not None)):
         if len(chosen) < MOST_AXES and combinations * len(axis.values) <= MOST_COMBINATIONS:
             chosen.append(axis)

@@ -1,5 +1,6 @@
 """Responses as flat arrays of words and signs, with their places, lines and sentences."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,7 @@ class Pieces(NamedTuple):
     """Texts cut up without gaps. Each array has an entry for each piece, text after text."""
 
     distinct: pl.Series
-    index: Array  # among `distinct`
+    which: Array  # among `distinct`
     row: Array
     end: Array  # in characters of its text
 
@@ -56,7 +57,7 @@ class Tokens:
     @classmethod
     def of(cls, texts: pl.Series) -> "Tokens":
         pieces = cut_up(texts, TOKEN)
-        return cls(_described(pieces.distinct), pieces.index, pieces.row, pieces.end)
+        return cls(_described(pieces.distinct), pieces.which, pieces.row, pieces.end)
 
     def __getitem__(self, column: str) -> Array:
         return np.asarray(self.kinds[column].to_numpy()[self.kind])
@@ -90,6 +91,14 @@ class Tokens:
         pieces = pl.col("bare").str.extract_all(r"[A-Z]?[a-z]+|[A-Z]+\b")
         lowered = pl.when("compound").then(pieces.list.eval(pl.element().str.to_lowercase()))
         return self.kinds.select(lowered.fill_null([])).to_series()
+
+    def relatives(self) -> dict[str, set[str]]:
+        """For each word of a joined name, all the words that share such a name with it."""
+        relatives: dict[str, set[str]] = defaultdict(set)
+        for word, pieces in zip(self.kinds["word"], self.pieces.to_list(), strict=True):
+            for each in (word, *pieces) if pieces else ():
+                relatives[each].update([word, *pieces])
+        return dict(relatives)
 
     def common_words(self, prompts: Array, fewest: int) -> Sequence[str]:
         """The words that at least `fewest` prompts share. The others are some prompt's topic."""

@@ -39,15 +39,15 @@ class Words(Evidence):
         pieces = cut_up(rows["response"], f"{SPACES}(?:{self.pattern})")
         bare = pieces.distinct.str.replace(f"^{SPACES}", "")
         names = bare.unique(maintain_order=True)
-        start = pieces.end - bare.str.len_chars().cast(pl.Int32).to_numpy()[pieces.index]
-        return Located(names, indices(bare, names)[pieces.index], pieces.row, start, pieces.end)
+        start = pieces.end - bare.str.len_chars().cast(pl.Int32).to_numpy()[pieces.which]
+        return Located(names, indices(bare, names)[pieces.which], pieces.row, start, pieces.end)
 
     def observe(self, text: Text) -> Observations:
         """Words and pairs of words: anywhere, at a sentence's start, and early in a response."""
         tokens, found = text.tokens, []
         goes_on, opens = ~np.roll(tokens.opens_sentence, -1), firsts(tokens.row)
         places = {
-            "word": True,
+            "word": np.ones_like(opens),
             "start": tokens.opens_sentence,
             "first": np.isin(text.sentence, text.sentence[opens], kind="table"),
             "opening": opens,

@@ -6,7 +6,7 @@ rest of the response too, so that is what ranks them.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,7 +33,6 @@ HALF_SURE = 6  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
 USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
-CLOSE = 0.9  # a marker that has this share of the best one's correlation is as good
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,15 @@ class Judge:
     """Measures parts beyond what the length and some `known` columns, [units, any], explain."""
 
     def __init__(
-        self, table: FeatureTable, sources: Sequence[Source], is_prose: bool, known: Array
+        self,
+        table: FeatureTable,
+        sources: Sequence[Source],
+        is_prose: bool,
+        known: Array,
+        relatives: Mapping[str, set[str]],
     ) -> None:
         self._table, self._sources, self._is_prose = table, sources, is_prose
+        self._relatives = relatives  # as `Tokens.relatives` gives them
         self._words = [name.split(" ")[1:] for name in table.view.names]
         self._is_a_word = table.names.str.contains(r"^word \w\S*$").to_numpy()
         self._is_text = bool(self._is_a_word.any())
@@ -99,7 +104,7 @@ class Judge:
                 explained_by = WORDING
         changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
         score = changed * runs / (runs + HALF_SURE) * self._breadth(has)
-        close = [table.view.names[n] for n in np.flatnonzero(marks >= CLOSE * marks.max())]
+        close = table.best_markers(marks)
         if not any(all(e.is_a_choice(name) for e in self._sources) for name in close):
             score /= 2
         if (marker := int(best[0])) not in self._z:
@@ -159,9 +164,16 @@ class Judge:
         own_words, best = self._words[marker], np.argsort(-z)[:MOST_WITNESSES_READ]
         apart = [n for n in best if set(own_words).isdisjoint(self._words[columns[n]])]
         # `TreeNode` is counted as `tree` and `node` too, which then seem to vouch for it.
-        unlike = [n for n in apart if not _overlap(own_words, self._words[columns[n]])]
+        unlike = [n for n in apart if not self._are_alike(own_words, self._words[columns[n]])]
         return float(z[apart].max(initial=0)), float(
             z[unlike if self._is_text else apart].max(initial=0)
+        )
+
+    def _are_alike(self, some: Sequence[str], others: Sequence[str]) -> bool:
+        return any(
+            b in self._relatives.get(a, ()) or (min(len(a), len(b)) > 2 and (a in b or b in a))
+            for a in some
+            for b in others
         )
 
     @cached_property
@@ -178,10 +190,6 @@ class Judge:
             counts /= np.sqrt(lengths + 0.2 * lengths.mean())
         surplus = _unit(table.centred(counts))
         return columns, surplus, surplus**2
-
-
-def _overlap(some: Sequence[str], others: Sequence[str]) -> bool:
-    return any(min(len(a), len(b)) > 2 and (a in b or b in a) for a in some for b in others)
 
 
 def _basis(columns: Array) -> Array:

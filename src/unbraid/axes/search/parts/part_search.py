@@ -17,7 +17,7 @@ from unbraid.axes.readers.part import PartReader, StepReader, rates_of
 from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.depth import indicators, rough_accuracy_from_opening
 from unbraid.axes.search.markers import Marker
-from unbraid.axes.search.parts.merit import CLOSE, Judge, Merit
+from unbraid.axes.search.parts.merit import Judge, Merit
 from unbraid.axes.search.parts.proposals import common_features, recurring_parts
 from unbraid.axes.search.parts.rules import EXACT, readers_of
 from unbraid.axes.search.parts.table import FeatureTable, correlations
@@ -86,7 +86,7 @@ def find_parts(context: SearchContext, known: Sequence[Candidate]) -> list[Part]
         # A kind of step is told by words that many prompts share, or it would be a topic.
         fewest = max(4, count // (10 if plan.unit == SENTENCE else 100))
         table = FeatureTable.of(*plan[:2], sample.observed(plan.channel), prompts, fewest)
-        search = _ViewSearch(context, sample.rows, table, f"{plan.channel} by {plan.unit}")
+        search = _ViewSearch(context, sample, table, f"{plan.channel} by {plan.unit}")
         parts, holds = search.parts(given, earlier)
         if parts:
             views[search.name] = table.view
@@ -121,10 +121,10 @@ def _plans(sample: Batch) -> Iterator[Plan]:
 
 class _ViewSearch:
     def __init__(
-        self, context: SearchContext, rows: pl.DataFrame, table: FeatureTable, name: str
+        self, context: SearchContext, sample: Batch, table: FeatureTable, name: str
     ) -> None:
         self._context, self._table, self.name = context, table, name
-        self._texts = rows["response"].to_list()
+        self._texts, self._tokens = sample.rows["response"].to_list(), sample.tokens
         self._is_text = table.view.channel == IN_THE_TEXT
         self._is_prose = self._is_text and context.is_prose
         self._sources = context.batch.vocabulary.channels[table.view.channel]
@@ -144,8 +144,8 @@ class _ViewSearch:
         # A call says more than its words do, so words take nothing from another channel.
         is_beyond_known = table.is_by_response and self._is_text
         known = known if is_beyond_known else np.zeros((len(holds), 1))
-        judge = Judge(table, self._sources, self._is_prose, known)
-        merits = list(map(judge.merit, holds.T, marks, runs))
+        judge = Judge(table, self._sources, self._is_prose, known, self._tokens.relatives())
+        merits = list(map(judge.merit, holds.T, marks, runs.tolist()))
         is_open = (
             np.minimum(holds.mean(0), 1 - holds.mean(0)) >= self._context.settings["least_share"]
         )
@@ -215,8 +215,7 @@ class _ViewSearch:
 
     def _name(self, has: Array, marks: Array, taken: set[str]) -> str:
         table = self._table
-        close = [table.view.names[n] for n in np.flatnonzero(marks >= CLOSE * marks.max())]
-        if name := self._sources[0].name_for(close):
+        if name := self._sources[0].name_for(table.best_markers(marks)):
             return name
         sizes = np.diff(table.in_segments.indptr)
         fit = (
@@ -256,4 +255,6 @@ def _wider(holds: Array) -> Iterator[list[int]]:
     is_telling = sizes < MOST_OF_A_PARENT * len(holds)
     for n, size in enumerate(sizes):
         is_wider = (together[n] >= INSIDE * size) & (sizes > size) & is_telling
-        yield sorted(np.flatnonzero(is_wider[:n]).tolist(), key=sizes.item)
+        yield sorted(
+            np.flatnonzero(is_wider & (np.arange(len(sizes)) < n)).tolist(), key=sizes.item
+        )

@@ -12,6 +12,7 @@ from unbraid.axes.features import Array
 from unbraid.axes.views import RESPONSE, SENTENCE, View, Viewed
 
 MOST_FEATURES = 3000
+CLOSE = 0.9  # a marker with this share of the best one's correlation is as good
 # What each kind of feature counts for, by the unit. A kind that is not listed counts 1.
 WEIGHTS = {
     RESPONSE: {"start": 0.0, "frame": 0.0, "call": 1.5, "stem": 1.5, "first": 0.7},
@@ -67,6 +68,10 @@ class FeatureTable(Viewed):
         centred = (holds - holds.mean(0)).astype(np.float32)
         spreads = np.outer(holds.std(0), np.sqrt((self.shares * (1 - self.shares)).clip(0)))
         return np.asarray(centred.T @ self.present / (spreads * len(holds) + 1e-6))
+
+    def best_markers(self, marks: Array) -> list[str]:
+        """The features that correlate with one part about as well as its best does."""
+        return self.names.filter(marks >= CLOSE * marks.max()).to_list()
 
     def centred(self, values: Array) -> Array:
         """[units, columns], less each prompt's mean."""
