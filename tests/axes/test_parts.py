@@ -14,6 +14,7 @@ from unbraid.axes.chosen import choose
 from unbraid.axes.evidence.code import Code
 from unbraid.axes.evidence.observations import Text
 from unbraid.axes.evidence.tokens import Tokens
+from unbraid.axes.readers.part import PartReader
 from unbraid.axes.search.pools import pools_of
 from unbraid.reading.response_frames import searched_responses
 from unbraid.storage.frames import Table
@@ -64,14 +65,16 @@ def test_rare_strategies_are_found_named_by_a_line_and_marked(code):
         spans = found.spans.filter(axis=axis, kind=kind).join(
             found.assignments, ["sample_id", "axis"]
         )
-        assert {text[a:b] for text, a, b in spans["response", "start", "end"].rows()} <= set(lines)
+        marked = {text[a:b] for text, a, b in spans["response", "start", "end"].rows()}
+        assert marked and all(any(each in line for line in lines) for each in marked)
 
 
 def test_parts_are_stored_and_hold_on_other_prompts(code, tmp_path):
     (rows, found), other = code, solutions(300, 1, seed=1)
-    axis = agreement(found, rows["kind"] == "heap")[1]
+    axis = agreement(found, rows["kind"] == "queue")[1]
     applied = unbraid.load_axes(found.save(tmp_path / "saved")).apply(other).filter(axis=axis)
-    assert matthews_corrcoef(other["kind"] == "heap", applied["value"]) > 0.9
+    assert matthews_corrcoef(other["kind"] == "queue", applied["value"]) > 0.9
+    assert isinstance(found._published.results.fitted.of("default")[axis].reader, PartReader)
 
 
 def test_the_order_of_the_rows_changes_nothing(code):
