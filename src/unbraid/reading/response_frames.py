@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import polars as pl
+import pyarrow as pa
 
 from unbraid.reading.groups import UNGROUPED
 from unbraid.reading.transcripts import written_by_the_model
@@ -61,12 +62,14 @@ def searched_responses(
     index = index if use_groups else index.with_columns(group=pl.lit(UNGROUPED))
     by_group = sorted(index.partition_by("group"), key=lambda own: own["group"][0])
     chosen = pl.concat(_chosen(own, most, holds_out) for own in by_group)
-    cut = pl.col("response").str.head(pl.col("longest"))
+    # Adding nothing makes a copy. A mere slice would keep all of the part's text in memory.
+    cut = pl.col("response").str.head(pl.col("longest")) + ""
     parts = (
         e.join(chosen, "sample_id").with_columns(cut).drop("longest")
         for e in searched_frames(responses, use_groups)
     )
     rows = pl.concat(parts).sort("prompt_id", "response", "sample_id")
+    pa.default_memory_pool().release_unused()  # for the search, which allocates elsewhere
     return {own["group"][0]: rows.filter(group=own["group"][0]) for own in by_group}
 
 
@@ -85,5 +88,5 @@ def _chosen(index: pl.DataFrame, most: int, holds_out: bool) -> pl.DataFrame:
     index = index.filter((pl.col("size").cum_sum() < room) | is_early)
     # Memory goes with the words, so where those few prompts have too many, each response is cut.
     is_too_much = index["size"].sum() > room
-    longest = max(LONGEST_NEVER_CUT, room // (3 * len(index))) if is_too_much else 2**31
+    longest = max(LONGEST_NEVER_CUT, room // (4 * len(index))) if is_too_much else 2**31
     return index.select("sample_id", longest=pl.lit(longest, pl.Int64))
