@@ -11,7 +11,7 @@ sample:
   max_new_tokens: 160
   stop: ["\n```", "\ndef ", "\nclass ", "\nprint", "\nassert", "\nif ", "\n#", "\n\n\n"]
 discover: {use_model: false}
-axes: {default: {2: {style: [iterating, direct]}}}
+axes: {default: {25: {style: [iterating, direct]}}}
 train:
   axes: [style]
   open_share: 0

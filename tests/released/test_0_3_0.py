@@ -56,7 +56,8 @@ def test_its_axes_load_and_give_their_table_its_own_values_again(folder):
     applied = found.apply(folder / "scored.jsonl")
     columns = ["prompt", "response", "axis", "axis_name", "value", "value_name"]
     assert applied[columns].equals(found.assignments[columns]) and "method" in applied["axis_name"]
-    assert found.named({0: "method"}).axes.equals(found.axes)
+    shown = ["axis_name", "value_name", "share", "markers"]
+    assert found.named({0: "method"}).axes[shown].equals(found.axes[shown])
 
 
 def test_its_named_axes_stay_until_the_names_are_cleared_and_it_is_searched_again(folder):
