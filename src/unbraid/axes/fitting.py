@@ -79,10 +79,10 @@ def find_axes(
     if model and not context.pools_prompts:
         axes = independent([*model.candidates(context, axes), *axes])
     # A few formulas are told apart exactly already. Their parts would be mere combinations.
-    if not context.is_formulaic:
+    if context.settings["most_parts"] and not context.is_formulaic:
         axes = with_parts(context, axes)
     rejected = [axis for axis in candidates if axis.missed]
-    return ranked(axes, context.settings["most_axes"]), rejected
+    return ranked(axes, context.settings), rejected
 
 
 def _searched(group: Group, context: SearchContext, model: ModelSearch | None) -> Group:

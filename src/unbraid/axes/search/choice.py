@@ -6,15 +6,14 @@ import numpy as np
 
 from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.depth import indicators, share_explained
-from unbraid.axes.search.parts.part_search import find_parts
+from unbraid.axes.search.parts.part_search import Part, find_parts
 from unbraid.axes.search.parts.table import correlations
 from unbraid.axes.views import IN_THE_TEXT
+from unbraid.settings.schema import Discover
 
 MOST_DEPENDENCE = 0.25  # the share of an axis's variance that may go with another axis
 # Correlations between values: at which one axis repeats another, and at which it is a rougher form.
 REPEATS, RESEMBLES = 0.8, 0.5
-COMMON_ONE_IN = 5  # so many of the axes are kept for common choices that are not clear-cut
-MOST_EXPLAINED = 6  # axes of layout, wording, length or topic
 
 
 def independent(axes: Sequence[Candidate]) -> list[Candidate]:
@@ -57,12 +56,14 @@ def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candid
     return kept + _unlike([part for part in parts if part.explained_by], clear + rough, RESEMBLES)
 
 
-def ranked(axes: Sequence[Candidate], most: int) -> list[Candidate]:
-    """At most `most` strategies, and then a few that layout, wording, length or topic explains."""
-    deep = [axis for axis in axes if not axis.explained_by][:most]
+def ranked(axes: Sequence[Candidate], settings: Discover) -> list[Candidate]:
+    """The strategies, and then a few axes that layout, wording, length or topic explains."""
+    deep, most = [axis for axis in axes if not axis.explained_by], settings["most_axes"]
+    too_many = [axis for axis in deep if not isinstance(axis, Part)][most:]
+    deep = [axis for axis in deep if axis not in too_many][: max(most, settings["most_parts"])]
     explained = [axis for axis in axes if axis.explained_by]
     explained += [axis.finer for axis in deep if axis.finer]
-    return deep + explained[: min(most, MOST_EXPLAINED)]
+    return deep + explained[:most]
 
 
 def _unlike(axes: Sequence[Candidate], others: Sequence[Candidate], most: float) -> list[Candidate]:

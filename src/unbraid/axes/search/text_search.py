@@ -14,7 +14,6 @@ from unbraid.axes.search.wordings import with_wordings_joined
 from unbraid.settings.schema import Discover
 
 MOST_CANDIDATES = 24
-COMMON = 0.05  # of the responses; what is rarer is left to the search for parts
 LEAST_MULTIPLE_OF_NULL = 2.5  # of the strength of the best split in shuffled words
 HALVINGS = 2  # stability is the mean over this many
 # Splits exclude each other if they meet under this share of the times that chance would give,
@@ -27,7 +26,7 @@ def text_axes(context: SearchContext) -> list[Candidate]:
     words, corpus, settings, rng = context.features, context.corpus, context.settings, context.rng
 
     def search(some: Corpus) -> list[Split]:
-        found = splits_of(some, _least_share(settings), rng)
+        found = splits_of(some, settings["least_share"], rng)
         return list(islice(found, MOST_CANDIDATES))
 
     null = search(Corpus.of(words.shuffled(corpus.prompts, rng), corpus.prompts))
@@ -60,10 +59,6 @@ def text_axes(context: SearchContext) -> list[Candidate]:
     return accepted + rejected
 
 
-def _least_share(settings: Discover) -> float:
-    return max(settings["least_share"], COMMON)
-
-
 def _by_frequency(reader: SplitReader, corpus: Corpus) -> SplitReader:
     shares = reader.probabilities(corpus.ngrams, corpus.keys).mean(0)
     return reader.renumbered(np.argsort(-shares, kind="stable").argsort().tolist())
@@ -86,7 +81,7 @@ def _joined(splits: Sequence[Split], corpus: Corpus, settings: Discover) -> list
     readers = []
     for axis in axes:
         none = 1 - holds[axis].max(0).mean()
-        count = len(axis) + int(len(axis) == 1 or none >= _least_share(settings) / 2)
+        count = len(axis) + int(len(axis) == 1 or none >= settings["least_share"] / 2)
         readers.append(SplitReader(tuple(splits[each] for each in axis), tuple(range(count))))
     return readers
 

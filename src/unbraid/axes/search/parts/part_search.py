@@ -147,14 +147,15 @@ class _ViewSearch:
         judge = Judge(table, self._sources, self._is_prose, known, self._tokens.relatives())
         merits = list(map(judge.merit, holds.T, marks, runs.tolist()))
         is_open = (
-            np.minimum(holds.mean(0), 1 - holds.mean(0)) >= self._context.settings["least_share"]
+            np.minimum(holds.mean(0), 1 - holds.mean(0))
+            >= self._context.settings["least_share_of_a_part"]
         )
         if self._is_prose:
             is_open &= ~_echoes(table, holds, marks)
         if table.is_by_response:
             is_open &= marks.max(1) >= LEAST_MARK
             is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
-        order = _ranked(holds, merits, is_open)[: 3 * self._context.settings["most_axes"]]
+        order = _ranked(holds, merits, is_open)[: 2 * self._context.settings["most_parts"]]
         if max((merits[n].strict_z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
             order = []
         parts: list[Part] = []
