@@ -145,7 +145,7 @@ class _ViewSearch:
         is_beyond_known = table.is_by_response and self._is_text
         known = known if is_beyond_known else np.zeros((len(holds), 1))
         judge = Judge(table, self._sources, self._is_prose, known, self._tokens.relatives())
-        merits = list(map(judge.merit, holds.T, marks, runs.tolist()))
+        merits = list(map(judge.merit, holds.T, marks, map(int, runs)))
         is_open = (
             np.minimum(holds.mean(0), 1 - holds.mean(0))
             >= self._context.settings["least_share_of_a_part"]
@@ -251,8 +251,8 @@ def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
 
 def _wider(holds: Array) -> Iterator[list[int]]:
     """For each part, the earlier ones of which it is a finer kind, narrowest first."""
-    together = holds.T.astype(np.float32) @ holds
-    sizes = together.diagonal()
+    together: Array = holds.T.astype(np.float32) @ holds
+    sizes: Array = together.diagonal()
     is_telling = sizes < MOST_OF_A_PARENT * len(holds)
     for n, size in enumerate(sizes):
         is_wider = (together[n] >= INSIDE * size) & (sizes > size) & is_telling
