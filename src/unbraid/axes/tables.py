@@ -24,7 +24,7 @@ OURS, OUR_SPANS = SCHEMAS["axis_assignments"], SCHEMAS["spans"]
 STEP_RATE = {"step_rate": pa.float64()}
 READ = ["values", "probabilities", "rates"]
 # Each of a response's rows repeats its text, so only this many characters are laid out at once.
-CHARACTERS_WRITTEN_AT_ONCE = 40_000_000
+CHARACTERS_WRITTEN_AT_ONCE = 16_000_000
 
 
 def read_values(

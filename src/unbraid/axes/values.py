@@ -17,12 +17,13 @@ from unbraid.axes.readers.base import Batch, ModelFeatures
 from unbraid.axes.spans import COLUMNS, spans_of
 from unbraid.storage.schemas import SCHEMAS
 
-CHARACTERS_READ_AT_ONCE = 6_000_000  # each takes some tens of bytes while it is read
+CHARACTERS_READ_AT_ONCE = 2_000_000  # each takes some tens of bytes while it is read
 
 
 def values_of(axes: Axes, rows: pl.DataFrame, model_features: ModelFeatures | None) -> pa.Table:
     """A row for each response, in their order. Its lists have an entry for each axis's number."""
     tables, places = [], []
+    pa.default_memory_pool().release_unused()  # what decoding `rows` took, which may be much
     for own in rows.with_row_index("place").partition_by("group"):
         group = axes.groups[axes.name_of_group(own["group"][0])]
         for some in in_slices(own, CHARACTERS_READ_AT_ONCE):

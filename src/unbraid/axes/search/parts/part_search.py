@@ -232,10 +232,10 @@ class _ViewSearch:
 
 def _ranked(holds: Array, merits: Sequence[Merit], is_open: Array) -> list[int]:
     """The best first, each discounted by what an earlier one already tells."""
-    alike = correlations(holds, holds)
-    alike = np.where(alike < -OPPOSITE, 1, np.abs(alike))
+    signed = correlations(holds, holds)
+    alike: Array = np.where(signed < -OPPOSITE, 1, np.abs(signed))
     scores = np.array([e.score * e.is_real * (1e-4 if e.explained_by else 1) for e in merits])
-    order, told = [], np.zeros(len(merits))
+    order, told = list[int](), np.zeros(len(merits))
     while (left := scores * is_open * (1 - told**2) ** 2 * (told < SAME)).max() > 0:
         order.append(int(left.argmax()))
         told = np.maximum(told, alike[order[-1]])
@@ -246,7 +246,7 @@ def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
     """Which parts are just a piece of an exact one, with no marker of their own."""
     best = marks.argmax(1)
     is_marked = (table.present[:, best].toarray() * holds).sum(0) >= 0.95 * holds.sum(0)
-    return np.asarray((marks >= EXACT).any(0)[best] & is_marked & (marks.max(1) < EXACT))
+    return np.asarray((marks.max(0) >= EXACT)[best] & is_marked & (marks.max(1) < EXACT))
 
 
 def _wider(holds: Array) -> Iterator[list[int]]:
