@@ -26,5 +26,5 @@ def test_rare_parts_never_crowd_out_a_common_choice_even_if_a_late_part_repeats_
     common = Fake(rng.random(500) < 0.5)
     parts = [*(Fake(rng.random(500) < 0.05) for _ in range(20)), Fake(common.values)]
     monkeypatch.setattr(choice, "find_parts", lambda *_: parts)
-    context = SimpleNamespace(settings={"most_axes": 10})
-    assert choice.ranked(choice.with_parts(context, [common]), 10) == [*parts[:8], common, parts[8]]
+    context = SimpleNamespace(settings={"most_parts": 8})
+    assert choice.with_parts(context, [common]) == [*parts[:8], common]

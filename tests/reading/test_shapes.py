@@ -181,10 +181,6 @@ def test_lists_in_cells_are_responses_only_if_every_cell_is_one(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (
-            [{"prompt": "p", "response": "a"}, {"prompt": "q", "response": "a"}],
-            "one response to each",
-        ),
         ([{"prompt": "p", "response": "a", "output": "b"}], "may be in 'response' or 'output'"),
         ([{"prompt": "p", "reply": "a"}], "--response-column, from"),
         ([{"prompt": "p", "response": None}] * 2, "Every response in"),

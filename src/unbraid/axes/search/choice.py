@@ -47,12 +47,10 @@ def with_parts(context: SearchContext, axes: Sequence[Candidate]) -> list[Candid
     # A call makes a plainer axis than the words that come with it.
     clear = _unlike(clear, [part for part in parts if part.channel != IN_THE_TEXT], REPEATS)
     kept = [axis for axis in axes if axis.reader.needs_model or axis in clear]
-    kept += _unlike([part for part in parts if not part.explained_by], clear, REPEATS)
-    # Rare parts must not crowd out a common choice, such as to loop at all.
-    most = context.settings["most_axes"]
-    kept, late = kept[: (room := most - most // COMMON_ONE_IN)], kept[room:]
-    rough = _unlike([axis for axis in axes if axis not in kept], kept, REPEATS)
-    kept += rough + _unlike([axis for axis in late if axis not in rough], rough, REPEATS)
+    deep = _unlike([part for part in parts if not part.explained_by], clear, REPEATS)
+    # Only a part that is reported may stand for a common choice, such as to loop at all.
+    kept += deep[: context.settings["most_parts"]]
+    kept += (rough := _unlike([axis for axis in axes if axis not in kept], kept, REPEATS))
     return kept + _unlike([part for part in parts if part.explained_by], clear + rough, RESEMBLES)
 
 
@@ -60,7 +58,7 @@ def ranked(axes: Sequence[Candidate], settings: Discover) -> list[Candidate]:
     """The strategies, and then a few axes that layout, wording, length or topic explains."""
     deep, most = [axis for axis in axes if not axis.explained_by], settings["most_axes"]
     too_many = [axis for axis in deep if not isinstance(axis, Part)][most:]
-    deep = [axis for axis in deep if axis not in too_many][: max(most, settings["most_parts"])]
+    deep = [axis for axis in deep if axis not in too_many]
     explained = [axis for axis in axes if axis.explained_by]
     explained += [axis.finer for axis in deep if axis.finer]
     return deep + explained[:most]
