@@ -23,6 +23,8 @@ SLOW = [
     "own_prompts",
     "faults",
     "in_a_folder",
+    "in_memory",
+    "parts",
     "written_names",
     "architectures",
     "real_model",

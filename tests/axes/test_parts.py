@@ -105,8 +105,12 @@ def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
         rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": kinds.count("doubt")})
     found = unbraid.discover(table := pl.DataFrame(rows))
     steps = found.axes.filter(pl.col("value_name").str.contains("often “Wait"), unit="sentence")
+    # Its three fixed wordings may come as three axes. Together they are the doubts, and no more.
+    spans = found.spans.filter(pl.col("axis").is_in(steps["axis"].to_list()))
+    counts = spans.group_by("sample_id").agg(pl.n_unique("start"), pl.first("doubts"))
+    assert counts["start"].sum() == pytest.approx(table["doubts"].sum(), rel=0.05)
+    assert np.corrcoef(counts["start"], counts["doubts"])[0, 1] > 0.95
     rates = found.assignments.filter(axis=steps["axis"][0])["step_rate"]
-    assert np.corrcoef(rates, table["doubts"])[0, 1] > 0.9
     assert len(found.spans.filter(axis=steps["axis"][0])) == pytest.approx(21 * rates.sum())
 
 

@@ -65,8 +65,8 @@ def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
     group, count = Counter(training).most_common()[-1]
     if count < ADVISED_PROMPTS:
         logger.warning(
-            "The group %r has only %d training prompts. The search compares halves of them, so "
-            "with under %d it finds only the plainest strategies, and often none. Add prompts.",
+            "The group %r has only %d training prompts. With under %d, the search finds only the "
+            "plainest strategies, and often none. Add prompts.",
             group,
             count,
             ADVISED_PROMPTS,
