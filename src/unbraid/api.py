@@ -52,7 +52,7 @@ def discover(
             search in memory is returned with a warning.
         name_model: The model to ask there.
         settings: Any keys of the config, such as {"discover.most_axes": 5}.
-        cores: How many to use for the search and for a verifier. The default is all.
+        cores: How many to use for a verifier, or for a run with a model. The default is all.
         overwrite: Lets these responses replace the results that `out` holds from others.
     """
     server = Server.if_named(name_server, name_model)

@@ -18,6 +18,7 @@ from unbraid.analysis.axis_metrics import score_axes
 from unbraid.analysis.judging import has_verifier, judge_responses
 from unbraid.analysis.labellers import own_choices
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
+from unbraid.axes.defined import Definition
 from unbraid.axes.fitting import fit_axes
 from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.readers.labels import Function
@@ -130,7 +131,8 @@ class TextSearch:
         definitions = config["define"], uuid.uuid4().hex if self._functions else None
         files = _files_of(config["define"].values())
         key = steps.key(fit_axes, read, how, bool(config["labeller"]), definitions, files)
-        with threadpool_limits(self._threads):
+        # Its matrices are small: more threads gain nothing, and stall on a busy machine.
+        with threadpool_limits(1):
             axes, values = self._fitted(responses, config, steps, key)
         if labeller := config["labeller"]:
             scoring = config["generate"]["split"], config["evaluate"]["bootstrap"]
@@ -145,7 +147,7 @@ class TextSearch:
     ) -> tuple[Axes, Table]:
         def fit(file: Path | None) -> Axes:
             how = config["discover"], config["seed"], config["use_groups"]
-            definitions = {**config["define"], **self._functions}
+            definitions: dict[str, Definition] = {**config["define"], **self._functions}
             axes = fit_axes(responses, *how, definitions, holds_out=bool(config["labeller"]))
             if file:
                 # Axes that the user has named stay, unless the names fit the new ones.
