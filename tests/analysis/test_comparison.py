@@ -57,3 +57,22 @@ def test_a_cell_shows_the_interval_of_one_seed_or_the_range_of_several():
 def test_cautions_appear_only_when_due():
     assert cautions(metrics(base=BASE), 0.5, "test") == []
     assert len(cautions(metrics(base={"validity": 0.9}), -9, "validation", finished=0.5)) == 4
+
+
+def test_each_group_in_which_z_does_not_carry_over_is_named_whatever_the_mean_says():
+    transfer_and_repeatability = {
+        ("swaps", 0, "grid"): (0.99, 0.99),
+        ("swaps", 1, "grid"): (0.66, 0.98),
+        ("swaps", 1, "sum"): (0.81, 0.99),
+        ("swaps", 1, "all"): (0.74, 0.98),
+        ("ignores", 0, "sum"): (0.4, 0.41),
+        ("ignores", 1, "sum"): (0.33, 0.35),
+    }
+    rows = pl.DataFrame(
+        {"variant": variant, "seed": seed, "group": group, "metric": name, "value": value}
+        for (variant, seed, group), values in transfer_and_repeatability.items()
+        for name, value in zip(["transfer", "repeatability"], values, strict=True)
+    )
+    changed, weak = cautions(rows, 0, "test")
+    assert "different things on different prompts in swaps (grid 0.66)." in changed
+    assert "not reliably" in weak and "in ignores (sum 0.33)." in weak

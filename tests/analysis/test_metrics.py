@@ -10,7 +10,7 @@ import torch
 from unbraid.analysis.bootstrap import Bootstrap, Estimate, mean_over_groups
 from unbraid.analysis.likelihood_metrics import likelihood_metrics
 from unbraid.analysis.strategy_metrics import generation_metrics, posterior_metrics
-from unbraid.model.evaluation.trials import all_trials
+from unbraid.model.evaluation.trials import Choices, all_trials
 from unbraid.storage.frames import write_csv
 
 STRATEGIES = "abc"
@@ -168,3 +168,12 @@ def test_groups_count_equally_whatever_their_size():
 def test_a_group_name_never_becomes_a_formula(tmp_path):
     write_csv(pl.DataFrame({"group": ["=1+1", "a=b"], "value": [-1.0, 2.0]}), tmp_path / "m.csv")
     assert (tmp_path / "m.csv").read_text() == "group,value\n'=1+1,-1.0\na=b,2.0\n"
+
+
+def test_without_labels_pairs_are_tried_only_where_transfer_can_score_them():
+    def kinds(prompts, choices):
+        return {trial.kind for trial in all_trials(prompts, choices, draws=4, labelled=False)}
+
+    assert kinds(PROMPTS, ThreeCodes()) == {"marginal", "centre", "pair", "repeat"}
+    assert kinds(PROMPTS[:1], ThreeCodes()) == {"marginal", "centre"}
+    assert kinds(PROMPTS, Choices()) == {"marginal"}

@@ -35,7 +35,10 @@ def test_from_plain_prompts_to_a_report_without_labels(checkout):
     assert "reached sample.max_new_tokens" in output
     assert not (results / "labels.parquet").exists()
     metrics = pl.read_csv(results / "metrics.csv").filter(variant="global_token")
-    assert set(metrics["metric"]) == {"kl", "marginal_kl", "loss_explained", "finished"}
+    on_transfer = {"transfer", "transfer_chance", "repeatability"}
+    assert (
+        set(metrics["metric"]) == {"kl", "marginal_kl", "loss_explained", "finished"} | on_transfer
+    )
     assert set(metrics["group"]) == {f"'{GROUP}", "all"}
     value = dict(metrics.filter(group="all").select("metric", "value").rows())
     # Two steps leave the generator next to the base model, and the posterior as narrow as it began.
@@ -50,6 +53,7 @@ def test_from_plain_prompts_to_a_report_without_labels(checkout):
     ]
     assert base_loss.item() == pytest.approx(scores["surprisal"].list.sum().mean(), rel=1e-4)
     page = (results / "report.html").read_text()
+    assert "<th>transfer</th>" in page
     assert "<script" not in page and "<b>" not in page
     assert sum(escape(prompt) in page for prompt in prompts) == 2
 

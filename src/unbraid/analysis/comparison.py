@@ -10,6 +10,10 @@ from unbraid.analysis.naming import USES_LABELS
 # Below this many nats, z is said to carry nothing.
 COLLAPSED_KL = 0.05
 MIN_BASE_VALIDITY = 0.97
+# On the benchmark, this marks every family whose labelled consistency is under 0.75.
+MIN_TRANSFER = 0.8
+# A z that does this much better within a prompt than across two has changed its meaning.
+CHANGE_OF_MEANING = 0.1
 
 
 def best_variant(metrics: pl.DataFrame) -> str:
@@ -69,7 +73,7 @@ def cautions(
 ) -> list[str]:
     """List what a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
-    notes = []
+    notes = _on_transfer(metrics)
     if base.get("validity", 1) < MIN_BASE_VALIDITY:
         remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
         notes.append(
@@ -90,6 +94,36 @@ def cautions(
     if split != "test":
         notes.append("These are validation prompts, for tuning. Report results on test prompts.")
     return notes
+
+
+def _on_transfer(metrics: pl.DataFrame) -> list[str]:
+    """Name each variant and group in which z does not carry over between prompts, on any seed."""
+    keys, by_group = ["variant", "seed", "group"], metrics.filter(pl.col("group") != "all")
+    within = by_group.filter(metric="repeatability").select(*keys, within="value")
+    failing = by_group.filter(pl.col("value") < MIN_TRANSFER, metric="transfer").join(within, keys)
+    worst = failing.sort("value").unique(["variant", "group"], keep="first")
+    worst = worst.sort("variant", "group")
+    has_changed = pl.col("within") - pl.col("value") >= CHANGE_OF_MEANING
+    sayings = {
+        "z means different things on different prompts": has_changed,
+        "z does not reliably give the same kind of response on two prompts": ~has_changed,
+    }
+    notes = []
+    for saying, condition in sayings.items():
+        places = [
+            f"{rows['variant'][0]} ({_with_values(rows)})"
+            for rows in worst.filter(condition).partition_by("variant")
+        ]
+        if places:
+            notes.append(
+                f"{saying} in {_listed(places)}. Each figure is the group's lowest transfer over "
+                f"seeds, which should reach {MIN_TRANSFER}."
+            )
+    return notes
+
+
+def _with_values(rows: pl.DataFrame) -> str:
+    return ", ".join(f"{row['group']} {row['value']:.2f}" for row in rows.to_dicts())
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -83,6 +83,8 @@ def _tokens(
             a_sample += WITH_BACKWARD * (prompt + response)
             centres, passes = 8, generate["importance_draws"] + 1
         total += row["steps"] * row["batch_size"] * a_sample + draws * (whole_prompt + response)
+        # Without labels, only a trained model answers the pairs and their repeats.
+        total += 3 * draws * (not plan.has_labels) * (whole_prompt + response)
         total += centres * held_out * (whole_prompt + generate["repeats"] * response)
         total += scored * (prompt + passes * response)
     return total

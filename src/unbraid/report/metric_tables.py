@@ -10,6 +10,7 @@ from unbraid.storage.frames import variants_in
 LABELLED_COLUMNS = [
     "consistency",
     "consistency_chance",
+    "transfer",
     "alignment",
     "validity",
     "strategy_tv",
@@ -17,7 +18,15 @@ LABELLED_COLUMNS = [
     "kl",
     "strategies_recovered",
 ]
-UNLABELLED_COLUMNS = ["kl", "loss_explained", "marginal_kl", "base_loss", "finished"]
+UNLABELLED_COLUMNS = [
+    "transfer",
+    "transfer_chance",
+    "kl",
+    "loss_explained",
+    "marginal_kl",
+    "base_loss",
+    "finished",
+]
 COUNTS = ("strategies_recovered", "strategies", "codes")
 
 

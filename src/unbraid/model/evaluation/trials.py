@@ -83,28 +83,37 @@ def marginal_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> lis
     return [Trial("marginal", d, prompts[indices[d]], latents[d]) for d in range(draws)]
 
 
-def all_trials(
-    prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
-) -> list[Trial]:
-    """List one group's trials of every kind. Each centre is tried `repeats` times on a prompt.
-
-    Pairs and spreads can only be scored with labels, so they are left out unless `labelled`.
-    """
-    trials = marginal_trials(prompts, choices, draws)
-    count, pairs = len(prompts), draws if labelled else 0
-    # Every variant gets the same pairs of prompts.
+def pair_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Trial]:
+    """List the pairs, each with its repeat. Every variant gets the same pairs of prompts."""
+    count, trials = len(prompts), []
     rng = random.Random(stable_seed("pairs", prompts[0]["prompt_id"]))
-    for draw, z in enumerate(choices.from_router([draw % count for draw in range(pairs)])):
+    for draw, z in enumerate(choices.from_router([draw % count for draw in range(draws)])):
         first, second = prompts[draw % count], prompts[(draw + rng.randrange(1, count)) % count]
         trials += [
             Trial("pair", draw, first, z),
             Trial("pair", draw, second, z),
             Trial("repeat", draw, first, z),
         ]
+    return trials
+
+
+def all_trials(
+    prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
+) -> list[Trial]:
+    """List one group's trials of every kind. Each centre is tried `repeats` times on a prompt.
+
+    Unless `labelled`, spreads are left out, and so are pairs where there are no two centres for
+    a reader to tell apart.
+    """
+    trials = marginal_trials(prompts, choices, draws)
+    if labelled:
+        trials += pair_trials(prompts, choices, draws)
     centres = choices.centres()
     for index, prompt in enumerate(prompts):
         spread = choices.spread(index, SPREAD) if labelled else []
         trials += [Trial("spread", rank, prompt, z) for rank, z in enumerate(spread)]
         for repeat in range(repeats):
             trials += [Trial("centre", n, prompt, z, repeat) for n, z in enumerate(centres)]
+    if not labelled and len(centres) > 1 and len(prompts) > 1:
+        trials += pair_trials(prompts, choices, draws)
     return trials

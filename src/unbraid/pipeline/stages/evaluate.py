@@ -14,6 +14,7 @@ from unbraid.analysis.strategy_metrics import (
     marginal_metrics,
     posterior_metrics,
 )
+from unbraid.analysis.transfer import transfer_metrics
 from unbraid.errors import UserError
 from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.progress import track
@@ -80,7 +81,7 @@ def run(
             losses = (-base_samples["log_base"]).to_list()
             metrics["base_loss"] = bootstrap.mean(losses, base_samples["prompt_id"])
         else:
-            metrics |= likelihood_metrics(posterior, bootstrap)
+            metrics |= likelihood_metrics(posterior, bootstrap) | transfer_metrics(rows, bootstrap)
         if labels:
             strategies = strategies_in(group)
             metrics |= generation_metrics(labelled(rows), base_samples, strategies, bootstrap)
