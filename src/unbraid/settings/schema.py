@@ -218,7 +218,9 @@ class Training(Section):
     trust_base_above: Annotated[
         float, number(1, "where the base model is surer, it is the target", gt=0.5, le=1)
     ]
-    latent: Annotated[str, Setting("gaussian", "or gaussian_mixture, categorical or product")]
+    latent: Annotated[
+        str, Setting("gaussian", "or gaussian_mixture, text_mixture, categorical or product")
+    ]
     conditioner: Annotated[
         str, Setting("embedding_shift", "or extra_position, layer_vectors or adapter_gates")
     ]

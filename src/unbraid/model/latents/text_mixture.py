@@ -1,0 +1,87 @@
+"""The Gaussian mixture, with a posterior that reads the response's tokens and no hidden state.
+
+The objective is the same under any relabelling of z that depends on the prompt, so the posterior's
+form has to choose. A model may track a strategy through an accident, such as the parity of a
+number. A posterior that reads its states then gives one z to different strategies on odd and even
+prompts, and training never undoes that. The patterns read here look alike on every prompt.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from peft import PeftModel
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
+from transformers import PreTrainedModel
+
+from unbraid.model.backbone.batches import Batch
+from unbraid.model.latents.base import Codes, Parameters, zero_linear
+from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, from_head
+from unbraid.model.latents.gaussian_mixture import GaussianMixture
+from unbraid.settings.schema import Training
+
+if TYPE_CHECKING:
+    from unbraid.model.factorization import Factorization
+
+# Each of a response's first tokens is compared with the prompt's last, and with those before it.
+OPENING, LOOK_BACK = 40, 12
+BUCKETS, HASH_FACTOR = 1021, 389  # for tokens, and pairs of them
+# Tokens say more about the problem than about the way that it is solved, so they count for less.
+WEIGHT_OF_TOKENS = 0.5
+PATTERNS = 2 * OPENING * LOOK_BACK + BUCKETS
+HIDDEN = 128
+# Patterns are sparse and of unit length, so their weights must move faster than a head on states.
+FASTER = 10
+NO_TOKEN = 0  # ids are raised by one to make room for this
+
+
+class TextMixture(GaussianMixture):
+    """The posterior is linear in the patterns at first. A hidden layer then sharpens it."""
+
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
+        super().__init__(base, width, settings, codes)
+        del self.reader
+        self.posterior_head = head = zero_linear(PATTERNS, 2 * self.dimensions)
+        # As in the parent: z must say something from the first step.
+        nn.init.normal_(head.weight[: self.dimensions])
+        nn.init.constant_(head.bias[self.dimensions :], STARTING_LOG_VARIANCE)
+        self.hidden = nn.Linear(PATTERNS, HIDDEN)
+        nn.init.normal_(self.hidden.weight, std=0.5)
+        self.correction = zero_linear(HIDDEN, 2 * self.dimensions)
+
+    def posterior(self, model: Factorization, batch: Batch) -> Parameters:
+        found = patterns(batch)
+        correction = self.correction(nn.functional.gelu(self.hidden(found)))
+        return from_head(self.posterior_head(found) + correction)
+
+    def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
+        rate = self.settings["posterior_learning_rate"]
+        return super().heads() | {
+            "posterior": (self.posterior_head, FASTER * rate),
+            "posterior_hidden": (self.hidden, FASTER * rate),
+            "posterior_correction": (self.correction, rate),
+        }
+
+    def adapters(self) -> dict[str, PeftModel]:
+        return {}
+
+
+def patterns(batch: Batch) -> Tensor:
+    """[rows, PATTERNS]: where a response copies its prompt or itself, and which tokens it has."""
+    ids = batch.ids + 1
+    response = torch.where(batch.in_response, ids, NO_TOKEN)
+    opening = batch.from_response(response, OPENING)[:, :, None]
+    places = batch.prompt_lengths[:, None] - 1 - torch.arange(LOOK_BACK, device=ids.device)
+    prompt = torch.where(places >= 0, ids.gather(1, places.clamp(min=0)), NO_TOKEN)[:, None]
+    earlier = pad(opening[:, :-1, 0], (LOOK_BACK, 0), value=NO_TOKEN).unfold(1, LOOK_BACK, 1)
+    copies = [
+        normalize(((opening == source) & (opening != NO_TOKEN)).flatten(1).float())
+        for source in (prompt, earlier)
+    ]
+    pairs = HASH_FACTOR * pad(response[:, :-1], (1, 0), value=NO_TOKEN) + response
+    buckets = torch.cat([response, pairs], 1) % BUCKETS
+    counts = torch.zeros(len(ids), BUCKETS, device=ids.device)
+    counts.scatter_add_(1, buckets, batch.in_response.repeat(1, 2).float())
+    return torch.cat([*copies, WEIGHT_OF_TOKENS * normalize(counts.clamp(max=1))], 1)
