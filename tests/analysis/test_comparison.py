@@ -73,6 +73,7 @@ def test_each_group_in_which_z_does_not_carry_over_is_named_whatever_the_mean_sa
         for (variant, seed, group), values in transfer_and_repeatability.items()
         for name, value in zip(["transfer", "repeatability"], values, strict=True)
     )
+    assert not cautions(rows, 0, "test", on_the_benchmark=False)
     changed, weak = cautions(rows, 0, "test")
     assert "different things on different prompts in swaps (grid 0.66)." in changed
     assert "not reliably" in weak and "in ignores (sum 0.33)." in weak

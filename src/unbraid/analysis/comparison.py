@@ -70,10 +70,12 @@ def cautions(
     own_labeller: bool = False,
     finished: float = 1.0,
     sampled_here: bool = True,
+    on_the_benchmark: bool = True,
 ) -> list[str]:
     """List what a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
-    notes = _on_transfer(metrics)
+    # The threshold is set on the benchmark. In free text, even a sound latent may fall below it.
+    notes = _on_transfer(metrics) if on_the_benchmark else []
     if base.get("validity", 1) < MIN_BASE_VALIDITY:
         remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
         notes.append(

@@ -93,6 +93,7 @@ def render(
             config["labeller"] is not None,
             finished,
             config["responses"]["file"] is None,
+            on_the_benchmark=not users_file(config),
         ),
         columns=columns,
         overview=metric_tables.table(metrics, "all", columns),
