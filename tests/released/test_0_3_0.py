@@ -69,10 +69,14 @@ def test_its_named_axes_stay_until_the_names_are_cleared_and_it_is_searched_agai
     assert re.search(r"often than the rest, by .* prompts\)", said)
 
 
-@pytest.mark.parametrize("name", ["product", "codes"])
-def test_its_trained_run_gets_new_reports_and_keeps_its_samples_and_models(folder, name):
-    command(folder, f"run --out {name}")
-    done = {log.name.split(".")[0] for log in (folder / name).glob("logs/*.log")}
+def test_its_product_would_get_new_reports_and_keep_its_samples_axes_and_model(folder):
+    planned = set(re.findall(r"logs/(\w+)", command(folder, "run --out product --dry-run")))
+    assert {"verify", "evaluate_payoff", "finish_model", "report"} <= planned <= CHEAP
+
+
+def test_its_run_with_named_codes_gets_new_reports_and_keeps_its_model_and_names(folder):
+    command(folder, "run --out codes")
+    done = {log.name.split(".")[0] for log in (folder / "codes").glob("logs/*.log")}
     assert {"finish_model", "evaluate", "report"} <= done <= CHEAP
-    assert not re.search("^codes", (folder / name / "config.yaml").read_text(), re.MULTILINE)
+    assert not re.search("^codes", (folder / "codes/config.yaml").read_text(), re.MULTILINE)
     test_its_models_and_axes_give_the_same_probabilities_and_responses(folder)

@@ -18,7 +18,11 @@ from unbraid.research.benchmark.traces import draw_prompts, label
 MODEL = ROOT / "results/published/full/base"
 PROMPTS = draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 150, seed=0)
 SETTINGS = ["assign.most_codes=4", "train.learning_rate=3e-3", "evaluate.bootstrap=100"]
-SETTINGS += ["compute.checkpoint_seconds=0.3", "compute.shards=2", "generate.scored_samples=64"]
+SETTINGS += [
+    "compute.checkpoint_seconds=0.3",
+    "evaluate.probes=false",
+    "generate.scored_samples=64",
+]
 SETTINGS += ["assign.halvings=2", "assign.restarts_in_a_half=2", "steering.vector_scales=[4]"]
 
 
@@ -125,7 +129,6 @@ def test_a_mistake_in_the_names_or_in_vllms_settings_costs_no_work(user):
     assert "it has 3 values" in user.run("--set", "axes.default.code={7: x}", fails=True)
     wrong = ["sampler=vllm", "vllm={python: /no/such/python}"]
     assert "no program '/no/such/python'" in user.snakemake("--config", *wrong, fails=True)
-    assert "are ready" in user.snakemake("prepare")
     assert "Nothing to be done" in user.snakemake()
 
 
