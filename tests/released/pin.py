@@ -35,7 +35,7 @@ TRAINED = {
         "--answers=answer",
         "--set=axes.default.0={way: [one, two, three]}",
     ],
-    "codes": ["--set=codes.default.0=first", "--set=discover.in_a_run=false"],
+    "codes": ["--set=axes.default.code={0: first}", "--set=discover.in_a_run=false"],
 }
 
 
