@@ -7,12 +7,12 @@ import shutil
 import polars as pl
 import pytest
 import yaml
+from command_line import printed_by_main
 from planted import planted
 from sklearn.metrics import adjusted_rand_score
 from support import ROOT
 
 import unbraid
-from unbraid.cli import main
 from unbraid.library.lock import only_launch
 from unbraid.pipeline.model_names import model_names
 from unbraid.pipeline.plan import Plan
@@ -44,14 +44,7 @@ def command(result, tmp_path, monkeypatch, capfd, caplog):
 
     def command(verb, *arguments, fails=False):
         monkeypatch.setattr("sys.argv", ["unbraid", verb, "--out", "out", "-c1", *arguments])
-        caplog.clear()
-        try:
-            status = main()
-        except SystemExit as stop:
-            status = stop.code
-        printed = "".join(capfd.readouterr()) + caplog.text + str(status)
-        assert bool(status) == fails and "Traceback" not in printed, printed
-        return printed
+        return printed_by_main(capfd, caplog, fails)
 
     return command
 

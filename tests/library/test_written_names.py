@@ -12,6 +12,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from command_line import printed_by_main
 from planted import planted
 
 import unbraid
@@ -21,7 +22,6 @@ from unbraid.axes.written_names.examples import ExampleChooser
 from unbraid.axes.written_names.questions import name_in, verdict_in
 from unbraid.axes.written_names.server import Server
 from unbraid.axes.written_names.writing import write_names
-from unbraid.cli import main
 from unbraid.errors import UserError
 from unbraid.settings.validation import default_config
 from unbraid.storage.frames import Table
@@ -110,14 +110,7 @@ def discover(searched, tmp_path, monkeypatch, capfd, caplog):
 
     def discover(*flags, fails=False):
         monkeypatch.setattr("sys.argv", ["unbraid", "discover", "--out", "out", "-c1", *flags])
-        caplog.clear()
-        try:
-            status = main()
-        except SystemExit as stop:
-            status = stop.code
-        printed = "".join(capfd.readouterr()) + caplog.text + str(status)
-        assert bool(status) == fails and "Traceback" not in printed, printed
-        return printed
+        return printed_by_main(capfd, caplog, fails)
 
     return discover
 

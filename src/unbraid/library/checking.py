@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.verifying.cells import golds_in
 from unbraid.analysis.verifying.verdicts import Tally, Verdict
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
@@ -106,7 +107,7 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
         return reading
     if max(table.counts.values()) < 2:
         logger.warning("Each prompt has one response. A search does better with several.")
-    if not (verifier["answers"] or verifier["function"] or verifier["scores"]):
+    if not has_verifier(verifier):
         shown = islice(table.responses(), None if everything else SHOWN)
         reading.examples = [_example(each, config, [], []) for each in shown]
         return reading

@@ -8,7 +8,7 @@ import polars as pl
 
 from unbraid.analysis.judges import CLASSIFIER
 from unbraid.axes.strategies import NamedAxis
-from unbraid.reading.groups import UNGROUPED
+from unbraid.reading.groups import group_among
 from unbraid.storage.tables import Row
 
 METHODS = {
@@ -64,7 +64,7 @@ def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) ->
         lines = list(map(_line, rows.partition_by("variant", "seed", "method")))
         order = list(METHODS.values())
         lines.sort(key=lambda line: -1 if line.is_ours else order.index(line.method))
-        axis = axes[group if group in axes else UNGROUPED][place]
+        axis = axes[group_among(axes, group)][place]
         found.append(Comparison(group, axis, None if judge == CLASSIFIER else judge, lines))
     return found
 
