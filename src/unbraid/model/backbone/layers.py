@@ -11,4 +11,4 @@ def decoder_layers(model: PreTrainedModel) -> nn.ModuleList:
     for module in model.get_decoder().modules():
         if isinstance(module, nn.ModuleList) and len(module) == count:
             return module
-    raise UserError("This model has no list of layers to add a vector to. Use another conditioner.")
+    raise UserError("This model has no list of layers. Use the variant `product`.")

@@ -6,6 +6,7 @@ prompt, or a prompt with all its samples and codes, then costs one pass.
 """
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -89,8 +90,15 @@ def _attend(
     value: Tensor,
     mask: Tensor | None,
     packing: Packing | None = None,
+    keys_and_values: list[Tensor] | None = None,
+    attend_to_caches: Callable[..., Tensor] | None = None,
     **options: Any,
 ) -> Any:
+    """The sampler collects a prompt's `keys_and_values`, and from then on attends by itself."""
+    if attend_to_caches:
+        return attend_to_caches(module, query, key, value, **options), None
+    if keys_and_values is not None:
+        keys_and_values.append(torch.cat([key, value]))
     eager = sys.modules[type(module).__module__].eager_attention_forward
     attend = eager if implementation == "eager" else AttentionInterface()[implementation]
     if packing is None:

@@ -56,10 +56,12 @@ def read(
     condition: Condition | None = None,
     start: Tensor | None = None,
     keep_layers: bool = False,
+    keys_and_values: list[Tensor] | None = None,
 ) -> Reading:
     """Run one pass over the first `lengths` tokens of each row of `ids`.
 
     `start` is each row's position from which it has its `condition` and shares no more tokens.
+    A packed pass appends each layer's to `keys_and_values`, as [2, heads, tokens, size].
     """
     ids = ids[:, : int(lengths.max())]
     width = ids.shape[1]
@@ -79,6 +81,7 @@ def read(
         # Any mask of four dimensions keeps transformers from building one.
         inputs |= {"attention_mask": embeddings.new_zeros(1, 1, 1, 1)}
         inputs |= {"position_ids": origin % width, "packing": packing}
+        inputs |= {"keys_and_values": keys_and_values}
     states = []
 
     def intercept(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:

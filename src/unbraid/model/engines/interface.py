@@ -1,13 +1,15 @@
 """What every sampler does: draw from the model's own distribution, ids in and ids out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from unbraid.model.backbone.outlooks import Outlook
 from unbraid.model.backbone.text import reaches_a_stop
-from unbraid.model.conditioning.base import Condition
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,21 @@ class Ending:
         return bool(self.stop and self.tokenizer and reaches_a_stop(self.tokenizer, self.stop, ids))
 
 
-class Sampler(Protocol):
-    def sample(
-        self,
-        requests: Sequence[Request],
-        max_new_tokens: int,
-        greedy: bool = False,
-        condition: Condition | None = None,
-    ) -> list[Completion]:
-        """A completion for each request, in order: at its temperature, with no truncation.
+class Guidance(ABC):
+    """Reweights the likeliest next tokens of some requests, which go by their numbers.
 
-        `greedy` takes the likeliest token instead. `condition` has a row for each request.
-        """
+    At each step, the sampler asks for `tilts`, draws, and tells `follow` what it drew.
+    """
+
+    @abstractmethod
+    def tilts(self, requests: Tensor, outlook: Outlook) -> Tensor:
+        """What to add to the logits of the outlook's candidates: [requests, candidates]."""
+
+    @abstractmethod
+    def follow(self, requests: Tensor, tokens: Tensor) -> None:
+        """Take note of the token that each of those requests has got."""
+
+
+class Recorder(Protocol):
+    def add(self, requests: Sequence[int], outlook: Outlook) -> None:
+        """Take the outlook before the next token of each of these requests."""

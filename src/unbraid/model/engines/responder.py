@@ -18,7 +18,7 @@ from unbraid.model.backbone.reference import MAX_GAP
 from unbraid.model.backbone.text import decode_response, end_token_ids
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.gpus import visible_gpus
-from unbraid.model.engines.interface import Ending, Request, Sampler
+from unbraid.model.engines.interface import Ending, Guidance, Recorder, Request
 from unbraid.model.engines.vllm_environment import vllm_python
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.engines.with_vllm import (
@@ -57,17 +57,27 @@ class Responder:
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool = False,
-        condition: Condition | None = None,
+        condition: Condition | Guidance | None = None,
+        recorder: Recorder | None = None,
     ) -> list[Row]:
-        if self._engine and condition and not vllm_applies(condition):
+        """A row for each request. The `recorder` gets nothing from vLLM, which shows no states."""
+        on_passes = condition if isinstance(condition, Condition) else None
+        if self._engine and isinstance(condition, Guidance):
+            self._leave_vllm("vLLM does not show the states that a guide reads")
+        if self._engine and on_passes and not vllm_applies(on_passes):
             self._leave_vllm("vLLM cannot apply this conditioner")
         if self._engine and isinstance(model, PeftModel) and not vllm_applies_whole(model):
             self._leave_vllm("vLLM would apply only a part of this architecture's adapter")
+        asked = _with_extra_position(requests, on_passes)
         try:
-            if isinstance(model, PeftModel) and requests and not self._is_checked:
-                self._check_vllm(model, requests, condition)
-            asked = _with_extra_position(requests, condition)
-            completions = self._sampler(model).sample(asked, max_new_tokens, greedy, condition)
+            if self._engine and isinstance(model, PeftModel) and requests and not self._is_checked:
+                self._check_vllm(model, requests, on_passes)
+            if self._engine:
+                completions = self._on_vllm(model).sample(asked, max_new_tokens, greedy, on_passes)
+            else:
+                how = self._ending(model), self._batch_size, self._keeps_scores, recorder
+                sampler = TransformersSampler(_inner(model), *how)
+                completions = sampler.sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
             return self.respond(model, requests, max_new_tokens, greedy, condition)
@@ -93,9 +103,7 @@ class Responder:
         self, model: PeftModel, requests: Sequence[Request], condition: Condition | None
     ) -> None:
         """Leave vLLM unless it runs the generator that was trained. It skips weights silently."""
-        self._is_checked, sampler = True, self._sampler(model)
-        if not isinstance(sampler, VllmSampler):
-            return
+        self._is_checked, sampler = True, self._on_vllm(model)
         requests = [replace(request, temperature=1.0) for request in requests[:CHECKED_RESPONSES]]
         condition = condition and condition.select(slice(CHECKED_RESPONSES))
         asked = _with_extra_position(requests, condition)
@@ -119,12 +127,16 @@ class Responder:
     def end_tokens(self, model: PreTrainedModel) -> list[int]:
         return end_token_ids(model, self._tokenizer)
 
-    def _sampler(self, model: PreTrainedModel | PeftModel) -> Sampler:
-        inner = unwrap(model) if isinstance(model, PeftModel) else model
-        ending = Ending(self.end_tokens(inner), self._stop, self._tokenizer)
-        if self._engine:
-            return VllmSampler(self._engine, model, ending)
-        return TransformersSampler(inner, ending, self._batch_size, self._keeps_scores)
+    def _ending(self, model: PreTrainedModel | PeftModel) -> Ending:
+        return Ending(self.end_tokens(_inner(model)), self._stop, self._tokenizer)
+
+    def _on_vllm(self, model: PreTrainedModel | PeftModel) -> VllmSampler:
+        assert self._engine
+        return VllmSampler(self._engine, model, self._ending(model))
+
+
+def _inner(model: PreTrainedModel | PeftModel) -> PreTrainedModel:
+    return unwrap(model) if isinstance(model, PeftModel) else model
 
 
 def _with_extra_position(

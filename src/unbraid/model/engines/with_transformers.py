@@ -1,154 +1,195 @@
 """The built-in sampler.
 
-It has its own loop because `generate` applies top-k and the model's generation config,
-and shares one random stream between rows.
+It has its own loop because `generate` applies top-k and the model's generation config, shares one
+random stream between rows, and runs finished rows until the last one ends.
 """
 
-import inspect
 import random
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.passes import run_on
+from unbraid.model.backbone.logits import MAX_LOGITS
+from unbraid.model.backbone.outlooks import Outlook, watched_states, watching
 from unbraid.model.backbone.products import prepacked
 from unbraid.model.backbone.reference import COLUMNS, scores_of
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.drawing import pick
-from unbraid.model.engines.cache import make_room, rows_that_fit, seats
-from unbraid.model.engines.interface import Completion, Ending, Request
+from unbraid.model.engines.cache import rows_that_fit, seats
+from unbraid.model.engines.decoders import Cohort, decoder_for
+from unbraid.model.engines.interface import Completion, Ending, Guidance, Recorder, Request
 from unbraid.progress import track
 
+# A new cohort begins once this share of the batch is free. Sooner, there would be many small ones.
+FREE_SHARE = 1 / 3
+# On a CPU, this many logits stay in the processor's cache from one operation to the next.
+LOGITS_AT_ONCE = MAX_LOGITS | {"cpu": 2**18}
 # What a response starts from: its prompt's length, its prompt, and its z.
 Start = tuple[int, tuple[int, ...], bytes]
 
 
 class TransformersSampler:
     def __init__(
-        self, model: PreTrainedModel, ending: Ending, batch_size: int, keeps_scores: bool = False
+        self,
+        model: PreTrainedModel,
+        ending: Ending,
+        batch_size: int,
+        keeps_scores: bool = False,
+        recorder: Recorder | None = None,
     ) -> None:
-        self._keeps_scores = keeps_scores
-        self._model = model
-        self._ending = ending
-        self._batch_size = batch_size
-        # transformers renamed this argument within the versions that we support.
-        arguments = inspect.signature(model.forward).parameters
-        self._cache_name = "cache" if "cache" in arguments else "past_key_values"
+        self.model, self.ending, self.batch_size = model, ending, batch_size
+        self.keeps_scores, self.recorder = keeps_scores, recorder
 
+    @torch.inference_mode()
     def sample(
         self,
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool = False,
-        condition: Condition | None = None,
+        condition: Condition | Guidance | None = None,
     ) -> list[Completion]:
-        if condition:
-            condition = replace(condition, vectors=condition.vectors.to(self._model.device))
-        # Sorted, prompts of similar length share a batch, and equal ones stand together.
-        starts = _starts(requests, condition)
-        order = sorted(range(len(requests)), key=starts.__getitem__)
-        longest = max((len(request.prompt_ids) for request in requests), default=0)
-        size = min(self._batch_size, rows_that_fit(self._model, longest + max_new_tokens))
-        completions: dict[int, Completion] = {}
-        for first in track(range(0, len(order), size), "sampling"):
-            rows = order[first : first + size]
-            batch, selected = [requests[row] for row in rows], condition and condition.select(rows)
-            with prepacked(self._model, max_new_tokens):
-                drawn = self._sample_batch(batch, max_new_tokens, greedy, selected)
-            completions.update(zip(rows, drawn, strict=True))
-        return [completions[row] for row in range(len(requests))]
+        """A completion for each request, in order: at its temperature, with no truncation.
 
-    @torch.inference_mode()
-    def _sample_batch(
+        `greedy` takes the likeliest token instead. `condition` has a row for each request.
+        """
+        run = _Run(self, requests, max_new_tokens, greedy, condition)
+        with prepacked(self.model, max_new_tokens):
+            done = dict(track(run.completions(), "sampling", len(requests)))
+        return [done[number] for number in range(len(requests))]
+
+
+class _Run:
+    """One call of `sample`. Requests go by their numbers."""
+
+    def __init__(
         self,
+        sampler: TransformersSampler,
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool,
-        condition: Condition | None,
-    ) -> list[Completion]:
-        """Responses that are the same so far share one row of the model's batch."""
-        device = self._model.device
-        streams = [random.Random(request.seed) for request in requests]
-        temperatures = torch.tensor([request.temperature for request in requests], device=device)
-        responses: list[list[int]] = [[] for _ in streams]
-        scores = torch.zeros(len(streams), len(COLUMNS), max_new_tokens, device=device)
-        starts = _starts(requests, condition)
-        leader_of = {start: i for i, start in enumerate(starts)}  # one request with that start
-        first_row = {start: row for row, start in enumerate(leader_of)}
-        row_of = {i: first_row[start] for i, start in enumerate(starts)}  # while it is unfinished
-        leaders = list(leader_of.values())
-        ids, mask = _padded_on_the_left([requests[i].prompt_ids for i in leaders], device)
-        condition = condition and condition.select(leaders)
-        cache = None
-        for step in range(max_new_tokens):
-            output = self._forward(ids, mask, cache, condition, step)
-            if cache is None:
-                cache = output[self._cache_name]
-                make_room(cache, len(streams), max_new_tokens)
-            uniforms = torch.tensor([streams[i].random() for i in row_of], dtype=torch.float64)
-            logits = output.logits[list(row_of.values()), -1].float()
-            logits /= temperatures[list(row_of), None]
-            tokens = logits.argmax(1) if greedy else pick(logits.softmax(1), uniforms)
-            if self._keeps_scores:
-                columns = scores_of(logits.log_softmax(1), tokens)
-                scores[list(row_of), :, step] = torch.stack(columns, 1)
-            # Each distinct pair of a row and its next token gets a row in the next step.
-            branch_of = {}
-            for (i, row), token in zip(row_of.items(), tokens.tolist(), strict=True):
-                responses[i].append(token)
-                if not self._ending.is_reached(responses[i]):
-                    branch_of[i] = row, token
-            if not (branches := list(dict.fromkeys(branch_of.values()))):
-                break
-            seat_of = dict(zip(branches, seats([row for row, _ in branches]), strict=True))
-            row_of = {i: seat_of[branch] for i, branch in branch_of.items()}
-            branches.sort(key=seat_of.__getitem__)
-            parents, next_tokens = torch.tensor(branches, device=device).T
-            if [row for row, _ in branches] != list(range(len(mask))):
-                cache.reorder_cache(parents)
-                mask, condition = mask[parents], condition and condition.select(parents)
-            ids = next_tokens[:, None]
-            mask = torch.cat([mask, torch.ones_like(mask[:, :1])], dim=1)
-        completions = []
-        for response, its_scores in zip(responses, scores.cpu(), strict=True):
-            kept = its_scores[:, : len(response)].tolist() if self._keeps_scores else None
-            completions.append(Completion(response, self._ending.is_reached(response), kept))
-        return completions
+        condition: Condition | Guidance | None,
+    ) -> None:
+        self._sampler, self._requests, self._greedy = sampler, requests, greedy
+        self._guidance = condition if isinstance(condition, Guidance) else None
+        device, on_passes = sampler.model.device, None
+        if isinstance(condition, Condition):
+            on_passes = replace(condition, vectors=condition.vectors.to(device))
+        self._decoder = decoder_for(sampler.model, on_passes, max_new_tokens)
+        self._starts = _starts(requests, on_passes)
+        self._streams = [random.Random(request.seed) for request in requests]
+        self._temperatures = torch.tensor([each.temperature for each in requests], device=device)
+        self._responses: list[list[int]] = [[] for _ in requests]
+        self._scores: list[list[list[float]]] = [[] for _ in requests]
 
-    def _forward(
-        self, ids: Tensor, mask: Tensor, cache: Any, condition: Condition | None, step: int
-    ) -> Any:
-        (count, width), model = ids.shape, self._model
-        embeddings = model.get_input_embeddings()(ids)
-        rows = torch.arange(count, device=ids.device)[:, None].expand_as(ids)
-        offsets = torch.arange(step + 1 - width, step + 1, device=ids.device).expand_as(ids)
-        applied = condition and condition.applied(model, embeddings, rows, offsets)
-        with applied or nullcontext(embeddings) as inputs:
-            return run_on(
-                model,
-                ids,
-                inputs,
-                attention_mask=mask,
-                position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
-                use_cache=True,
-                logits_to_keep=1,
-                **{self._cache_name: cache},
+    def completions(self) -> Iterator[tuple[int, Completion]]:
+        """Yield each request's number and its completion, as soon as that ends."""
+        # Sorted, prompts of similar length share a cohort, and equal ones stand together.
+        waiting = deque(sorted(range(len(self._requests)), key=self._starts.__getitem__))
+        longest = max((len(request.prompt_ids) for request in self._requests), default=0)
+        fitting = rows_that_fit(self._sampler.model, longest + self._decoder.max_new_tokens)
+        size, cohorts = min(self._sampler.batch_size, fitting), list[Cohort]()
+        while waiting or cohorts:
+            passes = [self._pass(cohorts)] if cohorts else []
+            free = size - sum(len(cohort.row_of) for cohort in cohorts)
+            needed = min(len(waiting), FREE_SHARE * size) if self._decoder.mixes_cohorts else size
+            if waiting and free >= needed:
+                cohorts.append(self._cohort([waiting.popleft() for _ in range(free) if waiting]))
+                passes.append(self._pass(cohorts[-1:]))
+            numbers, rows, first_row = list[int](), list[int](), 0
+            for cohort in cohorts:
+                numbers += cohort.row_of
+                rows += [first_row + row for row in cohort.row_of.values()]
+                first_row += len(cohort.leaders)
+            logits, states = (_joined(each) for each in zip(*passes, strict=True))
+            for number, token in zip(
+                numbers, self._draw(numbers, rows, logits, states), strict=True
+            ):
+                self._responses[number].append(token)
+            for cohort in cohorts:
+                yield from self._branch(cohort)
+            cohorts = [cohort for cohort in cohorts if cohort.row_of]
+
+    def _cohort(self, numbers: list[int]) -> Cohort:
+        leader_of = {self._starts[number]: number for number in numbers}
+        row_of = {start: row for row, start in enumerate(leader_of)}
+        return Cohort({n: row_of[self._starts[n]] for n in numbers}, list(leader_of.values()), [])
+
+    def _pass(self, cohorts: list[Cohort]) -> tuple[Tensor, Tensor]:
+        """Each row's logits and, if anything needs them, its watched states."""
+        is_watched = bool(self._guidance or self._sampler.recorder)
+        with watching(self._sampler.model) if is_watched else nullcontext() as outputs:
+            if cohorts[0].age:
+                logits, places = self._decoder.advance(cohorts)
+            else:
+                prompts = [self._requests[number].prompt_ids for number in cohorts[0].leaders]
+                logits, places = self._decoder.start(cohorts[0], prompts)
+        return logits, watched_states(outputs, places) if outputs else logits[:, :0]
+
+    def _draw(
+        self, numbers: list[int], rows: list[int], logits: Tensor, states: Tensor
+    ) -> list[int]:
+        """The next token of each of these requests, whose rows of the pass are `rows`."""
+        device, recorder, tilts = logits.device, self._sampler.recorder, None
+        asked, places = (torch.tensor(each, device=device) for each in (numbers, rows))
+        at_once = max(1, LOGITS_AT_ONCE[device.type] // logits.shape[1])
+        log_probs, outlooks = logits.float(), []
+        for some, their_states in zip(log_probs.split(at_once), states.split(at_once), strict=True):
+            some.copy_(some.log_softmax(1))
+            outlooks += [Outlook.of(their_states, some)] if states.numel() else []
+        if outlooks:
+            outlook = Outlook.joined(outlooks).at(places)
+            if recorder:
+                recorder.add(numbers, outlook)
+            if self._guidance:
+                tilts = self._guidance.tilts(asked, outlook)
+        uniforms = torch.tensor([self._streams[n].random() for n in numbers], dtype=torch.float64)
+        drawn, scores = [], []
+        for span in (slice(first, first + at_once) for first in range(0, len(rows), at_once)):
+            own = weights = log_probs[places[span]]
+            if tilts is not None:
+                weights = own.scatter_add(1, outlook.candidates[span].long(), tilts[span])
+            weights = weights / self._temperatures[asked[span], None]
+            drawn.append(
+                weights.argmax(1) if self._greedy else pick(weights.softmax(1), uniforms[span])
             )
+            if self._sampler.keeps_scores:
+                scores += torch.stack(scores_of(own, drawn[-1]), 1).tolist()
+        for number, its_scores in zip(numbers, scores, strict=False):
+            self._scores[number].append(its_scores)
+        if self._guidance:
+            self._guidance.follow(asked, torch.cat(drawn))
+        return list(torch.cat(drawn).tolist())
+
+    def _branch(self, cohort: Cohort) -> Iterator[tuple[int, Completion]]:
+        """Yield the responses that have ended. Each distinct way to go on gets a row."""
+        cohort.age, branch_of = cohort.age + 1, {}
+        for number, row in cohort.row_of.items():
+            finished = self._sampler.ending.is_reached(response := self._responses[number])
+            if finished or cohort.age == self._decoder.max_new_tokens:
+                scores = [[each[n] for each in self._scores[number]] for n in range(len(COLUMNS))]
+                self._scores[number].clear()
+                yield number, Completion(response, finished, scores if scores[0] else None)
+            else:
+                branch_of[number] = row, response[-1]
+        leader_of = {branch: number for number, branch in branch_of.items()}
+        seat_of = dict(zip(leader_of, seats([row for row, _ in leader_of]), strict=True))
+        branches = sorted(leader_of, key=seat_of.__getitem__)
+        parents = [row for row, _ in branches]
+        if parents and parents != list(range(len(cohort.leaders))):
+            self._decoder.reorder(cohort, parents)
+        cohort.row_of = {number: seat_of[branch] for number, branch in branch_of.items()}
+        cohort.leaders = [leader_of[branch] for branch in branches]
+        cohort.next_tokens = [token for _, token in branches]
 
 
-def _padded_on_the_left(
-    prompts: Sequence[list[int]], device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """Return the padded ids and their attention mask."""
-    width = max(map(len, prompts))
-    ids = torch.tensor([[0] * (width - len(p)) + p for p in prompts], device=device)
-    mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
-    return ids, mask
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    """Without the copy that `cat` would make of a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat([part.to(parts[-1].dtype) for part in parts])
 
 
 def _starts(requests: Sequence[Request], condition: Condition | None) -> list[Start]:
