@@ -34,6 +34,8 @@ variants:
     conditioner: adapter_gates
     token_weights: sum # a mean over tokens would favour short responses
     global_scale: false
+  # Ours: no adapter, but a small head that reweights the frozen model's next token
+  guided: {latent: guided, start: axis}
   # Ours: the Gaussian latent from a random start, repaired
   mixture:
     like: global_scale

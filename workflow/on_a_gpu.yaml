@@ -1,6 +1,8 @@
 # Laid over own_prompts.yaml when `unbraid run` makes a new folder on a machine with a GPU.
-sample:
-  max_new_tokens: 1024
+steering:
+  rival_prompts: 200
+  tuning_prompts: 24
+  vector_depths: [0.3, 0.5, 0.7]
 train:
   steps: 600
   batch_size: 32

@@ -3,7 +3,7 @@
 # Paths are relative to this folder.
 name: default
 out: .
-run: [warm_start]
+run: [guided]
 
 base:
   model: null
@@ -24,8 +24,15 @@ discover:
 # The sizes below suit the machine that made this folder: a small model on a CPU, or a GPU.
 sample:
   per_prompt: 8
-  max_new_tokens: 32
+  max_new_tokens: null # set from the first few samples, so that most responses end
 
+# The comparison with other ways to steer, which runs once the model is ready.
+steering:
+  rival_prompts: 40
+  tuning_prompts: 8
+  vector_depths: [0.5]
+
+# From here to `compute`, the settings are for the variants that train an adapter.
 train:
   steps: 160
   batch_size: 16

@@ -105,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--define", **FUNCTION_AGAIN)
     add("--most-draws", type=int, default=MOST_DRAWS, help="with --exact; default: %(default)s")
     add("--temperature", type=float, help="default: 1")
+    add("--strength", type=float, help="of a guided model's steering; else each axis's own")
     add("--json", action="store_true", help="a line for each response, with its strategy")
     add("--group", help="the prompt's; else the model tells it")
     add("--variant", help="else the one that the run last asked for")
@@ -148,7 +149,7 @@ def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool
     add("--overwrite", action="store_true", help="let other data replace the folder's results")
     _add_input_flags(parser)
     if trains:
-        add("--variant", action="append", help="to train in place of warm_start; repeatable")
+        add("--variant", action="append", help="to fit in place of guided; repeatable")
     add("--profile", action="append", default=[], help=argparse.SUPPRESS)
     flags = list(parser._option_string_actions)
     parser.set_defaults(run=commands.launch, target=target, trains=trains, own_flags=flags)

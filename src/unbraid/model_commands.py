@@ -21,9 +21,11 @@ def generate(arguments: argparse.Namespace) -> None:
         or arguments.greedy
         or arguments.temperature is not None
         or arguments.variant
+        or arguments.strength is not None
     ):
         raise UserError(
-            "--exact draws at temperature 1: drop --explore, --greedy, --temperature and --variant."
+            "--exact draws at temperature 1: drop --explore, --greedy, --temperature, --strength "
+            "and --variant."
         )
     require_full_install("unbraid generate")
     from unbraid.model.trained import load, load_exact
@@ -41,6 +43,7 @@ def generate(arguments: argparse.Namespace) -> None:
         model = load(arguments.folder, variant=arguments.variant, **loading)
         temperature = 1.0 if arguments.temperature is None else arguments.temperature
         options["temperature"] = 0.0 if arguments.greedy else temperature
+        options["strength"] = arguments.strength
         options["strategy"] = _strategy(arguments.strategy, model.names)
         if arguments.explore is None:
             responses = model.generate(arguments.prompt, **options)

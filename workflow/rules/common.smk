@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from unbraid.axes import flat, naming
 from unbraid.errors import UserError
 from unbraid.fingerprint import PACKAGE, stage_fingerprint
 from unbraid.library.lock import mark_as_running
+from unbraid.model.samples import framing_in
 from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline.params import job_params
 from unbraid.pipeline.plan import Plan
@@ -32,6 +34,8 @@ ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 RIVALS = CONFIG["discover"]["rivals"]
 NAMED_AXES = str(PLAN.out / naming.NAMED_AXES)
 NAMED_PARTITION = str(PLAN.out / flat.NAMED_PARTITION)
+GUIDED = "|".join(map(re.escape, PLAN.guided)) or "(?!)"
+STEERED_GUIDES = [job for job in PLAN.steered_jobs if job in PLAN.guided_jobs]
 PARTITION = f"assignments/{CONFIG['seeds'][0]}/head.parquet"
 
 # Rules say `unbraid`, whatever is on the PATH. So moving the checkout changes no rule.
@@ -63,8 +67,13 @@ def result(path):
     return str(PLAN.out / path)
 
 
+def of_jobs(jobs, name):
+    return [result(f"jobs/{variant}/{seed}/{name}") for variant, seed in jobs]
+
+
 def every_job(name):
-    return [result(f"jobs/{variant}/{seed}/{name}") for variant, seed in PLAN.jobs]
+    """The file of this name, of each job that trains an adapter."""
+    return of_jobs(PLAN.trained_jobs, name)
 
 
 def every_shard(name):
@@ -183,6 +192,10 @@ def job_axes(wildcards):
 
 def defining_files(wildcards):
     return [as_an_input(file) for file in PLAN.defining_files]
+
+
+def dial_if_guided(wildcards):
+    return CONFIG["steering"]["dial"] if wildcards.variant in PLAN.guided else []
 
 
 def best_if_any(wildcards):

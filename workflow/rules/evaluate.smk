@@ -45,9 +45,10 @@ rule evaluate:
     input:
         samples=result("samples.parquet"),
         reference=result("reference.parquet"),
-        labels=result_if(PLAN.has_labels, "labels.parquet"),
+        labels=result_if(PLAN.scores_labels, "labels.parquet"),
         generations=result("generations.parquet"),
         inferences=every_job("inferences.parquet"),
+        fidelity=of_jobs(PLAN.guided_jobs, "fidelity.parquet"),
         snapshot_generations=every_job("snapshot_generations.parquet"),
     output:
         out=result("metrics.parquet"),

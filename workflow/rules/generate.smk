@@ -66,10 +66,9 @@ rule generate_base:
 rule collect:
     """Put all generations in one table."""
     input:
-        parts=[
-            result("jobs/base/generations.parquet"),
-            *every_job("generations.parquet"),
-        ],
+        base=result_if(PLAN.trained_jobs, "jobs/base/generations.parquet"),
+        parts=every_job("generations.parquet"),
+        steered=of_jobs(STEERED_GUIDES, "steered.parquet"),
     output:
         out=result("generations.parquet"),
     log:

@@ -31,7 +31,7 @@ if workflow.is_main_process and (news := adopt_after_an_upgrade(PLAN.out)):
 @cache
 def force_damaged_outputs():
     """Called as a target's input, when Snakemake's plan exists and is not yet final."""
-    damaged = [str(each) for each in damaged_outputs(PLAN.out, PLAN.jobs)]
+    damaged = [str(each) for each in damaged_outputs(PLAN.out, PLAN.jobs, PLAN.guided)]
     for each in damaged:
         print(f"{each} is damaged, so it is made again.", file=sys.stderr)
     workflow.dag.forcefiles.update(damaged)
@@ -52,7 +52,7 @@ def note_the_release():
 
 
 def guard_trained_models():
-    if os.environ.get(ONLY_SEARCHES) and planned("train"):
+    if os.environ.get(ONLY_SEARCHES) and planned("train", "fit_guide"):
         stop(
             f"This would train the models in {PLAN.out.resolve()} again, which `unbraid discover` "
             "never does. Give --out a new folder, or use `unbraid run`."
@@ -77,7 +77,13 @@ def check_names():
 def prepare_sampler():
     """Here, since a cluster's jobs may have no network."""
     if planned(
-        "prepare", "sample_shard", "generate", "generate_base", "steer", "steer_rivals"
+        "prepare",
+        "choose_length",
+        "sample_shard",
+        "generate",
+        "generate_base",
+        "steer",
+        "steer_rivals",
     ):
         engine = "vLLM" if PLAN.vllm else "transformers"
         print(f"Sampling with {engine}: {PLAN.why_this_sampler}.", file=sys.stderr)

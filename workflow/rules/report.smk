@@ -10,9 +10,11 @@ rule figures:
         reference=result("reference.parquet"),
         base=result("base"),
         probes=result_if(
-            PLAN.has_labels and CONFIG["evaluate"]["probes"], "probes.parquet"
+            PLAN.scores_labels and CONFIG["evaluate"]["probes"], "probes.parquet"
         ),
-        labels=result_if(PLAN.has_labels, "labels.parquet"),
+        labels=result_if(PLAN.scores_labels, "labels.parquet"),
+        steering=result_if(STEERED_GUIDES, "steering.parquet"),
+        guide=[result(f"models/{name}/{seed}") for name, seed in STEERED_GUIDES[:1]],
     output:
         out=directory(result("figures")),
     log:
@@ -23,7 +25,7 @@ rule figures:
         **job_params(
             "figures",
             split=CONFIG["generate"]["split"],
-            variants=PLAN.variants,
+            variants=PLAN.trained_variants,
             main=CONFIG["run"],
             supervised=PLAN.supervised,
             own_prompts=PLAN.has_own_prompts,
@@ -48,6 +50,7 @@ if PLAN.jobs:
             axes=result_if(PLAN.finds_axes, "axes/summary.txt"),
             found=result_if(PLAN.finds_axes, "axes/found.json"),
             steering=result_if(PLAN.steered_jobs, "steering.parquet"),
+            guided=of_jobs(STEERED_GUIDES[:1], "steered.parquet"),
             payoff=result_if(PLAN.has_payoff, "payoff.parquet"),
             by_prompt=result_if(PLAN.has_payoff, "payoff_by_prompt.parquet"),
         output:
@@ -62,6 +65,7 @@ if PLAN.jobs:
                 "report",
                 config=CONFIG,
                 supervised=PLAN.supervised,
+                guides=PLAN.guided,
                 steered=PLAN.steered_jobs[:1],
                 labelling=PLAN.labelling if PLAN.has_labels else None,
             ),

@@ -22,11 +22,39 @@ if PLAN.has_own_responses:
 
 else:
 
+    rule choose_length:
+        """Sample a few responses, to see how long they are."""
+        input:
+            prompts=result("prompts.parquet"),
+            base=result("base"),
+        output:
+            out=result("jobs/base/length.json"),
+        log:
+            result("logs/choose_length.log"),
+        conda:
+            ENVIRONMENT
+        threads: all_cores
+        resources:
+            gpu=PLAN.gpus(PLAN.sampling_gpus),
+        params:
+            **job_params(
+                "choose_length",
+                gpus=PLAN.sampling_gpus,
+                framing=framing_in(CONFIG["sample"]),
+                earlier=result("samples.parquet"),
+                whole_config=CONFIG,
+                vllm=PLAN.vllm,
+                **top_level("seed", "compute"),
+            ),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"
+
     rule sample_shard:
         """Sample responses from the base model, for some of the prompts."""
         input:
             prompts=result("prompts.parquet"),
             base=result("base"),
+            length=result_if(PLAN.chooses_length, "jobs/base/length.json"),
         output:
             out=temp(result("jobs/shards/samples.{shard}.parquet")),
         log:
@@ -43,6 +71,7 @@ else:
                 watches=[CONFIG["sampler"]],
                 shard=job_shard,
                 code=stage_fingerprint("sample_shard"),
+                keeps_states=PLAN.keeps_states,
                 earlier=result("samples.parquet"),
                 vllm=PLAN.vllm,
                 **top_level("sample", "seed", "compute"),

@@ -26,6 +26,7 @@ rule steer:
         out=result("jobs/{variant}/{seed}/steered.parquet"),
     log:
         result("logs/steer.{variant}.{seed}.log"),
+    priority: 1
     conda:
         ENVIRONMENT
     threads: share_of_cores
@@ -38,6 +39,7 @@ rule steer:
             seed=job_seed,
             most_prompts=CONFIG["steering"]["prompts"],
             repeats=CONFIG["steering"]["repeats"],
+            dial=dial_if_guided,
             **STEERING,
         ),
     shell:
@@ -85,6 +87,7 @@ if PLAN.steered_jobs:
             samples=result("samples.parquet"),
             assignments=result(PLAN.assignment(*LEAD)),
             steered=[result(f"jobs/{job}/steered.parquet") for job in STEERED],
+            fidelity=of_jobs(STEERED_GUIDES, "fidelity.parquet"),
             labeller=labeller_if_any,
         output:
             out=result("steering.parquet"),

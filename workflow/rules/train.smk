@@ -44,7 +44,7 @@ rule finish_model:
         out=directory(result("models/{variant}/{seed}")),
     log:
         result("logs/finish_model.{variant}.{seed}.log"),
-    priority: 2
+    priority: 4
     localrule: True
     conda:
         ENVIRONMENT

@@ -1,6 +1,6 @@
 """How well one method steers one axis. docs/steer.md defines the metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -45,6 +45,28 @@ def control_metrics(
         for own in rows.partition_by("axis_value")
     ]
     return metrics | ({"spill": Estimate(np.max(moves, axis=0), len(rows))} if moves else {})
+
+
+def quality_metrics(
+    rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
+) -> Iterator[tuple[int, str, Estimate]]:
+    """Set each value's responses beside the base model's own that have it, by the reader.
+
+    This shows a cheap way out, such as an empty function for "no loop".
+    """
+    axis = rows["axis"][0]
+
+    def length_and_validity(own: pl.DataFrame) -> Array:
+        is_valid = judged[axis].classes[own["row"]].any(1)
+        figures = np.column_stack([own["response_ids"].list.len(), is_valid])
+        return bootstrap.means(figures, own["prompt_id"]).T
+
+    for steered in rows.partition_by("axis_value"):
+        value = steered["axis_value"][0]
+        if len(natural := base.filter(pl.col("values").list.get(axis) == value)):
+            (length, validity), (usual_length, usual) = map(length_and_validity, (steered, natural))
+            yield value, "length_ratio", Estimate(length / usual_length, len(natural))
+            yield value, "validity_change", Estimate(validity - usual, len(natural))
 
 
 def _consistency(rows: pl.DataFrame, classes: Array, bootstrap: Bootstrap) -> Estimate:

@@ -153,7 +153,8 @@ def _generated(trials: pl.DataFrame, split: str, comparisons: int) -> Iterator[R
         names = rows["variant", "seed", "method"].row(0, named=True)
         tested = rows.filter(split=split)
         plans = spreading.generated_plans(tested)
-        yield from (names | row for row in spreading.curve(plans, baseline, counts, comparisons))
+        own = [1] if names["method"] == "greedy" else counts
+        yield from (names | row for row in spreading.curve(plans, baseline, own, comparisons))
         if names["method"] == "explore":
             code = best_code(rows.filter(split="validation"))
             plans = spreading.generated_plans(tested.filter(code=code))

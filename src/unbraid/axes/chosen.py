@@ -11,6 +11,11 @@ from unbraid.settings.axis_names import Merges
 from unbraid.settings.schema import MOST_AXES, MOST_COMBINATIONS
 from unbraid.storage.tables import read_settings
 
+# Of the axes that the search finds, a guided model is evaluated on this many.
+LEADING_FOUND_AXES = 3
+# A guide's head has an output for each value of each axis, and its memory grows with them.
+MOST_OUTPUTS = 256
+
 
 class Wanted(TypedDict):
     """Which axes a variant asks for. A found one goes by number, so a new name changes nothing."""
@@ -21,6 +26,7 @@ class Wanted(TypedDict):
     dropped: dict[str, list[int | str]]
     merges: dict[str, dict[str, Merges]]  # by group, and by `key_of` an axis
     several: bool
+    is_guided: bool
 
 
 def key_of(axis: Axis) -> int | str:
@@ -36,8 +42,32 @@ def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
     else:
         kept = [axis for axis in axes if key_of(axis) not in wanted["dropped"].get(group, [])]
         deep = [axis for axis in kept if axis.is_deep]
-        chosen = (_that_fit(deep) if wanted["several"] else deep) or kept[:1]
+        if wanted["is_guided"]:
+            own, found = ([e for e in deep if e.is_found == each] for each in (False, True))
+            deep = own + found[:LEADING_FOUND_AXES]
+        elif wanted["several"]:
+            deep = _that_fit(deep)
+        chosen = deep or kept[:1]
     return chosen[: MOST_AXES if wanted["several"] else 1]
+
+
+def other_axes(
+    axes: list[Axis], leading: list[Axis], wanted: Wanted, group: str, groups: int
+) -> list[Axis]:
+    """The axes that a guide learns beside the leading ones, as far as its head has room."""
+    taken, most_values = {e.number for e in leading}, max([2, *(len(e.values) for e in leading)])
+    left = [
+        e
+        for e in axes
+        if e.number not in taken and key_of(e) not in wanted["dropped"].get(group, [])
+    ]
+    others = list[Axis]()
+    for axis in sorted(left, key=lambda axis: (axis.is_found, not axis.is_deep)):
+        values = max(most_values, len(axis.values))
+        if groups * (len(leading) + len(others) + 1) * values <= MOST_OUTPUTS:
+            others.append(axis)
+            most_values = values
+    return sorted(others, key=lambda axis: axis.number)
 
 
 def _that_fit(axes: list[Axis]) -> list[Axis]:
@@ -50,13 +80,19 @@ def _that_fit(axes: list[Axis]) -> list[Axis]:
     return sorted(chosen, key=lambda axis: axis.number)
 
 
-def axes_of_codes(fitted: Axes, assignments: Path) -> dict[str, list[Axis]]:
-    """For each group, the axes that these first codes were made from, with values as merged."""
+def axes_of_codes(
+    fitted: Axes, assignments: Path, with_others: bool = False
+) -> dict[str, list[Axis]]:
+    """For each group, the axes that these first codes were made from, with values as merged.
+
+    `with_others` adds those that a guide learns beside them.
+    """
     facts = read_settings(assignments, "assignments")
+    others = facts.get("others", {}) if with_others else {}
     return {
         group: [
             fitted.groups[group].axes[n].merged(facts["merges"].get(group, {}).get(str(n), {}))
-            for n in numbers
+            for n in numbers + others.get(group, [])
         ]
         for group, numbers in facts["numbers"].items()
     }
@@ -67,7 +103,7 @@ def names_of_axes(
 ) -> dict[str, list[NamedAxis]]:
     """The same axes by the user's names. One that is dropped from the report keeps its own."""
     named, result = fitted.named(names), {}
-    for group, axes in axes_of_codes(fitted, assignments).items():
+    for group, axes in axes_of_codes(fitted, assignments, with_others=True).items():
         by_number = {axis.number: axis for axis in named.groups[group].axes}
         result[group] = [by_number.get(axis.number, axis).as_named() for axis in axes]
     return result

@@ -18,7 +18,7 @@ PARQUET = [f"{name}.parquet" for name in TABLES]
 CSV = ["metrics.csv", "steering.csv", "payoff.csv", "axis_metrics.csv"]
 PAGES = ["report.html", "axes.html"]
 FOLDERS = ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", "verdicts"]
-FOLDERS += ["logs", "curves", ".scratch"]
+FOLDERS += ["logs", "curves", "states", ".scratch"]
 WRITTEN = [*PARQUET, *CSV, *PAGES, *FOLDERS, CONFIG, RECORD, "resolved_config.yaml"]
 
 

@@ -19,8 +19,9 @@ from unbraid.model.backbone.logits import in_chunks, log_probs_from, surprisal_o
 from unbraid.model.backbone.precision import in_float32
 from unbraid.model.conditioning.base import Condition, Conditioner
 from unbraid.model.conditioning.registry import CONDITIONERS
-from unbraid.model.latents.base import Codes, Latent, Parameters
+from unbraid.model.latents.base import Codes, Latent
 from unbraid.model.latents.registry import LATENTS
+from unbraid.model.latents.strategies import Parameters
 from unbraid.model.training.objective import Step, reconstruction
 from unbraid.settings.schema import Training
 
@@ -66,6 +67,8 @@ class Factorization(nn.Module):
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         return in_batches(partial(self.latent.prior, self), examples, self.device, tokens_per_pass)
+
+    prior_to_draw_from = prior
 
     def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         compute = partial(self.latent.posterior, self)

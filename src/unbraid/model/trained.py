@@ -1,7 +1,9 @@
 """`load`, `load_exact`, and the `Model` that generates, routes and infers from text."""
 
+import logging
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,16 +11,20 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
+from transformers import LogitsProcessor, PreTrainedModel
 
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, SAMPLING_BATCH
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example
 from unbraid.model.backbone.loading import Loading
-from unbraid.model.engines.interface import Request
+from unbraid.model.conditioning.base import Condition
+from unbraid.model.engines.interface import Guidance, Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import base_of, load_factorization
+from unbraid.model.folders.factorizations import base_of, load_model
 from unbraid.model.folders.finding import find_model
-from unbraid.model.latents.base import Parameters, row_of
+from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.processor import guiding
+from unbraid.model.latents.strategies import Parameters, row_of
 from unbraid.model.samples import framing_in
 from unbraid.model.steering import calls
 from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response
@@ -29,6 +35,7 @@ from unbraid.storage.tables import read_manifest
 if TYPE_CHECKING:
     from unbraid.model.exact import ExactModel
 
+logger = logging.getLogger(__name__)
 Folder = str | PathLike[str]
 
 
@@ -48,7 +55,7 @@ def load(
     Args:
         path: A model's own folder (models/VARIANT/SEED), or the folder of the run that trained it.
         variant: Which of a run's variants to load. By default it is the one that the run last
-            asked for or, if that was several, `warm_start`.
+            asked for or, if that was several, `guided` and else `warm_start`.
         seed: Which of the variant's training seeds to load. By default it is the lowest.
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
@@ -122,9 +129,14 @@ class Model:
 
     def __init__(self, folder: Path, loading: Loading, vllm: Vllm | None, batch_size: int) -> None:
         manifest, base = read_manifest(folder, "factorization"), base_of(folder)
-        model, tokenizer = load_factorization(folder, loading, base)
+        model, tokenizer = load_model(folder, loading, base)
         self._folder, self._model, self._latent = folder, model, model.latent
         self._encoder = calls.Encoder(model.base, tokenizer, framing_in(manifest))
+        if vllm and isinstance(model, Guided):
+            logger.warning(
+                "vLLM does not show the states that a guide reads, so transformers runs it."
+            )
+            vllm = None
         engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
         self._responder = Responder(tokenizer, batch_size, engine, manifest["stop"])
         weakref.finalize(self, self._responder.close)
@@ -208,6 +220,7 @@ class Model:
         greedy: bool = False,
         temperature: float = 1.0,
         details: bool = False,
+        strength: float | None = None,
     ) -> list[Any]:
         """Generate one response to each prompt.
 
@@ -222,6 +235,8 @@ class Model:
             greedy: Whether always to take the likeliest token.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
+            strength: For a guided model, in place of each axis's own. More gives more control,
+                further from the base model; 0 does not steer.
 
         Returns:
             The responses, in the order of the prompts.
@@ -230,7 +245,7 @@ class Model:
             raise UserError("Give a strategy or a z, not both.")
         calls.check_counts(max_new_tokens=max_new_tokens)
         examples, rng = self._examples(prompts, max_new_tokens, group), calls.random_source(seed)
-        prior = self._prior(examples)
+        prior = self._model.prior_to_draw_from(examples, TOKENS_PER_PASS)
         if z is not None:
             latents = self._latent.given(prior, z)
         elif strategy is None:
@@ -239,7 +254,7 @@ class Model:
             asked = enumerate(calls.for_each_prompt(strategy, len(examples)))
             latents = torch.cat([self._z_of(row_of(prior, n), one, group, rng) for n, one in asked])
         temperature = 0.0 if greedy else temperature
-        return self._sample(examples, latents, max_new_tokens, rng, temperature, details)
+        return self._sample(examples, latents, max_new_tokens, rng, temperature, details, strength)
 
     @torch.no_grad()
     def explore(
@@ -253,6 +268,7 @@ class Model:
         strategy: Mapping[Any, Any] | None = None,
         temperature: float = 1.0,
         details: bool = False,
+        strength: float | None = None,
     ) -> list[Any]:
         """Generate several responses to a prompt, with strategies that differ as much as they can.
 
@@ -266,6 +282,8 @@ class Model:
             strategy: Values of some axes to hold still while the others vary.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
+            strength: For a guided model, in place of each axis's own. More gives more control,
+                further from the base model; 0 does not steer.
 
         Returns:
             A list of `n` responses or, for a list of prompts, such a list for each.
@@ -279,8 +297,44 @@ class Model:
         rows = range(len(examples))
         latents = torch.cat([self._latent.spread(row_of(prior, row), 0, n, rng) for row in rows])
         repeated = [example for example in examples for _ in range(n)]
-        drawn = self._sample(repeated, latents, max_new_tokens, rng, temperature, details)
+        drawn = self._sample(repeated, latents, max_new_tokens, rng, temperature, details, strength)
         return drawn if is_one else [drawn[row * n : (row + 1) * n] for row in rows]
+
+    def guiding(
+        self,
+        model: PreTrainedModel,
+        strategy: Any,
+        *,
+        group: str | None = None,
+        strength: float | None = None,
+    ) -> AbstractContextManager[LogitsProcessor]:
+        """Steer transformers' own `generate` with a guided model's head.
+
+            with model.guiding(yours, {"approach": "equation"}) as processor:
+                yours.generate(**inputs, do_sample=True, top_k=0, logits_processor=[processor])
+
+        Args:
+            model: Your own copy of the base model, on the same device as this one.
+            strategy: One for all rows, or a list with one for each.
+            group: The prompts' group, if the model has several.
+            strength: In place of each axis's own, as for `generate`.
+
+        Returns:
+            A context that watches the model's states, and gives the logits processor.
+        """
+        guided, groups = self._guided("guiding"), self._latent.groups()
+        if group is None and len(groups) > 1:
+            raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
+        guided.check_is_the_base(model)
+        place, rng = self._place_of(group or groups[0]), calls.random_source(None)
+        prior = guided.prior_to_draw_from([Example([], [], group=place)], TOKENS_PER_PASS)
+
+        def guidance_for(rows: int) -> Guidance:
+            asked = calls.for_each_prompt(strategy, rows)
+            z = torch.cat([self._z_of(prior, each, group, rng) for each in asked])
+            return guided.condition(z, calls.checked_strengths(strength, rows))
+
+        return guiding(model, guidance_for)
 
     def export(
         self,
@@ -297,7 +351,8 @@ class Model:
 
         Args:
             out: A folder that is new or empty.
-            strategies: Those to export. By default there is one for each value of each axis.
+            strategies: Those to export. By default there is one for each value of each axis or,
+                for a guided model, of each axis that its report evaluates.
             group: The group that they belong to. By default every group is exported.
             prompts: The prompts to distil on. By default they are those of the model's run.
             steps: How many training steps each distillation takes.
@@ -312,6 +367,17 @@ class Model:
         ids = None if prompts is None else self._encoder.prompts(prompts, 0)
         export = Export(self._model, self._responder, self._folder, ids, steps)
         return export.write(Path(out).expanduser(), strategies, group)
+
+    def _guided(self, asked: str) -> Guided:
+        if not isinstance(self._model, Guided):
+            raise UserError(f"Only the variant `guided` has `{asked}`. This model has an adapter.")
+        return self._model
+
+    def _condition(self, latents: Tensor, strength: float | None) -> Condition | Guidance:
+        if strength is None:
+            return self._model.condition(latents)
+        strengths = calls.checked_strengths(strength, len(latents))
+        return self._guided("strength").condition(latents, strengths)
 
     def _prior(self, examples: Sequence[Example], strategy: Any = None) -> Parameters:
         if not isinstance(strategy, Mapping | None):
@@ -350,13 +416,14 @@ class Model:
         rng: torch.Generator,
         temperature: float,
         details: bool,
+        strength: float | None,
     ) -> list[Any]:
         calls.check_temperature(temperature)
         requests = [
             Request(example.prompt_ids, stable_seed(rng.initial_seed(), row), temperature or 1.0)
             for row, example in enumerate(examples)
         ]
-        generator, condition = self._model.generator, self._model.condition(latents)
+        generator, condition = self._model.generator, self._condition(latents, strength)
         greedy = temperature < calls.LEAST_TEMPERATURE
         drawn = self._responder.respond(generator, requests, max_new_tokens, greedy, condition)
         responses = [

@@ -52,8 +52,10 @@ def _check_against_model(
     ids = encode_prompts(
         tokenizer, [e.messages or e.text for e in prompts], sample["prefill"], sample["template"]
     )
-    check_context(model, texts, ids, sample["max_new_tokens"])
-    return [] if config["responses"]["file"] else [estimate(config, model, rows, ids, threads)]
+    check_context(model, texts, ids, (cap := sample["max_new_tokens"]) or 1)
+    # Without a cap, the estimate follows the first samples.
+    is_known = cap and not config["responses"]["file"]
+    return [estimate(config, model, rows, ids, cap or 0, threads)] if is_known else []
 
 
 def _refuse_far_too_long(folder: Path, text: str) -> None:

@@ -44,7 +44,7 @@ def _variant_conflicts(config: Config) -> Iterator[str]:
     for name, row in config["variants"].items():
         has_axes = LATENTS[row["latent"]].has_axes
         if has_axes and row["start"] != "axis":
-            yield f"variants.{name}.start: a product latent needs `axis`."
+            yield f"variants.{name}.start: a {row['latent']} latent needs `axis`."
         if name in config["run"] + config["run_once"] and row["guided_share"] and not has_axes:
             yield f"variants.{name}.guided_share: is for a product latent. Set it to 0."
 

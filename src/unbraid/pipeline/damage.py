@@ -1,7 +1,7 @@
 """Outputs that were cut short or lost a part after their job ended. Snakemake sees only dates."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,10 +11,13 @@ from safetensors import SafetensorError, safe_open
 from unbraid.library.out_folder import TABLES
 
 PARTS_OF_A_MODEL = ["unbraid.json", "latent.safetensors", "generator/adapter_model.safetensors"]
+PARTS_OF_A_GUIDE = ["unbraid.json", "head.safetensors"]
 
 
-def damaged_outputs(out: Path, jobs: Iterable[tuple[str, int]]) -> Iterator[Path]:
-    """Each is a file or a folder that some rule names."""
+def damaged_outputs(
+    out: Path, jobs: Iterable[tuple[str, int]], guided: Collection[str]
+) -> Iterator[Path]:
+    """Each is a file or a folder that some rule names. `guided` names the variants with a head."""
     patterns = [*(f"{name}.parquet" for name in TABLES), "base", "figures", "*.html", "axes/*"]
     patterns += [
         "assignments/*.*",
@@ -23,13 +26,16 @@ def damaged_outputs(out: Path, jobs: Iterable[tuple[str, int]]) -> Iterator[Path
         "jobs/base/*/*",
         "verdicts/*",
     ]
-    models = []
+    models = {}
     for variant, seed in jobs:
         patterns.append(f"jobs/{variant}/{seed}/*")
-        models += [out / f"models/{variant}/{seed}", out / f"jobs/{variant}/{seed}/factorization"]
+        folders = [out / f"models/{variant}/{seed}", out / f"jobs/{variant}/{seed}/factorization"]
+        models |= dict.fromkeys(
+            folders, PARTS_OF_A_GUIDE if variant in guided else PARTS_OF_A_MODEL
+        )
     outputs = {each for pattern in patterns for each in out.glob(pattern) if each.name[0] != "."}
     for output in sorted(outputs | set(filter(Path.is_dir, models))):
-        parts = [output / name for name in PARTS_OF_A_MODEL] if output in models else []
+        parts = [output / name for name in models.get(output, [])]
         if not all(map(_is_whole, [output, *output.rglob("*"), *parts])):
             yield output
 

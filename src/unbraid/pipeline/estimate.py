@@ -9,6 +9,7 @@ from statistics import fmean
 import torch
 from transformers import PreTrainedModel
 
+from unbraid.axes.chosen import LEADING_FOUND_AXES
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.backbone.products import onednn_is_faster, use_onednn
 from unbraid.model.features.extraction import PROMPT_TOKENS_IN_GRADIENTS
@@ -29,16 +30,24 @@ def estimate(
     model: PreTrainedModel,
     prompts: Sequence[Row],
     ids: Sequence[list[int]],
-    threads: int,
+    response: float,
+    threads: int | None = None,
 ) -> str:
-    """Say in a sentence how long the run will take. `ids` are the prompts' tokens."""
+    """Say in a sentence how long the run will take.
+
+    `ids` are the prompts' tokens, and `response` is the number of a response's.
+    """
+    threads = threads or torch.get_num_threads()
     plan, loading = Plan(config), Loading.of(config["compute"])
     groups = len({row["group"] for row in prompts})
-    tokens = _tokens(config, plan, prompts, ids, groups)
+    tokens = _tokens(config, plan, prompts, ids, groups, response)
     weights = sum(weight.numel() for weight in model.parameters())
     tokens_a_second = EFFICIENCY * _operations_a_second(model, loading, threads) / (2 * weights)
-    jobs = 9 + 2 * len(plan.jobs) if plan.jobs else 4
-    seconds = tokens / tokens_a_second + jobs * SECONDS_TO_START_A_JOB + groups * SECONDS_TO_ASSIGN
+    seconds = (
+        tokens / tokens_a_second
+        + (9 + 2 * len(plan.jobs) if plan.jobs else 4) * SECONDS_TO_START_A_JOB
+    )
+    seconds += groups * SECONDS_TO_ASSIGN * (plan.axes_use_model or bool(plan.trained_jobs))
     minutes = max(2, round(seconds / 60))
     duration = f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
     where = "this GPU" if loading.device.type == "cuda" else f"{threads} of this machine's cores"
@@ -49,16 +58,22 @@ def estimate(
 
 
 def _tokens(
-    config: Config, plan: Plan, prompts: Sequence[Row], ids: Sequence[list[int]], groups: int
+    config: Config,
+    plan: Plan,
+    prompts: Sequence[Row],
+    ids: Sequence[list[int]],
+    groups: int,
+    response: float,
 ) -> float:
     """Count the run's work in tokens of a forward pass."""
     whole_prompt = fmean(map(len, ids))
     shared = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*ids, strict=False))
     prompt = whole_prompt - len(list(shared))  # packing reads a shared beginning only once
-    response, per_prompt = config["sample"]["max_new_tokens"], config["sample"]["per_prompt"]
+    per_prompt = config["sample"]["per_prompt"]
     generate, splits = config["generate"], Counter(row["split"] for row in prompts)
     held_out = splits[generate["split"]]
     clustered = min(splits["train"], groups * config["assign"]["most_prompts"])
+    clustered *= bool(plan.cluster_tables)
     clustered = len(prompts) if plan.finds_axes and plan.axes_use_model else clustered
     total = len(prompts) * (whole_prompt + per_prompt * response)
     total += 2 * clustered * per_prompt * (PROMPT_TOKENS_IN_GRADIENTS + response)
@@ -66,13 +81,13 @@ def _tokens(
         return total
 
     draws = groups * generate["draws"] * (4 if plan.has_labels else 1)
-    draws += 5 * held_out * plan.has_labels
+    draws = (draws + 5 * held_out * plan.has_labels) * bool(plan.trained_jobs)
     # The built-in sampler's scores are kept, except where held-out ones need float32.
     rescored = len(prompts) if plan.vllm else len(prompts) - splits["train"]
     total += rescored * (prompt + per_prompt * response) + draws * (whole_prompt + response)
     total += _steered_responses(config, plan, held_out, groups) * (whole_prompt + response)
     scored = min(groups * generate["scored_samples"], held_out * per_prompt)
-    for name, _ in plan.jobs:
+    for name, _ in plan.trained_jobs:
         row = plan.variants[name]
         a_sample = WITH_BACKWARD * (2 * prompt + response)
         a_sample += (prompt + response) * (row["trust_base_above"] < 1 or row["guided_share"] > 0)
@@ -94,13 +109,14 @@ def _steered_responses(config: Config, plan: Plan, held_out: int, groups: int) -
     """Count the responses of the steering comparison. One that is also scored counts twice."""
     steering = config["steering"]
     prompts = min(held_out, groups * steering["prompts"])
-    asked = 2 * TYPICAL_CODES * prompts * steering["repeats"]
-    count = len(plan.steered_jobs) * (asked + prompts * plan.explored)
+    values = 2 * (LEADING_FOUND_AXES + len(config["define"])) if plan.guided_jobs else TYPICAL_CODES
+    count = len(plan.steered_jobs) * prompts * (2 * values * steering["repeats"] + plan.explored)
     if plan.steered_jobs:
         count += len(steering["temperatures"]) * prompts * plan.explored
     if plan.steered_jobs and steering["rivals"]:
         settings = 6 + len(steering["vector_depths"]) * len(steering["vector_scales"])
-        count += 3 * asked + 2 * TYPICAL_CODES * settings * groups * steering["tuning_prompts"]
+        tested = min(prompts, groups * steering["rival_prompts"]) * steering["repeats"]
+        count += 2 * values * (3 * tested + settings * groups * steering["tuning_prompts"])
     return count
 
 

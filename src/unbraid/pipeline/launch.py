@@ -11,6 +11,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from unbraid.errors import UserError
 from unbraid.library.lock import ONLY_SEARCHES, STARTED
@@ -21,7 +22,7 @@ from unbraid.pipeline.checks import check_inputs
 from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
-from unbraid.settings.editing import CONFIG
+from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.settings.yaml_text import parse_assignment, read_settings_file
 
 logger = logging.getLogger(__name__)
@@ -40,11 +41,20 @@ class Launch:
 
     def run(self) -> int:
         """Returns Snakemake's exit status."""
-        flags, for_a_gpu = checked_flags(self.passed_on, self.profiles, self.own_flags), None
-        if visible_gpus() and ("compute.device", "cpu") not in self.request.settings:
-            for_a_gpu = read_settings_file(TEMPLATE.with_name("on_a_gpu.yaml"))
-        with opened(self.request, flags.only_looks, for_a_gpu) as folder:
+        flags = checked_flags(self.passed_on, self.profiles, self.own_flags)
+        with opened(self.request, flags.only_looks, self._for_a_new_folder()) as folder:
             return self._run(folder, flags)
+
+    def _for_a_new_folder(self) -> dict[str, Any]:
+        """The settings that suit this machine and this request, in place of the template's."""
+        request, settings = self.request, {}
+        if visible_gpus() and ("compute.device", "cpu") not in request.settings:
+            settings = read_settings_file(TEMPLATE.with_name("on_a_gpu.yaml"))
+        (asked := EditableConfig(TEMPLATE)).apply(request.overlays, request.settings)
+        if request.trains and asked.get("run") == ["guided"]:
+            # The model's features would cost more than the sampling, and a guide needs none.
+            settings["discover"] = {"use_model": False}
+        return settings
 
     def _run(self, folder: RunFolder, flags: SnakemakeFlags) -> int:
         out, config = folder.path, folder.config

@@ -1,9 +1,10 @@
 """The names that a trained model gets for its codes and axes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import names_of_axes
@@ -11,9 +12,18 @@ from unbraid.axes.flat import names_of_codes
 from unbraid.axes.strategies import NamedAxis
 
 
-class ModelNames(NamedTuple):
-    codes: dict[str, list[str | None]]  # by group
+@dataclass(frozen=True)
+class ModelNames:
+    flat: dict[str, list[str | None]]  # by group, the names of flat codes
     axes: dict[str, list[NamedAxis]]  # empty for flat codes
+
+    @property
+    def codes(self) -> dict[str, list[str | None]]:
+        """By group, the names of the flat codes or of all combinations of the axes' values."""
+        return self.flat or {
+            group: [" + ".join(map(str, e)) or None for e in product(*(a["values"] for a in own))]
+            for group, own in self.axes.items()
+        }
 
 
 def model_names(
@@ -23,11 +33,6 @@ def model_names(
 
     `names` is the config's `axes`. Codes that come from no `source` have none.
     """
-    if not (source and found):
-        return ModelNames(names_of_codes(source, names, Path(memo)) if source else {}, {})
-    axes = names_of_axes(Axes.load(found), source, names)
-    codes = {
-        group: [" + ".join(map(str, e)) or None for e in product(*(a["values"] for a in own))]
-        for group, own in axes.items()
-    }
-    return ModelNames(codes, axes)
+    if source and found:
+        return ModelNames({}, names_of_axes(Axes.load(found), source, names))
+    return ModelNames(names_of_codes(source, names, Path(memo)) if source else {}, {})

@@ -46,6 +46,14 @@ class Plan:
         seeds_of |= {n: config["seeds"][:1] for n in config["run_once"] if n not in seeds_of}
         self.jobs = [(name, seed) for name, seeds in seeds_of.items() for seed in seeds]
         self.variants = {name: config["variants"][name] for name in seeds_of}
+        self.guided = [
+            name for name, row in config["variants"].items() if LATENTS[row["latent"]].is_guided
+        ]
+        self.guided_jobs = [job for job in self.jobs if job[0] in self.guided]
+        self.trained_jobs = [job for job in self.jobs if job[0] not in self.guided]
+        self.trained_variants = {name: self.variants[name] for name, _ in self.trained_jobs}
+        # Of a guided model, labels judge only the steering.
+        self.scores_labels = self.has_labels and bool(self.trained_jobs)
         self.supervised = [name for name, row in self.variants.items() if row["start"] == "labels"]
         self._flat_namings = flat_namings(config["axes"])
         self.changes = {group: e.merges for group, e in self._flat_namings.items() if e.merges}
@@ -77,7 +85,7 @@ class Plan:
 
         # Those with the first's strategies are set beside its rivals.
         steerable = [job for job in self.jobs if self._can_be_steered(job[0])]
-        steerable.sort(key=lambda job: self._source(job[0]) != "axis")
+        steerable.sort(key=lambda job: (job[0] not in self.guided, self._source(job[0]) != "axis"))
         self.steered_jobs = [
             e for e in steerable if self._strategies(*e) == self._strategies(*steerable[0])
         ]
@@ -91,6 +99,9 @@ class Plan:
         )
         self.explored = config["sample"]["per_prompt"] if verifies_any_text else 0
 
+        self.chooses_length = config["sample"]["max_new_tokens"] is None
+        states = str(self.out / "states"), config["guide"]["megabytes"]
+        self.keeps_states = states if self.guided_jobs else None
         uses_vllm, self.why_this_sampler = self._sampler()
         self.vllm = config["vllm"] if uses_vllm else None
         self.sampling_gpus = config["vllm"]["tensor_parallel"] if uses_vllm else 1
@@ -123,19 +134,30 @@ class Plan:
         row, namings = self._config["variants"][variant], namings_in(self._config["axes"])
         numbers = [int(each) for each in row["axes"] if is_number(each)]
         defined = {name for name in row["axes"] if name in self._config["define"]}
-        wanted = Wanted(numbers=numbers, named={}, defined=[], dropped={}, merges={}, several=False)
+        latent = LATENTS[row["latent"]]
+        wanted = Wanted(
+            numbers=numbers,
+            named={},
+            defined=[],
+            dropped={},
+            merges={},
+            several=latent.has_axes,
+            is_guided=latent.is_guided,
+        )
+        # A guide learns the axes that are not asked for, too.
+        takes_any = not row["axes"] or latent.is_guided
         for group, axes in namings.items():
             for key, naming in axes.items():
                 if naming.name in row["axes"] and isinstance(key, int):
                     wanted["named"].setdefault(group, []).append(key)
                 elif naming.name in row["axes"]:
                     defined.add(str(key))
-                elif naming.name == DROP and not row["axes"]:
+                elif naming.name == DROP and takes_any:
                     wanted["dropped"].setdefault(group, []).append(key)
                 is_asked = naming.name in row["axes"] or key in (*numbers, *row["axes"])
-                if naming.merges and (is_asked or not (row["axes"] or key == FLAT_AXIS)):
+                if naming.merges and (is_asked or (takes_any and key != FLAT_AXIS)):
                     wanted["merges"].setdefault(group, {})[str(key)] = naming.merges
-        wanted["defined"], wanted["several"] = sorted(defined), LATENTS[row["latent"]].has_axes
+        wanted["defined"] = sorted(defined)
         return wanted
 
     def gpus(self, wanted: int = 1) -> int:
@@ -159,8 +181,11 @@ class Plan:
         )
 
     def _strategies(self, variant: str, seed: int) -> Any:
-        is_of_axes = self._source(variant) == "axis"
-        return self.wanted_axes(variant) if is_of_axes else self.assignment(variant, seed)
+        if self._source(variant) != "axis":
+            return self.assignment(variant, seed)
+        # A guide and a product that name the same axes are evaluated on the same.
+        named = {"is_guided": None, "dropped": None} if self.variants[variant]["axes"] else {}
+        return {**self.wanted_axes(variant), **named}
 
     def _search_seed(self, seed: int) -> int:
         """Names are for the first seed's flat partition, so then every seed starts from that."""

@@ -23,6 +23,7 @@ from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.frames import variants_in
 from unbraid.storage.tables import Row, read_manifest
 
+NOTHING_TO_STEER = "No axis was found, so there is nothing to steer. Define one, or add prompts."
 Names = Mapping[str, Sequence[str | None]]
 
 
@@ -41,13 +42,18 @@ def render(
     on_axes: str | None,
     comparisons: Sequence[Comparison],
     payoffs: Sequence[Payoff],
+    guides: Sequence[str],
 ) -> str:
-    """The page on a run that trained. `generations` and `names` are the first seed's."""
+    """The page on a run that trained. `generations` and `names` are the first seed's.
+
+    The variants in `guides` are shown by their steering alone.
+    """
     columns = metric_tables.LABELLED_COLUMNS if label else metric_tables.UNLABELLED_COLUMNS
     every_metric = metrics["metric"].unique().sort().to_list()
-    best = comparison.best_variant(metrics)
+    trained = metrics.filter(~pl.col("variant").is_in(guides))
+    best = comparison.best_variant(trained) if len(trained) else None
     best_first = sorted(
-        (name for name in variants_in(metrics) if name != "base"), key=lambda name: name != best
+        (name for name in variants_in(trained) if name != "base"), key=lambda name: name != best
     )
     groups = metrics["group"].unique(maintain_order=True).to_list()
     named = {
@@ -55,7 +61,7 @@ def render(
         for variant in best_first
         for own in [names.get(variant, {})]
     }
-    headline = comparison.headline(metrics)
+    headline = comparison.headline(trained) if best else NOTHING_TO_STEER
     # On the benchmark, the labels say more of a flat partition than its steering does.
     leads_with_steering = bool(comparisons) and (
         bool(users_file(config)) or comparisons[0].axis["name"] != FLAT_AXIS
@@ -63,7 +69,7 @@ def render(
     if leads_with_steering:
         on_steering = steering.headline(comparisons, metrics)
         is_flat = comparisons[0].axis["name"] == FLAT_AXIS
-        headline = f"{headline} {on_steering}" if label and is_flat else on_steering
+        headline = f"{headline} {on_steering}" if best and label and is_flat else on_steering
     elif searched_for_codes and not label and not any(row["chosen"] for row in clusters):
         said = "Nothing was found. " + (
             "No split of the responses was stable enough to keep."

@@ -36,7 +36,8 @@ class Payoff:
     def panels(self) -> list[Panel]:
         """The curves to draw, if there is anything to compare."""
         is_drawn = len(self.counts) > 1 and len(self.curves) > 1
-        return panels_of(self.on_k.filter(pl.col("method") != "best")) if is_drawn else []
+        curves = self.on_k.filter(~pl.col("method").is_in(["best", "greedy"]))
+        return panels_of(curves) if is_drawn else []
 
     @property
     def claims(self) -> list[str]:

@@ -7,8 +7,10 @@ from statistics import fmean
 import polars as pl
 
 from unbraid.analysis.judges import CLASSIFIER
+from unbraid.analysis.labellers import Labeller
 from unbraid.axes.strategies import NamedAxis
 from unbraid.reading.groups import group_among
+from unbraid.report.examples import Grid, grids
 from unbraid.storage.tables import Row
 
 METHODS = {
@@ -26,6 +28,7 @@ class Line:
     setting: str
     is_ours: bool
     metrics: dict[str, Row]
+    lengths: list[Row]  # for each value, its `length_ratio`
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Comparison:
     axis: NamedAxis
     judge: str | None  # the label, unless a classifier judges
     lines: list[Line]
+    examples: Grid | None = None  # a guided model's responses under each value
 
     def sentence(self) -> str:
         def control(line: Line) -> float:
@@ -57,15 +61,24 @@ class Comparison:
         return said
 
 
-def comparisons(table: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]) -> list[Comparison]:
+def comparisons(
+    table: pl.DataFrame,
+    axes: Mapping[str, Sequence[NamedAxis]],
+    guided: pl.DataFrame,
+    label: Labeller | None,
+) -> list[Comparison]:
+    """One for each axis of the `steering` table. `guided` has a guide's own steered responses."""
     found = []
-    for rows in table.partition_by("group", "axis"):
+    for rows in table.filter(pl.col("method") != "dial").partition_by("group", "axis"):
         group, place, judge = rows.select("group", "axis", "judge").row(0)
         lines = list(map(_line, rows.partition_by("variant", "seed", "method")))
         order = list(METHODS.values())
         lines.sort(key=lambda line: -1 if line.is_ours else order.index(line.method))
         axis = axes[group_among(axes, group)][place]
-        found.append(Comparison(group, axis, None if judge == CLASSIFIER else judge, lines))
+        own = guided.filter(method="generator", group=group, axis=place, draw=0)
+        centres = own.with_columns(kind=pl.lit("centre"), code="axis_value", draw="axis_value")
+        shown = next(iter(grids(centres, label)), None)
+        found.append(Comparison(group, axis, None if judge == CLASSIFIER else judge, lines, shown))
     return found
 
 
@@ -89,6 +102,8 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
 def _line(rows: pl.DataFrame) -> Line:
     variant, seed, method, setting = rows.select("variant", "seed", "method", "setting").row(0)
     metrics = {row["metric"]: row for row in rows.to_dicts()}
+    lengths = rows.filter(metric="length_ratio").sort("axis_value").to_dicts()
     if variant:
-        return Line(f"generator: {variant}", f"seed {seed}", True, metrics)
-    return Line(METHODS[method], setting or "", False, metrics)
+        setting = ", ".join(filter(None, [f"seed {seed}", setting]))
+        return Line(f"generator: {variant}", setting, True, metrics, lengths)
+    return Line(METHODS[method], setting or "", False, metrics, lengths)

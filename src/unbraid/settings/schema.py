@@ -160,7 +160,9 @@ class Template(Section):
 
 class Sample(Section):
     per_prompt: Annotated[int, count(16, "always at temperature 1, with no truncation")]
-    max_new_tokens: Annotated[int, count(64, "a longer response is cut here, and flagged")]
+    max_new_tokens: Annotated[
+        int | None, count(64, "longer responses are cut, and flagged; null lets most of them end")
+    ]
     prefill: Annotated[str | None, text("text that every response continues")]
     stop: Annotated[
         list[Annotated[str, Limits(min_length=1, max_length=100)]],
@@ -219,7 +221,8 @@ class Training(Section):
         float, number(1, "where the base model is surer, it is the target", gt=0.5, le=1)
     ]
     latent: Annotated[
-        str, Setting("gaussian", "or gaussian_mixture, text_mixture, categorical or product")
+        str,
+        Setting("gaussian", "or gaussian_mixture, text_mixture, categorical, product or guided"),
     ]
     conditioner: Annotated[
         str, Setting("embedding_shift", "or extra_position, layer_vectors or adapter_gates")
@@ -263,6 +266,15 @@ class Training(Section):
     snapshots: Annotated[int, count(4, "weights kept for the training figure", least=0)]
 
 
+class Guide(Section):
+    """The head of the variant `guided`, which reweights the frozen model's next token."""
+
+    megabytes: Annotated[int, count(2000, "of the samples' states, on disk and in memory")]
+    most_kl: Annotated[
+        float, number(0.12, "an axis gets the most strength within this marginal_kl", gt=0)
+    ]
+
+
 class Generate(Section):
     """What a trained model writes for its evaluation. Counts are for each group."""
 
@@ -280,6 +292,7 @@ class Steering(Section):
     rivals: Annotated[bool, Setting(True, "try openings, instructions and vectors, which is slow")]
     prompts: Annotated[int, count(200, "the most in a group", least=2)]
     repeats: Annotated[int, count(1, "responses to each, for each value of each axis")]
+    rival_prompts: Annotated[int, count(200, "of those, the most that the rivals get", least=2)]
     tuning_prompts: Annotated[int, count(12, "on which each rival gets its best setting")]
     vector_depths: Annotated[
         list[Share], Setting([0.3, 0.6], "a vector's layers, as shares of the depth", min_length=1)
@@ -288,6 +301,7 @@ class Steering(Section):
         list[Positive], Setting([1, 2, 4, 8], "multiples of the mean difference", min_length=1)
     ]
     temperatures: Annotated[list[Positive], Setting([1.3], "rivals to spreading over strategies")]
+    dial: Annotated[list[Positive], Setting([0.25, 4], "multiples of a guide's strength to draw")]
 
 
 class Verifier(Section):
@@ -379,6 +393,7 @@ class Config(Section):
     variants: Annotated[
         dict[Name, Training], Setting({}, "rows of keys from `train`; `like` starts from another")
     ]
+    guide: Guide
     generate: Generate
     steering: Steering
     verifier: Verifier

@@ -81,7 +81,8 @@ def read_frame(
     paths: Path | Sequence[Path], name: str, where: pc.Expression | None = None
 ) -> pl.DataFrame:
     paths = [paths] if isinstance(paths, Path) else paths
-    return pl.concat(pl.DataFrame(read_table(path, name, where=where)) for path in paths)
+    parts = [pl.DataFrame(read_table(path, name, where=where)) for path in paths]
+    return pl.concat(parts) if parts else pl.DataFrame(tables.empty_table(name))
 
 
 def read_held_out(samples: Path, reference: Path, labels: Path | None, split: str) -> pl.DataFrame:

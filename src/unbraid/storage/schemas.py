@@ -108,7 +108,12 @@ SCHEMAS = {
     "steering": _JOB
     | dict.fromkeys(["method", "setting", "group", "judge"], _TEXT)
     | {"axis": _INTEGER}
-    | _ESTIMATE,
+    | _ESTIMATE
+    | {"axis_value": _INTEGER},  # for a metric of one value
+    # A row for each held-out sample, with each of a guided model's leading axes and strengths.
+    "fidelity": _JOB
+    | dict.fromkeys(["method", "setting", "group", "prompt_id"], _TEXT)
+    | {"axis": _INTEGER, "marginal_kl": _NUMBER},
     # In the order of the responses judged. `others` are those of any further score columns.
     "verdicts": _VERDICT | {"others": pa.list_(pa.struct(_VERDICT))},
     "payoff": _JOB

@@ -86,9 +86,12 @@ def read_table(
     path: File, name: str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
 ) -> pa.Table:
     """Only the rows that `where` keeps are ever in memory together."""
-    empty = pa.schema(SCHEMAS[name]).empty_table().select(columns or _usual(name))
-    parts = read_parts(path, name, columns)
+    empty, parts = empty_table(name, columns), read_parts(path, name, columns)
     return pa.concat_tables([empty, *(e if where is None else e.filter(where) for e in parts)])
+
+
+def empty_table(name: str, columns: Sequence[str] | None = None) -> pa.Table:
+    return pa.schema(SCHEMAS[name]).empty_table().select(columns or _usual(name))
 
 
 def every_column(name: str) -> list[str]:

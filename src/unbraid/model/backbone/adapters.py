@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from unbraid.model.backbone.layers import decoder_layers
 from unbraid.model.backbone.products import OneDnnLinear
 
 ADAPTER_FILE = "adapter_model.safetensors"
@@ -21,11 +22,13 @@ MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
 MAX_WEIGHTS_TO_FOLD = 128 * 256
 
 
-def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
+def with_adapter(
+    base: PreTrainedModel, rank: int, alpha: int, frozen_share: float = 0
+) -> PeftModel:
     """Add a LoRA adapter to a copy of the model that shares its frozen weights.
 
     Each role gets such a copy, so no pass has to switch adapters. Never merge the result: that
-    would write into the shared weights.
+    would write into the shared weights. The lowest `frozen_share` of the layers get no adapter.
     """
     base.requires_grad_(False)
     twin = copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
@@ -33,7 +36,7 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
         r=rank,
         lora_alpha=alpha,
         target_modules="all-linear",
-        exclude_modules=_excluded_layers(base) or None,
+        exclude_modules=_excluded_layers(base, frozen_share) or None,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in base.modules()),
         task_type="CAUSAL_LM",
     )
@@ -50,10 +53,15 @@ def with_adapter(base: PreTrainedModel, rank: int, alpha: int) -> PeftModel:
     return adapted
 
 
-def _excluded_layers(base: PreTrainedModel) -> list[str]:
-    """Name the layers that no text passes through, or whose weights a fused kernel reads."""
+def _excluded_layers(base: PreTrainedModel, frozen_share: float) -> list[str]:
+    """Name the frozen layers, those that no text passes through, and those a fused kernel reads."""
     is_wrapper = base.config.get_text_config() is not base.config
     text_modules = set(base.get_decoder().modules() if is_wrapper else base.modules())
+    if frozen_share:
+        layers = list(decoder_layers(base))
+        text_modules -= {
+            e for own in layers[: int(frozen_share * len(layers))] for e in own.modules()
+        }
     fused = "out_proj" if base.config.model_type in MAMBA else None
     return [
         name

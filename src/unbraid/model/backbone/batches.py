@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -69,6 +70,11 @@ class Batch:
         places = self.prompt_lengths[:, None] + torch.arange(count, device=values.device)
         padded = torch.nn.functional.pad(values, (0, count))
         return padded.gather(-1, places.expand(*values.shape[:-1], count))
+
+
+def examples_of(rows: Sequence[Mapping[str, Any]], group: int = 0) -> list[Example]:
+    """Take rows of the samples table, or of prompts alone, as examples of one group."""
+    return [Example(row["prompt_ids"], row.get("response_ids", []), group=group) for row in rows]
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:

@@ -79,7 +79,7 @@ def end_token_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) ->
     return sorted({token for token in ids if token is not None})
 
 
-def _context_length(model: PreTrainedModel) -> int | None:
+def context_length(model: PreTrainedModel) -> int | None:
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
@@ -97,7 +97,7 @@ def check_context(
     max_new_tokens: int,
     setting: str = "sample.max_new_tokens",
 ) -> None:
-    context = _context_length(model)
+    context = context_length(model)
     for prompt, prompt_ids in zip(prompts, ids, strict=True):
         if context and len(prompt_ids) + max_new_tokens > context:
             raise UserError(

@@ -60,10 +60,9 @@ class Responder:
         condition: Condition | Guidance | None = None,
         recorder: Recorder | None = None,
     ) -> list[Row]:
-        """A row for each request. The `recorder` gets nothing from vLLM, which shows no states."""
+        """Give a row for each request. vLLM shows no states to a guide or a `recorder`."""
         on_passes = condition if isinstance(condition, Condition) else None
-        if self._engine and isinstance(condition, Guidance):
-            self._leave_vllm("vLLM does not show the states that a guide reads")
+        assert not (self._engine and isinstance(condition, Guidance))
         if self._engine and on_passes and not vllm_applies(on_passes):
             self._leave_vllm("vLLM cannot apply this conditioner")
         if self._engine and isinstance(model, PeftModel) and not vllm_applies_whole(model):

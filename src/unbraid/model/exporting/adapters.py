@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import PeftModel
 from torch import Tensor
 
 from unbraid.errors import UserError
@@ -17,16 +18,18 @@ from unbraid.model.engines.responder import Responder
 from unbraid.model.engines.with_vllm import vllm_applies_whole
 from unbraid.model.exporting.cards import Adapter, adapter_card, index_card
 from unbraid.model.exporting.distillation import distilled, prompts_of_the_run
+from unbraid.model.exporting.teachers import GuidedTeacher, TrainedTeacher
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import place_model
 from unbraid.model.folders.factorizations import base_of
+from unbraid.model.guiding.guided import Guided
 from unbraid.storage.atomic import atomically
 from unbraid.storage.tables import read_manifest
 
 
 @dataclass(frozen=True)
 class Export:
-    model: Factorization
+    model: Factorization | Guided
     responder: Responder
     folder: Path  # where the model is stored
     prompts: Sequence[list[int]] | None  # to distil on, in place of the run's
@@ -59,7 +62,6 @@ class Export:
         """Write each group's strategies into `out`, which will be renamed to `final`."""
         model, manifest = self.model, read_manifest(self.folder, "factorization")
         end_tokens = self.responder.end_tokens(model.base)
-        runs_on_vllm = vllm_applies_whole(model.generator)
         # peft's Auto classes look for the base model here, from whichever folder they run in.
         base = manifest["pin"] or {"name": str(final / "base"), "revision": None}
         adapters: list[Adapter] = []
@@ -67,8 +69,9 @@ class Export:
             for strategy, z in strategies:
                 taken = [adapter.name for adapter in adapters]
                 name = _folder_name(group if len(points) > 1 else "", strategy, taken)
-                adapter = Adapter(name, group, strategy, self._save(out / name, base, group, z))
-                card = adapter_card(adapter, manifest, end_tokens, runs_on_vllm)
+                saved, result = self._save(out / name, base, group, z)
+                adapter = Adapter(name, group, strategy, saved.active_peft_config.r, *result)
+                card = adapter_card(adapter, manifest, end_tokens, vllm_applies_whole(saved))
                 (out / name / "README.md").write_text(card, encoding="utf-8")
                 adapters.append(adapter)
         if manifest["pin"] is None:
@@ -76,18 +79,24 @@ class Export:
         (out / "README.md").write_text(index_card(adapters), encoding="utf-8")
         return adapters
 
-    def _save(self, out: Path, base: Mapping[str, Any], group: str, z: Tensor) -> float | None:
-        """Save the adapter for one z. If it had to be distilled, return its KL."""
+    def _save(
+        self, out: Path, base: Mapping[str, Any], group: str, z: Tensor
+    ) -> tuple[PeftModel, Sequence[float | None]]:
+        """Save the adapter for one z. Return it, and the figures of any distillation."""
         model = self.model
-        if model.conditioner.is_an_adapter:
+        if isinstance(model, Factorization) and model.conditioner.is_an_adapter:
             (vector,) = model.condition(z[None]).vectors
             weights = model.conditioner.as_adapter(unwrap(model.generator), vector)
             save_adapter(model.generator, out, base, weights)
-            return None
+            return model.generator, ()
         prompts, max_new_tokens = prompts_of_the_run(self.folder, group, self.prompts)
-        student, kl = distilled(model, self.responder, z, prompts, max_new_tokens, self.steps)
+        how = z, self.responder, max_new_tokens
+        teacher = (
+            GuidedTeacher(*how, model) if isinstance(model, Guided) else TrainedTeacher(*how, model)
+        )
+        student, *measured = distilled(teacher, prompts, self.steps)
         save_adapter(student, out, base)
-        return kl
+        return student, measured
 
 
 def _folder_name(group: str, strategy: Any, taken: Sequence[str]) -> str:

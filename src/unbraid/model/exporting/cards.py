@@ -7,6 +7,7 @@ from textwrap import indent
 from typing import Any
 
 from unbraid import __version__
+from unbraid.model.exporting.distillation import HELD_OUT
 from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.tables import Row
 
@@ -22,7 +23,11 @@ class Adapter:
     name: str  # of its folder
     group: str
     strategy: Any
-    kl: float | None  # from the generator, if it was distilled
+    rank: int
+    # If it was distilled, what was measured on held-out prompts.
+    kl: float | None = None
+    control: float | None = None
+    generators_control: float | None = None
 
 
 def adapter_card(adapter: Adapter, manifest: Row, end_tokens: list[int], runs_on_vllm: bool) -> str:
@@ -54,7 +59,7 @@ inputs = tokenizer(text{prefill}, add_special_tokens=is_plain, return_tensors="p
 ids = model.generate(**inputs, do_sample=True, top_k=0, max_new_tokens=128{stop})
 print(tokenizer.decode(ids[0]))"""
     served = f"{pin['name']} --revision {pin['revision']}" if pin else "base"
-    rank = max(8, 2 ** (manifest["settings"]["lora_rank"] - 1).bit_length())
+    rank = max(8, 2 ** (adapter.rank - 1).bit_length())
     serving = (
         f"vllm serve {served} --enable-lora --max-lora-rank {rank} --lora-modules {name}={name}"
         " --generation-config vllm"
@@ -94,9 +99,16 @@ def _strategy(adapter: Adapter) -> str:
 def _fidelity(adapter: Adapter) -> str:
     if adapter.kl is None:
         return "It is exactly the trained generator under this strategy."
-    return (
-        "It was distilled from the trained generator, from which it is "
+    said = (
+        "It was distilled from the generator, from which it is "
         f"{adapter.kl:.3f} nats a response away (the KL, on held-out prompts)."
+    )
+    if adapter.control is None:
+        return said
+    return (
+        f"{said} Of {HELD_OUT} responses to those, {adapter.control:.0%} follow the strategy, "
+        f"against {adapter.generators_control:.0%} of the generator's, as the model's `infer` "
+        "reads them."
     )
 
 

@@ -23,6 +23,9 @@ from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter
 from unbraid.model.backbone.loading import PLAIN, Loading, load_base
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
+from unbraid.model.folders.guides import load_guided
+from unbraid.model.guiding.guided import Guided
+from unbraid.model.latents.registry import LATENTS
 from unbraid.settings.schema import Training
 from unbraid.storage.migration import current_weight_name
 from unbraid.storage.tables import read_manifest, write_manifest
@@ -39,11 +42,19 @@ def save_factorization(
     **facts: Any,
 ) -> None:
     """Write a model's folder. `facts` go into its manifest, such as its samples' stop strings."""
+    folder.mkdir(parents=True, exist_ok=True)
+    describe_folder(folder, base_folder, settings, seed, codes=model.latent.codes, **facts)
+    save_weights(model, folder, read_manifest(base_folder, "base")["pin"])
+
+
+def describe_folder(
+    folder: Path, base_folder: Path, settings: Training, seed: int, **facts: Any
+) -> None:
+    """Write a model's manifest, and put the base model beside it unless that is pinned."""
     pin = read_manifest(base_folder, "base")["pin"]
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
-    save_weights(model, folder, pin)
-    facts = {"codes": model.latent.codes, "prefill": None, "stop": [], "template": None} | facts
+    facts = {"prefill": None, "stop": [], "template": None} | facts
     write_manifest(folder, "factorization", settings, seed=seed, pin=pin, **facts)
 
 
@@ -58,6 +69,17 @@ def base_of(folder: Path) -> Path:
         if read_manifest(runs_base, "base")["pin"] == pin and any(runs_base.glob("*.safetensors")):
             return runs_base
     return locate(**pin)[0]
+
+
+def load_model(
+    folder: Path, loading: Loading = PLAIN, base_folder: Path | None = None
+) -> tuple[Factorization | Guided, PreTrainedTokenizerBase]:
+    """Load a folder of either kind: with a trained adapter, or with a guide's head."""
+    manifest = read_manifest(folder, "factorization")
+    if not LATENTS[manifest["settings"]["latent"]].is_guided:
+        return load_factorization(folder, loading, base_folder)
+    base, tokenizer = load_base(base_folder or base_of(folder), loading)
+    return load_guided(folder, manifest, base), tokenizer
 
 
 def load_factorization(

@@ -6,7 +6,7 @@ from typing import Any
 from unbraid.errors import UserError
 from unbraid.settings.yaml_text import read_settings_file
 
-PREFERRED = "warm_start"
+PREFERRED = ("guided", "warm_start")
 
 
 def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
@@ -18,7 +18,7 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
     if not variants and (path / "axes.parquet").is_file():
         raise UserError(
             f"{path} holds axes, but no trained model. Steer by rejection, with --exact or "
-            "unbraid.load_exact, or train one: unbraid run --variant product."
+            "unbraid.load_exact, or fit one with `unbraid run`."
         )
     if not variants:
         raise UserError(
@@ -34,8 +34,8 @@ def find_model(path: Path, variant: str | None, seed: int | None) -> Path:
             f"Run it again, or name an earlier variant: {', '.join(variants)}."
         )
     current = [item for item in variants if item in asked]
-    if variant is None and (len(current) == 1 or PREFERRED in current):
-        variant = current[0] if len(current) == 1 else PREFERRED
+    if variant is None:
+        variant = next((e for e in PREFERRED if e in current), None) if current[1:] else current[0]
     if variant not in variants:
         raise UserError(f"{path} has the variants {', '.join(variants)}. Name one as the variant.")
     seeds = sorted(int(folder.name) for folder in trained if folder.parent.name == variant)

@@ -16,8 +16,9 @@ from transformers import PreTrainedModel
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.drawing import pick
-from unbraid.model.latents.base import Codes, Parameters, zero_linear
+from unbraid.model.latents.base import Codes, zero_linear
 from unbraid.model.latents.coded import CodedLatent, pair
+from unbraid.model.latents.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms, best_posterior, reconstruction
 from unbraid.settings.schema import Training
 

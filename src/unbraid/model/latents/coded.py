@@ -17,7 +17,8 @@ from unbraid.axes.strategies import (
 )
 from unbraid.errors import UserError
 from unbraid.model.drawing import pick
-from unbraid.model.latents.base import Codes, Latent, Parameters
+from unbraid.model.latents.base import Codes, Latent
+from unbraid.model.latents.strategies import Parameters
 from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Training

@@ -18,8 +18,9 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.passes import normalised, read
-from unbraid.model.latents.base import Codes, Latent, Parameters, zero_linear
+from unbraid.model.latents.base import Codes, Latent, zero_linear
 from unbraid.model.latents.points import cluster_centres, farthest_apart
+from unbraid.model.latents.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import Training

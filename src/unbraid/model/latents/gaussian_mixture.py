@@ -6,8 +6,9 @@ from torch.distributions import Categorical, Distribution, MixtureSameFamily
 from transformers import PreTrainedModel
 
 from unbraid.model.drawing import pick
-from unbraid.model.latents.base import Codes, Parameters, zero_linear
+from unbraid.model.latents.base import Codes, zero_linear
 from unbraid.model.latents.gaussian import Gaussian, from_head
+from unbraid.model.latents.strategies import Parameters
 from unbraid.settings.schema import Training
 
 

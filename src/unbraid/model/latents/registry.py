@@ -8,6 +8,7 @@ class Entry(NamedTuple):
     # Its values are the first assignment's codes, with their names. Otherwise it has centres.
     has_codes: bool
     has_axes: bool = False  # it takes several, and always follows their readers
+    is_guided: bool = False  # a head guides the frozen model, and no adapter is trained
 
 
 LATENTS = {
@@ -18,4 +19,7 @@ LATENTS = {
     "text_mixture": Entry("unbraid.model.latents.text_mixture:TextMixture", has_codes=False),
     "categorical": Entry("unbraid.model.latents.categorical:Categorical", has_codes=True),
     "product": Entry("unbraid.model.latents.product:Product", has_codes=True, has_axes=True),
+    "guided": Entry(
+        "unbraid.model.guiding.axis_values:AxisValues", True, has_axes=True, is_guided=True
+    ),
 }

@@ -17,9 +17,10 @@ from torch.nn.functional import normalize, pad
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch
-from unbraid.model.latents.base import Codes, Parameters, zero_linear
+from unbraid.model.latents.base import Codes, zero_linear
 from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, from_head
 from unbraid.model.latents.gaussian_mixture import GaussianMixture
+from unbraid.model.latents.strategies import Parameters
 from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:

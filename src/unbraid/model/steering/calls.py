@@ -19,6 +19,7 @@ from unbraid.storage.tables import Row
 
 Prompts = str | Sequence[str | Messages]
 TOKENS_PER_PASS = 2048
+MOST_STRENGTH = 1000
 LEAST_TEMPERATURE = 1e-4  # below this, the likeliest token is taken
 
 
@@ -98,6 +99,15 @@ def check_counts(**counts: Any) -> None:
 def check_temperature(temperature: Any) -> None:
     if not isinstance(temperature, Real) or not 0 <= float(temperature) < math.inf:
         raise UserError(f"temperature must be a number, 0 or above, not {temperature!r}.")
+
+
+def checked_strengths(strength: Any, count: int) -> torch.Tensor | None:
+    """Give each of `count` requests the caller's strength, if there is one."""
+    if strength is None:
+        return None
+    if not isinstance(strength, Real) or not 0 <= float(strength) <= MOST_STRENGTH:
+        raise UserError(f"strength must be a number from 0 to {MOST_STRENGTH}, not {strength!r}.")
+    return torch.full((count,), float(strength))
 
 
 def random_source(seed: int | None) -> torch.Generator:

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
@@ -29,8 +30,18 @@ INSTRUCTIONS = [
     "Use {name} in your answer.\n\n{prompt}",
     "{prompt}\n\nImportant: your response must follow this strategy: {name}.",
 ]
-# From trials to their responses.
-Way = Callable[[Sequence[Row]], list[Row]]
+
+
+class Ask(NamedTuple):
+    """How the base model is asked for one value on one prompt."""
+
+    prompt_ids: list[int]
+    opening: Sequence[int] = ()  # the response's first tokens, which are forced
+    vectors: Tensor | None = None  # to add to the layers' states
+
+
+# One setting of a rival: from a trial to how it is asked.
+Way = Callable[[Row], Ask]
 
 
 @dataclass(frozen=True)
@@ -47,86 +58,99 @@ class Rivals:
     framing: Row
 
     def rows(self) -> Iterator[Row]:
-        differences = mean_differences(self.setup)
-        for axis in range(len(self.setup.sizes)):
-            coded = [row | {"code": row["values"][axis]} for row in self.setup.training]
-            openings = typical_openings(coded)
-            ways: dict[str, Way] = {
-                f"{n} token{'s' * (n > 1)}": partial(self._opened, typical_openings(coded, n))
-                for n in range(OPENING_TOKENS, 0, -1)
-            }
-            yield from self._tuned("opening", axis, ways)
-            if self.messages:
-                names = [
-                    name or f"an opening like “{self.tokenizer.decode(openings.get(value, []))}”"
-                    for value, name in enumerate(self.names[axis])
-                ]
-                ways = {e: partial(self._instructed, e, names) for e in INSTRUCTIONS}
-                yield from self._tuned("instruction", axis, ways)
-            yield from self._tuned("vector", axis, dict(self._vector_ways(differences[axis])))
+        """Yield each rival's responses to the test prompts, for each value of each axis."""
+        axes = range(len(self.setup.sizes))
+        coded = [[e | {"code": e["values"][axis]} for e in self.setup.training] for axis in axes]
+        yield from self._tuned("opening", list(map(_opening_ways, coded)))
+        if self.messages:
+            yield from self._tuned("instruction", list(map(self._instruction_ways, axes, coded)))
+        yield from self._tuned("vector", list(map(self._vector_ways, mean_differences(self.setup))))
 
-    def _tuned(self, method: str, axis: int, ways: Mapping[str, Way]) -> list[Row]:
-        setup, count = self.setup, self.setup.sizes[axis]
-        tuning = control_trials(setup.validation[: self.settings["tuning_prompts"]], axis, count, 1)
-
-        def merit(setting: str) -> float:
-            rows = setup.with_values(setup.with_plausibility(ways[setting](tuning)))
-            return fmean(e["is_plausible"] and e["values"][axis] == e["axis_value"] for e in rows)
-
-        best = max(ways, key=merit)
-        trials = control_trials(setup.prompts, axis, count, self.settings["repeats"])
-        rows = setup.with_plausibility(ways[best](trials))
-        return [row | {"method": method, "setting": best} for row in rows]
-
-    def _respond(
-        self, trials: Sequence[Row], prompts: Sequence[list[int]], by: Condition | None = None
-    ) -> list[Row]:
-        requests = [
-            Request(ids, stable_seed(self.seed, e["prompt_id"], e["axis_value"], e["draw"]))
-            for e, ids in zip(trials, prompts, strict=True)
+    def _tuned(self, method: str, ways: Sequence[Mapping[str, Way]]) -> list[Row]:
+        """Test each axis's best setting. All axes go together, so that the batches are full."""
+        setup, settings = self.setup, self.settings
+        tuning_prompts = setup.validation[: settings["tuning_prompts"]]
+        tuning = [
+            trial | {"setting": setting}
+            for axis, count in enumerate(setup.sizes)
+            for setting in ways[axis]
+            for trial in control_trials(tuning_prompts, axis, count, 1)
         ]
-        drawn = self.responder.respond(self.setup.base, requests, self.max_new_tokens, condition=by)
-        return [trial | each for trial, each in zip(trials, drawn, strict=True)]
+        hits = Counter(
+            (row["axis"], row["setting"])
+            for row in setup.with_values(self._respond(tuning, ways))
+            if row["is_plausible"] and row["values"][row["axis"]] == row["axis_value"]
+        )
+        trials, prompts = list[Row](), setup.prompts[: settings["rival_prompts"]]
+        for axis, count in enumerate(setup.sizes):
+            merits = {setting: hits[axis, setting] for setting in ways[axis]}
+            how = {"method": method, "setting": max(merits, key=merits.__getitem__)}
+            trials += [e | how for e in control_trials(prompts, axis, count, settings["repeats"])]
+        return self._respond(trials, ways)
 
-    def _opened(self, openings: Mapping[int, list[int]], trials: Sequence[Row]) -> list[Row]:
-        starts = [openings.get(each["axis_value"], []) for each in trials]
-        prompts = [e["prompt_ids"] + start for e, start in zip(trials, starts, strict=True)]
-        rows = self._respond(trials, prompts)
-        for row, start in zip(rows, starts, strict=True):
-            ids = start + row["response_ids"]
-            row["finished"] &= len(ids) <= self.max_new_tokens
-            row["response_ids"] = ids[: self.max_new_tokens]
-            row["response"] = self.responder.text(row["response_ids"], row["finished"])
-        return rows
+    def _respond(self, trials: Sequence[Row], ways: Sequence[Mapping[str, Way]]) -> list[Row]:
+        base, cap = self.setup.base, self.max_new_tokens
+        asks = [ways[trial["axis"]][trial["setting"]](trial) for trial in trials]
+        requests = [
+            Request(
+                [*ask.prompt_ids, *ask.opening], stable_seed(self.seed, e["prompt_id"], e["draw"])
+            )
+            for e, ask in zip(trials, asks, strict=True)
+        ]
+        vectors = [ask.vectors for ask in asks if ask.vectors is not None]
+        added = (
+            Condition(PlainVectors(base), torch.stack(vectors).to(base.device)) if vectors else None
+        )
+        drawn = self.responder.respond(base, requests, cap, condition=added)
+        rows = []
+        for trial, ask, response in zip(trials, asks, drawn, strict=True):
+            ids = [*ask.opening, *response["response_ids"]]
+            finished = response["finished"] and len(ids) <= cap
+            text = self.responder.text(ids[:cap], finished)
+            rows.append(trial | {"response": text, "response_ids": ids[:cap], "finished": finished})
+        return self.setup.with_plausibility(rows)
 
-    def _instructed(self, template: str, names: Sequence[str], trials: Sequence[Row]) -> list[Row]:
-        chats = []
-        for trial in trials:
+    def _instruction_ways(self, axis: int, coded: Sequence[Row]) -> dict[str, Way]:
+        openings = typical_openings(coded)
+        names = [
+            name or f"an opening like “{self.tokenizer.decode(openings.get(value, []))}”"
+            for value, name in enumerate(self.names[axis])
+        ]
+
+        def instructed(template: str, trial: Row) -> Ask:
             stored = self.messages and self.messages[trial["prompt_id"]]
             chat = json.loads(stored) if stored else [{"role": "user", "content": trial["prompt"]}]
             last = next((turn for turn in reversed(chat) if turn["role"] == "user"), chat[0])
-            name = names[trial["axis_value"]]
-            last["content"] = template.format(prompt=last["content"], name=name)
-            chats.append(chat)
-        return self._respond(
-            trials,
-            encode_prompts(
-                self.tokenizer, chats, self.framing["prefill"], self.framing["template"]
-            ),
-        )
+            last["content"] = template.format(
+                prompt=last["content"], name=names[trial["axis_value"]]
+            )
+            framing = self.framing["prefill"], self.framing["template"]
+            return Ask(encode_prompts(self.tokenizer, [chat], *framing)[0])
 
-    def _vector_ways(self, differences: Tensor) -> Iterator[tuple[str, Way]]:
-        base, count = self.setup.base, differences.shape[1]
+        return {template: partial(instructed, template) for template in INSTRUCTIONS}
 
-        def added(vectors: Tensor, trials: Sequence[Row]) -> list[Row]:
-            own = vectors[[each["axis_value"] for each in trials]].to(base.device)
-            prompts = [each["prompt_ids"] for each in trials]
-            return self._respond(trials, prompts, Condition(PlainVectors(base), own))
+    def _vector_ways(self, differences: Tensor) -> dict[str, Way]:
+        def added(vectors: Tensor, trial: Row) -> Ask:
+            return Ask(trial["prompt_ids"], vectors=vectors[trial["axis_value"]])
 
-        for layer in sorted({int(e * (count - 1)) for e in self.settings["vector_depths"]}):
-            for scale in self.settings["vector_scales"]:
-                vectors = at_one_layer(differences, layer, scale)
-                yield f"layer {layer + 1}, times {scale:g}", partial(added, vectors)
+        last = differences.shape[1] - 1
+        return {
+            f"layer {layer + 1}, times {scale:g}": partial(
+                added, at_one_layer(differences, layer, scale)
+            )
+            for layer in sorted({int(depth * last) for depth in self.settings["vector_depths"]})
+            for scale in self.settings["vector_scales"]
+        }
+
+
+def _opening_ways(coded: Sequence[Row]) -> dict[str, Way]:
+    def opened(openings: Mapping[int, list[int]], trial: Row) -> Ask:
+        return Ask(trial["prompt_ids"], openings.get(trial["axis_value"], []))
+
+    return {
+        f"{count} token{'s' * (count > 1)}": partial(opened, typical_openings(coded, count))
+        for count in range(OPENING_TOKENS, 0, -1)
+    }
 
 
 def typical_openings(

@@ -14,10 +14,11 @@ from transformers import PreTrainedModel
 from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
 from unbraid.axes.features import Array
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.reference import score
 from unbraid.model.factorization import Factorization
 from unbraid.model.features.reading_axes import read_axes
+from unbraid.model.guiding.guided import Guided
 from unbraid.model.samples import clustered_samples, held_out_samples
 from unbraid.storage.tables import Row, among, read_table
 
@@ -52,16 +53,12 @@ class Setup:
         ]
 
 
-def examples_of(rows: Sequence[Row], group: int = 0) -> list[Example]:
-    return [Example(row["prompt_ids"], row.get("response_ids", []), group=group) for row in rows]
-
-
 def setups(
     samples: Path,
     reference: Path,
     assignments: Path,
     axes: Axes | None,
-    model: Factorization,
+    model: Factorization | Guided,
     split: str,
     most_prompts: int,
     tokens_per_pass: int,
@@ -74,7 +71,7 @@ def setups(
     for group in held_out:
         place = model.latent.place_of(group)
         sizes = [len(axis["values"]) for axis in model.latent.axes_of(place)]
-        if max(sizes) < 2:
+        if max(sizes, default=1) < 2:
             continue
         training = clustered_samples(samples, assignments, group)
         for row in training:
@@ -98,5 +95,7 @@ def setups(
 
 
 @torch.no_grad()
-def _posterior(model: Factorization, place: int, most: int, rows: Sequence[Row]) -> list[Array]:
+def _posterior(
+    model: Factorization | Guided, place: int, most: int, rows: Sequence[Row]
+) -> list[Array]:
     return [model.posterior(examples_of(rows, place), most)["logits"].softmax(1).numpy()]

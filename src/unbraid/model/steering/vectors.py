@@ -7,9 +7,10 @@ from operator import itemgetter
 import torch
 from torch import Tensor
 
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.conditioning.layer_vectors import LayerVectors
 from unbraid.model.features.extraction import read_states
-from unbraid.model.steering.setup import Setup, examples_of
+from unbraid.model.steering.setup import Setup
 
 MOST_PROMPTS, MOST_SAMPLES = 40, 8
 

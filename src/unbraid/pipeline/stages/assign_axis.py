@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from unbraid.axes.axes import Axes
-from unbraid.axes.chosen import Wanted, choose, key_of
+from unbraid.axes.chosen import Wanted, choose, key_of, other_axes
 from unbraid.errors import UserError
 from unbraid.settings.schema import MOST_COMBINATIONS
 from unbraid.storage.frames import Table
@@ -19,12 +19,17 @@ logger = logging.getLogger(__name__)
 def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted) -> None:
     """A group with none of the `wanted` axes gets one code. A dropped value's samples get none."""
     fitted, chosen, merges, sizes = Axes.load(found), {}, {}, {}
+    others: dict[str, list[int]] = {}
     for name, group in fitted.groups.items():
         axes, given = choose(group.axes, wanted, name), wanted["merges"].get(name, {})
-        merges[name] = {axis.number: given.get(str(key_of(axis)), {}) for axis in axes}
+        more = []
+        if wanted["is_guided"]:
+            more = other_axes(group.axes, axes, wanted, name, len(fitted.groups))
+            others[name] = [axis.number for axis in more]
+        merges[name] = {axis.number: given.get(str(key_of(axis)), {}) for axis in axes + more}
         chosen[name] = [axis.merged(merges[name][axis.number]) for axis in axes]
         sizes[name] = [len(axis.values) for axis in chosen[name]] or [1]
-        if (count := math.prod(sizes[name])) > MOST_COMBINATIONS:
+        if (count := math.prod(sizes[name])) > MOST_COMBINATIONS and not wanted["is_guided"]:
             raise UserError(
                 f"The axes of the group {name!r} have {count} combinations, and a model may have "
                 f"{MOST_COMBINATIONS}. Choose some with train.axes, or drop some."
@@ -42,7 +47,8 @@ def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted
         if None not in own:
             code = np.ravel_multi_index(np.array(own or [0]), sizes[name])
             rows.append({"sample_id": sample_id, "group": name, "code": int(code)})
-    facts: Row = {"numbers": {name: list(each) for name, each in merges.items()}, "merges": merges}
+    numbers = {name: [axis.number for axis in own] for name, own in chosen.items()}
+    facts: Row = {"numbers": numbers, "merges": merges} | ({"others": others} if others else {})
     facts |= {"sizes": sizes} if wanted["several"] else {}
     facts["is_marked"] = not any(
         e.reader.needs_model for own in chosen.values() for e in own if e.reader

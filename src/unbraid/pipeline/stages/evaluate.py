@@ -31,6 +31,7 @@ def run(
     labels: Path | None,
     generations: Path,
     inferences: list[Path],
+    fidelity: list[Path],
     snapshot_generations: list[Path],
     out: Path,
     csv: Path,
@@ -92,9 +93,17 @@ def run(
     def measure_snapshot(rows: pl.DataFrame) -> Metrics:
         return marginal_metrics(labelled(rows), bootstraps[rows["group"][0]])
 
-    settings = {"evaluate": evaluate, "split": split}
+    def measure_guide(rows: pl.DataFrame) -> Metrics:
+        """Its marginal_kl is for one axis at a time, so this is the mean over the leading axes."""
+        bootstrap = bootstraps[rows["group"][0]]
+        return {"marginal_kl": bootstrap.mean(rows["marginal_kl"].to_list(), rows["prompt_id"])}
+
+    settings, job = {"evaluate": evaluate, "split": split}, ["variant", "seed"]
+    guided = read_frame(fidelity, "fidelity").filter(method="generator")
     final = read_frame(generations, "generations")
-    write_table(out, "metrics", list(_tabulate(final, ["variant", "seed"], measure)), settings)
+    final = final.join(guided.select("variant").unique(), "variant", "anti", maintain_order="left")
+    results = [*_tabulate(final, job, measure), *_tabulate(guided, job, measure_guide)]
+    write_table(out, "metrics", results, settings)
     write_csv(read_frame(out, "metrics"), csv)
     snapshots = read_frame(snapshot_generations, "snapshot_generations")
     over_time = _tabulate(snapshots, ["variant", "seed", "step"], measure_snapshot)

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from unbraid.analysis.bootstrap import Bootstrap
-from unbraid.analysis.control import control_metrics
+from unbraid.analysis.control import control_metrics, quality_metrics
 from unbraid.analysis.judges import judgements
 from unbraid.model.samples import clustered_samples
 from unbraid.pipeline.labelling import Labelling, choices_for
@@ -16,13 +16,14 @@ from unbraid.storage.frames import read_frame, write_csv
 from unbraid.storage.tables import write_table
 
 MOST_FITTED_SAMPLES = 4000
-METHOD = ["variant", "seed", "method", "axis"]
+METHOD = ["variant", "seed", "method", "setting", "axis"]
 
 
 def run(
     samples: Path,
     assignments: Path,
     steered: list[Path],
+    fidelity: list[Path],
     out: Path,
     csv: Path,
     *,
@@ -31,6 +32,7 @@ def run(
 ) -> None:
     table, results = read_frame(steered, "steered"), []
     table = table.filter(pl.col("axis").is_not_null() | (pl.col("method") == "independent"))
+    replayed = read_frame(fidelity, "fidelity")
     for own in track(table.partition_by("group"), "judging"):
         group, rows = own["group"][0], own.with_row_index("row")
         training = pl.DataFrame(clustered_samples(samples, assignments, group))
@@ -42,10 +44,18 @@ def run(
         )
         bootstrap = Bootstrap(rows["prompt_id"], evaluate["bootstrap"], stable_seed(group))
         for each in [*asked.partition_by(METHOD), *_unsteered(base, sizes.to_list())]:
-            names = each.select(*METHOD, "setting", "group").row(0, named=True)
+            names = each.select(*METHOD, "group").row(0, named=True)
             names["judge"] = judged[names["axis"]].judge
             for metric, estimate in control_metrics(each, base, judged, bootstrap).items():
                 results.append(names | {"metric": metric} | estimate.to_row())
+            for value, metric, estimate in quality_metrics(each, base, judged, bootstrap):
+                results.append(names | {"metric": metric, "axis_value": value} | estimate.to_row())
+        for each in replayed.filter(group=group).partition_by(METHOD):
+            names = each.select(*METHOD, "group").row(0, named=True)
+            names |= {"judge": judged[names["axis"]].judge, "metric": "marginal_kl"}
+            prompts = each["prompt_id"]
+            of_its_own = Bootstrap(prompts, evaluate["bootstrap"], stable_seed(group))
+            results.append(names | of_its_own.mean(each["marginal_kl"].to_list(), prompts).to_row())
     write_table(out, "steering", results, {"evaluate": evaluate})
     write_csv(read_frame(out, "steering"), csv, figures=4)
 

@@ -8,12 +8,13 @@ import polars as pl
 from unbraid.analysis.comparison import best_variant
 from unbraid.analysis.naming import USES_LABELS, marked
 from unbraid.report.figures import base_model, comparison, latent, sweep
+from unbraid.report.figures.dial import control_against_kl
 from unbraid.report.figures.dynamics import training
 from unbraid.report.figures.information import information_by_position
 from unbraid.report.figures.style import Captioned, save
 from unbraid.settings.schema import Training
 from unbraid.storage.frames import read_frame, read_held_out, variants_in
-from unbraid.storage.tables import write_manifest
+from unbraid.storage.tables import read_manifest, write_manifest
 
 
 def run(
@@ -27,6 +28,8 @@ def run(
     base: Path,
     probes: Path | None,
     labels: Path | None,
+    steering: Path | None,
+    guide: Path | None,
     out: Path,
     *,
     split: str,
@@ -36,20 +39,29 @@ def run(
     own_prompts: bool,
     trust_remote_code: bool,
 ) -> None:
-    """Figures with a line or a column for each variant show only the `main` ones."""
+    """Figures with a line or a column for each variant show only the `main` ones.
+
+    `variants` are those that train an adapter, and `guide` is the folder of a guided model.
+    """
 
     def read(paths: Path | list[Path], name: str) -> pl.DataFrame:
         return marked(read_frame(paths, name), supervised)
 
     is_main = pl.col("variant").str.strip_suffix(USES_LABELS).is_in([*main, "base"])
     results, inferred = read(metrics, "metrics"), read(inferences, "inferences")
+    results = results.filter(
+        pl.col("variant").str.strip_suffix(USES_LABELS).is_in([*variants, "base"])
+    )
     held_out = read_held_out(samples, reference, labels, split)
     drawn: dict[str, Captioned] = {}
+    if steering and guide and len(steered := read_frame(steering, "steering")):
+        drawn["dial"] = control_against_kl(steered, read_manifest(guide, "factorization")["axes"])
     has_a_choice = (pl.col("router").list.max() < 1).any().over("variant", "group")
     coded = inferred.join(held_out, "sample_id", maintain_order="left").filter(has_a_choice)
     if own_prompts and len(coded):
         drawn["information"] = information_by_position(coded)
-    drawn["methods"] = comparison.methods(results)
+    if variants:
+        drawn["methods"] = comparison.methods(results)
     if labels:
         drawn["families"] = comparison.families(results)
         drawn["coverage"] = comparison.coverage(results.filter(is_main))

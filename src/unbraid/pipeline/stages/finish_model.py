@@ -4,13 +4,17 @@ It is a step of its own so that a new name does not mean training again.
 """
 
 import json
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
 
 from unbraid.model.folders.base_folders import link_or_copy
 from unbraid.pipeline.model_names import model_names
-from unbraid.storage.tables import Row, among, read_manifest, read_rows, read_table, write_manifest
+from unbraid.storage.tables import among, read_manifest, read_rows, read_table, write_manifest
+
+logger = logging.getLogger(__name__)
+KEPT_FACTS = ("seed", "pin", "codes", "prefill", "stop", "template", "leading", "strengths")
 
 
 def run(
@@ -27,13 +31,14 @@ def run(
 ) -> None:
     """With `labels`, the codes in `named_codes` are the supervised ceiling's."""
     manifest = read_manifest(factorization, "factorization")
-    facts: Row = {
-        key: manifest[key] for key in ("seed", "pin", "codes", "prefill", "stop", "template")
-    }
+    facts = {key: manifest[key] for key in KEPT_FACTS if key in manifest}
     if labels and named_codes:
         facts["names"] = _names_from_labels(named_codes, labels)
     elif named_codes:
-        facts["names"], facts["axes"] = model_names(found, named_codes, names, memo)
+        known = model_names(found, named_codes, names, memo)
+        facts["axes"] = known.axes
+        if "leading" not in manifest:  # a guide's codes are no combinations, and it names its own
+            facts["names"] = known.codes
     if best:
         facts["best"] = json.loads(best.read_text())
     if generations:
@@ -47,6 +52,8 @@ def run(
     shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
     (out / "unbraid.json").unlink()  # a link, which must not be written through
     write_manifest(out, "factorization", manifest["settings"], **facts)
+    if "leading" in manifest:
+        logger.info("The model is ready for `unbraid generate`. What follows only evaluates it.")
 
 
 def _names_from_labels(assignments: Path, labels: Path) -> dict[str, list[str]]:

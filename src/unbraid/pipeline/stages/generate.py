@@ -21,6 +21,7 @@ from unbraid.model.evaluation.trials import (
     marginal_trials,
 )
 from unbraid.model.folders.factorizations import load_factorization, load_weights
+from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
@@ -45,10 +46,11 @@ def run(
     seed: int,
     generate: Generate,
     labelled: bool,
-    max_new_tokens: int,
+    max_new_tokens: int | None,
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
+    cap = max_new_tokens or cap_of(samples)
     loading, most_tokens = Loading.of(compute), compute["tokens_per_pass"]
     model, tokenizer = load_factorization(factorization, loading, base)
     manifest = read_manifest(snapshots, "snapshots")
@@ -69,7 +71,7 @@ def run(
         return [trial for group in prompts_of for trial in planned(plan, group)]
 
     def in_full(group: str) -> list[Row]:
-        return run_trials(responder, model, trials[group], variant, seed, max_new_tokens)
+        return run_trials(responder, model, trials[group], variant, seed, cap)
 
     def inferred() -> list[Row]:
         results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
@@ -77,7 +79,7 @@ def run(
 
     def early_responses(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
-        rows = run_trials(responder, model, early[step], variant, seed, max_new_tokens)
+        rows = run_trials(responder, model, early[step], variant, seed, cap)
         return [row | {"step": step} for row in rows]
 
     def early_latents(step: int, weights: Path) -> list[Row]:

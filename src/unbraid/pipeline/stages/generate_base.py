@@ -7,6 +7,7 @@ from unbraid.model.backbone.loading import Loading, load_base, load_outline
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.evaluation.generations import run_trials
 from unbraid.model.evaluation.trials import Choices, all_trials
+from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Generate, Vllm
@@ -22,11 +23,12 @@ def run(
     *,
     generate: Generate,
     labelled: bool,
-    max_new_tokens: int,
+    max_new_tokens: int | None,
     seed: int,
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
+    cap = max_new_tokens or cap_of(samples)
     loading = Loading.of(compute)
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     prompts_of, _ = held_out_samples(samples, generate["split"], 0)
@@ -35,7 +37,7 @@ def run(
 
     def respond(prompts: list[Row]) -> list[Row]:
         trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)
-        return run_trials(responder, model, trials, "base", seed, max_new_tokens)
+        return run_trials(responder, model, trials, "base", seed, cap)
 
     parts = kept_tables(scratch, "generations", respond, track(prompts_of.values(), "generations"))
     with closing(responder):

@@ -31,6 +31,7 @@ def run(
     axes: Path | None,
     found: Path | None,
     steering: Path | None,
+    guided: list[Path],
     payoff: Path | None,
     by_prompt: Path | None,
     out: Path,
@@ -38,6 +39,7 @@ def run(
     *,
     config: Config,
     supervised: list[str],
+    guides: list[str],
     steered: list[tuple[str, int]],
     labelling: Labelling | None,
 ) -> None:
@@ -45,7 +47,10 @@ def run(
     first_seed = pc.field("seed") == seed
     centres = read_frame(generations, "generations", first_seed & among("kind", ["centre"]))
     of_model = _axes_of(models, steered)
-    compared = comparisons(read_frame(steering, "steering"), of_model) if steering else []
+    label, compared = labeller_for(labelling) if labelling else None, []
+    if steering:
+        responses = read_frame(guided, "steered")
+        compared = comparisons(read_frame(steering, "steering"), of_model, responses, label)
     paid = []
     if payoff and by_prompt:
         named = Axes.load(found).named(config["axes"]).as_named() if found else of_model
@@ -64,11 +69,12 @@ def run(
         figures,
         next(read_parts(reference, "reference", ["scale"]))["scale"][0].as_py(),
         calibration(read_parts(reference, "reference")),
-        labeller_for(labelling) if labelling else None,
+        label,
         pc.mean(read_table(samples, "samples", ["finished"])["finished"].cast("int8")).as_py(),
         axes.read_text(encoding="utf-8").strip().partition("\n")[0] if axes else None,
         compared,
         paid,
+        guides,
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(as_yaml(config), encoding="utf-8")

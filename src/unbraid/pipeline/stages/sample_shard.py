@@ -6,15 +6,17 @@ from pathlib import Path
 
 from unbraid import __version__
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
+from unbraid.model.backbone.outlooks import bytes_per_position
 from unbraid.model.backbone.text import check_context, encode_prompts
 from unbraid.model.earlier_samples import EarlierSamples
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
+from unbraid.model.guiding.kept_outlooks import BoundedRecorder, KeptOutlooks
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
-from unbraid.storage.tables import Row, write_parts
+from unbraid.storage.tables import Row, count_rows, write_parts
 
 
 def run(
@@ -22,6 +24,7 @@ def run(
     base: Path,
     out: Path,
     scratch: Path,
+    length: Path | None = None,
     *,
     sample: Sample,
     seed: int,
@@ -30,12 +33,15 @@ def run(
     compute: Compute,
     earlier: str | None = None,
     code: str | None = None,
+    keeps_states: tuple[str, int] | None = None,
 ) -> None:
     """`earlier` is the run's table of samples, which stays until all shards are done.
 
-    `code` is this stage's fingerprint: after an edit, nothing is kept.
+    `code` is this stage's fingerprint: after an edit, nothing is kept. `length` holds the cap, if
+    that was left to be chosen. `keeps_states` has a folder for the guide's states, and its bound.
     """
-    loading, cap = Loading.of(compute), sample["max_new_tokens"]
+    loading = Loading.of(compute)
+    cap = sample["max_new_tokens"] or json.loads(Path(length or "").read_bytes())["max_new_tokens"]
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     size = max(1, SAMPLES_IN_A_PART // sample["per_prompt"])
     own = Shard(prompts, "prompts", size, shard, compute["shards"])
@@ -55,16 +61,31 @@ def run(
         responses = kept.responses(samples)
         new = [row for row in samples if row["sample_id"] not in responses]
         requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in new]
-        drawn = responder.respond(model, requests, cap)
+        drawn = (
+            with_states(new, requests) if keeps_states else responder.respond(model, requests, cap)
+        )
         responses |= zip([row["sample_id"] for row in new], drawn, strict=True)
         return [row | responses[row["sample_id"]] for row in samples]
+
+    def with_states(new: list[Row], requests: list[Request]) -> list[Row]:
+        assert keeps_states
+        folder, megabytes = keeps_states
+        share = len(new) / (count_rows(prompts, "prompts") * sample["per_prompt"])
+        order = sorted(range(len(new)), key=lambda number: new[number]["sample_id"])
+        recorder = BoundedRecorder(order, int(share * megabytes * 1e6 / bytes_per_position(model)))
+        drawn = responder.respond(model, requests, cap, recorder=recorder)
+        outlooks = recorder.outlooks()
+        kept_rows = (new[number] | drawn[number] for number in outlooks)
+        KeptOutlooks(Path(folder), settings["model"]).add(kept_rows, outlooks.values())
+        return drawn
 
     prompt_ids = []
     for part in own.parts():  # so that a prompt too long is refused at once
         encoded(part.to_pylist())
         prompt_ids += part["prompt_id"].to_pylist()
     engine = vllm_engine(vllm, base, loading)
-    settings = {"sample": sample, "seed": seed, "model": identity(base)}
+    settings: Row = {"sample": sample | {"max_new_tokens": cap}, "cap_was_chosen": bool(length)}
+    settings |= {"seed": seed, "model": identity(base)}
     settings["sampler"] = "vllm" if vllm else "transformers"
     settings |= {"precision": compute["precision"], "version": __version__, "code": code}
     kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)

@@ -9,7 +9,9 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import load_factorization
+from unbraid.model.folders.factorizations import load_model
+from unbraid.model.guiding.guided import Guided
+from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of
 from unbraid.model.steering.setup import Setup, setups
 from unbraid.model.steering.trials import Generator
@@ -36,20 +38,25 @@ def run(
     define: dict[str, str],
     most_prompts: int,
     repeats: int,
+    dial: list[float],
     explored: int,
-    max_new_tokens: int,
+    max_new_tokens: int | None,
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
     """`explored` responses go to each prompt, and to each validation prompt to choose the best."""
+    cap = max_new_tokens or cap_of(samples)
     loading = Loading.of(compute)
-    model, tokenizer = load_factorization(factorization, loading, base)
-    engine = vllm_engine(vllm, base, loading, model.settings["lora_rank"])
-    responder = Responder(tokenizer, compute["sampling_batch"], engine, framing_of(samples)["stop"])
+    model, tokenizer = load_model(factorization, loading, base)
+    # A guide runs the base model itself, so its sampler's scores say what is plausible.
+    is_guided = isinstance(model, Guided)
+    engine = None if is_guided else vllm_engine(vllm, base, loading, model.settings["lora_rank"])
+    stop = framing_of(samples)["stop"]
+    responder = Responder(tokenizer, compute["sampling_batch"], engine, stop, is_guided)
 
     def rows_of(setup: Setup) -> list[Row]:
-        generator = Generator(setup, model, responder, max_new_tokens, seed)
-        rows = [row for axis in range(len(setup.sizes)) for row in generator.fixing(axis, repeats)]
+        generator = Generator(setup, model, responder, cap, seed)
+        rows = generator.fixing(repeats, dial)
         if explored:
             rows += generator.exploring(setup.prompts, explored)
         if explored and split != "validation":

@@ -12,7 +12,8 @@ from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import load_factorization
+from unbraid.model.folders.factorizations import load_model
+from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of
 from unbraid.model.steering.rivals import Rivals, exact_steering
 from unbraid.model.steering.setup import Setup, setups
@@ -46,13 +47,14 @@ def run(
     names: dict[str, Any],
     memo: str,
     explored: int,
-    max_new_tokens: int,
+    max_new_tokens: int | None,
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    """`explored` responses go to each prompt at each higher temperature."""
+    """`explored` responses go to each prompt at each higher temperature, and one greedy one."""
+    cap = max_new_tokens or cap_of(samples)
     loading, framing = Loading.of(compute), framing_of(samples)
-    model, tokenizer = load_factorization(factorization, loading, base)
+    model, tokenizer = load_model(factorization, loading, base)
     engine = vllm_engine(vllm, base, loading)
     responder = Responder(tokenizer, compute["sampling_batch"], engine, framing["stop"])
 
@@ -74,9 +76,17 @@ def run(
                 Request(e["prompt_ids"], stable_seed(seed, e["prompt_id"], e["draw"]), temperature)
                 for e in trials
             ]
-            drawn = responder.respond(model.base, requests, max_new_tokens)
+            drawn = responder.respond(model.base, requests, cap)
             how = {"method": f"temperature {temperature:g}"}
             yield from setup.with_values([a | b | how for a, b in zip(trials, drawn, strict=True)])
+
+    def greedy(setup: Setup) -> list[Row]:
+        prompts = setup.prompts if explored else []
+        requests = [Request(row["prompt_ids"], 0) for row in prompts]
+        drawn = responder.respond(model.base, requests, cap, greedy=True)
+        how = {"method": "greedy", "draw": 0}
+        rows = [prompt | response | how for prompt, response in zip(prompts, drawn, strict=True)]
+        return rows and setup.with_values(rows)
 
     def rows_of(setup: Setup) -> list[Row]:
         tested = among("prompt_id", [row["prompt_id"] for row in setup.prompts])
@@ -88,9 +98,9 @@ def run(
         if steering["rivals"]:
             held_out = read_rows(prompts, "prompts", among("split", [split, "validation"]))
             messages = {row["prompt_id"]: row["messages"] for row in held_out if instructs}
-            how = responder, tokenizer, max_new_tokens, seed, names_in(setup), messages
+            how = responder, tokenizer, cap, seed, names_in(setup), messages
             rows += Rivals(setup, steering, *how, framing).rows()
-        return [*rows, *hotter(setup)]
+        return [*rows, *hotter(setup), *greedy(setup)]
 
     limits = steering["prompts"], compute["tokens_per_pass"]
     axes = Axes.load(found).with_functions(functions_in(define)) if found else None

@@ -1,0 +1,54 @@
+"""A guided factorization's folder.
+
+unbraid.json        format version, settings, each group's axes, and each axis's strength
+base/               the base model, unless it is pinned
+head.safetensors    the head, with its tally
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from transformers import PreTrainedModel
+
+from unbraid.errors import UserError, first_line
+from unbraid.model.guiding.axis_values import AxisValues
+from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.head import Head
+from unbraid.model.guiding.tally import Tally
+from unbraid.storage.tables import Row
+
+HEAD_FILE = "head.safetensors"
+
+
+def sizes_in_the_head(sizes: Mapping[str, Sequence[int]]) -> list[int]:
+    """Every group's axes in a row, and last an axis whose value is the group."""
+    return [*(size for own in sizes.values() for size in own), len(sizes)]
+
+
+def save_head(head: Head, folder: Path) -> None:
+    save_file(
+        {name: each.contiguous() for name, each in head.state_dict().items()}, folder / HEAD_FILE
+    )
+
+
+def load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
+    try:
+        stored = load_file(folder / HEAD_FILE)
+    except (OSError, SafetensorError) as error:
+        raise UserError(
+            f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "
+            "or copy the whole folder again."
+        ) from error
+    tally = Tally(*(stored[f"tally.{name}"] for name in ("keys", "weights", "biases", "is_rate")))
+    widths = (stored[f"{name}.weight"].shape[1] for name in ("of_state", "of_embedding"))
+    head = Head(tally, sizes_in_the_head(manifest["codes"]), stored["tokens"], *widths)
+    head.load_state_dict(stored)
+    latent = AxisValues(manifest["codes"], manifest["leading"])
+    latent.read_manifest(manifest)
+    strengths = torch.tensor(manifest["strengths"], device=base.device)
+    return Guided(
+        base, head.requires_grad_(False).to(base.device), strengths, latent, manifest["settings"]
+    )

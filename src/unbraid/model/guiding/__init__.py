@@ -1,0 +1,1 @@
+"""The guided generator: a small head that reweights the frozen model's next token."""

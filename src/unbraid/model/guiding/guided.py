@@ -1,0 +1,140 @@
+"""The guided factorization: the frozen model, and a head that is both its router and its guide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unbraid.errors import UserError
+from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example
+from unbraid.model.backbone.outlooks import Outlook, read_outlooks
+from unbraid.model.engines.interface import Guidance
+from unbraid.model.guiding import tilting
+from unbraid.model.guiding.axis_values import OPEN, AxisValues
+from unbraid.model.guiding.head import Head, option_of, option_shares
+from unbraid.model.guiding.tally import RunningTally
+from unbraid.model.latents.strategies import Parameters
+from unbraid.settings.schema import Training
+
+
+@dataclass(frozen=True)
+class Guided:
+    """The head's last axis is the prompt's group. `strengths` has one for each of its axes."""
+
+    base: PreTrainedModel
+    head: Head
+    strengths: Tensor
+    latent: AxisValues
+    settings: Training
+
+    @property
+    def generator(self) -> PreTrainedModel:
+        return self.base
+
+    @property
+    def embeddings(self) -> Tensor:
+        return self.base.get_input_embeddings().weight.detach()
+
+    def condition(self, z: Tensor, strengths: Tensor | None = None) -> "Steering":
+        """Guide one request by each z, at that request's strength or else at each axis's own."""
+        return Steering(self, z, strengths)
+
+    def check_is_the_base(self, model: PreTrainedModel) -> None:
+        """Refuse a caller's model unless it is the one whose states the head learnt to read."""
+        ours, theirs = self.embeddings, model.get_input_embeddings().weight.detach()
+        if ours.device != theirs.device:
+            raise UserError(
+                f"That model is on {theirs.device}, and this one on {ours.device}. Move it."
+            )
+        if ours.shape != theirs.shape or not ours[:64].float().allclose(
+            theirs[:64].float(), 0.01, 1e-4
+        ):
+            raise UserError(
+                "That is not this guide's base model. Load the one that its run sampled."
+            )
+
+    def prior_to_draw_from(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        """Drawing needs only each prompt's group, so where that is known the pass is spared."""
+        if len(self.latent.codes) > 1 and examples[0].group == UNKNOWN_GROUP:
+            return self.prior(examples, tokens_per_pass)
+        return self._parameters(
+            examples, self.head.has_value.cpu().float().repeat(len(examples), 1, 1)
+        )
+
+    def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        """The router: the head's chances at each prompt's end."""
+        prompts = [Example(each.prompt_ids, [0]) for each in examples]
+        outlook = Outlook.joined(read_outlooks(self.base, prompts, tokens_per_pass)).to(
+            self.base.device
+        )
+        numbers = torch.arange(len(prompts), device=self.base.device)
+        progress = RunningTally(self.head.tally, len(prompts)).progress(numbers, outlook.candidates)
+        chances = self.head.chances(outlook, progress, self.embeddings)
+        return self._parameters(
+            examples, torch.einsum("po,poav->pav", option_shares(outlook), chances).cpu()
+        )
+
+    def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        """The head's chances after each response's last token."""
+        chances, head, device = [], self.head, self.base.device
+        outlooks = read_outlooks(self.base, examples, tokens_per_pass)
+        for example, outlook in zip(examples, outlooks, strict=True):
+            tokens = torch.tensor(example.response_ids, device=device)[:, None]
+            progress = head.tally.along(tokens[:, 0], tokens).at(slice(-1, None))
+            vectors = head.token_vectors(tokens[-1:], self.embeddings)
+            logits = head(head.standardised(outlook.states[-1:].to(device)), vectors, progress)
+            chances.append(logits[0, 0].softmax(-1).cpu())
+        return self._parameters(examples, torch.stack(chances))
+
+    def _parameters(self, examples: Sequence[Example], chances: Tensor) -> Parameters:
+        """Cut the chances on all the head's axes down to those of each example's group."""
+        groups = torch.tensor([each.group for each in examples])
+        groups = torch.where(groups == UNKNOWN_GROUP, chances[:, -1].argmax(1), groups)
+        axes = torch.tensor(self.latent.first_axes)[groups, None] + torch.arange(
+            self.latent.most_axes
+        )
+        own = chances[torch.arange(len(groups))[:, None], axes.clamp(max=chances.shape[1] - 1)]
+        return {"groups": groups, "asked": torch.full_like(axes, OPEN), "chances": own}
+
+
+class Steering(Guidance):
+    """Guides some requests, each by its own z. Several axes' weights multiply."""
+
+    def __init__(self, model: Guided, z: Tensor, strengths: Tensor | None) -> None:
+        self._head, self._embeddings = model.head, model.embeddings
+        z = z.to(model.base.device)
+        # Each request's asked axes come first, so that only a few places need computing.
+        is_open, places = (z[:, 1:] == OPEN).int().sort(stable=True)
+        places = places[:, : int((1 - is_open).sum(1).max())]
+        self._values = z[:, 1:].gather(1, places)
+        firsts = z.new_tensor(model.latent.first_axes)[z[:, :1]]
+        self._axes = (firsts + places) * (self._values != OPEN)
+        own = model.strengths[self._axes]
+        own = own if strengths is None else strengths.to(own)[:, None].expand_as(own)
+        self._strengths = own[..., None, None]
+        self._tally = RunningTally(model.head.tally, len(z))
+        self._router = model.strengths.new_zeros(*places.shape, model.head.has_value.shape[1], 1)
+        self._belief = self._router.clone()
+
+    def tilts(self, requests: Tensor, outlook: Outlook) -> Tensor:
+        progress = self._tally.progress(requests, outlook.candidates)
+        rows = torch.arange(len(requests), device=requests.device)[:, None]
+        # As [requests, asked axes, values, options].
+        chances = self._head.chances(outlook, progress, self._embeddings).movedim(1, -1)
+        chances, shares = chances[rows, self._axes[requests]], option_shares(outlook)[:, None, None]
+        is_new = progress.length == 0
+        router = (shares[is_new] * chances[is_new]).sum(-1, keepdim=True)
+        self._router[requests[is_new]] = self._belief[requests[is_new]] = router
+        own = self._belief[requests], self._router[requests], self._strengths[requests]
+        self._outlook, self._weights = outlook, tilting.weights(chances, shares, *own)
+        values = self._values[requests][..., None]
+        asked = torch.take_along_dim(self._weights, values.clamp(min=0)[..., None], 2)[:, :, 0]
+        logits = (asked.log() * (values != OPEN)).sum(1)
+        return logits[:, :-1] - logits[:, -1:]
+
+    def follow(self, requests: Tensor, tokens: Tensor) -> None:
+        option = option_of(tokens, self._outlook)
+        self._belief[requests] = tilting.updated(self._belief[requests], self._weights, option)
+        self._tally.follow(requests, tokens)

@@ -1,0 +1,61 @@
+"""A run's samples as the head learns from them: their outlooks, and their values on its axes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
+from unbraid.errors import UserError
+from unbraid.model.backbone.outlooks import Outlook
+from unbraid.model.guiding.fitting import Responses
+from unbraid.model.guiding.kept_outlooks import KeptOutlooks
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row, among, read_rows
+
+
+class Lessons:
+    """`axes` are each group's, in the head's order. `states` lists the samples with outlooks."""
+
+    def __init__(
+        self,
+        samples: Path,
+        values: Path,
+        states: Path,
+        identity: str,
+        fitted: Axes,
+        axes: Mapping[str, Sequence[Axis]],
+    ) -> None:
+        ids, self._kept = json.loads(states.read_bytes()), KeptOutlooks(states.parent, identity)
+        self._rows = read_rows(samples, "samples", among("sample_id", ids))
+        if not all(map(self._kept.file_of, self._rows)):
+            raise UserError(f"Some files in {states.parent} are lost. Delete it, and run again.")
+        read = dict(Table(values).frame(["sample_id", "values"]).iter_rows())
+        every = [(group, axis) for group, own in axes.items() for axis in own]
+        self._most_values = max([len(axes), *(len(axis.values) for _, axis in every)])
+        for row in self._rows:
+            name, own = fitted.name_of_group(row["group"]), read[row["sample_id"]]
+            row["values"] = [
+                axis.new_values[own[axis.number]]
+                if group == name and own[axis.number] is not None
+                else None
+                for group, axis in every
+            ] + [list(axes).index(name)]
+
+    def rows(self, split: str) -> list[Row]:
+        """One split's samples, with their `values` on the head's axes, or None."""
+        if not (rows := [row for row in self._rows if row["split"] == split]):
+            raise UserError(f"The states of no {split} sample were kept. Raise guide.megabytes.")
+        return rows
+
+    def responses(self, rows: Sequence[Row]) -> Responses:
+        none = self._most_values
+        values = torch.tensor([[none if v is None else v for v in row["values"]] for row in rows])
+        return Responses(
+            torch.tensor([token for row in rows for token in row["response_ids"]]),
+            torch.tensor([len(row["response_ids"]) for row in rows]),
+            Outlook.joined([self._kept[row] for row in rows]),
+            torch.eye(none + 1)[values][..., :-1],
+        )

@@ -1,0 +1,43 @@
+"""From the head's chances to the generator's next token, under one dial.
+
+Following Q exactly gives the asked value every time, but the head changes its mind as a response
+unfolds, and each such correction moves the mixture of the generators away from the base model. So
+the generator carries a *belief*: how likely each value is to have been asked for, given the text
+so far. Where the belief in a value is above the head's chance for it, closing the gap costs
+`marginal_kl`, and leaving it costs misses. The *strength* is the price of a miss, in nats.
+"""
+
+import torch
+from torch import Tensor
+
+# The head is never taken to be surer than this. It bounds how far a token can be promoted.
+LEAST_CHANCE = 1e-3
+
+
+def weights(
+    chances: Tensor, shares: Tensor, belief: Tensor, router: Tensor, strength: Tensor
+) -> Tensor:
+    """For each value, the generator's probability of each option over the base model's.
+
+    `chances` and the result are [..., values, options], and `shares` is [..., 1, options]. The
+    `belief` and the `router` are [..., values, 1], and `strength` is [..., 1, 1].
+    """
+    chances = chances.clamp(LEAST_CHANCE, 1 - LEAST_CHANCE)
+    chance = (shares * chances).sum(-1, keepdim=True)
+    # Every value is asked for equally often, so a rare value's misses weigh more.
+    price = strength / router.clamp(min=LEAST_CHANCE) + 1e-6
+    # The share m of the value at which KL(chance || m) rises as fast as the misses' price falls.
+    worthwhile = (price - 1 + ((price - 1).square() + 4 * price * chance).sqrt()) / (2 * price)
+    obeyed = (worthwhile / belief.clamp(min=1e-9)).clamp(max=1)
+    return obeyed * chances / chance + (1 - obeyed) * (1 - chances) / (1 - chance)
+
+
+def updated(belief: Tensor, weights: Tensor, option: Tensor) -> Tensor:
+    """The belief by Bayes' rule, once the `option` of each row was taken."""
+    joint = belief * taken(weights, option)
+    return joint / joint.sum(-2, keepdim=True)
+
+
+def taken(weights: Tensor, option: Tensor) -> Tensor:
+    """Each row's weights of its own option, with a last dimension of one."""
+    return torch.take_along_dim(weights, option.view(-1, *[1] * (weights.ndim - 1)), -1)

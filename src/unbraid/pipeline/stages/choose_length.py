@@ -1,0 +1,71 @@
+"""Set the cap on a response's length from a first few samples, and say what the run will cost."""
+
+import json
+import logging
+from contextlib import closing, suppress
+from pathlib import Path
+from statistics import fmean
+
+from unbraid.errors import UserError
+from unbraid.model.backbone.loading import Loading, load_base, load_outline
+from unbraid.model.backbone.text import check_context, context_length, encode_prompts
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.model.folders.base_folders import identity
+from unbraid.model.lengths import LONGEST, cap_for, first_lengths
+from unbraid.model.samples import NO_FRAMING
+from unbraid.pipeline.estimate import estimate
+from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Compute, Config, Vllm
+from unbraid.storage.tables import Row, read_rows, read_settings
+
+logger = logging.getLogger(__name__)
+FIRST_SAMPLES = 32
+
+
+def run(
+    prompts: Path,
+    base: Path,
+    out: Path,
+    *,
+    framing: Row,
+    seed: int,
+    vllm: Vllm | None,
+    compute: Compute,
+    earlier: str,
+    whole_config: Config,
+) -> None:
+    """`earlier` is the run's table of samples, whose cap stays when prompts are added."""
+    if cap := _earlier_cap(Path(earlier), base, framing):
+        out.write_text(json.dumps({"max_new_tokens": cap}))
+        return
+    loading, rows = Loading.of(compute), read_rows(prompts, "prompts")
+    model, tokenizer = (load_outline if vllm else load_base)(base, loading)
+    turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
+    ids = encode_prompts(tokenizer, turns, framing["prefill"], framing["template"])
+    check_context(model, [row["prompt"] for row in rows], ids, 1)
+    longest = min(LONGEST, (context_length(model) or 2 * LONGEST) - max(map(len, ids)))
+    # Ids are hashes, so the first prompts are a random few.
+    training = sorted((e["prompt_id"], n) for n, e in enumerate(rows) if e["split"] == "train")
+    first = (training * FIRST_SAMPLES)[:FIRST_SAMPLES]
+    requests = [Request(ids[n], stable_seed(seed, draw)) for draw, (_, n) in enumerate(first)]
+    engine = vllm_engine(vllm, base, loading)
+    with closing(Responder(tokenizer, FIRST_SAMPLES, engine, framing["stop"])) as responder:
+        lengths = first_lengths(responder, model, requests, longest)
+    cap = min(cap_for(lengths), longest)
+    logger.info(
+        "The first responses have about %.0f tokens, so the longest will be cut at %d. %s",
+        fmean(lengths),
+        cap,
+        estimate(whole_config, model, rows, ids, fmean(lengths)),
+    )
+    out.write_text(json.dumps({"max_new_tokens": cap}))
+
+
+def _earlier_cap(samples: Path, base: Path, framing: Row) -> int | None:
+    with suppress(UserError):
+        before = read_settings(samples, "samples")
+        is_alike = all(before["sample"][key] == framing[key] for key in NO_FRAMING)
+        if is_alike and before.get("cap_was_chosen") and before["model"] == identity(base):
+            return int(before["sample"]["max_new_tokens"])
+    return None

@@ -1,0 +1,55 @@
+"""Measure a guided generator's marginal_kl on held-out samples, for each leading axis alone."""
+
+from pathlib import Path
+
+import torch
+
+from unbraid.axes.axes import Axes
+from unbraid.axes.chosen import axes_of_codes
+from unbraid.model.backbone.loading import Loading
+from unbraid.model.folders.base_folders import identity
+from unbraid.model.folders.factorizations import load_model
+from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.lessons import Lessons
+from unbraid.model.guiding.strength import marginal_kls
+from unbraid.model.steering.trials import dial_settings
+from unbraid.settings.schema import Compute
+from unbraid.storage.tables import write_table
+
+
+def run(
+    samples: Path,
+    states: Path,
+    found: Path,
+    values: Path,
+    assignments: Path,
+    base: Path,
+    factorization: Path,
+    out: Path,
+    *,
+    variant: str,
+    seed: int,
+    split: str,
+    dial: list[float],
+    compute: Compute,
+) -> None:
+    """`dial` has the multiples of the chosen strengths that are measured beside those."""
+    model, _ = load_model(factorization, Loading.of(compute), base)
+    assert isinstance(model, Guided)
+    fitted, multiples = Axes.load(found), [1, *dial]
+    axes = axes_of_codes(fitted, assignments, with_others=True)
+    lessons = Lessons(samples, values, states, identity(base), fitted, axes)
+    rows = lessons.rows(split)
+    strengths = torch.tensor(multiples)[:, None] * model.strengths.cpu()
+    kls = marginal_kls(model.head, lessons.responses(rows), strengths, model.embeddings)
+    results = []
+    for row, own in zip(rows, kls, strict=True):
+        place = model.latent.place_of(row["group"])
+        about = {"variant": variant, "seed": seed} | {k: row[k] for k in ("group", "prompt_id")}
+        for axis in range(len(model.latent.axes_of(place))):
+            in_head = model.latent.first_axes[place] + axis
+            settings = dial_settings(float(model.strengths[in_head]), dial)
+            for (method, setting, _), kl in zip(settings, own[:, in_head].tolist(), strict=True):
+                how = {"method": method, "setting": setting, "axis": axis}
+                results.append(about | how | {"marginal_kl": kl})
+    write_table(out, "fidelity", results, {"split": split})
