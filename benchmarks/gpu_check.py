@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -25,17 +26,29 @@ import yaml
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, Qwen2Config
 
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import Example, examples_of
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.outlooks import Outlook, read_outlooks
 from unbraid.model.backbone.reference import score
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.factorization import Factorization
+from unbraid.model.folders.guides import load_model, save_head
+from unbraid.model.guiding.fitting import Responses, fit_head
+from unbraid.model.guiding.strength import marginal_kls
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
 from unbraid.model.training.schedule import Draw
 from unbraid.settings.declaring import defaults_of
 from unbraid.settings.schema import Config
-from unbraid.storage.tables import read_rows, read_settings, read_table, write_table
+from unbraid.storage.tables import (
+    Row,
+    read_rows,
+    read_settings,
+    read_table,
+    write_manifest,
+    write_table,
+)
 
 BASE = ROOT / "results/published/full/base"
 DEFAULTS = defaults_of(Config) | yaml.safe_load((ROOT / "config.yaml").read_text())
@@ -44,6 +57,8 @@ SHAPES = {"0.5B": (896, 4864, 24, 14, 2, 151936), "7B": (3584, 18944, 28, 28, 4,
 SMALL_SHAPES = {"tiny": (32, 64, 2, 2, 1, 64)}
 # The most that a mean difference from the CPU's float32 may be. Most are in nats.
 LIMITS = {"float32": 2e-3, "bfloat16": 0.1}
+# A GPU draws other masks for dropout, and so fits another head.
+LOOSER = {"guided: the same, fitted here": 0.1}
 FEW = {"draws": 8, "scored_samples": 8, "importance_draws": 2}
 TRAINED = {
     "warm_start": {"conditioner": "embedding_shift"},
@@ -120,7 +135,35 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
         results[f"{name}: marginal"] = read_table(made["inferences"], "inferences")[
             "log_marginal"
         ].to_pylist()
+    results |= guided(folder, shared, codes, compute)
     return {name: torch.tensor(values, dtype=torch.float32) for name, values in results.items()}
+
+
+def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[str, list[Any]]:
+    """Read states and fit a head here. Then replay, and steer by, the head that the CPU fitted."""
+    base, _ = load_base(BASE, Loading.of(compute))
+    responses = Responses(
+        torch.tensor([token for row in rows for token in row["response_ids"]]),
+        torch.tensor([len(row["response_ids"]) for row in rows]),
+        Outlook.joined(read_outlooks(base, examples_of(rows), compute["tokens_per_pass"])),
+        torch.eye(2)[torch.tensor([[row["code"], 0] for row in rows])],
+    )
+    embeddings = base.get_input_embeddings().weight.detach()
+    save_head(own := fit_head(responses, [2, 1], [False, False], embeddings, 0), folder)
+    facts = {"codes": {"grid": [2]}, "leading": {"grid": 1}, "strengths": [2.0, 2.0]}
+    write_manifest(folder, "factorization", settings_of("guided"), **facts)
+    model, _ = load_model(shared, Loading.of(compute), BASE)
+    requests = [Request(row["prompt_ids"], seed) for seed, row in enumerate(rows)]
+    guide = model.condition(torch.tensor([[0, 1]] * len(rows)))
+    drawn = TransformersSampler(model.base, Ending([0]), 32).sample(requests, 4, False, guide)
+    strengths = torch.full((1, 2), 2.0)
+    return {
+        "guided: marginal_kl": marginal_kls(model.head, responses, strengths, embeddings).tolist(),
+        "guided: the same, fitted here": [
+            marginal_kls(own, responses, strengths, embeddings).mean().item()
+        ],
+        "guided: share with the value": [fmean(hash(tuple(e.response_ids[:3])) % 2 for e in drawn)],
+    }
 
 
 def agreement(device: str) -> Iterator[tuple[str, str, float]]:
@@ -219,7 +262,7 @@ def main() -> None:
     print("\n| precision | what | mean difference from the CPU's float32 | |\n|---|---|---|---|")
     failures = 0
     for precision, what, difference in agreement(device):
-        failures += (is_off := not difference <= LIMITS[precision])
+        failures += (is_off := not difference <= max(LIMITS[precision], LOOSER.get(what, 0)))
         print(
             f"| {precision} | {what} | {difference:.2g} | {'FAILED' if is_off else 'ok'} |",
             flush=True,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import axes
+import guiding
 import memory
 import products
 import scaling
@@ -26,16 +27,19 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; vllm goes with smollm2")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--table", type=Path, action="append", default=[], help="more for null")
+    parser.add_argument("--run", type=Path, help="a finished guided run, to measure only its costs")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
-    parts = arguments.parts or PARTS
+    parts = arguments.parts or ([] if arguments.run else PARTS)
     torch.set_num_threads(arguments.threads)
     rates = "model | work | plain, tokens/s | unbraid, tokens/s | ratio | peak GFLOP/s"
     if "small" in parts:
         table(rates, speed.measure(speed.small(), with_vllm=False))
     if "smollm2" in parts:
         table(rates, speed.measure(speed.smollm2(), with_vllm="vllm" in parts))
+    if arguments.run:
+        table("work | unbraid | against | its figure | ratio", guiding.measure(arguments.run))
     if "memory" in parts:
         table("unbraid with | plain, MB | unbraid, MB | ratio", memory.measure())
     if "scaling" in parts:

@@ -18,6 +18,7 @@ SLOW = [
     "smoke",
     "run",
     "steering",
+    "guided",
     "0_2_0",
     "0_3_0",
     "own_prompts",

@@ -23,6 +23,7 @@ SETTINGS += [
     "evaluate.probes=false",
     "generate.scored_samples=64",
 ]
+SETTINGS += ["sample.max_new_tokens=32"]
 SETTINGS += ["assign.halvings=2", "assign.restarts_in_a_half=2", "steering.vector_scales=[4]"]
 
 
@@ -65,6 +66,7 @@ def user(tmp_path_factory):
         config.read_text().replace("axes: {}", "axes: {default: {code: {1: x}}} # mine")
     )
     names = ["--set", "axes.default.code={0: <b>no</b>, 1: one}", "--labeller", "mine.py:label"]
+    names += ["--variant", "warm_start"]
     process = user.run(*names, how=start_python)
     wait_for("checkpoint after", user.out / "logs/train.warm_start.0.log", process)
     os.killpg(process.pid, signal.SIGSTOP)

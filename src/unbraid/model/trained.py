@@ -20,8 +20,9 @@ from unbraid.model.backbone.loading import Loading
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Guidance, Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import base_of, load_model
+from unbraid.model.folders.factorizations import base_of
 from unbraid.model.folders.finding import find_model
+from unbraid.model.folders.guides import load_model
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.guiding.processor import guiding
 from unbraid.model.latents.strategies import Parameters, row_of

@@ -23,9 +23,6 @@ from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter
 from unbraid.model.backbone.loading import PLAIN, Loading, load_base
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
-from unbraid.model.folders.guides import load_guided
-from unbraid.model.guiding.guided import Guided
-from unbraid.model.latents.registry import LATENTS
 from unbraid.settings.schema import Training
 from unbraid.storage.migration import current_weight_name
 from unbraid.storage.tables import read_manifest, write_manifest
@@ -69,17 +66,6 @@ def base_of(folder: Path) -> Path:
         if read_manifest(runs_base, "base")["pin"] == pin and any(runs_base.glob("*.safetensors")):
             return runs_base
     return locate(**pin)[0]
-
-
-def load_model(
-    folder: Path, loading: Loading = PLAIN, base_folder: Path | None = None
-) -> tuple[Factorization | Guided, PreTrainedTokenizerBase]:
-    """Load a folder of either kind: with a trained adapter, or with a guide's head."""
-    manifest = read_manifest(folder, "factorization")
-    if not LATENTS[manifest["settings"]["latent"]].is_guided:
-        return load_factorization(folder, loading, base_folder)
-    base, tokenizer = load_base(base_folder or base_of(folder), loading)
-    return load_guided(folder, manifest, base), tokenizer
 
 
 def load_factorization(

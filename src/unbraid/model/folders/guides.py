@@ -11,14 +11,18 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.errors import UserError, first_line
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.factorization import Factorization
+from unbraid.model.folders.factorizations import load_factorization
 from unbraid.model.guiding.axis_values import AxisValues
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.guiding.head import Head
 from unbraid.model.guiding.tally import Tally
-from unbraid.storage.tables import Row
+from unbraid.model.latents.registry import LATENTS
+from unbraid.storage.tables import Row, read_manifest
 
 HEAD_FILE = "head.safetensors"
 
@@ -34,7 +38,18 @@ def save_head(head: Head, folder: Path) -> None:
     )
 
 
-def load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
+def load_model(
+    folder: Path, loading: Loading, base_folder: Path
+) -> tuple[Factorization | Guided, PreTrainedTokenizerBase]:
+    """Load a model's folder of either kind: with a trained adapter, or with a guide's head."""
+    manifest = read_manifest(folder, "factorization")
+    if not LATENTS[manifest["settings"]["latent"]].is_guided:
+        return load_factorization(folder, loading, base_folder)
+    base, tokenizer = load_base(base_folder, loading)
+    return _load_guided(folder, manifest, base), tokenizer
+
+
+def _load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
     try:
         stored = load_file(folder / HEAD_FILE)
     except (OSError, SafetensorError) as error:

@@ -1,7 +1,6 @@
-"""What each strength would give, worked out on the base model's samples without generating."""
+"""The marginal_kl of any strength, worked out on the base model's samples without generating."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,32 +10,27 @@ from unbraid.model.guiding.fitting import Responses
 from unbraid.model.guiding.head import Head, option_of, option_shares
 
 RESPONSES_AT_ONCE = 128
+# Those that an axis may get. Beyond the last, a guide follows its head all but exactly.
+STRENGTHS = [0.0625, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8]
 
 
-class Replay(NamedTuple):
-    """For each response, strength and axis."""
-
-    marginal_kl: Tensor  # the sum, over its positions, of the KL of the next token's distribution
-    # [..., values]: how much likelier each value's generator is to write it than the base model.
-    ratios: Tensor
+def strengths_within(
+    most_kl: float, head: Head, responses: Responses, embeddings: Tensor
+) -> list[float]:
+    """For each axis, the most strength whose marginal_kl on these responses is within the bound."""
+    tried = torch.tensor(STRENGTHS)[:, None].expand(-1, len(head.has_value))
+    kls = marginal_kls(head, responses, tried, embeddings).mean(0)
+    return [STRENGTHS[max(0, count - 1)] for count in (kls <= most_kl).cumprod(0).sum(0).tolist()]
 
 
 @torch.no_grad()
-def replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Replay:
-    """Follow the generators along these responses. `strengths` is [strengths, axes]."""
-    parts = [_replay(head, some, strengths, embeddings) for some in _in_parts(responses)]
-    return Replay(*map(torch.cat, zip(*parts, strict=True)))
+def marginal_kls(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Tensor:
+    """Each response's estimate, as [responses, strengths, axes], from [strengths, axes].
 
-
-def misses(replayed: Replay, chances: Tensor) -> Tensor:
-    """Each response's part in the share of misses, as [responses, strengths, axes].
-
-    This is importance sampling on the responses that lack the value. It cannot see a generator
-    fail in a way that the base model never writes, so it is a lower bound in practice.
+    It is the sum, over the response's positions, of the KL from the base model's next token to the
+    mixture's. That has the same mean as log p(y) - log mixture(y), with far less noise.
     """
-    has_value = chances.sum(0) > 0
-    lacking = (1 - chances) * has_value
-    return (replayed.ratios * lacking[:, None]).sum(-1) / has_value.sum(-1).clamp(min=1)
+    return torch.cat([_replay(head, some, strengths, embeddings) for some in _in_parts(responses)])
 
 
 def _in_parts(responses: Responses) -> Iterator[Responses]:
@@ -48,15 +42,13 @@ def _in_parts(responses: Responses) -> Iterator[Responses]:
         yield Responses(*own, responses.chances[some])
 
 
-def _replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Replay:
+def _replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Tensor:
     device, lengths = embeddings.device, responses.lengths.to(embeddings.device)
     tokens, outlook = responses.tokens.to(device), responses.outlook.to(device)
-    progress = Responses(tokens, lengths, outlook, responses.chances).progress(
-        head.tally, outlook.candidates
-    )
+    on_device = Responses(tokens, lengths, outlook, responses.chances)
+    progress = on_device.progress(head.tally, outlook.candidates)
     starts, dial = lengths.cumsum(0) - lengths, strengths.to(device)[..., None, None]
     kl = torch.zeros(len(lengths), *strengths.shape, device=device)
-    ratios = torch.ones(*kl.shape, head.has_value.shape[1], 1, device=device)
     for step in range(int(lengths.max())):
         (going,) = torch.where(lengths > step)
         here = outlook.at(starts[going] + step)
@@ -71,18 +63,5 @@ def _replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Ten
         mixture = (belief[going] * weights).sum(-2, keepdim=True)
         kl[going] -= (shares * mixture.log()).sum((-2, -1))
         option = option_of(tokens[starts[going] + step], here)
-        ratios[going] *= tilting.taken(weights, option)
         belief[going] = tilting.updated(belief[going], weights, option)
-    return Replay(kl.cpu(), ratios[..., 0].cpu())
-
-
-def marginal_kls(head, responses, strengths, embeddings):
-    return replay(head, responses, strengths, embeddings).marginal_kl
-
-
-def strengths_within(most_kl, head, responses, embeddings):
-    tried = 2.0 ** torch.arange(-3, 6)
-    kls = marginal_kls(
-        head, responses, tried[:, None].expand(-1, len(head.has_value)), embeddings
-    ).mean(0)
-    return tried[((kls <= most_kl).sum(0) - 1).clamp(min=0)].tolist()
+    return kl.cpu()

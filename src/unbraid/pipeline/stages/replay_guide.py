@@ -8,7 +8,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.folders.factorizations import load_model
+from unbraid.model.folders.guides import load_model
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.guiding.lessons import Lessons
 from unbraid.model.guiding.strength import marginal_kls

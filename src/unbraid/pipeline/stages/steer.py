@@ -9,7 +9,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import load_model
+from unbraid.model.folders.guides import load_model
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of

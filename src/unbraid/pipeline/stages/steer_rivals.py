@@ -12,7 +12,7 @@ from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.folders.factorizations import load_model
+from unbraid.model.folders.guides import load_model
 from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of
 from unbraid.model.steering.rivals import Rivals, exact_steering

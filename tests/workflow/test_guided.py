@@ -1,0 +1,128 @@
+"""`unbraid run` with no settings: whole responses, a guided model, its report and an adapter."""
+
+import json
+import re
+import shutil
+
+import polars as pl
+import pytest
+import torch
+from checkout import python
+from peft import AutoPeftModelForCausalLM
+from support import ROOT
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import unbraid
+from unbraid.model.backbone.text import encode_prompts
+from unbraid.research.benchmark.traces import draw_prompts, label
+
+BASE = ROOT / "results/published/full/base"
+GROUPS = {
+    "solve": draw_prompts("solve", {"largest": 9}, 70, 1),
+    "grid": draw_prompts("grid", {"largest": 9, "fewest_moves": 2, "most_moves": 4}, 30, 0),
+}
+PROMPTS, SUBTRACTS, AXIS = GROUPS["solve"][:20], r"^\d+x=", "<b>subtracts"
+
+
+def command(*arguments, folder):
+    return python("-m", "unbraid", *arguments, folder=folder, path=ROOT / "src")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guided")
+    rows = [{"prompt": each, "group": group} for group, own in GROUPS.items() for each in own]
+    (folder / "prompts.json").write_text(json.dumps(rows))
+    flags = ["--prompts", "prompts.json", "--define", f"{AXIS}={SUBTRACTS}", "--model", BASE]
+    said = command("run", *flags, "--out", "run", "--cores", 1, folder=folder)
+    (folder / "said").write_text(said)
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return unbraid.load(run)
+
+
+def subtracting(texts):
+    return sum(bool(re.match(SUBTRACTS, text)) for text in texts)
+
+
+def test_responses_are_whole_and_the_model_is_ready_before_its_rivals_run(run):
+    assert pl.read_parquet(run / "samples.parquet")["finished"].all()
+    said = (run.parent / "said").read_text()
+    steps = ["Estimated time", "Sample responses", "The model is ready", "in other ways"]
+    assert sorted(steps, key=said.index) == steps
+    assert "reading states" not in said and "features" not in said
+
+
+def test_defined_and_found_axes_are_steered_routed_and_inferred(model):
+    for value, wanted in {"no": 0, "yes": 20}.items():
+        drawn = model.generate(PROMPTS, strategy={AXIS: value}, seed=0)
+        assert abs(subtracting(drawn) - wanted) <= 1
+        assert int(model.infer(PROMPTS, drawn, axis=AXIS).mode.sum()) == subtracting(drawn)
+    assert model.route(PROMPTS, axis=AXIS).probs[:, 1].mean() == pytest.approx(1 / 3, abs=0.1)
+    for prompt, responses in zip(PROMPTS[:2], model.explore(PROMPTS[:2], 4, seed=0), strict=True):
+        assert len({tuple(label(prompt, each)) for each in responses}) == 3
+
+
+def test_what_a_response_says_of_its_strategy_can_be_asked_for_again(model):
+    (first,) = model.generate(PROMPTS[0], strategy=3, seed=0, details=True)
+    assert len(first.strategy) == 1
+    assert model.generate(PROMPTS[0], strategy=first.strategy, seed=0) == [first.text]
+
+
+def test_the_dial_turns_steering_off_and_refuses_nonsense(model):
+    unsteered = model.generate(PROMPTS, seed=0)
+    assert model.generate(PROMPTS, strategy={AXIS: "yes"}, strength=0, seed=0) == unsteered
+    with pytest.raises(unbraid.UserError, match="strength must be a number"):
+        model.generate(PROMPTS, strategy={AXIS: "yes"}, strength=-1)
+
+
+def generated(model, **options):
+    tokenizer, texts = AutoTokenizer.from_pretrained(BASE), []
+    torch.manual_seed(0)
+    for ids in encode_prompts(tokenizer, PROMPTS):
+        drawn = model.generate(
+            torch.tensor([ids]), do_sample=True, top_k=0, max_new_tokens=6, **options
+        )
+        texts.append(tokenizer.decode(drawn[0, len(ids) :]))
+    return texts
+
+
+def test_a_copy_of_its_folder_steers_a_callers_own_model(run, tmp_path, llama):
+    model = unbraid.load(shutil.copytree(run / "models/guided/0", tmp_path / "copy"))
+    own = AutoModelForCausalLM.from_pretrained(BASE)
+    with model.guiding(own, {AXIS: "yes"}, group="solve") as processor:
+        assert subtracting(generated(own, logits_processor=[processor])) >= 19
+    with pytest.raises(unbraid.UserError, match="not this guide's base model"):
+        model.guiding(llama, {AXIS: "yes"}, group="solve")
+
+
+def test_an_exported_adapter_steers_alone_and_its_card_says_how_well(model, tmp_path):
+    (folder,) = model.export(tmp_path / "out", [{AXIS: "yes"}], group="solve")
+    assert subtracting(generated(AutoPeftModelForCausalLM.from_pretrained(folder))) >= 18
+    said = re.search(
+        r"(\d+)% follow the strategy, against (\d+)%", (folder / "README.md").read_text()
+    )
+    assert min(map(int, said.groups())) >= 90
+
+
+def test_the_report_draws_control_against_the_kl_beside_the_rivals(run):
+    table = pl.read_csv(run / "steering.csv").filter(group="solve")
+    ours = table.filter(method="generator")
+    assert ours.filter(metric="control")["value"].min() > 0.85
+    assert ours.filter(metric="marginal_kl")["value"].max() < 0.05
+    assert ours.filter(metric="length_ratio")["value"].is_between(0.8, 1.25).all()
+    assert {"dial", "opening", "instruction", "vector", "exact"} < set(table["method"])
+    assert set(pl.read_csv(run / "metrics.csv")["metric"]) == {"marginal_kl"}
+    page = (run / "report.html").read_text()
+    assert "Figure: dial" in page and "&lt;b&gt;subtracts" in page and "<b>" not in page
+
+
+def test_a_new_bound_on_the_kl_samples_nothing_again(run):
+    said = command("run", "--out", run, "--dry-run", "--set", "guide.most_kl=1", folder=run)
+    planned = set(re.findall(r"logs/(\w+)", said))
+    assert "fit_guide" in planned and planned.isdisjoint(
+        {"sample_shard", "read_states", "discover"}
+    )
