@@ -24,7 +24,7 @@ from unbraid.storage.tables import Row, read_rows
 BATCH, SAMPLED, EACH = 256, 512, 8
 # The plain code runs every row until the last one ends, so a larger batch would not help it.
 PLAIN_BATCH = 64
-ROUNDS, TOKENS_IN_A_ROUND = 3, 16
+ROUNDS, TOKENS_IN_A_ROUND = 3, 24
 
 
 def measure(run: Path) -> Iterator[str]:
@@ -49,16 +49,19 @@ def measure(run: Path) -> Iterator[str]:
         f"| {sampling:.0f} | {fitting / sampling:.3f} |"
     )
 
-    # With no strength, the guide does all its work and changes no token.
-    some, responder = requests[: BATCH // 2], Responder(tokenizer, BATCH, stop=stop)
+    # One response to a prompt, so that neither side shares any work.
+    some = [Request(row["prompt_ids"], 0) for row in rows[: PLAIN_BATCH * EACH : EACH]]
+    responder = Responder(tokenizer, BATCH, stop=stop)
     z = model.latent.fixed_points(model.latent.groups()[0], [1])[0][1].expand(len(some), -1)
 
     def cost(is_steered: bool) -> float:
-        guide = model.condition(z, torch.zeros(len(some))) if is_steered else None
+        guide = model.condition(z) if is_steered else None
         how = TOKENS_IN_A_ROUND, False, guide
         return 1000 / _rate(lambda: _tokens(responder.respond(model.base, some, *how)))
 
-    steered, free = map(median, zip(*((cost(True), cost(False)) for _ in range(ROUNDS)), strict=True))
+    steered, free = map(
+        median, zip(*((cost(True), cost(False)) for _ in range(ROUNDS)), strict=True)
+    )
     yield f"| a steered token, ms | {steered:.2f} | unsteered | {free:.2f} | {steered / free:.2f} |"
 
 

@@ -20,6 +20,7 @@ axes: {}
 
 discover:
   in_a_run: true
+  use_model: true # also search the model's features, which takes longer than sampling
 
 # The sizes below suit the machine that made this folder: a small model on a CPU, or a GPU.
 sample:

@@ -237,7 +237,7 @@ class Model:
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
             strength: For a guided model, in place of each axis's own. More gives more control,
-                further from the base model; 0 does not steer.
+                further from the base model. At 0 it steers only as far as costs no `marginal_kl`.
 
         Returns:
             The responses, in the order of the prompts.
@@ -284,7 +284,7 @@ class Model:
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
             strength: For a guided model, in place of each axis's own. More gives more control,
-                further from the base model; 0 does not steer.
+                further from the base model. At 0 it steers only as far as costs no `marginal_kl`.
 
         Returns:
             A list of `n` responses or, for a list of prompts, such a list for each.

@@ -89,8 +89,10 @@ def test_each_value_comes_when_it_is_asked_for_and_so_do_two_at_once(model, valu
     assert share(steered(model, values)) > 0.9 > share(sample(400))
 
 
-def test_with_no_strength_or_no_value_it_is_the_base_model(model):
-    assert steered(model, (1, 1), strength=0.0) == steered(model, (OPEN, OPEN)) == sample(400)
+def test_with_no_value_it_is_the_base_model_and_with_no_strength_its_mixture_is(model):
+    assert steered(model, (OPEN, OPEN)) == sample(400)
+    kls = marginal_kls(model.head, as_responses(sample(200)), torch.zeros(1, 3), model.embeddings)
+    assert kls.mean(0).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("strength", [0.3, 16.0])
@@ -112,7 +114,7 @@ def test_marginal_kl_is_that_of_the_mixture_of_the_generators_that_are_sampled(
 
 def test_a_tighter_bound_on_the_kl_gives_less_strength_and_is_kept(model):
     held_out, chosen = as_responses(sample(200)), []
-    for bound in (1e-4, 1):
+    for bound in (0.003, 1):
         chosen.append(strengths_within(bound, model.head, held_out, model.embeddings))
         kls = marginal_kls(model.head, held_out, torch.tensor(chosen[-1:]), model.embeddings)
         assert kls.mean(0)[0, 1] <= bound

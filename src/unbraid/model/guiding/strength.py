@@ -11,7 +11,7 @@ from unbraid.model.guiding.head import Head, option_of, option_shares
 
 RESPONSES_AT_ONCE = 128
 # Those that an axis may get. Beyond the last, a guide follows its head all but exactly.
-STRENGTHS = [0.0625, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8]
+STRENGTHS = [0, 0.0625, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8]
 
 
 def strengths_within(

@@ -4,7 +4,8 @@ Following Q exactly gives the asked value every time, but the head changes its m
 unfolds, and each such correction moves the mixture of the generators away from the base model. So
 the generator carries a *belief*: how likely each value is to have been asked for, given the text
 so far. Where the belief in a value is above the head's chance for it, closing the gap costs
-`marginal_kl`, and leaving it costs misses. The *strength* is the price of a miss, in nats.
+`marginal_kl`, and leaving it costs misses. The *strength* is the price of a miss, in nats. At 0
+the mixture is the base model, and the generators still steer as far as that allows.
 """
 
 import torch
@@ -22,14 +23,21 @@ def weights(
     `chances` and the result are [..., values, options], and `shares` is [..., 1, options]. The
     `belief` and the `router` are [..., values, 1], and `strength` is [..., 1, 1].
     """
-    chances = chances.clamp(LEAST_CHANCE, 1 - LEAST_CHANCE)
+    chances = chances.clamp(min=LEAST_CHANCE)
     chance = (shares * chances).sum(-1, keepdim=True)
     # Every value is asked for equally often, so a rare value's misses weigh more.
-    price = strength / router.clamp(min=LEAST_CHANCE) + 1e-6
+    price = strength / router.clamp(min=LEAST_CHANCE)
     # The share m of the value at which KL(chance || m) rises as fast as the misses' price falls.
-    worthwhile = (price - 1 + ((price - 1).square() + 4 * price * chance).sqrt()) / (2 * price)
-    obeyed = (worthwhile / belief.clamp(min=1e-9)).clamp(max=1)
-    return obeyed * chances / chance + (1 - obeyed) * (1 - chances) / (1 - chance)
+    # The two forms are equal, and each is the precise one on its side.
+    root = ((price - 1).square() + 4 * price * chance).sqrt()
+    worthwhile = torch.where(
+        price > 1, (price - 1 + root) / (2 * price), 2 * chance / (1 - price + root)
+    )
+    obeyed, towards = (worthwhile / belief.clamp(min=1e-9)).clamp(max=1), chances / chance
+    # What is not obeyed goes to the values that the mixture would else lack.
+    lack = (chance - belief).clamp(min=1e-9)
+    elsewhere = (lack * towards).sum(-2, keepdim=True) / lack.sum(-2, keepdim=True)
+    return obeyed * towards + (1 - obeyed) * elsewhere
 
 
 def updated(belief: Tensor, weights: Tensor, option: Tensor) -> Tensor:
