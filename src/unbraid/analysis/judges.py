@@ -37,7 +37,7 @@ def judgements(
     pairs = [pair for each in (training, rows) for pair in each.select("prompt", "response").rows()]
     tables, count = truths(pairs, choices) if choices else {}, len(training)
     # Where there are labels, a response that gets none is invalid, whoever judges.
-    is_valid = np.hstack([*tables.values()] or [np.ones((len(pairs), 1))])[count:].any(1)
+    labelled = np.hstack([*tables.values()] or [np.ones((len(pairs), 1))])[count:]
     found = []
     for values, size in zip(np.unravel_index(training["code"], sizes), sizes, strict=True):
         counts = {name: np.eye(size)[values].T @ each[:count] for name, each in tables.items()}
@@ -47,7 +47,7 @@ def judgements(
             found.append(Judgement(name, tables[name][count:], counts[name].argmax(1)))
         else:
             told = classify(training["response_ids"], values, rows["response_ids"])
-            classes = np.eye(size, dtype=bool)[told] & is_valid[:, None]
+            classes = np.eye(size, dtype=bool)[told] & labelled.any(1, keepdims=True)
             found.append(Judgement(CLASSIFIER, classes, np.arange(size)))
     return found
 

@@ -26,7 +26,7 @@ def damaged_outputs(
         "jobs/base/*/*",
         "verdicts/*",
     ]
-    models = {}
+    models: dict[Path, list[str]] = {}
     for variant, seed in jobs:
         patterns.append(f"jobs/{variant}/{seed}/*")
         folders = [out / f"models/{variant}/{seed}", out / f"jobs/{variant}/{seed}/factorization"]

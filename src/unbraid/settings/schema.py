@@ -271,7 +271,7 @@ class Guide(Section):
 
     megabytes: Annotated[int, count(2000, "of the samples' states, on disk and in memory")]
     most_kl: Annotated[
-        float, number(0.12, "an axis gets the most strength within this marginal_kl", gt=0)
+        float, number(0.13, "an axis gets the most strength within this marginal_kl", gt=0)
     ]
 
 
@@ -301,7 +301,7 @@ class Steering(Section):
         list[Positive], Setting([1, 2, 4, 8], "multiples of the mean difference", min_length=1)
     ]
     temperatures: Annotated[list[Positive], Setting([1.3], "rivals to spreading over strategies")]
-    dial: Annotated[list[Positive], Setting([0.25, 4], "multiples of a guide's strength to draw")]
+    dial: Annotated[list[Positive], Setting([0.5, 2], "multiples of a guide's strength to draw")]
 
 
 class Verifier(Section):

@@ -12,10 +12,10 @@ from unbraid.model.guiding.head import Head, option_of, option_shares
 from unbraid.model.guiding.tally import Progress, Tally
 from unbraid.progress import track
 
-EPOCHS, BATCH, LEAST_STEPS = 4, 512, 400
+EPOCHS, BATCH, LEAST_STEPS = 6, 512, 400
 LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 2e-3, 0.1, 0.3
 # A token's target is this share of what came after it, and else the head's own view one step on.
-TRACE = 0.8
+TRACE = 0.5
 CANDIDATES_IN_TARGETS = 8
 LEAST_COUNT = 5  # of a token, for a vector of its own
 POSITIONS_AT_ONCE = 1024
@@ -51,7 +51,8 @@ def fit_head(
     states, device = responses.outlook.states, embeddings.device
     head = Head(tally, sizes, tokens[counts >= LEAST_COUNT], states.shape[1], embeddings.shape[1])
     some = states[:: 1 + len(states) // 10_000].float()
-    head.mean, head.scale = some.mean(0), some.std(0, correction=0) + 1e-3
+    head.mean.copy_(some.mean(0))
+    head.scale.copy_(some.std(0, correction=0) + 1e-3)
     known = responses.chances.sum(2, keepdim=True)
     head.output.bias.data = (responses.chances.sum(0) + 0.5).log().flatten()
     drawn = responses.progress(tally, responses.tokens[:, None])

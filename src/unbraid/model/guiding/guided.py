@@ -13,7 +13,7 @@ from unbraid.model.backbone.outlooks import Outlook, read_outlooks
 from unbraid.model.engines.interface import Guidance
 from unbraid.model.guiding import tilting
 from unbraid.model.guiding.axis_values import OPEN, AxisValues
-from unbraid.model.guiding.head import Head, option_of, option_shares
+from unbraid.model.guiding.head import Head, embedding_table, option_of, option_shares
 from unbraid.model.guiding.tally import RunningTally
 from unbraid.model.latents.strategies import Parameters
 from unbraid.settings.schema import Training
@@ -35,7 +35,7 @@ class Guided:
 
     @property
     def embeddings(self) -> Tensor:
-        return self.base.get_input_embeddings().weight.detach()
+        return embedding_table(self.base)
 
     def condition(self, z: Tensor, strengths: Tensor | None = None) -> "Steering":
         """Guide one request by each z, at that request's strength or else at each axis's own."""
@@ -43,7 +43,7 @@ class Guided:
 
     def check_is_the_base(self, model: PreTrainedModel) -> None:
         """Refuse a caller's model unless it is the one whose states the head learnt to read."""
-        ours, theirs = self.embeddings, model.get_input_embeddings().weight.detach()
+        ours, theirs = self.embeddings, embedding_table(model)
         if ours.device != theirs.device:
             raise UserError(
                 f"That model is on {theirs.device}, and this one on {ours.device}. Move it."

@@ -5,9 +5,11 @@ those of p(token | prefix) * Q(z | prefix, token), normalised, as in FUDGE (Yang
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from unbraid.model.backbone.outlooks import Outlook
 from unbraid.model.guiding.tally import Progress, Tally
@@ -66,7 +68,7 @@ class Head(nn.Module):
         gate = 1 + self.interaction(context)
         hidden = nn.functional.gelu(context[:, None] + gate[:, None] * token_vectors)
         logits: Tensor = self.output(hidden) + self.trust(hidden) * after.flatten(2)
-        return logits.unflatten(2, self.has_value.shape).masked_fill(~self.has_value, -1e4)
+        return torch.unflatten(logits, 2, self.has_value.shape).masked_fill(~self.has_value, -1e4)
 
     def chances(self, outlook: Outlook, progress: Progress, embeddings: Tensor) -> Tensor:
         """Q as [positions, options, axes, values]. The options are those of `option_shares`."""
@@ -74,6 +76,10 @@ class Head(nn.Module):
         chances = over_values(self(self.standardised(outlook.states), vectors, progress))
         unlikely = chances[:, chances.shape[1] // 2 :].mean(1, keepdim=True)
         return torch.cat([chances, unlikely], 1)
+
+
+def embedding_table(model: PreTrainedModel) -> Tensor:
+    return cast(Tensor, model.get_input_embeddings().weight).detach()
 
 
 def over_values(logits: Tensor) -> Tensor:

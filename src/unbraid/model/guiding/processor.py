@@ -22,11 +22,13 @@ def guiding(
 
 
 class _Processor(LogitsProcessor):
+    _guidance: Guidance
+
     def __init__(self, outputs: dict[int, Tensor], guidance_for: Callable[[int], Guidance]) -> None:
         self._outputs, self._guidance_for = outputs, guidance_for
         self._ids = torch.zeros(0, 0)  # those of the call before
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if not self._outputs:
             raise UserError("Use this processor inside its `with` block, on the model given to it.")
         rows = torch.arange(len(input_ids), device=input_ids.device)

@@ -10,8 +10,8 @@ from unbraid.model.guiding.fitting import Responses
 from unbraid.model.guiding.head import Head, option_of, option_shares
 
 RESPONSES_AT_ONCE = 128
-# Those that an axis may get. Beyond the last, a guide follows its head all but exactly.
-STRENGTHS = [0, 0.0625, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8]
+# Those that an axis may get. Beyond the last, the KL rises much faster than the control.
+STRENGTHS = [0, 0.06, 0.125, 0.25, 0.3, 0.36, 0.43, 0.5, 0.6, 0.75, 1]
 
 
 def strengths_within(

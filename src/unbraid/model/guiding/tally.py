@@ -92,7 +92,7 @@ class Tally(nn.Module):
     def gains(self, rows: Tensor) -> Tensor:
         """What some tokens add to the sums, from their features' rows: [..., 2]."""
         summed = nn.functional.embedding_bag(rows.reshape(-1, 2).long(), self._rows, mode="sum")
-        return summed.unflatten(0, rows.shape[:-1])
+        return summed.view(*rows.shape[:-1], -1)
 
     def along(self, response: Tensor, candidates: Tensor) -> Progress:
         """The progress before each token of one response. `candidates` has a row for each."""
@@ -117,7 +117,7 @@ class Tally(nn.Module):
 
         def read(sums: Tensor, length: Tensor) -> Tensor:
             scale = torch.where(self.is_rate, 100 / (length[..., None] + EXTRA_TOKENS), 1)
-            logits = sums.unflatten(-1, self.biases.shape) * scale[..., None] + self.biases
+            logits: Tensor = sums.unflatten(-1, self.biases.shape) * scale[..., None] + self.biases
             return logits.sigmoid()
 
         after = progress.sums[:, None] + self.gains(progress.features)

@@ -12,7 +12,13 @@ import torch
 from torch import Tensor
 
 # The head is never taken to be surer than this. It bounds how far a token can be promoted.
-LEAST_CHANCE = 1e-3
+LEAST_CHANCE = 1e-4
+LEAST_ROUTED = 1e-3  # likewise the router, in the price of a miss
+# The head overrates small chances, so a generator that followed it exactly would put a rare choice
+# off until too late. Its weights are therefore raised to a power: one and USUAL, and up to RARE
+# more as the chance falls below about 1 / RARITY. These were chosen on MBPP's validation prompts.
+USUAL, RARE, RARITY = 0.3, 2.5, 16
+FULL_POWER_FROM = 0.25  # a strength; below it, the power falls to one
 
 
 def weights(
@@ -26,7 +32,7 @@ def weights(
     chances = chances.clamp(min=LEAST_CHANCE)
     chance = (shares * chances).sum(-1, keepdim=True)
     # Every value is asked for equally often, so a rare value's misses weigh more.
-    price = strength / router.clamp(min=LEAST_CHANCE)
+    price = strength / router.clamp(min=LEAST_ROUTED)
     # The share m of the value at which KL(chance || m) rises as fast as the misses' price falls.
     # The two forms are equal, and each is the precise one on its side.
     root = ((price - 1).square() + 4 * price * chance).sqrt()
@@ -37,7 +43,10 @@ def weights(
     # What is not obeyed goes to the values that the mixture would else lack.
     lack = (chance - belief).clamp(min=1e-9)
     elsewhere = (lack * towards).sum(-2, keepdim=True) / lack.sum(-2, keepdim=True)
-    return obeyed * towards + (1 - obeyed) * elsewhere
+    more = USUAL + RARE * (1 - chance).clamp(min=0) ** RARITY
+    sharpened = towards ** (1 + more * (strength / FULL_POWER_FROM).clamp(max=1))
+    sharpened = sharpened / (shares * sharpened).sum(-1, keepdim=True)
+    return obeyed * sharpened + (1 - obeyed) * elsewhere
 
 
 def updated(belief: Tensor, weights: Tensor, option: Tensor) -> Tensor:

@@ -1,9 +1,6 @@
 """Fit the guided generator's head, and choose each axis's strength on validation prompts."""
 
-import logging
 from pathlib import Path
-
-import torch
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
@@ -12,12 +9,11 @@ from unbraid.model.folders.base_folders import identity
 from unbraid.model.folders.factorizations import describe_folder
 from unbraid.model.folders.guides import save_head, sizes_in_the_head
 from unbraid.model.guiding.fitting import fit_head
+from unbraid.model.guiding.head import embedding_table
 from unbraid.model.guiding.lessons import Lessons
 from unbraid.model.guiding.strength import strengths_within
 from unbraid.model.samples import framing_of
 from unbraid.settings.schema import Compute, Training
-
-logger = logging.getLogger(__name__)
 
 
 def run(
@@ -37,15 +33,14 @@ def run(
     fitted = Axes.load(found)
     leading, axes = (axes_of_codes(fitted, assignments, others) for others in (False, True))
     lessons = Lessons(samples, values, states, identity(base), fitted, axes)
-    embeddings = load_base(base, Loading.of(compute))[0].get_input_embeddings().weight.detach()
+    embeddings = embedding_table(load_base(base, Loading.of(compute))[0])
     sizes = {group: [len(axis.values) for axis in own] for group, own in axes.items()}
     is_rate = [*(axis.unit == "sentence" for own in axes.values() for axis in own), False]
     taught = lessons.responses(lessons.rows("train"))
     head = fit_head(taught, sizes_in_the_head(sizes), is_rate, embeddings, seed)
     del taught
-    with torch.no_grad():
-        held_out = lessons.responses(lessons.rows("validation"))
-        strengths = strengths_within(most_kl, head, held_out, embeddings)
+    held_out = lessons.responses(lessons.rows("validation"))
+    strengths = strengths_within(most_kl, head, held_out, embeddings)
     out.mkdir()
     save_head(head, out)
     facts = {"codes": sizes, "leading": {group: len(own) for group, own in leading.items()}}
