@@ -1,7 +1,7 @@
-"""The structure of code: what it calls, how its blocks nest, and whether it calls itself.
+"""The structure of code: its calls, its nested blocks, its recursion and its uses of variables.
 
-Nesting is read from indentation. So no grammar is needed, any language that is indented as usual
-will do, and so will code that does not parse.
+But for the calls, none of these features has a name that the author chose. So they are the same
+whether a table of results is called `memo` or `cache`.
 """
 
 from collections.abc import Iterator
@@ -12,16 +12,15 @@ import polars as pl
 
 from unbraid.axes.evidence.base import Source
 from unbraid.axes.evidence.observations import Observations, Occurrences, Text
+from unbraid.axes.evidence.statements import MEMBERS, Statements, following
 from unbraid.axes.evidence.tokens import Array, firsts, indices
 
 # An assignment or a call, a line that ends as in C, or an indented statement.
 LINE_OF_CODE = (
     r"(?m)^[ \t]*[\w.\[\]]+(?: ?[-+:]?= ?|\()\S.*|^.*[;{}]$|^[ \t]+(?:return|if|for|while)\b"
 )
-# Blocks that these open define nothing, in the common languages.
-CONTROL = ("if", "elif", "else", "for", "foreach", "while", "switch", "match", "with", "return")
 LEAST_SHARE_OF_CODE, MOST_IN_PROSE = 0.01, 0.25  # of a table's lines
-DEEPEST_BLOCK = 8
+MOST_USES = 12  # of one variable: each is paired with so many others
 STEM = 4  # letters, which `sort`, `sorted` and `sortBy` share
 
 
@@ -37,29 +36,36 @@ def share_of_code(responses: pl.Series) -> float:
 
 @dataclass(frozen=True)
 class Code(Source):
-    looks_for = "the structure of code: calls, nested blocks and recursion"
+    looks_for = "the structure of code: calls, nested blocks, recursion and uses of variables"
 
     def suits(self, rows: pl.DataFrame) -> bool:
         return share_of_code(rows["response"]) >= LEAST_SHARE_OF_CODE
 
     def observe(self, text: Text) -> Observations:
         code = _Structure(text)
-        return Observations(text.sentences, [*code.names(), *code.blocks(), code.line_pairs()])
+        found = [*code.names(), *code.blocks(), *code.recursion(), *code.lines(), code.uses()]
+        return Observations(text.sentences, found)
 
 
 class _Structure:
     def __init__(self, text: Text) -> None:
         self.text, self.tokens = text, (tokens := text.tokens)
-        self.exact = tokens.numbered(tokens.kinds["word"].unique())  # rare words too
-        self.line = tokens.opens_line.cumsum(dtype=np.int32) - 1
-        self.indent = tokens["indent"][tokens.opens_line]  # of each line
-        self.is_called = tokens["letters"] & np.roll(tokens.is_one_of("(") & ~tokens["spaced"], -1)
+        self.code = code = Statements(tokens)
+        # A statement's kind is its first word. For a function that may be any type or modifier.
+        self.kind = np.where((code.defined >= 0).any(0), 0, text.word[code.heads])
+        # Its shape is its first two tokens that are not variables, or -1 if it is not indented.
+        at = np.flatnonzero(code.is_indented & ~code.is_a_variable & (text.word >= 0))
+        at = at[~tokens.is_one_of(*MEMBERS, "(", "}")[at]]
+        leads = firsts(code.number[at])
+        second = np.where(following(leads), 0, following(text.word[at]))
+        self.shape = np.full((2, len(code.heads)), -1)
+        self.shape[:, code.number[at[leads]]] = text.word[at[leads]], second[leads]
 
     def names(self) -> Iterator[Occurrences]:
         """The names that are called, their stems, and the words inside joined names."""
         text, tokens = self.text, self.tokens
-        yield text.runs("call", self.is_called, 1)
-        at = np.flatnonzero(self.is_called & (tokens["length"] >= STEM))
+        yield text.runs("call", self.code.is_called, 1)
+        at = np.flatnonzero(self.code.is_called & (tokens["length"] >= STEM))
         stems = "stem " + tokens.kinds["word"].str.head(STEM)
         yield Occurrences(stems, tokens.kind[at], text.sentence[at])
         at = np.flatnonzero(tokens["compound"])
@@ -70,74 +76,64 @@ class _Structure:
         )
 
     def blocks(self) -> Iterator[Occurrences]:
-        """The first words of two or three nested blocks, such as `block for while`."""
-        heads = np.flatnonzero(self.tokens["letters"])
-        heads = heads[firsts(self.line[heads])]  # the first word of each line that has one
-        if not len(heads):
-            return
-        parent = _parents(self.indent[self.line[heads]], self.tokens.row[heads])
-        word = self.text.word[heads]
-        opens_a_block = np.isin(np.arange(len(heads)), parent, kind="table")
-        inner = np.flatnonzero(opens_a_block & (parent >= 0))
-        yield self.text.named("block", [word[parent[inner]], word[inner]], heads[inner])
+        """The kinds of two or three nested blocks, such as `block for while`."""
+        kind, parent, heads = self.kind, self.code.parent, self.code.heads
+        inner = np.flatnonzero(self.code.opens_a_block & (parent >= 0))
+        yield self.text.named("block", [kind[parent[inner]], kind[inner]], heads[inner])
         inner = inner[parent[parent[inner]] >= 0]
-        path = [word[parent[parent[inner]]], word[parent[inner]], word[inner]]
+        path = [kind[parent[parent[inner]]], kind[parent[inner]], kind[inner]]
         yield self.text.named("block", path, heads[inner])
-        yield from self._recursion(heads, parent)
 
-    def _recursion(self, heads: Array, parent: Array) -> Iterator[Occurrences]:
-        """Calls of a name that a line above them defines: its first that is called or assigned."""
-        tokens, word = self.tokens, self.text.word[heads]
+    def recursion(self) -> Iterator[Occurrences]:
+        """Where a function calls itself, and the shapes of such a function's statements."""
+        text, code = self.text, self.code
+        calls, functions = code.recursion()
+        own = code.number[calls]
+        yield text.named("recursion", [], calls)
+        yield text.named("recursion", [text.word[code.heads[own]]], calls)
+        yield text.named("recursion-in", [self.kind[code.parent[own]]], calls)
+        inside = code.within(functions)
+        yield text.named("recursive", [*self.shape[:, inside]], code.heads[inside])
 
-        def line_of(at: Array) -> Array:
-            return np.asarray(heads.searchsorted(at, side="right") - 1)
+    def lines(self) -> Iterator[Occurrences]:
+        """A statement's shape, with that of the one before it, and with the kind of its block."""
+        code, shape = self.code, self.shape
+        own = np.flatnonzero(shape[0] >= 0)
+        later = np.flatnonzero(~firsts(self.tokens.row[code.heads[own]]))
+        above, below = own[later - 1], own[later]
+        yield self.text.named("lines", [*shape[:, above], *shape[:, below]], code.heads[below])
+        own = own[code.parent[own] >= 0]
+        words = [self.kind[code.parent[own]], *shape[:, own]]
+        yield self.text.named("inside", words, code.heads[own])
 
-        calls = np.flatnonzero(self.is_called)
-        assigned = np.flatnonzero(tokens["letters"] & np.roll(tokens.is_one_of("=", ":"), -1))
-        defined = np.full((2, len(heads) + 1), -1)  # the last column is for no line
-        for names, at in zip(defined, (calls, assigned), strict=True):
-            at = at[firsts(line_of(at))]
-            names[line_of(at)] = self.exact[at]
-        defined[:, :-1][:, tokens.is_one_of(*CONTROL)[heads]] = -1
-        above, block, recurs = np.append(parent, -1), line_of(calls), np.zeros(len(calls), bool)
-        for _ in range(DEEPEST_BLOCK):
-            block = above[block]
-            recurs |= (defined[:, block] == self.exact[calls]).any(0)
-        at = calls[recurs]
-        yield self.text.named("recursion", [], at)
-        yield self.text.named("recursion", [word[line_of(at)]], at)
-        yield self.text.named("recursion-in", [word[parent[line_of(at)]]], at)
+    def uses(self) -> Occurrences:
+        """Two uses of one variable, such as to append to it and to pop from it."""
+        at, words = self._single_uses()
+        uses = pl.DataFrame({"name": self.code.name[at], "a": words[0], "b": words[1], "at": at})
+        uses = uses.group_by("name", "a", "b").agg(pl.min("at")).sort("name", "a", "b")
+        name, a, b, at = (each.to_numpy() for each in uses)
+        steps = range(1, MOST_USES + 1)
+        firsts_of_pairs = [np.flatnonzero(name[:-n] == name[n:]) for n in steps]
+        one = np.concatenate(firsts_of_pairs)
+        other = one + np.repeat(steps, list(map(len, firsts_of_pairs)))
+        pair = [a[one], b[one], a[other], b[other]]
+        return self.text.named("uses", pair, np.maximum(at[one], at[other]))
 
-    def line_pairs(self) -> Occurrences:
-        """Two indented lines in a row, each by its first two tokens that are not variables."""
-        tokens, word = self.tokens, self.text.word
-        at = np.flatnonzero(self.indent[self.line] > 0)
-        at = at[~self._is_a_variable(at) & ~tokens.is_one_of(".")[at] & (word[at] >= 0)]
-        leads = firsts(self.line[at])
-        second = np.where(np.roll(leads, -1), 0, np.roll(word[at], -1))[leads]
-        at = at[leads]
-        lower = np.flatnonzero(~firsts(tokens.row[at]))
-        words = [word[at[lower - 1]], second[lower - 1], word[at[lower]], second[lower]]
-        return self.text.named("lines", words, at[lower])
-
-    def _is_a_variable(self, at: Array) -> Array:
-        """Whether its response anywhere assigns to each of these words, indexes or passes it."""
-        tokens, assigns = self.tokens, self.tokens.is_one_of("=", "+=", "-=")
-        touches = tokens.is_one_of(*"[.,)]:;") & ~tokens["spaced"]
-        is_used = np.where(
-            tokens.opens_line,
-            np.roll(assigns | tokens.is_one_of("[", "."), -1),
-            np.roll(assigns | touches, -1),
-        )
-        own_word = tokens.row[at].astype(np.int64) * len(tokens.kinds) + self.exact[at]
-        variables = pl.Series(own_word[(is_used & tokens["letters"])[at]]).implode()
-        return np.asarray(pl.Series(own_word).is_in(variables).to_numpy() & ~self.is_called[at])
-
-
-def _parents(indent: Array, row: Array) -> Array:
-    """For each line, the nearest above it that is indented less, or -1."""
-    parent = np.where(firsts(row) | (indent == 0), -1, np.arange(len(row)) - 1)
-    lines = np.flatnonzero(parent >= 0)
-    while len(lines := lines[(parent[lines] >= 0) & (indent[parent[lines]] >= indent[lines])]):
-        parent[lines] = parent[parent[lines]]
-    return parent
+    def _single_uses(self) -> tuple[Array, Array]:
+        """Tokens that are variables, and [2, those]: what stands before each, or else after it."""
+        tokens, code = self.tokens, self.code
+        word = np.where(code.is_a_variable, 0, self.text.word)
+        at = np.flatnonzero(code.is_a_variable[:-2] & code.is_indented[:-2])
+        is_indexed = tokens.is_one_of("[")[at + 1]
+        # Brackets are passed over, so that `while (left` is `while left`.
+        left = np.where(tokens.is_one_of("(")[at - 1], at - 2, at - 1)
+        is_led = (tokens["letters"] | tokens.is_one_of("[", "!"))[left] & ~code.opens[at]
+        before = np.stack([word[left] * is_led, word[at + 1] * is_indexed])
+        right = at + 1 + tokens.is_one_of(*MEMBERS, ":")[at + 1]
+        is_set = tokens.is_one_of("=")[right]
+        value = word[(right + is_set).clip(max=len(word) - 1)]
+        after = np.stack([word[right] * is_set, value])
+        after *= ~tokens.is_one_of(*"[,;)]")[right] & ~tokens.opens_line[right]
+        at, words = np.tile(at, 2), np.column_stack([before, after])
+        says_something = (words >= 0).all(0) & words.any(0)
+        return at[says_something], words[:, says_something]

@@ -29,7 +29,7 @@ RIVAL = 0.3  # the negative correlation from which a word's absence is a witness
 LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
 # Mere wording changes fewer features than these: outside its own sentence, and in all.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
-HALF_SURE = 6  # a part that so many runs found counts half
+HALF_SURE = 3  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
 USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
@@ -92,9 +92,9 @@ class Judge:
         centred = table.centred(has[:, None])[:, 0]
         if _norm(_beyond(centred, self._known)) ** 2 < LEAST_NOVELTY * _norm(centred) ** 2:
             return Merit(0, 0, 0, 0, 0, None)
-        direction = _unit(_beyond(centred, self._known_and_length))
-        strength, consequence = self._changes(direction @ table.present), 0.0
+        strength, consequence = self.strength(has), 0.0
         if table.is_by_response:
+            direction = self._direction(has, self._known_and_length)
             consequence = self._changes(self._along_the_rest(direction, has, marks))
         explained_by = TOPIC if is_a_topic(has, table.prompts) else None
         if self._is_prose and table.is_by_response and not explained_by:
@@ -111,11 +111,18 @@ class Judge:
             self._z[marker] = self._best_witness(marker)
         return Merit(float(score), *self._z[marker], strength, consequence, explained_by)
 
+    def strength(self, has: Array) -> float:
+        """About how many features change with a part, within prompts."""
+        return self._changes(self._direction(has, self._known_and_length) @ self._table.present)
+
     def is_a_wording_of(self, has: Array, marks: Array, wider: Array) -> bool:
         """Whether little but one segment sets it apart from the `wider` parts, [units, parts]."""
         known = _basis(np.column_stack([self._known_and_length, self._table.centred(wider)]))
-        direction = _unit(_beyond(self._table.centred(has[:, None])[:, 0], known))
-        return self._changes(self._along_the_rest(direction, has, marks)) < LEAST_CONSEQUENCE
+        along = self._along_the_rest(self._direction(has, known), has, marks)
+        return self._changes(along) < LEAST_CONSEQUENCE
+
+    def _direction(self, has: Array, known: Array) -> Array:
+        return _unit(_beyond(self._table.centred(has[:, None])[:, 0], known))
 
     def _breadth(self, has: Array) -> float:
         """Rare parts count for less, most of all where they are apt to be stock phrases."""

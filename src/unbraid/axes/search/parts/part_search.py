@@ -21,6 +21,7 @@ from unbraid.axes.search.parts.merit import Judge, Merit
 from unbraid.axes.search.parts.proposals import common_features, recurring_parts
 from unbraid.axes.search.parts.rules import EXACT, readers_of
 from unbraid.axes.search.parts.table import FeatureTable, correlations
+from unbraid.axes.search.parts.unions import wordings
 from unbraid.axes.search.parts.widening import widened
 from unbraid.axes.search.typical import quoted, typical
 from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE
@@ -138,13 +139,15 @@ class _ViewSearch:
         holds, runs = self._proposed() if table.view.names else (earlier[:, :0], np.zeros(0))
         if not len(runs):
             return [], holds
-        readers = readers_of(table, self.name, holds)
-        holds = np.column_stack([reader.log_odds(table) > 0 for reader in readers])
-        marks = table.marks(holds)
         # A call says more than its words do, so words take nothing from another channel.
         is_beyond_known = table.is_by_response and self._is_text
         known = known if is_beyond_known else np.zeros((len(holds), 1))
         judge = Judge(table, self._sources, self._is_prose, known, self._tokens.relatives())
+        joins = wordings(table, holds, judge.strength)
+        holds, runs = np.column_stack([holds, holds @ joins]), np.append(runs, runs @ joins)
+        readers = readers_of(table, self.name, holds)
+        holds = np.column_stack([reader.log_odds(table) > 0 for reader in readers])
+        marks = table.marks(holds)
         merits = list(map(judge.merit, holds.T, marks, map(int, runs)))
         is_open = (
             np.minimum(holds.mean(0), 1 - holds.mean(0))
@@ -155,6 +158,9 @@ class _ViewSearch:
         if table.is_by_response:
             is_open &= marks.max(1) >= LEAST_MARK
             is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
+        stands = (is_open & [e.is_real and not e.explained_by for e in merits])[len(joins) :]
+        for n in np.flatnonzero(joins @ stands):
+            merits[n] = replace(merits[n], explained_by=WORDING)
         order = _ranked(holds, merits, is_open)[: 2 * self._context.settings["most_parts"]]
         if max((merits[n].strict_z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
             order = []

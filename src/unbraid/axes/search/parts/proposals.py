@@ -120,7 +120,8 @@ def _mixture(table: FeatureTable, size: int, rng: np.random.Generator) -> Array:
     """
     # The words of a sentence are far from independent, so each counts for less than one witness.
     is_a_pair = table.names.str.count_matches(" ").to_numpy() > 1
-    present = table.present @ diags_array(np.where(is_a_pair, 0.4, 0.8).astype(np.float32))
+    weights = np.where(is_a_pair, 0.4, 0.8).astype(np.float32) * table.evenness
+    present = table.present @ diags_array(weights)
     row = table.segments.row
     follows = ~firsts(row)[1:, None]
     stretch = (np.arange(len(row)) - row.searchsorted(row)) * STRETCHES // np.bincount(row)[row]

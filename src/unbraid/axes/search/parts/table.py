@@ -11,7 +11,7 @@ from unbraid.axes.evidence.observations import Observations, totals
 from unbraid.axes.features import Array
 from unbraid.axes.views import RESPONSE, SENTENCE, View, Viewed
 
-MOST_FEATURES = 3000
+MOST_FEATURES = 4000
 CLOSE = 0.9  # a marker with this share of the best one's correlation is as good
 # What each kind of feature counts for, by the unit. A kind that is not listed counts 1.
 WEIGHTS = {
@@ -62,6 +62,15 @@ class FeatureTable(Viewed):
     def shares(self) -> Array:
         """The share of the units that have each feature."""
         return np.asarray(self.present.sum(0) / max(1, self.present.shape[0]))
+
+    @cached_property
+    def evenness(self) -> Array:
+        """For each feature, 1 if all prompts use it at one rate, and near 0 if it is a topic's."""
+        sizes = np.bincount(self.prompts).clip(1)
+        # The rates' squares, less what the counts' own noise adds to them.
+        counts = totals(self.prompts, self.present)
+        squares = (1 / sizes) @ (counts.power(2) - counts) / sizes.sum()
+        return np.asarray((self.shares**2 / squares.clip(1e-12)).clip(0, 1), np.float32)
 
     def marks(self, holds: Array) -> Array:
         """[parts, features]: their correlations, where `holds` is [units, parts]."""

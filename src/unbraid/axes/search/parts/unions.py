@@ -1,0 +1,45 @@
+"""Joins parts that are wordings of one strategy.
+
+A factorization splits recursion with a `memo` from recursion with a `cache`, since each name brings
+many features of its own. Two things show that they are one. Some feature marks both and little
+else. And more changes with the two together than with either, since what they share adds up. Two
+algorithms that merely use the same container pass the first test, and fail the second.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from unbraid.axes.features import Array
+from unbraid.axes.search.parts.table import FeatureTable, correlations
+
+INSIDE = 0.75  # the share of a wording's units that have the common feature
+LEAST_MARK = 0.75  # that feature's correlation with the union
+MAIN = 0.2  # a main wording varies within prompts by this share of what its union does
+LEAST_GAIN = 1.35  # the union's strength, as a multiple of its strongest main wording's
+SAME = 0.8  # the correlation at which two unions are one
+
+
+def wordings(table: FeatureTable, holds: Array, strength: Callable[[Array], float]) -> Array:
+    """[parts, unions]: which parts each union joins. `holds` is [units, parts]."""
+    found, unions, variances = [], holds[:, :0], (table.centred(holds) ** 2).sum(0)
+    for members in _sharing_a_marker(table, holds):
+        union = holds[:, members].any(1, keepdims=True)
+        main = holds[:, members & (variances >= MAIN * (table.centred(union) ** 2).sum())].T
+        if len(main) < 2 or correlations(union, unions).max(initial=0) >= SAME:
+            continue
+        if strength(union[:, 0]) >= LEAST_GAIN * max(map(strength, main)):
+            found.append(members)
+            unions = np.column_stack([unions, union])
+    return np.array(found, bool).reshape(len(found), holds.shape[1]).T
+
+
+def _sharing_a_marker(table: FeatureTable, holds: Array) -> Iterator[Array]:
+    """Sets of parts that one feature marks together better than any alone, the clearest first."""
+    amounts = holds.astype(np.float32)
+    inside = amounts.T @ table.present >= INSIDE * amounts.sum(0).clip(1)[:, None]
+    shared = np.flatnonzero((inside.sum(0) > 1) & (table.shares < 0.5))
+    marks = table.marks(amounts @ inside[:, shared] > 0)[np.arange(len(shared)), shared]
+    is_better = marks > table.marks(holds).max(0, initial=LEAST_MARK)[shared]
+    order = np.argsort(-marks, kind="stable")
+    return iter(inside[:, shared[order[is_better[order]]]].T)
