@@ -27,9 +27,10 @@ MOST_WITNESSES, MOST_WITNESSES_READ = 600, 40
 RIVAL = 0.3  # the negative correlation from which a word's absence is a witness
 # A topic has less of its variance within prompts, or rests on fewer of them.
 LEAST_WITHIN, FEWEST_PROMPTS = 0.2, 10
+ENOUGH_WITHIN = 0.4  # with less, a part ranks lower
 # Mere wording changes fewer features than these: outside its own sentence, and in all.
 LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
-HALF_SURE = 3  # a part that so many runs found counts half
+HALF_SURE = 1.5  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
 USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
@@ -103,7 +104,7 @@ class Judge:
             elif consequence < LEAST_CONSEQUENCE and strength < LONGEST_WORDING:
                 explained_by = WORDING
         changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
-        score = changed * runs / (runs + HALF_SURE) * self._breadth(has)
+        score = changed * runs / (runs + HALF_SURE) * self._breadth(has, marks)
         close = table.best_markers(marks)
         if not any(all(e.is_a_choice(name) for e in self._sources) for name in close):
             score /= 2
@@ -124,7 +125,7 @@ class Judge:
     def _direction(self, has: Array, known: Array) -> Array:
         return _unit(_beyond(self._table.centred(has[:, None])[:, 0], known))
 
-    def _breadth(self, has: Array) -> float:
+    def _breadth(self, has: Array, marks: Array) -> float:
         """Rare parts count for less, most of all where they are apt to be stock phrases."""
         within, rarer = _within(has, self._table.prompts), min(has.mean(), 1 - has.mean())
         if self._is_prose:
@@ -133,7 +134,10 @@ class Judge:
         size = np.sqrt(rarer)
         if self._is_text:  # in code, what is very common is mostly the language's own
             size = np.sqrt(min(1, rarer / USUAL_IN_CODE[0], USUAL_IN_CODE[1] / max(rarer, 1e-9)))
-        return float(min(1, within / 0.4) * size)
+        # A topic that is cut at some amount varies within prompts, but its markers do not.
+        telling = marks.clip(1e-3) ** 4
+        of_markers = telling @ self._table.shares_within / telling.sum()
+        return float(min(1, within / ENOUGH_WITHIN, (of_markers / ENOUGH_WITHIN) ** 3) * size)
 
     def _changes(self, along: Array) -> float:
         """The sum of the features' squared correlations, each less what chance would give."""

@@ -17,9 +17,10 @@ from unbraid.axes.readers.part import PartReader, StepReader, rates_of
 from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.depth import indicators, rough_accuracy_from_opening
 from unbraid.axes.search.markers import Marker
+from unbraid.axes.search.parts import ranking
 from unbraid.axes.search.parts.merit import Judge, Merit
 from unbraid.axes.search.parts.proposals import common_features, recurring_parts
-from unbraid.axes.search.parts.rules import EXACT, readers_of
+from unbraid.axes.search.parts.rules import EXACT, ReaderFitter
 from unbraid.axes.search.parts.table import FeatureTable, correlations
 from unbraid.axes.search.parts.unions import wordings
 from unbraid.axes.search.parts.widening import widened
@@ -28,13 +29,10 @@ from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE
 
 # The factorizations see no more than this, so that their time is bounded.
 MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_000_000, 12_000, 8
-SAME = 0.8  # the correlation at which a part repeats an earlier one
-OPPOSITE = 0.7  # and the negative one at which it is that one's other side
-INSIDE = 0.8  # the share of a finer kind that lies in its parent
-MOST_OF_A_PARENT = 0.6  # of the units; anything would lie in a part that nearly all have
 # Some tens of thousands of witnesses are tried, so chance alone gives a z of about 5 now and then.
 # A view shows nothing unless one of its parts is beyond that.
 LEAST_Z_OF_THE_BEST = 5.8
+NEAR = 0.65  # the correlation at which the runs that found one part vouch for another too
 LEAST_MARK = 0.45  # a part that no feature correlates with so well is only what others leave
 MOST_MARKERS = 6
 KINDS_OF_STEP = "kinds of step, sentence by sentence"
@@ -128,6 +126,7 @@ class _ViewSearch:
         self._texts, self._tokens = sample.rows["response"].to_list(), sample.tokens
         self._is_text = table.view.channel == IN_THE_TEXT
         self._is_prose = self._is_text and context.is_prose
+        self._is_code = self._is_text and not context.is_prose
         self._sources = context.batch.vocabulary.channels[table.view.channel]
 
     def parts(self, known: Array, earlier: Array) -> tuple[list[Part], Array]:
@@ -145,35 +144,66 @@ class _ViewSearch:
         judge = Judge(table, self._sources, self._is_prose, known, self._tokens.relatives())
         joins = wordings(table, holds, judge.strength)
         holds, runs = np.column_stack([holds, holds @ joins]), np.append(runs, runs @ joins)
-        readers = readers_of(table, self.name, holds)
-        holds = np.column_stack([reader.log_odds(table) > 0 for reader in readers])
-        marks = table.marks(holds)
+        readers, holds = self._fitted(holds)
+        order, merits = self._chosen(judge, holds, runs, joins, earlier)
+        readers, holds, left_out = self._apart([readers[n] for n in order], holds[:, order])
+        marks, parts = table.marks(holds), list[Part]()
+        for n, wider in enumerate(ranking.wider(holds)):
+            has, merit = holds[:, n], merits[n]
+            may_be_wording = is_beyond_known and wider and not merit.explained_by
+            if may_be_wording and judge.is_a_wording_of(has, marks[n], holds[:, wider]):
+                merit = replace(merit, explained_by=WORDING)
+            parts.append(part := self._part(readers[n], has, marks[n], merit, parts))
+            part.wider = [parts[each] for each in wider]
+            part.name += f" without {parts[left_out[n]].name}" if n in left_out else ""
+        return parts, holds
+
+    @cached_property
+    def _fitter(self) -> ReaderFitter:
+        return ReaderFitter(self._table, self.name)
+
+    def _fitted(self, holds: Array) -> tuple[list[PartReader], Array]:
+        """A reader for each part, and which units have the part by that reader."""
+        readers = self._fitter.readers(holds)
+        return readers, np.column_stack([each.log_odds(self._table) > 0 for each in readers])
+
+    def _chosen(
+        self, judge: Judge, holds: Array, runs: Array, joins: Array, earlier: Array
+    ) -> tuple[list[int], list[Merit]]:
+        """The parts to keep, best first, and their merits. The last of `holds` are the unions."""
+        table, settings, marks = self._table, self._context.settings, self._table.marks(holds)
+        runs = (correlations(holds, holds) >= NEAR) @ runs if table.is_by_response else runs
         merits = list(map(judge.merit, holds.T, marks, map(int, runs)))
-        is_open = (
-            np.minimum(holds.mean(0), 1 - holds.mean(0))
-            >= self._context.settings["least_share_of_a_part"]
-        )
+        is_open = np.minimum(holds.mean(0), 1 - holds.mean(0)) >= settings["least_share_of_a_part"]
+        is_open &= [each.is_real for each in merits]
         if self._is_prose:
             is_open &= ~_echoes(table, holds, marks)
         if table.is_by_response:
             is_open &= marks.max(1) >= LEAST_MARK
-            is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < SAME
-        stands = (is_open & [e.is_real and not e.explained_by for e in merits])[len(joins) :]
+            is_open &= np.abs(correlations(holds, earlier)).max(1, initial=0) < ranking.SAME
+        stands = (is_open & [not each.explained_by for each in merits])[len(joins) :]
         for n in np.flatnonzero(joins @ stands):
             merits[n] = replace(merits[n], explained_by=WORDING)
-        order = _ranked(holds, merits, is_open)[: 2 * self._context.settings["most_parts"]]
+        scores = is_open * [each.score * (1e-6 if each.explained_by else 1) for each in merits]
+        order = ranking.ranked(holds, scores, self._is_code)[: 2 * settings["most_parts"]]
         if max((merits[n].strict_z for n in order), default=0) < LEAST_Z_OF_THE_BEST:
             order = []
-        parts: list[Part] = []
-        holds, marks = holds[:, order], marks[order]
-        for place, (n, wider) in enumerate(zip(order, _wider(holds), strict=True)):
-            has, merit = holds[:, place], merits[n]
-            may_be_wording = is_beyond_known and wider and not merit.explained_by
-            if may_be_wording and judge.is_a_wording_of(has, marks[place], holds[:, wider]):
-                merit = replace(merit, explained_by=WORDING)
-            parts.append(self._part(readers[n], has, marks[place], merit, parts))
-            parts[-1].wider = [parts[each] for each in wider]
-        return parts, holds
+        return order, [merits[n] for n in order]
+
+    def _apart(
+        self, readers: list[PartReader], holds: Array
+    ) -> tuple[list[PartReader], Array, dict[int, int]]:
+        """In code, a part that no one feature defines leaves out a better one that fills it.
+
+        The last result gives, for each such part, the one that it leaves out.
+        """
+        if not self._is_code:
+            return readers, holds, {}
+        left_out = {n: e for n, e in ranking.intruders(holds).items() if readers[n].is_scaled}
+        left_out = {n: e for n, e in left_out.items() if e not in left_out}
+        for n, other in left_out.items():
+            readers[n : n + 1], holds[:, [n]] = self._fitted(holds[:, [n]] & ~holds[:, [other]])
+        return readers, holds, left_out
 
     def _proposed(self) -> tuple[Array, Array]:
         table = self._table
@@ -236,32 +266,8 @@ class _ViewSearch:
         return quoted(typical([each for each in said if quoted(each) not in taken] or said))
 
 
-def _ranked(holds: Array, merits: Sequence[Merit], is_open: Array) -> list[int]:
-    """The best first, each discounted by what an earlier one already tells."""
-    signed = correlations(holds, holds)
-    alike: Array = np.where(signed < -OPPOSITE, 1, np.abs(signed))
-    scores = np.array([e.score * e.is_real * (1e-4 if e.explained_by else 1) for e in merits])
-    order, told = list[int](), np.zeros(len(merits))
-    while (left := scores * is_open * (1 - told**2) ** 2 * (told < SAME)).max() > 0:
-        order.append(int(left.argmax()))
-        told = np.maximum(told, alike[order[-1]])
-    return order
-
-
 def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:
     """Which parts are just a piece of an exact one, with no marker of their own."""
     best = marks.argmax(1)
     is_marked = (table.present[:, best].toarray() * holds).sum(0) >= 0.95 * holds.sum(0)
     return np.asarray((marks.max(0) >= EXACT)[best] & is_marked & (marks.max(1) < EXACT))
-
-
-def _wider(holds: Array) -> Iterator[list[int]]:
-    """For each part, the earlier ones of which it is a finer kind, narrowest first."""
-    together: Array = holds.T.astype(np.float32) @ holds
-    sizes: Array = together.diagonal()
-    is_telling = sizes < MOST_OF_A_PARENT * len(holds)
-    for n, size in enumerate(sizes):
-        is_wider = (together[n] >= INSIDE * size) & (sizes > size) & is_telling
-        yield sorted(
-            np.flatnonzero(is_wider & (np.arange(len(sizes)) < n)).tolist(), key=sizes.item
-        )

@@ -43,7 +43,7 @@ def recurring_parts(table: FeatureTable, rng: np.random.Generator) -> Proposals:
         families.append(np.column_stack([_mixture(table, e, rng) for e in SIZES_OF_MIXTURES]))
     found = [part for runs in families for part in _recurring(runs, SAME[table.view.unit])]
     amounts = np.array([amount for amount, _ in found]).reshape(len(found), len(table.prompts)).T
-    return Proposals(_above_the_gap(amounts), np.array([runs for _, runs in found], dtype=int))
+    return Proposals(above_the_gap(amounts), np.array([runs for _, runs in found], dtype=int))
 
 
 def common_features(table: FeatureTable, least_share: float, most: int, runs: int) -> Proposals:
@@ -69,7 +69,7 @@ def common_features(table: FeatureTable, least_share: float, most: int, runs: in
     return Proposals(present @ companions > companions.sum(0) / 2, np.full(len(chosen), runs))
 
 
-def _above_the_gap(amounts: Array) -> Array:
+def above_the_gap(amounts: Array) -> Array:
     """Cuts each column in two where that explains most of its variance (Otsu's threshold)."""
     ordered, count = np.sort(amounts, axis=0), len(amounts)
     sums, below = ordered.cumsum(0, dtype=np.float64), np.arange(1, count)[:, None]

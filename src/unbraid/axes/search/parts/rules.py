@@ -1,7 +1,7 @@
 """From which of the searched units have each part, to a reader of new ones."""
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import logit
 
 from unbraid.axes.features import Array
@@ -13,24 +13,30 @@ EXACT = 0.93  # a feature that correlates so well with a part stands for it alon
 SURE = float(logit(0.999))
 
 
-def readers_of(table: FeatureTable, view: str, holds: Array) -> list[PartReader]:
-    """A ridge regression on each part, cut so that as many units have it as before."""
-    rows = table.unit_rows
-    mean, by_column = rows.mean(0), rows.tocsc()
-    products = (rows.T @ rows).toarray() - len(holds) * np.outer(mean, mean)
-    products[np.diag_indices_from(products)] += RIDGE
-    targets = rows.T @ (holds - holds.mean(0)).astype(np.float32)
-    solved = solve(products, targets, assume_a="pos", overwrite_a=True, check_finite=False)
-    readers = []
-    for has, weights, marks in zip(holds.T, solved.T, table.marks(holds), strict=True):
+class ReaderFitter:
+    """Fits a ridge regression to each part, cut so that as many units have it as before."""
+
+    def __init__(self, table: FeatureTable, view: str) -> None:
+        self._table, self._view, rows = table, view, table.unit_rows
+        self._mean, self._by_column = rows.mean(0), rows.tocsc()
+        products = (rows.T @ rows).toarray()
+        products -= np.outer(rows.shape[0] * self._mean, self._mean)
+        products[np.diag_indices_from(products)] += RIDGE
+        self._factor = cho_factor(products, overwrite_a=True, check_finite=False)
+
+    def readers(self, holds: Array) -> list[PartReader]:
+        """`holds` is [units, parts]."""
+        targets = self._table.unit_rows.T @ (holds - holds.mean(0)).astype(np.float32)
+        solved = cho_solve(self._factor, targets, check_finite=False)
+        return list(map(self._reader, holds.T, solved.T, self._table.marks(holds)))
+
+    def _reader(self, has: Array, weights: Array, marks: Array) -> PartReader:
         if marks.max() >= EXACT:
-            readers.append(PartReader(view, [int(marks.argmax())], [2 * SURE], -SURE, False))
-            continue
-        kept = np.sort(np.argsort(-np.abs(weights) * np.sqrt(mean))[:MOST_WEIGHTS])
-        slope, cut = _slope_and_cut(by_column[:, kept] @ weights[kept], has)
-        rounded = (slope * weights[kept] * table.scales[kept]).astype(float).round(4)
-        readers.append(PartReader(view, kept.tolist(), rounded.tolist(), -slope * cut, True))
-    return readers
+            return PartReader(self._view, [int(marks.argmax())], [2 * SURE], -SURE, False)
+        kept = np.sort(np.argsort(-np.abs(weights) * np.sqrt(self._mean))[:MOST_WEIGHTS])
+        slope, cut = _slope_and_cut(self._by_column[:, kept] @ weights[kept], has)
+        rounded = (slope * weights[kept] * self._table.scales[kept]).astype(float).round(4)
+        return PartReader(self._view, kept.tolist(), rounded.tolist(), -slope * cut, True)
 
 
 def _slope_and_cut(scores: Array, has: Array) -> tuple[float, float]:

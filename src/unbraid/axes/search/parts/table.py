@@ -40,7 +40,7 @@ class FeatureTable(Viewed):
         scales = kinds.replace_strict(WEIGHTS[unit], default=1, return_dtype=pl.Float32).to_numpy()
         scales = scales * -np.log(every.shares.clip(1e-9, 1))
         if unit == RESPONSE:
-            scales = scales * share_within(every.present, prompts)
+            scales = scales * every.shares_within
         spread = (totals(every.prompts, every.present) > 0).sum(0) * (scales > 1e-3)
         kept = np.argsort(-spread, kind="stable")[:MOST_FEATURES]
         kept = np.sort(kept[spread[kept] >= fewest_prompts])
@@ -62,6 +62,11 @@ class FeatureTable(Viewed):
     def shares(self) -> Array:
         """The share of the units that have each feature."""
         return np.asarray(self.present.sum(0) / max(1, self.present.shape[0]))
+
+    @cached_property
+    def shares_within(self) -> Array:
+        """The share of each feature's variance that lies within prompts."""
+        return share_within(self.present, self.prompts)
 
     @cached_property
     def evenness(self) -> Array:

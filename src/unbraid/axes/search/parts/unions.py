@@ -17,6 +17,7 @@ INSIDE = 0.75  # the share of a wording's units that have the common feature
 LEAST_MARK = 0.75  # that feature's correlation with the union
 MAIN = 0.2  # a main wording varies within prompts by this share of what its union does
 LEAST_GAIN = 1.35  # the union's strength, as a multiple of its strongest main wording's
+LEAST_WITHIN = 0.5  # the share of its variance within prompts, or it would join topics
 SAME = 0.8  # the correlation at which two unions are one
 
 
@@ -38,7 +39,8 @@ def _sharing_a_marker(table: FeatureTable, holds: Array) -> Iterator[Array]:
     """Sets of parts that one feature marks together better than any alone, the clearest first."""
     amounts = holds.astype(np.float32)
     inside = amounts.T @ table.present >= INSIDE * amounts.sum(0).clip(1)[:, None]
-    shared = np.flatnonzero((inside.sum(0) > 1) & (table.shares < 0.5))
+    is_a_choice = (table.shares < 0.5) & (table.shares_within >= LEAST_WITHIN)
+    shared = np.flatnonzero((inside.sum(0) > 1) & is_a_choice)
     marks = table.marks(amounts @ inside[:, shared] > 0)[np.arange(len(shared)), shared]
     is_better = marks > table.marks(holds).max(0, initial=LEAST_MARK)[shared]
     order = np.argsort(-marks, kind="stable")
