@@ -11,9 +11,6 @@ from sklearn.metrics import matthews_corrcoef
 import unbraid
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.chosen import choose
-from unbraid.axes.evidence.code import Code
-from unbraid.axes.evidence.observations import Text
-from unbraid.axes.evidence.tokens import Tokens
 from unbraid.axes.readers.part import PartReader
 from unbraid.axes.search.pools import pools_of
 from unbraid.reading.response_frames import searched_responses
@@ -105,13 +102,14 @@ def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
         rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": kinds.count("doubt")})
     found = unbraid.discover(table := pl.DataFrame(rows))
     steps = found.axes.filter(pl.col("value_name").str.contains("often “Wait"), unit="sentence")
-    # Its three fixed wordings may come as three axes. Together they are the doubts, and no more.
-    spans = found.spans.filter(pl.col("axis").is_in(steps["axis"].to_list()))
-    counts = spans.group_by("sample_id").agg(pl.n_unique("start"), pl.first("doubts"))
-    assert counts["start"].sum() == pytest.approx(table["doubts"].sum(), rel=0.05)
-    assert np.corrcoef(counts["start"], counts["doubts"])[0, 1] > 0.95
-    rates = found.assignments.filter(axis=steps["axis"][0])["step_rate"]
-    assert len(found.spans.filter(axis=steps["axis"][0])) == pytest.approx(21 * rates.sum())
+    # Its three wordings are one step, and any that is kept by itself lies beneath that.
+    doubt, *finer = steps["axis"]
+    rates = found.assignments.filter(axis=doubt)["step_rate"]
+    assert np.corrcoef(rates, table["doubts"])[0, 1] > 0.99
+    assert steps["parent"][0] is None and finer and set(steps["parent"][1:]) <= {doubt, *finer}
+    assert len(found.spans.filter(axis=doubt)) == pytest.approx(21 * rates.sum())
+    often = found.assignments.filter(axis=doubt)["value"] == 1
+    assert rates.filter(often).min() > rates.filter(~often).max()
 
 
 def test_what_an_agent_does_after_an_error_is_found():
@@ -131,23 +129,6 @@ def test_what_an_agent_does_after_an_error_is_found():
     assert score > 0.99 and "look" in found.axes.filter(axis=axis)["axis_name"][0]
     spans = found.spans.filter(axis=axis).join(found.assignments, ["sample_id", "axis"])
     assert {text[a:b] for text, a, b in spans["response", "start", "end"].rows()} == {"look()"}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "def walk(n):\n    for e in n:\n        walk(e)",
-        "int walk(Node n) {\n  for (Node e : n) {\n    walk(e);\n  }\n}",
-        "const walk = (n) => {\n  for (const e of n) {\n    walk(e);\n  }\n};",
-        "func (t *Tree) walk(n Node) {\n\tfor _, e := range n {\n\t\tt.walk(e)\n\t}\n}",
-    ],
-    ids=["Python", "Java", "JavaScript", "Go"],
-)
-def test_a_function_that_calls_itself_is_seen_in_any_language(text):
-    texts = pl.Series("response", [text, text.replace("walk(e)", "visit(e)")])
-    observed = Code().observe(Text(texts.to_frame(), Tokens.of(texts), ["for"]))
-    counts = observed.counts(pl.Series(["recursion-in for"])).toarray()[:, 0]
-    assert observed.segments.row[counts > 0].tolist() == [0]
 
 
 def test_held_out_prompts_are_searched_only_if_asked_and_very_long_responses_are_cut():

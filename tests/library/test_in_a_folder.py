@@ -207,7 +207,7 @@ def test_merged_and_dropped_values_reach_training_and_the_models_names(result, t
 
 def test_where_nothing_is_found_the_page_says_what_was_missed(tmp_path, caplog):
     result = unbraid.discover(planted(40, structure=False), out=tmp_path / "out")
-    assert "only 28 training prompts" in caplog.text
+    assert "only 40 prompts to search" in caplog.text
     assert result.axes.is_empty() and result.assignments.is_empty()
     page = result.report.read_text()
     assert "Nothing was found" in page and "is needed</td>" in page and "Add prompts." in page

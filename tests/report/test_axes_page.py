@@ -12,6 +12,7 @@ from report.pages import group, page_of, tables, yes_or_no
 
 import unbraid
 from unbraid.axes.axis import DEFINED, TEXT, Axis, Value
+from unbraid.axes.readers.part import StepReader
 from unbraid.reading.transcripts import as_text
 from unbraid.report import explorer, sampling
 from unbraid.report.excerpts import Mark, Run, excerpt
@@ -115,7 +116,9 @@ def test_examples_from_similar_prompts_come_with_their_own():
 
 def test_a_kind_of_step_says_how_many_a_response_has():
     rows = [{"response": "heap " * count} for count in (0, 1, 2, 7)]
-    page = page_of([replace(HEAP, unit="sentence", decided_at=3), SORT], rows)
+    reader = StepReader("", [], [], 0, False, usual_rate=0.125)
+    page = page_of([replace(HEAP, unit="sentence", decided_at=3, reader=reader), SORT], rows)
+    assert texts(page, ".label") == ["in over 12% of its sentences"]
     assert "10% do it often, 2.5 in a response\n" in page.summary
     assert texts(page, ".subtitle") == ["2.5 such sentences in a response, on average"]
 

@@ -58,12 +58,15 @@ def assignments_table(
     prompts: Table | None,
     out: Path | None,
     facts: Mapping[str, Any] | None = None,
+    *,
+    types: Mapping[str, pa.DataType] | None = None,
 ) -> Table:
     """A row for each response and axis, with the user's other columns.
 
     Those are the response's own or, if it was sampled here, those of its row among `prompts`.
+    Their `types` take a pass over the table, so give them where they are known.
     """
-    types = _other_columns(responses, prompts)
+    types = other_column_types(responses, prompts) if types is None else types
     most_axes = max((len(group.axes) for group in axes.groups.values()), default=0)
     aligned = zip(
         _with_other_columns(responses, prompts, COLUMNS), values.frames(READ), strict=True
@@ -83,15 +86,26 @@ def assignments_table(
 
 
 def spans_table(
-    axes: Axes, responses: Table, values: Table, prompts: Table | None, out: Path | None
+    axes: Axes,
+    responses: Table,
+    values: Table,
+    prompts: Table | None,
+    out: Path | None,
+    *,
+    types: Mapping[str, pa.DataType],
 ) -> Table:
     """Where in each response each of its values shows, with the user's other columns."""
-    types = _other_columns(responses, prompts)
     rows = _with_other_columns(responses, prompts, ["sample_id", "prompt_id", "group"])
     aligned = zip(rows, values.frames(["spans"]), strict=True)
     parts = (part for each in aligned for part in _spans(axes, *each, types))
     columns = OUR_SPANS | {_beside(OUR_SPANS, name): dtype for name, dtype in types.items()}
     return Table.write(out, "spans", parts, {}, columns)
+
+
+def other_column_types(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:
+    """The type of each of the user's other columns."""
+    parts = _with_other_columns(responses, prompts, ["prompt_id"])
+    return column_types(part["columns"].to_list() for part in parts)
 
 
 def _with_other_columns(
@@ -102,11 +116,6 @@ def _with_other_columns(
     assert prompts
     others = prompts.frame(["prompt_id", "columns"])
     return (e.join(others, "prompt_id", maintain_order="left") for e in responses.frames(columns))
-
-
-def _other_columns(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:
-    parts = _with_other_columns(responses, prompts, ["prompt_id"])
-    return column_types(part["columns"].to_list() for part in parts)
 
 
 def _parts_of(table: Table) -> int:

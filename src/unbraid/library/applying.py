@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
 from unbraid.axes.readers.labels import ColumnReader, LabelReader
-from unbraid.axes.tables import assignments_table, read_values, spans_table
+from unbraid.axes.tables import assignments_table, other_column_types, read_values, spans_table
 from unbraid.errors import UserError
 from unbraid.library.results import ASSIGNMENTS, SPANS
 from unbraid.reading.responses import ResponseTable
@@ -66,9 +66,10 @@ def _assignments(
     responses = store_responses(table, None, between and between / "responses")
     values = read_values(axes, responses, between and between / "values")
     _check_has_columns(axes, values)
+    types = other_column_types(responses, None)
     if file:
-        spans_table(axes, responses, values, None, file.with_name(SPANS))
-    return assignments_table(axes, responses, values, None, file, {"applied_to": name})
+        spans_table(axes, responses, values, None, file.with_name(SPANS), types=types)
+    return assignments_table(axes, responses, values, None, file, {"applied_to": name}, types=types)
 
 
 def _for_text_alone(axes: Axes) -> Axes:

@@ -8,7 +8,7 @@ from typing import Any
 from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
-from unbraid.axes.tables import assignments_table, axes_table, spans_table
+from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import (
     WRITTEN_NAMES,
     Names,
@@ -55,8 +55,9 @@ class Results:
             outs = place(PAYOFF), place(BY_PROMPT)
             payoff = measure_payoff(axes, *judged, config["generate"]["split"], outs=outs)
         tables = self.responses, self.values, self.prompts
-        assignments = assignments_table(axes, *tables, place(ASSIGNMENTS))
-        spans = spans_table(axes, *tables, place(SPANS))
+        types = other_column_types(self.responses, self.prompts)
+        assignments = assignments_table(axes, *tables, place(ASSIGNMENTS), types=types)
+        spans = spans_table(axes, *tables, place(SPANS), types=types)
         published = Published(
             self,
             config,

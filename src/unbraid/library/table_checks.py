@@ -20,7 +20,7 @@ from unbraid.storage.tables import Row
 from unbraid.user_functions import load_function
 
 logger = logging.getLogger(__name__)
-ADVISED_PROMPTS = 100  # for training, in a group
+ADVISED_PROMPTS = 100  # to search, in a group
 
 
 def check_functions(config: Config) -> None:
@@ -59,13 +59,13 @@ def cases_in(responses: Iterable[Response]) -> Iterator[Case]:
 
 
 def _warn_of_too_few(rows: Sequence[Row], config: Config) -> None:
-    training = [
-        row["group"] if config["use_groups"] else "all" for row in rows if row["split"] == "train"
-    ]
-    group, count = Counter(training).most_common()[-1]
+    holds_out = config["base"]["model"] or config["labeller"]
+    searched = [row for row in rows if row["split"] == "train" or not holds_out]
+    groups = Counter(row["group"] if config["use_groups"] else "all" for row in searched)
+    group, count = groups.most_common()[-1]
     if count < ADVISED_PROMPTS:
         logger.warning(
-            "The group %r has only %d training prompts. With under %d, the search finds only the "
+            "The group %r has only %d prompts to search. With under %d, the search finds only the "
             "plainest strategies, and often none. Add prompts.",
             group,
             count,

@@ -1,6 +1,6 @@
 """How common each kind of step is.
 
-Its share cannot say: about half of the responses take any common step more than is usual.
+Its share cannot say, since that is of the responses that take the step often.
 """
 
 from collections import Counter

@@ -17,12 +17,13 @@ NOT_FUNCTIONS = (
     *("if", "elif", "else", "unless", "for", "foreach", "while", "until", "do", "loop"),
     *("switch", "match", "case", "try", "catch", "except", "with", "return", "class"),
 )
+NAMELESS = ("func", "function", "async")  # they stand before `(` where a name would
 COMMENTS = ("#", "//", "///", "//!", "/*", "/**", "*/")
 ASSIGNMENTS = ("=", "+=", "-=", "++", "--")
 MEMBERS, ITSELF = (".", "->"), ("self", "this")
 # A statement goes on over a line break after the first signs, and before the second.
-UNFINISHED = ("(", "[", "+", "&&", "||", "\\")
-RESUMED = (")", "]", "{", "+", "&&", "||", "?", *MEMBERS)
+UNFINISHED = ("(", "[", "=", "+", "-", "/", "&&", "||", "\\")
+RESUMED = (")", "]", "{", "+", "/", "<<", "&&", "||", "?", ":", *MEMBERS)
 DEEPEST_BLOCK, LONGEST_TYPE = 12, 12  # in levels, and in tokens
 
 
@@ -36,7 +37,11 @@ class Statements:
     def is_code(self) -> Array:
         """False in a line that is only a comment, and between double or triple quotes."""
         tokens, quotes = self.tokens, self.tokens.is_one_of('"')
-        triples = quotes & following(quotes) & following(quotes, 2)
+        marks = quotes | tokens.is_one_of("'")
+        is_repeated = marks & following(
+            marks & ~tokens["spaced"] & (quotes == following(quotes, -1))
+        )
+        triples = is_repeated & following(is_repeated)
         in_a_docstring = _since(firsts(tokens.row), triples) % 2 == 1
         in_a_docstring |= triples | following(triples, -1) | following(triples, -2)
         in_a_string = (_since(tokens.opens_line, quotes) % 2 == 1) & ~quotes
@@ -137,10 +142,12 @@ class Statements:
         """
         defined, tokens = np.full((2, len(self.heads)), -1), self.tokens
         brackets = tokens.is_one_of("(").astype(np.int8) - tokens.is_one_of(")")
-        is_assigned = tokens["letters"] & following(tokens.is_one_of("=", ":"))
-        is_assigned &= _since(self.opens, brackets) == 0
-        for names, is_named in zip(defined, (self.is_called, is_assigned), strict=True):
-            at = np.flatnonzero(is_named & (self.number >= 0))
+        is_assigned = following(tokens.is_one_of("=")) & (_since(self.opens, brackets) == 0)
+        # Later in a statement, a colon follows a type, as in `def walk() -> Node:`.
+        is_assigned |= following(tokens.is_one_of(":")) & self.opens
+        is_called = self.is_called | following(tokens.is_one_of("(")) & ~tokens.is_one_of(*NAMELESS)
+        for names, is_named in zip(defined, (is_called, is_assigned), strict=True):
+            at = np.flatnonzero(is_named & tokens["letters"] & (self.number >= 0))
             at = at[firsts(self.number[at])]
             names[self.number[at]] = self.name[at]
         defined[:, ~self.opens_a_block | tokens.is_one_of(*NOT_FUNCTIONS)[self.heads]] = -1
@@ -168,14 +175,22 @@ class Statements:
         return np.asarray(inside[:-1])
 
     def _is_its_own(self, calls: Array, definitions: Array) -> Array:
-        """`items.pop()` in a method `pop` is another's, unless the definition names `items`."""
-        tokens, owner, base = self.tokens, calls - 2, len(self.tokens.kinds)
+        """`items.pop()` in a method `pop` is another's, and so is `Base::pop()`.
+
+        Not so if the definition has that owner before its name, as `func (t *Tree) pop(` has `t`.
+        """
+        tokens, base = self.tokens, len(self.tokens.kinds)
+        is_scoped = tokens.is_one_of(":")[calls - 1] & tokens.is_one_of(":")[calls - 2]
+        has_an_owner, owner = (
+            is_scoped | tokens.is_one_of(*MEMBERS)[calls - 1],
+            calls - 2 - is_scoped,
+        )
         at = np.flatnonzero(np.isin(self.number, definitions))
+        at = at[_since(self.opens, self.is_called)[at] == 0]
         named = self.number[at].astype(np.int64) * base + self._word[at]
         is_named = np.isin(definitions.astype(np.int64) * base + self._word[owner], named)
-        is_named &= tokens["letters"][owner]
-        is_a_method = tokens.is_one_of(*MEMBERS)[calls - 1]
-        return np.asarray(~is_a_method | tokens.is_one_of(*ITSELF)[owner] | is_named)
+        is_named = is_named & tokens["letters"][owner] | tokens.is_one_of(*ITSELF)[owner]
+        return np.asarray((is_named | ~has_an_owner) & ~tokens.is_one_of("new")[calls - 1])
 
     @cached_property
     def _word(self) -> Array:

@@ -51,9 +51,9 @@ class PartReader(Reader):
 
 @dataclass(frozen=True, eq=False)
 class StepReader(PartReader):
-    """The same function, of each sentence. The value 1 is to take that step more than is usual."""
+    """The same function, of each sentence. The value 1 is to take that step often."""
 
-    usual_rate: float
+    usual_rate: float  # the share of a response's sentences above which that is so
 
     def read(self, batch: Batch) -> Array:
         more, usual = self.rates(batch) ** STEEPNESS, self.usual_rate**STEEPNESS

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from unbraid.axes.axis import TEXT, WORDING
 from unbraid.axes.evidence.frames import is_long_prose
-from unbraid.axes.evidence.observations import NO_WORD
+from unbraid.axes.evidence.observations import NO_WORD, totals
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.part import PartReader, StepReader, rates_of
@@ -19,7 +20,7 @@ from unbraid.axes.search.depth import indicators, rough_accuracy_from_opening
 from unbraid.axes.search.markers import Marker
 from unbraid.axes.search.parts import ranking
 from unbraid.axes.search.parts.merit import Judge, Merit
-from unbraid.axes.search.parts.proposals import common_features, recurring_parts
+from unbraid.axes.search.parts.proposals import above_the_gap, common_features, recurring_parts
 from unbraid.axes.search.parts.rules import EXACT, ReaderFitter
 from unbraid.axes.search.parts.table import FeatureTable, correlations
 from unbraid.axes.search.parts.unions import wordings
@@ -89,7 +90,9 @@ def find_parts(context: SearchContext, known: Sequence[Candidate]) -> list[Part]
         parts, holds = search.parts(given, earlier)
         if parts:
             views[search.name] = table.view
-            earlier = np.column_stack([earlier, holds]) if table.is_by_response else earlier
+            if not table.is_by_response:  # to take a step at all is no further strategy
+                holds = totals(table.segments.row, holds, len(places)) > 0
+            earlier = np.column_stack([earlier, holds])
         placed += [(rank / plan.turns, part) for rank, part in enumerate(parts, 1)]
         context.looked_for += [KINDS_OF_STEP] * (plan.unit == SENTENCE)
     if views:
@@ -222,9 +225,7 @@ class _ViewSearch:
     ) -> Part:
         table = self._table
         if not table.is_by_response:
-            rates = rates_of(has, table)
-            usual = max(float(np.median(rates)), float(rates[rates > 0].min()) / 2)
-            reader = StepReader(**vars(reader), usual_rate=usual)
+            reader = StepReader(**vars(reader), usual_rate=_gap_in(rates_of(has, table)))
         best = np.argsort(-marks, kind="stable")[: 4 * MOST_MARKERS]
         names = [table.view.names[n] for n in best if marks[n] >= marks.max() / 2]
         telling = list(dict.fromkeys(map(self._readable, names)))[:MOST_MARKERS]
@@ -253,7 +254,10 @@ class _ViewSearch:
     def _name(self, has: Array, marks: Array, taken: set[str]) -> str:
         table = self._table
         if name := self._sources[0].name_for(table.best_markers(marks)):
-            return name
+            others = (
+                self._readable(table.view.names[n]) for n in np.argsort(-marks, kind="stable")
+            )
+            return next((each for each in chain([name], others) if each not in taken), name)
         sizes = np.diff(table.in_segments.indptr)
         fit = (
             has[table.owners]
@@ -264,6 +268,14 @@ class _ViewSearch:
         places = zip(*(each[best] for each in table.segments), strict=True)
         said = [self._texts[row][start:end] for row, start, end in places]
         return quoted(typical([each for each in said if quoted(each) not in taken] or said))
+
+
+def _gap_in(rates: Array) -> float:
+    """The rate that best parts the responses that take a step often from the others."""
+    # A few very short responses would else be a class of their own.
+    capped = rates.clip(max=max(np.quantile(rates, 0.95), rates[rates > 0].min()))
+    is_often = above_the_gap(capped[:, None])[:, 0]
+    return float(rates[~is_often].max() + rates[is_often].min(initial=1)) / 2
 
 
 def _echoes(table: FeatureTable, holds: Array, marks: Array) -> Array:

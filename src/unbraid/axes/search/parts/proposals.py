@@ -17,13 +17,13 @@ from unbraid.axes.views import RESPONSE, SENTENCE
 
 # The numbers of parts in the factorizations, and of kinds in the mixtures of sentences.
 SIZES = {
-    RESPONSE: (2, 2, 3, 3, 3, 4, 4, 6, 6, 8, 12, 16, 24, 28, 32, 32, 36, 36, 40, 40, 44, 48),
+    RESPONSE: (2, 2, 3, 3, 3, 4, 4, 6, 6, 8, 12, 16, *range(24, 65, 4)),
     SENTENCE: (8, 12, 16),
 }
 SIZES_OF_MIXTURES = (6, 8, 8, 10, 10, 12, 12, 12, 14, 16, 16, 20, 24)
 SAME = {RESPONSE: 0.8, SENTENCE: 0.5}  # the correlation at which two runs have found one part
-STEPS, MOST_COMMON_FEATURES, COINCIDE = 25, 600, 0.9
-STRETCHES = 6  # into which a response is divided, to say where a sentence stands
+STEPS, STEPS_OF_A_MIXTURE = 15, 25
+MOST_COMMON_FEATURES, COINCIDE = 600, 0.9
 
 
 class Proposals(NamedTuple):
@@ -122,12 +122,10 @@ def _mixture(table: FeatureTable, size: int, rng: np.random.Generator) -> Array:
     is_a_pair = table.names.str.count_matches(" ").to_numpy() > 1
     weights = np.where(is_a_pair, 0.4, 0.8).astype(np.float32) * table.evenness
     present = table.present @ diags_array(weights)
-    row = table.segments.row
+    row, places = table.segments.row, table.places
     follows = ~firsts(row)[1:, None]
-    stretch = (np.arange(len(row)) - row.searchsorted(row)) * STRETCHES // np.bincount(row)[row]
-    places = np.eye(STRETCHES + 1, dtype=np.float32)[np.where(firsts(row), STRETCHES, stretch)]
     kinds = rng.dirichlet(np.ones(size), len(row)).astype(np.float32)
-    for _ in range(STEPS):
+    for _ in range(STEPS_OF_A_MIXTURE):
         words, before, after = present.T @ kinds + 0.1, kinds[:-1] * follows, kinds[1:] * follows
         moves = before.T @ after + 1
         moves = np.log(moves * moves.sum() / np.outer(moves.sum(1), moves.sum(0)))

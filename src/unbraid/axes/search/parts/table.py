@@ -8,11 +8,13 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.observations import Observations, totals
+from unbraid.axes.evidence.tokens import firsts
 from unbraid.axes.features import Array
 from unbraid.axes.views import RESPONSE, SENTENCE, View, Viewed
 
 MOST_FEATURES = 4000
 CLOSE = 0.9  # a marker with this share of the best one's correlation is as good
+STRETCHES = 6  # into which a response is divided, to say where a sentence stands
 # What each kind of feature counts for, by the unit. A kind that is not listed counts 1.
 WEIGHTS = {
     RESPONSE: {"start": 0.0, "frame": 0.0, "call": 1.5, "stem": 1.5, "first": 0.7},
@@ -57,6 +59,13 @@ class FeatureTable(Viewed):
         """Each unit's."""
         prompts = self.prompts_of_responses
         return prompts if self.is_by_response else np.asarray(prompts[self.segments.row])
+
+    @cached_property
+    def places(self) -> Array:
+        """[segments, places]: 1 for its stretch of the response, or for the opening."""
+        row = self.segments.row
+        stretch = (np.arange(len(row)) - row.searchsorted(row)) * STRETCHES // np.bincount(row)[row]
+        return np.eye(STRETCHES + 1, dtype=np.float32)[np.where(firsts(row), STRETCHES, stretch)]
 
     @cached_property
     def shares(self) -> Array:
