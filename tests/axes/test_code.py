@@ -55,7 +55,7 @@ def test_a_call_of_the_same_name_need_not_be_recursion(code):
 def test_structure_does_not_depend_on_the_names_of_variables():
     code = "def f(n):\n    if n in memo:\n        return memo[n]\n    memo[n] = f(n - 1)"
     assert features(code) == features(code.replace("memo", "cache"))
-    assert {"recursive return [", "uses return [ in <none>"} <= features(code)
+    assert {"recursive return [", "uses in <none> return ["} <= features(code)
 
 
 def test_two_uses_go_together_only_if_they_are_of_one_variable():

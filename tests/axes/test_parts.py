@@ -12,8 +12,12 @@ import unbraid
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.chosen import choose
 from unbraid.axes.readers.part import PartReader
+from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.choice import is_major
 from unbraid.axes.search.pools import pools_of
 from unbraid.reading.response_frames import searched_responses
+from unbraid.settings.validation import default_config
 from unbraid.storage.frames import Table
 
 # A solution has most of its algorithm's lines, so that no one word tells the algorithm.
@@ -64,6 +68,21 @@ def test_rare_strategies_are_found_named_by_a_line_and_marked(code):
         )
         marked = {text[a:b] for text, a, b in spans["response", "start", "end"].rows()}
         assert marked and all(any(each in line for line in lines) for each in marked)
+
+
+def test_to_loop_is_a_major_choice_unless_the_parts_tell_it():
+    rng, rows = random.Random(0), solutions(600, 6).with_row_index("sample_id")
+    ways = ["", "", "\n    for e in all: add(e)", "\n    for e in all: put(e)"]
+    ends = pl.Series(rng.choices(ways, k=len(rows)))
+    rows = rows.with_columns(pl.col("response") + ends, prompt_id="prompt")
+    context = SearchContext(rows, default_config()["discover"], 0)
+    loops, adds, puts, heap = (
+        Candidate(context, RegexReader(each), "text", stability=1, strength=1)
+        for each in ("for ", r"add\(e", r"put\(e", "heap")
+    )
+    loops.explained_by = heap.explained_by = None
+    assert is_major(loops, [heap]) and not is_major(loops, [adds, puts])
+    assert not is_major(heap, [])
 
 
 def test_parts_are_stored_and_hold_on_other_prompts(code, tmp_path):
@@ -127,6 +146,7 @@ def test_what_an_agent_does_after_an_error_is_found():
     found = unbraid.discover(rows)
     score, axis = agreement(found, [row["retried"] for row in rows])
     assert score > 0.99 and "look" in found.axes.filter(axis=axis)["axis_name"][0]
+    assert found.axes.filter(value=0)["axis_name"].is_unique().all()
     spans = found.spans.filter(axis=axis).join(found.assignments, ["sample_id", "axis"])
     assert {text[a:b] for text, a, b in spans["response", "start", "end"].rows()} == {"look()"}
 

@@ -76,9 +76,11 @@ class _Structure:
         )
 
     def blocks(self) -> Iterator[Occurrences]:
-        """The kinds of two or three nested blocks, such as `block for while`."""
+        """The kinds of one block, and of two or three nested ones, such as `block for while`."""
         kind, parent, heads = self.kind, self.code.parent, self.code.heads
-        inner = np.flatnonzero(self.code.opens_a_block & (parent >= 0))
+        inner = np.flatnonzero(self.code.opens_a_block)
+        yield self.text.named("block", [kind[inner]], heads[inner])
+        inner = inner[parent[inner] >= 0]
         yield self.text.named("block", [kind[parent[inner]], kind[inner]], heads[inner])
         inner = inner[parent[parent[inner]] >= 0]
         path = [kind[parent[parent[inner]]], kind[parent[inner]], kind[inner]]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ MOST_RESPONSES, MOST_CHARACTERS, LONGEST_RESPONSE, ENOUGH_OF_A_PROMPT = 5000, 3_
 LEAST_Z_OF_THE_BEST = 5.8
 NEAR = 0.65  # the correlation at which the runs that found one part vouch for another too
 LEAST_MARK = 0.45  # a part that no feature correlates with so well is only what others leave
-MOST_MARKERS = 6
+MOST_MARKERS, MOST_LINES_READ = 6, 300  # for a name
 KINDS_OF_STEP = "kinds of step, sentence by sentence"
 
 
@@ -264,10 +264,11 @@ class _ViewSearch:
             * (table.in_segments @ marks.clip(0) ** 2)
             / (sizes + 2 * sizes.mean())
         )
-        best = np.argsort(-fit, kind="stable")[: max(5, min(60, (fit > 0).sum() // 10))]
+        best = np.argsort(-fit, kind="stable")[: max(1, (fit > 0).sum())]
         places = zip(*(each[best] for each in table.segments), strict=True)
-        said = [self._texts[row][start:end] for row, start, end in places]
-        return quoted(typical([each for each in said if quoted(each) not in taken] or said))
+        said = [self._texts[row][start:end] for row, start, end in islice(places, MOST_LINES_READ)]
+        unused = [each for each in said if quoted(each) not in taken] or said
+        return quoted(typical(unused[: max(5, min(60, len(best) // 10))]))
 
 
 def _gap_in(rates: Array) -> float:
