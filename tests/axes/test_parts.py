@@ -166,5 +166,6 @@ def test_held_out_prompts_are_searched_only_if_asked_and_very_long_responses_are
 def test_a_product_takes_the_best_axes_that_fit():
     sizes = [3, 5, 5, 4, 2, 2]
     axes = [Axis("", [Value("", 0)] * size, "text", number=n) for n, size in enumerate(sizes)]
-    wanted = {"numbers": [], "named": {}, "defined": [], "dropped": {}, "several": True}
+    wanted = {"numbers": [], "named": {}, "defined": [], "dropped": {}}
+    wanted |= {"several": True, "is_guided": False}
     assert [axis.number for axis in choose(axes, wanted, "g")] == [0, 1, 2, 4]
