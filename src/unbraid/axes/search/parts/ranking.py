@@ -9,7 +9,7 @@ from unbraid.axes.search.parts.table import correlations
 
 SAME = 0.8  # the correlation at which a part repeats an earlier one
 OPPOSITE = 0.7  # and the negative one at which it is that one's other side
-LEAST_NEW = 0.05  # what a part still counts for if all of its units have earlier parts
+LEAST_NEW = 0.2  # what a part still counts for if all of its units have earlier parts
 INSIDE = 0.8  # the share of a finer kind that lies in its parent
 MOST_OF_A_PARENT = 0.6  # of the units; anything would lie in a part that nearly all have
 MUCH = 0.3  # of each of two parts, if they have so much in common
