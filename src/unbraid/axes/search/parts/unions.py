@@ -28,9 +28,9 @@ TELLS_APART, BEYOND_CHANCE = 0.15, 4
 
 def wordings(table: FeatureTable, holds: Array, strength: Callable[[Array], float]) -> Array:
     """[parts, unions]: which parts each union joins. `holds` is [units, parts]."""
-    found, unions, variances = [], holds[:, :0], (table.centred(holds) ** 2).sum(0)
+    found, unions, variances = list[Array](), holds[:, :0], (table.centred(holds) ** 2).sum(0)
     for members in _sharing_a_marker(table, holds):
-        union = holds[:, members].any(1, keepdims=True)
+        union: Array = np.asarray(holds[:, members].any(1, keepdims=True))
         main = holds[:, members & (variances >= MAIN * (table.centred(union) ** 2).sum())]
         is_joined = any((members <= each).all() for each in found)
         if main.shape[1] < 2 or is_joined or correlations(union, unions).max(initial=0) >= SAME:
@@ -54,7 +54,7 @@ def _sharing_a_marker(table: FeatureTable, holds: Array) -> Iterator[Array]:
     marks = table.marks(amounts @ inside[:, shared] > 0)[np.arange(len(shared)), shared]
     is_better = marks > table.marks(holds).max(0, initial=LEAST_MARK)[shared]
     order = np.lexsort([-table.shares[shared], -marks.round(1)])
-    return iter(inside[:, shared[order[is_better[order]]]].T)
+    yield from (inside[:, shared[order[is_better[order]]]].T)
 
 
 def _stand_in(table: FeatureTable, some: Array, kinds: Array) -> bool:
