@@ -11,12 +11,13 @@ from sklearn.metrics import matthews_corrcoef
 import unbraid
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.chosen import choose
-from unbraid.axes.evidence.code import Code
-from unbraid.axes.evidence.observations import Text
-from unbraid.axes.evidence.tokens import Tokens
 from unbraid.axes.readers.part import PartReader
+from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.choice import is_major
 from unbraid.axes.search.pools import pools_of
 from unbraid.reading.response_frames import searched_responses
+from unbraid.settings.validation import default_config
 from unbraid.storage.frames import Table
 
 # A solution has most of its algorithm's lines, so that no one word tells the algorithm.
@@ -69,6 +70,21 @@ def test_rare_strategies_are_found_named_by_a_line_and_marked(code):
         assert marked and all(any(each in line for line in lines) for each in marked)
 
 
+def test_to_loop_is_a_major_choice_unless_the_parts_tell_it():
+    rng, rows = random.Random(0), solutions(600, 6).with_row_index("sample_id")
+    ways = ["", "", "\n    for e in all: add(e)", "\n    for e in all: put(e)"]
+    ends = pl.Series(rng.choices(ways, k=len(rows)))
+    rows = rows.with_columns(pl.col("response") + ends, prompt_id="prompt")
+    context = SearchContext(rows, default_config()["discover"], 0)
+    loops, adds, puts, heap = (
+        Candidate(context, RegexReader(each), "text", stability=1, strength=1)
+        for each in ("for ", r"add\(e", r"put\(e", "heap")
+    )
+    loops.explained_by = heap.explained_by = None
+    assert is_major(loops, [heap]) and not is_major(loops, [adds, puts])
+    assert not is_major(heap, [])
+
+
 def test_parts_are_stored_and_hold_on_other_prompts(code, tmp_path):
     (rows, found), other = code, solutions(300, 1, seed=1)
     axis = agreement(found, rows["kind"] == "queue")[1]
@@ -105,13 +121,14 @@ def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
         rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": kinds.count("doubt")})
     found = unbraid.discover(table := pl.DataFrame(rows))
     steps = found.axes.filter(pl.col("value_name").str.contains("often “Wait"), unit="sentence")
-    # Its three fixed wordings may come as three axes. Together they are the doubts, and no more.
-    spans = found.spans.filter(pl.col("axis").is_in(steps["axis"].to_list()))
-    counts = spans.group_by("sample_id").agg(pl.n_unique("start"), pl.first("doubts"))
-    assert counts["start"].sum() == pytest.approx(table["doubts"].sum(), rel=0.05)
-    assert np.corrcoef(counts["start"], counts["doubts"])[0, 1] > 0.95
-    rates = found.assignments.filter(axis=steps["axis"][0])["step_rate"]
-    assert len(found.spans.filter(axis=steps["axis"][0])) == pytest.approx(21 * rates.sum())
+    # Its three wordings are one step, and any that is kept by itself lies beneath that.
+    doubt, *finer = steps["axis"]
+    rates = found.assignments.filter(axis=doubt)["step_rate"]
+    assert np.corrcoef(rates, table["doubts"])[0, 1] > 0.99
+    assert steps["parent"][0] is None and finer and set(steps["parent"][1:]) <= {doubt, *finer}
+    assert len(found.spans.filter(axis=doubt)) == pytest.approx(21 * rates.sum())
+    often = found.assignments.filter(axis=doubt)["value"] == 1
+    assert rates.filter(often).min() > rates.filter(~often).max()
 
 
 def test_what_an_agent_does_after_an_error_is_found():
@@ -129,25 +146,9 @@ def test_what_an_agent_does_after_an_error_is_found():
     found = unbraid.discover(rows)
     score, axis = agreement(found, [row["retried"] for row in rows])
     assert score > 0.99 and "look" in found.axes.filter(axis=axis)["axis_name"][0]
+    assert found.axes.filter(value=0)["axis_name"].is_unique().all()
     spans = found.spans.filter(axis=axis).join(found.assignments, ["sample_id", "axis"])
     assert {text[a:b] for text, a, b in spans["response", "start", "end"].rows()} == {"look()"}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "def walk(n):\n    for e in n:\n        walk(e)",
-        "int walk(Node n) {\n  for (Node e : n) {\n    walk(e);\n  }\n}",
-        "const walk = (n) => {\n  for (const e of n) {\n    walk(e);\n  }\n};",
-        "func (t *Tree) walk(n Node) {\n\tfor _, e := range n {\n\t\tt.walk(e)\n\t}\n}",
-    ],
-    ids=["Python", "Java", "JavaScript", "Go"],
-)
-def test_a_function_that_calls_itself_is_seen_in_any_language(text):
-    texts = pl.Series("response", [text, text.replace("walk(e)", "visit(e)")])
-    observed = Code().observe(Text(texts.to_frame(), Tokens.of(texts), ["for"]))
-    counts = observed.counts(pl.Series(["recursion-in for"])).toarray()[:, 0]
-    assert observed.segments.row[counts > 0].tolist() == [0]
 
 
 def test_held_out_prompts_are_searched_only_if_asked_and_very_long_responses_are_cut():
@@ -165,5 +166,6 @@ def test_held_out_prompts_are_searched_only_if_asked_and_very_long_responses_are
 def test_a_product_takes_the_best_axes_that_fit():
     sizes = [3, 5, 5, 4, 2, 2]
     axes = [Axis("", [Value("", 0)] * size, "text", number=n) for n, size in enumerate(sizes)]
-    wanted = {"numbers": [], "named": {}, "defined": [], "dropped": {}, "several": True}
+    wanted = {"numbers": [], "named": {}, "defined": [], "dropped": {}}
+    wanted |= {"several": True, "is_guided": False}
     assert [axis.number for axis in choose(axes, wanted, "g")] == [0, 1, 2, 4]

@@ -17,13 +17,13 @@ from unbraid.axes.views import RESPONSE, SENTENCE
 
 # The numbers of parts in the factorizations, and of kinds in the mixtures of sentences.
 SIZES = {
-    RESPONSE: (2, 2, 3, 3, 3, 4, 4, 6, 6, 8, 12, 16, 24, 28, 32, 32, 36, 36, 40, 40, 44, 48),
+    RESPONSE: (2, 2, 3, 3, 3, 4, 4, 6, 6, 8, 12, 16, *range(24, 65, 4)),
     SENTENCE: (8, 12, 16),
 }
 SIZES_OF_MIXTURES = (6, 8, 8, 10, 10, 12, 12, 12, 14, 16, 16, 20, 24)
 SAME = {RESPONSE: 0.8, SENTENCE: 0.5}  # the correlation at which two runs have found one part
-STEPS, MOST_COMMON_FEATURES, COINCIDE = 25, 600, 0.9
-STRETCHES = 6  # into which a response is divided, to say where a sentence stands
+STEPS, STEPS_OF_A_MIXTURE = 15, 25
+MOST_COMMON_FEATURES, COINCIDE = 600, 0.9
 
 
 class Proposals(NamedTuple):
@@ -43,7 +43,7 @@ def recurring_parts(table: FeatureTable, rng: np.random.Generator) -> Proposals:
         families.append(np.column_stack([_mixture(table, e, rng) for e in SIZES_OF_MIXTURES]))
     found = [part for runs in families for part in _recurring(runs, SAME[table.view.unit])]
     amounts = np.array([amount for amount, _ in found]).reshape(len(found), len(table.prompts)).T
-    return Proposals(_above_the_gap(amounts), np.array([runs for _, runs in found], dtype=int))
+    return Proposals(above_the_gap(amounts), np.array([runs for _, runs in found], dtype=int))
 
 
 def common_features(table: FeatureTable, least_share: float, most: int, runs: int) -> Proposals:
@@ -69,7 +69,7 @@ def common_features(table: FeatureTable, least_share: float, most: int, runs: in
     return Proposals(present @ companions > companions.sum(0) / 2, np.full(len(chosen), runs))
 
 
-def _above_the_gap(amounts: Array) -> Array:
+def above_the_gap(amounts: Array) -> Array:
     """Cuts each column in two where that explains most of its variance (Otsu's threshold)."""
     ordered, count = np.sort(amounts, axis=0), len(amounts)
     sums, below = ordered.cumsum(0, dtype=np.float64), np.arange(1, count)[:, None]
@@ -120,13 +120,12 @@ def _mixture(table: FeatureTable, size: int, rng: np.random.Generator) -> Array:
     """
     # The words of a sentence are far from independent, so each counts for less than one witness.
     is_a_pair = table.names.str.count_matches(" ").to_numpy() > 1
-    present = table.present @ diags_array(np.where(is_a_pair, 0.4, 0.8).astype(np.float32))
-    row = table.segments.row
+    weights = np.where(is_a_pair, 0.4, 0.8).astype(np.float32) * table.evenness
+    present = table.present @ diags_array(weights)
+    row, places = table.segments.row, table.places
     follows = ~firsts(row)[1:, None]
-    stretch = (np.arange(len(row)) - row.searchsorted(row)) * STRETCHES // np.bincount(row)[row]
-    places = np.eye(STRETCHES + 1, dtype=np.float32)[np.where(firsts(row), STRETCHES, stretch)]
     kinds = rng.dirichlet(np.ones(size), len(row)).astype(np.float32)
-    for _ in range(STEPS):
+    for _ in range(STEPS_OF_A_MIXTURE):
         words, before, after = present.T @ kinds + 0.1, kinds[:-1] * follows, kinds[1:] * follows
         moves = before.T @ after + 1
         moves = np.log(moves * moves.sum() / np.outer(moves.sum(1), moves.sum(0)))

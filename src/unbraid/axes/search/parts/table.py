@@ -8,11 +8,13 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.observations import Observations, totals
+from unbraid.axes.evidence.tokens import firsts
 from unbraid.axes.features import Array
 from unbraid.axes.views import RESPONSE, SENTENCE, View, Viewed
 
-MOST_FEATURES = 3000
+MOST_FEATURES = 4000
 CLOSE = 0.9  # a marker with this share of the best one's correlation is as good
+STRETCHES = 6  # into which a response is divided, to say where a sentence stands
 # What each kind of feature counts for, by the unit. A kind that is not listed counts 1.
 WEIGHTS = {
     RESPONSE: {"start": 0.0, "frame": 0.0, "call": 1.5, "stem": 1.5, "first": 0.7},
@@ -40,7 +42,7 @@ class FeatureTable(Viewed):
         scales = kinds.replace_strict(WEIGHTS[unit], default=1, return_dtype=pl.Float32).to_numpy()
         scales = scales * -np.log(every.shares.clip(1e-9, 1))
         if unit == RESPONSE:
-            scales = scales * share_within(every.present, prompts)
+            scales = scales * every.shares_within
         spread = (totals(every.prompts, every.present) > 0).sum(0) * (scales > 1e-3)
         kept = np.argsort(-spread, kind="stable")[:MOST_FEATURES]
         kept = np.sort(kept[spread[kept] >= fewest_prompts])
@@ -59,9 +61,30 @@ class FeatureTable(Viewed):
         return prompts if self.is_by_response else np.asarray(prompts[self.segments.row])
 
     @cached_property
+    def places(self) -> Array:
+        """[segments, places]: 1 for its stretch of the response, or for the opening."""
+        row = self.segments.row
+        stretch = (np.arange(len(row)) - row.searchsorted(row)) * STRETCHES // np.bincount(row)[row]
+        return np.eye(STRETCHES + 1, dtype=np.float32)[np.where(firsts(row), STRETCHES, stretch)]
+
+    @cached_property
     def shares(self) -> Array:
         """The share of the units that have each feature."""
         return np.asarray(self.present.sum(0) / max(1, self.present.shape[0]))
+
+    @cached_property
+    def shares_within(self) -> Array:
+        """The share of each feature's variance that lies within prompts."""
+        return share_within(self.present, self.prompts)
+
+    @cached_property
+    def evenness(self) -> Array:
+        """For each feature, 1 if all prompts use it at one rate, and near 0 if it is a topic's."""
+        sizes = np.bincount(self.prompts).clip(1)
+        # The rates' squares, less what the counts' own noise adds to them.
+        counts = totals(self.prompts, self.present)
+        squares = (1 / sizes) @ (counts.power(2) - counts) / sizes.sum()
+        return np.asarray((self.shares**2 / squares.clip(1e-12)).clip(0, 1), np.float32)
 
     def marks(self, holds: Array) -> Array:
         """[parts, features]: their correlations, where `holds` is [units, parts]."""
