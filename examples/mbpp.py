@@ -1,4 +1,4 @@
-"""MBPP for examples/mbpp*.yaml: its prompts, a labeller and a verifier.
+"""MBPP for examples/mbpp.yaml: its prompts, a labeller and a verifier.
 
     python examples/mbpp.py mbpp.jsonl results/mbpp_prompts.jsonl
 

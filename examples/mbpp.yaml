@@ -1,4 +1,7 @@
 # For `unbraid run --configfile`, on the prompts that examples/mbpp.py writes. Nothing is tuned.
+name: mbpp
+base: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
+prompts: {file: results/mbpp_prompts.jsonl}
 sample:
   stop: ["\n```", "\ndef ", "\nclass ", "\nprint", "\nassert", "\nif ", "\n#", "\n\n\n"]
 

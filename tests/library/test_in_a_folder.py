@@ -186,6 +186,7 @@ def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
 
     inputs = out / "axes/found.json", out / "axes/values.parquet", out / "responses.parquet"
     wanted = {"numbers": [1], "named": {}, "defined": [], "merges": {}, "several": False}
+    wanted["is_guided"] = False
     assign_axis.run(*inputs, tmp_path / "codes", wanted=wanted)
     expected = result.assignments.filter(axis=1, split="train")
     codes = pl.read_parquet(tmp_path / "codes")
