@@ -66,6 +66,12 @@ def test_defined_and_found_axes_are_steered_routed_and_inferred(model):
         assert len({tuple(label(prompt, each)) for each in responses}) == 3
 
 
+def test_an_axis_is_not_offered_in_a_group_where_it_never_varies(model):
+    with pytest.raises(unbraid.UserError, match="There is no axis"):
+        model.generate(GROUPS["grid"][0], strategy={AXIS: "yes"})
+    assert label(GROUPS["grid"][0], model.explore(GROUPS["grid"][0], 2, seed=0)[0])
+
+
 def test_what_a_response_says_of_its_strategy_can_be_asked_for_again(model):
     (first,) = model.generate(PROMPTS[0], strategy=3, seed=0, details=True)
     assert len(first.strategy) == 1

@@ -54,6 +54,8 @@ def judgements(
 
 def classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
     """The values of the `unknown` responses' token ids, by a classifier of the `known` ones'."""
+    if len(set(values)) == 1:
+        return np.full(len(unknown), values[0])
     classifier = make_pipeline(
         TfidfVectorizer(analyzer=_terms, sublinear_tf=True),
         LogisticRegression(C=10, class_weight="balanced", max_iter=1000),

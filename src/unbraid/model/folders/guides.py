@@ -63,7 +63,7 @@ def _load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
     head.load_state_dict(stored)
     latent = AxisValues(manifest["codes"], manifest["leading"])
     latent.read_manifest(manifest)
-    strengths = torch.tensor(manifest["strengths"], device=base.device)
+    strengths = torch.tensor(manifest["strengths"], dtype=torch.float32, device=base.device)
     return Guided(
         base, head.requires_grad_(False).to(base.device), strengths, latent, manifest["settings"]
     )

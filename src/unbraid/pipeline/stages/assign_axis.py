@@ -21,10 +21,13 @@ def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted
     fitted, chosen, merges, sizes = Axes.load(found), {}, {}, {}
     others: dict[str, list[int]] = {}
     for name, group in fitted.groups.items():
-        axes, given = choose(group.axes, wanted, name), wanted["merges"].get(name, {})
+        # A guide could learn nothing of an axis on which all of the group's responses agree.
+        varying = [e for e in group.axes if sum(value.share > 0 for value in e.values) > 1]
+        offered = varying if wanted["is_guided"] else group.axes
+        axes, given = choose(offered, wanted, name), wanted["merges"].get(name, {})
         more = []
         if wanted["is_guided"]:
-            more = other_axes(group.axes, axes, wanted, name, len(fitted.groups))
+            more = other_axes(offered, axes, wanted, name, len(fitted.groups))
             others[name] = [axis.number for axis in more]
         merges[name] = {axis.number: given.get(str(key_of(axis)), {}) for axis in axes + more}
         chosen[name] = [axis.merged(merges[name][axis.number]) for axis in axes]
@@ -35,7 +38,7 @@ def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted
                 f"{MOST_COMBINATIONS}. Choose some with train.axes, or drop some."
             )
         if not axes:
-            logger.warning("The group %r has no such axis, so it gets one code.", name)
+            logger.warning("The group %r has no such axis, so it has nothing to steer.", name)
     index = Table(responses).frame(["sample_id", "group", "split"])
     training = index.hstack(Table(values).frame(["values"])).filter(split="train")
     rows = []
