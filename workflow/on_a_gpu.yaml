@@ -1,4 +1,6 @@
 # Laid over own_prompts.yaml when `unbraid run` makes a new folder on a machine with a GPU.
+guide:
+  megabytes: 16000
 steering:
   rival_prompts: 200
   tuning_prompts: 24

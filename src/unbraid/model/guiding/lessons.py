@@ -56,6 +56,16 @@ class Lessons:
         return Responses(
             torch.tensor([token for row in rows for token in row["response_ids"]]),
             torch.tensor([len(row["response_ids"]) for row in rows]),
-            Outlook.joined([self._kept[row] for row in rows]),
+            self._outlook(rows),
             torch.eye(none + 1)[values][..., :-1],
         )
+
+    def _outlook(self, rows: Sequence[Row]) -> Outlook:
+        """Join these samples' outlooks in place, so that the states are in memory only once."""
+        count, start = sum(len(row["response_ids"]) for row in rows), 0
+        whole = Outlook(*(e.new_empty(count, e.shape[1]) for e in self._kept[rows[0]]))
+        for row in rows:
+            positions = slice(start, start := start + len(row["response_ids"]))
+            for joined, part in zip(whole, self._kept[row], strict=True):
+                joined[positions] = part
+        return whole
