@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="a line for each response, with its strategy")
     add("--group", help="the prompt's; else the model tells it")
     add("--variant", help="else the one that the run last asked for")
-    add("--max-new-tokens", type=int, default=MAX_NEW_TOKENS, help="default: %(default)s")
+    add("--max-new-tokens", type=int, help=f"default: {MAX_NEW_TOKENS}, or a guided run's cap")
     add("--seed", type=int, help="for a repeatable response")
     add("--greedy", action="store_true", help="always take the likeliest token")
     add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")

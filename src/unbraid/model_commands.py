@@ -32,7 +32,7 @@ def generate(arguments: argparse.Namespace) -> None:
 
     given = vars(arguments)
     loading = {name: given[name] for name in ("vllm", "trust_remote_code")}
-    options = {name: given[name] for name in ("group", "max_new_tokens", "seed")}
+    options = {e: given[e] for e in ("group", "max_new_tokens", "seed") if given[e] is not None}
     options["details"] = True
     if arguments.exact:
         options |= {"strategy": _strategy(arguments.strategy), "most_draws": arguments.most_draws}

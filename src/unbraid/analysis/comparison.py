@@ -85,7 +85,7 @@ def cautions(
     if finished < 0.99:
         notes.append(
             f"{1 - finished:.1%} of the base model's samples reached the length cap "
-            "(sample.max_new_tokens), so what is factored is how they begin."
+            "(sample.max_new_tokens), so only the beginnings of those are factored."
         )
     if not sampled_here:
         notes.append(NOT_SAMPLED_HERE)

@@ -132,6 +132,7 @@ class Model:
         manifest, base = read_manifest(folder, "factorization"), base_of(folder)
         model, tokenizer = load_model(folder, loading, base)
         self._folder, self._model, self._latent = folder, model, model.latent
+        self._cap: int = max(MAX_NEW_TOKENS, manifest.get("max_new_tokens", 0))
         self._encoder = calls.Encoder(model.base, tokenizer, framing_in(manifest))
         if vllm and isinstance(model, Guided):
             logger.warning(
@@ -216,7 +217,7 @@ class Model:
         strategy: Any = None,
         z: Any = None,
         group: str | None = None,
-        max_new_tokens: int = MAX_NEW_TOKENS,
+        max_new_tokens: int | None = None,
         seed: int | None = None,
         greedy: bool = False,
         temperature: float = 1.0,
@@ -231,7 +232,8 @@ class Model:
                 it leaves open: all of z, if neither this nor `z` is given.
             z: In place of `strategy`, a code or a Gaussian model's vector, as `infer` gives it.
             group: The prompts' group, if the model should not infer it.
-            max_new_tokens: A response is cut off here, with a warning.
+            max_new_tokens: A response is cut off here, with a warning. By default that is at 256,
+                or at a guided run's own cap if that is longer.
             seed: Makes the call repeatable.
             greedy: Whether always to take the likeliest token.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
@@ -244,6 +246,7 @@ class Model:
         """
         if strategy is not None and z is not None:
             raise UserError("Give a strategy or a z, not both.")
+        max_new_tokens = self._cap if max_new_tokens is None else max_new_tokens
         calls.check_counts(max_new_tokens=max_new_tokens)
         examples, rng = self._examples(prompts, max_new_tokens, group), calls.random_source(seed)
         prior = self._model.prior_to_draw_from(examples, TOKENS_PER_PASS)
@@ -264,7 +267,7 @@ class Model:
         n: int = 4,
         *,
         group: str | None = None,
-        max_new_tokens: int = MAX_NEW_TOKENS,
+        max_new_tokens: int | None = None,
         seed: int | None = None,
         strategy: Mapping[Any, Any] | None = None,
         temperature: float = 1.0,
@@ -278,7 +281,8 @@ class Model:
             n: How many responses each gets. Codes take turns, the likeliest first. A Gaussian
                 model takes vectors that are far apart.
             group: The prompts' group, if the model should not infer it.
-            max_new_tokens: A response is cut off here, with a warning.
+            max_new_tokens: A response is cut off here, with a warning. By default that is at 256,
+                or at a guided run's own cap if that is longer.
             seed: Makes the call repeatable.
             strategy: Values of some axes to hold still while the others vary.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
@@ -289,6 +293,7 @@ class Model:
         Returns:
             A list of `n` responses or, for a list of prompts, such a list for each.
         """
+        max_new_tokens = self._cap if max_new_tokens is None else max_new_tokens
         calls.check_counts(n=n, max_new_tokens=max_new_tokens)
         prompt = prompt if isinstance(prompt, str) else list(prompt)
         is_one = isinstance(prompt, str) or any(isinstance(turn, Mapping) for turn in prompt)

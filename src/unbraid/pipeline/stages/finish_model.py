@@ -14,7 +14,8 @@ from unbraid.pipeline.model_names import model_names
 from unbraid.storage.tables import among, read_manifest, read_rows, read_table, write_manifest
 
 logger = logging.getLogger(__name__)
-KEPT_FACTS = ("seed", "pin", "codes", "prefill", "stop", "template", "leading", "strengths")
+KEPT_FACTS = ["seed", "pin", "codes", "prefill", "stop", "template"]
+KEPT_FACTS += ["leading", "strengths", "max_new_tokens"]  # a guide's
 
 
 def run(

@@ -12,8 +12,10 @@ from unbraid.model.guiding.fitting import fit_head
 from unbraid.model.guiding.head import embedding_table
 from unbraid.model.guiding.lessons import Lessons
 from unbraid.model.guiding.strength import strengths_within
+from unbraid.model.lengths import cap_of
 from unbraid.model.samples import framing_of
 from unbraid.settings.schema import Compute, Training
+from unbraid.storage.tables import Row
 
 
 def run(
@@ -43,5 +45,6 @@ def run(
     strengths = strengths_within(most_kl, head, held_out, embeddings)
     out.mkdir()
     save_head(head, out)
-    facts = {"codes": sizes, "leading": {group: len(own) for group, own in leading.items()}}
-    describe_folder(out, base, training, seed, strengths=strengths, **facts, **framing_of(samples))
+    facts: Row = {"codes": sizes, "leading": {group: len(own) for group, own in leading.items()}}
+    facts |= {"strengths": strengths, "max_new_tokens": cap_of(samples)} | framing_of(samples)
+    describe_folder(out, base, training, seed, **facts)
