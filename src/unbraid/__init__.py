@@ -5,6 +5,7 @@ Every module of this package is private and may change.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from unbraid.errors import UserError
@@ -12,13 +13,17 @@ from unbraid.extras import require_full_install
 
 if TYPE_CHECKING:
     from unbraid.api import discover, run
+    from unbraid.library.comparing import Comparison
     from unbraid.library.discovery import Discovery, load_axes
     from unbraid.model.exact import ExactModel
     from unbraid.model.steering.calls import Response
     from unbraid.model.trained import Model, load, load_exact
+    from unbraid.trl_callback import StrategyCallback as StrategyCallback
 
 __version__ = "0.5.0"
+# StrategyCallback is public too, but `from unbraid import *` must not need TRL.
 __all__ = [
+    "Comparison",
     "Discovery",
     "ExactModel",
     "Model",
@@ -32,10 +37,12 @@ __all__ = [
 ]
 _MODULES = {
     "api": ["discover", "run"],
+    "library.comparing": ["Comparison"],
     "library.discovery": ["Discovery", "load_axes"],
     "model.exact": ["ExactModel"],
     "model.steering.calls": ["Response"],
     "model.trained": ["Model", "load", "load_exact"],
+    "trl_callback": ["StrategyCallback"],
 }
 
 
@@ -44,5 +51,7 @@ def __getattr__(name: str) -> Any:
     for module in (each for each, names in _MODULES.items() if name in names):
         if module.startswith("model."):
             require_full_install(f"unbraid.{name}")
+        if module == "trl_callback" and not find_spec("trl"):
+            raise UserError(f"unbraid.{name} needs TRL: pip install 'unbraid[trl]'")
         return getattr(import_module(f"unbraid.{module}"), name)
     raise AttributeError(f"module 'unbraid' has no attribute {name!r}")

@@ -11,9 +11,9 @@ from unbraid.axes.defined import Definition
 from unbraid.axes.written_names.server import Server
 from unbraid.errors import UserError
 from unbraid.extras import require_full_install
-from unbraid.library.discovery import Discovery, Folder, load_axes
+from unbraid.library.discovery import Discovery, Folder, as_a_list, load_axes
 from unbraid.library.run_folder import Request, threads_of, verifier_settings
-from unbraid.library.searching import TextSearch, name_in_a_folder
+from unbraid.library.searching import TextSearch, compare_in_a_folder, name_in_a_folder
 
 
 def discover(
@@ -21,6 +21,7 @@ def discover(
     *,
     out: Folder | None = None,
     scores: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
     define: Mapping[str, Definition] | None = None,
     model: Folder | None = None,
     prompt_column: str | None = None,
@@ -39,6 +40,9 @@ def discover(
         out: A folder for the results. A later call there redoes only what has changed. Without
             one, all stays in memory.
         scores: A column of scores, or several, to see which values pay.
+        by: A column of models, checkpoints or steps, or two such as ["run", "step"]. The result
+            then has a `comparison`. With `out`, a later call keeps the axes of a folder of files
+            that has grown, and reads only the new ones.
         define: Axes of your own, by name. Each is a regular expression, a function of (prompt,
             response), "FILE.py:FUNCTION", or "column:NAME".
         model: A Hugging Face name or a folder, whose features are searched too. It needs `out`
@@ -58,11 +62,11 @@ def discover(
     server = Server.if_named(name_server, name_model)
     functions = {name: each for name, each in (define or {}).items() if callable(each)}
     flags = {f"define.{name}": each for name, each in (define or {}).items() if not callable(each)}
-    columns = [response_column] if isinstance(response_column, str) else response_column
+    lists = {"responses.columns": as_a_list(response_column), "compare.by": as_a_list(by)}
     given = {"prompts.column": prompt_column, "prompts.template": prompt_template}
-    named = given | {"base.model": model, "responses.columns": columns}
+    named = given | {"base.model": model} | lists
     keys = {key: value for key, value in named.items() if value} | flags
-    keys |= verifier_settings(None, None, [scores] if isinstance(scores, str) else scores)
+    keys |= verifier_settings(None, None, as_a_list(scores))
     request = _request(out, False, {"responses": responses}, keys | dict(settings or {}), overwrite)
     search = TextSearch(threads_of(cores), functions, server)
     if out is None:
@@ -78,6 +82,7 @@ def discover(
     folder = _launch(request, cores)
     if server:
         name_in_a_folder(server, folder)
+    compare_in_a_folder(folder)
     return load_axes(folder, define=define)
 
 
@@ -104,7 +109,9 @@ def run(
     """
     keys = ({"base.model": model} if model else {}) | dict(settings or {})
     sources = {"prompts": prompts, "responses": responses}
-    return _launch(_request(out, True, sources, keys, overwrite), cores)
+    folder = _launch(_request(out, True, sources, keys, overwrite), cores)
+    compare_in_a_folder(folder)
+    return folder
 
 
 def _request(

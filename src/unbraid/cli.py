@@ -24,6 +24,11 @@ FUNCTION_AGAIN: dict[str, Any] = {
     "metavar": "NAME=FILE.py:FUNCTION",
     "help": "the function of an axis that was defined by one, which its folder does not hold",
 }
+BY: dict[str, Any] = {
+    "action": "append",
+    "metavar": "COLUMN",
+    "help": "of models, checkpoints or steps, to compare; twice for runs and their steps",
+}
 STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
 
@@ -87,6 +92,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="FOLDER", help="for assignments.parquet")
     add("--overwrite", action="store_true", help="replace another table's assignments there")
     add("--define", **FUNCTION_AGAIN)
+    add("--by", **BY)
+    add("--scores", action="append", metavar="COLUMN", help="with --by, the table's; repeatable")
     _add_column_flags(apply)
     apply.set_defaults(run=commands.apply)
 
@@ -177,6 +184,7 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
     add("--answers", metavar="COLUMN", help="short or numeric ones, to see which strategy is right")
     add("--verifier", metavar="FILE.py:FUNCTION", help="or (row, response) to a flag or a score")
     add("--scores", action="append", metavar="COLUMN", help="or the table's own; repeatable")
+    add("--by", **BY)
     add("--passing-score", type=float, metavar="N", help="from which a response is right")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any key; dots nest")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")

@@ -47,6 +47,7 @@ def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str,
         "prompts.template": arguments.prompt_template,
         "responses.columns": arguments.response_column,
         "labeller": arguments.labeller,
+        "compare.by": arguments.by,
         "run": vars(arguments).get("variant"),
         "compute.trust_remote_code": arguments.trust_remote_code,
     }
@@ -97,7 +98,8 @@ def launch(arguments: argparse.Namespace) -> None:
     logging.getLogger("unbraid").setLevel(logging.INFO)
     search = TextSearch(threads_of(arguments.cores), {}, server)
     if found := search.in_a_folder(request, only_looks=bool(arguments.passed_on)):
-        print(found, f"The report is {found.report}", sep="\n", file=sys.stderr)
+        report = (found.comparison or found).report
+        print(found, f"The report is {report}", sep="\n", file=sys.stderr)
 
 
 def _launch_the_workflow(
@@ -108,17 +110,22 @@ def _launch_the_workflow(
 
     flags = arguments.profile, arguments.passed_on, arguments.own_flags
     status = Launch(request, arguments.target, arguments.cores, *flags).run()
-    if status or not server or checked_flags(arguments.passed_on, arguments.profile, ()).only_looks:
+    only_looks = checked_flags(arguments.passed_on, arguments.profile, ()).only_looks
+    if status or only_looks or arguments.target == "prepare":
         sys.exit(status)
-    from unbraid.library.searching import name_in_a_folder
+    from unbraid.library.searching import compare_in_a_folder, name_in_a_folder
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
-    print(f"The report is {name_in_a_folder(server, request.folder).report}", file=sys.stderr)
+    if server:
+        print(f"The report is {name_in_a_folder(server, request.folder).report}", file=sys.stderr)
+    if compared := compare_in_a_folder(request.folder):
+        print(f"{compared.page.summary}The comparison is {compared.report}", file=sys.stderr)
 
 
 def apply(arguments: argparse.Namespace) -> None:
     import polars as pl
 
+    from unbraid.library.comparing import Compared
     from unbraid.library.discovery import load_axes
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
@@ -130,8 +137,13 @@ def apply(arguments: argparse.Namespace) -> None:
         prompt_column=arguments.prompt_column,
         prompt_template=arguments.prompt_template,
         response_column=arguments.response_column,
+        by=arguments.by,
+        scores=arguments.scores,
         overwrite=arguments.overwrite,
     )
+    if compared := arguments.by and Compared.of_folder(file.parent):
+        print(f"{compared.page.summary}The report is {compared.report}", file=sys.stderr)
+        return
     keys = ["axis", "axis_name", "value", "value_name"]
     counts = pl.scan_parquet(file, glob=False).group_by(keys).len().collect(engine="streaming")
     for rows in counts.sort(keys, nulls_last=True).partition_by("axis", "axis_name"):

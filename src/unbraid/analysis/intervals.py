@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from unbraid.storage.tables import Row
 
@@ -32,19 +32,48 @@ class Scale:
 SHARE = Scale(0, 1, 0.25)  # no value between 0 and 1 varies more
 
 
-def mean_with_interval(
-    values: ArrayLike, scale: Scale, comparisons: int = 1, chance_variance: float = 0.0
-) -> Row:
-    """The mean of one value for each prompt, as `value`, `low`, `high` and `n`.
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its standard error, from so many prompts."""
 
-    Of so many `comparisons`, all the intervals hold together 95% of the time (Bonferroni).
+    value: float
+    error: float
+    prompts: int
+
+    def margin(self, comparisons: float = 1) -> float:
+        """Half its interval. Of so many `comparisons`, all hold together 95% of the time."""
+        if self.prompts < 2:
+            return np.inf
+        return float(stdtrit(self.prompts - 1, 1 - ERROR_RATE / (2 * comparisons)) * self.error)
+
+    def p_value(self, comparisons: float = 1) -> float:
+        """Against a true value of zero, with Bonferroni's correction."""
+        if self.prompts < 2 or not self.error:
+            return 1.0
+        tail = stdtr(self.prompts - 1, -abs(self.value) / self.error)
+        return min(1.0, float(2 * tail * comparisons))
+
+    def as_row(self, scale: Scale, comparisons: float = 1) -> Row:
+        """As `value`, `low`, `high` and `n`. The interval stays within the scale."""
+        value, margin = self.value, self.margin(comparisons)
+        low, high = max(value - margin, scale.lowest), min(value + margin, scale.highest)
+        return {"value": value, "low": min(low, value), "high": max(high, value), "n": self.prompts}
+
+
+def mean_over_prompts(values: ArrayLike, scale: Scale, chance_variance: float = 0.0) -> Estimate:
+    """The mean of one value for each prompt.
+
     `chance_variance` is the mean variance that the values would have if scores were shuffled.
     """
     array = np.asarray(values, dtype=float)
-    count, mean = len(array), float(array.mean())
-    margin = np.inf
+    count, variance = len(array), np.inf
     if count > 1:
         variance = max(array.var(ddof=1), chance_variance) + scale.variance / count
-        margin = stdtrit(count - 1, 1 - ERROR_RATE / (2 * comparisons)) * np.sqrt(variance / count)
-    low, high = max(mean - margin, scale.lowest), min(mean + margin, scale.highest)
-    return {"value": mean, "low": min(float(low), mean), "high": max(float(high), mean), "n": count}
+    return Estimate(float(array.mean()), float(np.sqrt(variance / count)), count)
+
+
+def mean_with_interval(
+    values: ArrayLike, scale: Scale, comparisons: int = 1, chance_variance: float = 0.0
+) -> Row:
+    """`mean_over_prompts` as a row of a table, with an interval that allows for `comparisons`."""
+    return mean_over_prompts(values, scale, chance_variance).as_row(scale, comparisons)

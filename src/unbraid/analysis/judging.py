@@ -46,7 +46,7 @@ def judge_responses(
         return (part.to_dicts() for part in responses.frames(wanted))
 
     def case_of(row: Row) -> Case:
-        columns = json.loads(row.get("columns") or columns_of[row["prompt_id"]] or "{}")
+        columns = json.loads(row.get("columns") or columns_of.get(row["prompt_id"]) or "{}")
         return Case(
             columns | {"prompt": row["prompt"]},
             row["response"],

@@ -35,6 +35,8 @@ class Group:
     rejected: list[Axis] = field(default_factory=list)  # the best candidates that are not axes
     looked_for: list[str] = field(default_factory=list)  # the kinds of evidence, in plain words
     pools_prompts: bool = False  # similar prompts stood in for one, since most had one response
+    # The ids of the prompts on which axes were chosen for their contrast, and so are not measured.
+    contrast_prompts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Axes:
     responses: int  # in the table that they were fitted on
     used_model: bool = False
     remarks: list[str] = field(default_factory=list)  # on how that table was read
+    compared_by: list[str] = field(default_factory=list)  # the columns that added any axes
 
     def name_of_group(self, group: str) -> str:
         """The group whose axes serve a response of `group`. A lone group serves all."""
@@ -105,9 +108,12 @@ class Axes:
 
         return self.changed(bound)
 
-    def save(self, file: Path) -> None:
+    def as_text(self) -> str:
         groups = {name: _stored_group(group) for name, group in self.groups.items()}
-        file.write_text(json.dumps(stamp_for("axes", {}) | vars(self) | {"groups": groups}))
+        return json.dumps(stamp_for("axes", {}) | vars(self) | {"groups": groups})
+
+    def save(self, file: Path) -> None:
+        file.write_text(self.as_text())
 
     @classmethod
     def load(cls, file: Path) -> "Axes":
@@ -116,7 +122,8 @@ class Axes:
             stored = current_axes(json.loads(file.read_bytes()), file)
             check_stamp(stored, "axes", file)
             groups = {name: _loaded_group(each) for name, each in stored["groups"].items()}
-            return cls(groups, stored["responses"], stored["used_model"], stored["remarks"])
+            facts = stored["responses"], stored["used_model"], stored["remarks"]
+            return cls(groups, *facts, stored.get("compared_by", []))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{file} is missing or damaged. Give its command again.") from error
 

@@ -15,6 +15,9 @@ from unbraid.settings.axis_names import Naming, new_numbers
 # Where an axis comes from: the search of the text or of the model's features, the user, or the
 # flat partition from which a warm start begins.
 TEXT, MODEL, DEFINED, PARTITION = "text", "model", "defined", "partition"
+# What a comparison of levels adds: the length or a layout, a rare formula, or a phrase that tells
+# the levels apart.
+MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 # What may explain an axis, which is then no strategy.
 LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 # A run of a response's text. It is True where marked, or says whose it is if not the model's.
@@ -76,7 +79,12 @@ class Axis:
 
     @property
     def is_found(self) -> bool:
-        return self.source in (TEXT, MODEL)
+        return self.source in (TEXT, MODEL) or self.is_added
+
+    @property
+    def is_added(self) -> bool:
+        """Whether a comparison of levels added it. Such axes follow all the others."""
+        return self.source in (MEASURE, FORMULA, CONTRAST)
 
     @property
     def is_deep(self) -> bool:

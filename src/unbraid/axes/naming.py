@@ -20,12 +20,21 @@ def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) 
         axes.named(names)
         memo.unlink(missing_ok=True)
         return
-    found = [(name, e) for name, group in axes.groups.items() for e in group.axes if e.is_found]
+    every = [(name, axis) for name, group in axes.groups.items() for axis in group.axes]
+    found = [(name, axis) for name, axis in every if axis.is_found and not axis.is_added]
     # Values are numbered by their shares, so they can change places while the axis keeps its name.
     # Where no words mark them, only their shares tell that they are still the same.
     values = ((e.name, e.share * _is_unmarked(axis)) for _, axis in found for e in axis.values)
     now = stable_id(*(f"{name} {axis.name}" for name, axis in found)) + stable_id(*map(str, values))
-    if memo.exists() and not now.startswith(memo.read_text()):
+    # A comparison may add axes at any time, so each of those that has a name has a line to itself.
+    added = {
+        stable_id(name, axis.number): stable_id(axis.name)
+        for name, axis in every
+        if axis.is_added and axis.number in namings_in(names).get(name, {})
+    }
+    before, *lines = memo.read_text().split("\n") if memo.exists() else [""]
+    has_moved = any(added.get(place, was) != was for place, was in map(str.split, lines))
+    if has_moved or not now.startswith(before):
         raise UserError(
             "The axes, or the order of their values, have changed since `axes` was written, so its "
             "names may mean others now. Run with `--set axes={}`, look at the report, and name "
@@ -33,7 +42,7 @@ def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) 
         )
     axes.named(names)
     memo.parent.mkdir(parents=True, exist_ok=True)
-    memo.write_text(now)
+    memo.write_text("\n".join([now, *map(" ".join, added.items())]))
 
 
 def _is_unmarked(axis: Axis) -> bool:

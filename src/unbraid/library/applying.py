@@ -13,6 +13,7 @@ from unbraid.axes.axis import Axis
 from unbraid.axes.readers.labels import ColumnReader, LabelReader
 from unbraid.axes.tables import assignments_table, other_column_types, read_values, spans_table
 from unbraid.errors import UserError
+from unbraid.library.comparing import remove_comparison
 from unbraid.library.results import ASSIGNMENTS, SPANS
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source
@@ -43,16 +44,16 @@ def apply_axes(
     A folder gets the spans too.
     Unless columns are `given`, those of the `fitted` table are tried first.
     """
-    axes = _for_text_alone(axes)
-    name = str(Path(source).absolute()) if isinstance(source, str | Path) else None
+    axes, name = for_text_alone(axes), name_of(source)
     if out:
-        _check_is_free(out, name, overwrites)
+        check_is_free(out, name, overwrites)
     with TemporaryDirectory() as scratch:
-        table = _read(as_a_source(source, Path(scratch)), given, fitted)
+        table = read_table(as_a_source(source, Path(scratch)), given, fitted)
         if not out:
             return _assignments(axes, table, None, None, name)
         try:
             out.mkdir(parents=True, exist_ok=True)
+            remove_comparison(out)
             # Beside the result, since the system's own temporary folder may be small.
             with TemporaryDirectory(dir=out, prefix=".partial.") as between:
                 return _assignments(axes, table, Path(between), out / ASSIGNMENTS, name)
@@ -60,11 +61,23 @@ def apply_axes(
             raise UserError(f"{out} cannot be used ({error.strerror}). Change --out.") from error
 
 
+def name_of(source: Any) -> str | None:
+    """What a folder of results knows its table by. A table in memory has no name."""
+    return str(Path(source).absolute()) if isinstance(source, str | Path) else None
+
+
 def _assignments(
     axes: Axes, table: ResponseTable, between: Path | None, file: Path | None, name: str | None
 ) -> Table:
     responses = store_responses(table, None, between and between / "responses")
     values = read_values(axes, responses, between and between / "values")
+    return published(axes, responses, values, file, name)
+
+
+def published(
+    axes: Axes, responses: Table, values: Table, file: Path | None, name: str | None
+) -> Table:
+    """The assignments, in `file` if there is one. The spans are then written beside it."""
     _check_has_columns(axes, values)
     types = other_column_types(responses, None)
     if file:
@@ -72,7 +85,9 @@ def _assignments(
     return assignments_table(axes, responses, values, None, file, {"applied_to": name}, types=types)
 
 
-def _for_text_alone(axes: Axes) -> Axes:
+def for_text_alone(axes: Axes) -> Axes:
+    """The axes as they serve new responses, where no model is at hand."""
+
     def kept(axis: Axis) -> Axis | None:
         if axis.reader and axis.reader.needs_model:
             logger.warning(
@@ -86,7 +101,7 @@ def _for_text_alone(axes: Axes) -> Axes:
     return axes.changed(kept)
 
 
-def _read(source: Any, given: Columns, fitted: Columns) -> ResponseTable:
+def read_table(source: Any, given: Columns, fitted: Columns) -> ResponseTable:
     if any(fitted) and not any(given):
         with suppress(UserError):
             return ResponseTable(source, *fitted, keeps_prompts=False)
@@ -101,7 +116,7 @@ def _check_has_columns(axes: Axes, values: Table) -> None:
                 logger.warning("No row has %r, so its axis has no values.", axis.reader.column)
 
 
-def _check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
+def check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
     """Only an earlier result of applying is ever replaced, and another table's only if asked."""
     if not (out / ASSIGNMENTS).exists():
         if (out / SPANS).exists() and not overwrites:

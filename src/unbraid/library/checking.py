@@ -16,9 +16,10 @@ from unbraid.analysis.verifying.verdicts import Tally, Verdict
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
 from unbraid.errors import UserError, for_a_terminal
 from unbraid.library.run_folder import TEMPLATE, threads_of
-from unbraid.library.table_checks import cases_in
+from unbraid.library.table_checks import cases_in, levels_of
 from unbraid.reading.columns import lookup
 from unbraid.reading.formats import read_records
+from unbraid.reading.levels import Levels
 from unbraid.reading.overview import SHOWN, overview, quoted
 from unbraid.reading.prompts import Prompt, PromptReader, read_prompts
 from unbraid.reading.response_columns import NoResponseColumn
@@ -39,6 +40,7 @@ class Reading:
     table: ResponseTable | None = None
     tallies: list[Tally] = field(default_factory=list)
     examples: list[Row] = field(default_factory=list)
+    levels: list[Levels] = field(default_factory=list)
 
     def as_json(self) -> str:
         scores = {
@@ -67,6 +69,10 @@ class Reading:
             yield for_a_terminal(
                 f"prompt from {list(table.reader.taken)}, response from {table.columns}"
             )
+        for levels in self.levels:
+            first, *_, last = labels = levels.labels
+            which = f"in order from {first!r} to {last!r}" if levels.is_ordered else labels
+            yield for_a_terminal(f"levels of {levels.column!r}: {len(labels)}, {which}")
         for tally in self.tallies:
             mean = "" if tally.mean is None else f", mean: {tally.mean:.4g}"
             yield for_a_terminal(f"scored by {tally.name!r}: {tally.scored}{mean}")
@@ -105,6 +111,7 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
         if verifier["answers"]:
             check_answers_column(verifier["answers"], (each.columns for each in reading.prompts))
         return reading
+    reading.levels = levels_of(table, config)
     if max(table.counts.values()) < 2:
         logger.warning("Each prompt has one response. A search does better with several.")
     if not has_verifier(verifier):

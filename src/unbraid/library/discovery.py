@@ -1,21 +1,27 @@
 """The object that users get from `unbraid.discover`."""
 
-import html
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from unbraid.axes.axes import FITTED
+from unbraid.analysis.judging import judge_responses
+from unbraid.axes.adding import names_of_searched
+from unbraid.axes.axes import FITTED, Axes
 from unbraid.axes.defined import Definition, functions_in
+from unbraid.axes.tables import assignments_table
+from unbraid.axes.written_names.stored import with_all_names
 from unbraid.errors import UserError
 from unbraid.library.applying import Columns, apply_axes
+from unbraid.library.applying_by_level import AppliedByLevel
+from unbraid.library.comparing import Comparison, scored_by
 from unbraid.library.out_folder import WRITTEN
 from unbraid.library.results import Published
+from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name
 from unbraid.settings.editing import CONFIG
 from unbraid.storage.frames import Table
@@ -73,6 +79,37 @@ class Discovery:
         """Which values score higher, with intervals. It is None without scores or a verifier."""
         return self._published.payoff.payoff.frame() if self._published.payoff else None
 
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """How the responses differ between levels. It is None unless `discover` was given `by`."""
+        compared = self._published.compared
+        return Comparison(compared, lambda: self._published.assignments) if compared else None
+
+    def compare(
+        self, by: str | Sequence[str], *, scores: str | Sequence[str] | None = None
+    ) -> Comparison:
+        """Says how the responses differ between models, checkpoints or steps. It writes nothing.
+
+        It measures length and layout too, and searches for phrases that tell the levels apart.
+
+        Args:
+            by: A column of the table, or two, such as ["run", "step"].
+            scores: A column of scores, or several. The default is those of the search.
+        """
+        if not by:
+            raise UserError("Name a column to compare by, such as the model's or the step's.")
+        searched, config = self._published.results, dict(self._published.config)
+        results = searched.with_levels(as_a_list(by))
+        if results.fitted is not searched.fitted:  # other levels add other axes
+            config["axes"] = names_of_searched(searched.fitted, config["axes"])
+        if scores:
+            judged = results.responses, results.prompts, scored_by(as_a_list(scores))
+            results = replace(results, verdicts=judge_responses(*judged, 1, None))
+        compared, axes = results.compared(config), results.named(config)
+        assert compared
+        tables = results.responses, results.values, results.prompts
+        return Comparison(compared, partial(assignments_table, axes, *tables, None))
+
     def apply(
         self,
         responses: Any,
@@ -105,6 +142,8 @@ class Discovery:
         prompt_column: str | None = None,
         prompt_template: str | None = None,
         response_column: str | Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
+        scores: str | Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> Path:
         """As `apply`, but streams a table of any size to a file, whose path it returns.
@@ -112,10 +151,23 @@ class Discovery:
         Args:
             responses: As for `apply`, and so are the three arguments that name columns.
             out: The folder for `assignments.parquet`.
+            by: A column of models or steps, or two. The folder then gets a comparison too, and a
+                later call reads only the files that `responses` has gained.
+            scores: For that comparison: a column of scores, or several.
             overwrite: Lets it replace the assignments of another table there.
         """
         columns = _columns(prompt_column, prompt_template, response_column)
-        return Path(self._applied(responses, columns, Path(out).expanduser(), overwrite).file)
+        folder = Path(out).expanduser()
+        results = self._published.results
+        config = self._published.config
+        if scores and not by:
+            raise UserError("Scores are for a comparison. Give --by too (in Python, by=).")
+        if not by:
+            return Path(self._applied(responses, columns, folder, overwrite).file)
+        named = partial(with_all_names, own_names=config["axes"], written=results.written)
+        applied = AppliedByLevel(results.fitted, named, as_a_list(by), as_a_list(scores))
+        both = columns, Columns.in_config(config)
+        return Path(applied.to_folder(responses, both, folder, overwrite).file)
 
     def named(self, names: Mapping[int | str, Any], *, group: str | None = None) -> "Discovery":
         """The same axes by other names, in memory. Nothing is searched again.
@@ -133,6 +185,8 @@ class Discovery:
         group = group or next(iter(results.fitted.groups))
         both = [*config["axes"].get(group, {}).items(), *names.items()]
         axes = config["axes"] | {group: {number_or_name(key): each for key, each in both}}
+        if self.comparison:  # a folder that was opened has not read its levels yet
+            results = results.with_levels(config["compare"]["by"])
         return Discovery(results.published({**config, "axes": axes}, None))
 
     def save(self, out: Folder, *, overwrite: bool = False) -> Path:
@@ -155,24 +209,29 @@ class Discovery:
             elif taken := [name for name in WRITTEN if (folder / name).exists()]:
                 raise UserError(f"{folder / taken[0]} could be overwritten. Give a new folder.")
             self._published = self._published.written_to(folder)
+            vars(self).pop("comparison", None)  # its page now has a file
         except OSError as error:
             raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
         return folder
 
     def __repr__(self) -> str:
-        return self._published.page.summary.rstrip()
+        summary = self._published.page.summary.rstrip()
+        return f"{summary.splitlines()[0]}\n{self.comparison}" if self.comparison else summary
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that the page's styles and script cannot reach the notebook."""
-        page = html.escape(self._published.page.html.replace('href="#', 'href="about:srcdoc#'))
-        style = "width: 100%; height: 40rem; border: 1px solid #ddd; background: #fff"
-        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="{style}"></iframe>'
+        return in_a_frame((self._published.compared or self._published).page.html)
+
+    def _named_axes(self) -> Axes:
+        return self._published.results.named(self._published.config)
 
     def _applied(self, responses: Any, given: Columns, out: Path | None, overwrite: bool) -> Table:
-        config = self._published.config
-        axes = self._published.results.fitted.named(config["axes"])
-        return apply_axes(axes, responses, given, Columns.in_config(config), out, overwrite)
+        fitted = Columns.in_config(self._published.config)
+        return apply_axes(self._named_axes(), responses, given, fitted, out, overwrite)
+
+
+def as_a_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _columns(prompt: str | None, template: str | None, response: Any) -> Columns:
-    return Columns(prompt, template, [response] if isinstance(response, str) else response or [])
+    return Columns(prompt, template, as_a_list(response))

@@ -13,10 +13,10 @@ from unbraid.settings.yaml_text import read_settings_file
 RECORD = "made_with.json"
 TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
 TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics", "steering", "payoff"]
-TABLES += ["payoff_by_prompt", "spans"]
+TABLES += ["payoff_by_prompt", "spans", "comparison", "changes", "trends", "score_split"]
 PARQUET = [f"{name}.parquet" for name in TABLES]
 CSV = ["metrics.csv", "steering.csv", "payoff.csv", "axis_metrics.csv"]
-PAGES = ["report.html", "axes.html"]
+PAGES = ["report.html", "axes.html", "comparison.html"]
 FOLDERS = ["base", "models", "figures", "jobs", "assignments", "inputs", "axes", "verdicts"]
 FOLDERS += ["logs", "curves", "states", ".scratch"]
 WRITTEN = [*PARQUET, *CSV, *PAGES, *FOLDERS, CONFIG, RECORD, "resolved_config.yaml"]

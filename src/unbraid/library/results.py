@@ -1,12 +1,15 @@
 """All that a search gives, in memory or in a folder, and the tables and page made from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
+from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import (
@@ -16,6 +19,8 @@ from unbraid.axes.written_names.stored import (
     save_names,
     with_all_names,
 )
+from unbraid.library.comparing import Compared, remove_comparison
+from unbraid.reading.levels import Levels, read_levels
 from unbraid.report.axes_page import Page, axes_page
 from unbraid.settings.validation import default_config, merged
 from unbraid.settings.yaml_text import as_yaml, read_settings_file
@@ -42,6 +47,24 @@ class Results:
     verdicts: Table | None
     metrics: Table | None
     written: Names = field(default_factory=dict)  # by a language model
+    columns: Sequence[Levels] = ()  # to compare by
+
+    def named(self, config: Mapping[str, Any]) -> Axes:
+        return with_all_names(self.fitted, config["axes"], self.written)
+
+    def compared(self, config: Mapping[str, Any]) -> Compared | None:
+        tables = self.responses, self.values, self.verdicts, self.columns
+        return Compared.of(self.named(config), *tables, config["name"]) if self.columns else None
+
+    def with_levels(self, by: Sequence[str]) -> "Results":
+        """With these columns to compare by, and with the axes that this adds, in memory."""
+        columns = read_levels(self.responses, by)
+        if self.fitted.compared_by == [each.column for each in columns]:
+            return replace(self, columns=columns)
+        with threadpool_limits(1):
+            axes = with_added_axes(self.fitted, self.responses, columns, self.values)
+        values = with_added_values(axes, self.responses, self.values, None)
+        return replace(self, fitted=axes, values=values, columns=columns)
 
     def published(self, config: Mapping[str, Any], folder: Path | None) -> "Published":
         """Makes what users read, by the names in `config`. Without a folder it stays in memory."""
@@ -49,8 +72,9 @@ class Results:
         def place(name: str) -> Path | None:
             return folder / name if folder else None
 
-        axes, payoff = with_all_names(self.fitted, config["axes"], self.written), None
-        if self.verdicts:
+        axes, payoff, compared = self.named(config), None, self.compared(config)
+        # Across levels an advantage would be mixed up with the level. A comparison has its own.
+        if self.verdicts and not compared:
             judged = self.responses, self.values, self.verdicts, self.prompts
             outs = place(PAYOFF), place(BY_PROMPT)
             payoff = measure_payoff(axes, *judged, config["generate"]["split"], outs=outs)
@@ -65,7 +89,8 @@ class Results:
             assignments,
             spans,
             payoff,
-            axes_page(axes, config, self.metrics, payoff, assignments, spans),
+            axes_page(axes, config, self.metrics, payoff, assignments, spans, _told(compared)),
+            compared,
         )
         return published.written_to(folder) if folder else published
 
@@ -79,6 +104,7 @@ class Published:
     spans: Table | None
     payoff: PayoffTables | None
     page: Page
+    compared: Compared | None
     report: Path | None = None  # the page's file, once it has one
 
     @classmethod
@@ -109,6 +135,7 @@ class Published:
             table(SPANS),
             payoff or None,
             page,
+            Compared.of_folder(folder),
             report,
         )
 
@@ -116,19 +143,22 @@ class Published:
         """With these written names. In a folder, only the files that show them are made again."""
         results, config = replace(self.results, written=written), self.config
         folder = self.report.parent if self.report else None
-        axes = with_all_names(results.fitted, config["axes"], written)
+        axes, compared = results.named(config), results.compared(config) or self.compared
         # As the workflow draws it: without tables that earlier settings left behind, and without
         # the payoff where the report on trained models has that.
         metrics = results.metrics if config["labeller"] else None
         has_trained = self.report and self.report.name == AXES_PAGE
         payoff = self.payoff if has_verifier(config["verifier"]) and not has_trained else None
         assert self.spans
-        page = axes_page(axes, config, metrics, payoff, self.assignments, self.spans)
+        page = axes_page(
+            axes, config, metrics, payoff, self.assignments, self.spans, _told(compared)
+        )
         if folder and self.report:
+            compared = compared and compared.written_to(folder)
             save_names(written, folder / WRITTEN_NAMES)
             _write_texts({self.report: page.html, folder / SUMMARY: page.summary})
         table = axes_table(axes, config["axes"], folder / PUBLISHED if folder else None)
-        return replace(self, results=results, axes=table, page=page)
+        return replace(self, results=results, axes=table, page=page, compared=compared)
 
     def written_to(self, folder: Path) -> "Published":
         """Writes whatever `folder` lacks of this, and removes the results of an earlier search."""
@@ -159,7 +189,14 @@ class Published:
         save_names(results.written, folder / WRITTEN_NAMES)
         texts = {REPORT: self.page.html, SUMMARY: self.page.summary, RESOLVED: as_yaml(self.config)}
         _write_texts({folder / name: text for name, text in texts.items()})
-        return replace(self, report=folder / REPORT)
+        if not self.compared:
+            remove_comparison(folder)
+        compared = self.compared and self.compared.written_to(folder)
+        return replace(self, compared=compared, report=folder / REPORT)
+
+
+def _told(compared: Compared | None) -> list[str]:
+    return compared.page.summary.splitlines() if compared else []
 
 
 def _write_texts(texts: Mapping[Path, str]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from unbraid.axes.naming import NAMED_AXES
 from unbraid.errors import UserError
 from unbraid.library.input_copies import is_a_copy, place_of_copy, write_copy
+from unbraid.library.ledger import Ledger
 from unbraid.library.lock import only_launch, still_going
 from unbraid.library.out_folder import holds_a_run
 from unbraid.pipeline_files import PIPELINE
@@ -42,7 +43,7 @@ class Request:
         return Path(os.path.expanduser(self.out)).absolute()  # noqa: PTH111 (it never raises)
 
     def needs_a_model(self) -> bool:
-        with _naming_the_folder(self.folder):
+        with naming_the_folder(self.folder):
             config = EditableConfig(self.folder / CONFIG if holds_a_run(self.folder) else TEMPLATE)
         config.apply(self.overlays, self.settings)
         return self.trains or config.get("base.model") not in (None, "null", "")
@@ -53,12 +54,13 @@ def opened(
     request: Request, only_looks: bool = False, if_new: Mapping[str, Any] | None = None
 ) -> Iterator["RunFolder"]:
     """The request's folder, locked. `if_new` has settings for a folder that is yet to be made."""
-    with _naming_the_folder(request.folder), ExitStack() as stack:
+    with naming_the_folder(request.folder), ExitStack() as stack:
         yield RunFolder(request, only_looks, if_new or {}, stack)
 
 
 @contextmanager
-def _naming_the_folder(out: Path) -> Iterator[None]:
+def naming_the_folder(out: Path) -> Iterator[None]:
+    """Turns a failure to use `out` into a message for the user."""
     try:
         yield
     except OSError as error:
@@ -151,6 +153,12 @@ class RunFolder:
         if not any(get(f"{name}.file") for name in FILES):
             raise UserError("A new run needs --prompts, or a file of responses.")
 
+    def _has_grown_into(self, source: Path) -> bool:
+        """Whether a comparison of levels goes on with more of the same table."""
+        if not self.config.get("compare.by") or self._request.needs_a_model():
+            return False
+        return source.exists() and Ledger.load(self.path).has_grown_into(source)
+
     def _keep_finished_work(self) -> None:
         """Refuses other data, or for a search another model, where results would be replaced.
 
@@ -163,6 +171,8 @@ class RunFolder:
                 continue
             if new and old and (out / new).exists() and is_a_copy(out / new, out / old):
                 config.put(key.split("."), old)  # the same under another name
+            elif key == "responses.file" and new and self._has_grown_into(out / new):
+                continue
             elif key == "responses.file" or not trains:
                 changed.append("other data")
         if not trains and before.get("base.model") not in (None, config.get("base.model")):

@@ -6,7 +6,9 @@ records nor a cluster's jobs ever hold a server's address or its key.
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +19,9 @@ from threadpoolctl import threadpool_limits
 from unbraid.analysis.axis_metrics import score_axes
 from unbraid.analysis.judging import has_verifier, judge_responses
 from unbraid.analysis.labellers import own_choices
+from unbraid.axes.adding import with_added_axes, with_added_values, without_added_axes
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
-from unbraid.axes.defined import Definition
+from unbraid.axes.defined import Definition, functions_in
 from unbraid.axes.fitting import fit_axes
 from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.readers.labels import Function
@@ -29,16 +32,21 @@ from unbraid.axes.written_names.stored import WRITTEN_NAMES, load_names
 from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
 from unbraid.library import results
-from unbraid.library.discovery import Discovery
+from unbraid.library.applying import Columns
+from unbraid.library.comparing import Compared, remove_comparison
+from unbraid.library.discovery import Discovery, as_a_list
+from unbraid.library.ledger import Ledger
 from unbraid.library.lock import only_launch
 from unbraid.library.results import Published, Results
 from unbraid.library.run_folder import TEMPLATE, Request, opened
 from unbraid.library.steps import Steps
+from unbraid.library.stored_input import StoredInput
 from unbraid.library.table_checks import check_functions, checked_splits, checked_table
+from unbraid.reading.levels import Levels, read_levels
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source
-from unbraid.reading.stored_responses import store_prompts, store_responses
-from unbraid.settings.editing import EditableConfig
+from unbraid.reading.stored_responses import store_prompts
+from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import resolve
 from unbraid.storage.atomic import atomically
@@ -47,6 +55,7 @@ from unbraid.storage.scratch import scratch_folder
 from unbraid.user_functions import file_of, is_a_function
 
 logger = logging.getLogger(__name__)
+ADDED = "added axes"  # the step of a comparison that adds to the fitted axes' own file
 
 
 class TextSearch:
@@ -72,8 +81,8 @@ class TextSearch:
         )
         check_functions(config := resolve(editable.values))
         with TemporaryDirectory() as scratch:  # only several files, or a dataset, use it
-            table = _checked(as_a_source(responses, Path(scratch)), config)
-            found = self._search(table, config, Steps(None), "", None)
+            table = _checked(config, as_a_source(responses, Path(scratch)))
+            found = self._search(StoredInput(Steps(None), table), config)
         return Discovery(_named_by(self._server, found.published(config, None)))
 
     def in_a_folder(self, request: Request, only_looks: bool = False) -> Discovery | None:
@@ -84,90 +93,141 @@ class TextSearch:
             if config["out"] != ".":
                 raise UserError("out: must stay `.` in a folder of `unbraid run`. Use --out.")
             check_functions(config)
-            steps, file = Steps(out), Path(config["responses"]["file"] or "")
-            if not file.exists():
+            if not (file := Path(config["responses"]["file"] or "")).exists():
                 raise UserError(f"responses.file: there is no file {str(file)!r}. Give it again.")
             how = config["prompts"], config["responses"]["columns"], config["seed"]
-            key = steps.key(store_responses, file, file.suffixes, how)
-            names = results.RESPONSES, results.PROMPTS
-            is_read = all(steps.kept(name, key, Table.open) for name in names)
-            table = None if is_read else _checked(file, config)
+            read = StoredInput.of_files(file, out, how, partial(_checked, config), folder.scratch)
+            is_read = read.table is None
             if only_looks:
                 logger.warning("The table is %s. Nothing is saved.", "known" if is_read else "new")
                 return None
+            if request.overwrites or not _keeps_its_axes(out, read.ledger, config):
+                read.ledger = replace(read.ledger, origin=read.ledger.digest)
             folder.save()
+            read.ledger.save(out)
             try:
-                found = self._search(table, config, steps, key, out)
+                found = self._search(read, config)
                 check_names(found.fitted, config["axes"], out / NAMED_AXES)
             except UserError:
-                if is_read and folder.restore_config():
+                if (is_read or read.earlier) and folder.restore_config():
                     logger.warning("The settings stay as they were.")
                 raise
             config["responses"]["file"] = folder.config.get("responses.file")
             return Discovery(_named_by(self._server, found.published(config, out)))
 
-    def _search(
-        self, table: ResponseTable | None, config: Config, steps: Steps, read: str, out: Path | None
-    ) -> Results:
-        """`table` is None where `out` holds it already, and `read` is the key of reading it."""
-        if table:
-            if out:  # they are in the order of the responses before
-                (out / results.VALUES).unlink(missing_ok=True)
-            store = partial(store_prompts, table, config["prompts"], config["seed"])
-            prompts = steps.made(results.PROMPTS, read, store)
-            responses = steps.made(
-                results.RESPONSES, read, partial(store_responses, table, prompts)
-            )
-        else:
-            assert out
-            prompts, responses = Table(out / results.PROMPTS), Table(out / results.RESPONSES)
+    def _search(self, read: StoredInput, config: Config) -> Results:
+        read.store(lambda table, out: store_prompts(table, config["prompts"], config["seed"], out))
+        steps, responses, prompts = read.steps, read.responses, read.prompts
+        columns = read_levels(responses, config["compare"]["by"])
         verdicts = metrics = None
         if has_verifier(verifier := config["verifier"]):
-            key = steps.key(judge_responses, read, verifier, _files_of([verifier["function"]]))
-            judge = partial(judge_responses, responses, prompts, verifier, self._threads)
-            verdicts = steps.table(results.VERDICTS, key, partial(_resumable, judge, key))
+            key = steps.key(judge_responses, verifier, _files_of([verifier["function"]]))
+
+            def judge(some: Table, out: Path | None) -> Table:
+                judge = partial(judge_responses, some, prompts, verifier, self._threads)
+                return _resumable(judge, read.key_with(key), out)
+
+            verdicts = read.per_response(results.VERDICTS, key, judge)
         how = config["discover"], config["seed"], config["use_groups"]
         # Nothing tells whether a function that is given as an object has changed.
         definitions = config["define"], uuid.uuid4().hex if self._functions else None
         files = _files_of(config["define"].values())
-        key = steps.key(fit_axes, read, how, bool(config["labeller"]), definitions, files)
+        key = steps.key(
+            fit_axes, read.origin_key, how, bool(config["labeller"]), definitions, files
+        )
         # Its matrices are small: more threads gain nothing, and stall on a busy machine.
         with threadpool_limits(1):
-            axes, values = self._fitted(responses, config, steps, key)
+            axes, values = _with_values(self._fitted(read, config, key), read, columns, key)
         if labeller := config["labeller"]:
             scoring = config["generate"]["split"], config["evaluate"]["bootstrap"]
-            score = partial(score_axes, axes, responses, values, own_choices(labeller), *scoring)
-            key = steps.key(score_axes, key, labeller, _files_of([labeller]), scoring)
+            searched = without_added_axes(axes), responses, values
+            score = partial(score_axes, *searched, own_choices(labeller), *scoring)
+            key = steps.key(score_axes, key, read.key, labeller, _files_of([labeller]), scoring)
             metrics = steps.table(results.METRICS, key, score)
-        written = load_names(out / WRITTEN_NAMES if out else None, axes)
-        return Results(axes, responses, prompts, values, verdicts, metrics, written)
+        written = load_names(steps.folder and steps.folder / WRITTEN_NAMES, axes)
+        return Results(axes, responses, prompts, values, verdicts, metrics, written, columns)
 
-    def _fitted(
-        self, responses: Table, config: Config, steps: Steps, key: str
-    ) -> tuple[Axes, Table]:
+    def _fitted(self, read: StoredInput, config: Config, key: str) -> Axes:
         def fit(file: Path | None) -> Axes:
             how = config["discover"], config["seed"], config["use_groups"]
             definitions: dict[str, Definition] = {**config["define"], **self._functions}
-            axes = fit_axes(responses, *how, definitions, holds_out=bool(config["labeller"]))
+            axes = fit_axes(read.responses, *how, definitions, holds_out=bool(config["labeller"]))
             if file:
                 # Axes that the user has named stay, unless the names fit the new ones.
                 check_names(axes, config["axes"], file.parents[1] / NAMED_AXES)
                 (file.parents[1] / PUBLISHED).unlink(missing_ok=True)
-                with atomically(file) as partial_file:
-                    axes.save(partial_file)
-            return axes
+            return _saved(axes, file)
 
-        values = steps.kept(results.VALUES, key, Table.open)
-        if values and (axes := steps.kept(FITTED, key, Axes.load)):
-            return axes, values
-        axes = steps.made(FITTED, key, fit)
-        return axes, steps.made(results.VALUES, key, partial(read_values, axes, responses))
+        if not (axes := read.steps.kept(FITTED, key, Axes.load)):
+            return read.steps.made(FITTED, key, fit)
+        grown = {"responses": len(read.responses), "remarks": read.responses.settings["remarks"]}
+        return replace(axes, **grown).with_functions(functions_in(config["define"]))
+
+
+def _keeps_its_axes(out: Path, ledger: Ledger, config: Config) -> bool:
+    """Whether the table is the one that the folder has, or a comparison goes on as that grows."""
+    if ledger.digest == Ledger.load(out).digest:
+        return True
+    with suppress(UserError):
+        were_searched = any(e.was_searched for e in Axes.load(out / FITTED).groups.values())
+        return bool(ledger.origin and config["compare"]["by"]) and were_searched
+    return False
+
+
+def _with_values(
+    axes: Axes, read: StoredInput, columns: Sequence[Levels], fitted: str
+) -> tuple[Axes, Table]:
+    """The axes with any that a comparison adds, and the responses' values on them all.
+
+    `fitted` is the key under which the others were found.
+    """
+
+    def key_of(axes: Axes) -> str:
+        every = (axis for group in axes.groups.values() for axis in group.axes)
+        return steps.key(read_values, fitted, [axis.name for axis in every if axis.is_added])
+
+    steps, by = read.steps, [each.column for each in columns]
+    values = read.per_response(results.VALUES, key_of(axes), partial(read_values, axes))
+    key = steps.key(with_added_axes, fitted, read.key, by)
+    if axes.compared_by == by and (not by or steps.keys.get(ADDED) == key):
+        return axes, values
+    added = with_added_axes(axes, read.responses, columns, values)
+    _saved(added, steps.folder and steps.folder / FITTED)
+    if added.groups != axes.groups:
+        add = partial(with_added_values, added, read.responses, values)
+        values = steps.made(results.VALUES, read.key_with(key_of(added)), add)
+    steps.record(ADDED, key)
+    return added, values
+
+
+def _saved(axes: Axes, file: Path | None) -> Axes:
+    if file:
+        with atomically(file) as partial_file:
+            axes.save(partial_file)
+    return axes
 
 
 def name_in_a_folder(server: Server, folder: Path) -> Discovery:
     """Has `server` name the axes that the workflow has just found."""
     with only_launch(folder):
         return Discovery(_named_by(server, Published.of_folder(folder)))
+
+
+def compare_in_a_folder(folder: Path) -> Compared | None:
+    """Compares levels on the axes that the workflow has just found, if the config asks for it.
+
+    The workflow's own files stay as they are, or it would train again. So the axes that this adds
+    are only in the comparison's tables.
+    """
+    with only_launch(folder):
+        if not (by := EditableConfig(folder / CONFIG).get("compare.by")):
+            remove_comparison(folder)
+            return None
+        published = Published.of_folder(folder)
+        found, config = published.results, published.config
+        found = found if has_verifier(config["verifier"]) else replace(found, verdicts=None)
+        compared = found.with_levels(as_a_list(by)).compared(config)
+        return compared and compared.written_to(folder)
 
 
 def _named_by(server: Server | None, published: Published) -> Published:
@@ -192,7 +252,10 @@ def _named_by(server: Server | None, published: Published) -> Published:
     return published
 
 
-def _checked(source: Any, config: Config) -> ResponseTable:
+def _checked(config: Config, source: Any, only_adds: bool = False) -> ResponseTable:
+    """A few files that only add to a stored table need not be enough for a search."""
+    if only_adds:
+        return ResponseTable(source, *Columns.in_config(config))
     table = checked_table(source, config)
     logger.info("%d responses to %s", table.size, checked_splits(table.prompts, config)[1])
     return table

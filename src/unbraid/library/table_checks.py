@@ -11,6 +11,7 @@ from unbraid.analysis.verifying.functions import Case
 from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.axes.defined import readers_for
 from unbraid.reading.groups import check_named_groups
+from unbraid.reading.levels import Levels, levels_in
 from unbraid.reading.prompts import Prompt, as_json, texts_by_group
 from unbraid.reading.response_rows import Response
 from unbraid.reading.responses import ResponseTable
@@ -21,6 +22,8 @@ from unbraid.user_functions import load_function
 
 logger = logging.getLogger(__name__)
 ADVISED_PROMPTS = 100  # to search, in a group
+# Responses. Checking more takes about as long as storing them, which the same checks follow.
+MOST_CHECKED_TWICE = 200_000
 
 
 def check_functions(config: Config) -> None:
@@ -33,12 +36,21 @@ def check_functions(config: Config) -> None:
 
 
 def checked_table(source: Any, config: Config) -> ResponseTable:
-    """Reads a table that can be searched, and that has the columns which the verifier needs."""
+    """Reads a table that can be searched, and that has the columns which the settings name."""
     how = config["prompts"]["column"], config["prompts"]["template"], config["responses"]["columns"]
     table = ResponseTable(source, *how)
     table.check_can_be_searched()
+    if table.size > MOST_CHECKED_TWICE and not config["base"]["model"]:
+        return table
     Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
+    levels_of(table, config)
     return table
+
+
+def levels_of(table: ResponseTable, config: Config) -> list[Levels]:
+    """The levels of each column that the table is to be compared by."""
+    by = config["compare"]["by"]
+    return levels_in(lambda: ((e.columns, e.place, e.row_size) for e in table.responses()), by)
 
 
 def checked_splits(prompts: list[Prompt], config: Config) -> tuple[list[Row], str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -81,10 +81,7 @@ class ResponseTable:
 
     def remarks(self) -> list[str]:
         """Sentences on what was left out, and on what was cut off."""
-        lines = [f"Left out: {count:,} {why}." for why, count in sorted(self.left_out.items())]
-        if self.cut_off:
-            lines.append(f"The table marks {self.cut_off:,} of {self.size:,} responses as cut off.")
-        return lines
+        return remarks_on_reading(self.left_out, self.cut_off, self.size)
 
     def check_can_be_searched(self) -> None:
         """Say what a search of one response to each prompt can and cannot tell."""
@@ -148,6 +145,14 @@ class ResponseTable:
 
     def _records(self) -> Iterator[Record]:
         return rollout_records(self.path, self._headings)
+
+
+def remarks_on_reading(left_out: Mapping[str, int], cut_off: int, size: int) -> list[str]:
+    """Sentences on the responses that were left out, by reason, and on those that were cut off."""
+    lines = [f"Left out: {count:,} {why}." for why, count in sorted(left_out.items())]
+    if cut_off:
+        lines.append(f"The table marks {cut_off:,} of {size:,} responses as cut off.")
+    return lines
 
 
 def _has_a_number_for_each(value: Any, count: int) -> bool:

@@ -62,14 +62,19 @@ def _of_paths(names: Sequence[Any], folder: Path | None) -> Path:
         return paths[0]
     assert folder, "Several files need a folder to be gathered in."
     common = Path(os.path.commonpath([each.absolute().parent for each in tables]))
-    for file in dict.fromkeys(each.absolute() for each in tables):
-        link = folder / "files" / str(file.relative_to(common)).replace("..", "up")
+    return link_files(tables, common, folder / "files")
+
+
+def link_files(files: Sequence[Path], common: Path, folder: Path) -> Path:
+    """Return `folder`, in which each file now has a link at the path that it has in `common`."""
+    for file in dict.fromkeys(each.absolute() for each in files):
+        link = folder / str(file.relative_to(common.absolute())).replace("..", "up")
         link.parent.mkdir(parents=True, exist_ok=True)
         try:
             link.symlink_to(file)
         except OSError:  # Windows lets only some users make links
             shutil.copyfile(file, link)
-    return folder / "files"
+    return folder
 
 
 def _matches(name: str) -> list[Path]:

@@ -38,8 +38,12 @@ def axes_page(
     payoff: PayoffTables | None,
     assignments: Table,
     spans: Table,
+    comparison: Sequence[str] = (),
 ) -> Page:
-    """`axes` have their names. `metrics` are against a labeller, if there is one."""
+    """`axes` have their names. `metrics` are against a labeller, if there is one.
+
+    `comparison` has the lines that sum up a comparison of levels, with which the page then opens.
+    """
     by_name = outlines(axes, config["axes"], steps_per_response(axes, assignments, spans))
     groups = list(by_name.values())
     scores = metrics.frame().to_dicts() if metrics else []
@@ -54,6 +58,7 @@ def axes_page(
         "axes.html",
         name=config["name"],
         headline=summary.headline(groups),
+        comparison=comparison,
         search=axes,
         outlines=groups,
         explorer=held,

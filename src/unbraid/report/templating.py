@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,13 @@ class Script(NamedTuple):
 def script(name: str) -> Script:
     text = (TEMPLATES / name).read_text(encoding="utf-8")
     return Script(text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
+
+
+def in_a_frame(page: str) -> str:
+    """A page for a notebook, in a frame of its own so that its styles and script stay inside."""
+    text = html.escape(page.replace('href="#', 'href="about:srcdoc#'))
+    style = "width: 100%; height: 40rem; border: 1px solid #ddd; background: #fff"
+    return f'<iframe sandbox="allow-scripts" srcdoc="{text}" style="{style}"></iframe>'
 
 
 def fill(template: str, **values: Any) -> str:

@@ -317,6 +317,10 @@ class Verifier(Section):
     megabytes: Annotated[int, count(2048, "of memory, for the function and all that it starts")]
 
 
+class Compare(Section):
+    by: Annotated[list[str], names("a column of models or steps in a table of responses, or two")]
+
+
 class Evaluate(Section):
     bootstrap: Annotated[int, count(1000, "resamples of the prompts in an interval", least=100)]
     probes: Annotated[bool, Setting(True, "with labels, ask where the model holds the strategy")]
@@ -397,6 +401,7 @@ class Config(Section):
     generate: Generate
     steering: Steering
     verifier: Verifier
+    compare: Compare
     evaluate: Evaluate
     compute: Compute
     tracking: Tracking

@@ -180,6 +180,8 @@ def _input_conflicts(config: Config) -> Iterator[str]:
     files = {"prompts.file": prompts["file"], "responses.file": config["responses"]["file"]}
     if all(files.values()):
         yield "responses.file: it has its own prompts. Remove this, or prompts.file."
+    if config["compare"]["by"] and not config["responses"]["file"]:
+        yield "compare.by: new samples have no column to compare by. Give a table of responses."
     if prompts["column"] and prompts["template"]:
         yield "prompts.template: give this or prompts.column, not both."
     if config["out"] and re.search(r"[{}]|[^/]{256}", config["out"]):

@@ -16,6 +16,7 @@ _AXIS_SPANS = pa.list_(
 )
 _VERDICT = {"score": _NUMBER, "is_right": _FLAG}
 _VERDICT |= dict.fromkeys(["answer", "failure", "problem"], _TEXT)
+_SERIES = dict.fromkeys(["group", "by", "within"], _TEXT)
 SCHEMAS = {
     "prompts": _PROMPT | {"split": _TEXT, "messages": _TEXT, "columns": _TEXT},
     "responses": {"sample_id": _TEXT, "split": _TEXT}
@@ -125,6 +126,22 @@ SCHEMAS = {
     | dict.fromkeys(["axis", "axis_value", "right", "responses"], _INTEGER)
     | dict.fromkeys(["others_right", "other_responses"], _INTEGER)
     | {"score": _TEXT, "mean_with": _NUMBER, "mean_without": _NUMBER},
+    # A comparison of levels. `level` has the type of the user's column.
+    "comparison": _SERIES
+    | {"axis": _INTEGER, "value": _INTEGER, "level": _TEXT}
+    | dict.fromkeys(["share", "low", "high"], _NUMBER)
+    | {"prompts": _INTEGER, "responses": _INTEGER, "axis_name": _TEXT, "value_name": _TEXT},
+    "changes": {"finding": _INTEGER, "sentence": _TEXT}
+    | _SERIES
+    | {"axis": _INTEGER, "value": _INTEGER}
+    | dict.fromkeys(["name", "kind", "before", "after", "at"], _TEXT)
+    | dict.fromkeys(["mean_before", "mean_after", "change", "low", "high", "p_value"], _NUMBER)
+    | dict.fromkeys(["is_clear", "is_paired", "explained_by_length", "is_dying_out"], _FLAG)
+    | {"prompts": _INTEGER, "goes_with": _INTEGER, "paid_by": _TEXT},
+    "trends": _SERIES
+    | {"axis": _INTEGER, "axis_value": _INTEGER, "score": _TEXT, "first": _TEXT, "last": _TEXT}
+    | _ESTIMATE,
+    "score_split": _SERIES | dict.fromkeys(["score", "before", "after"], _TEXT) | _ESTIMATE,
     "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,

@@ -6,6 +6,8 @@ READERS = {
     "step": "unbraid.axes.readers.part:StepReader",
     "model": "unbraid.axes.readers.model:ModelReader",
     "regex": "unbraid.axes.readers.regex:RegexReader",
+    "pattern": "unbraid.axes.readers.surface:PatternReader",
+    "length": "unbraid.axes.readers.surface:LengthReader",
     "function": "unbraid.axes.readers.labels:FunctionReader",
     "column": "unbraid.axes.readers.labels:ColumnReader",
 }

@@ -34,7 +34,8 @@ def key_of(group: str, axis: Axis) -> str:
 def open_to_naming(fitted: Axes, own_names: Mapping[str, Any]) -> Iterator[tuple[str, Axis]]:
     """Each found axis, with its group, that the user has not named, merged or dropped."""
     for name, group in fitted.named(own_names).groups.items():
-        untouched = {key_of(name, axis) for axis in fitted.groups[name].axes if axis.is_found}
+        searched = (e for e in fitted.groups[name].axes if e.is_found and not e.is_added)
+        untouched = {key_of(name, axis) for axis in searched}
         yield from ((name, axis) for axis in group.axes if key_of(name, axis) in untouched)
 
 

@@ -1,0 +1,89 @@
+"""Which score pays for which trait, among the responses to one prompt at one level."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unbraid.analysis.changes.estimates import Leads, scale_within_cells
+from unbraid.analysis.changes.findings import ALIKE, Comparison, correlation
+from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.intervals import ERROR_RATE, Estimate, Scale
+from unbraid.storage.tables import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Pay:
+    """A trait's advantage in one score, over all the levels of a comparison."""
+
+    comparison: Comparison
+    trait: Trait
+    score: str
+    estimate: Estimate
+    scale: Scale
+    tests: int  # that its interval allows for
+    by_window: list[Estimate | None]
+
+    @property
+    def is_clear(self) -> bool:
+        return self.estimate.p_value(self.tests) < ERROR_RATE
+
+    @property
+    def size(self) -> float:
+        """The least that the interval allows, in standard deviations of the score within a cell."""
+        least = abs(self.estimate.value) - self.estimate.margin(self.tests)
+        return float(least / (self.scale.variance**0.5 + 1e-12))
+
+    @property
+    def share(self) -> float:
+        """Of all the comparison's responses that have the trait."""
+        return float(np.nanmean(self.trait.has(self.comparison.rollouts)))
+
+    def in_window(self, window: int) -> "Pay | None":
+        """The same in one window of levels alone."""
+        estimate, tests = self.by_window[window], self.tests * len(self.by_window)
+        return replace(self, estimate=estimate, tests=tests) if estimate else None
+
+    def as_row(self) -> Row:
+        return self.estimate.as_row(self.scale, self.tests)
+
+
+def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterator[Pay]:
+    """For each score and trait. Where every cell has one response, there is none."""
+    rollouts = comparison.rollouts
+    scales = [scale_within_cells(rollouts, scores) for scores in rollouts.scores.T]
+    for trait in comparison.traits:
+        has = trait.has(rollouts)
+        for name, scores, scale in zip(names, rollouts.scores.T, scales, strict=True):
+            leads = Leads.of(rollouts, has, scores, scale)
+            if estimate := leads.advantage():
+                by_window = list(map(leads.advantage, comparison.windows))
+                yield Pay(comparison, trait, name, estimate, scale, tests, by_window)
+
+
+def distinct_pays(pays: Sequence[Pay], known: Sequence[Pay]) -> list[Pay]:
+    """The clear ones, less any that repeat a `known` or an earlier one.
+
+    Strategies come first, and what is paid for before what is penalised.
+    """
+
+    def rank(pay: Pay) -> tuple[float, ...]:
+        # Of two traits that agree wherever they vary, the rarer says more.
+        return not pay.trait.axis.is_deep, pay.estimate.value < 0, -round(pay.size, 6), pay.share
+
+    clear = sorted((each for each in pays if each.is_clear), key=rank)
+    kept: list[Pay] = []
+    for pay in clear:
+        if not any(_repeats(pay, each) for each in (*known, *kept)):
+            kept.append(pay)
+    return kept
+
+
+def _repeats(pay: Pay, other: Pay) -> bool:
+    """Whether the same responses to a prompt are paid for in both."""
+    if (pay.comparison.group, pay.score) != (other.comparison.group, other.score):
+        return False
+    if pay.trait.axis is other.trait.axis:
+        return True
+    rollouts = pay.comparison.sample
+    return abs(correlation(rollouts, pay.trait, other.trait, rollouts.cell)) >= ALIKE

@@ -1,0 +1,136 @@
+"""One group's responses as arrays, and the traits of them that are compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.adding import groups_in
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import CONTRAST, LENGTH, PARTITION, TOPIC, Axis
+from unbraid.axes.features import Array
+from unbraid.axes.readers.surface import LengthReader, count_words
+from unbraid.reading.levels import Levels, Series
+from unbraid.reading.response_frames import models_part
+from unbraid.storage.frames import Table
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """Each array has an entry for each response."""
+
+    row: Array  # in the table
+    prompt: Array  # numbered from 0, in the random order of their ids
+    # A cell is one prompt at one level of every column. In RL it is a group of rollouts.
+    cell: Array
+    level: Array  # in the series that is being compared
+    words: Array
+    values: Array  # [responses, axes by number], before any merging; -1 where there is none
+    scores: Array  # [responses, scores]; NaN where there is none
+    is_held_out: Array  # from the search for contrasts
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def where(self, kept: Array) -> "Rollouts":
+        return Rollouts(*(getattr(self, each.name)[kept] for each in fields(self)))
+
+    def in_series(self, series: Series) -> "Rollouts":
+        """Those that take part in it, with their levels."""
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        level = series.of_response(self.row)
+        return Rollouts(**own | {"level": level}).where(level >= 0)
+
+    @cached_property
+    def present(self) -> Array:
+        """The levels that have responses."""
+        return np.unique(self.level)
+
+    def values_on(self, axis: Axis) -> Array:
+        """Each response's value after any merging, or -1."""
+        renumbering = [-1 if each is None else each for each in [*axis.new_values, None]]
+        return np.asarray(np.array(renumbering, np.int8)[self.values[:, axis.number]])
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    """To have one value of an axis."""
+
+    axis: Axis
+    value: int
+
+    @property
+    def is_length(self) -> bool:
+        return isinstance(self.axis.reader, LengthReader)
+
+    @property
+    def is_a_choice(self) -> bool:
+        """Whether it says how the model goes about a prompt, as even a wording or a layout does."""
+        return self.axis.explained_by not in (LENGTH, TOPIC)
+
+    def has(self, rollouts: Rollouts) -> Array:
+        """1 or 0 for each response, and NaN where it has no value or must not be measured."""
+        values = rollouts.values_on(self.axis)
+        counts = (values >= 0) & (rollouts.is_held_out | (self.axis.source != CONTRAST))
+        return np.where(counts, values == self.value, np.nan)
+
+    def measure(self, rollouts: Rollouts) -> Array:
+        """What is tested. The length counts by its logarithm, lest a few long responses rule."""
+        return np.log1p(rollouts.words) if self.is_length else self.has(rollouts)
+
+    def shown(self, rollouts: Rollouts) -> Array:
+        """What is reported."""
+        return rollouts.words.astype(float) if self.is_length else self.has(rollouts)
+
+
+def traits_of(axes: Sequence[Axis]) -> list[Trait]:
+    """Every value, but for one that is only the lack of the others."""
+    return [
+        Trait(axis, number)
+        for axis in axes
+        for number, value in enumerate(axis.values)
+        if axis.source != PARTITION and not value.is_absence
+    ]
+
+
+def read_rollouts(
+    axes: Axes, responses: Table, values: Table, verdicts: Table | None, columns: Sequence[Levels]
+) -> dict[str, Rollouts]:
+    """By group. A response that lacks a level is left out."""
+    width = 1 + max((axis.number for g in axes.groups.values() for axis in g.axes), default=0)
+    index = pl.concat(
+        part.select("prompt_id", groups_in(axes, part), words=count_words(models_part(part)))
+        for part in responses.frames(["prompt_id", "group", "response", "spans"])
+    )
+    entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
+    parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
+    read = np.concatenate([part.to_numpy() for part in parts])
+    scores = _scores(verdicts) if verdicts else np.zeros((len(index), 0))
+    levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
+    index = index.with_row_index("row").with_columns(**levels)
+    index = index.filter(pl.min_horizontal(list(levels)) >= 0)
+    result = {}
+    for (name,), own in sorted(index.partition_by("group", as_dict=True).items()):
+        searched = pl.Series(axes.groups[name].contrast_prompts, dtype=pl.String).implode()
+        row, prompt = own["row"].to_numpy(), _numbered(own["prompt_id"])
+        cell = _numbered(own.select(pl.struct("prompt_id", *levels)).to_series())
+        is_held_out = ~own["prompt_id"].is_in(searched).to_numpy()
+        words, level = own["words"].to_numpy(), np.zeros_like(prompt)
+        result[name] = Rollouts(
+            row, prompt, cell, level, words, read[row], scores[row], is_held_out
+        )
+    return result
+
+
+def _numbered(keys: pl.Series) -> Array:
+    return keys.rank("dense").to_numpy().astype(np.int64) - 1
+
+
+def _scores(verdicts: Table) -> Array:
+    others = range(len(verdicts.settings["names"]) - 1)
+    rest = [pl.col("others").list.get(n, null_on_oob=True).struct.field("score") for n in others]
+    columns = [pl.col("score"), *(each.alias(str(n)) for n, each in enumerate(rest))]
+    parts = (part.select(columns) for part in verdicts.frames(["score", "others"]))
+    return np.concatenate([part.to_numpy() for part in parts])

@@ -1,0 +1,146 @@
+"""A comparison of levels as the tables that users get."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from unbraid.analysis.changes.estimates import Totals
+from unbraid.analysis.changes.findings import Change, Comparison
+from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.changes.study import Study
+from unbraid.analysis.intervals import Scale
+from unbraid.axes.axis import PARTITION
+from unbraid.axes.features import Array
+from unbraid.reading.levels import Sides
+from unbraid.storage.frames import Table
+from unbraid.storage.schemas import SCHEMAS
+from unbraid.storage.tables import Row
+
+UNBOUNDED = Scale(-np.inf, np.inf, 0)
+LEVEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+
+
+def shares_table(study: Study) -> Table:
+    """Each value's share at each level."""
+
+    def parts() -> Iterator[pa.Table]:
+        for comparison in study.comparisons:
+            labels, rollouts = comparison.series.levels.labels, comparison.rollouts
+            levels = pl.Series(list(map(_level_type(study), labels)))
+            for axis in (
+                e for e in study.axes.groups[comparison.group].axes if e.source != PARTITION
+            ):
+                for number, value in enumerate(axis.values):
+                    totals = Totals.of(rollouts, Trait(axis, number).has(rollouts))
+                    rows = totals.means(np.arange(len(labels)))
+                    rows = rows.rename({"value": "share", "n": "prompts"})
+                    own = {"axis": axis.number, "value": number} | _where(comparison)
+                    own |= {"axis_name": axis.name, "value_name": value.name}
+                    columns = {name: pl.lit(each) for name, each in own.items()}
+                    yield rows.with_columns(
+                        **columns, level=levels.gather(rows["window"])
+                    ).to_arrow()
+
+    return _written(study, "comparison", parts(), ["level"])
+
+
+def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str) -> Table:
+    """Each value's largest change, the findings first. `in_words` gives the columns of text."""
+    numbers = {change: number for number, change in enumerate(study.findings, 1)}
+
+    def row(change: Change) -> Row:
+        trait, interval = change.trait, change.estimate.as_row(UNBOUNDED, change.tests)
+        best = (each.score for each in study.pays_for(change) if each.estimate.value > 0)
+        return {
+            **_where(change.comparison),
+            **in_words(change),
+            "finding": numbers.get(change),
+            "axis": trait.axis.number,
+            "value": trait.value,
+            "kind": trait.axis.explained_by or "strategy",
+            "mean_before": change.shown[0],
+            "mean_after": change.shown[1],
+            "change": interval["value"],
+            "low": interval["low"],
+            "high": interval["high"],
+            "prompts": interval["n"],
+            "p_value": change.p_value,
+            "is_clear": change.is_clear,
+            "is_paired": change.difference.is_paired,
+            "explained_by_length": change.is_explained_by_length,
+            "is_dying_out": change.is_dying_out,
+            "goes_with": change.goes_with and numbers[change.goes_with],
+            "paid_by": next(best, None),
+        }
+
+    order = sorted(study.changes, key=lambda change: change not in numbers)
+    return Table.write(None, "changes", [list(map(row, order))], {"summary": summary})
+
+
+def trends_table(study: Study) -> Table:
+    """Shares, lengths, scores, variety and advantages, in each window of levels."""
+
+    def means(comparison: Comparison, values: Array, **what: Any) -> Iterator[Row]:
+        for row in comparison.trend(values).to_dicts():
+            yield what | row | span(comparison, comparison.windows[row["window"]])
+
+    def span(comparison: Comparison, levels: Array) -> Row:
+        first, last = (
+            _level_type(study)(comparison.series.levels.labels[levels[n]]) for n in (0, -1)
+        )
+        return _where(comparison) | {"first": first, "last": last}
+
+    rows: list[Row] = []
+    for each in study.comparisons:
+        for trait in each.traits:
+            metric = "mean_words" if trait.is_length else "share"
+            rows += means(each, trait.shown(each.rollouts), metric=metric, **_which(trait))
+        for name, scores in zip(study.scores, each.rollouts.scores.T, strict=True):
+            rows += means(each, scores, metric="mean_score", score=name)
+    for variety in study.varieties:
+        rows += means(variety.comparison, variety.expected, metric="strategies_on_a_prompt")
+    for pay in study.pays:
+        each, what = pay.comparison, _which(pay.trait) | {"score": pay.score}
+        overall = {"metric": "overall_advantage"} | span(each, each.rollouts.present)
+        rows.append(what | overall | pay.as_row())
+        for levels, estimate in zip(each.windows, pay.by_window, strict=True):
+            if estimate:
+                rows.append(
+                    what | {"metric": "advantage"} | span(each, levels) | estimate.as_row(pay.scale)
+                )
+    return _written(study, "trends", [rows], ["first", "last"])
+
+
+def score_split_table(study: Study) -> Table:
+    """Each score's change, and its two parts."""
+    rows = [
+        _where(split.comparison)
+        | dict(zip(Sides._fields, split.comparison.called(split.sides), strict=True))
+        | {"score": split.score, "metric": metric}
+        | getattr(split, metric).as_row(UNBOUNDED)
+        for split in study.splits
+        for metric in ("change", "from_shares", "within_strategies")
+    ]
+    return Table.write(None, "score_split", [rows], {})
+
+
+def _where(comparison: Comparison) -> Row:
+    series = comparison.series
+    return {"group": comparison.group, "by": series.levels.column, "within": series.within}
+
+
+def _which(trait: Trait) -> Row:
+    return {"axis": trait.axis.number, "axis_value": trait.value}
+
+
+def _level_type(study: Study) -> type:
+    """That of the user's column. The levels of two columns are all written as text."""
+    return type(study.columns[0].labels[0]) if len(study.columns) == 1 else str
+
+
+def _written(study: Study, name: str, parts: Any, of_levels: Sequence[str]) -> Table:
+    columns = SCHEMAS[name] | dict.fromkeys(of_levels, LEVEL_TYPES[_level_type(study)])
+    return Table.write(None, name, parts, {}, columns)

@@ -1,0 +1,194 @@
+"""The axes that a comparison of levels adds to fitted ones: length, layouts, formulas, contrasts.
+
+They follow all the others, so that no axis ever changes its number.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import Axis
+from unbraid.axes.features import Array
+from unbraid.axes.measures import measure_axes
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.surface import LengthReader
+from unbraid.axes.search.across_levels import Sample, contrast_axes
+from unbraid.axes.search.rare_formulas import formula_axes
+from unbraid.axes.values import values_of
+from unbraid.reading.levels import Levels, Series, series_of
+from unbraid.reading.response_frames import models_part, searched_frames
+from unbraid.settings.axis_names import number_or_name
+from unbraid.storage.frames import Table
+
+logger = logging.getLogger(__name__)
+MOST_ADDED_AXES = 100  # in a group, however often its table grows
+# Of each half of a group's prompts, the search reads no more than this.
+MOST_RESPONSES, MOST_CHARACTERS = 6000, 5_000_000
+HEAD, TAIL = 4000, 2000  # characters of a long response
+# Ids are hashes. So those below this are a random half, which stays the same as a table grows.
+MIDDLE_ID = "8"
+
+
+def with_added_axes(
+    axes: Axes, responses: Table, columns: Sequence[Levels], values: Table | None = None
+) -> Axes:
+    """With the measures that they lack. Given the responses' `values`, it searches for more.
+
+    Any that were added for other columns are left out first.
+    """
+    by = [each.column for each in columns]
+    if values and axes.compared_by != by:
+        axes = without_added_axes(axes)
+    if not columns:
+        return axes
+    index = _sampled(axes, responses, columns)
+    if values:
+        index = index.hstack(pl.concat(rows_at(values, index["row"].to_numpy(), ["values"])))
+    index = index.sort("sample_id")  # so that the order of the table's rows changes nothing
+    groups = dict(axes.groups)
+    for (name,), rows in index.partition_by("group", as_dict=True).items():
+        group = _extended(groups[name], list(measure_axes(rows["response"], groups[name].axes)))
+        if values and sum(axis.is_added for axis in group.axes) >= MOST_ADDED_AXES:
+            logger.warning("No more axes are added. To search afresh, give --overwrite.")
+        elif values:
+            group = _with_contrasts(_with_formulas(group, rows), rows, series_of(columns))
+        groups[name] = group
+    return replace(axes, groups=groups, compared_by=by)
+
+
+def without_added_axes(axes: Axes) -> Axes:
+    plain = axes.changed(lambda axis: None if axis.is_added else axis)
+    groups = {name: replace(group, contrast_prompts=[]) for name, group in plain.groups.items()}
+    return replace(plain, groups=groups, compared_by=[])
+
+
+def names_of_searched(axes: Axes, names: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's `names`, less those for the axes that a comparison added."""
+    added = {name: {e.number for e in g.axes if e.is_added} for name, g in axes.groups.items()}
+    return {
+        group: {key: each for key, each in own.items() if number_or_name(key) not in added[group]}
+        for group, own in names.items()
+    }
+
+
+def with_added_values(axes: Axes, responses: Table, values: Table, out: Path | None) -> Table:
+    """`values`, with those of the added axes read. The other axes, which may need a model, stay."""
+    added = axes.changed(lambda axis: axis if axis.is_added else None)
+    others = without_added_axes(axes).groups.items()
+    first = {name: max((e.number + 1 for e in g.axes), default=0) for name, g in others}
+
+    def parts() -> Iterator[pa.Table]:
+        for rows, old in zip(searched_frames(responses, True), values.frames(), strict=True):
+            new = pl.DataFrame(values_of(added, rows, None))
+            start = pl.lit(groups_in(axes, rows).replace_strict(first, return_dtype=pl.Int64))
+            # An axis that was left out has no entry, so that the old lists may be too short.
+            padding = pl.lit([None] * max(first.values()), pl.List(pl.Int16))
+            lists = {
+                name: pl.concat_list(
+                    pl.concat_list(name, padding).list.head(start),
+                    pl.lit(new[name]).list.slice(start),
+                )
+                for name in ("values", "probabilities", "rates")
+            }
+            axis = pl.element().struct.field("axis")
+            kept = pl.coalesce(
+                pl.when(start == n).then(pl.col("spans").list.filter(axis < n))
+                for n in set(first.values())
+            )
+            both = pl.concat_list(kept, pl.lit(new["spans"]))
+            yield old.with_columns(spans=both, **lists).to_arrow()
+
+    return Table.write(out, "axis_values", parts(), {})
+
+
+def groups_in(axes: Axes, rows: pl.DataFrame) -> pl.Series:
+    """For each response, the group whose axes serve it."""
+    return rows["group"].replace({e: axes.name_of_group(e) for e in rows["group"].unique()})
+
+
+def _with_formulas(group: Group, rows: pl.DataFrame) -> Group:
+    found = formula_axes(rows["response"], rows["prompt_id"], _known(group, rows))
+    return _extended(group, list(found))
+
+
+def _with_contrasts(group: Group, rows: pl.DataFrame, series: Sequence[Series]) -> Group:
+    searched, others = rows.filter("is_searched"), rows.filter(~pl.col("is_searched"))
+    if not (len(searched) and len(others)):
+        return group
+    found = list(contrast_axes(_sample(searched), _sample(others), _known(group, searched), series))
+    ids = {*group.contrast_prompts, *(searched["prompt_id"] if found else ())}
+    return replace(_extended(group, found), contrast_prompts=sorted(ids))
+
+
+def _extended(group: Group, new: Sequence[Axis]) -> Group:
+    first = max((axis.number + 1 for axis in group.axes), default=0)
+    numbered = [replace(axis, number=number) for number, axis in enumerate(new, first)]
+    return replace(group, axes=[*group.axes, *numbered])
+
+
+def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.DataFrame:
+    """Responses from both halves of each group's prompts: many prompts, each at all its levels."""
+    size = pl.col("response").str.len_chars().clip(upper_bound=HEAD + TAIL).cast(pl.Int64)
+    index = pl.concat(
+        part.select("sample_id", "prompt_id", groups_in(axes, part), size=size)
+        for part in responses.frames(["sample_id", "prompt_id", "group", "response"])
+    )
+    levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
+    index = index.with_row_index("row").with_columns(**levels)
+    place, half = pl.int_range(pl.len()), ["group", "is_searched"]
+    index = (
+        index.filter(pl.min_horizontal(list(levels)) >= 0)
+        .sort("sample_id")
+        .with_columns(is_searched=pl.col("prompt_id") < MIDDLE_ID)
+        .with_columns(at_level=place.over("prompt_id", *levels))
+        .sort("at_level", maintain_order=True)
+        .with_columns(
+            turn=pl.max_horizontal(pl.col("at_level") // 2, place.over("prompt_id") // 16)
+        )
+        .sort("turn", "prompt_id", maintain_order=True)
+        .filter((place < MOST_RESPONSES).over(half))
+        .filter(pl.col("size").cum_sum().over(half) <= MOST_CHARACTERS)
+        .sort("row")
+    )
+    parts = rows_at(responses, index["row"].to_numpy(), ["response", "spans"])
+    text = pl.col("response")
+    ends = text.str.head(HEAD) + "\n" + text.str.tail(TAIL)
+    cut = pl.when(text.str.len_chars() > HEAD + TAIL).then(ends).otherwise(text + "")
+    texts = pl.concat(e.with_columns(response=models_part(e)).select(response=cut) for e in parts)
+    return index.hstack(texts)
+
+
+def rows_at(table: Table, places: Array, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """The table's rows at these sorted places, a part at a time."""
+    start = 0
+    for part in table.frames(columns):
+        first, end = places.searchsorted([start, start + len(part)])
+        yield part[places[first:end] - start]
+        start += len(part)
+
+
+def _sample(rows: pl.DataFrame) -> Sample:
+    prompts = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
+    return Sample(rows["row"].to_numpy(), rows["response"], prompts)
+
+
+def _known(group: Group, rows: pl.DataFrame) -> Array:
+    """[responses, any]: a column for each value of the found axes.
+
+    A defined axis is left out, since a column of the table may be the contrast itself.
+    """
+    batch, columns = Batch(rows, group.vocabulary), [np.zeros((len(rows), 1))]
+    for axis in (e for e in group.axes if e.is_found and not isinstance(e.reader, LengthReader)):
+        if axis.is_added:
+            columns.append(axis.read(batch))
+        else:
+            read = rows["values"].list.get(axis.number).to_numpy()
+            columns.append(read[:, None] == np.arange(len(axis.values)))
+    return np.column_stack(columns)

@@ -1,0 +1,63 @@
+"""Length and layout as axes. Training often changes them, so a comparison always measures them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.axis import LAYOUT, LENGTH, MEASURE, Axis, Value
+from unbraid.axes.features import Array
+from unbraid.axes.readers.base import Reader
+from unbraid.axes.readers.surface import LengthReader, PatternReader, count_words
+
+# The elements of Markdown, in which models write.
+LAYOUTS = {
+    "a numbered list": r"(?m)^[ \t]*(?:\*\*)?[0-9]{1,3}[.)](?:\*\*)?[ \t]",
+    "a bulleted list": r"(?m)^[ \t]*[-*•][ \t]",
+    "a heading": r"(?m)^#{1,6}[ \t].*",
+    "bold text": r"\*\*[^*\s][^*\n]*\*\*",
+    "a code block": r"```",
+    "a table": r"(?m)^\|?(?: *:?-{3,}:? *\|)+",
+    "more than one paragraph": r"\S[ \t\r]*\n[ \t\r]*\n\s*\S",
+}
+LEAST_SHARE = 0.005  # of the responses have a layout, and lack it, or it is not worth an axis
+
+
+def measure_axes(texts: pl.Series, known: Sequence[Axis]) -> Iterator[Axis]:
+    """The length, and each layout that varies among these responses, unless it is `known`."""
+    words, measured = count_words(texts), [each for each in known if each.source == MEASURE]
+    if np.ptp(words) and not any(isinstance(each.reader, LengthReader) for each in measured):
+        median = min(int(np.median(words)), int(words.max()) - 1)
+        name, reader = f"over {median} words", LengthReader(median)
+        yield yes_or_no_axis(name, reader, words > median, words, MEASURE, LENGTH)
+    for name, pattern in LAYOUTS.items():
+        has = (layout := PatternReader(pattern)).holds(texts)
+        if LEAST_SHARE <= has.mean() <= 1 - LEAST_SHARE and name not in (e.name for e in measured):
+            yield yes_or_no_axis(name, layout, has, words, MEASURE, LAYOUT)
+
+
+def yes_or_no_axis(
+    name: str,
+    reader: Reader,
+    has: Array,
+    words: Array,
+    source: str,
+    explained_by: str | None,
+    markers: Sequence[str] = (),
+) -> Axis:
+    """`has` and `words` describe the responses on which its shares are measured."""
+
+    def value(name: str, own: Array, markers: Sequence[str], is_absence: bool) -> Value:
+        mean_words = float(words[own].mean()) if own.any() else None
+        return Value(name, float(own.mean()), mean_words, list(markers), is_absence)
+
+    absent = f"{'no' if name.startswith('“') else 'not:'} {name}"
+    values = [value(absent, ~has, [], True), value(name, has, markers, False)]
+    return Axis(name, values, source, reader=reader, explained_by=explained_by)
+
+
+def length_basis(words: Array) -> Array:
+    """[responses, a few]: in terms of these, any smooth function of the length is about linear."""
+    logs = np.log1p(words)
+    knots = np.quantile(logs, [0, 0.1, 0.3, 0.5, 0.7, 0.9])
+    return np.asarray((logs[:, None] - np.unique(knots)).clip(0))

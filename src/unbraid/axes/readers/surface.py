@@ -1,0 +1,59 @@
+"""Readers of what is plain on a response's surface: a phrase, a layout, or its length."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.evidence.tokens import UNSPACED, Array
+from unbraid.axes.readers.base import Batch, Reader
+
+
+def count_words(texts: pl.Series) -> Array:
+    """Words are what spaces part. In a script without spaces, each character counts as one."""
+    counts = texts.str.count_matches(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+    return counts.to_numpy().astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class PatternReader(Reader):
+    """Gives the value 1 where the pattern occurs.
+
+    The pattern is for polars, whose engine takes linear time, and is many times as fast as `re`.
+    """
+
+    pattern: str
+
+    def read(self, batch: Batch) -> Array:
+        return np.asarray(np.eye(2)[self.holds(batch.rows["response"]).astype(int)])
+
+    def holds(self, texts: pl.Series) -> Array:
+        return texts.str.contains(self.pattern).to_numpy()
+
+    def spans(self, batch: Batch) -> Segments:
+        return self.matches(batch.rows["response"])
+
+    def matches(self, texts: pl.Series) -> Segments:
+        """polars gives no places, so the text is cut around each match, and the pieces measured."""
+        rows = np.flatnonzero(self.holds(texts))
+        clean = texts.gather(rows).str.replace_all("\0", "\1", literal=True)
+        pieces = clean.str.replace_all(self.pattern, "\0${0}\0").str.split("\0")
+        counts = pieces.list.len().to_numpy().astype(np.int64)
+        sizes = pieces.explode().drop_nulls().str.len_chars().to_numpy().astype(np.int64)
+        first, starts = np.repeat(counts.cumsum() - counts, counts), sizes.cumsum() - sizes
+        starts, is_a_match = starts - starts[first], (np.arange(len(sizes)) - first) % 2 == 1
+        return Segments(*(e[is_a_match] for e in (np.repeat(rows, counts), starts, starts + sizes)))
+
+
+@dataclass(frozen=True, eq=False)
+class LengthReader(Reader):
+    """Gives the value 1 to a response of more than so many words."""
+
+    words: int
+
+    def read(self, batch: Batch) -> Array:
+        return np.asarray(np.eye(2)[(count_words(batch.rows["response"]) > self.words).astype(int)])
+
+    def spans(self, batch: Batch) -> Segments:
+        return Segments(*np.zeros((3, 0), int))

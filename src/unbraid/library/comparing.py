@@ -1,0 +1,175 @@
+"""A comparison of levels as it is stored, and the object that users get for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from unbraid.analysis.changes import tables
+from unbraid.analysis.changes.findings import Change
+from unbraid.analysis.changes.study import study_levels
+from unbraid.axes.axes import Axes
+from unbraid.errors import UserError
+from unbraid.library.out_folder import is_the_users
+from unbraid.reading.levels import Levels
+from unbraid.report.axes_page import Page
+from unbraid.report.changes import sentences
+from unbraid.report.changes.page import changes_page
+from unbraid.report.templating import in_a_frame
+from unbraid.settings.schema import Verifier
+from unbraid.settings.validation import default_config
+from unbraid.storage.atomic import atomically
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row
+
+# Its files in a folder.
+TABLES = [f"{name}.parquet" for name in ("comparison", "changes", "trends", "score_split")]
+PAGE = "comparison.html"
+
+
+@dataclass(frozen=True)
+class Compared:
+    shares: Table
+    changes: Table  # its settings hold the page's summary
+    trends: Table
+    score_split: Table
+    page: Page
+    report: Path | None = None  # the page's file, once it has one
+
+    @classmethod
+    def of(
+        cls,
+        axes: Axes,
+        responses: Table,
+        values: Table,
+        verdicts: Table | None,
+        columns: Sequence[Levels],
+        name: str,
+    ) -> "Compared":
+        """`axes` have the user's names, and `name` is for the page's title."""
+        with threadpool_limits(1):
+            study = study_levels(axes, responses, values, verdicts, columns)
+
+        def in_words(change: Change) -> Row:
+            before, after = change.comparison.called(change.sides)
+            row: Row = {"name": sentences.name_of(change.trait), "before": before, "after": after}
+            if change.is_clear:
+                row["sentence"] = sentences.finding(study, change)
+                row["at"] = sentences.date_of(study, change)
+            return row
+
+        page = changes_page(study, name, responses, values)
+        changes = tables.changes_table(study, in_words, page.summary)
+        others = tables.trends_table(study), tables.score_split_table(study)
+        return cls(tables.shares_table(study), changes, *others, page)
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Compared | None":
+        if not holds_a_comparison(folder):
+            return None
+        shares, changes, trends, split = (Table(folder / name) for name in TABLES)
+        page = Page((folder / PAGE).read_text(encoding="utf-8"), changes.settings["summary"])
+        return cls(shares, changes, trends, split, page, folder / PAGE)
+
+    def written_to(self, folder: Path) -> "Compared":
+        own = self.shares, self.changes, self.trends, self.score_split
+        for name, table in zip(TABLES, own, strict=True):
+            table.save(folder / name)
+        with atomically(folder / PAGE) as partial:
+            partial.write_text(self.page.html, encoding="utf-8")
+        return replace(self, report=folder / PAGE)
+
+
+def scored_by(columns: Sequence[str]) -> Verifier:
+    """The settings of a verifier that only reads these columns."""
+    return cast(Verifier, default_config()["verifier"] | {"scores": list(columns)})
+
+
+def holds_a_comparison(folder: Path) -> bool:
+    return (folder / TABLES[0]).is_file() and not is_the_users(folder / TABLES[0])
+
+
+def remove_comparison(folder: Path) -> None:
+    """Removes an earlier one, which would no longer describe what the folder holds."""
+    for name in reversed([*TABLES, PAGE] * holds_a_comparison(folder)):
+        (folder / name).unlink(missing_ok=True)
+
+
+def check_has_room(folder: Path) -> None:
+    """Refuses a folder in which a comparison would replace a file of the user's."""
+    for file in (folder / name for name in (*TABLES, PAGE)):
+        if file.exists() and (is_the_users(file) or not holds_a_comparison(folder)):
+            raise UserError(f"{file} could be overwritten. Move it away, or give a new folder.")
+
+
+class Comparison:
+    """How responses differ between models or steps. `Discovery.compare` gives one.
+
+    It prints as its findings, and shows its whole page in a notebook.
+    """
+
+    def __init__(self, compared: Compared, assignments: Callable[[], Table]) -> None:
+        self._compared, self._assignments = compared, assignments
+
+    @property
+    def report(self) -> Path | None:
+        """The page's file. It is None for a comparison in memory, until that is saved."""
+        return self._compared.report
+
+    @property
+    def findings(self) -> list[str]:
+        """A sentence for each clear change, the largest first."""
+        return self.changes.drop_nulls("finding")["sentence"].to_list()
+
+    @cached_property
+    def shares(self) -> pl.DataFrame:
+        """A row for each axis, value and level: its `share`, from `low` to `high`."""
+        return self._compared.shares.with_users_columns()
+
+    @cached_property
+    def changes(self) -> pl.DataFrame:
+        """Each value's largest change, clear or not. The findings come first."""
+        return self._compared.changes.frame()
+
+    @cached_property
+    def trends(self) -> pl.DataFrame:
+        """Shares, lengths, scores, advantages and variety, in up to 20 windows of levels."""
+        return self._compared.trends.with_users_columns()
+
+    @cached_property
+    def score_split(self) -> pl.DataFrame:
+        """Each score's `change`, as a part `from_shares` and a part `within_strategies`."""
+        return self._compared.score_split.frame()
+
+    @cached_property
+    def assignments(self) -> pl.DataFrame:
+        """A row for each response and axis, those that the comparison added included."""
+        return self._assignments().with_users_columns()
+
+    def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes the four tables and `comparison.html` to the folder `out`, and returns that.
+
+        Args:
+            out: A folder.
+            overwrite: Lets it replace another comparison there. A file of yours is never replaced.
+        """
+        folder = Path(out).expanduser().absolute()
+        try:
+            check_has_room(folder)
+            if holds_a_comparison(folder) and not overwrite:
+                raise UserError(f"{folder} holds a comparison. Give another, or overwrite=True.")
+            self._compared = self._compared.written_to(folder)
+        except OSError as error:
+            raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
+        return folder
+
+    def __repr__(self) -> str:
+        return self._compared.page.summary.rstrip()
+
+    def _repr_html_(self) -> str:
+        return in_a_frame(self._compared.page.html)

@@ -1,0 +1,1 @@
+"""The page on a comparison of levels, and its findings in words."""

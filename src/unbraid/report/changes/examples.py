@@ -1,0 +1,138 @@
+"""The responses that a point on a plot leads to, as the data that `templates/changes.js` reads."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.analysis.changes.findings import Comparison
+from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.changes.study import Study
+from unbraid.axes.adding import rows_at
+from unbraid.axes.features import Array
+from unbraid.report.changes.sentences import name_of, number
+from unbraid.report.excerpts import Mark, both_ends, excerpt
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row
+
+# Characters: of all the responses together, the most and least of each, and the most of a prompt.
+ROOM, LONGEST_RESPONSE, SHORTEST_RESPONSE, LONGEST_PROMPT = 2_500_000, 4000, 500, 400
+MOST_MARKS = 12  # in one response, for each axis
+TELLING, RANDOM = "Chosen to show the difference", "Taken at random"
+
+
+class Side(NamedTuple):
+    title: str
+    is_on_it: Array  # for each response of a comparison
+
+
+class Examples:
+    """Collects a view for each point: a few pairs of responses, to one prompt where possible."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._views = study, list[Row]()
+        self._facts: dict[int, str] = {}  # by each response's row in the table
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+    def view(
+        self,
+        comparison: Comparison,
+        before: Side,
+        after: Side,
+        values: Array,
+        trait: Trait | None,
+        count: int,
+    ) -> int:
+        """Adds `count` pairs that differ in `values` as the two sides do, one of them at random."""
+        sides = [np.flatnonzero(each.is_on_it & ~np.isnan(values)) for each in (before, after)]
+        prompts, pairs = comparison.rollouts.prompt, []
+        if all(map(len, sides)):
+            was, now = (values[each].mean() for each in sides)
+            beyond = [(values[each] - (was + now) / 2) * (now - was) for each in sides]
+            telling = sides[0][beyond[0] < 0], sides[1][beyond[1] > 0]
+            pairs = [(TELLING, *each) for each in _pairs(prompts, telling, max(1, count - 1))]
+            unused = [np.setdiff1d(e, [pair[n] for pair in pairs]) for n, e in enumerate(sides, 1)]
+            pairs += [(RANDOM, *each) for each in _pairs(prompts, unused, count - len(pairs))]
+        return self._add(comparison, before, after, pairs, trait)
+
+    def view_within_cells(
+        self, comparison: Comparison, lacks: Side, has: Side, trait: Trait, count: int
+    ) -> int:
+        """Adds `count` pairs of responses that have the same prompt and level."""
+        sides = [np.flatnonzero(each.is_on_it) for each in (lacks, has)]
+        pairs = [(RANDOM, *each) for each in _pairs(comparison.rollouts.cell, sides, count)]
+        return self._add(comparison, lacks, has, pairs, trait)
+
+    def as_json(self, responses: Table, values: Table) -> str:
+        """With no `<`, nothing in it can end the element that holds it."""
+        places = np.array(sorted(self._facts), np.int64)
+        most = int(np.clip(ROOM // max(1, len(places)), SHORTEST_RESPONSE, LONGEST_RESPONSE))
+        marked = {
+            (pair[n]["row"], e["axis"]) for e in self._views for pair in e["pairs"] for n in (1, 2)
+        }
+        parts = zip(
+            rows_at(responses, places, ["prompt", "response"]),
+            rows_at(values, places, ["spans"]),
+            strict=True,
+        )
+        rows = (row for texts, spans in parts for row in texts.hstack(spans).iter_rows())
+        prompts, held = dict[str, int](), {}
+        for place, (prompt, response, spans) in zip(places.tolist(), rows, strict=True):
+            own = [e for e in spans or () if (place, e["axis"]) in marked]
+            held[place] = {
+                "prompt": prompts.setdefault(both_ends(prompt, LONGEST_PROMPT), len(prompts)),
+                "blocks": excerpt(response, list(_first_marks(own)), most),
+                "facts": self._facts[place],
+            }
+        data = {"views": self._views, "prompts": list(prompts), "responses": held}
+        return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+    def _add(
+        self,
+        comparison: Comparison,
+        left: Side,
+        right: Side,
+        pairs: list[tuple[str, int, int]],
+        trait: Trait | None,
+    ) -> int:
+        rollouts, study = comparison.rollouts, self._study
+
+        def shown(place: int) -> Row:
+            row, one = int(rollouts.row[place]), rollouts.where(np.array([place]))
+            levels = [f"{e.column}: {e.labels[e.of_response[row]]}" for e in study.columns]
+            scores = zip(study.scores, one.scores[0], strict=True)
+            known = [f"{name}: {number(score)}" for name, score in scores if not np.isnan(score)]
+            self._facts[row] = " · ".join([*levels, f"{one.words[0]:,} words", *known])
+            has = bool(one.values_on(trait.axis)[0] == trait.value) if trait else None
+            return {"row": row, "has": has}
+
+        self._views.append(
+            {
+                "title": name_of(trait) if trait else "Responses",
+                "axis": trait.axis.number if trait else None,
+                "sides": [left.title, right.title],
+                "pairs": [(how, shown(first), shown(second)) for how, first, second in pairs],
+            }
+        )
+        return len(self._views) - 1
+
+
+def _pairs(keys: Array, sides: Sequence[Array], count: int) -> list[tuple[int, int]]:
+    """Places from both sides: those with the same key first. Keys are in a random order."""
+    left, right = sides
+    (left_keys, lefts), (right_keys, rights) = (
+        np.unique(keys[e], return_index=True) for e in (left, right)
+    )
+    _, *shared = np.intersect1d(left_keys, right_keys, True, True)
+    if len(shared[0]):
+        lefts, rights = lefts[shared[0]], rights[shared[1]]
+    return list(zip(left[lefts[:count]].tolist(), right[rights[:count]].tolist(), strict=False))
+
+
+def _first_marks(spans: list[Row]) -> Iterator[Mark]:
+    for axis in {each["axis"] for each in spans}:
+        own = sorted(Mark(e["start"], e["end"], axis) for e in spans if e["axis"] == axis)
+        yield from own[:MOST_MARKS]

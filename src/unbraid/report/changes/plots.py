@@ -1,0 +1,220 @@
+"""Trend plots, laid out for a template to draw. Each point knows the responses behind it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.analysis.changes.findings import Comparison
+from unbraid.analysis.changes.rewards import Pay
+from unbraid.analysis.changes.rollouts import Trait
+from unbraid.axes.features import Array
+from unbraid.reading.levels import Levels, Series
+from unbraid.report.changes.examples import Examples, Side
+from unbraid.report.changes.sentences import name_of, number
+from unbraid.report.outline import percent
+
+MOST_LINES, MOST_DOTS = 6, 200
+FEWEST_ON_A_CURVE = 4  # ordered levels. Fewer are shown as rows, as levels without an order are.
+PAIRS, PAIRS_IF_CROWDED = 3, 1  # of responses, behind a point
+Format = Callable[[float], str]
+
+
+class Point(NamedTuple):
+    label: str
+    place: float  # along the levels
+    value: float
+    low: float
+    high: float
+    view: int  # the number of its responses among the page's examples
+
+
+class Line(NamedTuple):
+    name: str
+    points: list[Point]
+    is_faint: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    levels: Levels
+    lines: list[Line]
+    format: Format
+    dots: Sequence[tuple[float, float]] = ()  # single levels, where the points are windows of them
+    banded: int | None = (
+        0  # the line whose intervals are drawn, since several would hide each other
+    )
+
+    @property
+    def is_a_curve(self) -> bool:
+        return self.levels.is_ordered and len(self.levels.labels) >= FEWEST_ON_A_CURVE
+
+    @property
+    def ticks(self) -> list[float]:
+        """Round values from zero or below, which span all the points."""
+        points = [point for line in self.lines for point in line.points]
+        values = [0.0, *(point.value for point in points)]
+        if self.dots:
+            values.append(float(np.quantile([value for _, value in self.dots], 0.95)))
+        if not self.is_a_curve:
+            values += [end for point in points for end in (point.low, point.high)]
+        return _round_ticks(min(values), max(values))
+
+    @property
+    def level_ticks(self) -> list[tuple[float, str]]:
+        places, labels = _places(self.levels), self.levels.labels
+        if isinstance(labels[0], str):
+            return [(places[n], str(labels[n])) for n in (0, -1)]
+        ticks = _round_ticks(places[0], places[-1])
+        step = ticks[1] - ticks[0]
+        is_whole = isinstance(labels[0], int)
+        inside = [
+            e for e in ticks if places[0] + step / 3 < e <= places[-1] and not (is_whole and e % 1)
+        ]
+        return [(each, f"{each:,.10g}") for each in (places[0], *inside)]
+
+    def across(self, place: float) -> float:
+        """How far along the levels this is, from 0 to 1."""
+        first, *_, last = _places(self.levels)
+        return float((place - first) / (last - first))
+
+    def scale(self) -> Callable[[float], float]:
+        """How far up the ticks a value is, from 0 to 1."""
+        lowest, *_, highest = self.ticks
+        return lambda value: min(1.0, max(0.0, (value - lowest) / (highest - lowest)))
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a plot shows the mean of."""
+
+    title: str
+    values: Array  # for each response of a comparison
+    format: Format
+    trait: Trait | None = None  # whose spans are marked in the responses
+
+    @classmethod
+    def of_trait(cls, comparison: Comparison, trait: Trait) -> "Quantity":
+        values = trait.shown(comparison.rollouts)
+        if trait.is_length:
+            return cls("words in a response", values, "{:,.0f}".format)
+        return cls("share of responses", values, percent, trait)
+
+
+def mean_plot(
+    comparison: Comparison,
+    quantity: Quantity,
+    examples: Examples,
+    steps: Series | None,
+    focus: Array | None = None,
+) -> Plot:
+    """The quantity at each level. Runs that went through `steps` get a line each.
+
+    Those that `focus` does not flag are then faint.
+    """
+    levels, rollouts = comparison.series.levels, comparison.rollouts
+    if steps and not comparison.series.outer and len(levels.labels) <= MOST_LINES:
+        return _runs_plot(comparison, quantity, examples, steps, focus)
+    windows, points = comparison.windows, []
+    rows = comparison.trend(quantity.values).to_dicts()
+    first, last = (windows[rows[n]["window"]] for n in (0, -1))
+    for row in rows:
+        own = windows[row["window"]]
+        if levels.is_ordered or len(windows) == 2:
+            # A point is set against the start, and the start against the end.
+            pair = first, last if own is first else own
+        else:
+            pair = np.setdiff1d(rollouts.present, own), own
+        before, after = (_side(comparison, each, quantity) for each in pair)
+        view = examples.view(comparison, before, after, quantity.values, quantity.trait, PAIRS)
+        points.append(_point(comparison, own, row, view))
+    plot = Plot(quantity.title, levels, [Line("", points)], quantity.format)
+    return replace(plot, dots=_dots(comparison, quantity.values))
+
+
+def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
+    """One trait's advantage in each of these scores. A point leads to responses to one prompt."""
+    comparison, trait = pays[0].comparison, pays[0].trait
+    rollouts, name = comparison.rollouts, name_of(trait)
+    has, views = trait.has(rollouts), dict[int, int]()
+
+    def points(pay: Pay) -> Iterator[Point]:
+        for n, (own, estimate) in enumerate(zip(comparison.windows, pay.by_window, strict=True)):
+            if estimate and n not in views:
+                when = comparison.series.levels.called(own, rollouts.present)
+                within = np.isin(rollouts.level, own)
+                lacks = Side(f"{when}, without {name}", within & (has == 0))
+                holds = Side(f"{when}, with {name}", within & (has == 1))
+                views[n] = examples.view_within_cells(comparison, lacks, holds, trait, PAIRS)
+            if estimate:
+                yield _point(comparison, own, estimate.as_row(pay.scale), views[n])
+
+    lines = [Line(pay.score, list(points(pay))) for pay in pays[:MOST_LINES]]
+    return Plot("advantage on the same prompt", comparison.series.levels, lines, number)
+
+
+def _runs_plot(
+    runs: Comparison, quantity: Quantity, examples: Examples, steps: Series, focus: Array | None
+) -> Plot:
+    """A point is set against the other runs, at the same steps."""
+    by_step = Comparison(runs.group, steps, runs.rollouts.in_series(steps), runs.traits)
+    lines, dots = [], list[tuple[float, float]]()
+    for run in runs.rollouts.present:
+        name = runs.series.levels.called_one(run)
+        is_own, is_faint = runs.rollouts.level == run, focus is not None and not focus[run]
+        own, points = np.where(is_own, quantity.values, np.nan), []
+        for row in by_step.trend(own).to_dicts():
+            window = by_step.windows[row["window"]]
+            when = steps.levels.called(window, by_step.rollouts.present)
+            within = np.isin(by_step.rollouts.level, window)
+            sides = (
+                Side(f"the others, {when}", within & ~is_own),
+                Side(f"{name}, {when}", within & is_own),
+            )
+            pairs = PAIRS_IF_CROWDED if is_faint or focus is None else PAIRS
+            view = examples.view(by_step, *sides, quantity.values, quantity.trait, pairs)
+            points.append(_point(by_step, window, row, view))
+        lines.append(Line(name, points, is_faint))
+        dots += _dots(by_step, own) if focus is not None and focus[run] else []
+    banded = None if focus is None else [each.is_faint for each in lines].index(False)
+    return Plot(quantity.title, steps.levels, lines, quantity.format, dots, banded)
+
+
+def _side(comparison: Comparison, levels: Array, quantity: Quantity) -> Side:
+    rollouts = comparison.rollouts
+    within = np.isin(rollouts.level, levels) & ~np.isnan(quantity.values)
+    mean = f": {quantity.format(quantity.values[within].mean())}" if within.any() else ""
+    return Side(comparison.series.levels.called(levels, rollouts.present) + mean, within)
+
+
+def _point(comparison: Comparison, window: Array, row: dict[str, float], view: int) -> Point:
+    levels = comparison.series.levels
+    label = levels.called(window, comparison.rollouts.present)
+    place = _places(levels)[window].mean()
+    return Point(label, float(place), row["value"], row["low"], row["high"], view)
+
+
+def _dots(comparison: Comparison, values: Array) -> list[tuple[float, float]]:
+    levels, present = comparison.series.levels, comparison.rollouts.present
+    if len(present) == len(comparison.windows):
+        return []
+    places, windows = _places(levels), levels.windows(MOST_DOTS, present)
+    means = comparison.trend(values, windows).select("window", "value").rows()
+    return [(float(places[windows[n]].mean()), value) for n, value in means]
+
+
+def _places(levels: Levels) -> Array:
+    """Numbers stand where they say, and names at even distances."""
+    is_text = isinstance(levels.labels[0], str)
+    return np.arange(len(levels.labels)) if is_text else np.array(levels.labels, float)
+
+
+def _round_ticks(lowest: float, highest: float) -> list[float]:
+    least = ((highest - lowest) or 1) / 4
+    power = 10 ** np.floor(np.log10(least))
+    step = next(each * power for each in (1, 2, 2.5, 5, 10) if each * power >= least * 0.999)
+    first = int(np.floor(lowest / step + 1e-9))
+    last = max(first + 1, int(np.ceil(highest / step - 1e-9)))
+    return [float(n * step) for n in range(first, last + 1)]

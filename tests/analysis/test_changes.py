@@ -1,0 +1,70 @@
+"""The estimates behind a comparison of levels, on numbers whose truth is known."""
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+from unbraid.analysis.changes.courses import course
+from unbraid.analysis.changes.estimates import Totals, leads_in_cells
+from unbraid.analysis.changes.rollouts import Rollouts
+from unbraid.reading.levels import Sides, levels_in
+
+TWO = Sides(np.array([True, False]), np.array([False, True]))
+
+
+def totals_of(prompt, level, values):
+    cell, nothing = prompt * (level.max() + 1) + level, np.zeros(len(prompt))
+    return Totals.of(Rollouts(nothing, prompt, cell, level, *[nothing] * 4), values.astype(float))
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5])
+def test_intervals_cover_the_truth_though_a_prompts_responses_are_alike(share):
+    rng, prompt = np.random.default_rng(0), np.arange(400 * 30).repeat(8)
+    has = rng.random(len(prompt)) < rng.beta(share, 1 - share, 400 * 30)[prompt]
+    rows = totals_of(prompt, prompt // 30, has).means(np.arange(400))
+    assert ((rows["low"] <= share) & (share <= rows["high"])).mean() > 0.93
+    assert (rows["high"] - rows["low"]).mean() < 0.35
+
+
+def test_shared_prompts_are_paired_and_others_are_not():
+    rng, prompt, level = np.random.default_rng(0), np.arange(200).repeat(2), np.arange(400) % 2
+    values = rng.normal(0, 3, 200)[prompt] + rng.normal(0, 1, 400) + 0.5 * level
+    paired = totals_of(prompt, level, values).difference(TWO)
+    low, high = ttest_rel(values[1::2], values[::2]).confidence_interval()
+    assert paired.is_paired and paired.estimate.value == pytest.approx((low + high) / 2)
+    assert paired.estimate.margin() == pytest.approx((high - low) / 2, rel=0.15)
+    apart = totals_of(np.arange(400), level, values).difference(TWO)
+    assert not apart.is_paired and apart.estimate.error > 2 * paired.estimate.error
+
+
+def test_a_constant_has_no_difference_whatever_its_rounding():
+    prompt = np.arange(100).repeat(7)
+    assert totals_of(prompt, prompt % 2, np.full(700, np.log(2))).difference(TWO) is None
+
+
+def test_an_advantage_is_taken_within_cells_only():
+    cell, has = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([1, 0, 0, 1, 1, 1, 0])
+    cells, leads, _ = leads_in_cells(cell, has, np.array([1, 2, 4, 9, 9, 5, np.nan]))
+    assert cells.tolist() == [0] and leads.tolist() == [-2]
+
+
+def test_a_rise_and_a_fall_are_dated():
+    level = np.arange(100).repeat(8)
+    has = np.random.default_rng(0).random(800) < np.where((level >= 30) & (level < 70), 0.9, 0.05)
+    rise, fall = course(totals_of(level, level, has))
+    assert (rise.halfway, fall.halfway) == (30, 70) and rise.after > 0.8 > 0.1 > fall.after
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "is_ordered"),
+    [
+        (["10", " 9", "2.0", "", 9], [2, 9, 10], True),
+        (["step_100", "step_20", None], ["step_20", "step_100"], True),
+        (["1.1", "1.10"], ["1.1", "1.10"], True),
+        (["sft", "dpo", "sft"], ["sft", "dpo"], False),
+    ],
+)
+def test_levels_are_read_as_people_write_them(cells, labels, is_ordered):
+    (levels,) = levels_in(lambda: (({"Step": each}, 0, 1) for each in cells), ["step"])
+    assert (levels.labels, levels.is_ordered) == (labels, is_ordered)
+    assert (levels.of_response < 0).tolist() == [not each for each in cells]
