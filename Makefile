@@ -8,7 +8,7 @@ ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
 # Else every job compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-server test-browser bench gpu-check lint format
+.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-server test-browser test-trl bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -41,6 +41,10 @@ test-slurm: $(INSTALLED)
 test-browser: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[browser]'
 	$(BIN)/pytest tests/browser
+
+test-trl: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[trl]'
+	$(BIN)/pytest tests/grpo
 
 bench: $(INSTALLED)
 	$(ALLOCATOR) $(BIN)/python benchmarks/run.py $(BENCH)
