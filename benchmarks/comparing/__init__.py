@@ -1,0 +1,1 @@
+"""How well comparisons of models and steps work, and what they cost."""
