@@ -1,6 +1,6 @@
 """Whether a strategy's advantage foretells its later change in share, better than its trend does.
 
-Both forecasts are made from two windows of steps, for the change between the next two. So neither
+Both forecasts are made from two windows of steps, for a change that starts in the next. So neither
 shares any noise with what it foretells. Each has one slope, which is fitted on the other runs.
 The forecast from advantages is share * (1 - share) * advantage, as selection would have it.
 """
@@ -14,6 +14,7 @@ import unbraid
 
 from . import flawed_reward
 
+AHEAD = (1, 4)  # windows, of the 20 in a run
 TRAIT = ["within", "axis", "axis_value"]
 
 
@@ -26,13 +27,13 @@ def measure(work: Path, tables: Path) -> Iterator[dict]:
     cases = {"flawed reward": pl.concat(seeds), "grpo_runs": tables / "grpo_runs.parquet"}
     for name, table in cases.items():
         found = unbraid.discover(table, by=["run", "step"], scores="reward")
-        rows = _cases(found)
-        yield {"table": name, "cases": len(rows)} | {
-            e: _r2(rows, e) for e in ("advantage", "trend")
-        }
+        for ahead in AHEAD:
+            rows = _cases(found, ahead)
+            fits = {each: _r2(rows, each) for each in ("advantage", "trend")}
+            yield {"table": name, "windows_ahead": ahead, "cases": len(rows)} | fits
 
 
-def _cases(found: unbraid.Discovery) -> pl.DataFrame:
+def _cases(found: unbraid.Discovery, ahead: int) -> pl.DataFrame:
     strategies = found.axes.filter(pl.col("explained_by").is_null())["axis"].to_list()
     trends = found.comparison.trends.filter(pl.col("axis").is_in(strategies), by="step")
     wide = trends.filter(pl.col("metric").is_in(["share", "advantage"])).pivot(
@@ -46,7 +47,7 @@ def _cases(found: unbraid.Discovery) -> pl.DataFrame:
             "within",
             advantage=(pull + pull.shift()).over(TRAIT),
             trend=share.diff().over(TRAIT),
-            later=share.diff().shift(-2).over(TRAIT),
+            later=share.diff(ahead).shift(-1 - ahead).over(TRAIT),
         )
         .drop_nulls()
     )

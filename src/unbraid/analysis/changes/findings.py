@@ -1,6 +1,7 @@
 """Which traits differ between levels, in the order of how much, and what else is known of each."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -212,7 +213,14 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
     for change in (each for each in order if each.is_clear and not each.trait.is_length):
         change.goes_with = next((each for each in leading if _repeats(change, each)), None)
         leading += [change] * (change.goes_with is None)
-    return order
+    # One odd model should not take all the first places from the others.
+    told, merit = Counter[tuple[Comparison, bytes]](), {}
+    for change in order:
+        is_ordered = change.comparison.series.levels.is_ordered
+        about = change.comparison, b"" if is_ordered else change.sides.after.tobytes()
+        merit[change] = _importance(change) * SECOND_BEST ** (2 * told[about])
+        told[about] += change in leading
+    return sorted(order, key=lambda change: (not change.is_clear, -merit[change]))
 
 
 def _importance(change: Change) -> float:
