@@ -20,6 +20,7 @@ MOST_UNORDERED, MOST_ORDERED = 50, 100_000
 BLOCKS = 8  # ordered levels are cut into so many, and each run of blocks is set against the rest
 EDGES = (16, 32, 64)  # and so are these fractions at either end, where a run changes fastest
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
+IN_THOUSANDS = re.compile(r"0|[1-9]\d{0,2}(?:[,.'\s]\d{3})*")
 OTHERS = "the others"
 Label = str | int | float
 
@@ -201,7 +202,7 @@ def _levels(column: str, cells: Sequence[Label | None]) -> Levels:
 def _as_numbers(cells: Sequence[Label]) -> dict[Label, Label] | None:
     """Each cell's number, if all are numbers, as a CSV file's are only once they are read."""
     try:
-        numbers = [float(each) for each in cells]
+        numbers = [float(each) for each in _plainly_written(cells)]
     except (ValueError, OverflowError):
         return None
     if not all(abs(each) < 2**53 for each in numbers):
@@ -213,6 +214,16 @@ def _as_numbers(cells: Sequence[Label]) -> dict[Label, Label] | None:
     if any(a == b and not a.is_integer() for a, b in pairwise(texts)):
         return None
     return dict(zip(cells, numbers, strict=True))
+
+
+def _plainly_written(cells: Sequence[Label]) -> list[Label]:
+    """Without the marks that a spreadsheet puts between thousands, and with decimal points."""
+    texts = [each for each in cells if isinstance(each, str)]
+    is_grouped = all(map(IN_THOUSANDS.fullmatch, texts))
+    # Beside 500, 1.500 is a whole number. Among its like it may be either, in the same order.
+    if is_grouped and not all(each.count(".") == 1 for each in texts):
+        return [re.sub(r"\D", "", each) if isinstance(each, str) else each for each in cells]
+    return [each.replace(",", ".") if isinstance(each, str) else each for each in cells]
 
 
 def _check_count(levels: Levels) -> None:

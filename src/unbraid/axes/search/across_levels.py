@@ -99,11 +99,11 @@ def contrast_axes(
         if choice.sign * z >= LEAST_Z_ELSEWHERE:
             # "to" says all that "to solve" would add.
             needed = (e for e in phrases if sum(f" {o} " in f" {e} " for o in phrases) == 1)
-            names = dict.fromkeys(quoted(as_written(e, searched.texts)) for e in needed)
+            names = {as_written(each, searched.texts): each.startswith(START) for each in needed}
             shown = [each.replace(START, "").replace("0", "N").strip() for each in markers]
             has_words = any(_has_letters(each.replace("N", "")) for each in names)
             explained_by = _explanation(phrases, markers) if has_words else LAYOUT
-            name = " or ".join(names)
+            name = " or ".join(quoted(e) + " at the start" * opens for e, opens in names.items())
             yield yes_or_no_axis(
                 name, reader, has, words, CONTRAST, explained_by, shown[:MOST_MARKERS]
             )

@@ -18,6 +18,7 @@ from unbraid.report.templating import fill, script
 from unbraid.storage.frames import Table
 
 MOST_TOLD, MOST_PLOTTED = 5, 10  # findings: at the top and in a terminal, and with plots
+MOST_MARKERS = 5
 MOST_PAYS, MOST_OVERALL = 4, 6  # further advantages; plots of scores, and of variety
 
 
@@ -69,6 +70,8 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
 def _finding(study: Study, sentence: str, change: Change, examples: Examples) -> Item:
     comparison, trait = change.comparison, change.trait
     notes = [f"Axis {trait.axis.number}.", sentences.evidence(change)]
+    if markers := trait.axis.values[trait.value].markers[:MOST_MARKERS]:
+        notes.append(f"It shows in: {' | '.join(markers)}.")
     if trait.axis.source == CONTRAST:
         notes.append("It was chosen for this contrast on some prompts, and is measured on others.")
     if alike := [sentences.name_of(e.trait) for e in study.companions_of(change)]:
