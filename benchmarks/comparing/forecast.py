@@ -2,7 +2,8 @@
 
 Both forecasts are made from two windows of steps, for a change that starts in the next. So neither
 shares any noise with what it foretells. Each has one slope, which is fitted on the other runs.
-The forecast from advantages is share * (1 - share) * advantage, as selection would have it.
+The forecast from advantages is the mean, over groups of rollouts, of share * (1 - share) *
+advantage within the group, as selection would have it.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,7 @@ import unbraid
 
 from . import flawed_reward
 
-AHEAD = (1, 4)  # windows, of the 20 in a run
-TRAIT = ["within", "axis", "axis_value"]
+WINDOWS, AHEAD = 20, (1, 4)  # in a run; that the later change spans
 
 
 def measure(work: Path, tables: Path) -> Iterator[dict]:
@@ -34,20 +34,23 @@ def measure(work: Path, tables: Path) -> Iterator[dict]:
 
 
 def _cases(found: unbraid.Discovery, ahead: int) -> pl.DataFrame:
-    strategies = found.axes.filter(pl.col("explained_by").is_null())["axis"].to_list()
-    trends = found.comparison.trends.filter(pl.col("axis").is_in(strategies), by="step")
-    wide = trends.filter(pl.col("metric").is_in(["share", "advantage"])).pivot(
-        "metric", index=[*TRAIT, "first"], values="value"
-    )
-    share = pl.col("share")
-    pull = (share * (1 - share) * pl.col("advantage")).fill_null(0)
+    keys = ["axis", "value"]
+    strategies = found.axes.filter(pl.col("explained_by").is_null(), ~pl.col("is_absence"))
+    rows = found.assignments.select("run", "step", "prompt_id", "reward", "axis", own="value")
+    rows = rows.join(strategies.filter(pl.col("source") != "contrast")[keys], "axis")
+    has, reward, step = pl.col("own") == pl.col("value"), pl.col("reward"), pl.col("step")
+    share, pull, trait = pl.col("share"), pl.col("pull"), ["run", *keys]
     return (
-        wide.sort(pl.col("first").cast(int))
+        rows.group_by(*trait, "step", "prompt_id")
+        .agg(share=has.mean(), pull=(has * (reward - reward.mean())).mean())
+        .group_by(*trait, window=(step.rank("dense") - 1) * WINDOWS // step.n_unique())
+        .agg(share.mean(), pull.mean())
+        .sort("window")
         .select(
-            "within",
-            advantage=(pull + pull.shift()).over(TRAIT),
-            trend=share.diff().over(TRAIT),
-            later=share.diff(ahead).shift(-1 - ahead).over(TRAIT),
+            "run",
+            advantage=(pull + pull.shift()).over(trait),
+            trend=share.diff().over(trait),
+            later=share.diff(ahead).shift(-1 - ahead).over(trait),
         )
         .drop_nulls()
     )
@@ -58,7 +61,7 @@ def _r2(rows: pl.DataFrame, forecast: str) -> float:
     x, y = pl.col(forecast), pl.col("later")
 
     def of_other_runs(values: pl.Expr) -> pl.Expr:
-        return values.sum() - values.sum().over("within")
+        return values.sum() - values.sum().over("run")
 
     slope = of_other_runs(x * y) / of_other_runs(x * x)
     return rows.select(1 - ((y - slope * x) ** 2).sum() / (y**2).sum()).item()

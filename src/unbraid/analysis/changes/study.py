@@ -76,7 +76,8 @@ def study_levels(
 
     So do all the advantages, which say nothing of the levels, and are a family of their own.
     """
-    comparisons = []
+    scores, comparisons = verdicts.settings["names"] if verdicts else [], []
+    verdicts = verdicts if scores else None  # an early release's have no names, and are not used
     for group, rollouts in read_rollouts(axes, responses, values, verdicts, columns).items():
         traits = traits_of(axes.groups[group].axes)
         every = (Comparison(group, e, rollouts.in_series(e), traits) for e in series_of(columns))
@@ -86,7 +87,6 @@ def study_levels(
             "--by: each group has only one level, and levels are compared within groups. Rename "
             "the column `group`, or give --set use_groups=false."
         )
-    scores = verdicts.settings["names"] if verdicts else []
     study = Study(axes, columns, scores, comparisons)
     of_pays = len(scores) * sum(len(each.traits) for each in comparisons)
     plain = sum(len(each.plain_contrasts) for each in comparisons)
