@@ -25,6 +25,7 @@ SLOW = [
     "faults",
     "in_a_folder",
     "in_memory",
+    "comparing",
     "parts",
     "written_names",
     "architectures",
