@@ -43,6 +43,7 @@ def control_against_kl(
     figure.supylabel("Control", fontsize="medium")
     for panel in grid.flat:
         panel.set_xlabel("marginal_kl, nats")
+        panel.locator_params(axis="x", nbins=3)
     legend_below(figure)
     return Captioned(
         figure,
