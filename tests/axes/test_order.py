@@ -26,5 +26,6 @@ def test_rare_parts_never_crowd_out_a_common_choice_even_if_a_late_part_repeats_
     common = Fake(rng.random(500) < 0.5)
     parts = [*(Fake(rng.random(500) < 0.05) for _ in range(20)), Fake(common.values)]
     monkeypatch.setattr(choice, "find_parts", lambda *_: parts)
-    context = SimpleNamespace(settings={"most_parts": 8})
+    # In prose no common choice is major, so this one follows the parts.
+    context = common.context = SimpleNamespace(settings={"most_parts": 8}, is_prose=True)
     assert choice.with_parts(context, [common]) == [*parts[:8], common]

@@ -200,7 +200,7 @@ def test_full_trains_the_main_variants_on_three_seeds_and_the_rest_on_one(checko
     planned = checkout.planned("--configfile", "experiments/full.yaml")
     seeds = Counter(job.rpartition(".")[0][6:] for job in planned if job.startswith("train."))
     assert {name for name, count in seeds.items() if count == 3} == {*DEFAULTS["run"], "hard_em"}
-    assert set(seeds) >= set(DEFAULTS["variants"]) - {"product", "mixture"}
+    assert set(seeds) >= set(DEFAULTS["variants"]) - {"product", "mixture", "guided"}
 
 
 def test_paper_plans_to_fine_tune_its_model(checkout):

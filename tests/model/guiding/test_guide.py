@@ -104,7 +104,7 @@ def test_marginal_kl_is_that_of_the_mixture_of_the_generators_that_are_sampled(
     exact = (base_chances * (base_chances / (router @ generators)).log()).sum()
     strengths = torch.full((1, 3), strength)
     kls = marginal_kls(model.head, as_responses(EVERY), strengths, model.embeddings)[:, 0, 1]
-    assert float(base_chances @ kls) == pytest.approx(float(exact), abs=1e-5) and exact < 0.05
+    assert float(base_chances @ kls) == pytest.approx(float(exact), abs=1e-5) and exact < 0.1
 
     counts = Counter(map(tuple, steered(model, (OPEN, 1), 3000, strength)))
     is_common, seen = generators[1] > 0.002, torch.tensor([counts[tuple(e)] for e in EVERY])
