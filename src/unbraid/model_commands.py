@@ -60,6 +60,7 @@ def export(arguments: argparse.Namespace) -> None:
     from unbraid.model.trained import load
     from unbraid.reading.prompts import read_prompts
 
+    logging.getLogger("unbraid").setLevel(logging.INFO)  # distilling takes minutes
     read = read_prompts(arguments.prompts) if arguments.prompts else []
     trust = arguments.trust_remote_code
     model = load(arguments.folder, variant=arguments.variant, trust_remote_code=trust)
