@@ -1,0 +1,779 @@
+name: svamp
+out: .
+seed: 0
+seeds: [0]
+run: [guided]
+run_once: []
+use_groups: true
+labeller: null
+define: {}
+axes:
+  default:
+    '0':
+      steps: [no steps, a step-by-step breakdown]
+    '1':
+      algebra: [no equation, an equation solved for x]
+sampler: auto
+prompts: {file: inputs/svamp.json, column: null, template: '{Body} {Question}', validation_share: 0.1, test_share: 0.2, most_held_out: 200}
+responses:
+  file: null
+  columns: []
+benchmark:
+  families: [sort, grid, sum]
+  prompts_per_family: 2400
+  sizes:
+    sum: {numbers: 4, largest: 9}
+    sort: {digits: 5}
+    grid: {largest: 9, fewest_moves: 2, most_moves: 4}
+    solve: {largest: 9}
+    base: {smallest: 16, largest: 255}
+    add: {digits: 2}
+    verify: {largest: 9}
+    find: {largest: 9}
+  strategy_weights: {}
+  separators: [;]
+  buried: false
+base:
+  model: HuggingFaceTB/SmolLM2-360M-Instruct
+  revision: null
+  fine_tune: false
+  layers: 4
+  width: 64
+  heads: 4
+  steps: 2000
+  finishing_share: 0.16
+  batch_size: 64
+  learning_rate: 0.006
+  fine_tune_learning_rate: 0.0001
+  family_weights: {sort: 4.0, sum: 1.5}
+vllm:
+  python: null
+  requirements: null
+  tensor_parallel: 1
+  memory_share: 0.85
+  options: {}
+sample:
+  per_prompt: 8
+  max_new_tokens: null
+  prefill: null
+  stop: []
+  template:
+    apply: true
+    arguments: {}
+    date: '2025-01-01'
+assign: {most_prompts: 2000, most_codes: 12, restarts: 4, least_stability: 0.6, halvings: 3, restarts_in_a_half: 4}
+discover: {in_a_run: true, use_model: false, rivals: false, most_responses: 32000, most_axes: 6, most_parts: 24, least_share: 0.05, least_share_of_a_part: 0.01, least_strength: 0.4, least_stability: 
+    0.6}
+train:
+  global_scale: false
+  token_weights: uniform
+  alpha: 0.0
+  gamma: 0.25
+  normalise_weights: base_loss
+  beta: 0.01
+  beta_ramp: 1.0
+  effective_beta: null
+  free_nats: 0.0
+  trust_base_above: 1.0
+  latent: gaussian
+  conditioner: embedding_shift
+  latent_dimensions: 4
+  latent_hidden: 64
+  router_components: 32
+  start: random
+  axes: ['0', '1']
+  open_share: 0.15
+  guided_share: 0.0
+  guide_strength: 1.0
+  most_repeats: 1
+  assigned_share: 0.8
+  hard_posterior: false
+  lora_rank: 16
+  lora_alpha: 32
+  steps: 160
+  batch_size: 16
+  equal_groups: true
+  samples_together: 1
+  optimizer: muon
+  learning_rate: 0.0003
+  router_learning_rate: 0.0001
+  posterior_learning_rate: 0.003
+  latent_learning_rate: 0.03
+  snapshots: 0
+variants:
+  elbo:
+    global_scale: false
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 1.0
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.001
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  beta_elbo:
+    global_scale: false
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  global_scale:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  token:
+    global_scale: true
+    token_weights: surprisal
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  global_token:
+    global_scale: true
+    token_weights: surprisal
+    alpha: 0.05
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  token_inverse:
+    global_scale: true
+    token_weights: inverse
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.001
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  warm_start:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: categorical
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: head
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  product:
+    global_scale: false
+    token_weights: sum
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: product
+    conditioner: adapter_gates
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: axis
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 1.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 4
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  guided:
+    global_scale: false
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: guided
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: axis
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  mixture:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: 0.15
+    free_nats: 0.0
+    trust_base_above: 0.95
+    latent: gaussian_mixture
+    conditioner: adapter_gates
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.003
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  elbo_sum:
+    global_scale: false
+    token_weights: sum
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 1.0
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.001
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  beta_elbo_sum:
+    global_scale: false
+    token_weights: sum
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  token_unscaled:
+    global_scale: false
+    token_weights: surprisal
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  free_bits:
+    global_scale: false
+    token_weights: sum
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 1.0
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 2.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  hard_em:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: categorical
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: true
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  kmeans:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: categorical
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: kmeans
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  supervised:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: categorical
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: labels
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  gaussian_warm_start:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 0.0
+    effective_beta: 0.2
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: gaussian
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: head
+    axes: ['0', '1']
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.8
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 160
+    batch_size: 16
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.0003
+    router_learning_rate: 0.001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+guide: {megabytes: 2000, most_kl: 0.13}
+generate: {split: test, draws: 64, repeats: 2, snapshot_draws: 32, scored_samples: 256, importance_draws: 8}
+steering:
+  rivals: false
+  prompts: 200
+  repeats: 1
+  rival_prompts: 40
+  tuning_prompts: 4
+  vector_depths: [0.5]
+  vector_scales: [1.0, 2.0, 4.0, 8.0]
+  temperatures: []
+  dial: []
+verifier:
+  answers: Answer
+  function: null
+  scores: []
+  held_out_only: false
+  passing_score: null
+  environment: []
+  seconds: 10.0
+  megabytes: 2048
+compare:
+  by: []
+evaluate: {bootstrap: 1000, probes: true}
+compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800, sampling_batch: 256, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1, 
+    checkpoint_seconds: 60.0}
+tracking: {tensorboard: false, wandb_project: null}
+written_names: {examples: 5, tests: 20, characters: 1200, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}
