@@ -1,15 +1,16 @@
 """A run's samples as the head learns from them: their outlooks, and their values on its axes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from unbraid.axes.axes import Axes
-from unbraid.axes.axis import Axis
+from unbraid.axes.chosen import axes_of_codes
 from unbraid.errors import UserError
 from unbraid.model.backbone.outlooks import Outlook
+from unbraid.model.folders.base_folders import identity
 from unbraid.model.guiding.fitting import Responses
 from unbraid.model.guiding.kept_outlooks import KeptOutlooks
 from unbraid.storage.frames import Table
@@ -17,18 +18,18 @@ from unbraid.storage.tables import Row, among, read_rows
 
 
 class Lessons:
-    """`axes` are each group's, in the head's order. `states` lists the samples with outlooks."""
+    """`states` lists the samples that have outlooks, and `assignments` says which axes to learn."""
 
     def __init__(
-        self,
-        samples: Path,
-        values: Path,
-        states: Path,
-        identity: str,
-        fitted: Axes,
-        axes: Mapping[str, Sequence[Axis]],
+        self, samples: Path, states: Path, found: Path, values: Path, assignments: Path, base: Path
     ) -> None:
-        ids, self._kept = json.loads(states.read_bytes()), KeptOutlooks(states.parent, identity)
+        fitted = Axes.load(found)
+        self.leading = axes_of_codes(fitted, assignments)
+        self.axes = axes = axes_of_codes(fitted, assignments, with_others=True)  # as in the head
+        ids, self._kept = (
+            json.loads(states.read_bytes()),
+            KeptOutlooks(states.parent, identity(base)),
+        )
         self._rows = read_rows(samples, "samples", among("sample_id", ids))
         if not all(map(self._kept.file_of, self._rows)):
             raise UserError(f"Some files in {states.parent} are lost. Delete it, and run again.")

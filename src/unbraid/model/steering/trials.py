@@ -91,9 +91,11 @@ class Generator:
             Request(e["prompt_ids"], stable_seed(self.seed, e["prompt_id"], "axis" in e, e["draw"]))
             for e in trials
         ]
-        condition: Condition | Guidance = self.model.condition(z)
+        condition: Condition | Guidance
         if isinstance(self.model, Guided) and "strength" in trials[0]:
             condition = self.model.condition(z, torch.tensor([e["strength"] for e in trials]))
+        else:
+            condition = self.model.condition(z)
         generator = self.model.generator
         drawn = self.responder.respond(generator, requests, self.max_new_tokens, False, condition)
         for row in drawn:

@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from unbraid.axes.axes import Axes
-from unbraid.axes.chosen import axes_of_codes
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.folders.base_folders import identity
 from unbraid.model.folders.factorizations import describe_folder
 from unbraid.model.folders.guides import save_head, sizes_in_the_head
 from unbraid.model.guiding.fitting import fit_head
@@ -32,9 +29,8 @@ def run(
     most_kl: float,
     compute: Compute,
 ) -> None:
-    fitted = Axes.load(found)
-    leading, axes = (axes_of_codes(fitted, assignments, others) for others in (False, True))
-    lessons = Lessons(samples, values, states, identity(base), fitted, axes)
+    lessons = Lessons(samples, states, found, values, assignments, base)
+    leading, axes = lessons.leading, lessons.axes
     embeddings = embedding_table(load_base(base, Loading.of(compute))[0])
     sizes = {group: [len(axis.values) for axis in own] for group, own in axes.items()}
     is_rate = [*(axis.unit == "sentence" for own in axes.values() for axis in own), False]

@@ -4,10 +4,7 @@ from pathlib import Path
 
 import torch
 
-from unbraid.axes.axes import Axes
-from unbraid.axes.chosen import axes_of_codes
 from unbraid.model.backbone.loading import Loading
-from unbraid.model.folders.base_folders import identity
 from unbraid.model.folders.guides import load_model
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.guiding.lessons import Lessons
@@ -36,11 +33,9 @@ def run(
     """`dial` has the multiples of the chosen strengths that are measured beside those."""
     model, _ = load_model(factorization, Loading.of(compute), base)
     assert isinstance(model, Guided)
-    fitted, multiples = Axes.load(found), [1, *dial]
-    axes = axes_of_codes(fitted, assignments, with_others=True)
-    lessons = Lessons(samples, values, states, identity(base), fitted, axes)
+    lessons = Lessons(samples, states, found, values, assignments, base)
     rows = lessons.rows(split)
-    strengths = torch.tensor(multiples)[:, None] * model.strengths.cpu()
+    strengths = torch.tensor([1, *dial])[:, None] * model.strengths.cpu()
     kls = marginal_kls(model.head, lessons.responses(rows), strengths, model.embeddings)
     results = []
     for row, own in zip(rows, kls, strict=True):
