@@ -62,7 +62,7 @@ def read_states(
             "position": layers[round(0.75 * (len(layers) - 1))][places].float(),
         }
 
-    return in_batches(compute, examples, model.device, tokens_per_pass)
+    return in_batches(compute, examples, model.device, tokens_per_pass, "reading states")
 
 
 @torch.enable_grad()

@@ -39,7 +39,7 @@ class AxisValues(Strategies):
         self.codes, self._leading = {group: list(own) for group, own in sizes.items()}, leading
         self.most_axes = max(1, *map(len, sizes.values()))
         # The head has all groups' axes in a row.
-        self.first_axes = [0, *accumulate(map(len, sizes.values()))]
+        self._first_axes = [0, *accumulate(map(len, sizes.values()))]
         unnamed = {
             group: [
                 NamedAxis(number=place, name=f"axis {place}", values=[None] * size)
@@ -61,6 +61,11 @@ class AxisValues(Strategies):
 
     def place_of(self, group: str) -> int:
         return 0 if UNGROUPED in self.codes else list(self.codes).index(group)
+
+    def in_head(self, groups: Tensor | int, axes: Tensor | int) -> Tensor:
+        """The places among all the head's axes of these groups' axes. The two are broadcast."""
+        firsts = torch.tensor(self._first_axes, device=torch.as_tensor(groups).device)
+        return firsts[groups] + axes
 
     def check_group(self, group: str) -> None:
         if group not in self.codes:

@@ -92,9 +92,7 @@ class Guided:
         """Cut the chances on all the head's axes down to those of each example's group."""
         groups = torch.tensor([each.group for each in examples])
         groups = torch.where(groups == UNKNOWN_GROUP, chances[:, -1].argmax(1), groups)
-        axes = torch.tensor(self.latent.first_axes)[groups, None] + torch.arange(
-            self.latent.most_axes
-        )
+        axes = self.latent.in_head(groups[:, None], torch.arange(self.latent.most_axes))
         own = chances[torch.arange(len(groups))[:, None], axes.clamp(max=chances.shape[1] - 1)]
         return {"groups": groups, "asked": torch.full_like(axes, OPEN), "chances": own}
 
@@ -109,8 +107,7 @@ class Steering(Guidance):
         is_open, places = (z[:, 1:] == OPEN).int().sort(stable=True)
         places = places[:, : int((1 - is_open).sum(1).max())]
         self._values = z[:, 1:].gather(1, places)
-        firsts = z.new_tensor(model.latent.first_axes)[z[:, :1]]
-        self._axes = (firsts + places) * (self._values != OPEN)
+        self._axes = model.latent.in_head(z[:, :1], places) * (self._values != OPEN)
         own = model.strengths[self._axes]
         own = own if strengths is None else strengths.to(own)[:, None].expand_as(own)
         self._strengths = own[..., None, None]

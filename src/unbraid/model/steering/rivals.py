@@ -76,17 +76,20 @@ class Rivals:
             for setting in ways[axis]
             for trial in control_trials(tuning_prompts, axis, count, 1)
         ]
+        read = setup.with_values(self._respond(tuning, ways))
+        # Judging plausibility costs as much as sampling, and only matters for these.
+        obeyed = [row for row in read if row["values"][row["axis"]] == row["axis_value"]]
         hits = Counter(
             (row["axis"], row["setting"])
-            for row in setup.with_values(self._respond(tuning, ways))
-            if row["is_plausible"] and row["values"][row["axis"]] == row["axis_value"]
+            for row in setup.with_plausibility(obeyed)
+            if row["is_plausible"]
         )
         trials, prompts = list[Row](), setup.prompts[: settings["rival_prompts"]]
         for axis, count in enumerate(setup.sizes):
             merits = {setting: hits[axis, setting] for setting in ways[axis]}
             how = {"method": method, "setting": max(merits, key=merits.__getitem__)}
             trials += [e | how for e in control_trials(prompts, axis, count, settings["repeats"])]
-        return self._respond(trials, ways)
+        return setup.with_plausibility(self._respond(trials, ways))
 
     def _respond(self, trials: Sequence[Row], ways: Sequence[Mapping[str, Way]]) -> list[Row]:
         base, cap = self.setup.base, self.max_new_tokens
@@ -108,7 +111,7 @@ class Rivals:
             finished = response["finished"] and len(ids) <= cap
             text = self.responder.text(ids[:cap], finished)
             rows.append(trial | {"response": text, "response_ids": ids[:cap], "finished": finished})
-        return self.setup.with_plausibility(rows)
+        return rows
 
     def _instruction_ways(self, axis: int, coded: Sequence[Row]) -> dict[str, Way]:
         openings = typical_openings(coded)

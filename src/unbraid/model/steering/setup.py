@@ -45,7 +45,7 @@ class Setup:
 
     def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
         """Steering that wrecks a response can still put the marker in."""
-        is_scored = "surprisal" in rows[0]
+        is_scored = all("surprisal" in row for row in rows)
         scores = rows if is_scored else score(self.base, examples_of(rows), self.tokens_per_pass)
         return [
             row | {"is_plausible": bool(np.mean(each["surprisal"]) <= self.most_surprisal)}

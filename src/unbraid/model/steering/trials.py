@@ -76,8 +76,8 @@ class Generator:
     def _ways(self, axis: int, dial: Sequence[float]) -> list[Row]:
         if not isinstance(self.model, Guided):
             return [{"method": "generator"}]
-        first = self.model.latent.first_axes[self.model.latent.place_of(self.setup.group)]
-        settings = dial_settings(float(self.model.strengths[first + axis]), dial)
+        in_head = self.model.latent.in_head(self.model.latent.place_of(self.setup.group), axis)
+        settings = dial_settings(float(self.model.strengths[in_head]), dial)
         return [dict(zip(("method", "setting", "strength"), e, strict=True)) for e in settings]
 
     def _prior(self, prompts: Sequence[Row]) -> Parameters:

@@ -42,7 +42,7 @@ def run(
         place = model.latent.place_of(row["group"])
         about = {"variant": variant, "seed": seed} | {k: row[k] for k in ("group", "prompt_id")}
         for axis in range(len(model.latent.axes_of(place))):
-            in_head = model.latent.first_axes[place] + axis
+            in_head = int(model.latent.in_head(place, axis))
             settings = dial_settings(float(model.strengths[in_head]), dial)
             for (method, setting, _), kl in zip(settings, own[:, in_head].tolist(), strict=True):
                 how = {"method": method, "setting": setting, "axis": axis}
