@@ -76,9 +76,9 @@ print(tokenizer.decode(ids[0]))"""
         _block(serving) if runs_on_vllm else "vLLM would apply only a part of this adapter.",
         *([] if pin else [MOVED]),
         "## Training and limits",
-        f"unbraid {__version__} found the strategy without labels, and trained on responses to one "
-        "set of prompts. It steers less on others, and does not always steer on those: the run's "
-        "report says how often. The base model's licence applies.",
+        f"unbraid {__version__} trained the adapter on one set of prompts. It steers less on "
+        "others, and does not always steer on those: the run's report says how often. "
+        "The base model's licence applies.",
     ]
     return "\n\n".join(parts) + "\n"
 
