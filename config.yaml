@@ -39,10 +39,14 @@ variants:
   # Ours: the Gaussian latent from a random start, repaired
   mixture:
     like: global_scale
-    latent: gaussian_mixture
+    latent: text_mixture
     conditioner: adapter_gates
+    lora_rank: 32
+    lora_alpha: 64
     trust_base_above: 0.95
     effective_beta: 0.15
+    learning_rate: 1e-3
+    latent_learning_rate: 1e-2
     router_learning_rate: 3e-3
   # Baselines for the published variants
   elbo_sum: {token_weights: sum, beta: 1, learning_rate: 1e-3}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -80,3 +81,15 @@ def test_its_run_with_named_codes_gets_new_reports_and_keeps_its_model_and_names
     assert {"finish_model", "evaluate", "report"} <= done <= CHEAP
     assert not re.search("^codes", (folder / "codes/config.yaml").read_text(), re.MULTILINE)
     test_its_models_and_axes_give_the_same_probabilities_and_responses(folder)
+
+
+def test_its_mixture_is_not_trained_over_because_the_variant_has_changed(folder):
+    run = shutil.copytree(folder / "product", folder / "mixed")
+    manifest = (run / "models/product").rename(run / "models/mixture") / "0/unbraid.json"
+    stored = json.loads(manifest.read_text())
+    stored["settings"]["latent"] = "gaussian_mixture"
+    manifest.write_text(json.dumps(stored))
+    line = "run --out mixed --variant mixture --dry-run"
+    said = command(folder, line, fails=True)
+    assert '`mixture: {"latent": "gaussian_mixture", "lora_rank": 2,' in said
+    command(folder, line + " --set variants.mixture.latent=gaussian_mixture")

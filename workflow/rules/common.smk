@@ -12,6 +12,7 @@ from unbraid.fingerprint import PACKAGE, stage_fingerprint
 from unbraid.library.lock import mark_as_running
 from unbraid.model.samples import framing_in
 from unbraid.pipeline.config_checks import workflow_config
+from unbraid.pipeline.finished_work import check_keeps_earlier_models
 from unbraid.pipeline.params import job_params
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.snakefile_config import as_an_input, with_text_as_written
@@ -27,6 +28,7 @@ def stop(why):
 try:
     CONFIG = workflow_config(with_text_as_written(config, workflow.config_settings))
     PLAN = Plan(CONFIG)
+    check_keeps_earlier_models(PLAN.out, PLAN.variants)
 except UserError as error:
     stop(error)
 mark_as_running(Path.cwd())

@@ -7,18 +7,21 @@ rewritten to say that today's code made it, with the settings that it had.
 import ast
 import json
 import pkgutil
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from unbraid import __version__
+from unbraid.errors import UserError
 from unbraid.fingerprint import stage_fingerprint
 from unbraid.library.out_folder import RECORD
 from unbraid.pipeline import stages
 from unbraid.pipeline.params import watched_text
 from unbraid.pipeline_files import IS_CHECKOUT
 from unbraid.seeds import stable_id
+from unbraid.settings.schema import Training
 from unbraid.storage.atomic import atomically
-from unbraid.storage.migration import current_stage
+from unbraid.storage.migration import current_stage, former_mixture_keys
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 # They need no model, and nothing that is sampled or trained descends from them.
@@ -67,6 +70,19 @@ def adopt_after_an_upgrade(out: Path) -> str | None:
         f"{out.resolve()} was made by unbraid {before}, and this is {release()}. Its samples and "
         "trained models are kept, and what is cheap is redone. To redo all, use a new folder."
     )
+
+
+def check_keeps_earlier_models(out: Path, variants: Mapping[str, Training]) -> None:
+    """Refuse to train over an earlier release's model only because its variant has changed."""
+    for name, row in variants.items():
+        files = (out / "models" / name).glob("*/unbraid.json")
+        for file in files if row["latent"] == "text_mixture" else ():
+            if keys := former_mixture_keys(json.loads(file.read_bytes())):
+                raise UserError(
+                    f"The variant mixture has changed since {file.parent} was trained. To keep "
+                    f"that model, put `{name}: {json.dumps(keys)}` under `variants` in the config. "
+                    f"To train the new one in its place, delete {file.parent.parent}."
+                )
 
 
 def record_release(out: Path) -> None:

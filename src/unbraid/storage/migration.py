@@ -109,6 +109,15 @@ def current_stage(rule: str, record: Path) -> str:
     return rule
 
 
+def former_mixture_keys(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """If this model is format 1's `mixture`, its values of the keys that the variant changed."""
+    settings = manifest["settings"]
+    if manifest["format_version"] > 1 or settings["latent"] != "gaussian_mixture":
+        return {}
+    keys = ["latent", "lora_rank", "lora_alpha", "learning_rate", "latent_learning_rate"]
+    return {key: settings[key] for key in keys}
+
+
 def current_weight_name(name: str) -> str:
     """Of a tensor in latent.safetensors."""
     return "mlp" + name.removeprefix("bend") if name.startswith("bend") else name

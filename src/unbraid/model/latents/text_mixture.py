@@ -32,7 +32,7 @@ BUCKETS, HASH_FACTOR = 1021, 389  # for tokens, and pairs of them
 # Tokens say more about the problem than about the way that it is solved, so they count for less.
 WEIGHT_OF_TOKENS = 0.5
 PATTERNS = 2 * OPENING * LOOK_BACK + BUCKETS
-HIDDEN = 128
+HIDDEN = 384
 # Patterns are sparse and of unit length, so their weights must move faster than a head on states.
 FASTER = 10
 NO_TOKEN = 0  # ids are raised by one to make room for this
