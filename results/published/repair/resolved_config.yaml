@@ -2,13 +2,14 @@ name: repair
 out: null
 seed: 0
 seeds: [0, 1, 2]
-run: [mixture]
+run: [mixture, mixture_token]
 run_once: []
 use_groups: true
 labeller: null
-upgrade_to: null
-prompts: {file: null, column: null, template: null, validation_share: 0.1, test_share: 0.2,
-  most_held_out: 200}
+define: {}
+axes: {}
+sampler: transformers
+prompts: {file: null, column: null, template: null, validation_share: 0.1, test_share: 0.2, most_held_out: 200}
 responses:
   file: null
   columns: []
@@ -40,7 +41,6 @@ base:
   learning_rate: 0.006
   fine_tune_learning_rate: 0.0001
   family_weights: {sort: 4.0, sum: 1.5}
-sampler: transformers
 vllm:
   python: null
   requirements: null
@@ -56,19 +56,9 @@ sample:
     apply: true
     arguments: {}
     date: '2025-01-01'
-assign: {most_prompts: 2000, most_codes: 12, restarts: 4, fewest_prompts: 10, least_information: 0.15,
-  least_stability: 0.6, least_lead_over_null: 0.3, most_entropy_of_null: 0.6, halvings: 3,
-  restarts_in_a_half: 4, most_prompts_halved: 1000, information_per_code: 0.025, held_out_share: 0.15,
-  least_stability_of_a_finer_split: 0.45, most_codes_in_free_text: 6, stability_tolerance: 0.12,
-  least_jaccard: 0.7, main_directions: 8, information_per_view: 0.1, topic_neighbours: 25,
-  fewest_prompts_in_a_topic: 50, least_cosine_to_join: 0.7}
-codes: {}
-discover: {in_a_run: false, use_model: true, rivals: false, most_responses: 32000,
-  most_axes: 6, fewest_prompts: 12, most_candidates: 24, least_share: 0.05, least_strength: 0.4,
-  least_multiple_of_null: 2.5, least_stability: 0.6, halvings: 2, most_overlap: 0.1,
-  most_dependence: 0.25, explained_above: 0.85, longest_wording: 6, least_consequence: 2.0,
-  embedding_model: sentence-transformers/all-MiniLM-L6-v2, least_cosine_of_paraphrases: 0.35}
-axes: {}
+assign: {most_prompts: 2000, most_codes: 12, restarts: 4, least_stability: 0.6, halvings: 3, restarts_in_a_half: 4}
+discover: {in_a_run: false, use_model: true, rivals: false, most_responses: 32000, most_axes: 6, most_parts: 24, least_share: 0.05, least_share_of_a_part: 0.01, least_strength: 0.4, least_stability: 
+    0.6}
 train:
   global_scale: false
   token_weights: uniform
@@ -106,42 +96,6 @@ train:
   latent_learning_rate: 0.03
   snapshots: 0
 variants:
-  mixture:
-    global_scale: true
-    token_weights: uniform
-    alpha: 0.0
-    gamma: 0.25
-    normalise_weights: base_loss
-    beta: 0.01
-    beta_ramp: 1.0
-    effective_beta: 0.15
-    free_nats: 0.0
-    trust_base_above: 0.95
-    latent: gaussian_mixture
-    conditioner: adapter_gates
-    latent_dimensions: 4
-    latent_hidden: 64
-    router_components: 32
-    start: random
-    axes: []
-    open_share: 0.15
-    guided_share: 0.0
-    guide_strength: 1.0
-    most_repeats: 1
-    assigned_share: 0.6
-    hard_posterior: false
-    lora_rank: 16
-    lora_alpha: 32
-    steps: 3000
-    batch_size: 30
-    equal_groups: true
-    samples_together: 1
-    optimizer: muon
-    learning_rate: 0.002
-    router_learning_rate: 0.003
-    posterior_learning_rate: 0.003
-    latent_learning_rate: 0.03
-    snapshots: 0
   elbo:
     global_scale: false
     token_weights: uniform
@@ -429,6 +383,78 @@ variants:
     router_learning_rate: 0.001
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.03
+    snapshots: 0
+  guided:
+    global_scale: false
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: null
+    free_nats: 0.0
+    trust_base_above: 1.0
+    latent: guided
+    conditioner: embedding_shift
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: axis
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 16
+    lora_alpha: 32
+    steps: 500
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.003
+    router_learning_rate: 0.0001
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.03
+    snapshots: 0
+  mixture:
+    global_scale: true
+    token_weights: uniform
+    alpha: 0.0
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: 0.15
+    free_nats: 0.0
+    trust_base_above: 0.95
+    latent: text_mixture
+    conditioner: adapter_gates
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 32
+    lora_alpha: 64
+    steps: 3000
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.001
+    router_learning_rate: 0.003
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.01
     snapshots: 0
   elbo_sum:
     global_scale: false
@@ -718,20 +744,67 @@ variants:
     posterior_learning_rate: 0.003
     latent_learning_rate: 0.03
     snapshots: 0
-generate: {split: test, draws: 1024, repeats: 1, snapshot_draws: 1, scored_samples: 128,
-  importance_draws: 16}
+  mixture_token:
+    global_scale: true
+    token_weights: surprisal
+    alpha: 0.05
+    gamma: 0.25
+    normalise_weights: base_loss
+    beta: 0.01
+    beta_ramp: 1.0
+    effective_beta: 0.15
+    free_nats: 0.0
+    trust_base_above: 0.95
+    latent: text_mixture
+    conditioner: adapter_gates
+    latent_dimensions: 4
+    latent_hidden: 64
+    router_components: 32
+    start: random
+    axes: []
+    open_share: 0.15
+    guided_share: 0.0
+    guide_strength: 1.0
+    most_repeats: 1
+    assigned_share: 0.6
+    hard_posterior: false
+    lora_rank: 32
+    lora_alpha: 64
+    steps: 3000
+    batch_size: 30
+    equal_groups: true
+    samples_together: 1
+    optimizer: muon
+    learning_rate: 0.001
+    router_learning_rate: 0.003
+    posterior_learning_rate: 0.003
+    latent_learning_rate: 0.01
+    snapshots: 0
+guide: {megabytes: 2000, most_kl: 0.13}
+generate: {split: test, draws: 1024, repeats: 1, snapshot_draws: 1, scored_samples: 128, importance_draws: 16}
 steering:
   rivals: true
   prompts: 200
   repeats: 1
+  rival_prompts: 200
   tuning_prompts: 12
   vector_depths: [0.3, 0.6]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-verifier: {answers: null, function: null, scores: null, held_out_only: false, passing_score: 0.5,
-  seconds: 10.0, megabytes: 2048}
+  dial: [0.5, 2.0]
+verifier:
+  answers: null
+  function: null
+  scores: []
+  held_out_only: false
+  passing_score: null
+  environment: []
+  seconds: 10.0
+  megabytes: 2048
+compare:
+  by: []
 evaluate: {bootstrap: 1000, probes: true}
-compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800,
-  sampling_batch: 1024, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1,
-  checkpoint_seconds: 60.0}
+compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800, sampling_batch: 1024, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1, 
+    checkpoint_seconds: 60.0}
 tracking: {tensorboard: false, wandb_project: null}
+written_names: {examples: 5, tests: 20, characters: 1200, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}
