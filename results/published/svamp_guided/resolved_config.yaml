@@ -7,12 +7,7 @@ run_once: []
 use_groups: true
 labeller: null
 define: {}
-axes:
-  default:
-    '0':
-      steps: [no steps, a step-by-step breakdown]
-    '1':
-      algebra: [no equation, an equation solved for x]
+axes: {}
 sampler: auto
 prompts: {file: inputs/svamp.json, column: null, template: '{Body} {Question}', validation_share: 0.1, test_share: 0.2, most_held_out: 200}
 responses:
@@ -81,7 +76,7 @@ train:
   latent_hidden: 64
   router_components: 32
   start: random
-  axes: ['0', '1']
+  axes: []
   open_share: 0.15
   guided_share: 0.0
   guide_strength: 1.0
@@ -118,7 +113,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -154,7 +149,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -190,7 +185,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -226,7 +221,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -262,7 +257,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -298,7 +293,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -334,7 +329,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: head
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -370,7 +365,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: axis
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 1.0
     guide_strength: 1.0
@@ -406,7 +401,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: axis
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -442,7 +437,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -478,7 +473,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -514,7 +509,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -550,7 +545,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -586,7 +581,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -622,7 +617,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: random
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -658,7 +653,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: kmeans
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -694,7 +689,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: labels
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -730,7 +725,7 @@ variants:
     latent_hidden: 64
     router_components: 32
     start: head
-    axes: ['0', '1']
+    axes: []
     open_share: 0.15
     guided_share: 0.0
     guide_strength: 1.0
@@ -752,14 +747,14 @@ variants:
 guide: {megabytes: 2000, most_kl: 0.13}
 generate: {split: test, draws: 64, repeats: 2, snapshot_draws: 32, scored_samples: 256, importance_draws: 8}
 steering:
-  rivals: false
+  rivals: true
   prompts: 200
   repeats: 1
   rival_prompts: 40
-  tuning_prompts: 4
+  tuning_prompts: 8
   vector_depths: [0.5]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
-  temperatures: []
+  temperatures: [1.3]
   dial: []
 verifier:
   answers: Answer
