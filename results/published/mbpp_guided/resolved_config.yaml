@@ -1,12 +1,12 @@
 name: mbpp
 out: .
 seed: 0
-seeds: [0]
+seeds: [0, 1, 2]
 run: [guided]
 run_once: []
 use_groups: true
 labeller: examples/mbpp.py:constructs
-define: {branches: \n\s*if\b, comprehension: '\n[^#\n]*\S for \(?\w+(, ?\(?\w+\)?)*\)? in ', iterates: '\bfor \(?\w+(, ?\(?\w+\)?)*\)? in |\n\s*while\b', raises: \braise \w}
+define: {iterates: '\bfor \(?\w+(, ?\(?\w+\)?)*\)? in |\n\s*while\b', branches: \n\s*if\b, raises: \braise \w, comprehension: '\n[^#\n]*\S for \(?\w+(, ?\(?\w+\)?)*\)? in '}
 axes: {}
 sampler: auto
 prompts: {file: inputs/mbpp_prompts.jsonl, column: null, template: null, validation_share: 0.1, test_share: 0.2, most_held_out: 200}
@@ -765,6 +765,8 @@ verifier:
   environment: []
   seconds: 10.0
   megabytes: 2048
+compare:
+  by: []
 evaluate: {bootstrap: 1000, probes: true}
 compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800, sampling_batch: 256, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1, 
     checkpoint_seconds: 60.0}
