@@ -21,19 +21,18 @@ PROMPTS = ["1=", "2="]
 A, B, EQUALS, C, D = range(3, 8)
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("my run")
+def run_on(prompts, folder, steps_of):
+    """Train each of these variants on these prompts, whose first token is their group."""
     base = tiny_model(vocabulary=8)
     base.lm_head.weight.data *= 4  # so that an adapter can make it sure
     base.save_pretrained(folder / "mine")
     word_tokenizer(list("12=cd")).save_pretrained(folder / "mine")
     take_base.run(folder / "base", model=str(folder / "mine"), revision=None)
     examples = [
-        Example([x, EQUALS], [C + k, 0], [0.69, 0.0], group=x - A, code=k)
-        for x, k in product([A, B], [0, 1])
+        Example([*x, EQUALS], [C + k, 0], [0.69, 0.0], group=x[0] - A, code=k)
+        for x, k in product(prompts, [0, 1])
     ]
-    for name, steps in {"warm_start": 150, "gaussian_warm_start": 90}.items():
+    for name, steps in steps_of.items():
         torch.manual_seed(0)
         settings = variant(name, beta=0.1, steps=steps, batch_size=8, learning_rate=2e-2)
         settings["trust_base_above"] = 1
@@ -41,6 +40,12 @@ def run(tmp_path_factory):
         list(trained(model, examples, 0.69, settings, seed=0, tokens_per_pass=100))
         save_factorization(model, folder / "models" / name / "0", folder / "base", settings, 0)
     return folder
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    steps = {"warm_start": 150, "gaussian_warm_start": 90}
+    return run_on([[A], [B]], tmp_path_factory.mktemp("my run"), steps)
 
 
 def test_a_strategy_gives_its_answer_and_is_inferred_from_it(run):
@@ -107,8 +112,10 @@ def test_the_command_prints_only_the_response(run):
     assert python("-m", "unbraid", *arguments, folder=run, path=ROOT / "src") == "d\n"
 
 
-def test_a_conditioner_that_is_no_adapter_is_distilled_and_its_loss_is_stated(run, tmp_path):
-    model = unbraid.load(run)
+def test_a_conditioner_that_is_no_adapter_is_distilled_and_its_loss_is_stated(tmp_path):
+    # The teacher must know the held-out prompts too: no student can guess arbitrary answers.
+    taught = [[A], [B], *product([A, B], repeat=3)]
+    model = unbraid.load(run_on(taught, tmp_path / "run", {"warm_start": 150}))
     with pytest.raises(unbraid.UserError, match="--prompts"):
         model.export(tmp_path / "out", [1], group="one")
     assert not (tmp_path / "out").exists()
