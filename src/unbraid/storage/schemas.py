@@ -44,7 +44,9 @@ SCHEMAS = {
     | dict.fromkeys(["prompts_with_several", "stability", "strength", "consequence"], _NUMBER)
     | dict.fromkeys(["decided_at", "opening_accuracy", "length_accuracy"], _NUMBER)
     | {"is_absence": _FLAG, "unit": _TEXT, "parent": _INTEGER}
-    | {"written_name": _TEXT, "name_score": _NUMBER},
+    | {"written_name": _TEXT, "name_score": _NUMBER}
+    # A share is of the `responses` that have a value on the axis, and not those `without_value`.
+    | {"responses": _INTEGER, "without_value": _INTEGER},
     # `step_rate` follows these if an axis is a kind of step, and then a user's own columns.
     "axis_assignments": {
         "prompt": _TEXT,
@@ -121,7 +123,7 @@ SCHEMAS = {
     | dict.fromkeys(["method", "group", "prompts"], _TEXT)
     | dict.fromkeys(["axis", "axis_value", "k"], _INTEGER)
     | _ESTIMATE
-    | {"score": _TEXT, "reason": _TEXT},
+    | {"score": _TEXT, "reason": _TEXT, "compared_on": _TEXT},
     "payoff_by_prompt": _PROMPT
     | dict.fromkeys(["axis", "axis_value", "right", "responses"], _INTEGER)
     | dict.fromkeys(["others_right", "other_responses"], _INTEGER)

@@ -1,0 +1,128 @@
+"""Compares two sets of responses whose prompts differ, as if the prompts were alike.
+
+Where no prompt is on both sides of a comparison, a difference may come from the prompts. It is
+then adjusted by least squares for what their text predicts: their length, the size of their
+numbers, the main directions of their vocabulary, and any word that is much commoner on one side.
+What does not show in a prompt's text cannot be adjusted for.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.linalg import orth
+from scipy.sparse import csr_array
+from scipy.special import ndtri
+from sklearn.utils.extmath import randomized_svd
+
+from unbraid.analysis.intervals import ERROR_RATE, Estimate
+from unbraid.axes.evidence.tokens import UNSPACED
+from unbraid.axes.features import Array
+
+LONGEST_PROMPT = 2000  # characters. A prompt's end is read, since a shared preamble comes first.
+MOST_WORDS, MOST_DIRECTIONS, MOST_TELLING_WORDS = 5000, 40, 10
+ROWS_FOR_A_DIRECTION = 15  # so that the adjustment takes few of the degrees of freedom
+# Below this share of the sides' variance left by the prompts, the two sides have no like prompts.
+LEAST_OVERLAP = 0.05
+# "Problem 12:" and "task_12" only number the prompts, and say nothing of how hard they are.
+SERIAL_NUMBER = r"^\W*[^\W\d]*[\s_#/-]*\d+(?:[:)]|\.\s|$)"
+LENGTH, NUMBERS = "their length", "the size of their numbers"
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """A difference between two sides among similar prompts."""
+
+    estimate: Estimate | None  # None if the prompts alone tell the sides apart
+    differ_in: str | None  # what tells the two sides' prompts apart best, if anything clearly does
+
+
+class PromptFeatures:
+    """What the text of each of some prompts says about it."""
+
+    def __init__(self, prompts: pl.Series) -> None:
+        self._texts = prompts.str.replace(SERIAL_NUMBER, "").str.tail(LONGEST_PROMPT)
+
+    def difference(self, prompt: Array, is_after: Array, values: Array) -> Adjusted:
+        """The mean of `values` where `is_after`, less that elsewhere, among similar prompts.
+
+        The three arrays have an entry for each observation, and `prompt` is an index into the
+        prompts. Both sides must have observations. The error takes the prompt as its unit.
+        """
+        side = is_after - is_after.mean()
+        words, differ_in = self._telling_words(prompt, side)
+        directions = self._directions[prompt, : len(prompt) // ROWS_FOR_A_DIRECTION]
+        sizes = [_spline(each[prompt], len(prompt)) for each in self._sizes.values()]
+        columns = np.column_stack([*sizes, directions, words])
+        columns -= columns.mean(0)
+        columns = np.column_stack([np.ones(len(prompt)), columns / columns.std(0).clip(1e-6)])
+        basis = orth(columns, 1e-6)
+        side_left, values_left = (e - basis @ (e @ basis) for e in (side, values))
+        freedom = len(np.unique(prompt)) - basis.shape[1]
+        if freedom < 3 or side_left @ side_left < LEAST_OVERLAP * (side @ side):
+            return Adjusted(None, differ_in)
+        weights = side_left / (side_left @ side_left)
+        value = float(weights @ values_left)
+        pulls = np.bincount(prompt, weights * (values_left - value * side_left))
+        observed = pulls @ pulls * len(prompt) / (len(prompt) - basis.shape[1] - 1)
+        # As in `intervals.py`, the variance is never less than chance alone would give.
+        by_chance = weights @ weights * (values_left @ values_left) / (len(prompt) - basis.shape[1])
+        error = np.sqrt(max(observed, by_chance) + values.var() / len(prompt) ** 2)
+        return Adjusted(Estimate(value, float(error), freedom), differ_in)
+
+    def _telling_words(self, prompt: Array, side: Array) -> tuple[Array, str | None]:
+        """The columns of the words that clearly go with a side, and the clearest sign of it."""
+        names, table = self._words
+        has = table[prompt]
+        counts = has.sum(0)
+        of_words = np.abs(side @ has) / np.sqrt(counts * (1 - counts / len(prompt)) + 1)
+        others = np.column_stack([*self._sizes.values(), self._directions])[prompt]
+        others = others - others.mean(0)
+        of_others = np.abs(side @ others) / (np.linalg.norm(others, axis=0) + 1e-6)
+        z = np.concatenate([of_others, of_words]) / side.std()
+        # Each kind of sign has a third of the error rate, so that many words hide no size.
+        sizes, directions = len(self._sizes), self._directions.shape[1]
+        tried = np.repeat(*[[sizes, directions, len(names)]] * 2)
+        excess = z / -ndtri(ERROR_RATE / (6 * tried))
+        telling = np.argsort(-of_words, kind="stable")[:MOST_TELLING_WORDS]
+        telling = telling[excess[len(of_others) + telling] > 1]
+        labels = [*self._sizes, *["their vocabulary"] * directions]
+        labels += [f"the word “{name}”" if name.isalpha() else NUMBERS for name in names]
+        return has[:, telling].toarray(), labels[excess.argmax()] if excess.max() > 1 else None
+
+    @cached_property
+    def _sizes(self) -> dict[str, Array]:
+        number = pl.element().cast(pl.Float64).log1p()
+        numbers = self._texts.str.extract_all("[0-9]{1,15}").list.eval(number)
+        return {
+            LENGTH: np.log1p(self._texts.str.len_chars().to_numpy().astype(float)),
+            NUMBERS: numbers.list.mean().fill_null(0).to_numpy(),
+        }
+
+    @cached_property
+    def _words(self) -> tuple[list[str], csr_array]:
+        """The words that recur, and [prompts, words] flags. A number counts by its digits."""
+        plain = self._texts.str.to_lowercase().str.replace_all("[0-9]", "0")
+        words = plain.str.extract_all(rf"[{UNSPACED}]|0+|[\p{{L}}--[{UNSPACED}]]+").list.unique()
+        pairs = words.to_frame("word").with_row_index("row").explode("word").drop_nulls()
+        counts = pairs.group_by("word").len().filter(pl.col("len").is_between(2, len(plain) - 1))
+        kept = counts.sort("len", "word", descending=True).head(MOST_WORDS).with_row_index("column")
+        places = pairs.join(kept, "word").sort("row", "column").select("row", "column").to_numpy()
+        table = csr_array((np.ones(len(places)), places.T), shape=(len(plain), len(kept)))
+        return kept["word"].to_list(), table
+
+    @cached_property
+    def _directions(self) -> Array:
+        """[prompts, directions]: the main directions of the vocabulary, the strongest first."""
+        table = self._words[1]
+        if not (count := min(MOST_DIRECTIONS, *table.shape)):
+            return np.zeros((len(self._texts), 0))
+        vectors, sizes, _ = randomized_svd(table, count, random_state=0)
+        return np.asarray(vectors[:, sizes > 1e-6])
+
+
+def _spline(values: Array, rows: int) -> Array:
+    """Columns in which a smooth function of the values is about linear. Few rows get few."""
+    knots = np.linspace(0, 1, int(np.clip(rows // (2 * ROWS_FOR_A_DIRECTION), 1, 5)) + 1)[:-1]
+    return np.asarray((values[:, None] - np.unique(np.quantile(values, knots))).clip(0))
