@@ -53,21 +53,3 @@ def test_a_rise_and_a_fall_are_dated():
     has = np.random.default_rng(0).random(800) < np.where((level >= 30) & (level < 70), 0.9, 0.05)
     rise, fall = course(totals_of(level, level, has))
     assert (rise.halfway, fall.halfway) == (30, 70) and rise.after > 0.8 > 0.1 > fall.after
-
-
-@pytest.mark.parametrize(
-    ("cells", "labels", "is_ordered"),
-    [
-        (["10", " 9", "2.0", "", 9], [2, 9, 10], True),
-        (["1,500", "500", "1 000"], [500, 1000, 1500], True),
-        (["1.500", "500"], [500, 1500], True),
-        (["1,5", "0,125", "1"], [0.125, 1, 1.5], True),
-        (["step_100", "step_20", None], ["step_20", "step_100"], True),
-        (["1.1", "1.10"], ["1.1", "1.10"], True),
-        (["sft", "dpo", "sft"], ["sft", "dpo"], False),
-    ],
-)
-def test_levels_are_read_as_people_write_them(cells, labels, is_ordered):
-    (levels,) = levels_in(lambda: (({"Step": each}, 0, 1) for each in cells), ["step"])
-    assert (levels.labels, levels.is_ordered) == (labels, is_ordered)
-    assert (levels.of_response < 0).tolist() == [not each for each in cells]

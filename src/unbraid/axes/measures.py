@@ -11,12 +11,13 @@ from unbraid.axes.readers.base import Reader
 from unbraid.axes.readers.surface import LengthReader, PatternReader, count_words
 
 # The elements of Markdown, in which models write.
+CODE_BLOCK = "a code block"
 LAYOUTS = {
     "a numbered list": r"(?m)^[ \t]*(?:\*\*)?[0-9]{1,3}[.)](?:\*\*)?[ \t]",
     "a bulleted list": r"(?m)^[ \t]*[-*•][ \t]",
     "a heading": r"(?m)^#{1,6}[ \t].*",
     "bold text": r"\*\*[^*\s][^*\n]*\*\*",
-    "a code block": r"```",
+    CODE_BLOCK: r"```",
     "a table": r"(?m)^\|?(?: *:?-{3,}:? *\|)+",
     "more than one paragraph": r"\S[ \t\r]*\n[ \t\r]*\n\s*\S",
 }
@@ -31,7 +32,7 @@ def measure_axes(texts: pl.Series, known: Sequence[Axis]) -> Iterator[Axis]:
         name, reader = f"over {median} words", LengthReader(median)
         yield yes_or_no_axis(name, reader, words > median, words, MEASURE, LENGTH)
     for name, pattern in LAYOUTS.items():
-        has = (layout := PatternReader(pattern)).holds(texts)
+        has = (layout := PatternReader(pattern, skips_code=name != CODE_BLOCK)).holds(texts)
         if LEAST_SHARE <= has.mean() <= 1 - LEAST_SHARE and name not in (e.name for e in measured):
             yield yes_or_no_axis(name, layout, has, words, MEASURE, LAYOUT)
 

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +12,16 @@ from numpy.typing import NDArray
 
 from unbraid.errors import UserError
 from unbraid.reading.columns import dotted_names, folded, lookup
+from unbraid.reading.level_order import Label, are_no_plain_numbers, order_of
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 MOST_UNORDERED, MOST_ORDERED = 50, 100_000
 BLOCKS = 8  # ordered levels are cut into so many, and each run of blocks is set against the rest
 EDGES = (16, 32, 64)  # and so are these fractions at either end, where a run changes fastest
-NUMBER = re.compile(r"\d+(?:\.\d+)?")
 IN_THOUSANDS = re.compile(r"0|[1-9]\d{0,2}(?:[,.'\s]\d{3})*")
 OTHERS = "the others"
-Label = str | int | float
+IN_DOUBT = "Write dates as 2026-01-31 and versions as v1.10, or give a column of numbers."
 
 
 class Sides(NamedTuple):
@@ -38,6 +37,8 @@ class Levels:
     labels: list[Label]  # in their order if they have one, and else in that of the table
     is_ordered: bool
     of_response: NDArray[np.int32]  # a place among the labels, or -1 where the cell is empty
+    is_time: bool = False  # later levels come of earlier ones, as steps of training do
+    is_in_doubt: bool = False  # they have no order here, since they could have several
 
     def windows(self, most: int, present: NDArray[Any] | None = None) -> list[NDArray[Any]]:
         """The levels, or the `present` ones, in runs. Levels without an order each stand alone."""
@@ -173,8 +174,8 @@ def levels_in(
             )
     columns = sorted(map(_levels, cells, cells.values()), key=lambda each: len(each.labels))
     if len(columns) == 2:
-        columns.sort(key=lambda each: each.is_ordered)
-        columns[0] = replace(columns[0], is_ordered=False)
+        columns.sort(key=lambda each: (each.is_ordered, each.is_time))
+        columns[0] = replace(columns[0], is_ordered=False, is_time=False)
     for each in columns:
         _check_count(each)
     return columns
@@ -189,14 +190,13 @@ def _label(cell: Any) -> Label | None:
 
 def _levels(column: str, cells: Sequence[Label | None]) -> Levels:
     distinct = [each for each in dict.fromkeys(cells) if each is not None]
-    label_of: dict[Label, Label] = _as_numbers(distinct) or {each: str(each) for each in distinct}
-    labels = list(dict.fromkeys(label_of.values()))
-    is_ordered = len({NUMBER.sub("0", e) if isinstance(e, str) else "" for e in labels}) == 1
-    if is_ordered:  # as numbers are, and texts such as step_10 that differ only in theirs
-        labels.sort(key=lambda e: [*map(float, NUMBER.findall(e))] if isinstance(e, str) else [e])
+    label_of: dict[Label, Label] = {each: str(each) for each in distinct}
+    if not are_no_plain_numbers(column, list(map(str, distinct))):
+        label_of = _as_numbers(distinct) or label_of
+    labels, is_ordered, *facts = order_of(column, list(dict.fromkeys(label_of.values())))
     place = {label: n for n, label in enumerate(labels)}
     places = [-1 if cell is None else place[label_of[cell]] for cell in cells]
-    return Levels(column, labels, is_ordered, np.array(places, np.int32))
+    return Levels(column, labels, is_ordered, np.array(places, np.int32), *facts)
 
 
 def _as_numbers(cells: Sequence[Label]) -> dict[Label, Label] | None:
@@ -209,10 +209,6 @@ def _as_numbers(cells: Sequence[Label]) -> dict[Label, Label] | None:
         return None
     if all(each.is_integer() for each in numbers):
         return dict(zip(cells, map(int, numbers), strict=True))
-    # The versions 1.1 and 1.10 are two levels.
-    texts = sorted(n for n, e in zip(numbers, cells, strict=True) if isinstance(e, str))
-    if any(a == b and not a.is_integer() for a, b in pairwise(texts)):
-        return None
     return dict(zip(cells, numbers, strict=True))
 
 
@@ -238,15 +234,21 @@ def _check_count(levels: Levels) -> None:
         raise UserError(
             f"--by: {name!r} has {len(labels):,} different values, such as "
             f"{str(labels[0])[:40]!r}. A column may have {MOST_UNORDERED} names, or "
-            f"{MOST_ORDERED:,} steps, which are numbers or texts like step_10. Give a coarser one."
+            f"{MOST_ORDERED:,} steps, which are numbers or texts like step_10. "
+            + (IN_DOUBT if levels.is_in_doubt else "Give a coarser one.")
         )
 
 
 def remarks_on(columns: Sequence[Levels]) -> list[str]:
-    """A sentence for each column that some responses lack."""
+    """A sentence for each column that some responses lack, or whose order is in doubt."""
     empty = {each.column: int((each.of_response < 0).sum()) for each in columns}
     return [
         f"Left out of the comparison: {count:,} responses with nothing under {name!r}."
         for name, count in empty.items()
         if count
+    ] + [
+        f"The levels of {each.column!r} can be ordered in several ways, and so are compared "
+        f"without an order. {IN_DOUBT}"
+        for each in columns
+        if each.is_in_doubt
     ]

@@ -1,13 +1,30 @@
 """Readers of what is plain on a response's surface: a phrase, a layout, or its length."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from unbraid.axes.evidence.code import LINE_OF_CODE
 from unbraid.axes.evidence.observations import Segments
 from unbraid.axes.evidence.tokens import UNSPACED, Array
 from unbraid.axes.readers.base import Batch, Reader
+
+# A block that was cut off has no closing fence.
+FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)|`[^`\n]+`", re.DOTALL)
+# Outside a fence: lines that open with one # and lead straight to a line of code.
+COMMENTS = re.compile(
+    r"(?m)(?:^# .*\n)+(?=(?:import|from|def|class|for|while|if|with)\b.*(?::$|\bimport\b)"
+    rf"|import \w|{LINE_OF_CODE.removeprefix('(?m)')})"
+)
+
+
+def without_code(text: str) -> str:
+    """The text with filler in place of its code and comments, so that other places do not move."""
+    for pattern in (FENCED, COMMENTS):
+        text = pattern.sub(lambda found: "x" * (len(found[0]) - 1) + found[0][-1], text)
+    return text
 
 
 def count_words(texts: pl.Series) -> Array:
@@ -24,19 +41,21 @@ class PatternReader(Reader):
     """
 
     pattern: str
+    skips_code: bool = False  # in which Markdown's signs mean other things
 
     def read(self, batch: Batch) -> Array:
         return np.asarray(np.eye(2)[self.holds(batch.rows["response"]).astype(int)])
 
     def holds(self, texts: pl.Series) -> Array:
-        return texts.str.contains(self.pattern).to_numpy()
+        return self._searched(texts).str.contains(self.pattern).to_numpy()
 
     def spans(self, batch: Batch) -> Segments:
         return self.matches(batch.rows["response"])
 
     def matches(self, texts: pl.Series) -> Segments:
         """polars gives no places, so the text is cut around each match, and the pieces measured."""
-        rows = np.flatnonzero(self.holds(texts))
+        texts = self._searched(texts)
+        rows = texts.str.contains(self.pattern).arg_true().to_numpy().astype(np.int64)
         clean = texts.gather(rows).str.replace_all("\0", "\1", literal=True)
         pieces = clean.str.replace_all(self.pattern, "\0${0}\0").str.split("\0")
         counts = pieces.list.len().to_numpy().astype(np.int64)
@@ -44,6 +63,13 @@ class PatternReader(Reader):
         first, starts = np.repeat(counts.cumsum() - counts, counts), sizes.cumsum() - sizes
         starts, is_a_match = starts - starts[first], (np.arange(len(sizes)) - first) % 2 == 1
         return Segments(*(e[is_a_match] for e in (np.repeat(rows, counts), starts, starts + sizes)))
+
+    def _searched(self, texts: pl.Series) -> pl.Series:
+        if not self.skips_code:
+            return texts
+        rows = (texts.str.contains(self.pattern) & texts.str.contains("[`#]|~~~")).arg_true()
+        prose = pl.Series(map(without_code, texts.gather(rows)), dtype=pl.String)
+        return texts.clone().scatter(rows, prose)
 
 
 @dataclass(frozen=True, eq=False)
