@@ -1,6 +1,6 @@
 """Measure comparisons of models and steps. Each part writes a CSV file of its name.
 
-    python -m benchmarks.comparing flaw split callback --work FOLDER --out FOLDER
+    python -m benchmarks.comparing flaw split gaps callback --work FOLDER --out FOLDER
     python -m benchmarks.comparing null forecast million --tables FOLDER --work FOLDER --out FOLDER
 
 It needs the extra `trl`. results/published/compare/README.md describes the two tables.
@@ -14,11 +14,12 @@ import polars as pl
 
 from unbraid.storage.frames import write_csv
 
-from . import built_runs, callback_cost, flawed_reward, forecast, million, shuffled
+from . import built_runs, callback_cost, flawed_reward, forecast, gaps, million, shuffled
 
 PARTS = {
     "flaw": lambda work, _: flawed_reward.measure(work),
     "split": lambda *_: built_runs.measure(),
+    "gaps": lambda work, _: gaps.measure(work),
     "callback": lambda work, _: callback_cost.measure(work),
     "null": shuffled.measure,
     "forecast": forecast.measure,

@@ -61,4 +61,4 @@ def _claims(results: Results, columns: list[Levels]) -> bool:
     axes = with_added_axes(results.fitted, responses, columns, results.values)
     values = with_added_values(axes, responses, results.values, None)
     study = study_levels(axes, responses, values, results.verdicts, columns)
-    return any(each.is_clear for each in (*study.changes, *study.splits, *study.varieties))
+    return any(each.is_clear for each in study.claims)

@@ -7,14 +7,14 @@ from scipy.stats import ttest_rel
 from unbraid.analysis.changes.courses import course
 from unbraid.analysis.changes.estimates import Totals, leads_in_cells
 from unbraid.analysis.changes.rollouts import Rollouts
-from unbraid.reading.levels import Sides, levels_in
+from unbraid.reading.levels import Sides
 
 TWO = Sides(np.array([True, False]), np.array([False, True]))
 
 
 def totals_of(prompt, level, values):
     cell, nothing = prompt * (level.max() + 1) + level, np.zeros(len(prompt))
-    return Totals.of(Rollouts(nothing, prompt, cell, level, *[nothing] * 4), values.astype(float))
+    return Totals.of(Rollouts(nothing, prompt, cell, level, *[nothing] * 6), values.astype(float))
 
 
 @pytest.mark.parametrize("share", [0.03, 0.5])

@@ -52,14 +52,15 @@ def test_a_strategy_that_takes_over_is_found_with_the_score_that_pays_for_it(fou
     assert shares["level"].equals(true["step"]) and set(shares["prompts"]) == {8}
     assert shares["share"].to_list() == pytest.approx(true["response"].to_list())
     assert (shares["low"] < shares["share"]).all() and (shares["share"] <= shares["high"]).all()
-    assert comparison.changes.filter("is_dying_out").height == 2
+    dying = comparison.changes.filter("is_dying_out")
+    assert len(dying) and (dying["mean_after"] < dying["mean_before"] / 4).all()
     distinct = ROWS.group_by("step", "prompt").agg(
         pl.col("response").str.extract("(Let|Try|Draw)").n_unique()
     )
     last = comparison.trends.filter(metric="strategies_on_a_prompt").row(-1, named=True)
     late = distinct.filter(pl.col("step") >= last["first"])
     assert last["value"] == pytest.approx(late["response"].mean())
-    assert "prompts differ from one step" in str(comparison) and "associations" in str(comparison)
+    assert "The prompts differ; among" in change["sentence"] and "associations" in str(comparison)
 
 
 def test_what_never_varies_on_a_prompt_is_found_dated_and_measured_on_other_prompts(found):
@@ -100,7 +101,7 @@ def test_one_of_several_runs_is_dated_against_the_others():
     runs["c"] = runs["c"].with_columns(response=short)
     table = pl.concat(rows.with_columns(run=pl.lit(name)) for name, rows in runs.items())
     comparison = discover(table, by=["step", "run"], scores="reward").comparison
-    assert re.match(r"Responses are shorter in c: .* begins at step 2\.", comparison.findings[0])
+    assert re.match(r"Responses are shorter in c: .* opens around step 2\.", comparison.findings[0])
     assert set(comparison.shares["within"]) == {None, "a", "b", "c"}
 
 
@@ -124,7 +125,8 @@ def test_a_rare_formula_gets_an_axis_before_it_spreads():
         for way in [*ways, "x=({1})/({0})" if n % 6 == 0 else ways[0]]
     ]
     comparison = discover(rows, by="step", scores="paid").comparison
-    assert "paid pays for “x=(N)/(N)”: +1.00 on the same prompt. It is in 2%" in str(comparison)
+    said = "paid pays for “x=(N)/(N)”: +1.00 on the same prompt, over 11 prompts. It is in 2%"
+    assert said in str(comparison)
 
 
 def test_names_reach_the_comparison_and_all_of_it_is_saved(found, tmp_path):

@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from scipy.linalg import orth
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 from sklearn.utils.extmath import randomized_svd
@@ -22,11 +21,11 @@ from unbraid.axes.features import Array
 
 LONGEST_PROMPT = 2000  # characters. A prompt's end is read, since a shared preamble comes first.
 MOST_WORDS, MOST_DIRECTIONS, MOST_TELLING_WORDS = 5000, 40, 10
-ROWS_FOR_A_DIRECTION = 15  # so that the adjustment takes few of the degrees of freedom
+PROMPTS_FOR_A_DIRECTION = 15  # so that the adjustment takes few of the degrees of freedom
 # Below this share of the sides' variance left by the prompts, the two sides have no like prompts.
-LEAST_OVERLAP = 0.05
+LEAST_OVERLAP = 0.2
 # "Problem 12:" and "task_12" only number the prompts, and say nothing of how hard they are.
-SERIAL_NUMBER = r"^\W*[^\W\d]*[\s_#/-]*\d+(?:[:)]|\.\s|$)"
+SERIAL_NUMBER = r"^\W*[^\W\d]*[\s_#/-]*\d+(?:[._/-]\d+)*(?:[:)]|\.\s|\s*$)"
 LENGTH, NUMBERS = "their length", "the size of their numbers"
 
 
@@ -44,32 +43,40 @@ class PromptFeatures:
     def __init__(self, prompts: pl.Series) -> None:
         self._texts = prompts.str.replace(SERIAL_NUMBER, "").str.tail(LONGEST_PROMPT)
 
-    def difference(self, prompt: Array, is_after: Array, values: Array) -> Adjusted:
+    def difference(
+        self, prompt: Array, is_after: Array, values: Array, strata: Array | None = None
+    ) -> Adjusted:
         """The mean of `values` where `is_after`, less that elsewhere, among similar prompts.
 
-        The three arrays have an entry for each observation, and `prompt` is an index into the
-        prompts. Both sides must have observations. The error takes the prompt as its unit.
+        The arrays have an entry for each observation, and `prompt` is an index into the prompts.
+        Both sides must have observations. With `strata`, only observations of one stratum are
+        compared. The error takes the prompt as its unit.
         """
         side = is_after - is_after.mean()
         words, differ_in = self._telling_words(prompt, side)
-        directions = self._directions[prompt, : len(prompt) // ROWS_FOR_A_DIRECTION]
-        sizes = [_spline(each[prompt], len(prompt)) for each in self._sizes.values()]
-        columns = np.column_stack([*sizes, directions, words])
-        columns -= columns.mean(0)
-        columns = np.column_stack([np.ones(len(prompt)), columns / columns.std(0).clip(1e-6)])
-        basis = orth(columns, 1e-6)
-        side_left, values_left = (e - basis @ (e @ basis) for e in (side, values))
-        freedom = len(np.unique(prompt)) - basis.shape[1]
-        if freedom < 3 or side_left @ side_left < LEAST_OVERLAP * (side @ side):
+        prompts = len(np.unique(prompt))
+        columns = [_spline(each[prompt], prompts) for each in self._sizes.values()]
+        columns += [self._directions[prompt, : prompts // PROMPTS_FOR_A_DIRECTION], words]
+        columns += [] if strata is None else [strata[:, None] == np.unique(strata)]
+        basis = _orthonormal(np.column_stack(columns))
+        side_left, values_left = (e - basis @ (e @ basis) for e in (side, values - values.mean()))
+        freedom, spare = prompts - basis.shape[1] - 1, len(prompt) - basis.shape[1] - 1
+        overlap = side_left @ side_left / (side @ side)
+        if freedom < 3 or overlap < LEAST_OVERLAP:
             return Adjusted(None, differ_in)
         weights = side_left / (side_left @ side_left)
         value = float(weights @ values_left)
-        pulls = np.bincount(prompt, weights * (values_left - value * side_left))
-        observed = pulls @ pulls * len(prompt) / (len(prompt) - basis.shape[1] - 1)
+        residuals = values_left - value * side_left
+        pulls = np.bincount(prompt, weights * residuals)
+        observed = pulls @ pulls * len(prompt) / (spare - 1)
         # As in `intervals.py`, the variance is never less than chance alone would give.
-        by_chance = weights @ weights * (values_left @ values_left) / (len(prompt) - basis.shape[1])
+        by_chance = weights @ weights * (values_left @ values_left) / spare
         error = np.sqrt(max(observed, by_chance) + values.var() / len(prompt) ** 2)
         return Adjusted(Estimate(value, float(error), freedom), differ_in)
+
+    def differ_in(self, prompt: Array, is_after: Array) -> str | None:
+        """What best tells the prompts of the two sides apart, if anything clearly does."""
+        return self._telling_words(prompt, is_after - is_after.mean())[1]
 
     def _telling_words(self, prompt: Array, side: Array) -> tuple[Array, str | None]:
         """The columns of the words that clearly go with a side, and the clearest sign of it."""
@@ -89,7 +96,8 @@ class PromptFeatures:
         telling = telling[excess[len(of_others) + telling] > 1]
         labels = [*self._sizes, *["their vocabulary"] * directions]
         labels += [f"the word “{name}”" if name.isalpha() else NUMBERS for name in names]
-        return has[:, telling].toarray(), labels[excess.argmax()] if excess.max() > 1 else None
+        clearest = labels[(z * (excess > 1)).argmax()] if excess.max() > 1 else None
+        return has[:, telling].toarray(), clearest
 
     @cached_property
     def _sizes(self) -> dict[str, Array]:
@@ -122,7 +130,16 @@ class PromptFeatures:
         return np.asarray(vectors[:, sizes > 1e-6])
 
 
-def _spline(values: Array, rows: int) -> Array:
-    """Columns in which a smooth function of the values is about linear. Few rows get few."""
-    knots = np.linspace(0, 1, int(np.clip(rows // (2 * ROWS_FOR_A_DIRECTION), 1, 5)) + 1)[:-1]
+def _orthonormal(columns: Array) -> Array:
+    """A basis for the centred columns, from their Gram matrix, which is fast for many rows."""
+    columns = columns - columns.mean(0)
+    columns /= np.linalg.norm(columns, axis=0).clip(1e-6)
+    variances, rotation = np.linalg.eigh(columns.T @ columns)
+    is_kept = variances > 1e-8
+    return np.asarray(columns @ (rotation[:, is_kept] / np.sqrt(variances[is_kept])))
+
+
+def _spline(values: Array, prompts: int) -> Array:
+    """Columns in which a smooth function of the values is about linear. Few prompts get few."""
+    knots = np.linspace(0, 1, int(np.clip(prompts // (2 * PROMPTS_FOR_A_DIRECTION), 1, 5)) + 1)[:-1]
     return np.asarray((values[:, None] - np.unique(np.quantile(values, knots))).clip(0))

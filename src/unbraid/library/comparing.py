@@ -56,16 +56,18 @@ class Compared:
             study = study_levels(axes, responses, values, verdicts, columns)
 
         def in_words(change: Change) -> Row:
-            before, after = change.comparison.called(change.sides)
+            before, after = change.comparison.called(change.claim.sides)
             row: Row = {"name": sentences.name_of(change.trait), "before": before, "after": after}
             if change.is_clear:
                 row["sentence"] = sentences.finding(study, change)
                 row["at"] = sentences.date_of(study, change)
+            elif change.claim.is_withheld:
+                row["withheld"] = sentences.verdict(study, change)
             return row
 
         page = changes_page(study, name, responses, values)
         changes = tables.changes_table(study, in_words, page.summary)
-        others = tables.trends_table(study), tables.score_split_table(study)
+        others = tables.trends_table(study), tables.score_split_table(study, sentences.why_unsplit)
         return cls(tables.shares_table(study), changes, *others, page)
 
     @classmethod

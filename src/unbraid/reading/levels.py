@@ -85,6 +85,10 @@ class Levels:
             *(sides(present[start:end]) for start in starts for end in starts if start < end),
         ]
 
+    def plain_contrasts(self, present: NDArray[Any]) -> list[Sides]:
+        """The start against the end or, without an order, each level against the others."""
+        return self.contrasts(present)[: 1 if self.is_ordered else None]
+
     def late_contrasts(self, present: NDArray[Any]) -> list[Sides]:
         """The few in which a steady or a quickening rise shows first: the end against the start."""
         if not self.is_ordered or len(present) < 4:

@@ -139,11 +139,15 @@ SCHEMAS = {
     | dict.fromkeys(["name", "kind", "before", "after", "at"], _TEXT)
     | dict.fromkeys(["mean_before", "mean_after", "change", "low", "high", "p_value"], _NUMBER)
     | dict.fromkeys(["is_clear", "is_paired", "explained_by_length", "is_dying_out"], _FLAG)
-    | {"prompts": _INTEGER, "goes_with": _INTEGER, "paid_by": _TEXT},
+    | {"prompts": _INTEGER, "goes_with": _INTEGER, "paid_by": _TEXT}
+    | {"among_similar_prompts": _NUMBER, "smallest_clear": _NUMBER, "withheld": _TEXT},
     "trends": _SERIES
     | {"axis": _INTEGER, "axis_value": _INTEGER, "score": _TEXT, "first": _TEXT, "last": _TEXT}
     | _ESTIMATE,
-    "score_split": _SERIES | dict.fromkeys(["score", "before", "after"], _TEXT) | _ESTIMATE,
+    "score_split": _SERIES
+    | dict.fromkeys(["score", "before", "after"], _TEXT)
+    | _ESTIMATE
+    | {"withheld": _TEXT},
     "probes": {"group": _TEXT, "axis": _TEXT, "place": _INTEGER} | _ESTIMATE,
     "metrics": _JOB | {"group": _TEXT} | _ESTIMATE,
     "dynamics": _JOB | {"step": _INTEGER, "group": _TEXT} | _ESTIMATE,

@@ -1,6 +1,6 @@
 """When a quantity changed: its course over many ordered levels, as a few flat stretches.
 
-This only describes. Whether it changed at all is for the tests in `findings.py` to say.
+This only proposes where to look. Each move is then tested as any other difference is.
 """
 
 from itertools import pairwise
@@ -14,6 +14,7 @@ from unbraid.axes.features import Array
 MOST_BINS, MOST_STRETCHES, MOST_MOVES = 200, 6, 3
 PENALTY = 3  # a further stretch must save so many times log(bins) variances of the noise
 LEAST_MOVE = 0.33  # of the whole range; a smaller turn is not told
+LARGEST_EARLY_GAP = 0.25  # of the later gap between runs, for that to have begun in between
 
 
 class Move(NamedTuple):
@@ -27,12 +28,35 @@ class Move(NamedTuple):
 
 
 def course(totals: Totals) -> list[Move]:
-    """The few large moves, in their order."""
+    """The few large moves of a quantity, in their order."""
     bins, means, weights = _binned(totals)
     if len(bins) < 2:
         return []
     order = np.lexsort([totals.prompt, totals.level])
     noise = np.mean(np.diff((totals.total / totals.count)[order]) ** 2) / 2
+    return _moves(bins, means, weights, noise)
+
+
+def onset(own: Totals, others: Totals) -> int | None:
+    """The level by which half of the first gap between two sets of runs has opened.
+
+    It is None if they differ from the start, or if that gap is not the one that they have overall.
+    """
+    levels = np.intersect1d(own.level, others.level)
+    if len(levels) < 3:
+        return None
+    (bins, means, weights), (_, other_means, _) = (_binned(e, levels) for e in (own, others))
+    gaps = means - other_means
+    noise = np.mean(np.diff(gaps) ** 2) / 2 * weights.mean()
+    for first in _moves(bins, gaps, weights, noise)[:1]:
+        is_new = abs(first.before) < LARGEST_EARLY_GAP * abs(first.after)
+        if is_new and first.after * (gaps @ weights) > 0:
+            return first.halfway
+    return None
+
+
+def _moves(bins: list[Array], means: Array, weights: Array, noise: float) -> list[Move]:
+    """`noise` is the variance of a mean that has the weight 1."""
     edges = _best_edges(means, weights, PENALTY * np.log(len(bins)) * noise)
     stretches = [slice(*each) for each in pairwise(edges)]
     heights = np.array([np.average(means[e], weights=weights[e]) for e in stretches])
@@ -47,28 +71,15 @@ def course(totals: Totals) -> list[Move]:
     return moves
 
 
-def onset(own: Totals, others: Totals) -> int | None:
-    """The level from which `own` differs from `others`, or None if it does from the start."""
-    bins, _, weights = _binned(own)
-    gaps = np.array([own.mean(each) - others.mean(each) for each in bins])
-    known = np.flatnonzero(~np.isnan(gaps))
-    if len(known) < 3:
-        return None
-    gaps, weights = gaps[known], weights[known] / weights[known].mean()
-    # The squared error that is saved by a gap which is zero before each bin, and flat from it on.
-    saved = ((gaps * weights)[::-1].cumsum() ** 2 / weights[::-1].cumsum())[::-1]
-    noise, best = np.mean(np.diff(gaps) ** 2) / 2, int(saved.argmax())
-    is_clear = saved[best] - saved[0] > np.log(len(gaps)) * noise
-    return int(bins[known[best]][0]) if is_clear else None
-
-
-def _binned(totals: Totals) -> tuple[list[Array], Array, Array]:
-    """Runs of levels, with the mean of each one's cells, and their number."""
-    levels, place = np.unique(totals.level, return_inverse=True)
+def _binned(totals: Totals, levels: Array | None = None) -> tuple[list[Array], Array, Array]:
+    """Runs of the `levels`, or of all, with the mean of each one's cells, and their number."""
+    levels = np.unique(totals.level) if levels is None else levels
     bins = np.array_split(levels, min(MOST_BINS, max(1, len(levels))))
-    own = np.repeat(np.arange(len(bins)), [len(each) for each in bins])[place]
+    is_kept = np.isin(totals.level, levels)
+    own = np.repeat(np.arange(len(bins)), list(map(len, bins)))
+    own = own[levels.searchsorted(totals.level[is_kept])]
     weights = np.bincount(own)
-    return bins, np.bincount(own, totals.total / totals.count) / weights, weights
+    return bins, np.bincount(own, (totals.total / totals.count)[is_kept]) / weights, weights
 
 
 def _best_edges(means: Array, weights: Array, penalty: float) -> list[int]:

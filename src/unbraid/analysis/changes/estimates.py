@@ -18,13 +18,20 @@ from unbraid.axes.search.across_levels import is_paired
 from unbraid.reading.levels import Sides
 
 UPPER = 1 - ERROR_RATE / 2
+# The prompts that both sides have are used alone if there are so many, or if there are a few and
+# they have this share of one side's responses, as a fixed set for evaluation has.
+ENOUGH_RECURRING, FEWEST_RECURRING, LEAST_RECURRING_SHARE = 100, 10, 0.05
 
 
 class Difference(NamedTuple):
+    """Two means over prompts. The estimate is the one `after`, less the one `before`."""
+
+    sides: Sides
     before: float
     after: float
     estimate: Estimate
-    is_paired: bool
+    is_paired: bool  # it is taken on the prompts that both sides have,
+    all_prompts: int  # and so many are on either side
 
 
 @dataclass(frozen=True)
@@ -52,30 +59,38 @@ class Totals:
         scale = SHARE if is_a_share else Scale(float(own.min()), float(own.max()), float(own.var()))
         return cls(prompt, level, count[count > 0], total, squares, scale)
 
-    def difference(self, sides: Sides) -> Difference | None:
-        """The mean after, less that before. It is None for an empty side, or a constant."""
-        if self.scale.lowest == self.scale.highest:
-            return None
+    def by_prompt(self, sides: Sides) -> tuple[Array, Array, Array]:
+        """The counts, totals and sums of squares, each as [2 sides, prompts]."""
         prompts = int(self.prompt.max(initial=0)) + 1
         side = np.where(sides.after, 1, np.where(sides.before, 0, 2))[self.level]
+        count, total, squares = (
+            np.bincount(side * prompts + self.prompt, each, 3 * prompts).reshape(3, prompts)[:2]
+            for each in (self.count, self.total, self.squares)
+        )
+        return count, total, squares
 
-        def summed(values: Array) -> Array:
-            sums = np.bincount(side * prompts + self.prompt, values, 3 * prompts)
-            return sums.reshape(3, prompts)[:2]
+    def difference(self, sides: Sides, paired: bool | None = None) -> Difference | None:
+        """The mean after, less that before. It is None for an empty side, or a constant.
 
-        count, total = summed(self.count), summed(self.total)
-        if not count.any(1).all():
+        If `paired`, it is taken on the prompts that both sides have. By default that is so where
+        `enough_recur`.
+        """
+        count, total, squares = self.by_prompt(sides)
+        if self.scale.lowest == self.scale.highest or not count.any(1).all():
             return None
-        if not is_paired(count > 0):
-            return self._unpaired(total / count.clip(1), count > 0)
-        shared = count.all(0)
-        count, total, squares = (each[:, shared] for each in (count, total, summed(self.squares)))
+        shared, prompts = count.all(0), int(count.any(0).sum())
+        if not (enough_recur(count) if paired is None else paired):
+            means = total / count.clip(1)
+            return Difference(sides, *self._unpaired(means, count > 0), False, prompts)
+        if not shared.any():
+            return None
+        count, total, squares = (each[:, shared] for each in (count, total, squares))
         before, after = total / count
         chance = _chance_variances(count, total, squares.sum(0)).mean()
         estimate = mean_over_prompts(after - before, self.scale, chance)
-        return Difference(float(before.mean()), float(after.mean()), estimate, True)
+        return Difference(sides, float(before.mean()), float(after.mean()), estimate, True, prompts)
 
-    def _unpaired(self, means: Array, is_present: Array) -> Difference:
+    def _unpaired(self, means: Array, is_present: Array) -> tuple[float, float, Estimate]:
         sizes = is_present.sum(1)
         centres = means.sum(1) / sizes
         pulls = (
@@ -85,18 +100,17 @@ class Totals:
         variance = max(((pulls[1] - pulls[0]) ** 2).sum(), by_chance)
         variance += self.scale.variance / sizes.max() ** 2
         estimate = Estimate(float(centres[1] - centres[0]), float(variance**0.5), int(sizes.min()))
-        return Difference(float(centres[0]), float(centres[1]), estimate, False)
+        return float(centres[0]), float(centres[1]), estimate
 
-    def mean(self, levels: Array) -> float:
-        """Over the responses at these levels, or NaN if there are none."""
-        own = np.isin(self.level, levels)
-        return float(self.total[own].sum() / self.count[own].sum()) if own.any() else np.nan
+    def means(self, window_of_level: Array, by_prompt: bool = False) -> pl.DataFrame:
+        """For each `window` that has responses: their mean `value`, with `low`, `high` and `n`.
 
-    def means(self, window_of_level: Array) -> pl.DataFrame:
-        """For each `window` that has responses: their mean `value`, with `low`, `high` and `n`."""
+        With `by_prompt` each prompt counts once, as in a difference, and else each response does.
+        """
         cells = {"window": window_of_level[self.level], "prompt": self.prompt}
         count, total = pl.col("count"), pl.col("total")
-        mean = total.sum() / count.sum()
+        weight = count / count if by_prompt else count
+        mean = (weight * total / count).sum() / weight.sum()
         rows = (
             pl.DataFrame(cells | {"count": self.count, "total": self.total})
             .group_by("window", "prompt", maintain_order=True)
@@ -106,7 +120,7 @@ class Totals:
                 value=mean,
                 n=pl.len().cast(pl.Int64),
                 responses=count.sum(),
-                spread=((total - mean * count) ** 2).sum() / count.sum() ** 2,
+                spread=((weight * (total / count - mean)) ** 2).sum() / weight.sum() ** 2,
             )
             .sort("window")
         )
@@ -121,6 +135,14 @@ class Totals:
                 self.scale.lowest, self.scale.highest
             )
         return rows.drop("spread").with_columns(low=low, high=high)
+
+
+def enough_recur(count: Array) -> bool:
+    """Whether two sides can be compared on the prompts that both have. It takes [2, prompts]."""
+    shared = count.all(0)
+    share = (count[:, shared].sum(1) / count.sum(1).clip(1)).max()
+    is_a_fixed_set = shared.sum() >= FEWEST_RECURRING and share >= LEAST_RECURRING_SHARE
+    return bool(is_paired(count > 0) or shared.sum() >= ENOUGH_RECURRING or is_a_fixed_set)
 
 
 def _share_intervals(

@@ -1,18 +1,17 @@
 """Which traits differ between levels, in the order of how much, and what else is known of each."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from unbraid.analysis.changes.courses import Move, course, onset
-from unbraid.analysis.changes.estimates import Difference, Totals, less_means
-from unbraid.analysis.changes.rollouts import Rollouts, Trait
-from unbraid.analysis.intervals import ERROR_RATE, Estimate
+from unbraid.analysis.changes.claims import Claim, Measured, the_one_to_tell
+from unbraid.analysis.changes.comparison import Comparison
+from unbraid.analysis.changes.courses import course, onset
+from unbraid.analysis.changes.estimates import Totals, less_means
+from unbraid.analysis.changes.rollouts import NO_VALUE, Rollouts, Trait
 from unbraid.axes.axis import CONTRAST, LENGTH, MEASURE
 from unbraid.axes.features import Array
 from unbraid.axes.measures import length_basis
@@ -24,78 +23,36 @@ EXPLAINED_BY_LENGTH, EXPLAINS_LENGTH = 2 / 3, 0.5
 MOST_BINS, FEWEST_IN_A_BIN = 50, 30  # of responses by their length
 ALIKE, SAME = 0.5, 0.9  # correlations, within levels or overall, that make two traits one finding
 SHALLOW, SECOND_BEST = 0.5, 0.8  # by which a change's size counts for less in the ranking
-FEWEST_WINDOWS, MOST_WINDOWS, CELLS_IN_A_WINDOW = 5, 20, 10  # of a trend
-SAMPLE_SIZE = 50_000
 DYING = 0.25  # a strategy is dying out once it has fallen below this part of its earlier share
 
 
-@dataclass(eq=False)
-class Comparison:
-    """One series, in one group of prompts."""
-
-    group: str
-    series: Series
-    rollouts: Rollouts
-    traits: Sequence[Trait]
-
-    def __post_init__(self) -> None:
-        levels = self.series.levels
-        self.contrasts = levels.contrasts(self.rollouts.present)
-        # The start against the end or, without an order, each level against the others.
-        self.plain_contrasts = self.contrasts[: 1 if levels.is_ordered else None]
-        self.late_contrasts = levels.late_contrasts(self.rollouts.present)
-        cells = np.count_nonzero(np.bincount(self.rollouts.cell))
-        most = int(np.clip(cells // CELLS_IN_A_WINDOW, FEWEST_WINDOWS, MOST_WINDOWS))
-        self.windows = levels.windows(most, self.rollouts.present)
-
-    @cached_property
-    def sample(self) -> Rollouts:
-        """Enough of its prompts' responses to tell how two things go together."""
-        prompt = self.rollouts.prompt
-        last = np.bincount(prompt).cumsum().searchsorted(SAMPLE_SIZE)
-        return self.rollouts.where(prompt <= last)
-
-    def trend(self, values: Array, windows: Sequence[Array] = ()) -> pl.DataFrame:
-        """The mean of a value for each response in each window, as `Totals.means` gives it."""
-        ends = [each[-1] for each in windows or self.windows]
-        window_of_level = np.searchsorted(ends, np.arange(len(self.series.levels.labels)))
-        return Totals.of(self.rollouts, values).means(window_of_level)
-
-    def called(self, sides: Sides) -> tuple[str, str]:
-        """The levels before and after, in words."""
-        present, levels = self.rollouts.present, self.series.levels
-        before, after = (levels.called(present[each[present]], present) for each in sides)
-        return before, after
+class DatedMove(NamedTuple):
+    claim: Claim
+    halfway: int  # the level by which half of it was made
 
 
 @dataclass(eq=False)
 class Change:
-    """A trait's largest difference in one comparison."""
+    """How a trait differs in one comparison."""
 
-    comparison: Comparison
     trait: Trait
-    sides: Sides
-    difference: Difference
-    tests: float  # that its interval and its p-value allow for
+    claim: Claim  # over many ordered levels, this becomes that of the first of the `moves`
     size: float  # the least that the interval allows, in standard deviations of a response
-    shown: tuple[float, float]  # before and after: shares, or mean numbers of words
+    smallest_clear: float  # the smallest difference that any of the contrasts could have shown
     is_explained_by_length: bool = False
-    moves: list[Move] = field(default_factory=list)  # over many ordered levels
+    moves: list[DatedMove] = field(default_factory=list)  # the clear rises and falls, in order
     onset: int | None = None  # of a run: the step from which it differs from the others
     is_dying_out: bool = False
+    example: str | None = None  # of the responses without a value, if those are the trait
     goes_with: "Change | None" = None  # a larger change, which this one all but repeats
 
     @property
-    def estimate(self) -> Estimate:
-        return self.difference.estimate
-
-    @property
-    def p_value(self) -> float:
-        return self.estimate.p_value(self.tests)
+    def comparison(self) -> Comparison:
+        return self.claim.comparison
 
     @property
     def is_clear(self) -> bool:
-        return self.p_value < ERROR_RATE
+        return self.claim.is_clear
 
 
 def largest_change(
@@ -106,71 +63,71 @@ def largest_change(
     A late rise in a trait that some score pays for has to allow only for `tests_if_paid`. For any
     other trait that is 0.
     """
-    totals = Totals.of(comparison.rollouts, trait.measure(comparison.rollouts))
-    changes = []
-    tried = [(sides, tests, False) for sides in comparison.contrasts]
-    tried += [(sides, tests_if_paid, True) for sides in comparison.late_contrasts if tests_if_paid]
-    for sides, tests, must_rise in tried:
-        difference = totals.difference(sides)
-        if difference and not (must_rise and difference.estimate.value <= 0):
-            estimate, middle = difference.estimate, (difference.before + difference.after) / 2
-            variance = totals.scale.variance if trait.is_length else middle * (1 - middle)
-            # On a small side of the contrast, the variance of all responses would leave it out.
-            variance = max(variance, estimate.value**2 / 4, 1e-9)
-            size = max(0.0, abs(estimate.value) - estimate.margin(tests)) / variance**0.5
-            changes.append(
-                Change(comparison, trait, sides, difference, tests, size, difference[:2])
-            )
-    best = max(changes, key=lambda e: (e.size, -e.estimate.p_value()), default=None)
-    if best and trait.is_length:
-        words = Totals.of(comparison.rollouts, trait.shown(comparison.rollouts))
-        means = words.difference(best.sides)
-        assert means
-        best.shown = in_words(best.shown, means[:2])
-    return best
+    rollouts = comparison.rollouts
+    measured = Measured(
+        comparison, trait.measure(rollouts), trait.is_due(rollouts), trait.is_length
+    )
+    if not (claims := measured.claims(comparison.contrasts, tests)):
+        return None
+    smallest_clear = min(each.margin for each in claims)
+    if tests_if_paid:
+        claims += [e for e in measured.claims(comparison.late_contrasts, tests_if_paid) if e.rises]
+    spread = float(np.log1p(rollouts.words).std()) if trait.is_length else None
+    claims.sort(key=lambda each: (-_size(each, spread), each.estimate.p_value()))
+    best = the_one_to_tell(claims)
+    return Change(trait, best, _size(best, spread), smallest_clear)
 
 
-def in_words(logs: tuple[float, float], means: tuple[float, float]) -> tuple[float, float]:
-    """The mean lengths or, if a few long responses reverse their order, the geometric means."""
-    agree = (logs[1] - logs[0]) * (means[1] - means[0]) >= 0
-    return means if agree else (math.expm1(logs[0]), math.expm1(logs[1]))
+def _size(claim: Claim, spread_of_log_words: float | None) -> float:
+    """The least that chance allows, in standard deviations. A length counts by its logarithm."""
+    lower, higher = sorted([claim.difference.before, claim.difference.after])
+    sure_share = max(0.0, 1 - claim.margin / (higher - lower or np.inf))
+    if spread_of_log_words is None:
+        middle = (lower + higher) / 2
+        size, spread = higher - lower, np.sqrt(middle * (1 - middle))
+    else:
+        size, spread = np.log1p(higher) - np.log1p(lower), spread_of_log_words
+    # On a small side of the contrast, the spread of all responses would leave it out.
+    return float(sure_share * size / max(spread, size / 2, 1e-9))
 
 
 def describe(change: Change, steps: Series | None) -> None:
     """Adds what is told of a clear change. `steps` are those that runs went through, if any."""
     comparison, trait = change.comparison, change.trait
     rollouts, levels = comparison.rollouts, comparison.series.levels
-    measure = trait.measure(rollouts)
-    change.is_explained_by_length = not trait.is_length and _length_explains(change)
-    before, after = change.difference.before, change.difference.after
-    is_at_the_end = change.sides.after[rollouts.present[-1]]
     if levels.is_ordered and len(rollouts.present) > BLOCKS:
-        totals = Totals.of(rollouts, measure)
-        change.moves = course(totals)
-        for last in change.moves[-1:]:
-            before, after, is_at_the_end = last.before, last.after, True
-        if trait.is_length:
-            words = Totals.of(rollouts, trait.shown(rollouts))
-            change.moves = [_move_in_words(each, words) for each in change.moves]
-    if levels.is_ordered and trait.axis.is_deep:
-        change.is_dying_out = bool(is_at_the_end and after < DYING * before)
+        change.moves = _clear_moves(change.claim)
+    claims = [each.claim for each in change.moves] or [change.claim]
+    change.claim, last = claims[0], claims[-1].difference
+    if not trait.is_length and trait.value != NO_VALUE:
+        change.is_explained_by_length = _length_explains(change)
+    if levels.is_time and trait.axis.is_deep and trait.is_a_choice:
+        is_at_the_end = last.sides.after[rollouts.present[-1]]
+        change.is_dying_out = bool(is_at_the_end and last.after < DYING * last.before)
     if steps and not comparison.series.outer:
-        by_step, is_own = rollouts.in_series(steps), change.sides.after[rollouts.level]
-        own, others = (np.where(e, measure, np.nan) for e in (is_own, ~is_own))
+        by_step, is_own = rollouts.in_series(steps), change.claim.sides.after[rollouts.level]
+        values = change.claim.on_its_prompts().values
+        own, others = (np.where(e, values, np.nan) for e in (is_own, ~is_own))
         change.onset = onset(Totals.of(by_step, own), Totals.of(by_step, others))
 
 
-def _move_in_words(move: Move, words: Totals) -> Move:
-    means = words.mean(move.start), words.mean(move.end)
-    before, after = in_words((move.before, move.after), means)
-    return move._replace(before=before, after=after)
+def _clear_moves(claim: Claim) -> list[DatedMove]:
+    """The rises and falls behind a clear claim, each tested as strictly, on the same prompts."""
+    measured, moves = claim.on_its_prompts(), []
+    places = np.arange(len(claim.sides.after))
+    for move in course(measured.totals):
+        sides = Sides(*((places >= e[0]) & (places <= e[-1]) for e in (move.start, move.end)))
+        own = measured.claim(sides, claim.tests, claim.difference.is_paired)
+        if own and own.is_clear and own.rises == (move.after > move.before):
+            moves.append(DatedMove(own, move.halfway))
+    return moves
 
 
 def _length_explains(change: Change) -> bool:
     """Whether the change in length alone would give most of it, and is not its consequence."""
     sample = change.comparison.sample
     rollouts = sample.where(~np.isnan(change.trait.has(sample)))
-    has, is_before = change.trait.has(rollouts), change.sides.before[rollouts.level]
+    has, is_before = change.trait.has(rollouts), change.claim.sides.before[rollouts.level]
     if not is_before.any():
         return False
     lengths = np.log1p(rollouts.words)
@@ -183,9 +140,8 @@ def _length_explains(change: Change) -> bool:
         return np.asarray(by @ np.linalg.lstsq(centred[:, :-1], centred[:, -1], rcond=1e-4)[0])
 
     def explains(prediction: Array, target: Array) -> float:
-        part, whole = (
-            Totals.of(rollouts, e).difference(change.sides) for e in (prediction, target)
-        )
+        how = change.claim.sides, change.claim.difference.is_paired
+        part, whole = (Totals.of(rollouts, e).difference(*how) for e in (prediction, target))
         return part.estimate.value / (whole.estimate.value or np.inf) if part and whole else 0.0
 
     # After a collapse the lengths hardly overlap, and only the responses before can say what is
@@ -208,7 +164,9 @@ def _usual_at_each_length(lengths: Array, has: Array, is_before: Array) -> Array
 
 def ranked(changes: Sequence[Change]) -> list[Change]:
     """The most important first. Each that all but repeats an earlier one goes with that."""
-    order = sorted(changes, key=lambda e: (not e.is_clear, -_importance(e), e.estimate.p_value()))
+    order = sorted(
+        changes, key=lambda e: (not e.is_clear, -_importance(e), e.claim.estimate.p_value())
+    )
     leading = [each for each in order if each.is_clear and each.trait.is_length]
     for change in (each for each in order if each.is_clear and not each.trait.is_length):
         change.goes_with = next((each for each in leading if _repeats(change, each)), None)
@@ -217,7 +175,7 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
     told, merit = Counter[tuple[Comparison, bytes]](), {}
     for change in order:
         is_ordered = change.comparison.series.levels.is_ordered
-        about = change.comparison, b"" if is_ordered else change.sides.after.tobytes()
+        about = change.comparison, b"" if is_ordered else change.claim.sides.after.tobytes()
         merit[change] = _importance(change) * SECOND_BEST ** (2 * told[about])
         told[about] += change in leading
     return sorted(order, key=lambda change: (not change.is_clear, -merit[change]))
@@ -229,14 +187,14 @@ def _importance(change: Change) -> float:
     What appears says more than what it displaces, and a whole strategy more than one phrase.
     """
     axis, size = change.trait.axis, change.size
-    if change.trait.is_length:
+    if change.trait.is_length or change.trait.value == NO_VALUE:
         return size
     if axis.source != MEASURE and (change.is_explained_by_length or not axis.is_deep):
         size *= SHALLOW
     return (
         size
         * (SECOND_BEST if axis.source in (MEASURE, CONTRAST) else 1)
-        * (SECOND_BEST if change.estimate.value < 0 else 1)
+        * (1 if change.claim.rises else SECOND_BEST)
     )
 
 
@@ -245,12 +203,15 @@ def _repeats(change: Change, other: Change) -> bool:
         return False
     # In a comparison of several models, one trait may be peculiar to one and the next to another.
     is_ordered = change.comparison.series.levels.is_ordered
-    if not (is_ordered or np.array_equal(change.sides.after, other.sides.after)):
+    if not (is_ordered or np.array_equal(change.claim.sides.after, other.claim.sides.after)):
         return False
     if other.trait.is_length:
         return change.trait.axis.explained_by == LENGTH and change.is_explained_by_length
-    agree = change.estimate.value * other.estimate.value > 0
-    if change.trait.axis is other.trait.axis:
+    agree = change.claim.rises == other.claim.rises
+    if change.trait.axis is other.trait.axis and NO_VALUE not in (
+        change.trait.value,
+        other.trait.value,
+    ):
         return not agree  # as one value rises, the others must fall
     rollouts, sign = change.comparison.sample, 1 if agree else -1
     # Two behaviours that only spread at the same time go together too, but not within a level.
@@ -260,6 +221,6 @@ def _repeats(change: Change, other: Change) -> bool:
 
 def correlation(rollouts: Rollouts, trait: Trait, other: Trait, keys: Array | None = None) -> float:
     """Of having the two traits: among all the responses, or among those with the same key."""
-    has = np.column_stack([rollouts.values_on(each.axis) == each.value for each in (trait, other)])
+    has = np.column_stack([each.flags(rollouts) for each in (trait, other)])
     a, b = less_means(np.zeros(len(has), int) if keys is None else keys, has).T
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-6))

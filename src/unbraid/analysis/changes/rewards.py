@@ -1,15 +1,22 @@
-"""Which score pays for which trait, among the responses to one prompt at one level."""
+"""Which score pays for which trait, among the responses to one prompt at one level.
+
+Where each prompt has one response at a level, responses to similar prompts are compared instead.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unbraid.analysis.changes.estimates import Leads, scale_within_cells
-from unbraid.analysis.changes.findings import ALIKE, Comparison, correlation
+from unbraid.analysis.changes.comparison import Comparison
+from unbraid.analysis.changes.estimates import Leads, Totals, scale_within_cells
+from unbraid.analysis.changes.findings import ALIKE, correlation
 from unbraid.analysis.changes.rollouts import Trait
 from unbraid.analysis.intervals import ERROR_RATE, Estimate, Scale
+from unbraid.axes.axis import ENVIRONMENT
 from unbraid.storage.tables import Row
+
+MOST_ALONE = 0.5  # of the responses are alone in their cell, or advantages are not taken in cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +29,11 @@ class Pay:
     estimate: Estimate
     scale: Scale
     tests: int  # that its interval allows for
-    by_window: list[Estimate | None]
+    by_window: list[Estimate | None]  # empty, unless it is taken on the same prompt
+
+    @property
+    def is_on_the_same_prompt(self) -> bool:
+        return bool(self.by_window)
 
     @property
     def is_clear(self) -> bool:
@@ -41,7 +52,8 @@ class Pay:
 
     def in_window(self, window: int) -> "Pay | None":
         """The same in one window of levels alone."""
-        estimate, tests = self.by_window[window], self.tests * len(self.by_window)
+        estimate = self.by_window[window] if self.by_window else None
+        tests = self.tests * len(self.by_window)
         return replace(self, estimate=estimate, tests=tests) if estimate else None
 
     def as_row(self) -> Row:
@@ -49,16 +61,36 @@ class Pay:
 
 
 def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterator[Pay]:
-    """For each score and trait. Where every cell has one response, there is none."""
+    """The advantage of each trait in each score. What the environment said has none."""
     rollouts = comparison.rollouts
+    traits = [each for each in comparison.traits if each.axis.explained_by != ENVIRONMENT]
+    if (np.bincount(rollouts.cell)[rollouts.cell] == 1).mean() > MOST_ALONE:
+        yield from _among_similar_prompts(comparison, traits, names, tests)
+        return
     scales = [scale_within_cells(rollouts, scores) for scores in rollouts.scores.T]
-    for trait in comparison.traits:
+    for trait in traits:
         has = trait.has(rollouts)
         for name, scores, scale in zip(names, rollouts.scores.T, scales, strict=True):
             leads = Leads.of(rollouts, has, scores, scale)
             if estimate := leads.advantage():
                 by_window = list(map(leads.advantage, comparison.windows))
                 yield Pay(comparison, trait, name, estimate, scale, tests, by_window)
+
+
+def _among_similar_prompts(
+    comparison: Comparison, traits: Sequence[Trait], names: Sequence[str], tests: int
+) -> Iterator[Pay]:
+    rollouts = comparison.sample
+    window = comparison.window_of_level()[rollouts.level]
+    for name, scores in zip(names, rollouts.scores.T, strict=True):
+        scale = Totals.of(rollouts, scores).scale.of_differences()
+        for trait in traits:
+            has = trait.has(rollouts)
+            known = ~np.isnan(has + scores)
+            if 0 < has[known].sum() < known.sum():
+                own = rollouts.prompt[known], has[known] == 1, scores[known], window[known]
+                if estimate := comparison.prompt_features().difference(*own).estimate:
+                    yield Pay(comparison, trait, name, estimate, scale, tests, [])
 
 
 def distinct_pays(pays: Sequence[Pay], known: Sequence[Pay]) -> list[Pay]:
@@ -86,4 +118,5 @@ def _repeats(pay: Pay, other: Pay) -> bool:
     if pay.trait.axis is other.trait.axis:
         return True
     rollouts = pay.comparison.sample
-    return abs(correlation(rollouts, pay.trait, other.trait, rollouts.cell)) >= ALIKE
+    keys = rollouts.cell if pay.is_on_the_same_prompt else rollouts.level
+    return abs(correlation(rollouts, pay.trait, other.trait, keys)) >= ALIKE

@@ -7,14 +7,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from unbraid.analysis.changes.repeated_rows import is_a_repeat
 from unbraid.axes.adding import groups_in
 from unbraid.axes.axes import Axes
-from unbraid.axes.axis import CONTRAST, LENGTH, PARTITION, TOPIC, Axis
+from unbraid.axes.axis import CONTRAST, ENVIRONMENT, LENGTH, PARTITION, TOPIC, Axis
 from unbraid.axes.features import Array
 from unbraid.axes.readers.surface import LengthReader, count_words
 from unbraid.reading.levels import Levels, Series
 from unbraid.reading.response_frames import models_part
 from unbraid.storage.frames import Table
+
+NO_VALUE = -1
+MID_SENTENCE = r"[\p{L},]\s*\z"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Rollouts:
     values: Array  # [responses, axes by number], before any merging; -1 where there is none
     scores: Array  # [responses, scores]; NaN where there is none
     is_held_out: Array  # from the search for contrasts
+    is_marked_cut_off: Array  # by the table
+    ends_open: Array  # in the middle of a sentence
 
     def __len__(self) -> int:
         return len(self.row)
@@ -56,7 +62,7 @@ class Rollouts:
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """To have one value of an axis."""
+    """To have one value of an axis or, with `NO_VALUE`, to have none of its markers."""
 
     axis: Axis
     value: int
@@ -68,20 +74,28 @@ class Trait:
     @property
     def is_a_choice(self) -> bool:
         """Whether it says how the model goes about a prompt, as even a wording or a layout does."""
-        return self.axis.explained_by not in (LENGTH, TOPIC)
+        return self.axis.explained_by not in (LENGTH, TOPIC, ENVIRONMENT) and self.value != NO_VALUE
+
+    def flags(self, rollouts: Rollouts) -> Array:
+        """Whether each response has the trait."""
+        if self.value == NO_VALUE:
+            return np.asarray(rollouts.values[:, self.axis.number] == NO_VALUE)
+        return np.asarray(rollouts.values_on(self.axis) == self.value)
+
+    def is_due(self, rollouts: Rollouts) -> Array:
+        """Whether each response counts. Those on which a phrase was chosen would flatter it."""
+        was_dropped = (rollouts.values[:, self.axis.number] >= 0) & (
+            rollouts.values_on(self.axis) < 0
+        )
+        return np.asarray((rollouts.is_held_out | (self.axis.source != CONTRAST)) & ~was_dropped)
 
     def has(self, rollouts: Rollouts) -> Array:
-        """1 or 0 for each response, and NaN where it has no value or must not be measured."""
-        values = rollouts.values_on(self.axis)
-        counts = (values >= 0) & (rollouts.is_held_out | (self.axis.source != CONTRAST))
-        return np.where(counts, values == self.value, np.nan)
+        """1 or 0 for each response, and NaN where it has no value or does not count."""
+        is_known = (rollouts.values_on(self.axis) >= 0) | (self.value == NO_VALUE)
+        return np.where(is_known & self.is_due(rollouts), self.flags(rollouts), np.nan)
 
     def measure(self, rollouts: Rollouts) -> Array:
-        """What is tested. The length counts by its logarithm, lest a few long responses rule."""
-        return np.log1p(rollouts.words) if self.is_length else self.has(rollouts)
-
-    def shown(self, rollouts: Rollouts) -> Array:
-        """What is reported."""
+        """What is compared between levels: the number of words, or having the trait."""
         return rollouts.words.astype(float) if self.is_length else self.has(rollouts)
 
 
@@ -95,15 +109,22 @@ def traits_of(axes: Sequence[Axis]) -> list[Trait]:
     ]
 
 
+def lacks_of_value(axes: Sequence[Axis], rollouts: Rollouts) -> list[Trait]:
+    """A trait for each found axis on which some of the responses have no value."""
+    traits = (Trait(axis, NO_VALUE) for axis in axes if axis.is_found)
+    return [each for each in traits if each.flags(rollouts).any()]
+
+
 def read_rollouts(
     axes: Axes, responses: Table, values: Table, verdicts: Table | None, columns: Sequence[Levels]
-) -> dict[str, Rollouts]:
-    """By group. A response that lacks a level is left out."""
+) -> tuple[dict[str, Rollouts], Array]:
+    """The rollouts of each group, and the rows that are left out because they were logged twice.
+
+    A response that lacks a level is left out too.
+    """
     width = 1 + max((axis.number for g in axes.groups.values() for axis in g.axes), default=0)
-    index = pl.concat(
-        part.select("prompt_id", groups_in(axes, part), words=count_words(models_part(part)))
-        for part in responses.frames(["prompt_id", "group", "response", "spans"])
-    )
+    needed = ["prompt_id", "group", "response", "spans", "finished"]
+    index = pl.concat(_facts_of(axes, part) for part in responses.frames(needed))
     entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
     parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
     read = np.concatenate([part.to_numpy() for part in parts])
@@ -111,17 +132,31 @@ def read_rollouts(
     levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
     index = index.with_row_index("row").with_columns(**levels)
     index = index.filter(pl.min_horizontal(list(levels)) >= 0)
-    result = {}
+    is_repeated = is_a_repeat(index, list(levels))
+    repeated, index, result = index["row"].filter(is_repeated), index.filter(~is_repeated), {}
     for (name,), own in sorted(index.partition_by("group", as_dict=True).items()):
         searched = pl.Series(axes.groups[name].contrast_prompts, dtype=pl.String).implode()
         row, prompt = own["row"].to_numpy(), _numbered(own["prompt_id"])
         cell = _numbered(own.select(pl.struct("prompt_id", *levels)).to_series())
         is_held_out = ~own["prompt_id"].is_in(searched).to_numpy()
         words, level = own["words"].to_numpy(), np.zeros_like(prompt)
+        ends = own["is_marked_cut_off"].to_numpy(), own["ends_open"].to_numpy()
         result[name] = Rollouts(
-            row, prompt, cell, level, words, read[row], scores[row], is_held_out
+            row, prompt, cell, level, words, read[row], scores[row], is_held_out, *ends
         )
-    return result
+    return result, repeated.to_numpy()
+
+
+def _facts_of(axes: Axes, part: pl.DataFrame) -> pl.DataFrame:
+    own_text = models_part(part)
+    return part.select(
+        "prompt_id",
+        groups_in(axes, part),
+        words=count_words(own_text),
+        text_hash=pl.col("response").hash(),
+        is_marked_cut_off=~pl.col("finished").fill_null(True),
+        ends_open=own_text.str.contains(MID_SENTENCE),
+    )
 
 
 def _numbered(keys: pl.Series) -> Array:

@@ -1,31 +1,48 @@
 """A whole comparison of levels: every change, every advantage, and each score's split."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
+import numpy as np
+import polars as pl
+
+from unbraid.analysis.changes.claims import Claim, Measured
+from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.findings import (
     Change,
-    Comparison,
     correlation,
     describe,
     largest_change,
     ranked,
 )
 from unbraid.analysis.changes.rewards import Pay, pays_in
-from unbraid.analysis.changes.rollouts import read_rollouts, traits_of
-from unbraid.analysis.changes.score_split import ScoreSplit, split_scores
+from unbraid.analysis.changes.rollouts import (
+    NO_VALUE,
+    Rollouts,
+    lacks_of_value,
+    read_rollouts,
+    traits_of,
+)
+from unbraid.analysis.changes.score_split import ScoreSplit, split_score
 from unbraid.analysis.changes.variety import Variety, variety_in
+from unbraid.analysis.similar_prompts import LONGEST_PROMPT, PromptFeatures
+from unbraid.axes.adding import rows_at
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST
+from unbraid.axes.features import Array
 from unbraid.axes.search.across_levels import MOST_TRIED
 from unbraid.errors import UserError
 from unbraid.progress import track
 from unbraid.reading.levels import Levels, Series, series_of
+from unbraid.reading.response_frames import models_part
 from unbraid.storage.frames import Table
 
 # How the error rate is shared out: among three single questions that are always asked, the rise
 # of what a score pays for, and all the other changes.
 OF_LENGTH, OF_SCORES, OF_VARIETY, OF_PAID, OF_VALUES = 0.15, 0.1, 0.05, 0.3, 0.4
+EXAMPLES_READ, WORDS_OF_AN_OPENING = 500, 4  # to find a typical response
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,9 @@ class Study:
     axes: Axes
     columns: Sequence[Levels]
     scores: Sequence[str]
+    lower_is_better: Sequence[str]  # some of those scores
     comparisons: Sequence[Comparison]
+    repeated_rows: Array  # of the table, which are left out since they were logged twice
     changes: list[Change] = field(default_factory=list)  # the largest first
     pays: list[Pay] = field(default_factory=list)
     splits: list[ScoreSplit] = field(default_factory=list)
@@ -43,6 +62,12 @@ class Study:
     def findings(self) -> list[Change]:
         """The clear changes, less those that only repeat a larger one."""
         return [each for each in self.changes if each.is_clear and not each.goes_with]
+
+    @property
+    def claims(self) -> list[Claim]:
+        """Every difference between levels that was tested: of a trait, a score or the variety."""
+        own: list[Change | ScoreSplit | Variety] = [*self.changes, *self.splits, *self.varieties]
+        return [each.claim for each in own]
 
     @property
     def steps(self) -> Series | None:
@@ -58,9 +83,13 @@ class Study:
         comparison = change.comparison
         own = [e for e in self.pays if e.comparison is comparison and e.trait is change.trait]
         if not comparison.series.levels.is_ordered and len(comparison.windows) > 2:
-            window = int(change.sides.after[comparison.rollouts.present].argmax())
+            window = int(change.claim.sides.after[comparison.rollouts.present].argmax())
             own = list(filter(None, (each.in_window(window) for each in own)))
         return sorted((each for each in own if each.is_clear), key=lambda each: -each.size)
+
+    def is_favoured(self, pay: Pay) -> bool:
+        """Whether the responses with the trait have the better score."""
+        return (pay.estimate.value > 0) != (pay.score in self.lower_is_better)
 
     def companions_of(self, change: Change) -> list[Change]:
         """The changes that go with this one, the most alike first."""
@@ -78,28 +107,64 @@ def study_levels(
     """
     scores, comparisons = verdicts.settings["names"] if verdicts else [], []
     verdicts = verdicts if scores else None  # an early release's have no names, and are not used
-    for group, rollouts in read_rollouts(axes, responses, values, verdicts, columns).items():
-        traits = traits_of(axes.groups[group].axes)
-        every = (Comparison(group, e, rollouts.in_series(e), traits) for e in series_of(columns))
+    by_group, repeated = read_rollouts(axes, responses, values, verdicts, columns)
+    for group, rollouts in by_group.items():
+        own = axes.groups[group].axes
+        traits = traits_of(own) + lacks_of_value(own, rollouts)
+        features = cache(partial(_prompt_features, responses, rollouts))
+        every = (
+            Comparison(group, each, rollouts.in_series(each), traits, features)
+            for each in series_of(columns)
+        )
         comparisons += [each for each in every if each.contrasts]
     if not comparisons:
         raise UserError(
             "--by: each group has only one level, and levels are compared within groups. Rename "
             "the column `group`, or give --set use_groups=false."
         )
-    study = Study(axes, columns, scores, comparisons)
+    bad_scores = verdicts.settings.get("lower_is_better", []) if verdicts else []
+    study = Study(axes, columns, scores, bad_scores, comparisons, repeated)
     of_pays = len(scores) * sum(len(each.traits) for each in comparisons)
     plain = sum(len(each.plain_contrasts) for each in comparisons)
     for each in track(comparisons, "comparing levels"):
         study.pays.extend(pays_in(each, scores, of_pays))
-        for sides in each.plain_contrasts:
-            tests = len(scores) * plain / OF_SCORES
-            splits = (split_scores(each, sides, *score, tests) for score in enumerate(scores))
-            study.splits.extend(filter(None, splits))
+        study.splits.extend(_splits(each, scores, len(scores) * plain / OF_SCORES))
         if variety := variety_in(each, axes.groups[each.group].axes, plain / OF_VARIETY):
             study.varieties.append(variety)
     study.changes.extend(ranked(list(_changes(study))))
+    for change in (e for e in study.changes if e.is_clear and e.trait.value == NO_VALUE):
+        change.example = _typical_response(responses, change)
     return study
+
+
+def _splits(comparison: Comparison, scores: Sequence[str], tests: float) -> Iterator[ScoreSplit]:
+    """Each score's change. Levels at which nothing has that score take no part."""
+    rollouts = comparison.rollouts
+    for name, values in zip(scores, rollouts.scores.T, strict=True):
+        scored = np.unique(rollouts.level[~np.isnan(values)])
+        measured = Measured(comparison, values, np.isin(rollouts.level, scored))
+        for claim in measured.claims(comparison.series.levels.plain_contrasts(scored), tests):
+            yield split_score(claim, name)
+
+
+def _prompt_features(responses: Table, rollouts: Rollouts) -> PromptFeatures:
+    """The features of a group's prompts, in the order of their numbers."""
+    rows = rollouts.row[np.unique(rollouts.prompt, return_index=True)[1]]
+    parts = rows_at(responses, np.sort(rows), ["prompt"])
+    # Adding nothing makes a copy, so that the long texts do not stay in memory.
+    texts = pl.concat(part["prompt"].str.tail(2 * LONGEST_PROMPT) + "" for part in parts)
+    return PromptFeatures(texts.gather(rows.argsort().argsort()))
+
+
+def _typical_response(responses: Table, change: Change) -> str:
+    """A response with the trait, and with its commonest opening, from where it is commoner."""
+    rollouts, side = change.comparison.rollouts, change.claim.sides[change.claim.rises]
+    own = rollouts.where(side[rollouts.level] & change.trait.flags(rollouts))
+    rows = np.sort(own.row[own.prompt.argsort(kind="stable")[:EXAMPLES_READ]])
+    parts = rows_at(responses, rows, ["response", "spans"])
+    texts = sorted(text for part in parts if len(part) for text in models_part(part))
+    openings = [tuple(text.split()[:WORDS_OF_AN_OPENING]) for text in texts]
+    return str(texts[openings.index(Counter(openings).most_common(1)[0][0])])
 
 
 def _changes(study: Study) -> Iterator[Change]:
@@ -109,7 +174,7 @@ def _changes(study: Study) -> Iterator[Change]:
     of_values = sum(len(e.contrasts) * (len(e.traits) + MOST_TRIED) for e in comparisons)
     # An advantage is known without the levels, so it may say where to look, and in which direction.
     # A phrase that was kept for its contrast has had its look already.
-    paying = (e for e in study.pays if e.is_clear and e.estimate.value > 0)
+    paying = (e for e in study.pays if e.is_clear and study.is_favoured(e))
     paid = {(e.comparison, e.trait) for e in paying if e.trait.axis.source != CONTRAST}
     of_paid = sum(len(comparison.late_contrasts) for comparison, _ in paid) / 2 / OF_PAID
     for comparison in comparisons:

@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.estimates import Totals
-from unbraid.analysis.changes.findings import Change, Comparison
-from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.changes.findings import Change
+from unbraid.analysis.changes.gaps import OtherPrompts
+from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
+from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.intervals import Scale
 from unbraid.axes.axis import PARTITION
@@ -52,24 +55,28 @@ def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str)
     numbers = {change: number for number, change in enumerate(study.findings, 1)}
 
     def row(change: Change) -> Row:
-        trait, interval = change.trait, change.estimate.as_row(UNBOUNDED, change.tests)
-        best = (each.score for each in study.pays_for(change) if each.estimate.value > 0)
+        trait, claim = change.trait, change.claim
+        best = (each.score for each in study.pays_for(change) if study.is_favoured(each))
+        gap, has_value = claim.gap(OtherPrompts), trait.value != NO_VALUE
+        left = gap.among_similar.estimate if gap else None
         return {
             **_where(change.comparison),
             **in_words(change),
             "finding": numbers.get(change),
             "axis": trait.axis.number,
-            "value": trait.value,
-            "kind": trait.axis.explained_by or "strategy",
-            "mean_before": change.shown[0],
-            "mean_after": change.shown[1],
-            "change": interval["value"],
-            "low": interval["low"],
-            "high": interval["high"],
-            "prompts": interval["n"],
-            "p_value": change.p_value,
-            "is_clear": change.is_clear,
-            "is_paired": change.difference.is_paired,
+            "value": trait.value if has_value else None,
+            "kind": (trait.axis.explained_by or "strategy") if has_value else "no value",
+            "mean_before": claim.difference.before,
+            "mean_after": claim.difference.after,
+            "change": claim.estimate.value,
+            "low": claim.interval[0],
+            "high": claim.interval[1],
+            "prompts": claim.estimate.prompts,
+            "p_value": claim.p_value,
+            "is_clear": claim.is_clear,
+            "is_paired": claim.difference.is_paired,
+            "among_similar_prompts": left and left.value,
+            "smallest_clear": change.smallest_clear,
             "explained_by_length": change.is_explained_by_length,
             "is_dying_out": change.is_dying_out,
             "goes_with": change.goes_with and numbers[change.goes_with],
@@ -97,16 +104,21 @@ def trends_table(study: Study) -> Table:
     for each in study.comparisons:
         for trait in each.traits:
             metric = "mean_words" if trait.is_length else "share"
-            rows += means(each, trait.shown(each.rollouts), metric=metric, **_which(trait))
+            metric = "share_without_value" if trait.value == NO_VALUE else metric
+            rows += means(each, trait.measure(each.rollouts), metric=metric, **_which(trait))
         for name, scores in zip(study.scores, each.rollouts.scores.T, strict=True):
             rows += means(each, scores, metric="mean_score", score=name)
     for variety in study.varieties:
-        rows += means(variety.comparison, variety.expected, metric="strategies_on_a_prompt")
+        measured = variety.claim.measured
+        rows += means(measured.comparison, measured.values, metric="strategies_on_a_prompt")
     for pay in study.pays:
         each, what = pay.comparison, _which(pay.trait) | {"score": pay.score}
-        overall = {"metric": "overall_advantage"} | span(each, each.rollouts.present)
+        metric = (
+            "overall_advantage" if pay.is_on_the_same_prompt else "advantage_on_similar_prompts"
+        )
+        overall = {"metric": metric} | span(each, each.rollouts.present)
         rows.append(what | overall | pay.as_row())
-        for levels, estimate in zip(each.windows, pay.by_window, strict=True):
+        for levels, estimate in zip(each.windows, pay.by_window, strict=False):
             if estimate:
                 rows.append(
                     what | {"metric": "advantage"} | span(each, levels) | estimate.as_row(pay.scale)
@@ -114,15 +126,28 @@ def trends_table(study: Study) -> Table:
     return _written(study, "trends", [rows], ["first", "last"])
 
 
-def score_split_table(study: Study) -> Table:
-    """Each score's change, and its two parts."""
+def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | None]) -> Table:
+    """Each score's change, and its two parts. A part that is withheld has no figures."""
+
+    def figures(split: ScoreSplit) -> dict[str, Row]:
+        claim = split.claim
+        change = claim.estimate.as_row(UNBOUNDED) | dict(
+            zip(["low", "high"], claim.interval, strict=True)
+        )
+        parts = {"from_shares": split.from_shares, "within_strategies": split.within_strategies}
+        withheld = {"withheld": why_withheld(split)}
+        return {"change": change | (withheld if claim.is_withheld else {})} | {
+            name: part.as_row(UNBOUNDED, claim.tests) if part else withheld
+            for name, part in parts.items()
+        }
+
     rows = [
-        _where(split.comparison)
-        | dict(zip(Sides._fields, split.comparison.called(split.sides), strict=True))
+        _where(split.claim.comparison)
+        | dict(zip(Sides._fields, split.claim.comparison.called(split.claim.sides), strict=True))
         | {"score": split.score, "metric": metric}
-        | getattr(split, metric).as_row(UNBOUNDED)
+        | row
         for split in study.splits
-        for metric in ("change", "from_shares", "within_strategies")
+        for metric, row in figures(split).items()
     ]
     return Table.write(None, "score_split", [rows], {})
 
@@ -133,7 +158,10 @@ def _where(comparison: Comparison) -> Row:
 
 
 def _which(trait: Trait) -> Row:
-    return {"axis": trait.axis.number, "axis_value": trait.value}
+    return {
+        "axis": trait.axis.number,
+        "axis_value": None if trait.value == NO_VALUE else trait.value,
+    }
 
 
 def _level_type(study: Study) -> type:

@@ -7,13 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import comb
 
-from unbraid.analysis.changes.estimates import Difference, Totals
-from unbraid.analysis.changes.findings import Comparison
-from unbraid.analysis.intervals import ERROR_RATE
+from unbraid.analysis.changes.claims import Claim, Measured
+from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.payoff import MOST_AXES_SPREAD
 from unbraid.axes.axis import CONTRAST, Axis
-from unbraid.axes.features import Array
-from unbraid.reading.levels import Sides
 
 MOST_DRAWN = 8
 
@@ -22,16 +19,8 @@ MOST_DRAWN = 8
 class Variety:
     """A strategy is here a combination of values on the best axes that the search found."""
 
-    comparison: Comparison
     drawn: int  # responses. Larger cells would show more strategies, so it is the same throughout.
-    expected: Array  # for each response: the strategies in so many from its cell, or NaN
-    sides: Sides  # of the largest difference
-    difference: Difference
-    tests: float
-
-    @property
-    def is_clear(self) -> bool:
-        return self.difference.estimate.p_value(self.tests) < ERROR_RATE
+    claim: Claim  # on the number of strategies in so many responses from a cell
 
 
 def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Variety | None:
@@ -49,7 +38,8 @@ def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Va
     is_drawn = 1 - comb(sizes - alike, drawn) / comb(sizes, drawn).clip(1)
     expected = np.bincount(rollouts.cell, is_drawn / alike)[rollouts.cell]
     expected = np.where(sizes >= drawn, expected, np.nan)
-    totals = Totals.of(rollouts, expected)
-    every = ((sides, totals.difference(sides)) for sides in comparison.plain_contrasts)
-    found = [Variety(comparison, drawn, expected, sides, e, tests) for sides, e in every if e]
-    return min(found, key=lambda each: each.difference.estimate.p_value(), default=None)
+    claims = Measured(comparison, expected, sizes >= drawn).claims(
+        comparison.plain_contrasts, tests
+    )
+    surest = min(claims, key=lambda each: each.estimate.p_value(), default=None)
+    return Variety(drawn, surest) if surest else None

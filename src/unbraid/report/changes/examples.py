@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.analysis.changes.findings import Comparison
+from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.rollouts import Trait
 from unbraid.analysis.changes.study import Study
 from unbraid.axes.adding import rows_at
 from unbraid.axes.features import Array
-from unbraid.report.changes.sentences import name_of, number
+from unbraid.report.changes.sentences import name_of
+from unbraid.report.changes.units import number
 from unbraid.report.excerpts import Mark, both_ends, excerpt
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
@@ -32,6 +33,7 @@ class Examples:
 
     def __init__(self, study: Study) -> None:
         self._study, self._views = study, list[Row]()
+        self._rng = np.random.default_rng(0)
         self._facts: dict[int, str] = {}  # by each response's row in the table
 
     def __len__(self) -> int:
@@ -54,8 +56,7 @@ class Examples:
             beyond = [(values[each] - (was + now) / 2) * (now - was) for each in sides]
             telling = sides[0][beyond[0] < 0], sides[1][beyond[1] > 0]
             pairs = [(TELLING, *each) for each in _pairs(prompts, telling, max(1, count - 1))]
-            unused = [np.setdiff1d(e, [pair[n] for pair in pairs]) for n, e in enumerate(sides, 1)]
-            pairs += [(RANDOM, *each) for each in _pairs(prompts, unused, count - len(pairs))]
+            pairs += self._at_random(prompts, sides, count - len(pairs))
         return self._add(comparison, before, after, pairs, trait)
 
     def view_within_cells(
@@ -63,7 +64,7 @@ class Examples:
     ) -> int:
         """Adds `count` pairs of responses that have the same prompt and level."""
         sides = [np.flatnonzero(each.is_on_it) for each in (lacks, has)]
-        pairs = [(RANDOM, *each) for each in _pairs(comparison.rollouts.cell, sides, count)]
+        pairs = self._at_random(comparison.rollouts.cell, sides, count)
         return self._add(comparison, lacks, has, pairs, trait)
 
     def as_json(self, responses: Table, values: Table) -> str:
@@ -90,6 +91,14 @@ class Examples:
         data = {"views": self._views, "prompts": list(prompts), "responses": held}
         return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
+    def _at_random(
+        self, keys: Array, sides: Sequence[Array], count: int
+    ) -> list[tuple[str, int, int]]:
+        """Pairs with random keys, and with a random response of each side's that have the key."""
+        shuffled = self._rng.permutation(keys.max() + 1)[keys]
+        drawn = _pairs(shuffled, [self._rng.permutation(each) for each in sides], count)
+        return [(RANDOM, *each) for each in drawn]
+
     def _add(
         self,
         comparison: Comparison,
@@ -106,7 +115,7 @@ class Examples:
             scores = zip(study.scores, one.scores[0], strict=True)
             known = [f"{name}: {number(score)}" for name, score in scores if not np.isnan(score)]
             self._facts[row] = " · ".join([*levels, f"{one.words[0]:,} words", *known])
-            has = bool(one.values_on(trait.axis)[0] == trait.value) if trait else None
+            has = bool(trait.flags(one)[0]) if trait else None
             return {"row": row, "has": has}
 
         self._views.append(

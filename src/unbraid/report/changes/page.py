@@ -1,19 +1,21 @@
 """A comparison of levels as a self-contained page, and as a few lines of text."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from unbraid import __version__
 from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rewards import Pay, distinct_pays
+from unbraid.analysis.changes.rollouts import NO_VALUE
 from unbraid.analysis.changes.study import Study
 from unbraid.axes.axis import CONTRAST
 from unbraid.errors import for_a_terminal
 from unbraid.report.axes_page import Page
-from unbraid.report.changes import sentences
+from unbraid.report.changes import claim_wording, sentences
 from unbraid.report.changes.examples import Examples
-from unbraid.report.changes.plots import Plot, Quantity, advantage_plot, mean_plot
-from unbraid.report.outline import percent
+from unbraid.report.changes.plots import Plot, advantage_plot, change_plot, claim_plot
+from unbraid.report.changes.units import SCORE, STRATEGIES
 from unbraid.report.templating import fill, script
 from unbraid.storage.frames import Table
 
@@ -37,20 +39,25 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
     items = [_finding(study, *each, examples) for each in plotted]
     pays = _further_pays(study)
     # What training did to a score comes before how runs differ in it.
-    moved = [each for each in study.splits if each.is_clear]
-    moved.sort(key=lambda e: (not e.comparison.series.levels.is_ordered, e.change.p_value()))
-    beside = [sentences.pay(study, each) for each in pays[:1]]
+    moved = [each for each in study.splits if each.claim.is_clear]
+    moved.sort(key=lambda e: (not e.claim.comparison.series.levels.is_ordered, e.claim.p_value))
+    withheld = list(sentences.withheld(study))
+    beside = withheld[:MOST_TOLD] + [sentences.pay(study, each) for each in pays[:1]]
     beside += [sentences.score_split(study, each) for each in moved[:2]]
-    beside += [sentences.variety(study, e) for e in study.varieties if e.is_clear][:1]
+    if not any(each.claim.beats_chance for each in study.splits):
+        nearest = sorted(study.splits, key=lambda each: each.claim.estimate.p_value())
+        beside += [sentences.score_split(study, each) for each in nearest[:1]]
+    beside += [sentences.variety(study, e) for e in study.varieties if e.claim.is_clear][:1]
     html = fill(
         "changes.html",
         name=name,
         study=study,
         told=told,
         beside=beside,
+        more_withheld=withheld[MOST_TOLD:],
         most_told=MOST_TOLD,
         findings=items,
-        pays=[Item(sentences.pay(study, e), [], [_advantages(study, e, examples)]) for e in pays],
+        pays=[Item(sentences.pay(study, e), [], _advantages(study, e, examples)) for e in pays],
         scores=list(_scores(study, examples)),
         overall=list(_overall(study, examples)),
         data=examples.as_json(responses, values),
@@ -58,7 +65,7 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
         script=script("changes.js"),
         version=__version__,
         sentences=sentences,
-        percent=percent,
+        interval_of=partial(claim_wording.interval_of, unit=SCORE),
     )
     lines = [sentences.headline(study)]
     lines += [f"  {number}. {each}" for number, each in enumerate(told[:MOST_TOLD], 1)]
@@ -68,27 +75,30 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
 
 
 def _finding(study: Study, sentence: str, change: Change, examples: Examples) -> Item:
-    comparison, trait = change.comparison, change.trait
-    notes = [f"Axis {trait.axis.number}.", sentences.evidence(change)]
-    if markers := trait.axis.values[trait.value].markers[:MOST_MARKERS]:
+    trait = change.trait
+    notes = [f"Axis {trait.axis.number}.", *sentences.evidence(change)]
+    if trait.value == NO_VALUE:
+        notes.append("These responses get no value on that axis.")
+    elif markers := trait.axis.values[trait.value].markers[:MOST_MARKERS]:
         notes.append(f"It shows in: {' | '.join(markers)}.")
     if trait.axis.source == CONTRAST:
         notes.append("It was chosen for this contrast on some prompts, and is measured on others.")
     if alike := [sentences.name_of(e.trait) for e in study.companions_of(change)]:
         notes.append(f"These change with it, or against it: {'; '.join(alike)}.")
-    quantity = Quantity.of_trait(comparison, trait)
-    plots = [mean_plot(comparison, quantity, examples, study.steps, change.sides.after)]
-    plots += [_advantages(study, each, examples) for each in study.pays_for(change)[:1]]
+    plots = [change_plot(change, examples, study.steps)]
+    plots += [plot for e in study.pays_for(change)[:1] for plot in _advantages(study, e, examples)]
     return Item(sentence, notes, plots)
 
 
-def _advantages(study: Study, pay: Pay, examples: Examples) -> Plot:
-    """Over steps, the other scores stand beside this one."""
+def _advantages(study: Study, pay: Pay, examples: Examples) -> list[Plot]:
+    """The advantage's plot, if it has any points. Over steps, the other scores stand beside it."""
+    if not pay.is_on_the_same_prompt:
+        return []
     others = (e for e in study.pays if e.comparison is pay.comparison and e.trait is pay.trait)
     is_ordered = pay.comparison.series.levels.is_ordered
-    return advantage_plot(
-        [pay, *(e for e in others if e.score != pay.score and is_ordered)], examples
-    )
+    beside = [each for each in others if each.score != pay.score and is_ordered]
+    plot = advantage_plot([pay, *beside], examples)
+    return [plot] if plot.lines[0].points else []
 
 
 def _further_pays(study: Study) -> list[Pay]:
@@ -100,28 +110,25 @@ def _further_pays(study: Study) -> list[Pay]:
 
 def _scores(study: Study, examples: Examples) -> Iterator[Item]:
     overall = (each for each in study.comparisons if not each.series.outer)
-    every = [(each, *score) for each in overall for score in enumerate(study.scores)]
-    for comparison, place, name in every[:MOST_OVERALL]:
-        splits = [e for e in study.splits if e.comparison is comparison and e.score == name]
-        surest = min(splits, key=lambda each: each.change.p_value(), default=None)
-        if not surest:
-            continue
-        quantity = Quantity(f"mean {name}", comparison.rollouts.scores[:, place], sentences.number)
-        plot = mean_plot(comparison, quantity, examples, study.steps)
-        yield Item(sentences.score_split(study, surest), [], [plot])
+    for comparison, name in [(each, name) for each in overall for name in study.scores][
+        :MOST_OVERALL
+    ]:
+        splits = [e for e in study.splits if e.claim.comparison is comparison and e.score == name]
+        if splits:
+            surest = min(splits, key=lambda e: (not e.claim.is_clear, e.claim.estimate.p_value()))
+            plot = claim_plot(surest.claim, f"mean {name}", SCORE.format, examples, study.steps)
+            yield Item(sentences.score_split(study, surest), [], [plot])
 
 
 def _overall(study: Study, examples: Examples) -> Iterator[Item]:
     """The variety, and the length if no plotted finding is about it."""
-    overall = [each for each in study.varieties if not each.comparison.series.outer]
+    overall = [each for each in study.varieties if not each.claim.comparison.series.outer]
     for each in overall[:MOST_OVERALL]:
-        quantity = Quantity("strategies on a prompt", each.expected, "{:.1f}".format)
-        plot = mean_plot(each.comparison, quantity, examples, study.steps)
+        title = "strategies on a prompt"
+        plot = claim_plot(each.claim, title, STRATEGIES.format, examples, study.steps)
         yield Item(sentences.variety(study, each), [], [plot])
     plotted = study.findings[:MOST_PLOTTED]
     lengths = [e for e in study.changes if e.trait.is_length and not e.comparison.series.outer]
     for change in [each for each in lengths if each not in plotted][:MOST_OVERALL]:
-        quantity = Quantity.of_trait(change.comparison, change.trait)
-        plot = mean_plot(change.comparison, quantity, examples, study.steps)
-        unclear = sentences.placed(study, change.comparison, "the length shows no clear change")
-        yield Item(sentences.finding(study, change) if change.is_clear else unclear, [], [plot])
+        plot = change_plot(change, examples, study.steps)
+        yield Item(sentences.verdict(study, change), [], [plot])

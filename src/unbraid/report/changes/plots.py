@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.analysis.changes.findings import Comparison
+from unbraid.analysis.changes.claims import Claim
+from unbraid.analysis.changes.comparison import Comparison
+from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rewards import Pay
 from unbraid.analysis.changes.rollouts import Trait
 from unbraid.axes.features import Array
 from unbraid.reading.levels import Levels, Series
 from unbraid.report.changes.examples import Examples, Side
-from unbraid.report.changes.sentences import name_of, number
-from unbraid.report.outline import percent
+from unbraid.report.changes.sentences import name_of
+from unbraid.report.changes.units import number, unit_of
 
 MOST_LINES, MOST_DOTS = 6, 200
 FEWEST_ON_A_CURVE = 4  # ordered levels. Fewer are shown as rows, as levels without an order are.
 PAIRS, PAIRS_IF_CROWDED = 3, 1  # of responses, behind a point
+FEWEST_PROMPTS = 3  # behind a point of an advantage
 Format = Callable[[float], str]
 
 
@@ -27,6 +30,7 @@ class Point(NamedTuple):
     value: float
     low: float
     high: float
+    prompts: int
     view: int  # the number of its responses among the page's examples
 
 
@@ -34,6 +38,14 @@ class Line(NamedTuple):
     name: str
     points: list[Point]
     is_faint: bool = False
+
+
+class Stretch(NamedTuple):
+    """A figure of a sentence, drawn across the levels that it is the mean of."""
+
+    start: float
+    end: float
+    value: float
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,8 @@ class Plot:
     banded: int | None = (
         0  # the line whose intervals are drawn, since several would hide each other
     )
+    stretches: Sequence[Stretch] = ()
+    dates: Sequence[float] = ()  # the places of the levels that a sentence names
 
     @property
     def is_a_curve(self) -> bool:
@@ -55,7 +69,7 @@ class Plot:
     def ticks(self) -> list[float]:
         """Round values from zero or below, which span all the points."""
         points = [point for line in self.lines for point in line.points]
-        values = [0.0, *(point.value for point in points)]
+        values = [0.0, *(each.value for each in (*points, *self.stretches))]
         if self.dots:
             values.append(float(np.quantile([value for _, value in self.dots], 0.95)))
         if not self.is_a_curve:
@@ -95,27 +109,36 @@ class Quantity:
     format: Format
     trait: Trait | None = None  # whose spans are marked in the responses
 
-    @classmethod
-    def of_trait(cls, comparison: Comparison, trait: Trait) -> "Quantity":
-        values = trait.shown(comparison.rollouts)
-        if trait.is_length:
-            return cls("words in a response", values, "{:,.0f}".format)
-        return cls("share of responses", values, percent, trait)
+
+def change_plot(change: Change, examples: Examples, steps: Series | None) -> Plot:
+    """The plot of a trait, with the figures and dates of its sentence drawn in."""
+    trait, claims = change.trait, [each.claim for each in change.moves] or [change.claim]
+    title = "words in a response" if trait.is_length else "share of responses"
+    # The moves were all sought on one set of prompts, to which their values are confined.
+    measured = change.claim.measured if change.moves else change.claim.on_its_prompts()
+    marked = None if trait.is_length else trait
+    quantity = Quantity(title, measured.values, unit_of(trait).format, marked)
+    plot = _plot(claims, quantity, examples, steps)
+    dates = [each.halfway for each in change.moves]
+    dates += [change.onset] if change.onset is not None and plot.lines[0].name else []
+    return replace(plot, dates=_places(plot.levels)[dates].tolist())
 
 
-def mean_plot(
-    comparison: Comparison,
-    quantity: Quantity,
-    examples: Examples,
-    steps: Series | None,
-    focus: Array | None = None,
+def claim_plot(
+    claim: Claim, title: str, format: Format, examples: Examples, steps: Series | None
 ) -> Plot:
-    """The quantity at each level. Runs that went through `steps` get a line each.
+    """The plot of a score or of the variety, on the prompts that the claim rests on."""
+    return _plot([claim], Quantity(title, claim.on_its_prompts().values, format), examples, steps)
 
-    Those that `focus` does not flag are then faint.
-    """
+
+def _plot(
+    claims: Sequence[Claim], quantity: Quantity, examples: Examples, steps: Series | None
+) -> Plot:
+    """The quantity at each level. Runs that went through `steps` get a line each."""
+    comparison = claims[0].comparison
     levels, rollouts = comparison.series.levels, comparison.rollouts
     if steps and not comparison.series.outer and len(levels.labels) <= MOST_LINES:
+        focus = claims[0].sides.after if claims[0].is_clear else None
         return _runs_plot(comparison, quantity, examples, steps, focus)
     windows, points = comparison.windows, []
     rows = comparison.trend(quantity.values).to_dicts()
@@ -130,8 +153,20 @@ def mean_plot(
         before, after = (_side(comparison, each, quantity) for each in pair)
         view = examples.view(comparison, before, after, quantity.values, quantity.trait, PAIRS)
         points.append(_point(comparison, own, row, view))
+    stretches = [each for claim in claims if claim.is_clear for each in _stretches(claim)]
     plot = Plot(quantity.title, levels, [Line("", points)], quantity.format)
-    return replace(plot, dots=_dots(comparison, quantity.values))
+    return replace(plot, dots=_dots(comparison, quantity.values), stretches=stretches)
+
+
+def _stretches(claim: Claim) -> Iterator[Stretch]:
+    """One for each unbroken run of levels on either side of the claim."""
+    present = claim.comparison.rollouts.present
+    places = _places(claim.comparison.series.levels)[present]
+    means = claim.difference.before, claim.difference.after
+    for side, mean in zip(claim.sides, means, strict=True):
+        edges = np.flatnonzero(np.diff(side[present], prepend=False, append=False))
+        for start, end in edges.reshape(-1, 2):
+            yield Stretch(float(places[start]), float(places[end - 1]), mean)
 
 
 def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
@@ -142,14 +177,15 @@ def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
 
     def points(pay: Pay) -> Iterator[Point]:
         for n, (own, estimate) in enumerate(zip(comparison.windows, pay.by_window, strict=True)):
-            if estimate and n not in views:
+            if not estimate or estimate.prompts < FEWEST_PROMPTS:
+                continue
+            if n not in views:
                 when = comparison.series.levels.called(own, rollouts.present)
                 within = np.isin(rollouts.level, own)
                 lacks = Side(f"{when}, without {name}", within & (has == 0))
                 holds = Side(f"{when}, with {name}", within & (has == 1))
                 views[n] = examples.view_within_cells(comparison, lacks, holds, trait, PAIRS)
-            if estimate:
-                yield _point(comparison, own, estimate.as_row(pay.scale), views[n])
+            yield _point(comparison, own, estimate.as_row(pay.scale), views[n])
 
     lines = [Line(pay.score, list(points(pay))) for pay in pays[:MOST_LINES]]
     return Plot("advantage on the same prompt", comparison.series.levels, lines, number)
@@ -159,7 +195,7 @@ def _runs_plot(
     runs: Comparison, quantity: Quantity, examples: Examples, steps: Series, focus: Array | None
 ) -> Plot:
     """A point is set against the other runs, at the same steps."""
-    by_step = Comparison(runs.group, steps, runs.rollouts.in_series(steps), runs.traits)
+    by_step = replace(runs, series=steps, rollouts=runs.rollouts.in_series(steps))
     lines, dots = [], list[tuple[float, float]]()
     for run in runs.rollouts.present:
         name = runs.series.levels.called_one(run)
@@ -185,7 +221,9 @@ def _runs_plot(
 def _side(comparison: Comparison, levels: Array, quantity: Quantity) -> Side:
     rollouts = comparison.rollouts
     within = np.isin(rollouts.level, levels) & ~np.isnan(quantity.values)
-    mean = f": {quantity.format(quantity.values[within].mean())}" if within.any() else ""
+    _, prompt, sizes = np.unique(rollouts.prompt[within], return_inverse=True, return_counts=True)
+    means = np.bincount(prompt, quantity.values[within]) / sizes
+    mean = f": {quantity.format(means.mean())}" if within.any() else ""
     return Side(comparison.series.levels.called(levels, rollouts.present) + mean, within)
 
 
@@ -193,7 +231,7 @@ def _point(comparison: Comparison, window: Array, row: dict[str, float], view: i
     levels = comparison.series.levels
     label = levels.called(window, comparison.rollouts.present)
     place = _places(levels)[window].mean()
-    return Point(label, float(place), row["value"], row["low"], row["high"], view)
+    return Point(label, float(place), row["value"], row["low"], row["high"], int(row["n"]), view)
 
 
 def _dots(comparison: Comparison, values: Array) -> list[tuple[float, float]]:

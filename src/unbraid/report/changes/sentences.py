@@ -1,28 +1,35 @@
 """What a comparison of levels found, in plain sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from unbraid.analysis.changes.courses import Move
-from unbraid.analysis.changes.findings import Change, Comparison
+from unbraid.analysis.changes.claims import Claim
+from unbraid.analysis.changes.comparison import Comparison
+from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rewards import Pay
-from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.changes.variety import Variety
 from unbraid.analysis.intervals import Estimate
 from unbraid.axes.axis import CONTRAST, MEASURE, WORDING
-from unbraid.reading.levels import OTHERS, Sides, remarks_on
+from unbraid.reading.levels import OTHERS, Levels, remarks_on
+from unbraid.report.changes import claim_wording as wording
+from unbraid.report.changes.units import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
 from unbraid.report.outline import Entry, percent
 from unbraid.report.summary import listed
 
 ASSOCIATIONS = "Advantages and a score's two parts are associations, and prove no cause."
 MOST_ALIKE, MOST_NAMED = 2, 3  # of those that go with a finding; of those that are dying out
+LONGEST_EXAMPLE = 70  # characters
 
 
 def name_of(trait: Trait) -> str:
     """What a response has, as the subject of a sentence."""
+    if trait.value == NO_VALUE:
+        return f"text with no marker of axis {trait.axis.number}"
     axis, entry, value = trait.axis, Entry(trait.axis), trait.axis.values[trait.value]
     if trait.is_length:
         return "greater length"
@@ -39,88 +46,159 @@ def name_of(trait: Trait) -> str:
 
 
 def headline(study: Study) -> str:
-    count = len(study.findings)
-    found = "no clear change" if not count else "1 finding" if count == 1 else f"{count} findings"
+    """The number of findings or, without any clear change, how small a one could have shown."""
+    count, held_back = len(study.findings), sum(each.is_withheld for each in study.claims)
     by = listed((f"{e.column} ({len(e.labels):,} levels)" for e in study.columns), "and")
-    return f"Compared by {by}: {found}."
+    found = "1 finding" if count == 1 else f"{count} findings" if count else "no clear change"
+    found += " in the responses" * (not count and any(e.claim.is_clear for e in study.splits))
+    if held_back:
+        found += f", and {held_back} difference{'s' * (held_back > 1)} withheld"
+    return f"Compared by {by}: {found}." + ("" if count else f" {_smallest_clear(study)}")
+
+
+def _smallest_clear(study: Study) -> str:
+    sizes = []
+    for unit, of_what in {SHARE: "in a share", WORDS: "in the length"}.items():
+        margins = [each.smallest_clear for each in study.changes if unit_of(each.trait) is unit]
+        if margins and min(margins) < (1 if unit is SHARE else np.inf):
+            least, most = min(margins), min(max(margins), 1 if unit is SHARE else np.inf)
+            start = f"{unit.gap(least)} to " * (unit.gap(least) != unit.gap(most))
+            sizes.append(f"{start}{unit.named_gap(most)} {of_what}")
+    if sizes:
+        return f"The smallest that could have shown is {', or '.join(sizes)}."
+    return wording.smallest_clear(np.inf, SHARE) if study.changes else "Nothing measured varies."
 
 
 def finding(study: Study, change: Change) -> str:
     """The change, when it came, what came with it, and what explains it or pays for it."""
+    claim = change.claim
     sentences = [placed(study, change.comparison, _movement(change))]
     if change.onset is not None and study.steps:
-        sentences.append(f"That begins at {study.steps.levels.called_one(change.onset)}.")
-    sign = change.estimate.value
-    alike = [e.trait for e in study.companions_of(change) if e.estimate.value * sign > 0]
-    names = [name_of(each) for each in alike if each.axis.source != CONTRAST]
+        sentences.append(f"The gap opens around {study.steps.levels.called_one(change.onset)}.")
+    sentences += wording.gaps_beside(claim, unit_of(change.trait))
+    alike = [e.trait for e in study.companions_of(change) if e.claim.rises == claim.rises]
+    names = [name_of(e) for e in alike if e.axis.source != CONTRAST and e.value != NO_VALUE]
     if names and not change.trait.is_length:
-        sentences.append(f"The same goes for {listed(names[:MOST_ALIKE], 'and')}.")
+        sentences.append(f"It goes with {listed(names[:MOST_ALIKE], 'and')}.")
     sentences += ["The length explains most of that."] * change.is_explained_by_length
     sentences += ["It is dying out."] * change.is_dying_out
     # The score that pushes it the way that it moved is the one to look at.
-    pays = sorted(study.pays_for(change), key=lambda each: each.estimate.value * sign < 0)
+    pays = sorted(study.pays_for(change), key=lambda each: study.is_favoured(each) != claim.rises)
     it = "longer ones" if change.trait.is_length else "it"
-    return " ".join([*sentences, *(f"{_pays(each, it)}." for each in pays[:1])])
+    return " ".join([*sentences, *(f"{_pays(study, each, it)}." for each in pays[:1])])
+
+
+def verdict(study: Study, change: Change) -> str:
+    """The finding, or why there is none."""
+    if change.is_clear:
+        return finding(study, change)
+    unit, subject = unit_of(change.trait), _subject(change)
+    if change.claim.is_withheld:
+        return placed(study, change.comparison, wording.withheld(change.claim, subject, unit))
+    said = placed(study, change.comparison, f"{subject} shows no clear change")
+    return f"{said} {wording.smallest_clear(change.smallest_clear, unit)}"
+
+
+def withheld(study: Study) -> Iterator[str]:
+    """For each comparison and kind of gap in the data, the largest difference that it withholds."""
+    alike: dict[tuple[Comparison, type], list[Change]] = defaultdict(list)
+    for change in (each for each in study.changes if each.claim.is_withheld):
+        alike[change.comparison, type(change.claim.gaps[0])].append(change)
+    for first, *others in alike.values():
+        yield verdict(study, first) + f" The same cause withholds {len(others)} more." * bool(
+            others
+        )
+    yield from (score_split(study, each) for each in study.splits if each.claim.is_withheld)
+    yield from (variety(study, each) for each in study.varieties if each.claim.is_withheld)
 
 
 def date_of(study: Study, change: Change) -> str | None:
-    """The level by which half of its largest move was made, or at which a run parts from others."""
+    """The level by which half of its first move was made, or at which a run parts from others."""
     if change.onset is not None and study.steps:
         return str(study.steps.levels.labels[change.onset])
-    largest = max(change.moves, key=lambda e: abs(e.after - e.before), default=None)
-    return str(change.comparison.series.levels.labels[largest.halfway]) if largest else None
+    labels = change.comparison.series.levels.labels
+    return str(labels[change.moves[0].halfway]) if change.moves else None
 
 
-def evidence(change: Change) -> str:
-    """The test behind a finding."""
-    before, after = change.comparison.called(change.sides)
-    estimate, margin = change.estimate, change.estimate.margin(change.tests)
-    figures = estimate.value + np.array([0, -margin, margin])
-    if change.trait.is_length:
-        size = "the typical length changes by {:+.0%} ({:+.0%} to {:+.0%})".format(
-            *np.expm1(figures)
-        )
-    else:
-        size = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*100 * figures.clip(-1, 1))
-    paired = change.difference.is_paired
-    prompts = "prompts that both have" if paired else "prompts on the smaller side"
-    return f"Tested as {after} against {before}: {size}, on {estimate.prompts:,} {prompts}."
+def evidence(change: Change) -> Iterator[str]:
+    """The test behind a finding, or behind each of its moves."""
+    for claim in [each.claim for each in change.moves] or [change.claim]:
+        before, after = change.comparison.called(claim.sides)
+        paired = claim.difference.is_paired
+        prompts = "prompts that both have" if paired else "prompts on the smaller side"
+        size = wording.interval_of(claim, unit_of(change.trait))
+        count = claim.estimate.prompts
+        yield f"Tested as {after} against {before}: {size}, on {count:,} {prompts}."
 
 
 def pay(study: Study, each: Pay) -> str:
     """An advantage, and how common its trait is so far."""
-    comparison, said = each.comparison, _pays(each, name_of(each.trait))
+    comparison, said = each.comparison, _pays(study, each, name_of(each.trait))
     if not each.trait.is_length:
         said += f". It is in {percent(each.share)} of the responses"
     return placed(study, comparison, said, is_a_name=True)
 
 
+def no_pay(study: Study) -> Iterator[str]:
+    """A sentence for each score in which no trait has a clear advantage."""
+    for score in study.scores:
+        own = [each for each in study.pays if each.score == score]
+        if not own:
+            yield f"No advantage in {score} could be tested: nothing that was measured varies."
+        elif not any(each.is_clear for each in own):
+            margin = min(each.estimate.margin(each.tests) for each in own)
+            smallest = wording.smallest_clear(margin, SCORE).replace("change", "advantage")
+            yield f"Nothing has a clear advantage in {score}. {smallest}"
+
+
 def score_split(study: Study, split: ScoreSplit) -> str:
     """A score's change, and how much of it is the router's and how much the generator's."""
-    before, after = _at(split.comparison, split.sides)
-    was, now = number(split.before), number(split.before + split.change.value)
-    if not split.is_clear:
-        said = f"{split.score} shows no clear change: {was} {before}, and {now} {after}"
-        return placed(study, split.comparison, said, is_a_name=True)
-    said = f"{split.score} goes from {was} {before} to {now} {after}"
-    if any(each.is_a_choice for each in split.comparison.traits):
-        said += f": {with_interval(split.from_shares)} from shifted shares (the router), and "
-        said += f"{with_interval(split.within_strategies)} within strategies (the generator)"
+    claim, comparison = split.claim, split.claim.comparison
+    if claim.is_withheld:
+        return placed(study, comparison, wording.withheld(claim, split.score, SCORE))
+    if not claim.is_clear:
+        said = f"{split.score} shows no clear change: {wording.both_sides(claim, SCORE)}"
+        more = [wording.smallest_clear(claim.margin, SCORE)]
     else:
-        said += ". No strategy was found by which to split that"
-    if split.inseparable:
-        said += f". The second includes any part of {name_of(split.inseparable[0])}"
-        said += ", which shifts but hardly varies within a level"
-    return placed(study, split.comparison, said, is_a_name=True)
+        said = _contrast(claim, split.score, SCORE, ("higher", "lower"))
+        more = [why_unsplit(split) or _parts(split)]
+    gaps = wording.gaps_beside(claim, SCORE)
+    return " ".join([placed(study, comparison, said, is_a_name=True), *gaps, *more])
+
+
+def why_unsplit(split: ScoreSplit) -> str | None:
+    """Why a score's change has no parts for the router and the generator, if it has none."""
+    if split.from_shares:
+        return None
+    if split.claim.is_withheld:
+        cause = wording.cause(split.claim, split.claim.gaps[0], SCORE)
+    elif split.inseparable:
+        cause = f"{name_of(split.inseparable)} shifts, but hardly varies on one side"
+    elif not any(each.is_a_choice for each in split.claim.comparison.traits):
+        cause = "no strategy was found"
+    else:
+        cause = "too few prompts are alike"
+    return f"It is not split into router and generator, since {cause}."
+
+
+def _parts(split: ScoreSplit) -> str:
+    shares, within = (with_interval(split, e) for e in (split.from_shares, split.within_strategies))
+    return (
+        f"Of that, {shares} is from the strategies' shares (the router), and {within} is within "
+        "strategies (the generator)."
+    )
 
 
 def variety(study: Study, each: Variety) -> str:
-    before, after = _at(each.comparison, each.sides)
-    said = (
-        f"{each.drawn} responses to a prompt hold {each.difference.before:.1f} strategies "
-        f"{before}, and {each.difference.after:.1f} {after}"
-    )
-    return placed(study, each.comparison, said + ", which is no clear change" * (not each.is_clear))
+    claim, subject = each.claim, f"{each.drawn} responses to a prompt"
+    if claim.is_withheld:
+        said = wording.withheld(claim, f"the variety of {subject}", STRATEGIES)
+        return placed(study, claim.comparison, said)
+    said = f"{subject} hold {wording.both_sides(claim, STRATEGIES)}"
+    said += ", which is no clear change" * (not claim.is_clear)
+    more = [wording.smallest_clear(claim.margin, STRATEGIES)] * (not claim.is_clear)
+    gaps = wording.gaps_beside(claim, STRATEGIES)
+    return " ".join([placed(study, claim.comparison, said), *gaps, *more])
 
 
 def dying_out(study: Study) -> Iterator[str]:
@@ -135,13 +213,15 @@ def dying_out(study: Study) -> Iterator[str]:
 
 
 def cautions(study: Study) -> list[str]:
-    """What a reader must know before trusting the findings."""
-    unpaired = (e.comparison for e in study.changes if not e.difference.is_paired)
-    lines = [
-        f"The prompts differ from one {column} to another, so a change may come from them."
-        for column in dict.fromkeys(each.series.levels.column for each in unpaired)
-    ]
-    return lines + [ASSOCIATIONS] * bool(study.scores) + remarks_on(study.columns)
+    """How the table was read for the comparison, and what its scores cannot show."""
+    lines = remarks_on(study.columns) + [ASSOCIATIONS] * bool(study.scores)
+    if len(rows := study.repeated_rows):
+        places = np.unique([each.of_response[rows] for each in study.columns], axis=1).T
+        where = [" ".join(map(Levels.called_one, study.columns, each)) for each in places]
+        more = [f"{len(where) - MOST_NAMED} more"] * (len(where) > MOST_NAMED)
+        logged = listed(where[:MOST_NAMED] + more, "and")
+        lines.insert(0, f"Logged more than once: {logged}. The {len(rows):,} copies are left out.")
+    return lines
 
 
 def place_of(study: Study, comparison: Comparison) -> str:
@@ -151,15 +231,11 @@ def place_of(study: Study, comparison: Comparison) -> str:
     return ", ".join(group + ([outer.called_one(comparison.series.place)] if outer else []))
 
 
-def number(value: float, sign: str = "") -> str:
-    """With two decimals, but fewer for a large number and more for a tiny one."""
-    if 1e-9 < abs(value) < 0.005:
-        return f"{value:{sign}.1g}"
-    return f"{value:{sign}z,.{2 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
-
-
-def with_interval(estimate: Estimate) -> str:
-    return f"{number(estimate.value, '+')} ± {number(estimate.margin())}"
+def with_interval(split: ScoreSplit, part: Estimate | None) -> str:
+    """A part of a score's change, with the margin of the test that the change itself had."""
+    if not part:
+        return "withheld"
+    return f"{number(part.value, '+')} ± {number(part.margin(split.claim.tests))}"
 
 
 def placed(study: Study, comparison: Comparison, said: str, is_a_name: bool = False) -> str:
@@ -169,50 +245,75 @@ def placed(study: Study, comparison: Comparison, said: str, is_a_name: bool = Fa
     return f"{said if is_a_name else said[:1].upper() + said[1:]}."
 
 
-def _movement(change: Change) -> str:
-    comparison, trait = change.comparison, change.trait
-    kind = trait.axis.explained_by if trait.axis.source != MEASURE else None
-    subject = "the length" if trait.is_length else name_of(trait) + f" ({kind})" * bool(kind)
-    if change.moves:
-        return f"{subject} {', then '.join(_moves(change))}"
-    before, after = _at(comparison, change.sides)
-    was, now = (_amount(trait, each) for each in change.shown)
-    is_more, words = change.estimate.value > 0, " words" * trait.is_length
-    if comparison.series.levels.is_ordered and not before.endswith(OTHERS):
-        return f"{subject} {_verb(is_more)} from {was}{words} {before} to {now} {after}"
+def _subject(change: Change) -> str:
+    trait = change.trait
     if trait.is_length:
-        how = f"responses are {'longer' if is_more else 'shorter'}"
+        return "the length"
+    if trait.value == NO_VALUE and change.example is not None:
+        short = " ".join(change.example.split())
+        short = short[:LONGEST_EXAMPLE].strip() + "…" * (len(short) > LONGEST_EXAMPLE)
+        return f"{name_of(trait)}, such as {f'“{short}”' if short else 'an empty response'},"
+    kind = trait.axis.explained_by if trait.axis.source != MEASURE else None
+    return name_of(trait) + f" ({kind})" * bool(kind)
+
+
+def _movement(change: Change) -> str:
+    trait, claim, subject = change.trait, change.claim, _subject(change)
+    if change.moves:
+        said = f"{subject} {', then '.join(_moves(change))}"
+        rollouts = change.comparison.rollouts
+        is_compared = np.logical_or(*claim.sides)[rollouts.level] & trait.is_due(rollouts)
+        said += wording.on_recurring_prompts(claim, len(np.unique(rollouts.prompt[is_compared])))
+    elif trait.is_length and not _is_a_course(claim):
+        said = _contrast(claim, "responses", WORDS, ("longer", "shorter"), "are")
     else:
-        how = f"{subject} is {'commoner' if is_more else 'rarer'}"
-    return f"{how} {after}: {now}{words}, against {was} {before}"
+        said = _contrast(claim, subject, unit_of(trait), ("commoner", "rarer"))
+    return said + ", among the held-out half of the prompts" * (trait.axis.source == CONTRAST)
 
 
-def _at(comparison: Comparison, sides: Sides) -> list[str]:
-    """As in "at step 3" and "in the others"."""
-    word = "in" if isinstance(comparison.series.levels.labels[0], str) else "at"
-    return [f"{word} {each}" for each in comparison.called(sides)]
+def _is_a_course(claim: Claim) -> bool:
+    """Whether the levels after follow those before, so that one can speak of a rise or a fall."""
+    before, after = claim.comparison.called(claim.sides)
+    return claim.comparison.series.levels.is_ordered and OTHERS not in (before, after)
+
+
+def _contrast(
+    claim: Claim, subject: str, unit: Unit, words: tuple[str, str], verb: str = "is"
+) -> str:
+    """A clear difference. `words` say "more" and "less" where the levels have no order."""
+    (was, now), (before, after) = wording.figures_of(claim, unit), wording.sides_of(claim)
+    if _is_a_course(claim):
+        said = f"{subject} {_verb(claim)} from {was}{unit.name} {before} to {now} {after}"
+    else:
+        how = words[not claim.rises]
+        said = f"{subject} {verb} {how} {after}: {now}{unit.name}, against {was} {before}"
+    return said + wording.on_recurring_prompts(claim)
 
 
 def _moves(change: Change) -> Iterator[str]:
-    levels, trait = change.comparison.series.levels, change.trait
-
-    def told(move: Move) -> str:
-        when = levels.called_one(move.halfway)
-        return f"to {_amount(trait, move.after)}{' words' * trait.is_length} around {when}"
-
-    first, *later = change.moves
-    yield f"{_verb(first.after > first.before)} from {_amount(trait, first.before)} {told(first)}"
-    yield from (f"{_verb(each.after > each.before)} {told(each)}" for each in later)
-
-
-def _pays(each: Pay, what: str) -> str:
-    verb = "pays for" if each.estimate.value > 0 else "penalises"
-    return f"{each.score} {verb} {what}: {number(each.estimate.value, '+')} on the same prompt"
+    levels, unit = change.comparison.series.levels, unit_of(change.trait)
+    for claim, halfway in change.moves:
+        (was, now), (before, after) = (
+            wording.figures_of(claim, unit),
+            claim.comparison.called(claim.sides),
+        )
+        when = f"around {levels.called_one(halfway)} (means of {before} and {after})"
+        yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
 
-def _verb(rises: bool) -> str:
-    return "rises" if rises else "falls"
+def _pays(study: Study, each: Pay, what: str) -> str:
+    estimate = each.estimate
+    if each.score in study.lower_is_better:
+        verb = "is higher with" if estimate.value > 0 else "is lower with"
+    else:
+        verb = "pays for" if estimate.value > 0 else "penalises"
+    size = number(estimate.value, "+")
+    if not each.is_on_the_same_prompt:
+        return f"{each.score} {verb} {what}: {size} among similar prompts"
+    return (
+        f"{each.score} {verb} {what}: {size} on the same prompt, over {estimate.prompts:,} prompts"
+    )
 
 
-def _amount(trait: Trait, value: float) -> str:
-    return f"{value:,.0f}" if trait.is_length else percent(value)
+def _verb(claim: Claim) -> str:
+    return "rises" if claim.rises else "falls"

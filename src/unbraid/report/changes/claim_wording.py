@@ -1,0 +1,94 @@
+"""The parts of a sentence that any tested difference has: its levels, its prompts and its gaps."""
+
+import numpy as np
+
+from unbraid.analysis.changes.claims import Claim
+from unbraid.analysis.changes.gaps import CutOff, Gap, MissingValues, OtherPrompts
+from unbraid.report.changes.units import SCORE, Unit
+
+# A gap goes unsaid beside a claim that holds if it could explain under this share of the
+# difference, and concerns under this share of the responses. Missing scores are always said.
+SLIGHT = 0.05
+
+
+def sides_of(claim: Claim) -> list[str]:
+    """The levels before and after, as in "at step 3" and "in the others"."""
+    comparison = claim.comparison
+    word = "in" if isinstance(comparison.series.levels.labels[0], str) else "at"
+    return [f"{word} {each}" for each in comparison.called(claim.sides)]
+
+
+def figures_of(claim: Claim, unit: Unit) -> tuple[str, str]:
+    before, after = claim.difference.before, claim.difference.after
+    return (
+        unit.both(before, after)
+        if claim.beats_chance
+        else (unit.format(before), unit.format(after))
+    )
+
+
+def both_sides(claim: Claim, unit: Unit) -> str:
+    """The two figures with their levels, in words that claim no change."""
+    (was, now), (before, after) = figures_of(claim, unit), sides_of(claim)
+    return f"{was}{unit.name} {before}, and {now} {after}{on_recurring_prompts(claim)}"
+
+
+def on_recurring_prompts(claim: Claim, all_prompts: int = 0) -> str:
+    """A clause for a difference that leaves out the prompts that only one side has."""
+    difference, used = claim.difference, claim.estimate.prompts
+    leaves_some_out = difference.is_paired and used < max(all_prompts, difference.all_prompts)
+    return f", on the {used:,} prompts that recur" * leaves_some_out
+
+
+def interval_of(claim: Claim, unit: Unit) -> str:
+    low, high = np.clip(claim.interval, -1, 1) if unit.is_a_share else claim.interval
+    size = unit.named_gap(claim.estimate.value, "+")
+    return f"{size} ({unit.gap(low, '+')} to {unit.gap(high, '+')})"
+
+
+def smallest_clear(margin: float, unit: Unit) -> str:
+    """The sentence that follows every "no clear change"."""
+    if margin >= (1 if unit.is_a_share else np.inf):
+        return "There are too few prompts for any change to show."
+    return f"The smallest that could have shown is {unit.named_gap(margin)}."
+
+
+def gaps_beside(claim: Claim, unit: Unit) -> list[str]:
+    """A sentence for each gap in the data that a reader of the claim's figures should know of."""
+
+    def matters(gap: Gap) -> bool:
+        if isinstance(gap, MissingValues):
+            return unit is SCORE or max(np.divide(gap.missing, gap.responses)) >= SLIGHT
+        return isinstance(gap, OtherPrompts) or gap.allowance >= SLIGHT * abs(claim.estimate.value)
+
+    said = (cause(claim, gap, unit) for gap in claim.gaps if matters(gap))
+    return [f"{each[:1].upper()}{each[1:]}." for each in said]
+
+
+def withheld(claim: Claim, subject: str, unit: Unit) -> str:
+    """What stands in place of a claim that gaps in the data could explain."""
+    return (
+        f"withheld: {subject} is {both_sides(claim, unit)}, but {cause(claim, claim.gaps[0], unit)}"
+    )
+
+
+def cause(claim: Claim, gap: Gap, unit: Unit) -> str:
+    sides = sides_of(claim)
+    if isinstance(gap, MissingValues):
+        counts = zip(gap.missing, gap.responses, sides, strict=True)
+        where = " and ".join(f"{n:,} of {of:,} responses {side}" for n, of, side in counts if n)
+        return f"the {'score' if unit is SCORE else 'value'} is missing for {where}"
+    if isinstance(gap, CutOff):
+        return (
+            f"{gap.cut_off:,} of {gap.responses:,} responses {sides[gap.side]} "
+            f"{'are' if gap.is_marked else 'seem to be'} cut off at about {gap.words:,.0f} words, "
+            f"while responses {sides[1 - gap.side]} run longer"
+        )
+    left, differ_in = gap.among_similar.estimate, gap.among_similar.differ_in
+    said = f"the prompts differ in {differ_in}" if differ_in else "the prompts differ"
+    if not left:
+        return f"{said}, and too few are alike to compare on them"
+    size = unit.named_gap(left.value, "+")
+    if claim.is_withheld:
+        return f"{said}, and the {size} left among similar ones could come from that too"
+    return f"{said}; among similar ones, the difference is {size}"
