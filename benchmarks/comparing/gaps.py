@@ -121,10 +121,8 @@ TABLES: dict[str, Callable[[int, bool], pl.DataFrame]] = {
 }
 
 
-def claims(table: pl.DataFrame, file: Path, **options: object) -> bool:
+def claims_a_change(comparison: unbraid.Comparison) -> bool:
     """Whether anything is said to change: a share, the length, the score or the variety."""
-    table.write_csv(file)
-    comparison = unbraid.discover(file, by="step", scores="reward", **options).comparison
     score = comparison.score_split.filter(metric="change")
     lines = [line for line in str(comparison).splitlines() if "responses to a prompt hold" in line]
     return bool(comparison.findings or lines or ((score["low"] > 0) | (score["high"] < 0)).any())
@@ -135,6 +133,11 @@ def measure(work: Path) -> Iterator[dict]:
         row = {"gap": name}
         for changes, tries in {False: TRIES, True: TRIES_WITH_A_CHANGE}.items():
             model = "changed" if changes else "fixed"
-            count = sum(claims(table(seed, changes), work / "gap.csv") for seed in range(tries))
+            count = 0
+            for seed in range(tries):
+                table(seed, changes).write_csv(file := work / "gap.csv")
+                count += claims_a_change(
+                    unbraid.discover(file, by="step", scores="reward").comparison
+                )
             row |= {f"{model}_claimed": count, f"{model}_tries": tries}
         yield row

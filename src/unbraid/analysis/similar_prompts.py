@@ -90,7 +90,8 @@ class PromptFeatures:
         z = np.concatenate([of_others, of_words]) / side.std()
         # Each kind of sign has a third of the error rate, so that many words hide no size.
         sizes, directions = len(self._sizes), self._directions.shape[1]
-        tried = np.repeat(*[[sizes, directions, len(names)]] * 2)
+        kinds = [sizes, directions, len(names)]
+        tried = np.repeat(kinds, kinds)
         excess = z / -ndtri(ERROR_RATE / (6 * tried))
         telling = np.argsort(-of_words, kind="stable")[:MOST_TELLING_WORDS]
         telling = telling[excess[len(of_others) + telling] > 1]

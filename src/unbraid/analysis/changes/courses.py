@@ -14,7 +14,9 @@ from unbraid.axes.features import Array
 MOST_BINS, MOST_STRETCHES, MOST_MOVES = 200, 6, 3
 PENALTY = 3  # a further stretch must save so many times log(bins) variances of the noise
 LEAST_MOVE = 0.33  # of the whole range; a smaller turn is not told
-LARGEST_EARLY_GAP = 0.25  # of the later gap between runs, for that to have begun in between
+# A gap between runs is dated only if it was less than this share of its usual size at first, and
+# less than that size by so many standard errors.
+LARGEST_EARLY_GAP, LEAST_Z = 0.5, 4
 
 
 class Move(NamedTuple):
@@ -49,8 +51,10 @@ def onset(own: Totals, others: Totals) -> int | None:
     gaps = means - other_means
     noise = np.mean(np.diff(gaps) ** 2) / 2 * weights.mean()
     for first in _moves(bins, gaps, weights, noise)[:1]:
-        is_new = abs(first.before) < LARGEST_EARLY_GAP * abs(first.after)
-        if is_new and first.after * (gaps @ weights) > 0:
+        usual = np.average(gaps, weights=weights)
+        early, later = first.before / (usual or np.inf), first.after / (usual or np.inf)
+        error = np.sqrt(noise / np.isin(own.level, first.start).sum())
+        if abs(early) < LARGEST_EARLY_GAP < later and (1 - early) * abs(usual) >= LEAST_Z * error:
             return first.halfway
     return None
 

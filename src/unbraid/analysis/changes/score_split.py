@@ -7,6 +7,7 @@ Wordings and layouts count as strategies here: a reward that pays for one has ta
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,14 @@ SWEEPS = 5  # of taking out the means of prompts and of levels by turns
 LARGE_SHIFT, FEWEST_EXCEPTIONS, LEAST_SHARE = 0.05, 3, 0.01
 
 
+class Inseparable(NamedTuple):
+    """A strategy whose share shifts, and whose advantage is not known."""
+
+    trait: Trait
+    side: int | None  # on which all but a few responses have it, or lack it, if there is one
+    is_universal: bool  # on that side
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreSplit:
     """A score's change. The two parts are None where they cannot be told apart."""
@@ -32,7 +41,7 @@ class ScoreSplit:
     claim: Claim
     from_shares: Estimate | None = None
     within_strategies: Estimate | None = None
-    inseparable: Trait | None = None  # a strategy that shifts, and whose advantage is not known
+    inseparable: Inseparable | None = None
 
 
 def split_score(claim: Claim, name: str) -> ScoreSplit:
@@ -77,10 +86,13 @@ def split_score(claim: Claim, name: str) -> ScoreSplit:
 
     shares = (totals.sum(0) / sizes.sum(0)[:, None])[:, :-1]
     least = np.maximum(LEAST_SHARE, FEWEST_EXCEPTIONS / (weights > 0).sum(1))[:, None]
-    is_unknown = (np.minimum(shares, 1 - shares) < least).any(0)
-    is_unknown |= products.sum(0).diagonal()[:-1] < FEWEST_EXCEPTIONS
+    is_one_sided = np.minimum(shares, 1 - shares) < least
+    is_unknown = is_one_sided.any(0) | (products.sum(0).diagonal()[:-1] < FEWEST_EXCEPTIONS)
     if (shifts := np.abs(shares[1] - shares[0]) * is_unknown).max() > LARGE_SHIFT:
-        return ScoreSplit(name, claim, inseparable=traits[shifts.argmax()])
+        n = shifts.argmax()
+        where = int(is_one_sided[:, n].argmax()) if is_one_sided[:, n].any() else None
+        strategy = Inseparable(traits[n], where, bool(shares[where or 0, n] > 0.5))
+        return ScoreSplit(name, claim, inseparable=strategy)
     left_out = np.array([parts(np.arange(len(folds)) != n) for n in range(len(folds))])
     errors = left_out.std(0) * np.sqrt(len(folds) - 1)
     from_shares, within = (

@@ -69,7 +69,7 @@ class Plot:
     def ticks(self) -> list[float]:
         """Round values from zero or below, which span all the points."""
         points = [point for line in self.lines for point in line.points]
-        values = [0.0, *(each.value for each in (*points, *self.stretches))]
+        values = [0.0, *(e.value for e in points), *(e.value for e in self.stretches)]
         if self.dots:
             values.append(float(np.quantile([value for _, value in self.dots], 0.95)))
         if not self.is_a_curve:

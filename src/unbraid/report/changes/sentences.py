@@ -173,7 +173,11 @@ def why_unsplit(split: ScoreSplit) -> str | None:
     if split.claim.is_withheld:
         cause = wording.cause(split.claim, split.claim.gaps[0], SCORE)
     elif split.inseparable:
-        cause = f"{name_of(split.inseparable)} shifts, but hardly varies on one side"
+        trait, side, is_universal = split.inseparable
+        cause = f"{name_of(trait)} shifts, but hardly varies among a prompt's responses"
+        if side is not None:
+            how = "universal" if is_universal else "absent"
+            cause = f"{name_of(trait)} is all but {how} {wording.sides_of(split.claim)[side]}"
     elif not any(each.is_a_choice for each in split.claim.comparison.traits):
         cause = "no strategy was found"
     else:
