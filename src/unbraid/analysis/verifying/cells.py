@@ -1,5 +1,6 @@
 """Scores and right answers, as a table's cells hold them."""
 
+import logging
 import math
 import re
 import unicodedata
@@ -10,6 +11,7 @@ from typing import Any
 from unbraid.errors import UserError
 from unbraid.reading.columns import unpacked
 
+logger = logging.getLogger(__name__)
 RIGHT = ["true", "t", "yes", "y", "pass", "passed", "correct", "right", "success", "✓", "✔", "✅"]
 WRONG = ["false", "f", "no", "n", "fail", "failed", "incorrect", "wrong", "failure", "✗", "❌"]
 FLAGS = dict.fromkeys(RIGHT, 1.0) | dict.fromkeys(WRONG, 0.0)
@@ -21,11 +23,17 @@ SCORE_KEYS, ANSWER_KEYS = ("value", "score"), ("ground_truth", "answer", "target
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}%?")
 
 
+class Sum(float):
+    """A score that the table has as a list, with a number for each token or step."""
+
+
 def unwrapped(cell: Any) -> Any:
-    """The score inside a list of one item, or inside an object such as {"value": 1}."""
+    """The score inside a list, or inside an object such as {"value": 1}."""
     cell = unpacked(cell)
     if isinstance(cell, list) and len(cell) == 1:
         return unwrapped(cell[0])
+    if isinstance(cell, list) and cell and all(type(each) in (int, float) for each in cell):
+        return Sum(sum(cell))
     key = next((each for each in SCORE_KEYS if each in cell), "") if isinstance(cell, dict) else ""
     return unwrapped(cell[key]) if key else cell
 
@@ -44,7 +52,13 @@ class Notation:
     @classmethod
     def of(cls, name: str, cells: Iterable[Any]) -> "Notation":
         """Work it out from all the `cells` of the column `name`, or refuse them as ambiguous."""
-        texts = {_compact(each) for each in cells if isinstance(each, str)}
+        texts, has_sums = set[str](), False
+        for cell in cells:
+            has_sums |= isinstance(cell, Sum)
+            if isinstance(cell, str):
+                texts.add(_compact(cell))
+        if has_sums:
+            logger.warning("A response's score under %r is the sum of its list of numbers.", name)
         doubtful = set(filter(EITHER_MARK.fullmatch, texts))
         has_comma = any(re.fullmatch(r"[-+]?[\d.]*,\d+%?", each) for each in texts - doubtful)
         has_point = any(re.fullmatch(r"[-+]?([\d,]*\.\d+|\d+(,\d{3}){2,})%?", e) for e in texts)
