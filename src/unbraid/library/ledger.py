@@ -56,6 +56,17 @@ class Ledger:
             for name, e in self.files.items()
         )
 
+    def ended_within_a_line(self, source: Path) -> bool:
+        """Whether a file stopped short of a line's end, and has more in `source`."""
+        now = _by_name(source)
+        for name, entry in self.files.items():
+            if name in now and 0 < entry.size < now[name].stat().st_size:
+                with now[name].open("rb") as stream:
+                    stream.seek(entry.size - 1)
+                    if stream.read(1) != b"\n":
+                        return True
+        return False
+
     def added_since(self, earlier: "Ledger") -> list[str]:
         """The new files. There are none unless every earlier file is as it was."""
         digests = {name: each.digest for name, each in self.files.items()}
