@@ -1,11 +1,15 @@
 """Finding a column by the name that a user gives: in any case, with dots for nested fields."""
 
+import ast
+import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from unbraid.reading.conversations import parsed
+# As Python or numpy prints a list of numbers or flags, which may be NaN.
+NUMBERS = re.compile(r"\s*\[(?:[\s,]|(?>[-+.\d][-+.\deE]*)|nan|NaN|None|null|True|False)*+\]\s*")
 
 
 @lru_cache(4096)
@@ -82,6 +86,22 @@ def unpacked(value: Any) -> Any:
         inner = parsed(value)
         return inner if isinstance(inner, list | dict) else value
     return value
+
+
+def parsed(text: str) -> Any:
+    """A list as JSON or pandas writes it into a cell. Any other text is returned as it is."""
+    # numpy, which pandas has for a column from Parquet, puts no commas between items.
+    with_commas = re.sub(r"""(?<=[}'"])\s*\n\s*(?=[{'"])|(?<=\}) (?=\{['"])""", ", ", text)
+    if NUMBERS.fullmatch(text):
+        text = f"[{', '.join(re.findall(r'[^][, ]+', ' '.join(text.split())))}]"
+        text = with_commas = re.sub(r"(?i)\b(nan|null)\b", "None", text)
+    for parse, source in ((json.loads, text), (ast.literal_eval, with_commas.strip())):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return parse(source)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
 
 
 def _dotted(name: str) -> str:

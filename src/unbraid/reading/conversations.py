@@ -1,76 +1,72 @@
 """Conversations in the shapes that they are published in, as chat messages."""
 
-import ast
 import json
 import re
-import warnings
+from itertools import groupby
 from typing import Any
 
 from unbraid.errors import UserError
+from unbraid.reading.columns import parsed
+from unbraid.reading.messages import MODEL, Message, is_the_models, role_of, turns_in
+from unbraid.reading.messages import Messages as Messages
+from unbraid.reading.parts import Part, content_of
+from unbraid.reading.unknown_shapes import placed
 
-Messages = list[dict[str, Any]]
-ROLES = {"human": "user", "prompter": "user", "gpt": "assistant", "chatgpt": "assistant"}
-ROLES |= {"bot": "assistant", "model": "assistant", "observation": "tool"}
-ROLES |= {"ai": "assistant", "agent": "assistant", "function": "tool", "ipython": "tool"}
-# A key of ours, on a turn that a tool's log marks as sampled.
-BEGINS_THE_RESPONSE = "begins_the_response"
 KEPT_KEYS = ("name", "tool_calls", "tool_call_id", "reasoning_content")
 STARTS_LIKE_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 
-# As Python or numpy prints a list of numbers or flags, which may be NaN.
-NUMBERS = re.compile(r"\s*\[(?:[\s,]|(?>[-+.\d][-+.\deE]*)|nan|NaN|None|null|True|False)*+\]\s*")
-
-
-def parsed(text: str) -> Any:
-    """A list as JSON or pandas writes it into a cell. Any other text is returned as it is."""
-    # numpy, which pandas has for a column from Parquet, puts no commas between items.
-    with_commas = re.sub(r"""(?<=[}'"])\s*\n\s*(?=[{'"])|(?<=\}) (?=\{['"])""", ", ", text)
-    if NUMBERS.fullmatch(text):
-        text = f"[{', '.join(re.findall(r'[^][, ]+', ' '.join(text.split())))}]"
-        text = with_commas = re.sub(r"(?i)\b(nan|null)\b", "None", text)
-    for parse, source in ((json.loads, text), (ast.literal_eval, with_commas.strip())):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return parse(source)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return text
-
 
 def as_messages(value: Any, where: str) -> Messages:
-    turns = parsed(value) if isinstance(value, str) else value
-    if not (isinstance(turns, list | tuple) and turns and all(map(is_message, turns))):
+    """A prompt's turns, in any known shape, as the messages that a chat template takes."""
+    value = parsed(value) if isinstance(value, str) else value
+    if not (turns := turns_in(value, is_a_prompt=True)):
+        items = value if isinstance(value, list) else []
+        odd = next((e for e in items if isinstance(e, dict) and not turns_in([e], True)), None)
         raise UserError(
             f'{where}: "messages" must be a JSON list like [{{"role": "user", "content": "Hi"}}].'
+            + (f" One of them has the keys {list(odd)}." if odd else "")
         )
-    messages = []
-    for turn in turns:
-        content = turn.get("content", turn.get("value"))
-        kept = {key: turn[key] for key in KEPT_KEYS if turn.get(key)}
-        text = "" if content is None else text_of(content, where)
-        messages.append({"role": role_of(turn), "content": text} | kept)
-    return messages
-
-
-def is_message(turn: Any) -> bool:
-    return isinstance(turn, dict) and role_of(turn) is not None
-
-
-def role_of(turn: dict[str, Any]) -> str | None:
-    """Who wrote a message, by OpenAI's name for that role."""
-    role = turn.get("role") or turn.get("from")
-    return ROLES.get(role.lower(), role.lower()) if isinstance(role, str) else None
+    return [message for turn in turns for message in _chat_messages(turn, where)]
 
 
 def text_of(content: Any, where: str) -> str:
-    """Text, or OpenAI's content parts."""
-    parts = content if isinstance(content, list) else [content]
-    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
-    for part, text in zip(parts, texts, strict=True):
-        if not isinstance(text, str):
-            what = part.get("type", "an object") if isinstance(part, dict) else part
-            raise UserError(f"{where}: a message holds {what!r}, and only text is read. Remove it.")
-    return "\n".join(map(str, texts))
+    """A text, or the text in a list of content parts."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.text for part in _parts({"role": "user", "content": content}, where))
+
+
+def _chat_messages(turn: Message, where: str) -> Messages:
+    """One turn as one message, or as several if tools' results are among its parts."""
+    role = role_of(turn) or (MODEL if is_the_models(turn) else "tool")
+    kept = {key: turn[key] for key in KEPT_KEYS if role_of(turn) and turn.get(key)}
+    if isinstance(text := turn.get("content", turn.get("value")), str) and role_of(turn):
+        return [{"role": role, "content": text} | kept]
+    messages = []
+    for speaker, group in groupby(_parts(turn, where), lambda part: part.role):
+        parts = list(group)
+        text, reasoning = ([e.text for e in parts if e.kind == k] for k in ("text", "reasoning"))
+        more = {
+            "tool_calls": [_as_a_call(each.text) for each in parts if each.kind == "call"],
+            "reasoning_content": "\n".join(reasoning),
+        }
+        more = {key: each for key, each in more.items() if each} | (kept if speaker == role else {})
+        messages.append({"role": speaker, "content": "\n".join(text)} | more)
+    return messages or [{"role": role, "content": ""} | kept]
+
+
+def _parts(turn: Message, where: str) -> list[Part]:
+    with placed(where):
+        parts = content_of(turn)
+    # With a stand-in for their images, different prompts would become one.
+    if media := next((each.media for each in parts if each.media and each.role != "tool"), None):
+        raise UserError(f"{where}: a message holds {media!r}, and only text is read. Remove it.")
+    return parts
+
+
+def _as_a_call(text: str) -> Message:
+    name, _, arguments = text.removesuffix(")").partition("(")
+    return {"type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def written_out(messages: Messages) -> str:

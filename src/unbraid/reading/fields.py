@@ -7,21 +7,22 @@ from string import Formatter
 from typing import Any
 
 from unbraid.errors import UserError
-from unbraid.reading.columns import dotted_names, folded, lookup
+from unbraid.reading.columns import dotted_names, folded, lookup, parsed, unpacked
 from unbraid.reading.conversations import (
     STARTS_LIKE_MESSAGES,
     Messages,
     as_messages,
     checked_ending,
-    is_message,
-    parsed,
     text_of,
 )
 from unbraid.reading.formats import EXAMPLE, Record
+from unbraid.reading.messages import holds_turns, turns_in
 from unbraid.storage.tables import Row
 
-CONVERSATIONS = ("conversations", "conversation", "turns", "chat", "dialog", "dialogue")
-REQUESTS = ("body.messages", "body.prompt", "body.input", "params.messages")
+CONVERSATIONS = ("conversations", "conversation", "turns", "chat", "dialog", "dialogue", "contents")
+REQUESTS = ["body.messages", "body.prompt", "body.input", "params.messages"]
+REQUESTS += ["request.contents", "request.messages", "request.input"]
+REQUESTS += ["gen_ai.input.messages", "attributes.gen_ai.input.messages"]
 TEXTS = ("instruction", "question", "problem", "query", "text", "input", "inputs", "prompt_text")
 # Columns that may belong to a question, in the order in which they are joined to it.
 PASSAGES = ("body", "context", "passage", "paragraph", "article", "story", "table")
@@ -34,17 +35,23 @@ AFTER_A_QUESTION += [f"{word}_{end}" for word in ("option", "choice") for end in
 AFTER_A_QUESTION += ["hint", "starter_code"]
 # These nearly always do, so the user is told if one is left out.
 CONTEXTS = (*PASSAGES, "choices", "options", "option_a", "a", "starter_code")
-SYSTEMS = ("system", "system_prompt", "body.instructions", "params.system")
+SYSTEMS = ["system", "system_prompt", "body.instructions", "params.system", "request.instructions"]
+SYSTEMS += ["systeminstruction", "system_instruction"]
+SYSTEMS += ["request.systeminstruction", "request.system_instruction"]
 TOOLS = ("tools", "body.tools", "params.tools")
 HEADINGS = ["prompt", "messages", *CONVERSATIONS, *TEXTS]
 # A column with none of these names has no effect on its row's prompt.
 AFFECT_A_PROMPT = {*HEADINGS, *BEFORE_A_QUESTION, *AFTER_A_QUESTION, *SYSTEMS, *TOOLS}
-AFFECT_A_PROMPT |= {"params", "prefill", "group"}
+AFFECT_A_PROMPT |= {"params", "request", "attributes", "prefill", "group"}
 ASK = "Name the column with --prompt-column, or join several with --prompt-template"
 
 
 class EmptyPrompt(UserError):
     """A row has the column of the prompts, and nothing in it."""
+
+
+class NoPromptColumn(UserError):
+    """A row has no column that could hold its prompt."""
 
 
 class Fields:
@@ -98,7 +105,7 @@ def _spellings(names: tuple[str, ...]) -> dict[str, list[str]]:
 
 @lru_cache(1024)
 def _present(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    return [name for name in wanted if name.partition(".")[0] in names]
+    return [name for name in wanted if name in names or name.partition(".")[0] in names]
 
 
 @dataclass(slots=True)
@@ -167,9 +174,11 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
         notes += map(left_out_note, (contexts or fields.filled("input"))[:1])
         return _messages(fields.take("prompt"), "prompt", fields, notes)
     found = fields.filled(*REQUESTS) or fields.filled(*CONVERSATIONS)
+    # Outside Gemini's logs, `contents` is more often a document than a conversation.
+    found = [e for e in found if e != "contents" or turns_in(unpacked(fields.get(e)), True)]
     if len(found) == 1:
         return _messages(fields.take(found[0]), found[0], fields, notes)
-    found += fields.filled(*TEXTS)
+    found += fields.filled(*TEXTS) or fields.filled("input_prompt")
     parts = [*found, *contexts]
     # Alpaca's `text` is the other columns again, the answer among them.
     alpacas = {"instruction", "input", "context", *["text"] * fields.has_column("input")}
@@ -196,14 +205,20 @@ def _messages(
         is_turns = folded(name) in CONVERSATIONS and value.startswith("[")
         if is_turns or STARTS_LIKE_MESSAGES.match(value):
             value = parsed(value)
+    value = prompt_inside(value, name)
     if isinstance(value, str):
         return [{"role": "user", "content": value}]
     if isinstance(value, int | float) and not isinstance(value, bool) and is_an_id:
         # pandas makes floats of a column of whole numbers that has a gap.
         return [{"role": "user", "content": str(value).removesuffix(".0")}]
+    if isinstance(value, dict) and value:
+        raise UserError(
+            f"{where}: the prompt under {name!r} is an object with the keys {list(value)}. "
+            f"{ASK}, as in {name}.{next(iter(value))}."
+        )
     if not (isinstance(value, list) and value):
         raise _no_prompt(fields)
-    if is_message(value[0]):
+    if turns_in(value, True) or turns_in(value[:1], True):
         return as_messages(value, where)
     if isinstance(value[0], dict) and "type" in value[0]:
         return [{"role": "user", "content": text_of(value, where)}]
@@ -212,6 +227,23 @@ def _messages(
         fields.kept.append(fields.used[-1])
     first = value[0].get("content") if isinstance(value[0], dict) else value[0]
     return [{"role": "user", "content": text_of(first, where)}]
+
+
+def prompt_inside(value: Any, name: str) -> Any:
+    """The prompt in what a tracing tool logs as a run's `input`. Any other cell is unchanged."""
+    is_an_input = folded(name).rpartition(".")[2] in ("input", "inputs")
+    if isinstance(value, str) and value.startswith(("[", "{") if is_an_input else "["):
+        value = inner if holds_turns(inner := unpacked(value)) else value
+    if isinstance(value, dict) and is_an_input:
+        filled = {key: each for key, each in value.items() if each not in (None, "", [], {})}
+        keys = [key for key in ("messages", "contents") if key in filled] or list(filled)
+        if turns_in([value]):
+            return [value]
+        if len(keys) == 1 and isinstance(filled[keys[0]], str | list):
+            value = filled[keys[0]]
+    # LangChain logs a batch of one conversation.
+    is_a_batch = isinstance(value, list) and len(value) == 1 and turns_in(value[0])
+    return value[0] if is_a_batch else value
 
 
 def _named(column: str, fields: Fields) -> Any:
@@ -258,7 +290,7 @@ def _no_prompt(fields: Fields) -> UserError:
             "and is empty or something else. Fill it in, or remove the row."
         )
     lacks = 'no column is headed "prompt"' if record.is_cells else 'needs a "prompt"'
-    return UserError(
+    return NoPromptColumn(
         f"{record.where}: {lacks} that holds text, like {EXAMPLE}. "
         f"Its keys are {list(record.fields)}. {ASK}."
     )

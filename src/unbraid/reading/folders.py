@@ -9,6 +9,9 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".zst")
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".tsv", ".eval")
 # Beside tables, tools keep their settings and summaries in these.
 OTHER_SUFFIXES = (".json", ".txt")
+# Beside SWE-agent's runs, even a table is only a list of their patches.
+RUN_SUFFIXES = (".traj",)
+SUMMARIES = ("aggregated_results.jsonl",)  # SkyRL's
 
 
 def format_of(path: Path) -> str:
@@ -34,8 +37,10 @@ def files_in(path: Path) -> list[Path]:
 
 def tables_among(files: list[Path], where: Path) -> list[Path]:
     """The files of a folder that hold its rows."""
-    for suffixes in (TABLE_SUFFIXES, *zip(OTHER_SUFFIXES, strict=True)):
-        if tables := [file for file in files if format_of(file) in suffixes]:
+    for suffixes in (RUN_SUFFIXES, TABLE_SUFFIXES, *zip(OTHER_SUFFIXES, strict=True)):
+        if tables := [
+            file for file in files if format_of(file) in suffixes and file.name not in SUMMARIES
+        ]:
             return tables
-    known = ", ".join(TABLE_SUFFIXES + OTHER_SUFFIXES)
+    known = ", ".join(TABLE_SUFFIXES + RUN_SUFFIXES + OTHER_SUFFIXES)
     raise UserError(f"{where} holds no table. Give a folder with files that end in {known}.")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from unbraid.reading.columns import folded
 from unbraid.reading.folders import files_in, format_of, tables_among
 from unbraid.reading.inspect_logs import inspect_samples
 from unbraid.reading.memory_tables import Source, TableInMemory
+from unbraid.reading.messages import holds_turns, turns_in
 from unbraid.reading.parquet_files import parquet_rows
 from unbraid.reading.text_files import lines_of, unfenced
 from unbraid.storage.tables import Row
@@ -29,6 +30,8 @@ DELIMITERS, HEADER_WITHIN_LINES = ",;\t|", 20
 NO_DELIMITER = "\0"  # no file that is read has one
 NOT_SPACE = re.compile(r"\S")
 WRAPPERS = {"data", "examples", "rows", "items", "prompts", "questions", "instances", "results"}
+HALF_WRITTEN = "half-written last lines"
+REST_OF_A_TOKEN = re.compile(r"[\w\\.+-]*")  # of a number, a `true` or an escape
 STARTS_LIKE_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*"')
 
 
@@ -40,42 +43,43 @@ class Record:
     fields: Row
     is_cells: bool = False  # from CSV: every value is text, and space at its ends is an accident
     repeats: int = 0  # further rows that logged the same responses, and were folded into this one
+    left_out_as: str = ""  # why it is only counted. It then has no fields.
 
 
 def read_records(
-    source: Source, headings: Collection[str], any_size: bool = False
+    source: Source, headings: Collection[str], is_a_log: bool = False
 ) -> Iterator[Record]:
     """Stream the records of a file, of every table in a folder, or of a table in memory.
 
     A CSV file's header is its first row with one of the `headings`, which are in lower case.
-    Without `any_size`, a file over `text_files.MOST_BYTES` is refused.
+    With `is_a_log`, a file may be over `text_files.MOST_BYTES`, and may still be being written.
     """
-    return chain.from_iterable(records_by_file(source, headings, any_size))
+    return chain.from_iterable(records_by_file(source, headings, is_a_log))
 
 
 def records_by_file(
-    source: Source, headings: Collection[str], any_size: bool
+    source: Source, headings: Collection[str], is_a_log: bool
 ) -> Iterator[Iterator[Record]]:
     """As `read_records`, with an iterator for each file. A folder's records get `source_file`."""
     if isinstance(source, TableInMemory) or (files := files_in(source)) == [source]:
-        yield _one_file(source, headings, any_size, {})
+        yield _one_file(source, headings, is_a_log, {})
         return
     for file in tables_among(files, source):
         added = {"source_file": file.relative_to(source).as_posix()}
         # Messages should name the user's file, and not a link that `as_a_source` made to it.
         is_a_link = file.is_symlink() and file.resolve().name == file.name
-        yield _one_file(file.resolve() if is_a_link else file, headings, any_size, added)
+        yield _one_file(file.resolve() if is_a_link else file, headings, is_a_log, added)
 
 
 def _one_file(
-    source: Source, headings: Collection[str], any_size: bool, added: Row
+    source: Source, headings: Collection[str], is_a_log: bool, added: Row
 ) -> Iterator[Record]:
     try:
-        for record in _by_format(source, headings, any_size):
+        for record in _by_format(source, headings, is_a_log):
             for name, value in record.fields.items():
                 if isinstance(value, float) and math.isnan(value):  # as pandas writes a gap
                     record.fields[name] = None
-            if added:
+            if added and not record.left_out_as:
                 record.fields = added | record.fields
             yield record
     except OSError as error:
@@ -87,7 +91,7 @@ def _one_file(
         ) from error
 
 
-def _by_format(path: Source, headings: Collection[str], any_size: bool) -> Iterable[Record]:
+def _by_format(path: Source, headings: Collection[str], is_a_log: bool) -> Iterable[Record]:
     if isinstance(path, TableInMemory):
         values = enumerate(map(json.loads, path.lines()), 1)
         return (e for n, row in values for e in _records_in(row, f"{path}, row {n}", headings))
@@ -96,13 +100,15 @@ def _by_format(path: Source, headings: Collection[str], any_size: bool) -> Itera
         rows = enumerate(inspect_samples(path), 1)
         return (Record(f"{path}, sample {number}", row) for number, row in rows)
     if suffix == ".parquet":
-        rows = enumerate(parquet_rows(path, any_size), 1)
+        rows = enumerate(parquet_rows(path, is_a_log), 1)
         filled = ((n, row) for n, row in rows if any(each is not None for each in row.values()))
         return (Record(f"{path}, row {number}", row) for number, row in filled)
     if suffix == ".txt":
-        return _plain_text(path, list(lines_of(path, any_size)), headings)
+        return _plain_text(path, list(lines_of(path, is_a_log)), headings)
+    if is_a_log and suffix in (".jsonl", ".ndjson"):
+        return _json(path, unfenced(lines_of(path, True, may_grow=True)), headings, may_grow=True)
     read = _delimited if suffix in (".csv", ".tsv") else _json
-    return read(path, unfenced(lines_of(path, any_size)), headings)
+    return read(path, unfenced(lines_of(path, is_a_log)), headings)
 
 
 def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iterable[Record]:
@@ -119,17 +125,37 @@ def _plain_text(path: Path, lines: list[str], headings: Collection[str]) -> Iter
     return [Record(f"{path}, line {n}", {"prompt": line.strip()}) for n, line in numbered]
 
 
-def _json(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:
+def _json(
+    path: Path, lines: Iterator[str], headings: Collection[str], may_grow: bool = False
+) -> Iterator[Record]:
     """Read JSON Lines, or values that span lines: an array, or objects one after another."""
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            values: Iterable[tuple[int, Any]] = [(number, json.loads(line))]
+            value = json.loads(line)
         except (ValueError, RecursionError):
-            values = _spanning_lines(path, number, chain([line], lines))
-        for at, value in values:
-            yield from _records_in(value, f"{path}, line {at}", headings)
+            ahead, lines = tee(lines)
+            if may_grow and _stops_short(line) and not any(each.strip() for each in ahead):
+                yield Record(f"{path}, line {number}", {}, left_out_as=HALF_WRITTEN)
+                return
+            del ahead  # or it would keep every later line in memory
+            for at, value in _spanning_lines(path, number, chain([line], lines)):
+                yield from _records_in(value, f"{path}, line {at}", headings)
+            return
+        yield from _records_in(value, f"{path}, line {number}", headings)
+
+
+def _stops_short(line: str) -> bool:
+    """Whether a line that is not JSON is the beginning of some, with no other fault."""
+    try:
+        json.loads(line := line.rstrip())
+    except json.JSONDecodeError as error:
+        is_open = error.msg.startswith("Unterminated") or REST_OF_A_TOKEN.fullmatch(line, error.pos)
+        return bool(is_open) and line.lstrip()[0] in "{[" and error.msg != "Extra data"
+    except (ValueError, RecursionError):
+        return False
+    return False
 
 
 def _spanning_lines(path: Path, first: int, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
@@ -170,15 +196,23 @@ def _records_in(value: Any, where: str, headings: Collection[str]) -> Iterator[R
         (value,) = wrapped
     if not isinstance(value, list):
         raise UserError(f"{where}: not an object. Write one a line, like {EXAMPLE}.")
-    if value and all(
-        isinstance(each, dict) and each.keys() == {"role", "content"} for each in value
-    ):
+    if _is_one_conversation(value, headings):
         yield Record(where, {"messages": value})
         return
     for number, item in enumerate(value, 1):
         yield Record(
             f"{where}, item {number}", item if isinstance(item, dict) else {"prompt": item}
         )
+
+
+def _is_one_conversation(items: list[Any], headings: Collection[str]) -> bool:
+    """Whether an array holds the messages of one row, and not rows that have a `role` column."""
+    if not (items and all(isinstance(each, dict) for each in items)):
+        return False
+    if all(each.keys() == {"role", "content"} for each in items):
+        return True
+    has_prompts = all(any(folded(key) in headings for key in each) for each in items)
+    return not has_prompts and bool(turns_in(items)) and holds_turns(items)
 
 
 def _delimited(path: Path, lines: Iterator[str], headings: Collection[str]) -> Iterator[Record]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError, first_line
-from unbraid.reading.conversations import BEGINS_THE_RESPONSE
+from unbraid.reading.messages import BEGINS_THE_RESPONSE
 
 KEPT = {"id", "epoch", "input", "choices", "target", "messages", "scores", "metadata"}
 CUTTING_LIMITS = ("message", "token", "turn", "time", "working", "context", "cost")

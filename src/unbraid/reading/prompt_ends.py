@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.reading.conversations import BEGINS_THE_RESPONSE, Messages
 from unbraid.reading.disagreements import Disagreements
-from unbraid.reading.transcripts import is_the_models, parts_of
+from unbraid.reading.messages import BEGINS_THE_RESPONSE, Messages, is_the_models
+from unbraid.reading.parts import parts_of
 
 
 def histories_are_given(conversations: Iterable[Messages]) -> bool:
@@ -46,7 +46,7 @@ def histories_are_given(conversations: Iterable[Messages]) -> bool:
 def start_of_response(turns: Messages, asked: str | None, history_is_given: bool) -> int:
     """The place of the response's first turn. `asked` is the prompt, if a column states it."""
     for place, turn in enumerate(turns):
-        if turn.get(BEGINS_THE_RESPONSE):
+        if turn.get(BEGINS_THE_RESPONSE) or turn.get("trainable") is True:  # the second is ART's
             return place
     starts = _starts_of_replies(turns)
     for start in starts if asked else ():

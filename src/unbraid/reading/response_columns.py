@@ -8,13 +8,21 @@ from unbraid.errors import UserError
 from unbraid.reading.columns import dotted_names, first_step, folded, lookup, unpacked
 from unbraid.reading.fields import CONVERSATIONS, HEADINGS, REQUESTS
 from unbraid.reading.formats import Record
+from unbraid.reading.messages import KNOWN_ROLES, is_the_models, role_of, turns_in
 from unbraid.reading.prompt_ends import text_in
 from unbraid.reading.response_cells import RESPONSE_COLUMNS, TRANSCRIPT_COLUMNS
-from unbraid.reading.transcripts import is_the_models, is_transcript
+from unbraid.reading.unknown_shapes import placed
 
 NUMBERED = re.compile(rf"(?:{'|'.join(RESPONSE_COLUMNS)})([ _.-]?(?:\d+|[a-h]))")
 # Where APIs put their replies. `choices` may also be those of a question.
-REPLIES = {"choices": "choices.message", "result": "result.message"}
+REPLIES = {
+    "choices": "choices.message",
+    "result": "result.message",
+    "candidates": "candidates.content",
+}
+# The names that ART, SkyRL and OpenTelemetry give them.
+OF_TOOLS = ["trajectories", "output_response"]
+OF_TOOLS += ["gen_ai.output.messages", "attributes.gen_ai.output.messages"]
 TASK_IDS = ["task_id", "example_id", "problem_id", "question_id", "prompt_id", "instance_id"]
 TASK_IDS += ["doc_id", "custom_id", "uid"]
 
@@ -50,6 +58,7 @@ def response_columns(
     usual = [name for name in names if folded(name) in RESPONSE_COLUMNS]
     rarer = [name for name in names if folded(name) in TRANSCRIPT_COLUMNS and cells(name)]
     rarer += [name for name, inner in REPLIES.items() if name in names and cells(inner)]
+    rarer = rarer or [name for name in OF_TOOLS if first_step(names, name)[0] and cells(name)]
     # A column such as `sample` may only number the rows.
     filled = [name for name in usual if not all(str(e).isdecimal() for e in cells(name))] or rarer
     filled = list({folded(name): name for name in filled}.values())
@@ -57,7 +66,7 @@ def response_columns(
         name
         for name in names
         if folded(name) in ("messages", *CONVERSATIONS, *TRANSCRIPT_COLUMNS)
-        and any(is_transcript(e) and any(map(is_the_models, e)) for e in map(unpacked, cells(name)))
+        and any(map(_has_a_reply, cells(name)))
     ]
     for name in whole:
         others = [each for each in filled if each != name]
@@ -85,10 +94,18 @@ def task_column(first: Record, responses: Sequence[str]) -> str | None:
     return None if has_prompts or not ids else ids[0]
 
 
+def _has_a_reply(cell: Any) -> bool:
+    """Whether a conversation has a turn of the model's, or ends in one that may be."""
+    turns = turns_in(unpacked(cell)) or [{"role": "user"}]
+    return any(map(is_the_models, turns)) or role_of(turns[-1]) not in (*KNOWN_ROLES, None)
+
+
 def _is_the_last_reply(record: Record, column: str, conversation: str) -> bool:
     """Whether this column only repeats how the conversation ends, as agents' logs often do."""
-    turns, text = unpacked(lookup(record.fields, conversation)), lookup(record.fields, column)
-    if not (text and is_transcript(turns)):
+    turns = turns_in(unpacked(lookup(record.fields, conversation)))
+    text = lookup(record.fields, column)
+    if not (text and turns):
         return not text
     own = [turn for turn in turns if is_the_models(turn)]
-    return bool(own) and isinstance(text, str) and text_in(own[-1]).endswith(text.strip())
+    with placed(record.where):
+        return bool(own) and isinstance(text, str) and text_in(own[-1]).endswith(text.strip())

@@ -6,14 +6,22 @@ from itertools import chain
 from typing import Any
 
 from unbraid.reading.columns import first_step, folded, lookup, unpacked, without
-from unbraid.reading.conversations import Messages
-from unbraid.reading.fields import AFFECT_A_PROMPT, HEADINGS, EmptyPrompt
+from unbraid.reading.endings import was_cut_off
+from unbraid.reading.fields import (
+    AFFECT_A_PROMPT,
+    HEADINGS,
+    EmptyPrompt,
+    NoPromptColumn,
+    prompt_inside,
+)
 from unbraid.reading.formats import Record
+from unbraid.reading.messages import Messages, holds_turns, is_the_models, turns_in
 from unbraid.reading.prompt_ends import histories_are_given, start_of_response, text_in
 from unbraid.reading.prompts import Prompt, PromptReader, check_encodable
-from unbraid.reading.response_cells import Held, responses_in, was_cut_off
+from unbraid.reading.response_cells import Held, logged_in, responses_in
 from unbraid.reading.response_columns import NUMBERED
-from unbraid.reading.transcripts import Span, as_text, is_the_models, is_transcript
+from unbraid.reading.transcripts import Span, as_text
+from unbraid.reading.unknown_shapes import UnknownShape, placed
 from unbraid.storage.tables import Row
 
 # A flattened reply has these fields of the API's as columns of their own.
@@ -56,9 +64,12 @@ class RowReader:
         self._columns, self._prompts = columns, prompts
         cells = [lookup(e.fields, name) for e in peeked if e.is_cells for name in columns]
         self._cells_are_packed = any(cells) and all(map(_is_packed, filter(None, cells)))
-        self._history_is_given = any(map(self.conversations, peeked)) and histories_are_given(
-            chain.from_iterable(map(self.conversations, records()))
-        )
+        try:
+            self._history_is_given = any(map(self.conversations, peeked)) and histories_are_given(
+                chain.from_iterable(map(self.conversations, records()))
+            )
+        except UnknownShape:  # `read` meets it again, and knows its row
+            self._history_is_given = False
         self.object_columns = set[str]()  # those whose responses are objects with other fields
 
     def conversations(self, record: Record) -> list[Messages]:
@@ -68,6 +79,10 @@ class RowReader:
     def read(self, record: Record) -> RowContents:
         if plain := self._plain_response(record):
             return RowContents([plain], 0)
+        with placed(record.where):
+            return self._read_in_full(record)
+
+    def _read_in_full(self, record: Record) -> RowContents:
         held, rest = self._held(record), record.fields
         for name in self._columns:
             rest = without(rest, name)
@@ -77,6 +92,11 @@ class RowReader:
             prompt, others = self._prompts.add(Record(record.where, rest, record.is_cells))
         except EmptyPrompt:
             return RowContents([], len(held), has_a_prompt=False)
+        except NoPromptColumn:
+            # A run that failed has no conversation, and so no prompt either.
+            if any(as_text(each.turns)[0] is not None for each in held):
+                raise
+            return RowContents([], len(held))
         others |= _numbered_together(others, self._columns)
         flattened = {e: others[e] for e in FLATTENED if others.get(e) and len(held) == 1}
         responses = []
@@ -87,7 +107,10 @@ class RowReader:
                 continue
             check_encodable(text, record.where)
             last = next(filter(is_the_models, reversed(turns)))
-            finished = not was_cut_off(others | each.fields | last, place, len(held))
+            # The Responses API may call a message completed in a response that is incomplete.
+            finished = not any(
+                was_cut_off(e, place, len(held)) for e in (others, each.fields, last)
+            )
             columns = others
             if each.fields:
                 key = first_step(record.fields, each.column)[0] or each.column
@@ -100,7 +123,7 @@ class RowReader:
     def _plain_response(self, record: Record) -> Response | None:
         """A shortcut for the commonest row: one text as prompt, and one as response.
 
-        It gives what the rest of `read` would, in a third of the time, or None for any other row.
+        It gives what `_read_in_full` would, in a third of the time, or None for any other row.
         The prompt's column is known once a first row has been read in full.
         """
         prompts, others = self._prompts, dict(record.fields)
@@ -112,8 +135,8 @@ class RowReader:
         if not (
             isinstance(asked, str)
             and isinstance(text, str)
-            and asked.lstrip()[:1] not in ("", "[")
-            and text[:1] != "["
+            and asked.lstrip()[:1] not in ("", "[", "{")
+            and text[:1] not in ("[", "{")
             and folded(name) != "messages"
             and SPECIAL_NAMES.isdisjoint(map(folded, others))
         ):
@@ -134,11 +157,9 @@ class RowReader:
                 is_null = value in NULL_CELLS or (self._cells_are_packed and not value)
                 is_packed = self._cells_are_packed and _is_packed(value)
                 value = None if is_null else unpacked(value) if is_packed else value
-            elif isinstance(value, str) and value[:1] == "[" and is_transcript(unpacked(value)):
-                value = unpacked(value)
-            for each in responses_in(value, name, record.where):
-                each.column = name
-                found.append(each)
+            value = logged_in(value, name) if isinstance(value, str) else value
+            with placed(record.where):
+                found += [replace(each, column=name) for each in responses_in(value, name)]
         return found
 
     def _with_prompts_taken_off(self, held: list[Held], rest: Row) -> tuple[list[Held], Row]:
@@ -147,14 +168,15 @@ class RowReader:
         The turns before the first response become the row's prompt, unless it states another.
         """
         column, template = self._prompts.column, self._prompts.template
-        stated = lookup(rest, column or "prompt")
-        asked = text_in(stated[-1]) if is_transcript(stated) else str(stated or "").strip()
+        asked = _last_asked(rest, column or "prompt")
+        # A traced run's output may repeat its input, with the earlier turns of a thread.
+        repeated = asked or _last_asked(rest, "inputs") or _last_asked(rest, "input")
         head: Messages = []
         responses = []
         for each in held:
             start = 0
             if _has_its_prompt(each.turns):
-                start = start_of_response(each.turns, asked, self._history_is_given)
+                start = start_of_response(each.turns, repeated, self._history_is_given)
             head = head or each.turns[:start]
             responses.append(replace(each, turns=each.turns[start:]))
         has_a_question = folded(self._columns[0]) not in HEADINGS and any(
@@ -163,6 +185,13 @@ class RowReader:
         if column or template or has_a_question or (asked and asked not in map(text_in, head)):
             return responses, {"last_turn_of_prompt": "".join(map(text_in, head[-1:]))} | rest
         return responses, without(rest, "prompt") | {"messages": head}
+
+
+def _last_asked(row: Row, column: str) -> str:
+    """The prompt in this column or, if that is a conversation, its last turn."""
+    stated = prompt_inside(lookup(row, column), column)
+    turns = turns_in(stated, is_a_prompt=True)
+    return text_in(turns[-1]) if turns else str(stated or "").strip()
 
 
 def _has_its_prompt(turns: Messages) -> bool:
@@ -188,5 +217,5 @@ def _is_packed(cell: Any) -> bool:
     """Whether a CSV cell holds a list of responses or an API's reply, and not plain text."""
     value = unpacked(cell)
     if isinstance(value, dict):
-        return is_transcript([value]) or not value.keys().isdisjoint({"choices", "body"})
+        return holds_turns(value) or not value.keys().isdisjoint({"choices", "body"})
     return isinstance(value, list) and all(isinstance(e, str | dict | list | None) for e in value)

@@ -2,26 +2,30 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from unbraid.errors import UserError
+from unbraid.reading.agent_logs import MISSING
 from unbraid.reading.columns import folded, unpacked
-from unbraid.reading.fields import HEADINGS
-from unbraid.reading.formats import Record
+from unbraid.reading.fields import HEADINGS, REQUESTS
+from unbraid.reading.formats import HALF_WRITTEN, Record
 from unbraid.reading.memory_tables import Source
+from unbraid.reading.messages import is_the_models
 from unbraid.reading.prompt_ends import start_of_response
 from unbraid.reading.prompts import PromptReader, identity_of
 from unbraid.reading.response_columns import response_columns, task_column
 from unbraid.reading.response_rows import Response, RowReader
 from unbraid.reading.rollouts import rollout_records
-from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns, is_the_models
+from unbraid.reading.totals import Totals
+from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns
 
 logger = logging.getLogger(__name__)
 RECORDS_PEEKED = 200
-MISSING, NO_PROMPT = "missing responses", "responses without a prompt"
+NO_PROMPT = "responses without a prompt"
 REPEATS = "rows that repeat another under a second filter"
 
 
@@ -59,15 +63,18 @@ class ResponseTable:
                 number of prompts. Memory then grows by only some tens of bytes a row.
         """
         self.path, self._keeps_prompts = source, keeps_prompts
-        self._headings = PromptReader(source, column, template).headings
-        if not (peeked := list(islice(self._records(), RECORDS_PEEKED))):
-            raise UserError(f"{source} holds no prompts. Add some.")
+        headings = PromptReader(source, column, template).headings
+        all_records = partial(rollout_records, source, headings)
+        self._with_left_out: Callable[[], Iterator[Record]] = all_records
+        peeked = self._peek()
         self.columns = response_columns(peeked, given_columns, column)
         column = column or (None if template else task_column(peeked[0], self.columns))
         self.reader = PromptReader(
             source, column, template, is_answered=True, keeps_prompts=keeps_prompts
         )
-        self._rows = RowReader(self.columns, self.reader, peeked, self._records)
+        prompts = [column] if column else [*headings, *REQUESTS, "input_prompt"]
+        self._with_left_out = Totals(all_records, prompts, self.columns).marked
+        self._rows = RowReader(self.columns, self.reader, self._peek(), self._records)
         self._count()
         while self.reader.starts_again():
             self._count()
@@ -76,6 +83,10 @@ class ResponseTable:
             raise UserError(f"Every response in {source} is missing. Check --response-column.")
         if [folded(name) for name in self.columns] != ["response"]:
             logger.warning("The responses are taken from %s.", ", ".join(map(repr, self.columns)))
+        for where in self._half_written[:1]:
+            logger.warning(
+                "%s is half-written. If nothing is writing the file, it is damaged.", where
+            )
         for remark in self.remarks():
             logger.warning("%s", remark)
 
@@ -124,7 +135,12 @@ class ResponseTable:
         self.size = self.cut_off = self.with_tools_or_turns = 0
         left_out = Counter[str]()
         votes = Counter[str]()  # rows in which a column has a number for each response, less others
-        for record in self._records():
+        self._half_written: list[str] = []
+        for record in self._with_left_out():
+            if reason := record.left_out_as:
+                left_out[reason] += 1
+                self._half_written += [record.where] * (reason == HALF_WRITTEN)
+                continue
             row = self._rows.read(record)
             left_out[MISSING if row.has_a_prompt else NO_PROMPT] += row.left_out
             left_out[REPEATS] += record.repeats
@@ -144,7 +160,17 @@ class ResponseTable:
         self.dealt = self._lists | self._rows.object_columns
 
     def _records(self) -> Iterator[Record]:
-        return rollout_records(self.path, self._headings)
+        return (each for each in self._with_left_out() if not each.left_out_as)
+
+    def _peek(self) -> list[Record]:
+        """The first records that are not left out. A table that has none is refused."""
+        if peeked := list(islice(self._records(), RECORDS_PEEKED)):
+            return peeked
+        if reasons := sorted({each.left_out_as for each in self._with_left_out()}):
+            raise UserError(
+                f"{self.path} holds only {' and '.join(reasons)}. Give a table with responses."
+            )
+        raise UserError(f"{self.path} holds no prompts. Add some.")
 
 
 def remarks_on_reading(left_out: Mapping[str, int], cut_off: int, size: int) -> list[str]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError
+from unbraid.reading.agent_logs import converter_for, objects_in
 from unbraid.reading.columns import lookup, unpacked
-from unbraid.reading.conversations import BEGINS_THE_RESPONSE
 from unbraid.reading.formats import Record, records_by_file
 from unbraid.reading.memory_tables import Source
+from unbraid.reading.messages import BEGINS_THE_RESPONSE
 
 # verl decodes a chat without its special tokens, which leaves each role alone on a line.
 VERL_ROLE = re.compile(r"(?:\A|\n)(system|user|assistant|model|tool)(?:\n+|\Z)")
@@ -27,8 +28,11 @@ def rollout_records(path: Source, headings: Collection[str]) -> Iterator[Record]
     is_a_folder = isinstance(path, Path) and path.is_dir()
     requests = _batch_requests(path, headings) if is_a_folder else {}
     unanswered = dict(requests)
-    for records in records_by_file(path, headings, any_size=True):
+    for file in records_by_file(path, headings, is_a_log=True):
+        unread: list[Record] = []
+        records = _readable(file, unread)
         if (first := next(records, None)) is None or (requests and _is_a_request(first)):
+            yield from unread
             continue
         records, names = chain([first], records), first.fields.keys()
         if {"resps", "filter"} <= names:
@@ -46,9 +50,21 @@ def rollout_records(path: Source, headings: Collection[str]) -> Iterator[Record]
                         "Give every input file of the batch, or none."
                     )
                 yield replace(record, fields=requests[name].fields | record.fields)
+        elif convert := converter_for(first.fields):
+            yield from chain.from_iterable(map(convert, records))
         else:
             yield from records
+        yield from unread
     yield from unanswered.values()  # so that they are counted as missing
+
+
+def _readable(records: Iterable[Record], unread: list[Record]) -> Iterator[Record]:
+    """The records that have fields. The others are put into `unread`, past the converters."""
+    for record in records:
+        if record.left_out_as:
+            unread.append(record)
+        else:
+            yield record
 
 
 def _is_a_request(record: Record) -> bool:
@@ -63,7 +79,8 @@ def _is_a_request(record: Record) -> bool:
 def _batch_requests(folder: Source, headings: Collection[str]) -> dict[str, Record]:
     """The requests in a batch's input files, by `custom_id`. Only they hold its prompts."""
     requests: dict[str, Record] = {}
-    for records in records_by_file(folder, headings, any_size=True):
+    for file in records_by_file(folder, headings, is_a_log=True):
+        records = _readable(file, [])
         if (first := next(records, None)) and _is_a_request(first):
             for record in chain([first], records):
                 earlier = requests.setdefault(str(record.fields.get("custom_id")), record)
@@ -131,7 +148,7 @@ def _verifiers_traces(record: Record) -> Iterator[Record]:
     episode = dict(record.fields)
     # There it names one task's rollouts, and not a kind of prompt.
     episode["rollout_group"] = episode.pop("group", None)
-    for trace in _objects(episode.get("traces")) or [{}]:
+    for trace in objects_in(episode.get("traces")) or [{}]:
         rewards = trace["rewards"] if isinstance(trace.get("rewards"), dict) else {}
         weighted: list[tuple[Any, Any]] = [
             (e.get("score"), e.get("weight", 1)) if isinstance(e, dict) else (e, 1)
@@ -139,10 +156,10 @@ def _verifiers_traces(record: Record) -> Iterator[Record]:
             if e is not None
         ]
         has_total = weighted and all(isinstance(e, int | float) for e in chain(*weighted))
-        calls = [each for each in _objects(trace.get("calls")) if not each.get("error")]
+        calls = [each for each in objects_in(trace.get("calls")) if not each.get("error")]
         was_stopped = str(trace.get("stop_condition")).startswith(("max_", "compaction_failed"))
         own = {
-            "messages": _conversation_in(_objects(trace.get("nodes"))),
+            "messages": _conversation_in(objects_in(trace.get("nodes"))),
             "reward": sum(score * weight for score, weight in weighted) if has_total else None,
             "rewards": rewards,
             "is_truncated": was_stopped or lookup(calls[-1:], "0.finish_reason") == "length",
@@ -176,7 +193,3 @@ def _conversation_in(nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
         for n in order
         if isinstance(nodes[n].get("message"), dict)
     ]
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.errors import UserError
-from unbraid.reading.folders import OTHER_SUFFIXES, files_in, format_of, tables_among
+from unbraid.reading.folders import (
+    OTHER_SUFFIXES,
+    TABLE_SUFFIXES,
+    files_in,
+    format_of,
+    tables_among,
+)
 from unbraid.reading.memory_tables import Source, TableInMemory
 
 logger = logging.getLogger(__name__)
@@ -52,9 +58,11 @@ def _of_paths(names: Sequence[Any], folder: Path | None) -> Path:
         return paths[0]
     every = [file for path in paths for file in files_in(path)]
     tables = tables_among(every, paths[0])
-    if skipped := [e for e in sorted({*every} - {*tables}) if format_of(e) in OTHER_SUFFIXES]:
+    readable = (*TABLE_SUFFIXES, *OTHER_SUFFIXES)
+    if skipped := [e for e in sorted({*every} - {*tables}) if format_of(e) in readable]:
         logger.warning(
-            "Beside tables, .json and .txt files are notes, and are not read: %d, such as %s.",
+            "Beside %s files, some others are notes, and are not read: %d, such as %s.",
+            format_of(tables[0]),
             len(skipped),
             skipped[0],
         )
