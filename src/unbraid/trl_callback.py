@@ -1,24 +1,25 @@
 """A callback for TRL's `GRPOTrainer`, which logs what the run is teaching."""
 
 import logging
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
-from trl.trainer.utils import strip_images_from_messages
 
+from unbraid.axes.features import Array
 from unbraid.errors import UserError
 from unbraid.library.discovery import Discovery, Folder, load_axes
+from unbraid.library.grouped_rollouts import Group
 from unbraid.library.watching import Watch
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 # TRL gives a callback no rollouts, and a reward function only its own process's part of a group.
-# These attributes hold whole batches, the metrics that await logging, and the batch in training.
-NEEDED = ("_logs", "_metrics", "_buffered_inputs")
+# These attributes hold whole batches, the metrics that await logging, and the number of passes.
+NEEDED = ("_logs", "_metrics", "_step", "reward_func_names", "multi_objective_aggregation")
 
 
 class StrategyCallback(TrainerCallback):
@@ -26,6 +27,9 @@ class StrategyCallback(TrainerCallback):
 
     Add it with `trainer.add_callback(unbraid.StrategyCallback(trainer))`. It changes no reward.
     It saves the rollouts to `unbraid/rollouts` in the trainer's `output_dir`.
+
+    A reward counts times its weight, and one of weight 0 is left out. Rewards that share a name,
+    as lambdas do, get their places added to it, in the trainer's own logs too.
 
     Args:
         trainer: A `GRPOTrainer`.
@@ -45,13 +49,15 @@ class StrategyCallback(TrainerCallback):
         found = axes if axes is None or isinstance(axes, Discovery) else load_axes(axes)
         folder = Path(trainer.args.output_dir, "unbraid").absolute()
         self._watch = Watch(folder, found._named_axes() if found else None, fit_after)
-        self._trainer, self._rows, self._batch = trainer, list[Row](), None
-        self._is_on = False
+        self._trainer, self._groups, self._is_on = trainer, list[Group](), False
+        # The trainer keeps rewards by name, and so would lose all but the last of each name.
+        trainer.reward_func_names = _distinct(trainer.reward_func_names)
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
     ) -> None:
         self._is_on = state.is_world_process_zero  # which has every process's rollouts
+        self._groups = []
         if self._is_on:
             with self._sparing_the_run():
                 self._watch.begin(state.global_step)
@@ -69,24 +75,43 @@ class StrategyCallback(TrainerCallback):
         if self._is_on:
             with self._sparing_the_run():
                 self._collect()
-                rows, self._rows = self._rows, []
-                metrics = self._watch.observe(state.global_step, rows) if rows else {}
+                groups, self._groups = self._groups, []
+                metrics = self._watch.observe(state.global_step, groups) if groups else {}
                 for name, value in metrics.items():
                     self._trainer._metrics["train"][f"unbraid/{name}"].append(value)
 
     def _collect(self) -> None:
-        """Takes the latest rollouts, if they are new. One batch may serve several steps."""
-        if self._trainer._buffered_inputs is self._batch:
+        """Takes the rollouts of the pass that has just ended, if it began a batch.
+
+        One batch may serve several passes. A run that resumes among them generates for the same
+        prompts again, and those were saved before it stopped.
+        """
+        trainer, logs = self._trainer, self._trainer._logs
+        if (trainer._step - 1) % (trainer.args.steps_per_generation * trainer.num_iterations):
             return
-        self._batch, logs = self._trainer._buffered_inputs, self._trainer._logs
-        rewards = logs["rewards"]
-        for *texts, scores in zip(
-            logs["prompt"], logs["completion"], zip(*rewards.values(), strict=True), strict=True
-        ):
-            prompt, response = map(strip_images_from_messages, texts)
-            known = (None if math.isnan(each) else each for each in scores)
-            own = dict(zip(rewards, known, strict=True))
-            self._rows.append({"prompt": prompt, "response": response, "rewards": own})
+        raw = [list(logs["rewards"][name]) for name in trainer.reward_func_names]
+        columns = logs["prompt"], logs["completion"], logs["advantages"], zip(*raw, strict=True)
+        batch, size = list(zip(*columns, strict=True)), trainer.num_generations
+        for start in range(0, len(batch), size):
+            prompts, responses, advantages, rewards = zip(*batch[start : start + size], strict=True)
+            own = zip(prompts, responses, advantages, self._paid(np.array(rewards)), strict=True)
+            self._groups.append(
+                [{"prompt": p, "response": r, **paid, "advantage": a} for p, r, a, paid in own]
+            )
+
+    def _paid(self, raw: Array) -> Iterator[Row]:
+        """From one group's [responses, rewards]: what each reward adds to each one's total."""
+        names, weights = self._trainer.reward_func_names, self._trainer.reward_weights.tolist()
+        paid, has = raw * weights + 0.0, ~np.isnan(raw)  # adding turns -0.0 into 0.0
+        if self._trainer.multi_objective_aggregation == "sum_then_normalize":
+            # That sum counts a missing reward as 0, so having one pays where others lack it.
+            paid[~has & has.any(0) & has.any(1, keepdims=True)] = 0
+        for own, as_given in zip(paid, raw, strict=True):
+            rewards = _by_name(names, own)
+            yield {
+                "rewards": {e: rewards[e] for e, w in zip(names, weights, strict=True) if w},
+                "unweighted_rewards": _by_name(names, as_given),
+            }
 
     @contextmanager
     def _sparing_the_run(self) -> Iterator[None]:
@@ -98,3 +123,18 @@ class StrategyCallback(TrainerCallback):
         except Exception:
             self._is_on = False
             logger.exception("unbraid's callback failed, and is now off. Training goes on.")
+
+
+def _by_name(names: Sequence[str], rewards: Array) -> Row:
+    return {n: None if np.isnan(e) else float(e) for n, e in zip(names, rewards, strict=True)}
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Rewards that share a name get their places, counted from 1: `lambda_1` and `lambda_3`."""
+    result = list(names)
+    for place, name in enumerate(names):
+        if names.count(name) > 1:
+            while (name := f"{name.strip('<>')}_{place + 1}") in result:
+                pass
+            result[place] = name
+    return result

@@ -22,7 +22,7 @@ def sometimes(prompts, **_):
     return [None if each.startswith("solve:2") else 1.0 for each in prompts]
 
 
-def trainer_for(out, steps, **settings):
+def trainer_for(out, steps, rewards=(brackets, sometimes), rows=None, **settings):
     rng = random.Random(0)
     prompts = [traces.draw_prompt({"solve": {"largest": 9}}, {}, rng) + "\n" for _ in range(200)]
     defaults = {"per_device_train_batch_size": 48, "num_generations": 6, "save_strategy": "no"}
@@ -37,9 +37,9 @@ def trainer_for(out, steps, **settings):
         gradient_checkpointing=False,
         **defaults | {"report_to": "none"} | settings,
     )
-    data = Dataset.from_dict({"prompt": prompts})
+    data = Dataset.from_list(rows or [{"prompt": each} for each in prompts])
     evaluation = data.select(range(4)) if "eval_steps" in settings else None
-    return GRPOTrainer(str(MODEL), [brackets, sometimes], config, data, evaluation)
+    return GRPOTrainer(str(MODEL), list(rewards), config, data, evaluation)
 
 
 if __name__ == "__main__":

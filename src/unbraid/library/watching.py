@@ -18,6 +18,7 @@ from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch
 from unbraid.errors import UserError
 from unbraid.library.applying import for_text_alone
+from unbraid.library.grouped_rollouts import Group, as_rows
 from unbraid.library.run_folder import Request
 from unbraid.library.searching import TextSearch
 from unbraid.reading.memory_tables import TableInMemory, for_json
@@ -55,12 +56,18 @@ class Watch:
             (last.parent / UNDONE).mkdir(exist_ok=True)
             file.replace(last.parent / UNDONE / file.name)
         self._axes, self._next_fit = self._given, self._fit_after
+        self._last_group: Group | None = None
         if not self._axes and (self.folder / FOUND / PUBLISHED).exists():
             self._take(Axes.of_folder(self.folder / FOUND))
 
-    def observe(self, step: int, rows: Sequence[Row]) -> dict[str, float]:
-        """The step's metrics. A row has a `prompt`, a `response`, and `rewards` by name."""
-        lines = (json.dumps({"step": step} | row, default=for_json) + "\n" for row in rows)
+    def observe(self, step: int, groups: Sequence[Group]) -> dict[str, float]:
+        """Saves the step's groups of rollouts, and returns their metrics.
+
+        A rollout has a `prompt`, a `response`, its `rewards` by name, as weighted in training,
+        and the `advantage` that the trainer gave it.
+        """
+        rows, self._last_group = list(as_rows(step, groups, self._last_group)), groups[-1]
+        lines = (json.dumps(row, default=for_json) + "\n" for row in rows)
         with atomically(self._file_of(step)) as partial:
             partial.write_bytes(gzip.compress("".join(lines).encode(), 1, mtime=0))
         if not self._axes and step >= self._next_fit:
@@ -90,13 +97,15 @@ class Watch:
 
 
 def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
-    """Each value's share among the rows, and its advantage in each reward where that shows."""
+    """Each value's share among the rows, and its advantages where those show."""
     (group,) = axes.groups.values()
     responses = store_responses(ResponseTable(TableInMemory(rows), None, None, []), None, None)
     frame = pl.concat(searched_frames(responses, False, ["columns"]))
     batch, prompts = Batch(frame, group.vocabulary), frame["prompt_id"].rank("dense").to_numpy()
-    rewards = [json.loads(each)["rewards"] for each in frame["columns"]]
-    scores = {name: np.array([each[name] for each in rewards], float) for name in rewards[0]}
+    columns = list(map(json.loads, frame["columns"]))
+    scores = {"net_advantage": np.array([each["advantage"] for each in columns], float)}
+    for name in dict.fromkeys(name for each in columns for name in each["rewards"]):
+        scores[f"advantage/{name}"] = np.array([e["rewards"].get(name) for e in columns], float)
     read, metrics = {axis.number: axis.read(batch) for axis in group.axes}, {}
     for trait in traits_of(group.axes):
         chances, key = read[trait.axis.number], _key_of(trait.axis, trait.value)
@@ -105,7 +114,7 @@ def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
             metrics[f"share/{key}"] = float(np.nanmean(has))
         for name, own in scores.items():
             if len(leads := leads_in_cells(prompts, has, own)[1]):
-                metrics[f"advantage/{name}/{key}"] = float(leads.mean())
+                metrics[f"{name}/{key}"] = float(leads.mean())
     return metrics
 
 
