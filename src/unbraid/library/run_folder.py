@@ -15,6 +15,7 @@ from unbraid.library.input_copies import is_a_copy, place_of_copy, write_copy
 from unbraid.library.ledger import Ledger
 from unbraid.library.lock import only_launch, still_going
 from unbraid.library.out_folder import holds_a_run
+from unbraid.library.pattern_trial import try_patterns
 from unbraid.pipeline_files import PIPELINE
 from unbraid.reading.sources import as_a_file
 from unbraid.settings.editing import CONFIG, EditableConfig
@@ -24,6 +25,7 @@ from unbraid.storage.atomic import atomically
 TEMPLATE = PIPELINE / "workflow" / "own_prompts.yaml"
 VERIFIERS = ("verifier.answers", "verifier.function", "verifier.scores")
 FILES = ("prompts", "responses")
+NOT_STORED = "The new definitions of axes are not stored. Give them again with the next command."
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,22 @@ class RunFolder:
         if self.exists and not only_looks:
             stack.enter_context(only_launch(self.path))
         self._config_before = (self.path / CONFIG).read_bytes() if self.exists else None
-        self.config = self._config(files, if_new)
+        self.config = EditableConfig(self.path / CONFIG if self.exists else TEMPLATE)
+        defined = self.config.get("define")  # which has not been validated yet
+        self._defined_before = dict(defined) if isinstance(defined, dict) else {}
+        self._apply_request(files, if_new)
         if self.exists:
             self._keep_finished_work()
 
+    @property
+    def new_definitions(self) -> dict[str, str]:
+        """What the request adds under `define`, or changes there."""
+        defined = self.config.get("define") or {}
+        return {name: e for name, e in defined.items() if self._defined_before.get(name) != e}
+
     def save(self) -> None:
         """Writes the config and the copy of the input."""
+        try_patterns(self.new_definitions, self.path)
         if not self.exists:
             self._stack.enter_context(only_launch(self.path))
             if (self.path / CONFIG).exists():
@@ -102,6 +114,13 @@ class RunFolder:
             if memo.is_file() and not (self.path / NAMED_AXES).exists():
                 with atomically(self.path / NAMED_AXES) as partial:
                     shutil.copyfile(memo, partial)
+
+    def withhold_new_definitions(self) -> None:
+        """Puts the earlier `define` in the saved config, so that the next command can work."""
+        if self.new_definitions:
+            stored = EditableConfig(self.path / CONFIG)
+            stored.put(["define"], self._defined_before)
+            stored.save(self.path / CONFIG)
 
     def restore_config(self) -> bool:
         """Puts back the settings from before `save`, and says whether there were any."""
@@ -123,9 +142,8 @@ class RunFolder:
                     write_copy(source, copy)
                 self.config.put([name, "file"], copy.relative_to(self.path).as_posix())
 
-    def _config(self, files: Mapping[str, Path], if_new: Mapping[str, Any]) -> EditableConfig:
-        request, out = self._request, self.path
-        config = EditableConfig(out / CONFIG if self.exists else TEMPLATE)
+    def _apply_request(self, files: Mapping[str, Path], if_new: Mapping[str, Any]) -> None:
+        request, out, config = self._request, self.path, self.config
         if not self.exists:
             config.lay_over({"name": _as_a_name(out.name), **if_new})
         # `discover` leaves what a folder has trained, and the report on that.
@@ -144,7 +162,6 @@ class RunFolder:
         ):
             config.set("verifier.passing_score", None)  # it was meant for the scores before
         config.apply(request.overlays, [*given, *request.settings])
-        return config
 
     def check_has_inputs(self) -> None:
         get = self.config.get

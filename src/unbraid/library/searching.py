@@ -38,7 +38,7 @@ from unbraid.library.discovery import Discovery, as_a_list
 from unbraid.library.ledger import Ledger
 from unbraid.library.lock import only_launch
 from unbraid.library.results import Published, Results
-from unbraid.library.run_folder import TEMPLATE, Request, opened
+from unbraid.library.run_folder import NOT_STORED, TEMPLATE, Request, opened
 from unbraid.library.steps import Steps
 from unbraid.library.stored_input import StoredInput
 from unbraid.library.table_checks import check_functions, checked_splits, checked_table
@@ -104,6 +104,7 @@ class TextSearch:
             if request.overwrites or not _keeps_its_axes(out, read.ledger, config):
                 read.ledger = replace(read.ledger, origin=read.ledger.digest)
             folder.save()
+            folder.withhold_new_definitions()  # until the search is over, which a kill may end
             read.ledger.save(out)
             try:
                 found = self._search(read, config)
@@ -111,7 +112,10 @@ class TextSearch:
             except UserError:
                 if (is_read or read.earlier) and folder.restore_config():
                     logger.warning("The settings stay as they were.")
+                elif folder.new_definitions:
+                    logger.warning(NOT_STORED)
                 raise
+            folder.config.save(out / CONFIG)
             config["responses"]["file"] = folder.config.get("responses.file")
             return Discovery(_named_by(self._server, found.published(config, out)))
 

@@ -123,15 +123,19 @@ def _start_logging(log: Path) -> None:
 
 def causes_of_failure(logs: Path, since: float) -> list[str]:
     """What stopped each job that has run since then and did not finish."""
-    causes = []
-    for log in sorted(logs.glob("*.log")):
-        lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-        if log.stat().st_mtime < since or (lines and lines[-1].endswith(f" DEBUG {DONE}")):
-            continue
-        errors = [line.partition(" ERROR ")[2] for line in lines if " ERROR " in line]
-        killed = (
-            "The job was stopped from outside; run again to resume it. If the system killed it "
-            f"for its memory: {OUT_OF_MEMORY}"
-        )
-        causes += [f"{cause} ({log})" for cause in errors or [killed]]
-    return causes
+    return [cause for log in sorted(logs.glob("*.log")) for cause in causes_in(log, since)]
+
+
+def causes_in(log: Path, since: float) -> list[str]:
+    """What stopped the job of this log, if it has run since then and did not finish."""
+    if not log.is_file() or log.stat().st_mtime < since:
+        return []
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+    if lines and lines[-1].endswith(f" DEBUG {DONE}"):
+        return []
+    errors = [line.partition(" ERROR ")[2] for line in lines if " ERROR " in line]
+    killed = (
+        "The job was stopped from outside; run again to resume it. If the system killed it "
+        f"for its memory: {OUT_OF_MEMORY}"
+    )
+    return [f"{cause} ({log})" for cause in errors or [killed]]

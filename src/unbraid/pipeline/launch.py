@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,12 @@ from typing import Any
 
 from unbraid.errors import UserError
 from unbraid.library.lock import ONLY_SEARCHES, STARTED
-from unbraid.library.run_folder import TEMPLATE, Request, RunFolder, opened, threads_of
+from unbraid.library.run_folder import NOT_STORED, TEMPLATE, Request, RunFolder, opened, threads_of
 from unbraid.library.steps import hand_over_to_the_workflow
 from unbraid.model.engines.gpus import visible_gpus
 from unbraid.pipeline.checks import check_inputs
 from unbraid.pipeline.config_checks import workflow_config
+from unbraid.pipeline.job import causes_in
 from unbraid.pipeline.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
 from unbraid.settings.editing import CONFIG, EditableConfig
@@ -28,6 +30,7 @@ from unbraid.settings.yaml_text import parse_assignment, read_settings_file
 logger = logging.getLogger(__name__)
 # What Snakemake is given: the config as it was checked, in a form that reads one way only.
 CHECKED = Path(".snakemake/unbraid.config.json")
+SEARCH_LOG = Path("logs/discover.log")  # of the first job that uses the definitions of axes
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,13 @@ class Launch:
         )
         (out / STARTED).unlink(missing_ok=True)
         (out / CHECKED).write_text(json.dumps(config.values))
+        began = time.time()
         status = self._snakemake(out / CHECKED, out, flags)
         if status and not (out / STARTED).exists() and folder.restore_config():
             logger.warning("Nothing ran, so the settings stay as they were.")
+        elif status and folder.new_definitions and causes_in(out / SEARCH_LOG, began):
+            folder.withhold_new_definitions()
+            logger.warning(NOT_STORED)
         return status
 
     def _snakemake(self, file: Path, folder: Path, flags: SnakemakeFlags) -> int:

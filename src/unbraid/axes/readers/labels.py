@@ -13,12 +13,14 @@ import polars as pl
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.linear import Head, probabilities_by
+from unbraid.axes.readers.time_limit import OutOfTime, time_limit
 from unbraid.axes.stored_types import NOT_STORED
 from unbraid.errors import UserError, first_line
 from unbraid.reading.columns import lookup
 
 logger = logging.getLogger(__name__)
 Function = Callable[[str, str], Any]
+MOST_SECONDS = 30.0  # for one call of a function, which may have to ask a server
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,7 +66,14 @@ class FunctionReader(LabelReader):
         for row in rows.iter_rows(named=True):
             response = row.get("whole") or row["response"]
             try:
-                results.append(self.function(row["prompt"], response))
+                with time_limit(MOST_SECONDS):
+                    results.append(self.function(row["prompt"], response))
+            except OutOfTime:
+                raise UserError(
+                    f"The function of the axis {self.name!r} was stopped after {MOST_SECONDS:g} "
+                    f"seconds on {response[:80]!r}. Make it return sooner, and load any model when "
+                    "its file is imported. Or put its results in a column, and give column:NAME."
+                ) from None
             except Exception as error:
                 raise UserError(
                     f"The function of the axis {self.name!r} failed on {response[:80]!r} "
