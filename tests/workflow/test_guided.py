@@ -125,6 +125,15 @@ def test_the_report_draws_control_against_the_kl_beside_the_rivals(run):
     assert "Figure: dial" in page and "&lt;b&gt;subtracts" in page and "<b>" not in page
 
 
+def test_an_axis_has_one_number_in_the_tables_and_on_the_page(run):
+    axes = pl.read_parquet(run / "axes.parquet").filter(group="solve", axis_name=AXIS)
+    (number,) = set(axes["axis"])
+    table = pl.read_csv(run / "steering.csv").filter(group="solve", axis=number)
+    assert number > 0 and set(table["axis_value"].drop_nulls()) == {0, 1}
+    heading = rf"subtracts</bdi>[^\n]*\(axis {number}\)</span></h3>\s*<p>[^\n]*50% unsteered"
+    assert re.search(heading, (run / "report.html").read_text())
+
+
 def test_a_new_bound_on_the_kl_samples_nothing_again(run):
     said = command("run", "--out", run, "--dry-run", "--set", "guide.most_kl=1", folder=run)
     planned = set(re.findall(r"logs/(\w+)", said))

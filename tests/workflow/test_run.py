@@ -96,6 +96,13 @@ def test_the_config_keeps_what_was_given_and_the_users_comments(user):
     assert "# mine" in text and "<b>no</b>" in text and "most_codes: 4" in text
 
 
+def test_the_flat_partition_has_one_number_in_the_tables_the_page_and_the_model(user):
+    (number,) = set(pl.read_parquet(user.out / "axes.parquet").filter(axis_name="code")["axis"])
+    assert number > 0 and set(pl.read_csv(user.out / "steering.csv")["axis"]) == {number}
+    assert f"(axis {number})" in (user.out / "report.html").read_text()
+    assert unbraid.load(user.out).route(PROMPTS[0], axis=number).probs.shape == (1, 3)
+
+
 def test_a_name_steers_like_its_number(user):
     model = unbraid.load(user.out)
     assert model.names == {"default": ["<b>no</b>", "one", None]}

@@ -192,6 +192,16 @@ def job_axes(wildcards):
     return axes_of(wildcards.variant)
 
 
+def searched_if_flat(variant):
+    """A model's flat codes are numbered after the axes that the run has found."""
+    is_flat = PLAN.has_codes(variant) and not PLAN.starts_from_axes(variant)
+    return result_if(is_flat and PLAN.finds_axes, "axes/found.json")
+
+
+def job_searched_if_flat(wildcards):
+    return searched_if_flat(wildcards.variant)
+
+
 def defining_files(wildcards):
     return [as_an_input(file) for file in PLAN.defining_files]
 

@@ -86,6 +86,7 @@ if PLAN.steered_jobs:
         input:
             samples=result("samples.parquet"),
             assignments=result(PLAN.assignment(*LEAD)),
+            searched=searched_if_flat(LEAD[0]),
             steered=[result(f"jobs/{job}/steered.parquet") for job in STEERED],
             fidelity=of_jobs(STEERED_GUIDES, "fidelity.parquet"),
             labeller=labeller_if_any,

@@ -36,6 +36,7 @@ rule finish_model:
     input:
         factorization=result("jobs/{variant}/{seed}/factorization"),
         found=job_axes,
+        searched=job_searched_if_flat,
         named_codes=named_codes,
         labels=labels_if_supervised,
         best=best_if_any,

@@ -67,7 +67,10 @@ def comparisons(
     guided: pl.DataFrame,
     label: Labeller | None,
 ) -> list[Comparison]:
-    """One for each axis of the `steering` table. `guided` has a guide's own steered responses."""
+    """One for each axis of the `steering` table. `guided` has a guide's own steered responses.
+
+    In both tables, `axis` is a place among the model's `axes`.
+    """
     found = []
     for rows in table.filter(pl.col("method") != "dial").partition_by("group", "axis"):
         group, place, judge = rows.select("group", "axis", "judge").row(0)

@@ -42,6 +42,7 @@ class CodedLatent(Latent):
         self.exists = nn.Buffer(numbers < counts[:, None], persistent=False)
         self.values = nn.Buffer(numbers.expand(len(codes), -1)[..., None], persistent=False)
         self._axes: dict[str, list[NamedAxis]] = {}
+        self._flat_axis: dict[str, int] = {}  # by group, the number of the axis `code`
         self._best: dict[str, int] = {}
 
     def distribution(self, parameters: Parameters) -> distributions.Distribution:
@@ -53,6 +54,7 @@ class CodedLatent(Latent):
     def read_manifest(self, manifest: Row) -> None:
         self.names = self.names | manifest.get("names", {})
         self._axes, self._best = manifest.get("axes", {}), manifest.get("best", {})
+        self._flat_axis = manifest.get("flat_axis", {})
 
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
         codes = pick(prior["logits"][list(rows)].exp(), torch.rand(len(rows), generator=rng))
@@ -105,7 +107,8 @@ class CodedLatent(Latent):
         if name in self._axes:
             return self._axes[name]
         if len(sizes) == 1:
-            return [NamedAxis(number=0, name=FLAT_AXIS, values=self.names[name])]
+            number = self._flat_axis.get(name, 0)
+            return [NamedAxis(number=number, name=FLAT_AXIS, values=self.names[name])]
         return [
             NamedAxis(number=number, name=f"axis {number}", values=[None] * size)
             for number, size in enumerate(sizes)

@@ -8,6 +8,7 @@ from unbraid.analysis.bootstrap import Bootstrap
 from unbraid.analysis.control import control_metrics, quality_metrics
 from unbraid.analysis.judges import judgements
 from unbraid.model.samples import clustered_samples
+from unbraid.pipeline.axis_numbers import numbers_of_axes
 from unbraid.pipeline.labelling import Labelling, choices_for
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
@@ -22,6 +23,7 @@ METHOD = ["variant", "seed", "method", "setting", "axis"]
 def run(
     samples: Path,
     assignments: Path,
+    searched: Path | None,
     steered: list[Path],
     fidelity: list[Path],
     out: Path,
@@ -56,7 +58,10 @@ def run(
             prompts = each["prompt_id"]
             of_its_own = Bootstrap(prompts, evaluate["bootstrap"], stable_seed(group))
             results.append(names | of_its_own.mean(each["marginal_kl"].to_list(), prompts).to_row())
-    write_table(out, "steering", results, {"evaluate": evaluate})
+    groups = dict.fromkeys(row["group"] for row in results)
+    numbers = {group: numbers_of_axes(assignments, searched, group) for group in groups}
+    results = [row | {"axis": numbers[row["group"]][row["axis"]]} for row in results]
+    write_table(out, "steering", results, {"evaluate": evaluate, "numbers": numbers})
     write_csv(read_frame(out, "steering"), csv, figures=4)
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from unbraid.analysis.comparison import best_variant
 from unbraid.analysis.naming import USES_LABELS, marked
+from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.report.figures import base_model, comparison, latent, sweep
 from unbraid.report.figures.dial import control_against_kl
 from unbraid.report.figures.dynamics import training
@@ -54,7 +55,7 @@ def run(
     )
     held_out = read_held_out(samples, reference, labels, split)
     drawn: dict[str, Captioned] = {}
-    if steering and guide and len(steered := read_frame(steering, "steering")):
+    if steering and guide and len(steered := read_by_place(steering)):
         drawn["dial"] = control_against_kl(steered, read_manifest(guide, "factorization")["axes"])
     has_a_choice = (pl.col("router").list.max() < 1).any().over("variant", "group")
     coded = inferred.join(held_out, "sample_id", maintain_order="left").filter(has_a_choice)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.model.folders.base_folders import link_or_copy
+from unbraid.pipeline.axis_numbers import number_of_flat_axis
 from unbraid.pipeline.model_names import model_names
 from unbraid.storage.tables import among, read_manifest, read_rows, read_table, write_manifest
 
@@ -21,6 +22,7 @@ KEPT_FACTS += ["leading", "strengths", "max_new_tokens"]  # a guide's
 def run(
     factorization: Path,
     found: Path | None,
+    searched: Path | None,
     named_codes: Path | None,
     labels: Path | None,
     best: Path | None,
@@ -30,7 +32,10 @@ def run(
     names: dict[str, Any],
     memo: str,
 ) -> None:
-    """With `labels`, the codes in `named_codes` are the supervised ceiling's."""
+    """With `labels`, the codes in `named_codes` are the supervised ceiling's.
+
+    The run's axes come as `found` if the model has some of them, and else as `searched`.
+    """
     manifest = read_manifest(factorization, "factorization")
     facts = {key: manifest[key] for key in KEPT_FACTS if key in manifest}
     if labels and named_codes:
@@ -40,6 +45,8 @@ def run(
         facts["axes"] = known.axes
         if "leading" not in manifest:  # a guide's codes are no combinations, and it names its own
             facts["names"] = known.codes
+    if searched:
+        facts["flat_axis"] = {e: number_of_flat_axis(searched, e) for e in manifest["codes"]}
     if best:
         facts["best"] = json.loads(best.read_text())
     if generations:

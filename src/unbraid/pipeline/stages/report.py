@@ -9,6 +9,7 @@ from unbraid.analysis.naming import marked
 from unbraid.analysis.payoff import PayoffTables
 from unbraid.axes.axes import Axes
 from unbraid.axes.strategies import NamedAxis
+from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.report.page import render
 from unbraid.report.payoff import payoffs
@@ -50,7 +51,7 @@ def run(
     label, compared = labeller_for(labelling) if labelling else None, []
     if steering:
         responses = read_frame(guided, "steered")
-        compared = comparisons(read_frame(steering, "steering"), of_model, responses, label)
+        compared = comparisons(read_by_place(steering), of_model, responses, label)
     paid = []
     if payoff and by_prompt:
         named = Axes.load(found).named(config["axes"]).as_named() if found else of_model
@@ -87,7 +88,7 @@ def _axes_of(models: list[Path], jobs: list[tuple[str, int]]) -> dict[str, list[
         return manifest.get("axes") or {
             group: [
                 NamedAxis(
-                    number=0,
+                    number=manifest.get("flat_axis", {}).get(group, 0),
                     name=FLAT_AXIS,
                     values=manifest.get("names", {}).get(group) or [None] * count,
                 )
