@@ -14,7 +14,7 @@ from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Evaluate
 from unbraid.storage.frames import read_frame, write_csv
-from unbraid.storage.tables import write_table
+from unbraid.storage.tables import Row, write_table
 
 MOST_FITTED_SAMPLES = 4000
 METHOD = ["variant", "seed", "method", "setting", "axis"]
@@ -32,7 +32,7 @@ def run(
     labelling: Labelling | None,
     evaluate: Evaluate,
 ) -> None:
-    table, results = read_frame(steered, "steered"), []
+    table, results = read_frame(steered, "steered"), list[Row]()
     table = table.filter(pl.col("axis").is_not_null() | (pl.col("method") == "independent"))
     replayed = read_frame(fidelity, "fidelity")
     for own in track(table.partition_by("group"), "judging"):
