@@ -31,7 +31,7 @@ def write_steps(real: pl.DataFrame, folder: Path, steps: range, prompts: int = P
         rows = first.select(
             "reward",
             step=step,
-            prompt=pl.format("{}.{} {}", step, pl.int_range(pl.len()) // EACH, "prompt"),
+            prompt=pl.format("{}.{}: {}", step, pl.int_range(pl.len()) // EACH, "prompt"),
             response=pl.col("head") + second["tail"],
         )
         rows.write_parquet(folder / f"{step:04}.parquet")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from unbraid.model.trained import Model, load, load_exact
     from unbraid.trl_callback import StrategyCallback as StrategyCallback
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 # StrategyCallback is public too, but `from unbraid import *` must not need TRL.
 __all__ = [
     "Comparison",

@@ -18,7 +18,7 @@ def path(tmp_path):
 def test_a_table_says_what_made_it(path):
     assert tables.read_rows(path, "labels") == ROWS
     stamp = pq.read_schema(path).metadata[b"unbraid"].decode()
-    assert all(part in stamp for part in ('"format_version": 2', "package_version", '"seed": 3'))
+    assert all(part in stamp for part in ('"format_version": 3', "package_version", '"seed": 3'))
 
 
 def test_a_table_from_before_a_column_was_added_opens_with_it_empty():

@@ -26,6 +26,7 @@ PROMPTS_FOR_A_DIRECTION = 15  # so that the adjustment takes few of the degrees 
 LEAST_OVERLAP = 0.2
 # "Problem 12:" and "task_12" only number the prompts, and say nothing of how hard they are.
 SERIAL_NUMBER = r"^\W*[^\W\d]*[\s_#/-]*\d+(?:[._/-]\d+)*(?:[:)]|\.\s|\s*$)"
+GROUP_MARK = r"\(step \d+, group \d+\)$"  # which the trainer's callback may add to a prompt
 LENGTH, NUMBERS = "their length", "the size of their numbers"
 
 
@@ -41,7 +42,7 @@ class PromptFeatures:
     """What the text of each of some prompts says about it."""
 
     def __init__(self, prompts: pl.Series) -> None:
-        self._texts = prompts.str.replace(SERIAL_NUMBER, "").str.tail(LONGEST_PROMPT)
+        self._texts = prompts.str.replace_all(f"{SERIAL_NUMBER}|{GROUP_MARK}", "").str.tail(LONGEST_PROMPT)
 
     def difference(
         self, prompt: Array, is_after: Array, values: Array, strata: Array | None = None

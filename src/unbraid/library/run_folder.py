@@ -171,10 +171,12 @@ class RunFolder:
             raise UserError("A new run needs --prompts, or a file of responses.")
 
     def _has_grown_into(self, source: Path) -> bool:
-        """Whether a comparison of levels goes on with more of the same table."""
-        if not self.config.get("compare.by") or self._request.needs_a_model():
+        """Whether a comparison goes on with more of its table, or a half-written line is whole."""
+        if self._request.needs_a_model() or not source.exists():
             return False
-        return source.exists() and Ledger.load(self.path).has_grown_into(source)
+        ledger = Ledger.load(self.path)
+        goes_on = self.config.get("compare.by") or ledger.ended_within_a_line(source)
+        return bool(goes_on) and ledger.has_grown_into(source)
 
     def _keep_finished_work(self) -> None:
         """Refuses other data, or for a search another model, where results would be replaced.

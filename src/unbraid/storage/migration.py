@@ -1,6 +1,7 @@
-"""From format 1 to format 2. Nothing else in the package knows an earlier format.
+"""From format 1 to today's. Nothing else in the package knows an earlier format.
 
-Files are not rewritten: each is brought up to date as it is read.
+Files are not rewritten: each is brought up to date as it is read. Format 2 needs no step: the
+columns and readers' fields that it lacks have defaults.
 """
 
 import json

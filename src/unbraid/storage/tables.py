@@ -16,7 +16,7 @@ from unbraid.storage.atomic import atomically
 from unbraid.storage.migration import current_column_names, current_stamp
 from unbraid.storage.schemas import SCHEMAS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ROWS_AT_ONCE = 8192
 Row = dict[str, Any]
 # A Parquet file, or the bytes of one in memory.

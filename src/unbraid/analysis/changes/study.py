@@ -53,6 +53,7 @@ class Study:
     lower_is_better: Sequence[str]  # some of those scores
     comparisons: Sequence[Comparison]
     repeated_rows: Array  # of the table, which are left out since they were logged twice
+    remarks: Sequence[str]  # on how the table was read
     changes: list[Change] = field(default_factory=list)  # the largest first
     pays: list[Pay] = field(default_factory=list)
     splits: list[ScoreSplit] = field(default_factory=list)
@@ -123,7 +124,8 @@ def study_levels(
             "the column `group`, or give --set use_groups=false."
         )
     bad_scores = verdicts.settings.get("lower_is_better", []) if verdicts else []
-    study = Study(axes, columns, scores, bad_scores, comparisons, repeated)
+    remarks = responses.settings["remarks"]
+    study = Study(axes, columns, scores, bad_scores, comparisons, repeated, remarks)
     of_pays = len(scores) * sum(len(each.traits) for each in comparisons)
     plain = sum(len(each.plain_contrasts) for each in comparisons)
     for each in track(comparisons, "comparing levels"):
