@@ -21,7 +21,9 @@ def discover(
     *,
     out: Folder | None = None,
     scores: str | Sequence[str] | None = None,
+    lower_is_better: str | Sequence[str] | None = None,
     by: str | Sequence[str] | None = None,
+    show: str | Sequence[str] | None = None,
     define: Mapping[str, Definition] | None = None,
     model: Folder | None = None,
     prompt_column: str | None = None,
@@ -40,9 +42,12 @@ def discover(
         out: A folder for the results. A later call there redoes only what has changed. Without
             one, all stays in memory.
         scores: A column of scores, or several, to see which values pay.
+        lower_is_better: A column of scores of which more is bad, such as a cost, or several. They
+            need not be among `scores` too.
         by: A column of models, checkpoints or steps, or two such as ["run", "step"]. The result
             then has a `comparison`. With `out`, a later call keeps the axes of a folder of files
             that has grown, and reads only the new ones.
+        show: A further column for the page to hold as a filter, or several.
         define: Axes of your own, by name. Each is a regular expression, a function of (prompt,
             response), "FILE.py:FUNCTION", or "column:NAME".
         model: A Hugging Face name or a folder, whose features are searched too. It needs `out`
@@ -62,7 +67,12 @@ def discover(
     server = Server.if_named(name_server, name_model)
     functions = {name: each for name, each in (define or {}).items() if callable(each)}
     flags = {f"define.{name}": each for name, each in (define or {}).items() if not callable(each)}
-    lists = {"responses.columns": as_a_list(response_column), "compare.by": as_a_list(by)}
+    lists = {
+        "responses.columns": as_a_list(response_column),
+        "verifier.lower_is_better": as_a_list(lower_is_better),
+        "compare.by": as_a_list(by),
+        "report.columns": as_a_list(show),
+    }
     given = {"prompts.column": prompt_column, "prompts.template": prompt_template}
     named = given | {"base.model": model} | lists
     keys = {key: value for key, value in named.items() if value} | flags

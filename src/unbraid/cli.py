@@ -29,6 +29,11 @@ BY: dict[str, Any] = {
     "metavar": "COLUMN",
     "help": "of models, checkpoints or steps, to compare; twice for runs and their steps",
 }
+LOWER_IS_BETTER: dict[str, Any] = {
+    "action": "append",
+    "metavar": "COLUMN",
+    "help": "a score of which more is bad, such as a cost or a flag for cheating; repeatable",
+}
 STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
 
@@ -94,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--define", **FUNCTION_AGAIN)
     add("--by", **BY)
     add("--scores", action="append", metavar="COLUMN", help="with --by, the table's; repeatable")
+    add("--lower-is-better", **LOWER_IS_BETTER)
     _add_column_flags(apply)
     apply.set_defaults(run=commands.apply)
 
@@ -184,7 +190,9 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
     add("--answers", metavar="COLUMN", help="short or numeric ones, to see which strategy is right")
     add("--verifier", metavar="FILE.py:FUNCTION", help="or (row, response) to a flag or a score")
     add("--scores", action="append", metavar="COLUMN", help="or the table's own; repeatable")
+    add("--lower-is-better", **LOWER_IS_BETTER)
     add("--by", **BY)
+    add("--show", action="append", metavar="COLUMN", help="for the page to filter by; repeatable")
     add("--passing-score", type=float, metavar="N", help="from which a response is right")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any key; dots nest")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")

@@ -48,6 +48,8 @@ def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str,
         "responses.columns": arguments.response_column,
         "labeller": arguments.labeller,
         "compare.by": arguments.by,
+        "report.columns": arguments.show,
+        "verifier.lower_is_better": arguments.lower_is_better,
         "run": vars(arguments).get("variant"),
         "compute.trust_remote_code": arguments.trust_remote_code,
     }
@@ -131,6 +133,7 @@ def apply(arguments: argparse.Namespace) -> None:
     logging.getLogger("unbraid").setLevel(logging.INFO)
     found = load_axes(arguments.found, define=definitions_in(arguments.define))
     names = arguments.table
+    lower = {"lower_is_better": arguments.lower_is_better} if arguments.lower_is_better else {}
     file = found.apply_to_folder(
         names[0] if len(names) == 1 else list(map(Path, names)),
         arguments.out,
@@ -140,6 +143,7 @@ def apply(arguments: argparse.Namespace) -> None:
         by=arguments.by,
         scores=arguments.scores,
         overwrite=arguments.overwrite,
+        **lower,
     )
     if compared := arguments.by and Compared.of_folder(file.parent):
         print(f"{compared.page.summary}The report is {compared.report}", file=sys.stderr)

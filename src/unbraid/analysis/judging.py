@@ -81,7 +81,8 @@ def judge_responses(
         tables = (
             kept_tables(scratch, "verdicts", judged, parts()) if scratch else map(judged, parts())
         )
-        verdicts = Table.write(out, "verdicts", tables, {**verifier, "names": judge.names})
+        about = {"names": judge.names, "lower_is_better": judge.lower_is_better}
+        verdicts = Table.write(out, "verdicts", tables, {**verifier, **about})
     _report_problems(verdicts)
     return verdicts
 

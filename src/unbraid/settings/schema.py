@@ -310,6 +310,9 @@ class Verifier(Section):
     answers: Annotated[str | None, text("a column of short or numeric answers")]
     function: Annotated[str | None, path("FILE.py:FUNCTION, of the prompt's row and a response")]
     scores: Annotated[list[str], names("columns of a table of responses")]
+    lower_is_better: Annotated[
+        list[str], names("columns of which more is bad; `score` stands for a function's")
+    ]
     held_out_only: Annotated[bool, Setting(False, "spare a slow verifier the training prompts")]
     passing_score: Annotated[float | None, number(None, "this or more is right; else only 1 is")]
     environment: Annotated[list[str], names("variables that the function may see, beyond PATH")]
@@ -319,6 +322,10 @@ class Verifier(Section):
 
 class Compare(Section):
     by: Annotated[list[str], names("a column of models or steps in a table of responses, or two")]
+
+
+class Report(Section):
+    columns: Annotated[list[str], names("further ones of your table, for the page to filter by")]
 
 
 class Evaluate(Section):
@@ -402,6 +409,7 @@ class Config(Section):
     steering: Steering
     verifier: Verifier
     compare: Compare
+    report: Report
     evaluate: Evaluate
     compute: Compute
     tracking: Tracking

@@ -34,7 +34,10 @@ def merged(below: Any, above: Any) -> Any:
 
 
 def resolve(given: Mapping[str, Any]) -> Config:
-    """Lays `given` over the defaults, checks it, and fills each variant's row from `train`."""
+    """Lays `given` over the defaults, checks it, and fills in what follows from other settings.
+
+    Each variant's row is filled from `train`, and a column under `lower_is_better` is a score.
+    """
     defaults, given = default_config(), copy.deepcopy(dict(given))
     migrate_config(given)
     raw, adapter = merged(defaults, given), TypeAdapter(Config)
@@ -53,6 +56,8 @@ def resolve(given: Mapping[str, Any]) -> Config:
         raise refusal(*problems) from None
     if problems := list(_conflicts(config)):
         raise refusal(*problems)
+    if not ((verifier := config["verifier"])["answers"] or verifier["function"]):
+        verifier["scores"] = list(dict.fromkeys(verifier["scores"] + verifier["lower_is_better"]))
     return config
 
 
@@ -217,5 +222,14 @@ def _judge_conflicts(config: Config) -> Iterator[str]:
             yield f"{key}: the benchmark has its own. Set prompts.file, or remove this."
     if len(given) > 1:
         yield "verifier: give only one of answers, function and scores. Set the others to null."
-    if verifier["scores"] and not config["responses"]["file"]:
-        yield "verifier.scores: new samples have no scores. Use another verifier."
+    lower = verifier["lower_is_better"]
+    if lower and (verifier["answers"] or (verifier["function"] and set(lower) != {"score"})):
+        yield (
+            "verifier.lower_is_better: takes columns of scores, or `score` for those of a function."
+            " Set it to null, or give --scores."
+        )
+    if not config["responses"]["file"]:
+        if verifier["scores"]:
+            yield "verifier.scores: new samples have no scores. Use another verifier."
+        elif lower and not given:
+            yield "verifier.lower_is_better: new samples have no scores. Give --verifier too."

@@ -56,6 +56,10 @@ class Judge:
             for name in columns
         }
         self.names = list(self._notations) or [verifier["answers"] or "score"]
+        lower = verifier["lower_is_better"]
+        if self._notations:
+            lower = [e for name in lower for e in _columns_under(name, cases)]
+        self.lower_is_better = [name for name in self.names if name in lower]
         self._pool: ProcessPoolExecutor | None = None  # score columns need none
 
     def close(self) -> None:
