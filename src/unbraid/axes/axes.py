@@ -21,6 +21,8 @@ from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
 
 # In a run's folder: the axes as they were fitted, and the table that has the user's names for them.
 FITTED, PUBLISHED = "axes/found.json", "axes.parquet"
+# Fields of an axis that come from the user's names, or from the table that it is published with.
+NOT_STORED = ("unmerged", "responses", "without_value")
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,8 @@ def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
 def _stored_group(group: Group) -> Row:
     def stored(axis: Axis) -> Row:
         reader = axis.reader and as_stored(READERS, axis.reader)
-        return vars(axis) | {"values": list(map(vars, axis.values)), "reader": reader}
+        fields = {name: each for name, each in vars(axis).items() if name not in NOT_STORED}
+        return fields | {"values": list(map(vars, axis.values)), "reader": reader}
 
     evidence = [as_stored(EVIDENCE, each) for each in group.vocabulary.evidence]
     views = {name: vars(view) for name, view in group.vocabulary.views.items()}

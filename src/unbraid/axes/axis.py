@@ -7,6 +7,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from unbraid.axes.features import Array
+from unbraid.axes.grounds import has_markers, phrases_in
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.spans import Phrases
 from unbraid.axes.strategies import NamedAxis
@@ -77,6 +78,10 @@ class Axis:
     phrases: Phrases = ()  # they give the spans, unless the reader has its own
     # After merging and dropping values: what each of the reader's own has become.
     renumbering: list[int | None] | None = None
+    unmerged: list[Value] | None = None  # and the reader's own values
+    # Once the shares are counted on a whole table: the responses that have a value, and the rest.
+    responses: int | None = None
+    without_value: int | None = None
 
     @property
     def is_found(self) -> bool:
@@ -98,10 +103,31 @@ class Axis:
         return self.renumbering or list(range(len(self.values)))
 
     def read(self, batch: Batch) -> Array:
-        """The probability of each value, as [responses, values]."""
-        assert self.reader
+        """The probability of each value, as [responses, values]. Zeros mean that it has none."""
         joins = [[new == value for value in range(len(self.values))] for new in self.new_values]
-        return np.asarray(self.reader.read(batch) @ np.array(joins))
+        return np.asarray(self.read_unmerged(batch)[0] @ np.array(joins))
+
+    def read_unmerged(self, batch: Batch) -> tuple[Array, Array]:
+        """The same for the reader's own values, and for which responses the reader was overruled.
+
+        A value that claims something needs evidence. A response without any gets the absence, if
+        that is what the reader falls back on, and else no value.
+        """
+        assert self.reader
+        read, values = self.reader.read(batch), self.unmerged or self.values
+        given, fallback = read.argmax(1), self.reader.fallback()
+        instead = np.array([n == fallback and e.is_absence for n, e in enumerate(values)], float)
+        # The flat partition is what a model was trained on, so it must stay as it is.
+        holds = None if self.source == PARTITION else self.reader.has_evidence(batch)
+        if holds is None and fallback is not None and not instead.any():
+            phrases = self.phrases or [[]] * len(values)
+            both = zip(phrases, values, strict=True)
+            marked = [has_markers(batch, own or phrases_in(e.markers, batch)) for own, e in both]
+            holds = np.array(marked)[given, np.arange(len(given))]
+        if holds is None:
+            return read, np.zeros(len(read), bool)
+        is_overruled = ~holds & ~np.array([each.is_absence for each in values])[given]
+        return np.where(is_overruled[:, None], instead, read), is_overruled
 
     def as_named(self) -> NamedAxis:
         return NamedAxis(number=self.number, name=self.name, values=[e.name for e in self.values])
@@ -125,6 +151,7 @@ class Axis:
             self,
             values=list(map(_merged, parts)),
             renumbering=numbers,
+            unmerged=values,
             contrasts=[each for each in contrasts if len(each["responses"]) > 1],
             # These were measured on the values as they were.
             prompts_with_several=None,

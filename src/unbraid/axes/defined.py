@@ -64,7 +64,7 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
 def counted_axes(
     definitions: Mapping[str, Definition], responses: Table, use_groups: bool
 ) -> dict[str, list[Axis]]:
-    """For each group, the defined axes with their values' shares among all its responses."""
+    """For each group, the defined axes with their values' shares among those that have one."""
     axes: dict[str, list[Axis]] = defaultdict(list)
     for name, reader in readers_for(definitions).items():
         counts = _count_labels(reader, responses, use_groups)
@@ -75,8 +75,9 @@ def counted_axes(
         names = [f"{name} {e}" if is_number(e) else e for e in labels]
         names = list(FLAGS.values()) if labels == list(FLAGS) else names
         for group, own in counts.items():
+            labelled = max(1, own.total() - own[None])
             values = [
-                Value(n, own[e] / own.total(), is_absence=labels == list(FLAGS) and e == "0")
+                Value(n, own[e] / labelled, is_absence=labels == list(FLAGS) and e == "0")
                 for n, e in zip(names, labels, strict=True)
             ]
             axes[group].append(Axis(name, values, DEFINED, reader=reader))

@@ -53,6 +53,10 @@ class Vocabulary:
         ranked = counts.sort("count", "name", descending=True).head(MOST_NAMES)["name"]
         return cls(evidence, list(dict.fromkeys([*SPECIAL, *ranked])))
 
+    def words_only(self) -> "Vocabulary":
+        """The same numbers for the words, without the sources of any other features."""
+        return Vocabulary(self.evidence[:1], self.names)
+
     @property
     def channels(self) -> dict[str, list[Source]]:
         """The sources, grouped by the segments that they share."""

@@ -38,7 +38,10 @@ def read_values(
 
 
 def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
-    """A row for each group, axis and value. It records the `names` that `axes` has been given."""
+    """A row for each group, axis and value. It records the `names` that `axes` has been given.
+
+    The axes should be `counted`, or the table will not say what its shares are of.
+    """
     rows = [
         vars(axis)
         | vars(value)

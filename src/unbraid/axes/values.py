@@ -45,11 +45,12 @@ def _read(group: Group, batch: Batch) -> pa.Table:
     spans = [pl.DataFrame(schema=COLUMNS | {"axis": pl.Int32})]
     for axis in group.axes:
         assert axis.reader
-        read, number = axis.reader.read(batch), axis.number
+        (read, is_overruled), number = axis.read_unmerged(batch), axis.number
         values[:, number], probabilities[:, number] = read.argmax(1), read.max(1)
         if (rate := axis.reader.rates(batch)) is not None:
-            rates[:, number] = rate
+            rates[:, number] = np.where(is_overruled, np.nan, rate)
         own = spans_of(axis.reader, axis.phrases, batch, values[:, number])
+        own = own.filter(~is_overruled[own["row"].to_numpy()])
         spans.append(own.with_columns(axis=pl.lit(number, pl.Int32)))
     columns = {
         "sample_id": batch.rows["sample_id"].to_arrow(),

@@ -15,6 +15,7 @@ from unbraid.axes.tables import assignments_table, other_column_types, read_valu
 from unbraid.errors import UserError
 from unbraid.library.comparing import remove_comparison
 from unbraid.library.results import ASSIGNMENTS, SPANS
+from unbraid.library.unlike_tables import ReadTable, warn_if_unlike
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source
 from unbraid.reading.stored_responses import store_responses
@@ -37,26 +38,32 @@ class Columns(NamedTuple):
 
 
 def apply_axes(
-    axes: Axes, source: Any, given: Columns, fitted: Columns, out: Path | None, overwrites: bool
+    axes: Axes,
+    fitted: ReadTable,
+    source: Any,
+    columns: tuple[Columns, Columns],
+    out: Path | None,
+    overwrites: bool,
 ) -> Table:
     """The assignments of the responses in `source`, in the folder `out` or else in memory.
 
     A folder gets the spans too.
-    Unless columns are `given`, those of the `fitted` table are tried first.
+    `columns` are those that the user gave, and those of the `fitted` table, which are tried if
+    none is given.
     """
     axes, name = for_text_alone(axes), name_of(source)
     if out:
         check_is_free(out, name, overwrites)
     with TemporaryDirectory() as scratch:
-        table = read_table(as_a_source(source, Path(scratch)), given, fitted)
+        table = read_table(as_a_source(source, Path(scratch)), *columns)
         if not out:
-            return _assignments(axes, table, None, None, name)
+            return _assignments(axes, fitted, table, None, None, name)
         try:
             out.mkdir(parents=True, exist_ok=True)
             remove_comparison(out)
             # Beside the result, since the system's own temporary folder may be small.
             with TemporaryDirectory(dir=out, prefix=".partial.") as between:
-                return _assignments(axes, table, Path(between), out / ASSIGNMENTS, name)
+                return _assignments(axes, fitted, table, Path(between), out / ASSIGNMENTS, name)
         except OSError as error:
             raise UserError(f"{out} cannot be used ({error.strerror}). Change --out.") from error
 
@@ -67,18 +74,29 @@ def name_of(source: Any) -> str | None:
 
 
 def _assignments(
-    axes: Axes, table: ResponseTable, between: Path | None, file: Path | None, name: str | None
+    axes: Axes,
+    fitted: ReadTable,
+    table: ResponseTable,
+    between: Path | None,
+    file: Path | None,
+    name: str | None,
 ) -> Table:
     responses = store_responses(table, None, between and between / "responses")
     values = read_values(axes, responses, between and between / "values")
-    return published(axes, responses, values, file, name)
+    return published(axes, fitted, responses, values, file, name)
 
 
 def published(
-    axes: Axes, responses: Table, values: Table, file: Path | None, name: str | None
+    axes: Axes,
+    fitted: ReadTable,
+    responses: Table,
+    values: Table,
+    file: Path | None,
+    name: str | None,
 ) -> Table:
     """The assignments, in `file` if there is one. The spans are then written beside it."""
     _check_has_columns(axes, values)
+    warn_if_unlike(axes, fitted, ReadTable(responses, values))
     types = other_column_types(responses, None)
     if file:
         spans_table(axes, responses, values, None, file.with_name(SPANS), types=types)

@@ -19,6 +19,7 @@ from unbraid.library.ledger import Ledger
 from unbraid.library.results import ASSIGNMENTS, VALUES, VERDICTS
 from unbraid.library.run_folder import naming_the_folder
 from unbraid.library.stored_input import StoredInput
+from unbraid.library.unlike_tables import ReadTable
 from unbraid.reading.levels import Levels, read_levels
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_file
@@ -33,6 +34,7 @@ class AppliedByLevel:
     """The axes stay as they are, but for the length and any layout that they lack."""
 
     fitted: Axes
+    fitted_on: ReadTable
     named: Callable[[Axes], Axes]  # gives them the user's names
     by: Sequence[str]
     scores: Sequence[str]
@@ -78,7 +80,8 @@ class AppliedByLevel:
         is_unknown = any(isinstance(each, FunctionReader) for each in readers)
         key = steps.key(read_values, axes.as_text(), uuid.uuid4().hex * is_unknown)
         values = read.per_response(VALUES, key, partial(read_values, axes))
-        assignments = applying.published(axes, responses, values, out / ASSIGNMENTS, name)
+        tables = self.fitted_on, responses, values
+        assignments = applying.published(axes, *tables, out / ASSIGNMENTS, name)
         Compared.of(axes, responses, values, verdicts, levels, out.absolute().name).written_to(out)
         return assignments
 

@@ -21,6 +21,7 @@ from unbraid.library.applying_by_level import AppliedByLevel
 from unbraid.library.comparing import Comparison, scored_by
 from unbraid.library.out_folder import WRITTEN
 from unbraid.library.results import Published
+from unbraid.library.unlike_tables import ReadTable
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name
 from unbraid.settings.editing import CONFIG
@@ -165,7 +166,9 @@ class Discovery:
         if not by:
             return Path(self._applied(responses, columns, folder, overwrite).file)
         named = partial(with_all_names, own_names=config["axes"], written=results.written)
-        applied = AppliedByLevel(results.fitted, named, as_a_list(by), as_a_list(scores))
+        applied = AppliedByLevel(
+            results.fitted, self._fitted_on(), named, as_a_list(by), as_a_list(scores)
+        )
         both = columns, Columns.in_config(config)
         return Path(applied.to_folder(responses, both, folder, overwrite).file)
 
@@ -225,8 +228,11 @@ class Discovery:
         return self._published.results.named(self._published.config)
 
     def _applied(self, responses: Any, given: Columns, out: Path | None, overwrite: bool) -> Table:
-        fitted = Columns.in_config(self._published.config)
-        return apply_axes(self._named_axes(), responses, given, fitted, out, overwrite)
+        both = given, Columns.in_config(self._published.config)
+        return apply_axes(self._named_axes(), self._fitted_on(), responses, both, out, overwrite)
+
+    def _fitted_on(self) -> ReadTable:
+        return ReadTable(self._published.results.responses, self._published.results.values)
 
 
 def as_a_list(names: str | Sequence[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
+from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import (
     WRITTEN_NAMES,
@@ -85,7 +86,7 @@ class Results:
         published = Published(
             self,
             config,
-            axes_table(axes, config["axes"], place(PUBLISHED)),
+            axes_table(counted(axes, assignments), config["axes"], place(PUBLISHED)),
             assignments,
             spans,
             payoff,
@@ -157,7 +158,8 @@ class Published:
             compared = compared and compared.written_to(folder)
             save_names(written, folder / WRITTEN_NAMES)
             _write_texts({self.report: page.html, folder / SUMMARY: page.summary})
-        table = axes_table(axes, config["axes"], folder / PUBLISHED if folder else None)
+        file = folder / PUBLISHED if folder else None
+        table = axes_table(counted(axes, self.assignments), config["axes"], file)
         return replace(self, results=results, axes=table, page=page, compared=compared)
 
     def written_to(self, folder: Path) -> "Published":

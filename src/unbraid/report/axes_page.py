@@ -9,6 +9,7 @@ from unbraid import __version__
 from unbraid.analysis.payoff import PayoffTables
 from unbraid.axes.axes import Axes
 from unbraid.axes.fitting import FEWEST_PROMPTS
+from unbraid.axes.shares import counted
 from unbraid.errors import for_a_terminal
 from unbraid.report import summary
 from unbraid.report.excerpts import both_ends, excerpt_of_example
@@ -44,6 +45,7 @@ def axes_page(
 
     `comparison` has the lines that sum up a comparison of levels, with which the page then opens.
     """
+    axes = counted(axes, assignments)
     by_name = outlines(axes, config["axes"], steps_per_response(axes, assignments, spans))
     groups = list(by_name.values())
     scores = metrics.frame().to_dicts() if metrics else []

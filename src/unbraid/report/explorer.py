@@ -66,7 +66,10 @@ def explorer(
 
 
 def _group(outline: Outline, group_number: Mapping[str, int], sample: Sample) -> Row:
-    """One group's axes in the page's order, with each value's count in the whole table."""
+    """One group's axes in the page's order, with each value's count in the whole table.
+
+    If some responses have no value on an axis, a last value stands for that.
+    """
     counts: dict[int, dict[int | None, int]] = defaultdict(lambda: defaultdict(int))
     for (group, axis, value), count in sample.counts.items():
         if group_number[group] == group_number[outline.name]:
@@ -82,7 +85,9 @@ def _group(outline: Outline, group_number: Mapping[str, int], sample: Sample) ->
                     "count": counts[entry.axis.number][value.number],
                 }
                 for value in entry.values
-            ],
+            ]
+            + [{"label": "no value", "isAbsence": True, "count": counts[entry.axis.number][None]}]
+            * bool(counts[entry.axis.number][None]),
             "isYesOrNo": entry.is_yes_or_no,
             "isAside": bool(entry.axis.explained_by),
         }

@@ -6,6 +6,7 @@ from typing import Any
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, Axis
+from unbraid.axes.readers.labels import LabelReader
 from unbraid.settings.axis_names import namings_in
 
 # A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
@@ -76,6 +77,20 @@ class Entry:
             return False
         name = values[1 - absent[0]].name
         return name in ("yes", self.own_name) or "“" in name
+
+    @property
+    def out_of(self) -> str:
+        """What follows a share, to say how many responses it is of."""
+        return "" if self.axis.responses is None else f" of {self.axis.responses:,}"
+
+    @property
+    def why_without_value(self) -> str:
+        """What is true of each response that has no value."""
+        if isinstance(self.axis.reader, LabelReader):
+            reasons = ["is not labelled"]
+        else:
+            reasons = ["shows none of the values"] * self.axis.is_found
+        return ", or ".join(reasons + ["has one that you dropped"] * (None in self.axis.new_values))
 
     @property
     def is_settled_by_the_opening(self) -> bool:

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from unbraid.axes.shares import NARROW_ROWS, VALUE
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import read_parts
 
-VALUE = ["group", "axis", "value"]
-# Rows that are read together: many if they hold only numbers and ids, and few if they hold text.
-NARROW_ROWS, WIDE_ROWS = 2**18, 64
+WIDE_ROWS = 64  # that are read together, if they hold text
 
 
 class Sample(NamedTuple):

@@ -61,9 +61,14 @@ def _line(entry: Entry) -> str:
     axis = entry.axis
     if entry.is_yes_or_no:
         verb = "do it often" if axis.unit == "sentence" else "have it"
-        shares = f"{percent(entry.present[0].share)} {verb}"
+        shares = f"{percent(entry.present[0].share)}{entry.out_of} {verb}"
     else:
         shares = " / ".join(f"{value.label} {percent(value.share)}" for value in entry.present)
+        shares += entry.out_of
+    if axis.responses == 0:
+        shares = "no response has a value"
+    elif axis.without_value:
+        shares += f" ({axis.without_value:,} more without a value)"
     title = entry.scored_title
     if not entry.is_yes_or_no and title == axis.name and " / " in title and "“" in title:
         title = ""  # it is only the values' names again

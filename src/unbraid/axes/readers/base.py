@@ -67,6 +67,14 @@ class Reader(ABC):
     def read(self, batch: Batch) -> Array:
         """The probabilities, as [responses, values]. A row of zeros means that it has no value."""
 
+    def fallback(self) -> int | None:
+        """If it weighs words against a bias: the value that the bias alone gives a response."""
+        return None
+
+    def has_evidence(self, batch: Batch) -> Array | None:
+        """Which responses hold enough to have any value but an absence. None leaves it open."""
+        return None
+
     def spans(self, batch: Batch) -> Segments | None:
         """The characters that show the value 1. With None, the search's markers are shown."""
         return None

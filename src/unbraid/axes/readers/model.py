@@ -28,3 +28,7 @@ class ModelReader(Reader):
     def read(self, batch: Batch) -> Array:
         assert batch.model_features
         return probabilities_by(self.head, batch.model_features(batch.rows))
+
+    def has_evidence(self, batch: Batch) -> Array:
+        """The evidence is in no particular words, so only an empty response lacks it."""
+        return (batch.rows["response"].str.strip_chars() != "").to_numpy()

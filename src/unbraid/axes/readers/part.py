@@ -13,6 +13,8 @@ from unbraid.axes.views import Viewed
 
 # A step that is twice as frequent as usual has the odds 2 ** this of counting as frequent.
 STEEPNESS = 4
+# Together, the features that speak for a part must say this share of what its best one would.
+LEAST_EVIDENCE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,16 @@ class PartReader(Reader):
     def read(self, batch: Batch) -> Array:
         has = expit(self.log_odds(batch.viewed(self.view)))
         return np.column_stack([1 - has, has])
+
+    def fallback(self) -> int:
+        return int(self.bias > 0)
+
+    def has_evidence(self, batch: Batch) -> Array:
+        """A sum that is divided by the norm is large in any short text with one faint feature."""
+        viewed = batch.viewed(self.view)
+        weights = self._all_weights(viewed).clip(0)
+        said = np.bincount(viewed.segments.row, viewed.in_segments @ weights, viewed.responses)
+        return np.asarray(said > LEAST_EVIDENCE * weights.max(initial=0))
 
     def spans(self, batch: Batch) -> Segments:
         """The segments that say at least half as much as their response's most telling one."""

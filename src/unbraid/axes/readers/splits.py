@@ -43,6 +43,9 @@ class SplitReader(Reader):
     def read(self, batch: Batch) -> Array:
         return self.probabilities(batch.features.presence(self.keys), self.keys)
 
+    def fallback(self) -> int:
+        return int(self.probabilities(np.zeros((1, len(self.keys))), self.keys).argmax())
+
     def probabilities(self, ngrams: Array, keys: Array) -> Array:
         logits = [split.log_odds(ngrams, keys) for split in self.splits]
         logits = [*logits, np.zeros_like(logits[0])][: len(self.value_of)]

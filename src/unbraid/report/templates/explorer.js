@@ -63,7 +63,9 @@ function searchedText(response) {
 function isMatch(response) {
   if (view.prompt !== null) return response.prompt === view.prompt;
   const query = byId("search").value.toLowerCase();
-  const isMet = ({ axis, value }) => value === null || response.values[axis.number] === value;
+  // An axis's last value stands for none, if any response has none.
+  const valueOn = (axis) => response.values[axis.number] ?? axis.values.length - 1;
+  const isMet = ({ axis, value }) => value === null || valueOn(axis) === value;
   return (
     view.conditions.every(isMet) &&
     [...view.columnTests].every(([column, test]) => test(column.cells[response.row])) &&

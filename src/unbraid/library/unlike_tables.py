@@ -1,0 +1,130 @@
+"""Says when the table that axes are applied to is unlike the one that they were fitted on.
+
+Most axes are had or lacked, and a foreign text simply lacks them all. So the values alone would
+not show it, but the words do.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.stats import binom
+
+from unbraid.axes.adding import groups_in
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.features import LINE_BREAK, RARE, START, Array
+from unbraid.errors import for_a_terminal
+from unbraid.reading.response_frames import searched_frames
+from unbraid.storage.frames import Table
+
+logger = logging.getLogger(__name__)
+MOST_RESPONSES, MOST_CHARACTERS = 2000, 2000  # of a table, and of a response, that are read
+# A response is foreign if the vocabulary has a smaller share of its words than it has of all but
+# this share of the fitted responses, and a smaller one by this much than of a typical one.
+LOWEST_SHARE, LEAST_GAP = 0.02, 0.15
+# A count stands out if its share is so many times the fitted table's and so much more than that,
+# or else halfway from there to all, and if chance gives it so seldom.
+LEAST_MULTIPLE, LEAST_RISE, BY_CHANCE = 3, 0.1, 0.001
+
+
+class Count(NamedTuple):
+    some: int
+    of: int
+
+    def stands_out_from(self, fitted: "Count") -> bool:
+        share, usual = self.some / max(1, self.of), (fitted.some + 1) / (fitted.of + 2)
+        is_large = share >= min(max(LEAST_MULTIPLE * usual, usual + LEAST_RISE), (1 + usual) / 2)
+        is_beyond_chance = binom.sf(self.some - 1, self.of, usual) < BY_CHANCE
+        return bool(is_large and (is_beyond_chance or self.some == self.of))
+
+    def __str__(self) -> str:
+        return f"{self.some:,} of {self.of:,}"
+
+
+@dataclass(frozen=True)
+class ReadTable:
+    """Some responses, and their values on the axes."""
+
+    responses: Table
+    values: Table
+
+    def texts(self, axes: Axes) -> pl.DataFrame:
+        """Evenly spaced responses, each with the group whose axes serve it."""
+        step, start, parts = -(-len(self.responses) // MOST_RESPONSES), 0, []
+        text = pl.col("response").fill_null("").str.head(MOST_CHARACTERS) + ""  # which copies it
+        for part in searched_frames(self.responses, True):
+            some = part.gather_every(step, -start % step)
+            parts.append(some.select(text, groups_in(axes, some)))
+            start += len(part)
+        return pl.concat(parts)
+
+    def without_value(self, axes: Axes) -> dict[tuple[str, int], Count]:
+        """By group and axis number, for the axes that were found."""
+        counts: dict[tuple[str, int], Count] = {}
+        aligned = self.responses.frames(["group"]), self.values.frames(["values"])
+        for groups, values in zip(*aligned, strict=True):
+            for own in values.with_columns(groups_in(axes, groups)).partition_by("group"):
+                for axis in (e for e in axes.of(own["group"][0]) if e.is_found):
+                    read = own["values"].list.get(axis.number, null_on_oob=True)
+                    before = counts.get(key := (own["group"][0], axis.number), Count(0, 0))
+                    counts[key] = Count(before.some + read.null_count(), before.of + len(own))
+        return counts
+
+
+def warn_if_unlike(axes: Axes, fitted: ReadTable, new: ReadTable) -> None:
+    lines = [*_on_words(axes, fitted, new), *_on_values(axes, fitted, new)]
+    if lines:
+        said = [
+            "This table is unlike the one that the axes were fitted on.",
+            *(f"  {for_a_terminal(line)}" for line in lines),
+            "The axes say little of such responses. Give this table to `discover` for its own.",
+        ]
+        logger.warning("%s", "\n".join(said))
+
+
+def _on_words(axes: Axes, fitted: ReadTable, new: ReadTable) -> Iterator[str]:
+    before, after = fitted.texts(axes), new.texts(axes)
+    is_whole = len(after) == len(new.responses)
+    for name, group in axes.groups.items():
+        tables = [each.filter(group=name) for each in (before, after)]
+        if not (group.vocabulary.names and all(map(len, tables))):
+            continue
+        known = [_share_known(group, each) for each in tables]
+        cut = min(np.quantile(known[0], LOWEST_SHARE), np.median(known[0]) - LEAST_GAP)
+        usual, now = (Count(int((each < cut).sum()), len(each)) for each in known)
+        if now.stands_out_from(usual):
+            yield (
+                f"{_place(axes, name)}{now} {'' if is_whole else 'sampled '}responses are empty, "
+                f"or over {1 - cut:.0%} of their words are new to the axes. "
+                f"In the fitted table, {usual} are so."
+            )
+
+
+def _on_values(axes: Axes, fitted: ReadTable, new: ReadTable) -> Iterator[str]:
+    before, after = fitted.without_value(axes), new.without_value(axes)
+    for name, group in axes.groups.items():
+        for axis in group.axes:
+            usual, now = (e.get((name, axis.number), Count(0, 0)) for e in (before, after))
+            if not axis.is_added and now.stands_out_from(usual):
+                yield (
+                    f"{_place(axes, name)}{now} responses have no value on axis {axis.number}, "
+                    f"{axis.name}, since they show none of its values. "
+                    f"In the fitted table, {usual} have none."
+                )
+
+
+def _share_known(group: Group, rows: pl.DataFrame) -> Array:
+    """The share of each response's words and signs that the vocabulary has. It is 0 if empty."""
+    words = group.vocabulary.words_only().features(rows)
+    is_a_word = ~np.isin(words.ids, [START, LINE_BREAK])
+    known, every = (
+        np.bincount(words.rows, e) for e in (is_a_word & (words.ids != RARE), is_a_word)
+    )
+    return np.asarray(known / every.clip(1))
+
+
+def _place(axes: Axes, group: str) -> str:
+    return f"In the group {group!r}, " if len(axes.groups) > 1 else ""
