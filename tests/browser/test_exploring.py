@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from report.pages import group, page_of, yes_or_no
 
+import unbraid
 from unbraid.reading.transcripts import as_text
 from unbraid.report import explorer
 
@@ -17,6 +18,7 @@ ROWS = [
         "response": f"No. {n}: 😀🎲 " + "heap " * (n % 2 == 0) + "sort" * (n % 3 == 0),
         "model": "large" if n < 20 else "small",
         "reward": None if n == 0 else n / 10,
+        "ticket": f"Case-{n}-closed",
     }
     for n in range(60)
 ]
@@ -24,7 +26,7 @@ ROWS = [
 
 @pytest.fixture(scope="module")
 def report():
-    return page_of(AXES, ROWS).html
+    return page_of(AXES, ROWS, show=["model", "reward", "ticket"]).html
 
 
 def read(tab, axis="g0-0"):
@@ -58,6 +60,16 @@ def test_an_absence_leads_to_its_responses_too(visit, report):
     assert {number % 2 for number in numbers(tab)} == {1}
 
 
+def test_the_responses_without_a_value_can_be_read(visit):
+    rows = [
+        {"prompt": f"{n}?", "response": f"No. {n}:", "good": [1, 0, None][n % 3]} for n in range(9)
+    ]
+    tab = visit(unbraid.discover(rows, define={"good": "column:good"})._published.page.html)
+    expect(tab.locator("#g0-0 .share")).to_contain_text("50% of 6")
+    tab.get_by_role("button", name="no value").click()
+    assert numbers(tab) == [2, 5, 8]
+
+
 def test_filters_by_columns_axes_and_text_combine_and_can_be_cleared(visit, report):
     tab = read(visit(report))
     tab.get_by_label("model").select_option(label="large")
@@ -72,6 +84,8 @@ def test_filters_by_columns_axes_and_text_combine_and_can_be_cleared(visit, repo
     assert numbers(tab) == [4, 8, 10]
     tab.get_by_label("Text").fill("TASK 2")
     assert numbers(tab) == [8, 10]
+    tab.get_by_label("ticket").fill("case-8")
+    assert numbers(tab) == [8]
     tab.get_by_text("Clear the other filters").click()
     expect(tab.locator("#status")).to_have_text("30 of all 60 responses match.")
 
@@ -134,13 +148,14 @@ def test_a_long_example_opens_at_its_mark(visit):
     contrast = {"prompt": "Why?", "responses": [{"value": 1, "parts": parts}]}
     tab = visit(page_of([yes_or_no(0, "heap", contrasts=[contrast]), *AXES[1:]], ROWS).html)
     tab.locator("#g0-0 .title").click()
+    tab.locator("#g0-0 .response").scroll_into_view_if_needed()
     expect(tab.locator("#g0-0 mark")).to_be_in_viewport()
 
 
 def test_users_text_stays_text(visit):
     text = '</script><!--<script><img src="x" onerror="alert(1)"> שלום \u202e\u2028 &amp;'
     rows = [{"prompt": text, "response": f"{n} {text}", text: "<img>" * (n % 2)} for n in range(4)]
-    tab = read(visit(page_of([yes_or_no(0, text)], rows).html))
+    tab = read(visit(page_of([yes_or_no(0, text)], rows, show=[text]).html))
     for selector in (".card .prompt", ".card mark"):
         assert tab.locator(selector).all_text_contents() == [text] * 4
     assert tab.locator("#columns bdi").text_content() == text
@@ -149,7 +164,7 @@ def test_users_text_stays_text(visit):
 
 def test_it_can_be_read_without_scripts(visit, report):
     tab = visit(report, java_script_enabled=False)
-    expect(tab.locator("#g0-0 .percent")).to_have_text("10%")
+    expect(tab.locator("#g0-0 .percent")).to_have_text("50%")
     expect(tab.get_by_text("Click a share")).to_be_hidden()
     tab.locator("#g0-0 .title").click()
     expect(tab.locator("#g0-0 mark")).to_be_visible()
@@ -166,7 +181,7 @@ def test_it_works_in_a_sandboxed_frame_as_in_a_notebook(visit, report):
 def test_nothing_is_wider_than_a_phone(visit):
     word = "w" * 200
     rows = [{"prompt": word, "response": f"{n}{word}", word: n} for n in range(4)]
-    page = page_of([yes_or_no(0, word, contrasts=[CONTRAST])], rows)
+    page = page_of([yes_or_no(0, word, contrasts=[CONTRAST])], rows, show=[word])
     tab = visit(page.html, viewport={"width": 360, "height": 740})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
     expect(read(tab).locator(".card").first).to_be_in_viewport()

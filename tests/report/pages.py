@@ -46,9 +46,9 @@ def tables(groups, rows):
     )
 
 
-def page_of(groups, rows=(), names=None):
+def page_of(groups, rows=(), names=None, show=()):
     """`groups` are given by name, or else are the axes of the only group."""
     groups = groups if isinstance(groups, dict) else {"default": group(groups)}
-    config = default_config() | {"axes": names or {}}
+    config = default_config() | {"axes": names or {}, "report": {"columns": list(show)}}
     axes = Axes(groups, len(rows)).named(config["axes"])
     return axes_page(axes, config, None, None, *tables(groups, rows))

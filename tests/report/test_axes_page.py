@@ -175,18 +175,21 @@ def test_long_responses_leave_the_page_small_and_their_marks_in_it(monkeypatch):
     assert all(["heap", [0]] in each["blocks"][0][1] for each in with_a_heap)
 
 
-def test_only_columns_that_can_be_filters_are_in_the_page():
+def test_each_named_column_gets_the_filter_that_suits_it():
     rows = [
         row
         | {"model": "ab"[n % 2], "tokens": n, "passed": n < 5, "loss": [0.5, float("nan")][n % 2]}
-        | {"api_key": f"PRIVATE{n % 2}", "log": "PRIVATE" * 20 * (n % 2), "email": f"PRIVATE{n}"}
-        | {"host": "PRIVATE", "nested": {"a": f"PRIVATE{n % 2}"}, "trace": 2**60 + n}
-        for n, row in enumerate(many(20))
+        | {"note": f"Note {n} " * 100, "trace": 2**60 + n, "from_csv": f"{n}.5", "zip": f"0{n % 2}"}
+        for n, row in enumerate(many(60))
     ]
-    page = page_of([HEAP], rows)
-    kinds = {each["name"]: each["kind"] for each in data_of(page)["columns"]}
-    assert kinds == {"model": "label", "tokens": "number", "passed": "flag", "loss": "number"}
-    assert "PRIVATE" not in page.html and "NaN," not in soup(page).select_one("#data").string
+    page = page_of([HEAP], rows, show=list(rows[0])[1:])
+    columns = {each["name"]: each for each in data_of(page)["columns"]}
+    assert [each["kind"] for each in columns.values()] == [
+        *("label", "number", "flag", "number"),
+        *("text", "text", "number", "label"),
+    ]
+    assert str(2**60 + 1) in columns["trace"]["cells"] and len(columns["note"]["cells"][0]) < 250
+    assert "NaN," not in soup(page).select_one("#data").string
 
 
 def test_users_text_is_never_markup():
@@ -194,7 +197,8 @@ def test_users_text_is_never_markup():
     contrast = {"prompt": text, "responses": [{"value": 1, "parts": [(text, True)]}]}
     axis = yes_or_no(0, text, written_name=text, name_score=0.9, contrasts=[contrast])
     rows = [{"prompt": text, "response": f"{n}{text}", text: text * (n % 2)} for n in range(4)]
-    page = page_of([axis], rows)
+    page = page_of([axis], rows, show=[text])
+    assert data_of(page)["columns"][0]["name"] == text
     assert "<b>" not in page.html and "<!--" not in page.html and page.html.count("</script") == 2
     assert data_of(page)["prompts"] == [text] and texts(page, "mark") == [text]
 

@@ -130,6 +130,9 @@ def _labels_among(name: str, seen: set[str | None]) -> list[str]:
     labels = sorted(filter(None, seen), key=lambda e: (int(e) if is_number(e) else np.inf, e))
     if not labels:
         raise UserError(f"define.{name}: no response has a value. Check the column or function.")
+    if any(each.startswith(("{'", '{"', "[{")) for each in labels):
+        # Each would name a value on the page, with all its fields.
+        raise UserError(f"define.{name}: its values are objects. Name one field, as in column:a.b.")
     if len(labels) > MOST_VALUES:
         raise UserError(
             f"define.{name}: it has {len(labels):,} different values, and an axis may have "

@@ -85,7 +85,9 @@ def assignments_table(
         | (STEP_RATE if has_steps else {})
         | {_beside(OURS, name): dtype for name, dtype in types.items()}
     )
-    return Table.write(out, "axis_assignments", parts, facts or {}, columns)
+    # A page says which columns the prompts and responses came from.
+    read = {name: each for name, each in responses.settings.items() if name == "columns"}
+    return Table.write(out, "axis_assignments", parts, {**read, **(facts or {})}, columns)
 
 
 def spans_table(
@@ -109,6 +111,13 @@ def other_column_types(responses: Table, prompts: Table | None) -> dict[str, pa.
     """The type of each of the user's other columns."""
     parts = _with_other_columns(responses, prompts, ["prompt_id"])
     return column_types(part["columns"].to_list() for part in parts)
+
+
+def users_name(column: str) -> str | None:
+    """What the user calls this column of the assignments, or None if it is one of ours."""
+    ours = {*OURS, *STEP_RATE}
+    original = column.removesuffix("_original")
+    return None if column in ours else original if original in ours else column
 
 
 def _with_other_columns(

@@ -1,5 +1,6 @@
 """The object that users get from `unbraid.discover`."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -27,6 +28,7 @@ from unbraid.settings.axis_names import number_or_name
 from unbraid.settings.editing import CONFIG
 from unbraid.storage.frames import Table
 
+logger = logging.getLogger(__name__)
 Folder = str | PathLike[str]
 
 
@@ -58,6 +60,12 @@ class Discovery:
     @property
     def report(self) -> Path | None:
         """The page's file. It is None for a search in memory, until that is saved."""
+        if self._published.page.may_hold_any_column:
+            logger.warning(
+                "An earlier release wrote %s, which may hold any column of your table. Before you "
+                "share it, give its command again, or `save` these axes to another folder.",
+                self._published.report,
+            )
         return self._published.report
 
     @cached_property
@@ -188,9 +196,7 @@ class Discovery:
         group = group or next(iter(results.fitted.groups))
         both = [*config["axes"].get(group, {}).items(), *names.items()]
         axes = config["axes"] | {group: {number_or_name(key): each for key, each in both}}
-        if self.comparison:  # a folder that was opened has not read its levels yet
-            results = results.with_levels(config["compare"]["by"])
-        return Discovery(results.published({**config, "axes": axes}, None))
+        return Discovery(self._published.again({**config, "axes": axes}))
 
     def save(self, out: Folder, *, overwrite: bool = False) -> Path:
         """Writes the axes, the tables and the page, for `unbraid.load_axes` and `unbraid apply`.
@@ -211,7 +217,7 @@ class Discovery:
                     )
             elif taken := [name for name in WRITTEN if (folder / name).exists()]:
                 raise UserError(f"{folder / taken[0]} could be overwritten. Give a new folder.")
-            self._published = self._published.written_to(folder)
+            self._published = self._published.fit_to_share.written_to(folder)
             vars(self).pop("comparison", None)  # its page now has a file
         except OSError as error:
             raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
@@ -222,7 +228,8 @@ class Discovery:
         return f"{summary.splitlines()[0]}\n{self.comparison}" if self.comparison else summary
 
     def _repr_html_(self) -> str:
-        return in_a_frame((self._published.compared or self._published).page.html)
+        published = self._published.fit_to_share
+        return in_a_frame((published.compared or published).page.html)
 
     def _named_axes(self) -> Axes:
         return self._published.results.named(self._published.config)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from unbraid.axes.written_names.stored import (
     with_all_names,
 )
 from unbraid.library.comparing import Compared, remove_comparison
+from unbraid.library.table_checks import check_stored_can_be_shown
 from unbraid.reading.levels import Levels, read_levels
 from unbraid.report.axes_page import Page, axes_page
 from unbraid.settings.validation import default_config, merged
@@ -73,6 +75,7 @@ class Results:
         def place(name: str) -> Path | None:
             return folder / name if folder else None
 
+        check_stored_can_be_shown(config, self.responses, self.prompts)
         axes, payoff, compared = self.named(config), None, self.compared(config)
         # Across levels an advantage would be mixed up with the level. A comparison has its own.
         if self.verdicts and not compared:
@@ -126,19 +129,34 @@ class Published:
         tables = Table(folder / PROMPTS), Table(folder / VALUES), table(VERDICTS), table(METRICS)
         fitted = Axes.load(folder / FITTED)
         results = Results(fitted, responses, *tables, load_names(folder / WRITTEN_NAMES, fitted))
+        assignments = Table(folder / ASSIGNMENTS)
+        if axes.frame(["responses"])["responses"].has_nulls():  # as up to 0.5.0
+            axes = axes_table(counted(results.named(config), assignments), config["axes"], None)
         payoff = table(PAYOFF) and PayoffTables(Table(folder / PAYOFF), Table(folder / BY_PROMPT))
         page = Page(*(file.read_text(encoding="utf-8") for file in (report, folder / SUMMARY)))
         return cls(
             results,
             config,
             axes,
-            Table(folder / ASSIGNMENTS),
+            assignments,
             table(SPANS),
             payoff or None,
             page,
             Compared.of_folder(folder),
             report,
         )
+
+    def again(self, config: Mapping[str, Any]) -> "Published":
+        """The same results under other settings, in memory."""
+        results = self.results
+        if self.compared:  # a folder that was opened has not read its levels yet
+            results = results.with_levels(config["compare"]["by"])
+        return results.published(config, None)
+
+    @cached_property
+    def fit_to_share(self) -> "Published":
+        """Itself or, if an earlier release drew its page, the same as it is published today."""
+        return self.again(self.config) if self.page.may_hold_any_column else self
 
     def with_names(self, written: Names) -> "Published":
         """With these written names. In a folder, only the files that show them are made again."""

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from unbraid.analysis.labellers import own_labeller
@@ -16,7 +16,9 @@ from unbraid.reading.prompts import Prompt, as_json, texts_by_group
 from unbraid.reading.response_rows import Response
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.splits import split_prompts
+from unbraid.report.user_columns import check_can_be_shown
 from unbraid.settings.schema import Config
+from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 from unbraid.user_functions import load_function
 
@@ -44,7 +46,17 @@ def checked_table(source: Any, config: Config) -> ResponseTable:
         return table
     Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
     levels_of(table, config)
+    rows, held = (each.columns for each in table.responses()), [*table.reader.taken, *table.columns]
+    check_can_be_shown(config["report"]["columns"], rows, held)
     return table
+
+
+def check_stored_can_be_shown(config: Mapping[str, Any], responses: Table, prompts: Table) -> None:
+    """As in `checked_table`. Responses that were sampled here have their prompts' columns."""
+    table = responses if responses.content == "responses" else prompts
+    rows = (json.loads(e or "{}") for part in table.frames(["columns"]) for e in part["columns"])
+    held = [name for names in table.settings.get("columns", []) for name in names]
+    check_can_be_shown(config["report"]["columns"], rows, held)
 
 
 def levels_of(table: ResponseTable, config: Config) -> list[Levels]:

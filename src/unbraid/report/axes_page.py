@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from unbraid import __version__
 from unbraid.analysis.payoff import PayoffTables
 from unbraid.axes.axes import Axes
@@ -16,20 +18,27 @@ from unbraid.report.excerpts import both_ends, excerpt_of_example
 from unbraid.report.explorer import LONGEST_RESPONSE, MOST_MARKS, explorer
 from unbraid.report.outline import LEAST_NAME_SCORE, Outline, outlines, percent
 from unbraid.report.payoff import findings, payoffs
+from unbraid.report.shown_prompts import ShownPrompts
 from unbraid.report.steps import steps_per_response
 from unbraid.report.templating import fill, script
 from unbraid.report.turns import OTHER_ROLES
-from unbraid.settings.yaml_text import as_yaml
+from unbraid.report.user_columns import NamedColumns, named_columns
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 # Characters: of all the contrasting examples together, and the most and least of each one.
 ROOM_FOR_EXAMPLES, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 600_000, 2400, 600
+# In the head of every page. Up to 0.5.0 a page lacked it, and held columns that nobody had named.
+SAYS_WHAT_IT_HOLDS = '<meta name="columns" content="only those that were named">'
 
 
 class Page(NamedTuple):
     html: str
     summary: str  # for a terminal
+
+    @property
+    def may_hold_any_column(self) -> bool:
+        return SAYS_WHAT_IT_HOLDS not in self.html
 
 
 def axes_page(
@@ -53,8 +62,10 @@ def axes_page(
     for row in scores:
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
     mirrors = {name: outline.mirrors for name, outline in by_name.items()}
-    paid = payoffs(payoff, axes.as_named(), mirrors) if payoff else []
-    held = explorer(by_name, axes.responses, assignments, spans)
+    prompts = ShownPrompts(assignments, config)
+    paid = payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
+    named = NamedColumns(named_columns(config), assignments, config["verifier"]["scores"])
+    held = explorer(by_name, axes.responses, assignments, spans, named, prompts)
     contrasts_shown, example_length = _room_for_examples(groups)
     html = fill(
         "axes.html",
@@ -72,14 +83,14 @@ def axes_page(
         findings=findings(paid),
         can_steer=any(group.axes for group in axes.groups.values())
         and bool(config["base"]["model"] or not config["responses"]["file"]),
-        config_text=as_yaml(config),
+        prompts=prompts,
         version=__version__,
         # How things are worded and shown.
         summary=summary,
         percent=percent,
         contrasts_shown=contrasts_shown,
         excerpt=partial(excerpt_of_example, most=example_length),
-        shortened=partial(both_ends, most=example_length // 2),
+        shortened=lambda prompt: both_ends(prompts(prompt), example_length // 2),
         other_roles=OTHER_ROLES,
         # The limits that the page explains.
         fewest_prompts=FEWEST_PROMPTS,
@@ -89,6 +100,14 @@ def axes_page(
     )
     lines = [*summary.summary_lines(groups), *findings(paid)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
+
+
+def _with_shown_prompts(payoff: PayoffTables, shown: ShownPrompts) -> PayoffTables:
+    if not shown.left_out:
+        return payoff
+    table, prompts = payoff.by_prompt, pl.col("prompt").map_elements(shown, pl.String)
+    rows = table.frame().with_columns(prompts).to_arrow()
+    return payoff._replace(by_prompt=Table.write(None, table.content, [rows], table.settings))
 
 
 def _room_for_examples(groups: Sequence[Outline]) -> tuple[int | None, int]:

@@ -10,7 +10,8 @@ import polars as pl
 from unbraid.report.excerpts import Mark, both_ends, excerpt
 from unbraid.report.outline import Outline
 from unbraid.report.sampling import WIDE_ROWS, Sample, rows_of, sample_of
-from unbraid.report.user_columns import MOST_COLUMNS, as_cell, as_filter, scalar_columns
+from unbraid.report.shown_prompts import ShownPrompts
+from unbraid.report.user_columns import NamedColumns, as_column
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
@@ -29,20 +30,24 @@ class Explorer(NamedTuple):
 
 
 def explorer(
-    outlines: Mapping[str, Outline], responses: int, assignments: Table, spans: Table
+    outlines: Mapping[str, Outline],
+    responses: int,
+    assignments: Table,
+    spans: Table,
+    named: NamedColumns,
+    shown_prompt: ShownPrompts,
 ) -> Explorer | None:
     """None if no response has a value. `responses` counts those of the whole table."""
     sample = sample_of(assignments, MOST_RESPONSES if responses <= MOST_RESPONSES else SAMPLE_SIZE)
     if not sample.ids:
         return None
-    names = scalar_columns(assignments)
-    rows = _shown_rows(sample.ids, names, assignments, spans)
+    rows = _shown_rows(sample.ids, assignments, spans, named, shown_prompt)
     # By id, so that they are read in a random order.
     held = sorted(
         _as_many_as_fit([rows[each] for each in sample.ids]), key=lambda e: e["sample_id"]
     )
-    filters = (as_filter(name, [row["cells"][name] for row in held]) for name in names)
-    columns = list(filter(None, filters))[:MOST_COLUMNS]
+    names = dict.fromkeys(name for row in held for name in row["cells"])
+    columns = [as_column(name, [row["cells"].get(name) for row in held]) for name in names]
     prompts = {row["prompt_id"]: row["prompt"] for row in held}
     prompt_number = {prompt_id: number for number, prompt_id in enumerate(prompts)}
     # A lone group's axes serve the responses of every group.
@@ -98,22 +103,26 @@ def _group(outline: Outline, group_number: Mapping[str, int], sample: Sample) ->
 
 
 def _shown_rows(
-    ids: Sequence[str], users_columns: Sequence[str], assignments: Table, spans: Table
+    ids: Sequence[str],
+    assignments: Table,
+    spans: Table,
+    named: NamedColumns,
+    shown_prompt: ShownPrompts,
 ) -> dict[str, Row]:
     """Each response is cut as soon as it is read, so that few are ever in memory whole."""
     values, marks = _values(ids, assignments), _marks(ids, spans)
     ours = ["sample_id", "group", "prompt_id", "prompt", "response"]
     shown: dict[str, Row] = {}
-    for batch in rows_of(assignments, ids, [*ours, *users_columns], WIDE_ROWS):
+    for batch in rows_of(assignments, ids, [*ours, *named.stored], WIDE_ROWS):
         # The table repeats a response for each axis.
         for place, sample_id in enumerate(batch["sample_id"].to_pylist()):
             if sample_id not in shown:
                 (row,) = batch.slice(place, 1).to_pylist()
                 shown[sample_id] = {name: row[name] for name in ours[:3]} | {
-                    "prompt": both_ends(row["prompt"], LONGEST_PROMPT),
+                    "prompt": both_ends(shown_prompt(row["prompt"]), LONGEST_PROMPT),
                     "values": values[sample_id],
                     "blocks": excerpt(row["response"] or "", marks[sample_id], LONGEST_RESPONSE),
-                    "cells": {name: as_cell(row[name]) for name in users_columns},
+                    "cells": named.cells_in(row),
                 }
     return shown
 
@@ -149,7 +158,7 @@ def _as_many_as_fit(rows: Sequence[Row]) -> Iterator[Row]:
     room, prompts = MOST_BYTES, set()
     for row in rows:
         stored = [row["sample_id"], row["values"], row["blocks"]]
-        stored += list(row["cells"].values())[:MOST_COLUMNS]
+        stored += row["cells"].values()
         stored += [row["prompt"]] * (row["prompt_id"] not in prompts)
         prompts.add(row["prompt_id"])
         if (room := room - len(_as_json(stored).encode())) < 0:

@@ -19,7 +19,6 @@ from unbraid.report.templating import fill
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import users_file
-from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.frames import variants_in
 from unbraid.storage.tables import Row, read_manifest
 
@@ -81,7 +80,6 @@ def render(
         "report.html",
         name=config["name"],
         config=config,
-        config_text=as_yaml(config),
         version=__version__,
         labelled=label is not None,
         headline=headline,

@@ -1,66 +1,132 @@
-"""Which of a user's other columns go into a page, as filters.
+"""Which of a user's other columns go into a page: those that the settings name, and no others.
 
-A page gets passed around, and a table may hold keys or whole logs. So a column goes in only if
-it can serve as a filter: a number, a flag, or a few short labels.
+A page gets passed around, and a table may hold anything. Neither a column's name nor its contents
+tell whether it is private, so nothing is guessed.
 """
 
+import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
+from unbraid.axes.defined import COLUMN
+from unbraid.axes.tables import users_name
+from unbraid.errors import UserError
+from unbraid.reading.columns import dotted_names, first_step, folded, lookup, unpacked
+from unbraid.report.excerpts import both_ends
 from unbraid.storage.frames import Table
-from unbraid.storage.schemas import SCHEMAS
+from unbraid.storage.tables import Row
 
-MOST_COLUMNS, MOST_LABELS, LONGEST_LABEL = 40, 50, 60
-# JavaScript rounds whole numbers beyond this, which are ids in any case.
+MOST_LABELS, LONGEST_CELL = 50, 200
+# JavaScript rounds whole numbers beyond this.
 LARGEST_NUMBER = 2**53
-NAME_OF_A_SECRET = re.compile(
-    r"secret|passw|credential|cookie|authoriz|bearer|api.?key|access.?token"
-    r"|(?<![a-z])(key|token|auth)(?![a-z])",
-    re.IGNORECASE,
-)
+# As a CSV file has them. One with a leading zero is a code.
+A_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+ALWAYS_HELD = ("prompt", "response", "group")
 
 
 class Column(TypedDict):
     name: str
-    kind: Literal["flag", "number", "label"]
+    kind: Literal["flag", "number", "label", "text"]
     cells: list[Any]  # one for each response in the page
 
 
-def scalar_columns(assignments: Table) -> list[str]:
-    """The user's columns that are worth reading, going by their types and names."""
-
-    def is_worth_reading(field: pa.Field) -> bool:
-        if field.type in (pa.string(), pa.large_string()):
-            return not NAME_OF_A_SECRET.search(field.name)
-        return field.type in (pa.bool_(), pa.int64(), pa.float64())
-
-    own = (e for e in pq.read_schema(assignments.file) if e.name not in SCHEMAS["axis_assignments"])
-    return [field.name for field in own if is_worth_reading(field)]
+def named_columns(config: Mapping[str, Any]) -> list[str]:
+    """Every column that the settings name, beside those of the prompt and the response."""
+    verifier, definitions = config["verifier"], config["define"].values()
+    names = [*config["compare"]["by"], *verifier["scores"], verifier["answers"]]
+    names += [each.removeprefix(COLUMN) for each in definitions if each.startswith(COLUMN)]
+    return list(dict.fromkeys(filter(None, [*names, *config["report"]["columns"]])))
 
 
-def as_cell(value: Any) -> Any:
-    """Just enough of a text to tell that it is too long. JSON has no NaN and no infinity."""
-    if isinstance(value, str):
-        return value[: LONGEST_LABEL + 1]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def check_can_be_shown(names: Sequence[str], rows: Iterable[Row], held: Collection[str]) -> None:
+    """Refuses a name that none of the `rows` has. The columns `held` make the prompt or response.
+
+    It refuses an object too, since that could gain a private field at any time.
+    """
+    known = set(map(folded, [*held, *ALWAYS_HELD]))
+    missing, seen = [name for name in names if folded(name) not in known], dict[str, None]()
+    for row in rows if missing else ():
+        for name in missing:
+            if _has_fields(cell := unpacked(lookup(row, name))):
+                inner = list(dotted_names({name: cell}))
+                raise UserError(f"--show: {name!r} has fields of its own. Choose from {inner}.")
+        if not (missing := [name for name in missing if lookup(row, name) is None]):
+            return
+        seen |= dict.fromkeys(dotted_names(row))
+    if missing:
+        others = [name for name in seen if name != missing[0]]
+        remedy = f"Choose from {others}." if others else "The table has no other columns."
+        raise UserError(f"--show: no row has a value under {missing[0]!r}. {remedy}")
 
 
-def as_filter(name: str, cells: Sequence[Any]) -> Column | None:
-    """None for a column that is the same throughout, or holds free text or ids."""
-    distinct = set(cells)
-    if len(distinct) < 2:
-        return None
-    known = distinct - {None}
-    if all(isinstance(each, bool) for each in known):
+class NamedColumns:
+    """Reads some named columns, or fields of them, from the rows of a table of assignments."""
+
+    def __init__(
+        self, names: Iterable[str], assignments: Table, scores: Iterable[str] = ()
+    ) -> None:
+        """Those of the names that are `scores` may be objects, each field of which is a score."""
+        stored = pq.read_schema(assignments.file).names
+        every = {own: each for each in stored if (own := users_name(each))}
+
+        def is_there(name: str) -> bool:
+            return first_step(every, name)[0] is not None
+
+        def found(given: Iterable[str]) -> list[str]:
+            # `--by` and `--scores` also take several names with commas between them.
+            parts = ([e] if is_there(e) else map(str.strip, e.split(",")) for e in given)
+            return list(dict.fromkeys(e for each in parts for e in each if is_there(e)))
+
+        self.names, self._scores = found(names), found(scores)
+        outer = {first_step(every, name)[0] for name in self.names}
+        self._stored = {own: each for own, each in every.items() if own in outer}
+
+    @property
+    def stored(self) -> list[str]:
+        """The columns of the table that a row must have."""
+        return list(self._stored.values())
+
+    def values_in(self, row: Row) -> Row:
+        own = {name: row[each] for name, each in self._stored.items()}
+        return {name: lookup(own, name) for name in self.names}
+
+    def cells_in(self, row: Row) -> Row:
+        """The values as a page holds them. Any object but one of scores is left out."""
+        cells = {}
+        for name, value in self.values_in(row).items():
+            cells |= dict(_cells(name, value, name in self._scores))
+        return cells
+
+
+def as_column(name: str, cells: Sequence[Any]) -> Column:
+    """With the kind of filter that suits these cells."""
+    known = set(cells) - {None}
+    if all(isinstance(each, bool) for each in cells if each is not None):
         return Column(name=name, kind="flag", cells=list(cells))
-    if all(isinstance(each, str) for each in known):
-        recur = len(known) <= min(MOST_LABELS, sum(each is not None for each in cells) / 2)
-        are_labels = recur and max(map(len, known)) <= LONGEST_LABEL
-        return Column(name=name, kind="label", cells=list(cells)) if are_labels else None
-    are_ids = any(isinstance(each, int) and abs(each) > LARGEST_NUMBER for each in known)
-    return None if are_ids else Column(name=name, kind="number", cells=list(cells))
+    if all(not isinstance(each, str) or A_NUMBER.fullmatch(each) for each in known):
+        numbers = [None if each is None else float(each) for each in cells]
+        return Column(name=name, kind="number", cells=numbers)
+    texts = [None if each is None else str(each) for each in cells]
+    return Column(name=name, kind="label" if len(known) <= MOST_LABELS else "text", cells=texts)
+
+
+def _cells(name: str, value: Any, is_a_score: bool) -> Iterator[tuple[str, Any]]:
+    value = unpacked(value)
+    if isinstance(value, dict) and is_a_score:
+        for key, each in value.items():
+            yield from _cells(f"{name}.{key}", each, is_a_score)
+    elif isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER:
+        yield name, value
+    elif isinstance(value, float):  # JSON has no NaN and no infinity
+        yield name, value if math.isfinite(value) else None
+    elif value is not None and not _has_fields(value):
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield name, both_ends(text, LONGEST_CELL)
+
+
+def _has_fields(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_fields, value)))

@@ -261,13 +261,20 @@ function rangeControl(column, cells) {
   return element("fieldset", {}, legend, element("div", { className: "pair" }, low, "to", high));
 }
 
+function textControl(column) {
+  const input = element("input", { type: "search", ariaLabel: column.name, placeholder: "has" });
+  const has = (cell) => cell !== null && cell.toLowerCase().includes(input.value.toLowerCase());
+  input.oninput = () => setColumnTest(column, input.value && has);
+  return element("label", {}, isolated(column.name), input);
+}
+
 /** Leaves only the condition that was clicked. */
 function clearFilters() {
   view.conditions.length = 1;
   view.columnTests.clear();
   byId("search").value = "";
   const controls = data.columns.map((column) => {
-    const control = column.kind === "number" ? rangeControl : categoryControl;
+    const control = { number: rangeControl, text: textControl }[column.kind] ?? categoryControl;
     return control(column, view.held.map(({ row }) => column.cells[row]));
   });
   byId("columns").replaceChildren(...controls);

@@ -1,0 +1,64 @@
+"""Prompts as a page shows them: without the columns that were joined to them unasked.
+
+Rows that share a question and differ in a column such as `context` have that column joined to
+their prompts, so that they count as different. No command named it, so a page holds only its name.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from unbraid.reading.columns import folded, lookup
+from unbraid.reading.contexts import KNOWN, _text
+from unbraid.report.sampling import WIDE_ROWS
+from unbraid.report.user_columns import NamedColumns, named_columns
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row
+
+
+def unnamed_contexts(taken: Sequence[str], config: Mapping[str, Any]) -> list[str]:
+    """Of the columns that the prompts were `taken` from, those that may have been joined so."""
+    if config["prompts"]["template"]:
+        return []
+    column = folded(config["prompts"]["column"] or "")
+    beside = KNOWN | {f"{column.rpartition('.')[0]}.{name}" for name in KNOWN}
+    unnamed = beside - {column, *map(folded, named_columns(config))}
+    return [name for name in taken if folded(name) in unnamed]
+
+
+def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:
+    """A name stands for each column's text. `row` has the columns of a response to the prompt."""
+    texts, prompt = {name: _text(lookup(row, name)) for name in names}, f"{prompt}\n"
+    # The longest first, since a shorter one may be a paragraph of it.
+    for name in sorted(filter(texts.get, texts), key=lambda name: -len(texts[name])):
+        for joined in ("{}\n\n", "\n\n{}\n"):
+            prompt = prompt.replace(joined.format(texts[name]), joined.format(f"[{name}]"))
+    return prompt[:-1]
+
+
+class ShownPrompts:
+    """Gives each prompt of a table of assignments as a page may show it.
+
+    Attributes:
+        held: The columns that the prompts and responses come from, as far as they are shown.
+        left_out: The columns that are not.
+    """
+
+    def __init__(self, assignments: Table, config: Mapping[str, Any]) -> None:
+        taken, responses = assignments.settings.get("columns", [[], []])
+        # A joined column is kept beside the prompt too, and the prompt's own is not.
+        contexts = NamedColumns(unnamed_contexts(taken, config), assignments)
+        self.left_out, self._shown = contexts.names, dict[int, str]()
+        self.held = list(dict.fromkeys(e for e in [*taken, *responses] if e not in self.left_out))
+        if not self.left_out:
+            return
+        with pq.ParquetFile(assignments.file) as file:
+            for batch in file.iter_batches(WIDE_ROWS, columns=["prompt", *contexts.stored]):
+                for place, prompt in enumerate(batch["prompt"].to_pylist()):
+                    if hash(prompt) not in self._shown:
+                        row = contexts.values_in(*batch.slice(place, 1).to_pylist())
+                        self._shown[hash(prompt)] = without_contexts(prompt, row, self.left_out)
+
+    def __call__(self, prompt: str) -> str:
+        return self._shown.get(hash(prompt), prompt)
