@@ -1,7 +1,5 @@
 """The search for axes, on choices that are planted."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -16,7 +14,6 @@ from unbraid.axes.evidence.words import Words
 from unbraid.axes.features import Vocabulary
 from unbraid.axes.fitting import find_axes
 from unbraid.axes.readers.base import Batch
-from unbraid.axes.search import description
 from unbraid.axes.search.candidate import SearchContext
 from unbraid.axes.search.depth import consequence
 from unbraid.axes.search.description import described
@@ -163,10 +160,3 @@ def test_a_buried_response_has_its_strategies_and_decoys():
     found = truths(pairs, choices_for({"labeller": None, "separators": [";"], "buried": True}))
     assert found.keys() == {"check", "opening"}  # the others do not vary
     assert found["check"].tolist() == [[True, False], [False, True], [False, False]]
-
-
-def test_of_two_nested_axes_only_the_inner_is_within_the_other():
-    outer = SimpleNamespace(values=np.repeat([0, 0, 1], [30, 25, 45]))
-    inner = SimpleNamespace(values=np.repeat([0, 1, 0], [30, 25, 45]))
-    assert description._within(inner, [outer]) == (outer, 0)
-    assert description._within(outer, [inner]) is None

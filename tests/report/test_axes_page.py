@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from report.pages import group, page_of, tables, yes_or_no
 
 import unbraid
-from unbraid.axes.axis import DEFINED, TEXT, Axis, Value
+from unbraid.axes.axis import DEFINED, ENVIRONMENT, TEXT, Axis, Value
 from unbraid.axes.readers.part import StepReader
 from unbraid.reading.transcripts import as_text
 from unbraid.report import explorer, sampling
@@ -133,6 +133,34 @@ def test_the_payoff_is_that_of_having_it():
     assert "cheats: yes is right less often" in repr(found)
     (gain,) = texts(found._published.page, "summary .behind")
     assert gain == "-88.6 points"
+
+
+def test_a_share_is_of_the_whole_table_less_the_responses_without_a_value():
+    assert "0. “heap”: <1% of 400 have it" in page_of([HEAP], many(400)).summary
+    labels = [True] * 6 + [False] * 9 + [None] * 45
+    rows = [{"prompt": f"p{n % 10}", "response": str(n), "ok": e} for n, e in enumerate(labels)]
+    found = unbraid.discover(
+        rows, define={"a": "column:ok", "b": lambda _, text: labels[int(text)]}
+    )
+    assert repr(found).count(": 40% of 15 have it (45 more without a value)") == 2
+    assert texts(found._published.page, ".percent, .of") == ["40%", "of 15"] * 2
+    figures = found.axes.filter(value=1).select("share", "responses", "without_value")
+    assert figures.rows() == [(0.4, 15, 45)] * 2
+
+
+@pytest.mark.parametrize("by", [None, "step"])
+def test_a_definition_that_no_response_meets_is_pointed_out(by):
+    rows = [{"prompt": f"p{n % 7}", "response": f"f(x) {n}", "step": n % 2} for n in range(28)]
+    found = unbraid.discover(rows, by=by, define={"call": "f(x)", "ends": "7$", "no": lambda *_: 0})
+    for said in (repr(found), " ".join(texts(found._published.page, ".caution"))):
+        assert "call matches no response. “f(x)” is taken as a regular expression" in said
+        assert "No response has no:" in said and "ends matches" not in said
+
+
+def test_what_the_environment_said_is_set_aside():
+    page = page_of([replace(HEAP, explained_by=ENVIRONMENT), SORT])
+    assert page.summary.startswith("Found: 1 axis, and 1 more that the environment explains.")
+    assert "a grader or a user said" in texts(page, ".aside #g0-0")[0]
 
 
 def test_a_small_table_is_held_whole():

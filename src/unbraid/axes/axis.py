@@ -60,13 +60,12 @@ class Axis:
     missed: str | None = None  # of a rejected candidate: the threshold that it missed
     number: int = 0  # in its group; it stays when other axes are dropped
     reader: Reader | None = None
-    explained_by: str | None = None  # layout, wording, length or topic; up to 0.3, opening too
+    explained_by: str | None = None  # one of the causes above; up to 0.3, opening too
     prompts_with_several: float | None = None
     opening_accuracy: float | None = None
     length_accuracy: float | None = None
     stand_in_accuracy: float | None = None  # of the classifier that stands in for a column
     consequence: float | None = None
-    within: str | None = None  # another axis's value, outside which this one does not vary
     decided_at: float | None = None
     histogram: list[int] = field(default_factory=list)  # of the places at which it is decided,
     histogram_span: int = 0  # from the first word to this one

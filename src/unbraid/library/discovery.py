@@ -23,6 +23,7 @@ from unbraid.library.comparing import Comparison, scored_by
 from unbraid.library.out_folder import WRITTEN
 from unbraid.library.results import Published
 from unbraid.library.unlike_tables import ReadTable
+from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name
 from unbraid.settings.editing import CONFIG
@@ -225,7 +226,11 @@ class Discovery:
 
     def __repr__(self) -> str:
         summary = self._published.page.summary.rstrip()
-        return f"{summary.splitlines()[0]}\n{self.comparison}" if self.comparison else summary
+        if not self.comparison:
+            return summary
+        headline, *others = summary.splitlines()
+        notes = [line for line in others if line.startswith(NOTE)]
+        return "\n".join([headline, *notes, str(self.comparison)])
 
     def _repr_html_(self) -> str:
         published = self._published.fit_to_share

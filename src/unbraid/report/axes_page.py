@@ -71,6 +71,7 @@ def axes_page(
         "axes.html",
         name=config["name"],
         headline=summary.headline(groups),
+        unmet=list(summary.unmet_definitions(groups)),
         comparison=comparison,
         search=axes,
         outlines=groups,

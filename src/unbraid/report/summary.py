@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from unbraid.axes.axis import DEFINED
+from unbraid.axes.readers.regex import RegexReader
 from unbraid.report.outline import Entry, Outline, percent
 
 # What the versions that kept no record of it looked at.
 WORDS_ALONE = ["words and phrases"]
+NOTE = "Note: "  # opens a line that is printed even where a comparison replaces the list of axes
 POOLED = (
     "Most prompts have one response, so similar prompts stood in for one. "
     "Topic and strategy are harder to tell apart that way."
@@ -34,6 +36,7 @@ def headline(outlines: Sequence[Outline]) -> str:
 
 def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
     yield headline(outlines)
+    yield from (f"{NOTE}{each}" for each in unmet_definitions(outlines))
     for outline in outlines:
         if len(outlines) > 1:
             yield f"Group {outline.name!r}"
@@ -42,6 +45,25 @@ def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
             yield f"The search looked at {looked_for(outline)}."
         if outline.group.pools_prompts:
             yield POOLED
+
+
+def unmet_definitions(outlines: Sequence[Outline]) -> Iterator[str]:
+    """A few sentences on each axis that the user defined, and that no response in any group has."""
+    defined = [entry for each in outlines for entry in each.entries if entry.axis.source == DEFINED]
+    for name in dict.fromkeys(entry.axis.name for entry in defined):
+        own = [entry for entry in defined if entry.axis.name == name]
+        # After merging or dropping values, the shares no longer tell.
+        shares = [value.share for entry in own for value in entry.present]
+        if any(shares) or any(entry.axis.renumbering for entry in own):
+            continue
+        if isinstance(reader := own[0].axis.reader, RegexReader):
+            yield (
+                f"{name} matches no response. “{reader.pattern}” is taken as a regular expression, "
+                "in which case counts, and a sign such as ( or + needs a backslash. Only the "
+                "model's own text is searched. For a column, write column:NAME."
+            )
+        else:
+            yield f"No response has {name}: each one that has a label is labelled no."
 
 
 def looked_for(outline: Outline) -> str:

@@ -22,7 +22,6 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
     values_on_prompt = (corpus.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
     ends = [axis.context.features.word_counts, points if len(points) else [1]]
     span = max(1, *(int(np.percentile(each, 90)) for each in ends))
-    within = _within(axis, others)
     return replace(
         outlined(axis),
         reader=axis.reader,
@@ -31,7 +30,6 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         opening_accuracy=axis.opening_accuracy,
         length_accuracy=axis.length_accuracy,
         consequence=None if np.isnan(axis.consequence) else axis.consequence,
-        within=value_names(within[0])[within[1]] if within else None,
         decided_at=float(np.median(points)) if len(points) else None,
         histogram=np.histogram(points.clip(max=span) - 0.5, min(BINS, span), (0, span))[0].tolist(),
         histogram_span=span,
@@ -54,16 +52,3 @@ def outlined(axis: Candidate) -> Axis:
         values.append(Value(name, share, words, marker_names(axis, number), is_absence))
     name = axis_name(axis, names)
     return Axis(name, values, axis.source, axis.stability, axis.strength, axis.missed)
-
-
-def _within(axis: Candidate, others: Sequence[Candidate]) -> tuple[Candidate, int] | None:
-    """Another axis and its value, outside which this one all but never varies."""
-    is_unusual = axis.values != np.bincount(axis.values).argmax()
-    for other in others if is_unusual.any() else ():
-        value = int(np.bincount(other.values[is_unusual]).argmax())
-        inside = other.values == value
-        # Two values that exclude each other would else put each axis within the other.
-        is_the_rarer = is_unusual.mean() < 1 - inside.mean()
-        if inside[is_unusual].mean() > 0.98 and inside.mean() < 0.8 and is_the_rarer:
-            return other, value
-    return None
