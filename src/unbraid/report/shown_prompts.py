@@ -17,14 +17,9 @@ from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 
-def unnamed_contexts(taken: Sequence[str], config: Mapping[str, Any]) -> list[str]:
+def contexts_among(taken: Sequence[str]) -> list[str]:
     """Of the columns that the prompts were `taken` from, those that may have been joined so."""
-    if config["prompts"]["template"]:
-        return []
-    column = folded(config["prompts"]["column"] or "")
-    beside = KNOWN | {f"{column.rpartition('.')[0]}.{name}" for name in KNOWN}
-    unnamed = beside - {column, *map(folded, named_columns(config))}
-    return [name for name in taken if folded(name) in unnamed]
+    return [name for name in taken[1:] if folded(name).rpartition(".")[2] in KNOWN]
 
 
 def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:
@@ -47,8 +42,10 @@ class ShownPrompts:
 
     def __init__(self, assignments: Table, config: Mapping[str, Any]) -> None:
         taken, responses = assignments.settings.get("columns", [[], []])
-        # A joined column is kept beside the prompt too, and the prompt's own is not.
-        contexts = NamedColumns(unnamed_contexts(taken, config), assignments)
+        named = set(map(folded, taken if config["prompts"]["template"] else named_columns(config)))
+        unnamed = [name for name in contexts_among(taken) if folded(name) not in named]
+        # A joined column is kept beside the prompt too, and one that always makes it is not.
+        contexts = NamedColumns(unnamed, assignments)
         self.left_out, self._shown = contexts.names, dict[int, str]()
         self.held = list(dict.fromkeys(e for e in [*taken, *responses] if e not in self.left_out))
         if not self.left_out:

@@ -59,8 +59,8 @@ def unmet_definitions(outlines: Sequence[Outline]) -> Iterator[str]:
         if isinstance(reader := own[0].axis.reader, RegexReader):
             yield (
                 f"{name} matches no response. “{reader.pattern}” is taken as a regular expression, "
-                "in which case counts, and a sign such as ( or + needs a backslash. Only the "
-                "model's own text is searched. For a column, write column:NAME."
+                "so capitals matter, and a sign such as ( or + needs a backslash before it. Only "
+                "the model's own text is searched. For a column, write column:NAME."
             )
         else:
             yield f"No response has {name}: each one that has a label is labelled no."
