@@ -99,7 +99,7 @@ def test_a_defined_axis_has_its_values_rates_and_payoff(found):
     for name, own in expected.items():
         assert values(found.assignments, name) == own
         for value, share in found.axes.filter(axis_name=name)["value_name", "share"].rows():
-            assert share == own.count(value) / len(own)
+            assert share == own.count(value) / (len(own) - own.count(None))
     assert found.axes.filter(source="defined")["axis"].unique().to_list() == [5, 6, 7]
     lead = found.payoff.filter(axis=5, axis_value=1, metric="advantage", prompts="all")
     assert lead["value"].item() == pytest.approx(-0.5, abs=0.1)
