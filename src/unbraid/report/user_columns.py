@@ -96,7 +96,7 @@ class NamedColumns:
 
     def cells_in(self, row: Row) -> Row:
         """The values as a page holds them. Any object but one of scores is left out."""
-        cells = {}
+        cells: Row = {}
         for name, value in self.values_in(row).items():
             cells |= dict(_cells(name, value, name in self._scores))
         return cells
