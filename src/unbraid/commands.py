@@ -151,11 +151,12 @@ def apply(arguments: argparse.Namespace) -> None:
     keys = ["axis", "axis_name", "value", "value_name"]
     counts = pl.scan_parquet(file, glob=False).group_by(keys).len().collect(engine="streaming")
     for rows in counts.sort(keys, nulls_last=True).partition_by("axis", "axis_name"):
-        total = sum(rows["len"])
-        shares = (
-            f"{name or 'no value'} {n / total:.0%}" for name, n in rows["value_name", "len"].rows()
-        )
-        line = f"  {rows['axis'][0]}. {rows['axis_name'][0]}: {', '.join(shares)}"
+        known = rows.drop_nulls("value")["value_name", "len"].rows()
+        total = sum(n for _, n in known)
+        shares = ", ".join(f"{name} {n / total:.0%}" for name, n in known)
+        said = [f"{shares} of {total:,}"] if total else []
+        said += [f"{n:,} without a value" for n in rows.filter(pl.col("value").is_null())["len"]]
+        line = f"  {rows['axis'][0]}. {rows['axis_name'][0]}: {'; '.join(said)}"
         print(for_a_terminal(line.replace("\n", " ")), file=sys.stderr)
     print(f"The assignments are in {file}", file=sys.stderr)
 

@@ -153,6 +153,11 @@ def test_a_value_split_in_two_costs_accuracy_but_not_purity():
     assert hits(codes, truth, fitted, one_to_one=False).all()
 
 
+def test_a_response_without_a_value_is_never_a_hit():
+    truth, codes = np.eye(2, dtype=bool)[[0, 1, 1]], np.array([0, 1, -1])
+    assert hits(codes, truth, np.ones(3, bool), one_to_one=False).tolist() == [True, True, False]
+
+
 def test_a_buried_response_has_its_strategies_and_decoys():
     trace = "{};we have 3x+6=21;x=(21-6)/3;x=15/3;{};ans:5"
     checks = {"well, let me see": "3*5=15;15+6=21", "ok, here is the plan": "21-3*5=6;6-6=0"}

@@ -16,7 +16,7 @@ from unbraid.axes.readers.base import Batch
 
 ROWS = planted(6, 4)  # too few prompts for a search, which would only take time
 HANGS = r"(\w+\s?)+#"
-STOPPED = re.escape(f"'{HANGS}' was stopped")
+STOPPED = re.escape(f"define.mine: the regular expression '{HANGS}' was stopped")
 
 
 @pytest.fixture(autouse=True)

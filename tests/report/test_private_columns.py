@@ -47,6 +47,12 @@ def test_nothing_unnamed_is_in_the_page_and_it_says_what_is(tmp_path):
     assert set(held(found)[:-1]) == named and held(found)[-1] == "context"
 
 
+def test_a_comparison_holds_nothing_unnamed_either(tmp_path):
+    found = unbraid.discover(table(), by="model", scores="marks", define={"a": "So"}, out=tmp_path)
+    pages = [file.read_text() for file in tmp_path.glob("*.html")] + [found._repr_html_()]
+    assert len(pages) == 3 and all("[context]" in e and not PRIVATE.search(e) for e in pages)
+
+
 def test_a_column_that_was_joined_to_the_prompts_is_shown_once_it_is_named():
     found = unbraid.discover(table(context=None)[:2] + table(), define={"a": "So"}, show="context")
     assert "PRIVATE too" in found._published.page.html

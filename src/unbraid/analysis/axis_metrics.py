@@ -44,7 +44,8 @@ def score_axes(
         is_fitted = (rows["split"] == "train").to_numpy()
         found = [axis for axis in axes.of(group) if axis.is_found]
         nothing = [np.zeros(len(rows), dtype=int)]
-        ours = [rows["values"].list.get(e.number).cast(pl.Int64).to_numpy() for e in found]
+        read = (rows["values"].list.get(e.number).cast(pl.Int64) for e in found)
+        ours = [each.fill_null(-1).to_numpy() for each in read]
         methods = {"axes": ours or nothing, **(rivals(rows, is_fitted) if rivals else {})}
         bootstrap = Bootstrap(prompts[~is_fitted], resamples, stable_seed(group))
         for name, truth in truths(rows.select("prompt", "response").rows(), choices).items():
@@ -69,14 +70,19 @@ def truths(pairs: Sequence[tuple[str, str]], choices_of: Choices) -> dict[str, A
 
 
 def hits(codes: Array, truth: Array, is_fitted: Array, one_to_one: bool) -> Array:
-    """Whether each code's true value, as the fitted rows have it, is the response's."""
-    counts = np.eye(codes.max() + 1)[codes[is_fitted]].T @ truth[is_fitted]
+    """Whether each code's true value, as the fitted rows have it, is the response's.
+
+    The code -1 stands for no value, which is never right.
+    """
+    has = codes[is_fitted] == np.arange(max(1, codes.max() + 1))[:, None]
+    counts = has.astype(float) @ truth[is_fitted]
     meaning = counts.argmax(1)
     if one_to_one:
         meaning = np.full(len(counts), -1)
         matched, values = linear_sum_assignment(counts, maximize=True)
         meaning[matched] = values
-    return np.asarray((meaning[codes] >= 0) & truth[np.arange(len(codes)), meaning[codes]])
+    meant = np.where(codes < 0, -1, meaning[codes])
+    return np.asarray((meant >= 0) & truth[np.arange(len(codes)), meant])
 
 
 def best_match(

@@ -49,7 +49,9 @@ def measure_payoff(
     else:
         assert trials is not None
         base = trials.filter(method="independent")
-        codes = base.group_by("group").agg(pl.col("values").list.first().n_unique()).rows()
+        codes = (
+            base.group_by("group").agg(pl.col("values").list.first().drop_nulls().n_unique()).rows()
+        )
         axes_of = {group: [Axis(FLAT_AXIS, [Value("", 0)] * n, PARTITION)] for group, n in codes}
     # No score had a part in the search, so every prompt counts. A model's samples are held out.
     sets, scores = [ALL, split] if axes else [split], verdicts.settings["names"]
@@ -142,7 +144,8 @@ def _resampled(rows: pl.DataFrame, axes: Sequence[Axis], comparisons: int) -> It
 
 def _generated(trials: pl.DataFrame, split: str, comparisons: int) -> Iterator[Row]:
     """The base model's samples are read by the model's own axes, so that all count the same."""
-    scored = trials.drop_nulls("is_right")
+    values = pl.col("values").list.eval(pl.element().fill_null(-1))
+    scored = trials.drop_nulls("is_right").with_columns(values)
     if not len(base := scored.filter(method="independent")):
         return
     yield from spreading.resampled_curves(base, comparisons)

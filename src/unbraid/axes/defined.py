@@ -57,7 +57,7 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
                     f"define.{name}: {text!r} is not a regular expression ({error}). Put a "
                     "backslash before a sign that is meant as it stands."
                 ) from error
-            readers[name] = RegexReader(text)
+            readers[name] = RegexReader(text, name)
     return readers
 
 

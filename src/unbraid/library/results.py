@@ -22,7 +22,6 @@ from unbraid.axes.written_names.stored import (
     with_all_names,
 )
 from unbraid.library.comparing import Compared, remove_comparison
-from unbraid.library.table_checks import check_stored_can_be_shown
 from unbraid.reading.levels import Levels, read_levels
 from unbraid.report.axes_page import Page, axes_page
 from unbraid.settings.validation import default_config, merged
@@ -75,7 +74,6 @@ class Results:
         def place(name: str) -> Path | None:
             return folder / name if folder else None
 
-        check_stored_can_be_shown(config, self.responses, self.prompts)
         axes, payoff, compared = self.named(config), None, self.compared(config)
         # Across levels an advantage would be mixed up with the level. A comparison has its own.
         if self.verdicts and not compared:

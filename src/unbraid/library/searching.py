@@ -41,7 +41,12 @@ from unbraid.library.results import Published, Results
 from unbraid.library.run_folder import NOT_STORED, TEMPLATE, Request, opened
 from unbraid.library.steps import Steps
 from unbraid.library.stored_input import StoredInput
-from unbraid.library.table_checks import check_functions, checked_splits, checked_table
+from unbraid.library.table_checks import (
+    check_functions,
+    check_stored_can_be_shown,
+    checked_splits,
+    checked_table,
+)
 from unbraid.reading.levels import Levels, read_levels
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source
@@ -123,6 +128,7 @@ class TextSearch:
         read.store(lambda table, out: store_prompts(table, config["prompts"], config["seed"], out))
         steps, responses, prompts = read.steps, read.responses, read.prompts
         columns = read_levels(responses, config["compare"]["by"])
+        check_stored_can_be_shown(config, responses, prompts)
         verdicts = metrics = None
         if has_verifier(verifier := config["verifier"]):
             key = steps.key(judge_responses, verifier, _files_of([verifier["function"]]))

@@ -12,6 +12,7 @@ from unbraid.errors import UserError
 from unbraid.library.table_checks import check_functions, checked_splits, checked_table
 from unbraid.model.folders.base_folders import locate
 from unbraid.reading.prompts import Prompt, read_prompts
+from unbraid.report.user_columns import check_can_be_shown
 from unbraid.settings.schema import Config
 from unbraid.storage.tables import Row, read_manifest
 
@@ -29,6 +30,7 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
         prompts, said = read_prompts(Path(how["file"] or ""), how["column"], how["template"]), ""
         if column := config["verifier"]["answers"]:
             check_answers_column(column, (each.columns for each in prompts))
+        check_can_be_shown(config["report"]["columns"], (each.columns for each in prompts), [])
     rows, counts = checked_splits(prompts, config)
     lines = [said + counts]
     if config["base"]["model"]:

@@ -32,7 +32,7 @@ def contexts_in(fields: Fields, prompt_column: str | None) -> dict[str, str]:
             is_used = any(f"{folded(e)}.".startswith(f"{prefix}{name}.") for e in fields.used)
             # Alone, `a` may be the answer to `q`, which must never reach the prompt.
             is_lone = name in LETTERS and not {"a", "b"} <= values.keys()
-            if not (is_used or is_lone) and (text := _text(value)):
+            if not (is_used or is_lone) and (text := text_of_context(value)):
                 found[prefix + name] = text
     return found
 
@@ -48,12 +48,12 @@ def with_contexts(messages: Messages, contexts: Mapping[str, str]) -> Messages:
     return [*messages[:place], messages[place] | {"content": content}, *messages[place + 1 :]]
 
 
-def _text(value: Any) -> str:
+def text_of_context(value: Any) -> str:
     """A list is written an item to a line, and bytes, such as an image's, as a hash."""
     if isinstance(value, list):
-        return "\n".join(map(_text, value))
+        return "\n".join(map(text_of_context, value))
     if isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=_text)
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=text_of_context)
     if isinstance(value, bytes):
         return f"[{stable_id(value.hex())}]"
     return "" if value is None else str(value).strip()

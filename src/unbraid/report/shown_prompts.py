@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from unbraid.reading.columns import folded, lookup
-from unbraid.reading.contexts import KNOWN, _text
+from unbraid.reading.contexts import KNOWN, text_of_context
 from unbraid.report.sampling import WIDE_ROWS
 from unbraid.report.user_columns import NamedColumns, named_columns
 from unbraid.storage.frames import Table
@@ -24,7 +24,7 @@ def contexts_among(taken: Sequence[str]) -> list[str]:
 
 def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:
     """A name stands for each column's text. `row` has the columns of a response to the prompt."""
-    texts, prompt = {name: _text(lookup(row, name)) for name in names}, f"{prompt}\n"
+    texts, prompt = {name: text_of_context(lookup(row, name)) for name in names}, f"{prompt}\n"
     # The longest first, since a shorter one may be a paragraph of it.
     for name in sorted(filter(texts.get, texts), key=lambda name: -len(texts[name])):
         for joined in ("{}\n\n", "\n\n{}\n"):

@@ -18,7 +18,7 @@ from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.steering.rejection import first_accepted
-from unbraid.model.steering.setup import Setup
+from unbraid.model.steering.setup import Setup, values_at
 from unbraid.model.steering.trials import control_trials
 from unbraid.model.steering.vectors import PlainVectors, at_one_layer, mean_differences
 from unbraid.seeds import stable_seed
@@ -188,7 +188,7 @@ def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int
     chances, places = setup.read(samples), defaultdict[str, list[int]](list)
     rows = setup.with_plausibility(samples)
     for place, row in enumerate(rows):
-        row |= {"values": [int(each[place].argmax()) for each in chances]}
+        row |= {"values": values_at(chances, place)}
         row |= {"method": "independent", "draw": len(places[row["prompt_id"]])}
         places[row["prompt_id"]].append(place)
     rng, steered = random.Random(seed), []

@@ -40,8 +40,8 @@ class Setup:
     tokens_per_pass: int
 
     def with_values(self, rows: Sequence[Row]) -> list[Row]:
-        values = np.column_stack([each.argmax(1) for each in self.read(rows)]).tolist()
-        return [row | {"values": own} for row, own in zip(rows, values, strict=True)]
+        chances = self.read(rows)
+        return [row | {"values": values_at(chances, place)} for place, row in enumerate(rows)]
 
     def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
         """Steering that wrecks a response can still put the marker in."""
@@ -51,6 +51,11 @@ class Setup:
             row | {"is_plausible": bool(np.mean(each["surprisal"]) <= self.most_surprisal)}
             for row, each in zip(rows, scores, strict=True)
         ]
+
+
+def values_at(chances: Sequence[Array], place: int) -> list[int | None]:
+    """One response's likeliest value on each axis, or None where it has none."""
+    return [int(each[place].argmax()) if each[place].any() else None for each in chances]
 
 
 def setups(

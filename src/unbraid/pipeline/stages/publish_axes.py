@@ -5,6 +5,7 @@ from typing import Any
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.naming import check_names
+from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import load_names, with_all_names
 from unbraid.storage.frames import Table
@@ -25,8 +26,8 @@ def run(
 ) -> None:
     check_names(fitted := Axes.load(found), names, Path(memo))
     axes = with_all_names(fitted, names, load_names(written, fitted))
-    axes_table(axes, names, out)
     tables = Table(responses), Table(values), Table(prompts)
     types = other_column_types(Table(responses), Table(prompts))
-    assignments_table(axes, *tables, assignments, types=types)
+    assigned = assignments_table(axes, *tables, assignments, types=types)
+    axes_table(counted(axes, assigned), names, out)
     spans_table(axes, *tables, spans, types=types)

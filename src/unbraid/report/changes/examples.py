@@ -14,6 +14,7 @@ from unbraid.axes.features import Array
 from unbraid.report.changes.sentences import name_of
 from unbraid.report.changes.units import number
 from unbraid.report.excerpts import Mark, both_ends, excerpt
+from unbraid.report.shown_prompts import contexts_among, without_contexts
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
@@ -75,13 +76,15 @@ class Examples:
             (pair[n]["row"], e["axis"]) for e in self._views for pair in e["pairs"] for n in (1, 2)
         }
         parts = zip(
-            rows_at(responses, places, ["prompt", "response"]),
+            rows_at(responses, places, ["prompt", "response", "columns"]),
             rows_at(values, places, ["spans"]),
             strict=True,
         )
         rows = (row for texts, spans in parts for row in texts.hstack(spans).iter_rows())
         prompts, held = dict[str, int](), {}
-        for place, (prompt, response, spans) in zip(places.tolist(), rows, strict=True):
+        contexts = contexts_among(responses.settings.get("columns", [[]])[0])
+        for place, (prompt, response, columns, spans) in zip(places.tolist(), rows, strict=True):
+            prompt = without_contexts(prompt, json.loads(columns or "{}"), contexts)
             own = [e for e in spans or () if (place, e["axis"]) in marked]
             held[place] = {
                 "prompt": prompts.setdefault(both_ends(prompt, LONGEST_PROMPT), len(prompts)),
