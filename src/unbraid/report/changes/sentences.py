@@ -57,16 +57,21 @@ def headline(study: Study) -> str:
 
 
 def _smallest_clear(study: Study) -> str:
-    sizes = []
-    for unit, of_what in {SHARE: "in a share", WORDS: "in the length"}.items():
+    """The smallest changes that could have shown. Among shares, they differ by axis."""
+    sizes, unseen = [], []
+    for unit, what in {SHARE: "a share", WORDS: "the length"}.items():
         margins = [each.smallest_clear for each in study.changes if unit_of(each.trait) is unit]
-        if margins and min(margins) < (1 if unit is SHARE else np.inf):
-            least, most = min(margins), min(max(margins), 1 if unit is SHARE else np.inf)
+        limit = 1 if unit is SHARE else np.inf
+        if margins and min(margins) >= limit:
+            unseen.append(what)
+        elif margins:
+            least, most = min(margins), min(max(margins), limit)
             start = f"{unit.gap(least)} to " * (unit.gap(least) != unit.gap(most))
-            sizes.append(f"{start}{unit.named_gap(most)} {of_what}")
-    if sizes:
-        return f"The smallest that could have shown is {', or '.join(sizes)}."
-    return wording.smallest_clear(np.inf, SHARE) if study.changes else "Nothing measured varies."
+            sizes.append(f"{start}{unit.named_gap(most)} in {what}")
+    said = [f"The smallest that could have shown is {', or '.join(sizes)}."] if sizes else []
+    if unseen:
+        said.append(f"There are too few prompts for any change in {' or '.join(unseen)} to show.")
+    return " ".join(said) or "Nothing that was measured varies."
 
 
 def finding(study: Study, change: Change) -> str:
