@@ -1,7 +1,7 @@
 """What a source of evidence is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -54,8 +54,11 @@ class Source(ABC):
         """A name for what these features mark equally well. With None, a segment is quoted."""
         return None
 
-    def is_a_choice(self, feature: str) -> bool:
-        """Whether the feature is the model's own doing. What is not ranks lower."""
+    def is_a_choice(self, feature: str, holders: Callable[[str], Array]) -> bool:
+        """Whether the feature is the model's own doing, and not its environment's.
+
+        `holders` gives, for any feature, a flag for each searched response that has it.
+        """
         return True
 
 

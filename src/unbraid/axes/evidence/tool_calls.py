@@ -6,7 +6,7 @@ the kinds of reply that recur, errors among them, are found as anything else is.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -17,6 +17,7 @@ import polars as pl
 from unbraid.axes.evidence.base import Source
 from unbraid.axes.evidence.code import LINE_OF_CODE
 from unbraid.axes.evidence.observations import Observations, Occurrences, Segments, Text
+from unbraid.axes.evidence.tokens import Array
 from unbraid.reading.transcripts import MODEL, Span, has_tools_or_turns
 from unbraid.storage.tables import Row
 
@@ -91,8 +92,14 @@ class ToolCalls(Source):
             words[0] = words[0].replace("_", " ")
         return WORDINGS[kind].format(*(STAND_INS.get(word, word) for word in words))
 
-    def is_a_choice(self, feature: str) -> bool:
-        return not feature.startswith(("reply ", "after "))
+    def is_a_choice(self, feature: str, holders: Callable[[str], Array]) -> bool:
+        kind, _, tool = feature.partition(" ")
+        if kind != "awaits":
+            return kind not in ("reply", "after")
+        # A call gets no reply if the model goes on by itself, or if the environment ends the run,
+        # as a grader does on a right answer.
+        unanswered = holders(f"does {tool}") & ~holders(feature)
+        return bool(2 * (unanswered & holders(f"ends {tool}")).sum() <= unanswered.sum())
 
 
 def _acts(whole: str, spans: Sequence[Span]) -> Iterator[Act]:

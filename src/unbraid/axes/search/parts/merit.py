@@ -33,6 +33,8 @@ LEAST_CONSEQUENCE, LONGEST_WORDING = 0.5, 15
 HALF_SURE = 1.5  # a part that so many runs found counts half
 BROAD = 0.25  # in prose, a larger share than this ranks no higher
 USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
+# A part is the model's own if one of its choices has this share of the best marker's correlation.
+AS_GOOD = 0.98
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
 
 
@@ -44,6 +46,9 @@ class Merit:
     strength: float  # about how many features change with it, within prompts
     consequence: float  # the same, without each response's most telling segment
     explained_by: str | None
+    # It counts what a tool, a grader or a user said. Unlike `explained_by`, this leaves the part
+    # its place in the search, so that the model's words for the same event do not stand in for it.
+    is_the_environments: bool = False
 
     @property
     def is_real(self) -> bool:
@@ -59,6 +64,15 @@ def is_a_topic(has: Array, prompts: Array) -> bool:
     return _within(has, prompts) < LEAST_WITHIN or effective_prompts < min(
         FEWEST_PROMPTS, len(each) / 8
     )
+
+
+def is_a_choice(feature: str, table: FeatureTable, sources: Sequence[Source]) -> bool:
+    """Whether one of the table's features is the model's own doing."""
+
+    def holders(name: str) -> Array:
+        return np.asarray(table.present @ (table.names == name).to_numpy() > 0)
+
+    return all(each.is_a_choice(feature, holders) for each in sources)
 
 
 def _within(has: Array, prompts: Array) -> float:
@@ -105,12 +119,13 @@ class Judge:
                 explained_by = WORDING
         changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
         score = changed * runs / (runs + HALF_SURE) * self._breadth(has, marks)
-        close = table.best_markers(marks)
-        if not any(all(e.is_a_choice(name) for e in self._sources) for name in close):
-            score /= 2
+        best_markers = table.names.filter(marks >= AS_GOOD * marks.max())
+        is_chosen = any(is_a_choice(name, table, self._sources) for name in best_markers)
+        score /= 1 if is_chosen else 2
         if (marker := int(best[0])) not in self._z:
             self._z[marker] = self._best_witness(marker)
-        return Merit(float(score), *self._z[marker], strength, consequence, explained_by)
+        sizes = strength, consequence
+        return Merit(float(score), *self._z[marker], *sizes, explained_by, not is_chosen)
 
     def strength(self, has: Array) -> float:
         """About how many features change with a part, within prompts."""
