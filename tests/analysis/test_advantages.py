@@ -63,10 +63,10 @@ def table(score, prompts=30, each=4, seed=0, groups=1):
 @pytest.mark.parametrize(
     ("low", "high", "threshold", "sentence"),
     [
-        (2, 9, None, "kind: fancy has a higher score than the rest, by +7 ("),
-        (-4.5, -1, None, "kind: fancy has a higher score than the rest, by +3.5 ("),
-        (2, 9, 6, "kind: fancy is right more often than the rest, by +100.0 points ("),
-        ("pass", "fail", None, "kind: plain is right more often than the rest, by +100.0 points ("),
+        (2, 9, None, "kind: fancy has a higher score than the rest, by 7 ("),
+        (-4.5, -1, None, "kind: fancy has a higher score than the rest, by 3.5 ("),
+        (2, 9, 6, "kind: fancy is right more often than the rest, by 100.0 points ("),
+        ("pass", "fail", None, "kind: plain is right more often than the rest, by 100.0 points ("),
     ],
 )
 def test_an_advantage_is_in_the_scores_own_units(low, high, threshold, sentence):

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import polars as pl
 
 from unbraid.analysis import spreading
-from unbraid.analysis.advantages import Outcomes, best_code
+from unbraid.analysis.advantages import SAME_PROMPT, Outcomes, best_code
+from unbraid.analysis.consequences import Replies
 from unbraid.axes.axes import Axes
-from unbraid.axes.axis import PARTITION, Axis, Value
+from unbraid.axes.axis import ENVIRONMENT, PARTITION, Axis, Value
 from unbraid.axes.evidence.words import split as split_into_words
 from unbraid.progress import track
 from unbraid.reading.response_frames import models_part
+from unbraid.reading.transcripts import MODEL
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
@@ -20,8 +22,10 @@ from unbraid.storage.tables import Row
 ALL = "all"
 MOST_PROMPTS_SPREAD = 1000  # of a group, in pass@k. Advantages use them all.
 MOST_AXES_SPREAD = 6  # over more, nearly every response would be a combination of its own
-KEYS = ["group", "split", "prompt_id"]
+KEYS = ["group", "split", "prompt_id", "sample_id"]
 VERDICT = ["score", "is_right", "answer", "problem"]
+# Why an advantage is withheld. The second is followed by a line of the reply.
+THE_ENVIRONMENTS, FOLLOWS_A_REPLY = "said by the environment", "follows the reply "
 
 
 class PayoffTables(NamedTuple):
@@ -56,31 +60,43 @@ def measure_payoff(
     # No score had a part in the search, so every prompt counts. A model's samples are held out.
     sets, scores = [ALL, split] if axes else [split], verdicts.settings["names"]
     comparisons = len(sets) * _comparisons(axes_of, len(scores), trials is not None)
+    lower = verdicts.settings.get("lower_is_better", [])
+    text_of = dict(prompts.frame(["prompt_id", "prompt"]).rows())
+    replies = {}
+    if values and "has_replies" in base.columns:
+        by_group = (e for e in base.partition_by("group") if e["has_replies"].any())
+        replies = {each["group"][0]: Replies(responses, values, each) for each in by_group}
     results: list[Row] = []
     counts: list[Row] = []
     for place, score in enumerate(scores):
         others = pl.col("others").list.get(place - 1, null_on_oob=True).struct.field(*VERDICT)
-        outcomes = Outcomes.of(base.with_columns(others) if place else base)
+        outcomes = Outcomes.of(
+            base.with_columns(others) if place else base, score in lower, text_of
+        )
         for group in track(sorted(axes_of), "comparing"):
+            withheld: dict[int, str | None] = {}
             for name in sets:
                 own = outcomes.where(group=group, **({} if name == ALL else {"split": name}))
                 where = {"group": group, "prompts": name, "score": score}
                 results += [where | row for row in own.summary()]
-                for axis in (each.number for each in axes_of[group]):
-                    about = where | {"axis": axis}
-                    results += [about | row for row in own.advantages(axis, comparisons)]
-                    if name == split:
-                        counts += [about | row for row in _on_each_prompt(own, axis)]
+                for axis in axes_of[group]:
+                    about = where | {"axis": axis.number}
+                    rows = list(own.advantages(axis.number, comparisons))
+                    if name == sets[0]:  # what all the prompts show holds for a few of them too
+                        withheld[axis.number] = _why_withheld(axis, rows, own, replies.get(group))
+                    reason = withheld[axis.number]
+                    results += [about | _without_its_advantage(row, reason) for row in rows]
+                    if name == split and not reason:
+                        counts += [about | row for row in _on_each_prompt(own, axis.number)]
                 if place == 0 and own.is_pass_or_fail and trials is None:
-                    results += [
-                        where | e for e in _resampled(own.rows, axes_of[group], comparisons)
-                    ]
+                    chosen = [axis for axis in axes_of[group] if not withheld[axis.number]]
+                    results += [where | e for e in _resampled(own.rows, chosen, comparisons)]
                 elif place == 0 and own.is_pass_or_fail and trials is not None and name == split:
                     tried = trials.filter(group=group)
                     results += [where | row for row in _generated(tried, split, comparisons)]
     threshold = verdicts.settings["passing_score"]
     facts = {"split": split, "comparisons": comparisons, "threshold": threshold}
-    text_of = dict(prompts.frame(["prompt_id", "prompt"]).rows())
+    facts |= {"lower_is_better": lower}
     counts = [row | {"prompt": text_of[row["prompt_id"]]} for row in counts]
     return PayoffTables(
         Table.write(outs[0], "payoff", [results], facts),
@@ -95,12 +111,33 @@ def _comparisons(axes_of: Mapping[str, Sequence[Axis]], scores: int, has_generat
     return max(1, scores * sum(1 if size == 2 else size for size in sizes) + of_spreading)
 
 
+def _why_withheld(
+    axis: Axis, rows: Sequence[Row], outcomes: Outcomes, replies: Replies | None
+) -> str | None:
+    """Why the advantages among `rows` say nothing of the model's choices, if that is so."""
+    if axis.explained_by == ENVIRONMENT:
+        return THE_ENVIRONMENTS
+    tested = (e for e in rows if e["metric"] == "advantage" and not e["reason"])
+    for row in (e for e in tested if e["low"] > 0 or e["high"] < 0):
+        how = outcomes.rows, row["compared_on"] == SAME_PROMPT
+        if replies and (line := replies.behind(axis, row["axis_value"], *how)):
+            return f"{FOLLOWS_A_REPLY}“{line}”"
+    return None
+
+
+def _without_its_advantage(row: Row, reason: str | None) -> Row:
+    """The row as it is, unless it is an advantage and there is a `reason` to withhold that."""
+    if reason and row["metric"] == "advantage":
+        return row | dict.fromkeys(["value", "low", "high"]) | {"reason": reason}
+    return row
+
+
 def _judged_parts(
     axes: Axes, responses: Table, verdicts: Table, values: Table
 ) -> Iterator[pl.DataFrame]:
     """Each response's verdict, its `values` after any merging, and its length.
 
-    That is in tokens if the responses were sampled here, and else in the model's words.
+    The length is in tokens if the responses were sampled here, and else in the model's words.
     """
     has_ids = responses.content == "samples"
     aligned = (
@@ -111,8 +148,10 @@ def _judged_parts(
     for part, judged, read in zip(*aligned, strict=True):
         pieces = part["response_ids"] if has_ids else split_into_words(models_part(part))
         merged = list(map(axes.merged_values, part["group"], read["values"].to_list()))
+        is_a_reply = pl.element().struct.field("role") != MODEL
+        has_replies = pl.lit(False) if has_ids else pl.col("spans").list.eval(is_a_reply).list.any()
         yield (
-            part.select(KEYS)
+            part.select(*KEYS, has_replies=has_replies)
             .hstack(judged)
             .with_columns(
                 values=pl.Series(merged, dtype=read["values"].dtype), length=pieces.list.len()
@@ -123,9 +162,10 @@ def _judged_parts(
 def _on_each_prompt(outcomes: Outcomes, axis: int) -> list[Row]:
     table = outcomes.by_prompt(axis).rename({"with": "mean_with", "without": "mean_without"})
     if outcomes.is_pass_or_fail:
-        table = table.with_columns(
-            right=pl.col("own").cast(int), others_right=pl.col("rest").cast(int)
-        )
+        own, rest = pl.col("own").cast(int), pl.col("rest").cast(int)
+        if outcomes.lower_is_better:
+            own, rest = pl.col("responses") - own, pl.col("other_responses") - rest
+        table = table.with_columns(right=own, others_right=rest)
     return table.to_dicts()
 
 

@@ -1,15 +1,29 @@
 """One score's table of advantages in one group, and the sentences that sum it up."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from unbraid.analysis.advantages import OTHER_PROMPTS, SAME_PROMPT, SIMILAR_PROMPTS, TOO_FEW
+from unbraid.analysis.payoff import FOLLOWS_A_REPLY, THE_ENVIRONMENTS
 from unbraid.axes.strategies import NamedAxis
 from unbraid.storage.tables import Row
 
-PROMPTS_SHOWN = 3
+PROMPTS_SHOWN, CLAIMS_SHOWN = 3, 3
+OPENINGS = {
+    SAME_PROMPT: "on the same prompt",
+    SIMILAR_PROMPTS: "among similar prompts",
+    OTHER_PROMPTS: "across prompts, which may differ in difficulty",
+}
+EXPLANATIONS = {
+    SIMILAR_PROMPTS: "Similar prompts stand in where too few have responses both with a value and "
+    "without. That adjusts only for what a prompt's text shows.",
+    OTHER_PROMPTS: "The prompts are only ids, so nothing could be adjusted for. Name the tasks' "
+    "text with --prompt-column.",
+}
 
 
 @dataclass(frozen=True)
@@ -21,18 +35,44 @@ class Value:
     left_out: list[Row]  # a count for each reason
     counted_wrong: list[Row]
     wins: list[Row]  # the held-out prompts on which it leads most
+    lower_is_better: bool
+
+    @property
+    def advantage(self) -> Row:
+        """The one estimate behind all that is said of the value, with the score's own sign."""
+        return self.metrics.get("advantage", {"reason": TOO_FEW, "n": 0})
+
+    @property
+    def reason(self) -> str | None:
+        """Why its advantage was not tested, or is withheld."""
+        return self.advantage.get("reason")
+
+    @property
+    def is_withheld(self) -> bool:
+        return (self.reason or "").startswith((THE_ENVIRONMENTS, FOLLOWS_A_REPLY))
+
+    @property
+    def compared_on(self) -> str:
+        return self.advantage.get("compared_on") or SAME_PROMPT
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.reason and bool(self.advantage["low"] > 0 or self.advantage["high"] < 0)
 
     @property
     def is_clearly_ahead(self) -> bool:
-        return "advantage" in self.metrics and bool(self.metrics["advantage"]["low"] > 0)
+        return self.is_clear and (self.advantage["value"] > 0) != self.lower_is_better
 
     @property
     def is_clearly_behind(self) -> bool:
-        return "advantage" in self.metrics and bool(self.metrics["advantage"]["high"] < 0)
+        return self.is_clear and not self.is_clearly_ahead
 
     @property
-    def distance(self) -> float:
-        return float(abs(self.metrics["advantage"]["value"]))
+    def rank(self) -> tuple[bool, bool, float]:
+        """Sorts the clear advantages first and the untested last, each by their size."""
+        # The two values of one axis mirror each other, and then the one ahead comes first.
+        size = 0 if self.reason else abs(self.advantage["value"])
+        return not self.is_clear, bool(self.reason), -size * (1 + 1e-6 * self.is_clearly_ahead)
 
     @property
     def full_name(self) -> str:
@@ -41,87 +81,187 @@ class Value:
         is_plain = self.name == self.axis or (quote and quote + quoted in self.axis)
         return self.name if is_plain else f"{self.axis}: {self.name}"
 
+    @property
+    def in_a_sentence(self) -> str:
+        """A name such as "uses a tool" is quoted, or it would read as a part of the sentence."""
+        is_bare = self.name == self.axis and not self.name.startswith("“")
+        return f"“{self.name}”" if is_bare else self.full_name
+
 
 @dataclass(frozen=True)
 class ScoreTable:
     score: str  # its column's name
     threshold: float | None
+    lower_is_better: bool
     totals: list[Row]  # the rows that are about no axis
-    values: list[Value]
+    values: list[Value]  # by their rank
+
+    @property
+    def mean(self) -> str:
+        """What is averaged, as the metrics call it: `right`, `flagged` or `score`."""
+        return next((e for e in ("right", "flagged") if self._totals(f"share_{e}")), "score")
 
     @property
     def is_pass_or_fail(self) -> bool:
-        return bool(self._totals("share_right"))
+        return self.mean != "score"
 
     @property
     def left_out(self) -> int:
         return int(sum(row["value"] for row in self._totals("left_out")))
 
     @property
-    def makes_a_claim(self) -> bool:
-        return any(each.is_clearly_ahead or each.is_clearly_behind for each in self.values)
+    def tested(self) -> list[Value]:
+        return [each for each in self.values if not each.reason]
 
     @property
     def overview(self) -> str:
         """How the responses scored, and how many had no score."""
-        (mean,) = self._totals("share_right") or self._totals("mean_score")
+        (mean,) = self._totals(f"share_{self.mean}") or self._totals("mean_score")
         if not mean["n"]:
             said = f"No response has a score under {self.score}."
         elif not self.is_pass_or_fail:
-            value = self.written(mean["value"])
+            value = self.written(mean["value"]) + ", and lower is better" * self.lower_is_better
             said = f"The mean {self.score} of {mean['n']:,} responses is {value}."
         else:
-            passing = "right" if self.score == "score" else f"right, by {self.score}"
+            how = self.mean if self.score == "score" else f"{self.mean}, by {self.score}"
             if self.threshold is not None:
-                passing = f"right, with a {self.score} of {self.threshold:g} or more"
-            said = f"Of {mean['n']:,} responses, {mean['value']:.1%} are {passing}."
+                limit = "above {:g}" if self.lower_is_better else "of {:g} or more"
+                how = f"{self.mean}, with a {self.score} {limit.format(self.threshold)}"
+            how += ", and fewer is better" * self.lower_is_better
+            said = f"Of {mean['n']:,} responses, {mean['value']:.1%} are {how}."
         for metric, fate in {"left_out": "Left out", "counted_wrong": "Counted as wrong"}.items():
             if counts := [f"{e['value']:,.0f} ({e['reason']})" for e in self._totals(metric)]:
                 said += f" {fate}: {', '.join(counts)}."
         return said
 
     @property
-    def verdict(self) -> str:
-        """What can be claimed. With no axes, that is nothing."""
-        if not self.values:
-            return ""
-        if not self._totals("prompts_that_vary")[0]["value"]:
-            return "No two responses to one prompt differ in that, so no strategy can be ahead."
-        clear = [each for each in self.values if each.is_clearly_ahead or each.is_clearly_behind]
-        if self.is_pass_or_fail:
-            better, worse, unit = "is right more often", "is right less often", " points"
-        else:
-            better, worse, unit = f"has a higher {self.score}", f"has a lower {self.score}", ""
-        if not clear:
-            how = "is clearly right more often" if self.is_pass_or_fail else "clearly scores better"
-            return f"On the same prompt, no strategy {how} than the others."
-        # The two values of one axis mirror each other, and then the one ahead is named.
-        best = max(clear, key=lambda each: each.distance * (1 + 1e-6 * each.is_clearly_ahead))
-        row = best.metrics["advantage"]
-        value, low, high = (self.written(row[each], True) for each in ("value", "low", "high"))
-        how = better if best.is_clearly_ahead else worse
-        # A name such as "uses a tool" would else read as a part of the sentence.
-        is_bare = best.name == best.axis and not best.name.startswith("“")
-        name = f"“{best.name}”" if is_bare else best.full_name
-        return (
-            f"On the same prompt, the value {name} {how} than the rest, "
-            f"by {value}{unit} ({low} to {high}, on {row['n']:,} prompts)."
-        )
+    def claims(self) -> list[str]:
+        """A sentence on each of the first few axes that have a clear advantage."""
+        return list(map(self._claim, self._leading))
+
+    @property
+    def sentences(self) -> list[str]:
+        """What can be claimed, and what could not be tested. With no axes, that is nothing."""
+        ways = {each.compared_on for each in self._leading or self.tested}
+        explained = [text for way, text in EXPLANATIONS.items() if way in ways]
+        return [*(self.claims or self._on_no_claim()), *explained, *self._on_the_untested()]
+
+    @property
+    def smallest_visible(self) -> str:
+        """How large a tested advantage had to be in order to be clear, from the best case on."""
+        margins = [margin_of(each.advantage) for each in self.tested]
+        least, most = (self.written(e, signed=False) for e in (min(margins), max(margins)))
+        sizes = least if least == most else f"{least} to {most}"
+        return sizes + self._unit + ", depending on the value" * (least != most)
 
     def of_value(self, axis: int, value: int) -> Value | None:
         return next((each for each in self.values if each.numbers == (axis, value)), None)
 
+    def in_brief(self, value: Value | None) -> str:
+        """A value's advantage in a few words, for a list of axes."""
+        if not value or value.reason:
+            return "withheld" if value and value.is_withheld else "not tested"
+        row = value.advantage
+        prompts = f"{row['n']:,} {'similar ' * (value.compared_on == SIMILAR_PROMPTS)}prompts"
+        if value.is_clear:
+            return f"{self.written(row['value'], True)}{self._unit} on {prompts}"
+        return f"not clear: ±{self.written(margin_of(row))}{self._unit} on {prompts}"
+
     def written(self, number: float, signed: bool = False) -> str:
         """In points of a share or else, to three digits or more, in the score's own units."""
         if self.is_pass_or_fail:
-            return f"{100 * number:+z.1f}"
+            return f"{100 * number:{'+' * signed}z.1f}"
         digits = max(3, len(f"{abs(number):.0f}"))
         return np.format_float_positional(
             number + 0.0, digits, fractional=False, trim="-", sign=signed
         )
 
+    @property
+    def _unit(self) -> str:
+        return " points" * self.is_pass_or_fail
+
+    @property
+    def _leading(self) -> list[Value]:
+        return _one_of_each_axis(each for each in self.values if each.is_clear)[:CLAIMS_SHOWN]
+
+    def _on_the_untested(self) -> Iterator[str]:
+        """Sentences on the axes that follow a reply, and on those without any test."""
+        tested = {each.numbers[0] for each in self.tested}
+        others = _one_of_each_axis(e for e in self.values if e.numbers[0] not in tested)
+        if late := [e for e in others if (e.reason or "").startswith(FOLLOWS_A_REPLY)]:
+            ((reason, _),) = Counter(each.reason for each in late).most_common(1)
+            first = next(each for each in late if each.reason == reason)
+            said = f"No advantage is given for {first.in_a_sentence}: it mostly {reason}, and that "
+            said += "accounts for most of the difference."
+            if more := [str(each.numbers[0]) for each in late if each is not first]:
+                axes = "Axes {} follow replies" if more[1:] else "Axis {} follows a reply"
+                said += f" {axes.format(', '.join(more))} in the same way."
+            yield said
+        if reasons := Counter(each.reason for each in others if not each.is_withheld):
+            counts = (f"{n} {'axis' if n == 1 else 'axes'} ({why})" for why, n in reasons.items())
+            yield f"Not tested: {', '.join(counts)}."
+
+    def _claim(self, value: Value) -> str:
+        row = value.advantage
+        is_more = row["value"] > 0
+        how = f"has a {'higher' if is_more else 'lower'} {self.score}"
+        if self.is_pass_or_fail:
+            how = f"is {self.mean} {'more' if is_more else 'less'} often"
+        if self.lower_is_better:
+            how = f"does {'better' if value.is_clearly_ahead else 'worse'}: it {how}"
+        low, high = map(self.written, sorted([abs(row["low"]), abs(row["high"])]))
+        size = f"{self.written(abs(row['value']))}{self._unit}"
+        said = (
+            f"{OPENINGS[value.compared_on].capitalize()}, the value {value.in_a_sentence} {how} "
+            f"than the rest, by {size} ({low} to {high}, on {row['n']:,} prompts)."
+        )
+        if "responses_with" not in value.metrics:  # an earlier release stored no counts
+            return said
+        means = {SAME_PROMPT: "Over those prompts it", SIMILAR_PROMPTS: "Before adjusting, it"}
+        return f"{said} {means.get(value.compared_on, 'It')} averages {self._both_sides(value)}."
+
+    def _both_sides(self, value: Value) -> str:
+        own, rest = (
+            f"{self.written(value.metrics[f'{self.mean}_{side}']['value'])}"
+            f"{'%' * self.is_pass_or_fail} in {value.metrics[f'responses_{side}']['value']:,.0f}"
+            for side in ("with", "without")
+        )
+        return f"{own} responses, against {rest} without it"
+
+    def _on_no_claim(self) -> list[str]:
+        if not (tested := self.tested):
+            return []
+        ways = [way for way in OPENINGS if any(each.compared_on == way for each in tested)]
+        if ways == [SAME_PROMPT] and not self._totals("prompts_that_vary")[0]["value"]:
+            return ["No two responses to one prompt differ in that, so no strategy can be ahead."]
+        how = f"is clearly {self.mean} more or less often"
+        how = how if self.is_pass_or_fail else "clearly scores better or worse"
+        said = [
+            f"{' or '.join(map(OPENINGS.__getitem__, ways)).capitalize()}, no strategy {how} than "
+            f"the rest. The smallest difference that could have shown is {self.smallest_visible}."
+        ]
+        # A reader who has seen the plain means will ask what became of the widest gap.
+        if across := [each for each in tested if each.compared_on == SIMILAR_PROMPTS]:
+            widest = max(across, key=self._plain_gap)
+            row = widest.advantage
+            left, low, high = (self.written(row[e], True) for e in ("value", "low", "high"))
+            said.append(
+                f"The value {widest.in_a_sentence} averages {self._both_sides(widest)}. Adjusting "
+                f"leaves {left}{self._unit} ({low} to {high}, on {row['n']:,} prompts)."
+            )
+        return said
+
+    def _plain_gap(self, value: Value) -> float:
+        own, rest = (value.metrics[f"{self.mean}_{e}"]["value"] for e in ("with", "without"))
+        return float(abs(own - rest) * (1 + 1e-6 * (own > rest)))
+
     def _totals(self, metric: str) -> list[Row]:
         return [row for row in self.totals if row["metric"] == metric]
+
+
+def margin_of(row: Row) -> float:
+    """Half the row's interval, one end of which may have been cut at the end of the scale."""
+    return float(max(row["high"] - row["value"], row["value"] - row["low"]))
 
 
 def score_table(
@@ -130,6 +270,7 @@ def score_table(
     axes: Sequence[NamedAxis],
     hidden: Collection[tuple[int, int]],
     threshold: float | None,
+    lower_is_better: bool,
 ) -> ScoreTable:
     """`rows` are those of the payoff table for one group, score and set of prompts."""
     score, values = rows["score"][0], []
@@ -139,17 +280,25 @@ def score_table(
                 continue
             own = rows.filter(axis=axis["number"], axis_value=number)
             metrics = {row["metric"]: row for row in own.to_dicts()}
-            left_out, wrong = (
-                own.filter(metric=e).to_dicts() for e in ("left_out", "counted_wrong")
-            )
-            wins = _wins(by_prompt.filter(score=score, axis=axis["number"], axis_value=number))
-            names = axis["name"], name or str(number)
-            values.append(Value(numbers, *names, metrics, left_out, wrong, wins))
-    return ScoreTable(score, threshold, rows.filter(pl.col("axis").is_null()).to_dicts(), values)
+            problems = (own.filter(metric=e).to_dicts() for e in ("left_out", "counted_wrong"))
+            left_out, wrong = problems
+            prompts = by_prompt.filter(score=score, axis=axis["number"], axis_value=number)
+            names, wins = (axis["name"], name or str(number)), _wins(prompts, lower_is_better)
+            values.append(Value(numbers, *names, metrics, left_out, wrong, wins, lower_is_better))
+    totals = rows.filter(pl.col("axis").is_null()).to_dicts()
+    values.sort(key=lambda each: each.rank)
+    return ScoreTable(score, threshold, lower_is_better, totals, values)
 
 
-def _wins(by_prompt: pl.DataFrame) -> list[Row]:
-    lead = pl.col("mean_with") - pl.col("mean_without")
+def _one_of_each_axis(values: Iterable[Value]) -> list[Value]:
+    firsts: dict[int, Value] = {}
+    for each in values:
+        firsts.setdefault(each.numbers[0], each)
+    return list(firsts.values())
+
+
+def _wins(by_prompt: pl.DataFrame, lower_is_better: bool) -> list[Row]:
+    lead = (pl.col("mean_with") - pl.col("mean_without")) * (-1 if lower_is_better else 1)
     # In standard errors, so that a lone response does not come first.
     weight = (1 / pl.col("responses") + 1 / pl.col("other_responses")) ** -0.5
     return (

@@ -1,7 +1,7 @@
 """The report's part on the verdicts: better strategies, and what spreading over them gains."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -9,7 +9,7 @@ from unbraid.analysis.payoff import PayoffTables
 from unbraid.analysis.spreading import INDEPENDENT, RESAMPLED
 from unbraid.axes.strategies import NamedAxis
 from unbraid.reading.groups import UNGROUPED
-from unbraid.report.advantages import ScoreTable, score_table
+from unbraid.report.advantages import OPENINGS, ScoreTable, margin_of, score_table
 from unbraid.report.curves import Panel, panels_of
 from unbraid.storage.tables import Row
 
@@ -41,7 +41,7 @@ class Payoff:
 
     @property
     def claims(self) -> list[str]:
-        claims = [table.verdict for table in self.tables if table.makes_a_claim]
+        claims = [claim for table in self.tables for claim in table.claims]
         if self.spreading and self.spreading.is_clear:
             claims.append(self.spreading.sentence)
         return claims
@@ -65,15 +65,15 @@ def payoffs(
     table = results.payoff.frame().with_columns(
         name=method.otherwise(pl.format("{}: {}, seed {}", "method", "variant", "seed"))
     )
-    found = []
+    found, lower = [], settings.get("lower_is_better", [])
     for rows in table.partition_by("group"):
         group, own = rows["group"][0], axes.get(rows["group"][0], axes.get(UNGROUPED, []))
         means = _on_most_prompts(rows.filter(pl.col("k").is_null()))
         thresholds = {means["score"][0]: settings["threshold"]}
         shown = wins.filter(group=group), own, (hidden or {}).get(group, ())
         tables = [
-            score_table(each, *shown, thresholds.get(each["score"][0]))
-            for each in means.partition_by("score")
+            score_table(each, *shown, thresholds.get(score), score in lower)
+            for (score,), each in means.partition_by("score", as_dict=True).items()
         ]
         on_k = _on_most_prompts(rows.drop_nulls("k"))
         on_k = on_k if own else on_k.filter(method=INDEPENDENT)
@@ -83,7 +83,8 @@ def payoffs(
         }
         counts = sorted(set(on_k["k"]))
         about = group, means["prompts"][0], settings["comparisons"]
-        found.append(Payoff(*about, tables, counts, curves, _on_spreading(on_k), on_k))
+        spreading = _on_spreading(on_k, tables[0])
+        found.append(Payoff(*about, tables, counts, curves, spreading, on_k))
     return found
 
 
@@ -91,22 +92,41 @@ def findings(found: Sequence[Payoff]) -> list[str]:
     """The sentences for the top of the page. Of several groups, only those that claim something."""
     if len(found) == 1:
         (only,) = found
-        said = [text for table in only.tables for text in (table.overview, table.verdict) if text]
+        said = [text for table in only.tables for text in (table.overview, *table.sentences)]
         return said + ([only.spreading.sentence] if only.spreading else [])
     said = [f"Group {each.group!r}: {claim}" for each in found for claim in each.claims]
-    if not said and any(each.has_values for each in found):
-        said = [f"In none of the {len(found)} groups does a strategy clearly score higher."]
+    tested = [each for each in found if any(table.tested for table in each.tables)]
+    if tested and not said:
+        said = [_on_no_group(tested)]
+    if untested := sum(each.has_values for each in found) - len(tested):
+        said.append(f"In {untested} of the {len(found)} groups, no strategy could be tested.")
     tables = [table for each in found for table in each.tables]
     if left_out := sum(table.left_out for table in tables):
         said.append(f"Scores that are lacking, and left out: {left_out:,}.")
     return said
 
 
+def _on_no_group(tested: Sequence[Payoff]) -> str:
+    """Says that none of these groups has a claim, and what could have shown under each score."""
+    sizes = []
+    for tables in zip(*(each.tables for each in tested), strict=True):
+        pooled = replace(tables[0], values=[value for each in tables for value in each.tested])
+        if pooled.values:
+            sizes.append(f"for {pooled.score}, {pooled.smallest_visible}")
+    values = (value for each in tested for table in each.tables for value in table.tested)
+    ways = " or ".join(sorted({OPENINGS[each.compared_on] for each in values}, reverse=True))
+    groups = f"none of the {len(tested)} groups" if tested[1:] else "no group"
+    return (
+        f"In {groups} tested does a strategy clearly score better or worse {ways}. The smallest "
+        f"difference that could have shown is, {'; '.join(sizes)}."
+    )
+
+
 def _on_most_prompts(rows: pl.DataFrame) -> pl.DataFrame:
     return every if len(every := rows.filter(prompts="all")) else rows
 
 
-def _on_spreading(rows: pl.DataFrame) -> Spreading | None:
+def _on_spreading(rows: pl.DataFrame, table: ScoreTable) -> Spreading | None:
     """At k = 4 or, where no more are on hand to pick from, at k = 2."""
     gains = rows.filter(pl.col("k").is_between(2, 4), metric="gain")
     ways = {
@@ -120,5 +140,11 @@ def _on_spreading(rows: pl.DataFrame) -> Spreading | None:
             k, is_clear = row["k"], row["low"] > 0 or row["high"] < 0
             effect = f"changes pass@{k} by" if is_clear else f"has no clear effect on pass@{k}:"
             size = f"{value} points ({low} to {high}, on {row['n']:,} prompts)"
-            return Spreading(k, f"{how.format(k=k)} {effect} {size}.", is_clear)
+            said = f"{how.format(k=k)} {effect} {size}."
+            if not is_clear:
+                smallest = f"{100 * margin_of(row):.1f} points"
+                said += f" The smallest change that could have shown is {smallest}."
+            if table.lower_is_better:
+                said += f" A response passes if {table.score} does not flag it."
+            return Spreading(k, said, is_clear)
     return None

@@ -314,7 +314,7 @@ class Verifier(Section):
         list[str], names("columns of which more is bad; `score` stands for a function's")
     ]
     held_out_only: Annotated[bool, Setting(False, "spare a slow verifier the training prompts")]
-    passing_score: Annotated[float | None, number(None, "this or more is right; else only 1 is")]
+    passing_score: Annotated[float | None, number(None, "this or better is right; else only 1 is")]
     environment: Annotated[list[str], names("variables that the function may see, beyond PATH")]
     seconds: Annotated[float, number(10, "for one response; else it is left out", gt=0, le=86400)]
     megabytes: Annotated[int, count(2048, "of memory, for the function and all that it starts")]

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from unbraid.analysis.verifying import functions
 from unbraid.analysis.verifying.cells import Notation, golds_in, is_null, unwrapped
 from unbraid.analysis.verifying.functions import Case
-from unbraid.analysis.verifying.verdicts import MISSING, SHARED, UNREADABLE, Verdict
+from unbraid.analysis.verifying.verdicts import FAILED, MISSING, SHARED, UNREADABLE, Verdict
 from unbraid.errors import UserError
 from unbraid.progress import track
 from unbraid.reading.columns import dotted_names, first_step, lookup, unpacked
@@ -72,13 +72,15 @@ class Judge:
             found = [[self._of_cell(name, case) for name in self.names] for case in cases]
         else:
             found = [[each] for each in self._by_function(cases)]
-        return [
-            [self.graded(first), *(_graded(each, None) for each in rest)] for first, *rest in found
-        ]
+        return [[self.graded(each, place) for place, each in enumerate(own)] for own in found]
 
-    def graded(self, verdict: Verdict) -> Verdict:
-        """The verdict with `is_right`. The user's threshold is for the first score only."""
-        return _graded(verdict, self._verifier["passing_score"])
+    def graded(self, verdict: Verdict, place: int = 0) -> Verdict:
+        """The verdict under the name at `place`, with `is_right`.
+
+        The user's threshold is for the first name only.
+        """
+        threshold = None if place else self._verifier["passing_score"]
+        return _graded(verdict, threshold, self.names[place] in self.lower_is_better)
 
     def _by_function(self, cases: Sequence[Case]) -> Iterator[Verdict]:
         distinct = {repr(case): case for case in cases}
@@ -175,9 +177,13 @@ def _no_column(name: str, seen: Iterable[str]) -> UserError:
     return UserError(f"No row has a column {name!r} to verify by. Choose from {others}.")
 
 
-def _graded(verdict: Verdict, threshold: float | None) -> Verdict:
+def _graded(verdict: Verdict, threshold: float | None, lower_is_better: bool) -> Verdict:
     if (score := verdict.get("score")) is None:
         return verdict
+    if lower_is_better and verdict.get("problem"):  # the 0 of an error would be the best score
+        return Verdict(problem=FAILED, failure=verdict.get("failure"))
     if threshold is None:
-        return verdict | Verdict(is_right=bool(score) if score in (0, 1) else None)
-    return verdict | Verdict(is_right=score >= threshold and not verdict.get("problem"))
+        is_right = bool(score) != lower_is_better if score in (0, 1) else None
+        return verdict | Verdict(is_right=is_right)
+    passes = score <= threshold if lower_is_better else score >= threshold
+    return verdict | Verdict(is_right=passes and not verdict.get("problem"))
