@@ -57,8 +57,8 @@ def test_what_follows_a_reply_that_nearly_all_runs_get_keeps_its_advantage():
     assert paid(rows, {"repeats": "again"}).advantage()["high"] < -0.5
 
 
-@pytest.mark.parametrize(("ends", "is_a_choice"), [([1, 1, 1, 1], False), ([1, 0, 0, 0], True)])
-def test_to_get_a_reply_is_a_choice_only_if_the_model_could_have_gone_on(ends, is_a_choice):
-    holders = {"does run": [1, 1, 1, 1], "awaits run": [1, 1, 0, 0], "ends run": ends}
+@pytest.mark.parametrize(("more", "is_a_choice"), [([1, 0, 0, 0], False), ([0, 0, 1, 1], True)])
+def test_to_get_a_reply_is_a_choice_only_if_the_model_otherwise_goes_on(more, is_a_choice):
+    holders = {"does run": [1, 1, 1, 1], "awaits run": [1, 1, 0, 0], "together run": more}
     found = ToolCalls().is_a_choice("awaits run", lambda name: np.array(holders[name], bool))
     assert found == is_a_choice

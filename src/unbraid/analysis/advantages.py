@@ -113,7 +113,7 @@ class Outcomes:
             len(mixed) >= ENOUGH_AMONG_SIBLINGS or not self._has_texts
         ):
             return False
-        counts = sides["has"].sum(), (~sides["has"]).sum()
+        counts = len(sides.filter("has")), len(sides.filter(has=False))
         held = mixed["responses" if counts[0] <= counts[1] else "other_responses"].sum()
         return held < ENOUGH_OF_A_SIDE * min(counts) or (len(mixed) < 2 and min(counts) > 0)
 

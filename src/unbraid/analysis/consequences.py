@@ -102,7 +102,7 @@ class Replies:
 
     def _line_with(self, phrases: set[str]) -> str:
         """The commonest line that has one of these phrases."""
-        texts = Counter(e["text"] for lines in self._rows["lines"].to_list() for e in lines)
+        texts = Counter[str](e["text"] for lines in self._rows["lines"].to_list() for e in lines)
         return next(text for text, _ in texts.most_common() if phrases & {*_phrases_in(text)})
 
 

@@ -57,7 +57,8 @@ class Source(ABC):
     def is_a_choice(self, feature: str, holders: Callable[[str], Array]) -> bool:
         """Whether the feature is the model's own doing, and not its environment's.
 
-        `holders` gives, for any feature, a flag for each searched response that has it.
+        `holders` gives a flag for each searched response: whether it has a feature that begins
+        with the given words. A feature that all responses have, or very few, counts as absent.
         """
         return True
 

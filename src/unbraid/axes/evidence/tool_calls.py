@@ -96,10 +96,13 @@ class ToolCalls(Source):
         kind, _, tool = feature.partition(" ")
         if kind != "awaits":
             return kind not in ("reply", "after")
+        if tool == ANY_CODE:  # to have code run, by whichever tool
+            return True
         # A call gets no reply if the model goes on by itself, or if the environment ends the run,
-        # as a grader does on a right answer.
-        unanswered = holders(f"does {tool}") & ~holders(feature)
-        return bool(2 * (unanswered & holders(f"ends {tool}")).sum() <= unanswered.sum())
+        # as a grader does on a right answer. A call that every response makes has no feature.
+        calls = holders(f"does {tool}")
+        unanswered = (calls | ~calls.any()) & ~holders(feature)
+        return bool(2 * (unanswered & holders(f"together {tool}")).sum() >= unanswered.sum())
 
 
 def _acts(whole: str, spans: Sequence[Span]) -> Iterator[Act]:

@@ -69,8 +69,9 @@ def is_a_topic(has: Array, prompts: Array) -> bool:
 def is_a_choice(feature: str, table: FeatureTable, sources: Sequence[Source]) -> bool:
     """Whether one of the table's features is the model's own doing."""
 
-    def holders(name: str) -> Array:
-        return np.asarray(table.present @ (table.names == name).to_numpy() > 0)
+    def holders(words: str) -> Array:
+        begins = (table.names + " ").str.starts_with(f"{words} ")
+        return np.asarray(table.present @ begins.to_numpy() > 0)
 
     return all(each.is_a_choice(feature, holders) for each in sources)
 
