@@ -35,6 +35,8 @@ BROAD = 0.25  # in prose, a larger share than this ranks no higher
 USUAL_IN_CODE = 0.03, 0.1  # shares between which a part counts in full
 # A part is the model's own if one of its choices has this share of the best marker's correlation.
 AS_GOOD = 0.98
+# Nor may a reply explain more of its variance than this, beyond its best few choices.
+MOST_FROM_A_REPLY, CHOICES_FITTED = 0.1, 10
 LEAST_NOVELTY = 0.5  # of a part's variance within prompts, that the known axes must leave
 
 
@@ -120,13 +122,13 @@ class Judge:
                 explained_by = WORDING
         changed = (strength + consequence) / 2 if table.is_by_response else np.sqrt(strength)
         score = changed * runs / (runs + HALF_SURE) * self._breadth(has, marks)
-        best_markers = table.names.filter(marks >= AS_GOOD * marks.max())
-        is_chosen = any(is_a_choice(name, table, self._sources) for name in best_markers)
+        is_chosen = self._are_choices[marks >= AS_GOOD * marks.max()].any()
         score /= 1 if is_chosen else 2
         if (marker := int(best[0])) not in self._z:
             self._z[marker] = self._best_witness(marker)
         sizes = strength, consequence
-        return Merit(float(score), *self._z[marker], *sizes, explained_by, not is_chosen)
+        is_the_environments = not is_chosen or self._needs_a_reply(has, marks)
+        return Merit(float(score), *self._z[marker], *sizes, explained_by, is_the_environments)
 
     def strength(self, has: Array) -> float:
         """About how many features change with a part, within prompts."""
@@ -137,6 +139,22 @@ class Judge:
         known = _basis(np.column_stack([self._known_and_length, self._table.centred(wider)]))
         along = self._along_the_rest(self._direction(has, known), has, marks)
         return self._changes(along) < LEAST_CONSEQUENCE
+
+    @cached_property
+    def _are_choices(self) -> Array:
+        names = self._table.view.names
+        return np.array([is_a_choice(name, self._table, self._sources) for name in names])
+
+    def _needs_a_reply(self, has: Array, marks: Array) -> bool:
+        """Whether it joins a choice to a reply, as "measures, and is not told wrong" does."""
+        table, are_choices = self._table, self._are_choices
+        if are_choices.all():
+            return False
+        best = np.argsort(-np.abs(marks) * are_choices, kind="stable")[:CHOICES_FITTED]
+        choices = table.present[:, best[are_choices[best]]].toarray()
+        left = _beyond(has - has.mean(), _basis(choices - choices.mean(0)))
+        told = table.marks(left[:, None])[0] ** 2 * left.var() / max(has.var(), 1e-9)
+        return bool(told[~are_choices].max() > max(MOST_FROM_A_REPLY, told[are_choices].max()))
 
     def _direction(self, has: Array, known: Array) -> Array:
         return _unit(_beyond(self._table.centred(has[:, None])[:, 0], known))
