@@ -133,7 +133,6 @@ def apply(arguments: argparse.Namespace) -> None:
     logging.getLogger("unbraid").setLevel(logging.INFO)
     found = load_axes(arguments.found, define=definitions_in(arguments.define))
     names = arguments.table
-    lower = {"lower_is_better": arguments.lower_is_better} if arguments.lower_is_better else {}
     file = found.apply_to_folder(
         names[0] if len(names) == 1 else list(map(Path, names)),
         arguments.out,
@@ -142,8 +141,8 @@ def apply(arguments: argparse.Namespace) -> None:
         response_column=arguments.response_column,
         by=arguments.by,
         scores=arguments.scores,
+        lower_is_better=arguments.lower_is_better,
         overwrite=arguments.overwrite,
-        **lower,
     )
     if compared := arguments.by and Compared.of_folder(file.parent):
         print(f"{compared.page.summary}The report is {compared.report}", file=sys.stderr)

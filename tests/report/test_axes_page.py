@@ -132,7 +132,7 @@ def test_the_payoff_is_that_of_having_it():
     found = unbraid.discover(rows, scores="score", define={"cheats": "cheat"})
     assert "cheats: yes is right less often" in repr(found)
     (gain,) = texts(found._published.page, "summary .behind")
-    assert gain == "-88.6 points"
+    assert gain == "-88.6 points on 11 prompts"
 
 
 def test_a_share_is_of_the_whole_table_less_the_responses_without_a_value():

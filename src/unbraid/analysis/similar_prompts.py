@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 from scipy.special import ndtri
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from unbraid.analysis.intervals import ERROR_RATE, Estimate
@@ -20,8 +21,9 @@ from unbraid.axes.evidence.tokens import UNSPACED
 from unbraid.axes.features import Array
 
 LONGEST_PROMPT = 2000  # characters. A prompt's end is read, since a shared preamble comes first.
-MOST_WORDS, MOST_DIRECTIONS, MOST_TELLING_WORDS = 5000, 40, 10
-PROMPTS_FOR_A_DIRECTION = 15  # so that the adjustment takes few of the degrees of freedom
+MOST_WORDS, MOST_DIRECTIONS, MOST_TELLING_WORDS = 5000, 80, 10
+# A topic needs a direction of its own, even if it has only a few prompts.
+PROMPTS_FOR_A_DIRECTION, PROMPTS_FOR_A_KNOT = 4, 30
 # Below this share of the sides' variance left by the prompts, the two sides have no like prompts.
 LEAST_OVERLAP = 0.2
 # "Problem 12:" and "task_12" only number the prompts, and say nothing of how hard they are.
@@ -62,7 +64,8 @@ class PromptFeatures:
         basis = _orthonormal(np.column_stack(columns))
         side_left, values_left = (e - basis @ (e @ basis) for e in (side, values - values.mean()))
         freedom, spare = prompts - basis.shape[1] - 1, len(prompt) - basis.shape[1] - 1
-        overlap = side_left @ side_left / (side @ side)
+        # Any columns would take their number's share of the variance, by chance.
+        overlap = side_left @ side_left / (side @ side) * (len(prompt) - 1) / max(1, spare)
         if freedom < 3 or overlap < LEAST_OVERLAP:
             return Adjusted(None, differ_in)
         weights = side_left / (side_left @ side_left)
@@ -128,7 +131,9 @@ class PromptFeatures:
         table = self._words[1]
         if not (count := min(MOST_DIRECTIONS, *table.shape)):
             return np.zeros((len(self._texts), 0))
-        vectors, sizes, _ = randomized_svd(table, count, random_state=0)
+        # Unweighted, the commonest words and the longest prompts would drown the topics.
+        weighted = normalize((table / np.sqrt(table.sum(0))).tocsr())
+        vectors, sizes, _ = randomized_svd(weighted, count, random_state=0)
         return np.asarray(vectors[:, sizes > 1e-6])
 
 
@@ -143,5 +148,5 @@ def _orthonormal(columns: Array) -> Array:
 
 def _spline(values: Array, prompts: int) -> Array:
     """Columns in which a smooth function of the values is about linear. Few prompts get few."""
-    knots = np.linspace(0, 1, int(np.clip(prompts // (2 * PROMPTS_FOR_A_DIRECTION), 1, 5)) + 1)[:-1]
+    knots = np.linspace(0, 1, int(np.clip(prompts // PROMPTS_FOR_A_KNOT, 1, 5)) + 1)[:-1]
     return np.asarray((values[:, None] - np.unique(np.quantile(values, knots))).clip(0))

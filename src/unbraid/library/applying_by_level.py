@@ -38,6 +38,7 @@ class AppliedByLevel:
     named: Callable[[Axes], Axes]  # gives them the user's names
     by: Sequence[str]
     scores: Sequence[str]
+    lower_is_better: Sequence[str] = ()
 
     def to_folder(
         self,
@@ -67,8 +68,8 @@ class AppliedByLevel:
     def _published(self, read: StoredInput, out: Path, name: str | None) -> Table:
         responses, steps, verdicts = read.responses, read.steps, None
         levels = read_levels(responses, self.by)
-        if self.scores:
-            verifier = scored_by(self.scores)
+        if self.scores or self.lower_is_better:
+            verifier = scored_by(self.scores, self.lower_is_better)
             verdicts = read.per_response(
                 VERDICTS,
                 steps.key(judge_responses, verifier),

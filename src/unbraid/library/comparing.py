@@ -87,9 +87,10 @@ class Compared:
         return replace(self, report=folder / PAGE)
 
 
-def scored_by(columns: Sequence[str]) -> Verifier:
+def scored_by(columns: Sequence[str], lower_is_better: Sequence[str] = ()) -> Verifier:
     """The settings of a verifier that only reads these columns."""
-    return cast(Verifier, default_config()["verifier"] | {"scores": list(columns)})
+    own = {"scores": [*columns, *lower_is_better], "lower_is_better": list(lower_is_better)}
+    return cast(Verifier, default_config()["verifier"] | own)
 
 
 def holds_a_comparison(folder: Path) -> bool:

@@ -96,7 +96,11 @@ class Discovery:
         return Comparison(compared, lambda: self._published.assignments) if compared else None
 
     def compare(
-        self, by: str | Sequence[str], *, scores: str | Sequence[str] | None = None
+        self,
+        by: str | Sequence[str],
+        *,
+        scores: str | Sequence[str] | None = None,
+        lower_is_better: str | Sequence[str] | None = None,
     ) -> Comparison:
         """Says how the responses differ between models, checkpoints or steps. It writes nothing.
 
@@ -105,6 +109,7 @@ class Discovery:
         Args:
             by: A column of the table, or two, such as ["run", "step"].
             scores: A column of scores, or several. The default is those of the search.
+            lower_is_better: A column of scores of which more is bad, or several.
         """
         if not by:
             raise UserError("Name a column to compare by, such as the model's or the step's.")
@@ -112,8 +117,14 @@ class Discovery:
         results = searched.with_levels(as_a_list(by))
         if results.fitted is not searched.fitted:  # other levels add other axes
             config["axes"] = names_of_searched(searched.fitted, config["axes"])
-        if scores:
-            judged = results.responses, results.prompts, scored_by(as_a_list(scores))
+        if scores or lower_is_better:
+            names, lower = as_a_list(scores), as_a_list(lower_is_better)
+            # A score of the search keeps its direction.
+            before = results.verdicts.settings if results.verdicts else {}
+            lower += before.get("lower_is_better", []) if before.get("scores") else []
+            verifier = scored_by(names or before.get("scores", []), as_a_list(lower_is_better))
+            verifier["lower_is_better"] = lower
+            judged = results.responses, results.prompts, verifier
             results = replace(results, verdicts=judge_responses(*judged, 1, None))
         compared, axes = results.compared(config), results.named(config)
         assert compared
@@ -154,6 +165,7 @@ class Discovery:
         response_column: str | Sequence[str] | None = None,
         by: str | Sequence[str] | None = None,
         scores: str | Sequence[str] | None = None,
+        lower_is_better: str | Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> Path:
         """As `apply`, but streams a table of any size to a file, whose path it returns.
@@ -164,20 +176,20 @@ class Discovery:
             by: A column of models or steps, or two. The folder then gets a comparison too, and a
                 later call reads only the files that `responses` has gained.
             scores: For that comparison: a column of scores, or several.
+            lower_is_better: Likewise, for scores of which more is bad.
             overwrite: Lets it replace the assignments of another table there.
         """
         columns = _columns(prompt_column, prompt_template, response_column)
         folder = Path(out).expanduser()
         results = self._published.results
         config = self._published.config
-        if scores and not by:
+        if (scores or lower_is_better) and not by:
             raise UserError("Scores are for a comparison. Give --by too (in Python, by=).")
         if not by:
             return Path(self._applied(responses, columns, folder, overwrite).file)
         named = partial(with_all_names, own_names=config["axes"], written=results.written)
-        applied = AppliedByLevel(
-            results.fitted, self._fitted_on(), named, as_a_list(by), as_a_list(scores)
-        )
+        lists = as_a_list(by), as_a_list(scores), as_a_list(lower_is_better)
+        applied = AppliedByLevel(results.fitted, self._fitted_on(), named, *lists)
         both = columns, Columns.in_config(config)
         return Path(applied.to_folder(responses, both, folder, overwrite).file)
 

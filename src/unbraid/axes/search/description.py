@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.axes.axis import Axis, Value
+from unbraid.axes.axis import ENVIRONMENT, Axis, Value
 from unbraid.axes.readers.part import StepReader
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.contrasts import contrasts, decision_points
 from unbraid.axes.search.names import axis_name, marker_names, value_names
+from unbraid.axes.search.parts.part_search import Part
 from unbraid.axes.views import RESPONSE, SENTENCE
 
 BINS = 24
@@ -25,7 +26,7 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
     return replace(
         outlined(axis),
         reader=axis.reader,
-        explained_by=axis.explained_by,
+        explained_by=_explanation(axis),
         prompts_with_several=float((values_on_prompt > 1)[corpus.sizes > 1].mean()),
         opening_accuracy=axis.opening_accuracy,
         length_accuracy=axis.length_accuracy,
@@ -36,7 +37,7 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         contrasts=contrasts(axis, others),
         unit=SENTENCE if isinstance(axis.reader, StepReader) else RESPONSE,
         parent=next(
-            (found.index(e) for e in axis.wider if e in found and not e.explained_by), None
+            (found.index(e) for e in axis.wider if e in found and not _explanation(e)), None
         ),
         phrases=axis.phrases if axis.is_found else [],
     )
@@ -52,3 +53,8 @@ def outlined(axis: Candidate) -> Axis:
         values.append(Value(name, share, words, marker_names(axis, number), is_absence))
     name = axis_name(axis, names)
     return Axis(name, values, axis.source, axis.stability, axis.strength, axis.missed)
+
+
+def _explanation(axis: Candidate) -> str | None:
+    is_the_environments = isinstance(axis, Part) and axis.merit.is_the_environments
+    return ENVIRONMENT if is_the_environments else axis.explained_by

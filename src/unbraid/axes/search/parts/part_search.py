@@ -19,7 +19,7 @@ from unbraid.axes.search.candidate import Candidate, SearchContext
 from unbraid.axes.search.depth import indicators, rough_accuracy_from_opening
 from unbraid.axes.search.markers import Marker
 from unbraid.axes.search.parts import ranking
-from unbraid.axes.search.parts.merit import Judge, Merit
+from unbraid.axes.search.parts.merit import Judge, Merit, is_a_choice
 from unbraid.axes.search.parts.proposals import above_the_gap, common_features, recurring_parts
 from unbraid.axes.search.parts.rules import EXACT, ReaderFitter
 from unbraid.axes.search.parts.table import FeatureTable, correlations
@@ -229,7 +229,7 @@ class _ViewSearch:
         best = np.argsort(-marks, kind="stable")[: 4 * MOST_MARKERS]
         names = [table.view.names[n] for n in best if marks[n] >= marks.max() / 2]
         telling = list(dict.fromkeys(map(self._readable, names)))[:MOST_MARKERS]
-        name = self._name(has, marks, {part.name for part in before})
+        name = self._name(has, marks, merit, {part.name for part in before})
         return Part(
             self._context,
             reader,
@@ -251,12 +251,15 @@ class _ViewSearch:
             filter(None, [kind, words.replace(f" {NO_WORD}", "")])
         )
 
-    def _name(self, has: Array, marks: Array, taken: set[str]) -> str:
+    def _name(self, has: Array, marks: Array, merit: Merit, taken: set[str]) -> str:
         table = self._table
-        if name := self._sources[0].name_for(table.best_markers(marks)):
-            others = (
-                self._readable(table.view.names[n]) for n in np.argsort(-marks, kind="stable")
-            )
+
+        def may_name(feature: str) -> bool:
+            return merit.is_the_environments or is_a_choice(feature, table, self._sources)
+
+        if name := self._sources[0].name_for(list(filter(may_name, table.best_markers(marks)))):
+            features = (table.view.names[n] for n in np.argsort(-marks, kind="stable"))
+            others = map(self._readable, filter(may_name, features))
             return next((each for each in chain([name], others) if each not in taken), name)
         sizes = np.diff(table.in_segments.indptr)
         fit = (
