@@ -340,5 +340,9 @@ def test_with_one_response_to_a_prompt_an_advantage_is_taken_among_similar_promp
     rows = run(prompts=40, each=1, shifts=False)
     found = unbraid.discover(rows, by="step", scores="reward", define={"draws": "picture"})
     size = re.search(r"reward pays for .*: (\S+) among similar prompts", str(found))[1]
-    means = rows.group_by(has=pl.col("response").str.contains("picture")).agg(pl.mean("reward")).sort("has")
+    means = (
+        rows.group_by(has=pl.col("response").str.contains("picture"))
+        .agg(pl.mean("reward"))
+        .sort("has")
+    )
     assert float(size) == pytest.approx(np.diff(means["reward"])[0], abs=0.02)

@@ -27,6 +27,8 @@ LEAST_PRECEDED, LEAST_PREDICTED = 0.5, 0.5  # of a value's responses, and of its
 AS_GOOD = 0.95  # a phrase that predicts this share of what the best one does may be quoted
 WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[^\w\s\x00-\x7f]")  # a sign such as ✗ is a word too
 
+HAS_REPLIES = pl.col("spans").list.eval(pl.element().struct.field("role") != MODEL).list.any()
+
 
 class Replies:
     """What tools, graders and users said in some responses of one group."""
@@ -42,13 +44,13 @@ class Replies:
     ) -> str | None:
         """A line of the reply of which this value is a consequence, if there is one.
 
-        `outcomes` has each response's `sample_id`, `prompt_id`, `values` and `outcome`.
+        `outcomes` has each response's `sample_id`, `prompt_id`, `outcome`, and whether it `has`
+        the value.
         """
         phrases, first_said = self._phrases
         if not phrases:
             return None
-        has = pl.col("values").list.get(axis.number) == value
-        rows = outcomes.select("sample_id", "prompt_id", "outcome", has=has).drop_nulls()
+        rows = outcomes.select("sample_id", "prompt_id", "outcome", "has").drop_nulls()
         rows = self._rows.with_row_index("row").join(rows, "sample_id", maintain_order="left")
         places = first_said[rows["row"].to_numpy()]
         # A place is stored plus one, since a sparse table leaves out its zeros.

@@ -8,13 +8,12 @@ import polars as pl
 
 from unbraid.analysis import spreading
 from unbraid.analysis.advantages import SAME_PROMPT, Outcomes, best_code
-from unbraid.analysis.consequences import Replies
+from unbraid.analysis.consequences import HAS_REPLIES, Replies
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import ENVIRONMENT, PARTITION, Axis, Value
 from unbraid.axes.evidence.words import split as split_into_words
 from unbraid.progress import track
 from unbraid.reading.response_frames import models_part
-from unbraid.reading.transcripts import MODEL
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
@@ -119,7 +118,8 @@ def _why_withheld(
         return THE_ENVIRONMENTS
     tested = (e for e in rows if e["metric"] == "advantage" and not e["reason"])
     for row in (e for e in tested if e["low"] > 0 or e["high"] < 0):
-        how = outcomes.rows, row["compared_on"] == SAME_PROMPT
+        has = pl.col("values").list.get(axis.number) == row["axis_value"]
+        how = outcomes.rows.with_columns(has=has), row["compared_on"] == SAME_PROMPT
         if replies and (line := replies.behind(axis, row["axis_value"], *how)):
             return f"{FOLLOWS_A_REPLY}“{line}”"
     return None
@@ -148,8 +148,7 @@ def _judged_parts(
     for part, judged, read in zip(*aligned, strict=True):
         pieces = part["response_ids"] if has_ids else split_into_words(models_part(part))
         merged = list(map(axes.merged_values, part["group"], read["values"].to_list()))
-        is_a_reply = pl.element().struct.field("role") != MODEL
-        has_replies = pl.lit(False) if has_ids else pl.col("spans").list.eval(is_a_reply).list.any()
+        has_replies = pl.lit(False) if has_ids else HAS_REPLIES
         yield (
             part.select(*KEYS, has_replies=has_replies)
             .hstack(judged)

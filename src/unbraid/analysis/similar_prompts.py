@@ -44,7 +44,9 @@ class PromptFeatures:
     """What the text of each of some prompts says about it."""
 
     def __init__(self, prompts: pl.Series) -> None:
-        self._texts = prompts.str.replace_all(f"{SERIAL_NUMBER}|{GROUP_MARK}", "").str.tail(LONGEST_PROMPT)
+        self._texts = prompts.str.replace_all(f"{SERIAL_NUMBER}|{GROUP_MARK}", "").str.tail(
+            LONGEST_PROMPT
+        )
 
     def difference(
         self, prompt: Array, is_after: Array, values: Array, strata: Array | None = None

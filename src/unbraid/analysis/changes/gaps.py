@@ -114,7 +114,9 @@ def other_prompts(
         return OtherPrompts(size if adjusted.differ_in else 0.0, adjusted)
     kept = min(size, left.value * np.sign(difference.estimate.value))
     if adjusted.differ_in:
-        least = kept - left.margin(tests) - UNSEEN_DIFFICULTY * (size - kept)
+        # The part that the text explains is itself uncertain, the more so the fewer are alike.
+        error_of_part = np.sqrt(max(0.0, left.error**2 - difference.estimate.error**2))
+        least = kept - left.margin(tests) - UNSEEN_DIFFICULTY * (size - kept + error_of_part)
     else:
         least = kept - left.margin()
     return OtherPrompts(float(np.clip(claimed - least, 0, size)), adjusted)

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.estimates import Leads, Totals, scale_within_cells
 from unbraid.analysis.changes.findings import ALIKE, correlation
 from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.consequences import HAS_REPLIES, Replies
 from unbraid.analysis.intervals import ERROR_RATE, Estimate, Scale
 from unbraid.axes.axis import ENVIRONMENT
+from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 MOST_ALONE = 0.5  # of the responses are alone in their cell, or advantages are not taken in cells
@@ -91,6 +94,27 @@ def _among_similar_prompts(
                 own = rollouts.prompt[known], has[known] == 1, scores[known], window[known]
                 if estimate := comparison.prompt_features().difference(*own).estimate:
                     yield Pay(comparison, trait, name, estimate, scale, tests, [])
+
+
+def consequences_among(
+    pays: Sequence[Pay], names: Sequence[str], responses: Table, values: Table
+) -> dict[Pay, str]:
+    """The clear advantages that only follow a reply of the environment, each with a line of it."""
+    parts = responses.frames(["sample_id", "prompt_id", "spans"])
+    ids = pl.concat(e.select("sample_id", "prompt_id", has_replies=HAS_REPLIES) for e in parts)
+    found, replies = {}, dict[Comparison, Replies]()
+    for pay in (each for each in pays if each.is_clear and ids["has_replies"].any()):
+        rollouts, trait = pay.comparison.rollouts, pay.trait
+        own = ids[rollouts.row]
+        said = replies.setdefault(pay.comparison, Replies(responses, values, own))
+        columns = {
+            "has": trait.has(rollouts),
+            "outcome": rollouts.scores[:, names.index(pay.score)],
+        }
+        own = own.with_columns(**columns).fill_nan(None).with_columns(pl.col("has") == 1)
+        if line := said.behind(trait.axis, trait.value, own, pay.is_on_the_same_prompt):
+            found[pay] = line
+    return found
 
 
 def distinct_pays(pays: Sequence[Pay], known: Sequence[Pay]) -> list[Pay]:

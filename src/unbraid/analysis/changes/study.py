@@ -17,7 +17,7 @@ from unbraid.analysis.changes.findings import (
     largest_change,
     ranked,
 )
-from unbraid.analysis.changes.rewards import Pay, pays_in
+from unbraid.analysis.changes.rewards import Pay, consequences_among, pays_in
 from unbraid.analysis.changes.rollouts import (
     NO_VALUE,
     Rollouts,
@@ -56,6 +56,8 @@ class Study:
     remarks: Sequence[str]  # on how the table was read
     changes: list[Change] = field(default_factory=list)  # the largest first
     pays: list[Pay] = field(default_factory=list)
+    # Advantages that are withheld, since they only follow this line of the environment's.
+    consequences: dict[Pay, str] = field(default_factory=dict)
     splits: list[ScoreSplit] = field(default_factory=list)
     varieties: list[Variety] = field(default_factory=list)
 
@@ -133,6 +135,8 @@ def study_levels(
         study.splits.extend(_splits(each, scores, len(scores) * plain / OF_SCORES))
         if variety := variety_in(each, axes.groups[each.group].axes, plain / OF_VARIETY):
             study.varieties.append(variety)
+    study.consequences.update(consequences_among(study.pays, scores, responses, values))
+    study.pays[:] = [each for each in study.pays if each not in study.consequences]
     study.changes.extend(ranked(list(_changes(study))))
     for change in (e for e in study.changes if e.is_clear and e.trait.value == NO_VALUE):
         change.example = _typical_response(responses, change)

@@ -145,15 +145,18 @@ def pay(study: Study, each: Pay) -> str:
 
 
 def no_pay(study: Study) -> Iterator[str]:
-    """A sentence for each score in which no trait has a clear advantage."""
+    """A sentence for each advantage that is withheld, and each score in which none is clear."""
+    for each, line in study.consequences.items():
+        said = f"withheld: the advantage in {each.score} of {name_of(each.trait)}"
+        yield placed(study, each.comparison, f"{said}, which mostly follows the reply “{line}”")
     for score in study.scores:
         own = [each for each in study.pays if each.score == score]
-        if not own:
+        if not own and not study.consequences:
             yield f"No advantage in {score} could be tested: nothing that was measured varies."
-        elif not any(each.is_clear for each in own):
+        elif own and not any(each.is_clear for each in own):
             margin = min(each.estimate.margin(each.tests) for each in own)
             smallest = wording.smallest_clear(margin, SCORE).replace("change", "advantage")
-            yield f"Nothing has a clear advantage in {score}. {smallest}"
+            yield f"Nothing{' else' * bool(study.consequences)} has a clear advantage in {score}. {smallest}"
 
 
 def score_split(study: Study, split: ScoreSplit) -> str:
