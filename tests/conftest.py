@@ -28,6 +28,7 @@ SLOW = [
     "in_a_folder",
     "in_memory",
     "comparing",
+    "claims",
     "parts",
     "written_names",
     "architectures",
