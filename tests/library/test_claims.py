@@ -91,8 +91,8 @@ class Recount:
         recurring = self.take(r"on the (\d+) prompts that recur")
         figure, level = (
             r"([<>]?[\d,.]*\d%?)(?: words| strategies)?",
-            r"(the others|(?:step )?[\w–]+)",
-        )  # noqa: RUF001
+            r"(the others|(?:step )?[\w\N{EN DASH}]+)",
+        )
         moves = rf"(rises|falls) from {figure} to {figure} around step (\d+) \(means of {level} and {level}\)"  # noqa: E501
         pairs = []
         while found := self.take(moves):
@@ -346,3 +346,19 @@ def test_with_one_response_to_a_prompt_an_advantage_is_taken_among_similar_promp
         .sort("has")
     )
     assert float(size) == pytest.approx(np.diff(means["reward"])[0], abs=0.02)
+
+
+def test_a_run_that_stopped_early_is_compared_only_on_the_steps_that_it_has():
+    runs = [gaps.run(n, True).with_columns(run=pl.lit(name)) for n, name in enumerate("abc")]
+    rows = pl.concat(runs).filter((pl.col("run") != "c") | (STEP <= 5))
+    comparison = unbraid.discover(
+        rows, by=["run", "step"], scores="reward", settings=QUICK
+    ).comparison
+    assert set(comparison.changes.filter("is_clear")["within"]) == {"a", "b"}
+    short = comparison.score_split.filter(metric="change", by="run", after="c")
+    early = rows.filter(STEP <= 5).with_columns(x="reward")
+    own, others = (
+        mean_over_prompts(early.filter((pl.col("run") == "c") == e)) for e in (True, False)
+    )
+    assert short["value"].item() == pytest.approx(own - others)
+    assert "among the runs that have those" in comparison._repr_html_()

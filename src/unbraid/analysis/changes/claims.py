@@ -36,8 +36,17 @@ class Measured:
 
     def claim(self, sides: Sides, tests: float, paired: bool | None = None) -> "Claim | None":
         """The difference, with an interval that allows for `tests`. See `Totals.difference`."""
-        difference = self.totals.difference(sides, paired)
-        return Claim(self, difference, tests) if difference else None
+        measured = self
+        if shared := self.comparison.shared_steps(sides):
+            step, sides = self.comparison.step, shared.sides
+            measured = self.confined((step >= shared.first) & (step <= shared.last))
+        difference = measured.totals.difference(sides, paired)
+        return Claim(measured, difference, tests) if difference else None
+
+    def confined(self, is_kept: Array) -> "Measured":
+        """The quantity on these responses alone."""
+        values = np.where(is_kept, self.values, np.nan)
+        return replace(self, values=values, is_due=self.is_due & is_kept)
 
     def claims(self, contrasts: Iterable[Sides], tests: float) -> list["Claim"]:
         paired = self.comparison.prompts_recur or None
@@ -118,9 +127,8 @@ class Claim:
         if not self.difference.is_paired:
             return self.measured
         count = self.measured.totals.by_prompt(self.sides)[0]
-        is_kept = np.isin(self.comparison.rollouts.prompt, np.flatnonzero(count.all(0)))
-        values = np.where(is_kept, self.measured.values, np.nan)
-        return replace(self.measured, values=values, is_due=self.measured.is_due & is_kept)
+        shared = np.flatnonzero(count.all(0))
+        return self.measured.confined(np.isin(self.comparison.rollouts.prompt, shared))
 
     @property
     def _despite_gaps(self) -> Estimate:

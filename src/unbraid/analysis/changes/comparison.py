@@ -10,9 +10,10 @@ import polars as pl
 from unbraid.analysis.changes.cut_off import seem_cut_off
 from unbraid.analysis.changes.estimates import Totals, enough_recur
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
+from unbraid.analysis.changes.shared_steps import SharedSteps, shared_steps
 from unbraid.analysis.similar_prompts import PromptFeatures
 from unbraid.axes.features import Array
-from unbraid.reading.levels import Series, Sides
+from unbraid.reading.levels import Levels, Series, Sides
 
 FEWEST_WINDOWS, MOST_WINDOWS, CELLS_IN_A_WINDOW = 5, 20, 10  # of a trend
 SAMPLE_SIZE = 50_000
@@ -27,9 +28,10 @@ class Comparison:
     rollouts: Rollouts
     traits: Sequence[Trait]
     prompt_features: Callable[[], PromptFeatures]  # made only if prompts differ between levels
+    steps: Levels | None = None  # if the levels are runs: the steps that those went through
 
     def __post_init__(self) -> None:
-        levels = self.series.levels
+        levels, self._shared = self.series.levels, dict[bytes, SharedSteps | None]()
         self.contrasts = levels.contrasts(self.rollouts.present)
         self.plain_contrasts = levels.plain_contrasts(self.rollouts.present)
         self.late_contrasts = levels.late_contrasts(self.rollouts.present)
@@ -67,6 +69,20 @@ class Comparison:
         if self.rollouts.is_marked_cut_off.any():
             return self.rollouts.is_marked_cut_off
         return seem_cut_off(self.rollouts, self.window_of_level()[self.rollouts.level])
+
+    @cached_property
+    def step(self) -> Array:
+        """For each response of a comparison of runs, the place of its step."""
+        assert self.steps
+        return np.asarray(self.steps.of_response[self.rollouts.row])
+
+    def shared_steps(self, sides: Sides) -> SharedSteps | None:
+        """The steps to which a contrast of runs must be confined, if it must."""
+        if not self.steps:
+            return None
+        if (key := sides.after.tobytes()) not in self._shared:
+            self._shared[key] = shared_steps(self.rollouts.level, self.step, sides)
+        return self._shared[key]
 
     def window_of_level(self, windows: Sequence[Array] = ()) -> Array:
         ends = [each[-1] for each in windows or self.windows]

@@ -75,8 +75,8 @@ class Study:
     @property
     def steps(self) -> Series | None:
         """Of two columns, the second: the steps that all the runs went through."""
-        has_steps = len(self.columns) > 1 and self.columns[1].is_ordered
-        return Series(self.columns[1]) if has_steps else None
+        steps = _steps_of(Series(self.columns[0]), self.columns)
+        return Series(steps) if steps else None
 
     def pays_for(self, change: Change) -> list[Pay]:
         """The clear advantages of a change's trait, the largest first.
@@ -116,7 +116,9 @@ def study_levels(
         traits = traits_of(own) + lacks_of_value(own, rollouts)
         features = cache(partial(_prompt_features, responses, rollouts))
         every = (
-            Comparison(group, each, rollouts.in_series(each), traits, features)
+            Comparison(
+                group, each, rollouts.in_series(each), traits, features, _steps_of(each, columns)
+            )
             for each in series_of(columns)
         )
         comparisons += [each for each in every if each.contrasts]
@@ -141,6 +143,11 @@ def study_levels(
     for change in (e for e in study.changes if e.is_clear and e.trait.value == NO_VALUE):
         change.example = _typical_response(responses, change)
     return study
+
+
+def _steps_of(series: Series, columns: Sequence[Levels]) -> Levels | None:
+    """The steps that a series of runs went through. Any other series has none."""
+    return columns[1] if len(columns) > 1 and columns[1].is_ordered and not series.outer else None
 
 
 def _splits(comparison: Comparison, scores: Sequence[str], tests: float) -> Iterator[ScoreSplit]:

@@ -30,14 +30,17 @@ def figures_of(claim: Claim, unit: Unit) -> tuple[str, str]:
 def both_sides(claim: Claim, unit: Unit) -> str:
     """The two figures with their levels, in words that claim no change."""
     (was, now), (before, after) = figures_of(claim, unit), sides_of(claim)
-    return f"{was}{unit.name} {before}, and {now} {after}{on_recurring_prompts(claim)}"
+    return f"{was}{unit.name} {before}, and {now} {after}{scope_of(claim)}"
 
 
-def on_recurring_prompts(claim: Claim, all_prompts: int = 0) -> str:
-    """A clause for a difference that leaves out the prompts that only one side has."""
-    difference, used = claim.difference, claim.estimate.prompts
+def scope_of(claim: Claim, all_prompts: int = 0) -> str:
+    """Clauses for a difference that leaves out the steps, or the prompts, that one side lacks."""
+    difference, used, said = claim.difference, claim.estimate.prompts, ""
+    if (steps := claim.comparison.steps) and (shared := claim.comparison.shared_steps(claim.sides)):
+        span = np.arange(shared.first, shared.last + 1)
+        said = f", over {steps.called(span, span)}, among the runs that have those"
     leaves_some_out = difference.is_paired and used < max(all_prompts, difference.all_prompts)
-    return f", on the {used:,} prompts that recur" * leaves_some_out
+    return said + f", on the {used:,} prompts that recur" * leaves_some_out
 
 
 def interval_of(claim: Claim, unit: Unit) -> str:

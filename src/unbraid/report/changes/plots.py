@@ -195,7 +195,7 @@ def _runs_plot(
     runs: Comparison, quantity: Quantity, examples: Examples, steps: Series, focus: Array | None
 ) -> Plot:
     """A point is set against the other runs, at the same steps."""
-    by_step = replace(runs, series=steps, rollouts=runs.rollouts.in_series(steps))
+    by_step = replace(runs, series=steps, rollouts=runs.rollouts.in_series(steps), steps=None)
     lines, dots = [], list[tuple[float, float]]()
     for run in runs.rollouts.present:
         name = runs.series.levels.called_one(run)

@@ -141,6 +141,9 @@ def pay(study: Study, each: Pay) -> str:
     comparison, said = each.comparison, _pays(study, each, name_of(each.trait))
     if not each.trait.is_length:
         said += f". It is in {percent(each.share)} of the responses"
+        rollouts = comparison.rollouts
+        lacks_a_value = np.isnan(each.trait.has(rollouts)) & each.trait.is_due(rollouts)
+        said += " that have a value" * bool(lacks_a_value.any())
     return placed(study, comparison, said, is_a_name=True)
 
 
@@ -156,7 +159,8 @@ def no_pay(study: Study) -> Iterator[str]:
         elif own and not any(each.is_clear for each in own):
             margin = min(each.estimate.margin(each.tests) for each in own)
             smallest = wording.smallest_clear(margin, SCORE).replace("change", "advantage")
-            yield f"Nothing{' else' * bool(study.consequences)} has a clear advantage in {score}. {smallest}"
+            nothing = "Nothing else" if study.consequences else "Nothing"
+            yield f"{nothing} has a clear advantage in {score}. {smallest}"
 
 
 def score_split(study: Study, split: ScoreSplit) -> str:
@@ -275,7 +279,7 @@ def _movement(change: Change) -> str:
         said = f"{subject} {', then '.join(_moves(change))}"
         rollouts = change.comparison.rollouts
         is_compared = np.logical_or(*claim.sides)[rollouts.level] & trait.is_due(rollouts)
-        said += wording.on_recurring_prompts(claim, len(np.unique(rollouts.prompt[is_compared])))
+        said += wording.scope_of(claim, len(np.unique(rollouts.prompt[is_compared])))
     elif trait.is_length and not _is_a_course(claim):
         said = _contrast(claim, "responses", WORDS, ("longer", "shorter"), "are")
     else:
@@ -299,7 +303,7 @@ def _contrast(
     else:
         how = words[not claim.rises]
         said = f"{subject} {verb} {how} {after}: {now}{unit.name}, against {was} {before}"
-    return said + wording.on_recurring_prompts(claim)
+    return said + wording.scope_of(claim)
 
 
 def _moves(change: Change) -> Iterator[str]:
