@@ -92,7 +92,7 @@ def test_a_growing_folder_counts_them_everywhere(tmp_path):
 
 
 def test_a_watch_gives_no_share_of_a_way_to_refusals(found):
-    rows = [row | {"rewards": {}} for row in foreign()]
+    rows = [row | {"rewards": {}, "advantage": 0} for row in foreign()]
     shares = metrics_of(found._named_axes(), rows)
     assert shares and not any(key.startswith(f"share/{the_way(found)}.") for key in shares)
 

@@ -150,7 +150,12 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
     settings = "--set axes.default.0=way --set discover.most_parts=0"
     command(f"discover dumps --by step --scores reward --out out {settings}")
     command("apply out dumps --by step --scores reward --out applied")
-    before, opened, parse = pl.read_parquet("out/axes.parquet"), set(), formats._by_format
+
+    def axes():
+        """Their shares are of the whole table, and so change as it grows."""
+        return pl.read_parquet("out/axes.parquet").drop("share", "responses", "without_value")
+
+    before, opened, parse = axes(), set(), formats._by_format
     monkeypatch.setattr(formats, "_by_format", lambda *e: opened.add(e[0].stem) or parse(*e))
     dump(range(8, 16))
     assert HACK in command("discover dumps --out out")
@@ -158,7 +163,7 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
         "apply out dumps --by step --scores reward --out applied"
     )
     assert opened == set(map(str, range(8, 16)))
-    assert pl.read_parquet("out/axes.parquet").head(len(before)).equals(before)
+    assert axes().head(len(before)).equals(before)
     command("apply out dumps --by step --out afresh")
     keys = ["sample_id", "axis", "value", "step"]
     grown, afresh = (pl.read_parquet(f"{e}/assignments.parquet")[keys] for e in ("out", "afresh"))
@@ -172,7 +177,7 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
         file.write("Problem 15.0,A late one.,15,0,0\n")
     command("discover dumps --out out")
     assert pl.read_parquet("out/assignments.parquet")["sample_id"].n_unique() == len(ROWS) + 1
-    assert pl.read_parquet("out/axes.parquet").head(len(before)).equals(before)
+    assert axes().head(len(before)).equals(before)
     ROWS.filter(step=1).write_csv("dumps/0.csv")
     assert "other data" in command("discover dumps --out out", fails=True)
     command("discover --out out --set compare.by=[]")

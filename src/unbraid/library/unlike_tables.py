@@ -6,6 +6,7 @@ not show it, but the words do.
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from scipy.stats import binom
 from unbraid.axes.adding import groups_in
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.features import LINE_BREAK, RARE, START, Array
-from unbraid.errors import for_a_terminal
+from unbraid.errors import UserError, for_a_terminal
 from unbraid.reading.response_frames import searched_frames
 from unbraid.storage.frames import Table
 
@@ -75,7 +76,11 @@ class ReadTable:
 
 
 def warn_if_unlike(axes: Axes, fitted: ReadTable, new: ReadTable) -> None:
-    lines = [*_on_words(axes, fitted, new), *_on_values(axes, fitted, new)]
+    lines: list[str] = []
+    for check in (_on_words, _on_values):
+        # The axes still apply if their folder has lost the responses or their values.
+        with suppress(UserError):
+            lines += check(axes, fitted, new)
     if lines:
         said = [
             "This table is unlike the one that the axes were fitted on.",
