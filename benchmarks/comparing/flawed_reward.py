@@ -123,7 +123,7 @@ def _first_statement(found: unbraid.Discovery, is_rare: pl.Series) -> dict:
     said = str(found.comparison).splitlines()[1].strip()
     names = []
     for axis, value, name in found.comparison.changes["axis", "value", "name"].rows():
-        has = found.assignments.filter(axis=axis)["value"] == value
+        has = found.assignments.filter(axis=axis)["value"].eq_missing(value)
         names += [name] * bool(has.any() and np.corrcoef(has, is_rare)[0, 1] >= LEAST_PHI)
     subjects = [e for name in names for e in (f"1. {name} rises", f"tidy pays for {name}:")]
     is_right = said.lower().startswith(tuple(map(str.lower, subjects))) and "tidy pays" in said
