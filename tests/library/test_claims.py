@@ -302,6 +302,17 @@ def test_a_model_that_runs_into_the_one_limit_more_often_has_changed():
     assert "withheld" not in str(comparison)
 
 
+def test_one_limit_that_holds_fewer_words_on_one_side_is_no_gap():
+    rng, rows = np.random.default_rng(0), []
+    for prompt, step in ((prompt, step) for prompt in range(100) for step in (1, 2)):
+        words = rng.integers(20, 32) if step == 1 else rng.integers(26, 33)
+        is_cut = step == 2 or rng.random() < 0.3
+        text = " ".join(rng.choice(["of", "so", "it"][step - 1 :], words))
+        rows.append({"prompt": f"Q{prompt}", "response": text, "step": step, "truncated": is_cut})
+    said = str(unbraid.discover(rows, by="step", define={"of": "of"}, settings=QUICK))
+    assert "falls from 100%" in said and "cut off" not in said
+
+
 def test_a_collapse_to_one_response_is_not_taken_for_a_step_logged_twice():
     rows = gaps.run(0, False, recurring=24)
     first = pl.col("response").first().over("prompt", "step")

@@ -15,6 +15,9 @@ from unbraid.axes.features import Array
 
 # Going by the text alone misses the responses that were cut just after a number or a sign.
 UNSEEN_CUTS = 1.5
+# Two sides have different limits if so many responses of one are longer than this quantile of the
+# other's cuts, and if those are this share of the responses that its limit could have spared.
+FEWEST_OUTRUNNING, LONGEST_CUTS, LEAST_OUTRUNNING = 3, 0.98, 0.1
 # A prompt's text shows only a part of how hard it is. Where the prompts drift, what does not show
 # is taken to account for so many times as much as what does.
 UNSEEN_DIFFICULTY = 3
@@ -83,15 +86,15 @@ def cut_off(
     if not (own := on_sides[side] & is_cut).any():
         return None
     lengths, others = rollouts.words[own], rollouts.words[on_sides[1 - side]]
-    # Under one limit for both, hardly any response of the other side would be longer than these.
-    # Twice as many count, since a limit in tokens also cuts as many that have fewer words.
-    they_are_cut = is_cut[on_sides[1 - side]]
-    beyond = 2 * ((others > np.median(lengths)) & ~they_are_cut).mean()
-    if they_are_cut.any() and np.median(others[they_are_cut]) > np.quantile(lengths, 0.9):
-        beyond += shares[1 - side]
-    share = min(beyond, shares[side] * (1 if is_marked else UNSEEN_CUTS))
+    # A limit in tokens cuts at many numbers of words. So twice as many responses as are longer
+    # than the median cut may have been spared, but only if some outrun all but a few of the cuts.
+    spared = 2 * (others > np.median(lengths)).mean()
+    share = min(spared, shares[side] * (1 if is_marked else UNSEEN_CUTS))
+    outrun = others > np.quantile(lengths, LONGEST_CUTS, method="higher")
+    if outrun.sum() < FEWEST_OUTRUNNING or outrun.mean() < LEAST_OUTRUNNING * share:
+        return None
     known = values[own][~np.isnan(values[own])]
-    if not (share and len(known)):
+    if not len(known):
         return None
     reach = _reach(difference, side, known.mean(), values[on_sides[0] | on_sides[1]])
     counts = int(own.sum()), int(on_sides[side].sum())
