@@ -4,6 +4,7 @@ import numpy as np
 
 from unbraid.analysis.changes.claims import Claim
 from unbraid.analysis.changes.gaps import CutOff, Gap, MissingValues, OtherPrompts
+from unbraid.reading.levels import OTHERS
 from unbraid.report.changes.units import SCORE, Unit
 
 # A gap goes unsaid beside a claim that holds if it could explain under this share of the
@@ -14,8 +15,9 @@ SLIGHT = 0.05
 def sides_of(claim: Claim) -> list[str]:
     """The levels before and after, as in "at step 3" and "in the others"."""
     comparison = claim.comparison
-    word = "in" if isinstance(comparison.series.levels.labels[0], str) else "at"
-    return [f"{word} {each}" for each in comparison.called(claim.sides)]
+    called = comparison.called(claim.sides)
+    are_names = isinstance(comparison.series.levels.labels[0], str)
+    return [f"{'in' if are_names or each == OTHERS else 'at'} {each}" for each in called]
 
 
 def figures_of(claim: Claim, unit: Unit) -> tuple[str, str]:
