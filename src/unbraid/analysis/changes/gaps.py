@@ -21,6 +21,8 @@ FEWEST_OUTRUNNING, LONGEST_CUTS, LEAST_OUTRUNNING = 3, 0.98, 0.1
 # A prompt's text shows only a part of how hard it is. Where the prompts drift, what does not show
 # is taken to account for so many times as much as what does.
 UNSEEN_DIFFICULTY = 3
+# What is left is tested only for differences that are clear already, of which a report has few.
+SECOND_TESTS = 20
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,11 @@ def other_prompts(
     if adjusted.differ_in:
         # The part that the text explains is itself uncertain, the more so the fewer are alike.
         error_of_part = np.sqrt(max(0.0, left.error**2 - difference.estimate.error**2))
-        least = kept - left.margin(tests) - UNSEEN_DIFFICULTY * (size - kept + error_of_part)
+        least = (
+            kept
+            - left.margin(min(tests, SECOND_TESTS))
+            - UNSEEN_DIFFICULTY * (size - kept + error_of_part)
+        )
     else:
         least = kept - left.margin()
     return OtherPrompts(float(np.clip(claimed - least, 0, size)), adjusted)
