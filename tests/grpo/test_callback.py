@@ -83,9 +83,10 @@ def test_it_changes_no_reward_and_no_weight(run, tmp_path):
 
 def test_the_command_goes_on_with_its_axes(run, tmp_path):
     folder = run[0] / "unbraid"
-    before = unbraid.load_axes(folder / "found").axes
+    of_the_whole_table = ["share", "responses", "without_value"]
+    before = unbraid.load_axes(folder / "found").axes.drop(of_the_whole_table)
     found = unbraid.discover(folder / "rollouts", out=folder / "found")
-    assert found.axes.head(len(before)).equals(before)
+    assert found.axes.drop(of_the_whole_table).head(len(before)).equals(before)
     assert found.comparison.shares["level"].max() == 8
 
 
