@@ -18,6 +18,7 @@ DIGITS = re.compile(r"\d+")
 DECIMAL = re.compile(r"(?:(?<![^_= ])-)?\d+(?:\.\d+)?(?:e[-+]?\d+(?![a-z\d]))?", re.IGNORECASE)
 DAY = re.compile(r"(?<![\d.])(\d{1,4})([./_-])(\d{1,2})\2(\d{4}|\d{1,2})(?!\d)")
 MONTH = re.compile(r"(?<![\d.])(0[1-9]|1[0-2])[./-]((?:19|20)\d\d)(?![\d.])")
+WITH_A_MONTH = ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%b %Y", "%B %Y"]
 # Only a version is written as v2.1 or 2.1.3.
 MARKED_VERSION = re.compile(r"(?<![a-z])v\d|\d\.\d+\.\d", re.IGNORECASE)
 # Words in a column's name or its labels. The first kind count time, and the second only name.
@@ -40,6 +41,10 @@ def order_of(column: str, labels: list[Label]) -> Order:
     words = _words_in(f"{column} {labels[0]}")
     is_time = bool(words & (OF_TIME | OF_VERSIONS))
     texts = [each for each in labels if isinstance(each, str)]
+    for form in WITH_A_MONTH if texts else ():
+        with suppress(ValueError):
+            days = {each: datetime.strptime(each, form) for each in texts}
+            return Order([*sorted(texts, key=days.__getitem__)], True, True)
     dates = list(_as_dates(texts)) if texts else []
     if len(set(map(_without_numbers, texts))) > 1:
         return Order(labels)
