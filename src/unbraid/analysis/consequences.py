@@ -76,7 +76,7 @@ class Replies:
 
     @cached_property
     def _rows(self) -> pl.DataFrame:
-        """Each response's `lines` of replies with their places, and the `marks` of its axes."""
+        """A row for each response: the `lines` of its replies, and the `marks` of its axes."""
         aligned = zip(
             self._responses.frames(["sample_id", "response", "spans"]),
             self._values.frames(["spans"]),

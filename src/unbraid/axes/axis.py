@@ -107,7 +107,7 @@ class Axis:
         return np.asarray(self.read_unmerged(batch)[0] @ np.array(joins))
 
     def read_unmerged(self, batch: Batch) -> tuple[Array, Array]:
-        """The same for the reader's own values, and for which responses the reader was overruled.
+        """The probabilities of the reader's own values, and for which responses it was overruled.
 
         A value that claims something needs evidence. A response without any gets the absence, if
         that is what the reader falls back on, and else no value.

@@ -54,7 +54,7 @@ class Vocabulary:
         return cls(evidence, list(dict.fromkeys([*SPECIAL, *ranked])))
 
     def words_only(self) -> "Vocabulary":
-        """The same numbers for the words, without the sources of any other features."""
+        """This vocabulary with its words alone, which keep their numbers."""
         return Vocabulary(self.evidence[:1], self.names)
 
     @property

@@ -79,7 +79,7 @@ def _words_in(text: str) -> set[str]:
 
 
 def _as_dates(texts: Sequence[str]) -> Iterator[Reading]:
-    """Each way in which all the texts are dates."""
+    """The readings under which all the texts are dates."""
     with suppress(ValueError, TypeError):  # which times with and without a zone give
         if all(re.match(r"\d{4}-", each) for each in texts):
             sorted(map(datetime.fromisoformat, texts))

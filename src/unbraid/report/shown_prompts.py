@@ -18,7 +18,7 @@ from unbraid.storage.tables import Row
 
 
 def contexts_among(taken: Sequence[str]) -> list[str]:
-    """Of the columns that the prompts were `taken` from, those that may have been joined so."""
+    """The columns, among those `taken` for the prompts, that may have been joined unasked."""
     return [name for name in taken[1:] if folded(name).rpartition(".")[2] in KNOWN]
 
 

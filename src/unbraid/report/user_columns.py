@@ -69,7 +69,7 @@ class NamedColumns:
     def __init__(
         self, names: Iterable[str], assignments: Table, scores: Iterable[str] = ()
     ) -> None:
-        """Those of the names that are `scores` may be objects, each field of which is a score."""
+        """A name among `scores` may stand for an object, each field of which is a score."""
         stored = pq.read_schema(assignments.file).names
         every = {own: each for each in stored if (own := users_name(each))}
 

@@ -137,7 +137,7 @@ class Claim:
 
 
 def the_one_to_tell(claims: list[Claim]) -> Claim:
-    """Of one quantity's claims: the first, unless the surest difference is withheld.
+    """The first of one quantity's claims, unless the surest of them is withheld.
 
     Among many overlapping contrasts, some one would slip past a gap that the surest one shows.
     """

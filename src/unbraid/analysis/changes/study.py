@@ -151,7 +151,7 @@ def _steps_of(series: Series, columns: Sequence[Levels]) -> Levels | None:
 
 
 def _splits(comparison: Comparison, scores: Sequence[str], tests: float) -> Iterator[ScoreSplit]:
-    """Each score's change. Levels at which nothing has that score take no part."""
+    """The change in each score. Levels at which nothing has that score take no part."""
     rollouts = comparison.rollouts
     for name, values in zip(scores, rollouts.scores.T, strict=True):
         scored = np.unique(rollouts.level[~np.isnan(values)])

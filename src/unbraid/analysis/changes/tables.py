@@ -127,7 +127,7 @@ def trends_table(study: Study) -> Table:
 
 
 def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | None]) -> Table:
-    """Each score's change, and its two parts. A part that is withheld has no figures."""
+    """The change in each score, and its two parts. A part that is withheld has no figures."""
 
     def figures(split: ScoreSplit) -> dict[str, Row]:
         claim = split.claim
