@@ -373,3 +373,14 @@ def test_a_run_that_stopped_early_is_compared_only_on_the_steps_that_it_has():
     )
     assert short["value"].item() == pytest.approx(own - others)
     assert "among the runs that have those" in comparison._repr_html_()
+
+
+def test_too_few_prompts_are_said_to_be_so():
+    rows = [
+        {"prompt": f"Task {n}", "response": "so " * (n + k + 1), "step": min(n, 1), "reward": k}
+        for n in range(8)
+        for k in range(2)
+    ]
+    found = unbraid.discover(rows, by="step", scores="reward")
+    assert "too few prompts for any change in the length" in str(found)
+    assert not re.search(r"\binf\b", str(found))

@@ -83,7 +83,7 @@ def balanced_accuracy(classifier: Any, features: Any, values: Array, half: Array
     guesses = np.zeros_like(values)
     for rows in (half, ~half):
         seen = np.unique(values[rows])
-        if len(seen) > 1:
+        if len(seen) > 1 and not rows.all():
             guesses[~rows] = classifier.fit(features[rows], values[rows]).predict(features[~rows])
     return _mean_recall(guesses, values)
 

@@ -48,6 +48,8 @@ def scope_of(claim: Claim, all_prompts: int = 0) -> str:
 def interval_of(claim: Claim, unit: Unit) -> str:
     low, high = np.clip(claim.interval, -1, 1) if unit.is_a_share else claim.interval
     size = unit.named_gap(claim.estimate.value, "+")
+    if claim.margin == np.inf:
+        return f"{size} (too few prompts to test)"
     return f"{size} ({unit.gap(low, '+')} to {unit.gap(high, '+')})"
 
 

@@ -62,15 +62,16 @@ def _smallest_clear(study: Study) -> str:
     for unit, what in {SHARE: "a share", WORDS: "the length"}.items():
         margins = [each.smallest_clear for each in study.changes if unit_of(each.trait) is unit]
         limit = 1 if unit is SHARE else np.inf
-        if margins and min(margins) >= limit:
-            unseen.append(what)
-        elif margins:
-            least, most = min(margins), min(max(margins), limit)
+        within = [each for each in margins if each < limit]
+        if within:
+            least, most = min(within), max(within)
             start = f"{unit.gap(least)} to " * (unit.gap(least) != unit.gap(most))
             sizes.append(f"{start}{unit.named_gap(most)} in {what}")
+        if len(within) < len(margins):
+            unseen.append(f"some changes in {what}" if within else f"any change in {what}")
     said = [f"The smallest that could have shown is {', or '.join(sizes)}."] if sizes else []
     if unseen:
-        said.append(f"There are too few prompts for any change in {' or '.join(unseen)} to show.")
+        said.append(f"There are too few prompts for {' or '.join(unseen)} to show.")
     return " ".join(said) or "Nothing that was measured varies."
 
 
