@@ -23,7 +23,6 @@ from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
 FITTED, PUBLISHED = "axes/found.json", "axes.parquet"
 # Fields of an axis that come from the user's names, or from the table that it is published with.
 NOT_STORED = ("unmerged", "responses", "without_value")
-NO_LONGER_USED = ("within",)  # earlier releases stored these
 
 
 @dataclass(frozen=True)
@@ -169,8 +168,7 @@ def _stored_group(group: Group) -> Row:
 def _loaded_group(stored: Row) -> Group:
     def loaded(axis: Row) -> Axis:
         reader = axis.get("reader") and from_stored(READERS, axis["reader"])
-        fields = {name: each for name, each in axis.items() if name not in NO_LONGER_USED}
-        return replace(Axis(**fields), values=[Value(**e) for e in axis["values"]], reader=reader)
+        return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
 
     evidence = [from_stored(EVIDENCE, each) for each in stored["vocabulary"]["evidence"]]
     views = {name: View(**each) for name, each in stored["vocabulary"].get("views", {}).items()}

@@ -145,7 +145,7 @@ class Published:
         )
 
     def again(self, config: Mapping[str, Any]) -> "Published":
-        """These results, published in memory under other settings."""
+        """A copy of the published results, made in memory under other settings."""
         results = self.results
         if self.compared:  # a folder that was opened has not read its levels yet
             results = results.with_levels(config["compare"]["by"])
@@ -153,7 +153,7 @@ class Published:
 
     @cached_property
     def fit_to_share(self) -> "Published":
-        """These results, published again if their page may hold columns that nobody named."""
+        """The published results, made again if their page may hold columns that nobody named."""
         return self.again(self.config) if self.page.may_hold_any_column else self
 
     def with_names(self, written: Names) -> "Published":

@@ -97,7 +97,7 @@ class Watch:
 
 
 def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
-    """Each value's share among the rows, and its advantages where those show."""
+    """The share of each value among the rows, and any advantages that can be measured."""
     (group,) = axes.groups.values()
     responses = store_responses(ResponseTable(TableInMemory(rows), None, None, []), None, None)
     frame = pl.concat(searched_frames(responses, False, ["columns"]))

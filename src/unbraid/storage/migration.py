@@ -1,7 +1,7 @@
 """From format 1 to today's. Nothing else in the package knows an earlier format.
 
-Files are not rewritten: each is brought up to date as it is read. Format 2 needs no step: the
-columns and readers' fields that it lacks have defaults.
+Files are not rewritten: each is brought up to date as it is read. The columns and readers' fields
+that format 2 lacks have defaults, and so need no step.
 """
 
 import json
@@ -126,6 +126,9 @@ def current_weight_name(name: str) -> str:
 
 def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
     """The contents of axes/found.json, whose readers used to be in a file beside it."""
+    for group in found["groups"].values():
+        for axis in (*group["axes"], *group["rejected"]):
+            axis.pop("within", None)  # up to format 2, the axis outside which it did not vary
     if "format_version" in found:
         return found
     readers = json.loads(file.with_name("readers.json").read_bytes())

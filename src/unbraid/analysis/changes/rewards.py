@@ -100,13 +100,16 @@ def consequences_among(
     pays: Sequence[Pay], names: Sequence[str], responses: Table, values: Table
 ) -> dict[Pay, str]:
     """The clear advantages that only follow a reply of the environment, each with a line of it."""
+    if not (clear := [each for each in pays if each.is_clear]):
+        return {}
     parts = responses.frames(["sample_id", "prompt_id", "spans"])
     ids = pl.concat(e.select("sample_id", "prompt_id", has_replies=HAS_REPLIES) for e in parts)
     found, replies = {}, dict[Comparison, Replies]()
-    for pay in (each for each in pays if each.is_clear and ids["has_replies"].any()):
+    for pay in clear if ids["has_replies"].any() else ():
         rollouts, trait = pay.comparison.rollouts, pay.trait
         own = ids[rollouts.row]
-        said = replies.setdefault(pay.comparison, Replies(responses, values, own))
+        if not (said := replies.get(pay.comparison)):
+            said = replies[pay.comparison] = Replies(responses, values, own)
         columns = {
             "has": trait.has(rollouts),
             "outcome": rollouts.scores[:, names.index(pay.score)],

@@ -110,9 +110,8 @@ def _further_pays(study: Study) -> list[Pay]:
 
 def _scores(study: Study, examples: Examples) -> Iterator[Item]:
     overall = (each for each in study.comparisons if not each.series.outer)
-    for comparison, name in [(each, name) for each in overall for name in study.scores][
-        :MOST_OVERALL
-    ]:
+    every = [(each, name) for each in overall for name in study.scores]
+    for comparison, name in every[:MOST_OVERALL]:
         splits = [e for e in study.splits if e.claim.comparison is comparison and e.score == name]
         if splits:
             surest = min(splits, key=lambda e: (not e.claim.is_clear, e.claim.estimate.p_value()))
