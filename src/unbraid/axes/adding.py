@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
-from unbraid.axes.features import Array
+from unbraid.axes.features import SPECIAL, Array, Vocabulary
+from unbraid.axes.evidence.words import Words
 from unbraid.axes.measures import measure_axes
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.surface import LengthReader
@@ -114,7 +115,7 @@ def groups_in(axes: Axes, rows: pl.DataFrame) -> pl.Series:
 
 
 def _with_formulas(group: Group, rows: pl.DataFrame) -> Group:
-    found = formula_axes(rows["response"], rows["prompt_id"], _known(group, rows))
+    found = formula_axes(_batch(rows), _known(group, rows))
     return _extended(group, list(found))
 
 
@@ -157,11 +158,12 @@ def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.Data
         .filter(pl.col("size").cum_sum().over(half) <= MOST_CHARACTERS)
         .sort("row")
     )
-    parts = rows_at(responses, index["row"].to_numpy(), ["response", "spans"])
+    parts = rows_at(responses, index["row"].to_numpy(), ["prompt", "response", "spans"])
     text = pl.col("response")
     ends = text.str.head(HEAD) + "\n" + text.str.tail(TAIL)
     cut = pl.when(text.str.len_chars() > HEAD + TAIL).then(ends).otherwise(text + "")
-    texts = pl.concat(e.with_columns(response=models_part(e)).select(response=cut) for e in parts)
+    prompt = pl.col("prompt").str.tail(TAIL) + ""
+    texts = pl.concat(e.with_columns(response=models_part(e)).select(prompt, response=cut) for e in parts)
     return index.hstack(texts)
 
 
@@ -174,9 +176,13 @@ def rows_at(table: Table, places: Array, columns: Sequence[str]) -> Iterator[pl.
         start += len(part)
 
 
+def _batch(rows: pl.DataFrame) -> Batch:
+    return Batch(rows, Vocabulary([Words()], SPECIAL))
+
+
 def _sample(rows: pl.DataFrame) -> Sample:
     prompts = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
-    return Sample(rows["row"].to_numpy(), rows["response"], prompts)
+    return Sample(rows["row"].to_numpy(), _batch(rows), prompts)
 
 
 def _known(group: Group, rows: pl.DataFrame) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.axes.axis import DEFINED, PARTITION, Axis, Value
-from unbraid.axes.evidence.registry import EVIDENCE
+from unbraid.axes.evidence.registry import STORED_EVIDENCE
 from unbraid.axes.features import Vocabulary
 from unbraid.axes.readers.labels import Function, FunctionReader
 from unbraid.axes.readers.registry import READERS
@@ -23,6 +23,7 @@ from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
 FITTED, PUBLISHED = "axes/found.json", "axes.parquet"
 # Fields of an axis that come from the user's names, or from the table that it is published with.
 NOT_STORED = ("unmerged", "responses", "without_value")
+SOURCES = ("evidence", "facts")  # the fields of a vocabulary that hold sources of evidence
 
 
 @dataclass(frozen=True)
@@ -156,10 +157,13 @@ def _stored_group(group: Group) -> Row:
         fields = {name: each for name, each in vars(axis).items() if name not in NOT_STORED}
         return fields | {"values": list(map(vars, axis.values)), "reader": reader}
 
-    evidence = [as_stored(EVIDENCE, each) for each in group.vocabulary.evidence]
+    sources = {
+        key: [as_stored(STORED_EVIDENCE, each) for each in getattr(group.vocabulary, key)]
+        for key in SOURCES
+    }
     views = {name: vars(view) for name, view in group.vocabulary.views.items()}
     return vars(group) | {
-        "vocabulary": vars(group.vocabulary) | {"evidence": evidence, "views": views},
+        "vocabulary": vars(group.vocabulary) | sources | {"views": views},
         "axes": list(map(stored, group.axes)),
         "rejected": list(map(stored, group.rejected)),
     }
@@ -170,8 +174,11 @@ def _loaded_group(stored: Row) -> Group:
         reader = axis.get("reader") and from_stored(READERS, axis["reader"])
         return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
 
-    evidence = [from_stored(EVIDENCE, each) for each in stored["vocabulary"]["evidence"]]
+    sources = {
+        key: [from_stored(STORED_EVIDENCE, each) for each in stored["vocabulary"].get(key, [])]
+        for key in SOURCES
+    }
     views = {name: View(**each) for name, each in stored["vocabulary"].get("views", {}).items()}
-    vocabulary = Vocabulary(**stored["vocabulary"] | {"evidence": evidence, "views": views})
+    vocabulary = Vocabulary(**stored["vocabulary"] | sources | {"views": views})
     axes, rejected = (list(map(loaded, stored[key])) for key in ("axes", "rejected"))
     return replace(Group(**stored), vocabulary=vocabulary, axes=axes, rejected=rejected)

@@ -44,8 +44,9 @@ class Value:
     name: str
     share: float
     mean_words: float | None = None
-    markers: list[str] = field(default_factory=list)  # the n-grams that tell it
+    markers: list[str] = field(default_factory=list)  # its rule's terms, or phrases that come with it
     is_absence: bool = False  # it is the lack of what the axis's other values have
+    typical: list[Part] = field(default_factory=list)  # a line that meets its rule
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,14 @@ class Axis:
         is_overruled = ~holds & ~np.array([each.is_absence for each in values])[given]
         return np.where(is_overruled[:, None], instead, read), is_overruled
 
+    def regex(self, value: int) -> str | None:
+        """For Python's `re.search`: exactly the responses with this value, or a step's sentences."""
+        merged = [n for n, new in enumerate(self.new_values) if new == value]
+        patterns = [self.reader.regex(n) if self.reader else None for n in merged]
+        if len(patterns) == 1 or None in patterns:
+            return None if None in patterns else patterns[0]
+        return "(?is)" + "|".join(str(each).partition(")")[2] for each in patterns)
+
     def as_named(self) -> NamedAxis:
         return NamedAxis(number=self.number, name=self.name, values=[e.name for e in self.values])
 
@@ -165,7 +174,7 @@ def _merged(values: list[Value]) -> Value:
     words = sum(each.share * (each.mean_words or 0) for each in values)
     markers = [marker for each in values for marker in each.markers]
     is_absence = all(each.is_absence for each in values)
-    return Value(values[0].name, share, words / share if words else None, markers, is_absence)
+    return Value(values[0].name, share, words / share if words else None, markers, is_absence, values[0].typical)
 
 
 def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:

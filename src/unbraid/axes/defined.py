@@ -17,7 +17,8 @@ from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
 from unbraid.axes.readers.linear import head_from
 from unbraid.axes.readers.regex import RegexReader
-from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.depth import balanced_accuracy
 from unbraid.axes.search.description import described
 from unbraid.errors import UserError
@@ -29,7 +30,8 @@ from unbraid.user_functions import is_a_function, load_function
 # A regular expression, FILE.py:FUNCTION, column:NAME, or a function of (prompt, response).
 Definition = str | Function
 COLUMN = "column:"
-MOST_VALUES, STAND_IN_NGRAMS = 20, 200
+MOST_VALUES = 20
+MOST_NGRAMS, STAND_IN_NGRAMS = 3000, 200  # the commonest, and the most telling among those
 FLAGS = {"0": "no", "1": "yes"}
 
 
@@ -96,7 +98,7 @@ def measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> 
         rows = rows if context.pools_prompts else rows.filter(pl.len().over("prompt_id") > 1)
         if len(rows) < 2:
             return axis
-        context, found = SearchContext(rows, context.settings, context.seed), []
+        context, found = SearchContext(rows, context.seed), []
     facts = described(Candidate(context, axis.reader, DEFINED), found)
     values = [
         replace(own, name=given.name, share=given.share, is_absence=given.is_absence)
@@ -143,15 +145,17 @@ def _labels_among(name: str, seen: set[str | None]) -> list[str]:
 
 def _with_a_stand_in(axis: Axis, reader: ColumnReader, context: SearchContext) -> Axis:
     """Fits the classifier of n-grams that reads new responses, which have no column."""
-    read, corpus = reader.read(context.batch), context.corpus
+    read, words = reader.read(context.batch), context.features
+    keys, times = np.unique(np.concatenate([e for e, _ in words.ngrams()]), return_counts=True)
+    keys = np.sort(keys[np.argsort(-times, kind="stable")[:MOST_NGRAMS]])
     known = np.asarray(read.any(1))
-    ngrams, values = corpus.ngrams[known], read.argmax(1)[known]
-    if len(set(values)) < 2 or not len(corpus.keys):
+    if len(set(values := read.argmax(1)[known])) < 2 or not len(keys):
         return axis
-    telling = SelectKBest(chi2, k=min(STAND_IN_NGRAMS, len(corpus.keys)))
+    ngrams = words.presence(keys)[known]
+    telling = SelectKBest(chi2, k=min(STAND_IN_NGRAMS, len(keys)))
     classifier = make_pipeline(telling, linear := LogisticRegression(max_iter=300))
     accuracy = balanced_accuracy(classifier, ngrams, values, context.half[known])
     classifier.fit(ngrams, values)
     head = head_from(linear.coef_, linear.intercept_, linear.classes_, len(axis.values))
-    reader = replace(reader, keys=corpus.keys[telling.get_support()].tolist(), head=head)
+    reader = replace(reader, keys=keys[telling.get_support()].tolist(), head=head)
     return replace(axis, reader=reader, stand_in_accuracy=accuracy)

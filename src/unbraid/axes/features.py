@@ -5,7 +5,7 @@ line break, and count as words do.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
 
@@ -15,8 +15,9 @@ from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.base import Evidence, Located, Source
 from unbraid.axes.evidence.observations import Segments
-from unbraid.axes.evidence.registry import EVIDENCE
+from unbraid.axes.evidence.registry import EVIDENCE, STORED_EVIDENCE
 from unbraid.axes.evidence.tokens import Array, indices
+from unbraid.axes.evidence.words import Words
 from unbraid.axes.stored_types import type_name
 from unbraid.axes.views import IN_THE_TEXT, View
 
@@ -36,13 +37,13 @@ class Vocabulary:
     names: Sequence[str]  # of the features that have a number of their own
     common_words: Sequence[str] = ()  # of which the views' features are made
     views: Mapping[str, View] = field(default_factory=dict)
+    facts: Sequence[Evidence] = ()  # the sources of the facts that rules may hold
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, prompts: Array) -> "Vocabulary":
-        """Keeps the features that enough of the prompts share, from every source that suits."""
+        """Keeps the words that enough of the prompts share, and the sources of facts that suit."""
         sources = [resolve_name(path)() for path in EVIDENCE.values()]
-        evidence = [source for source in sources if source.suits(rows)]
-        found, _ = _in_sequence(evidence, rows)
+        found = Words().located(rows)
         distinct = (normalised := _normalised(found.names)).unique()
         name = indices(normalised, distinct)[found.name]
         pairs = pl.DataFrame({"name": name, "prompt": prompts[found.row]}).unique()
@@ -51,7 +52,8 @@ class Vocabulary:
             pl.col("count") >= max(3, LEAST_SHARE_OF_PROMPTS * len(set(prompts)))
         )
         ranked = counts.sort("count", "name", descending=True).head(MOST_NAMES)["name"]
-        return cls(evidence, list(dict.fromkeys([*SPECIAL, *ranked])))
+        facts = [source for source in sources if source.suits(rows)]
+        return cls([Words()], list(dict.fromkeys([*SPECIAL, *ranked])), facts=facts)
 
     def words_only(self) -> "Vocabulary":
         """This vocabulary with its words alone, which keep their numbers."""
@@ -62,7 +64,7 @@ class Vocabulary:
         """The sources, grouped by the segments that they share."""
         channels: dict[str, list[Source]] = {}
         for source in self.evidence:
-            channel = type_name(EVIDENCE, source) if source.has_own_segments else IN_THE_TEXT
+            channel = type_name(STORED_EVIDENCE, source) if source.has_own_segments else IN_THE_TEXT
             channels.setdefault(channel, []).append(source)
         return channels
 
@@ -93,7 +95,7 @@ def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located
         row = np.unique(own.row)
         found = _joined(found, Located(pl.Series(["\n"]), 0 * row, row, 0 * row, 0 * row))
         # With a prefix, so that no name is taken for a word.
-        found = _joined(found, own._replace(names=f"{type_name(EVIDENCE, source)}:" + own.names))
+        found = _joined(found, own._replace(names=f"{type_name(STORED_EVIDENCE, source)}:" + own.names))
     return found, word_counts
 
 
@@ -178,14 +180,6 @@ class Features:
     def counts(self) -> csr_array:
         """[responses, vocabulary]: how often each response has each feature."""
         return self._table(self.rows, self.ids, len(self.vocabulary))
-
-    def shuffled(self, prompts: Array, rng: np.random.Generator) -> "Features":
-        """Each prompt's words dealt out afresh to its responses, which keep their lengths."""
-        (places,) = np.nonzero(self.positions)
-        owners, ids = prompts[self.rows[places]], self.ids.copy()
-        dealt = np.lexsort([rng.random(len(places)), owners])
-        ids[places[owners.argsort(kind="stable")]] = self.ids[places[dealt]]
-        return replace(self, ids=ids)
 
     def stretches(self, places: Array) -> Segments:
         """The characters of the features at these places. Neighbouring words make one stretch."""

@@ -10,10 +10,11 @@ from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
 from unbraid.axes.defined import Definition, counted_axes, measured
 from unbraid.axes.features import Array, Vocabulary
-from unbraid.axes.search.candidate import Candidate, SearchContext
-from unbraid.axes.search.choice import independent, ranked, with_parts
+from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.context import SearchContext
+from unbraid.axes.search.depth import share_explained
 from unbraid.axes.search.description import described, outlined
-from unbraid.axes.search.text_search import text_axes
+from unbraid.axes.search.rule_search import rule_axes
 from unbraid.progress import track
 from unbraid.reading.response_frames import searched_responses
 from unbraid.seeds import stable_seed
@@ -22,7 +23,8 @@ from unbraid.settings.schema import Discover
 from unbraid.storage.frames import Table
 
 FEWEST_PROMPTS = 12  # with fewer prompts to search, nothing is tried
-REJECTED_SHOWN = 5
+FEWEST_RULES = 24  # that are sought, however few axes are wanted, since an axis may take several
+MOST_SHARED = 0.25  # of the variance of a rule's axis or of a learnt one, for both to be kept
 
 
 class ModelSearch(Protocol):
@@ -61,8 +63,8 @@ def fit_axes(
         group = Group(prompts, len(rows), prompts >= FEWEST_PROMPTS, Vocabulary([], []), own)
         if group.was_searched or (own and len(rows) > 1):
             features = model.features if model else None
-            context = SearchContext(rows, settings, stable_seed(seed, name), features)
-            group = _searched(group, context, model)
+            context = SearchContext(rows, stable_seed(seed, name), features)
+            group = _searched(group, context, settings, model)
         numbered = [replace(axis, number=number) for number, axis in enumerate(group.axes)]
         groups[name] = replace(group, axes=numbered)
     remarks = responses.settings["remarks"] if responses.content == "responses" else []
@@ -70,32 +72,39 @@ def fit_axes(
 
 
 def find_axes(
-    context: SearchContext, model: ModelSearch | None = None
+    context: SearchContext, settings: Discover, model: ModelSearch | None = None
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """The candidates to report, best first, and those that were rejected."""
-    candidates = text_axes(context)
-    axes = independent([axis for axis in candidates if not axis.missed])
+    """The candidates to report, strategies first, and those that were rejected."""
+    most = settings["most_axes"]
+    axes, rejected = rule_axes(context, max(most, FEWEST_RULES), settings["least_share"])
     # A model's features differ so much between prompts that similar ones cannot stand in.
-    if model and not context.pools_prompts:
-        axes = independent([*model.candidates(context, axes), *axes])
-    # A few formulas are told apart exactly already. Their parts would be mere combinations.
-    if context.settings["most_parts"] and not context.is_formulaic:
-        axes = with_parts(context, axes)
-    rejected = [axis for axis in candidates if axis.missed]
-    return ranked(axes, context.settings), rejected
+    for learnt in model.candidates(context, axes) if model and not context.pools_prompts else ():
+        axes = [learnt, *(axis for axis in axes if not _is_replaced(axis, learnt))]
+    strategies = [axis for axis in axes if not axis.explained_by]
+    return strategies[:most] + [axis for axis in axes if axis.explained_by][:most], rejected
 
 
-def _searched(group: Group, context: SearchContext, model: ModelSearch | None) -> Group:
+def _is_replaced(axis: Candidate, learnt: Candidate) -> bool:
+    """Among formulas, a rule may be a rough form of the choice that the model's features show."""
+    pairs = [(axis.values, [learnt.values]), (learnt.values, [axis.values])]
+    shared = max(share_explained(axis.context.by_prompt, *pair) for pair in pairs)
+    return axis.context.is_formulaic and shared > MOST_SHARED
+
+
+def _searched(
+    group: Group, context: SearchContext, settings: Discover, model: ModelSearch | None
+) -> Group:
     """`group`, whose axes so far are the defined ones, with all that the search adds."""
-    found, rejected = find_axes(context, model) if group.was_searched else ([], [])
+    found, rejected = find_axes(context, settings, model) if group.was_searched else ([], [])
     axes: list[Axis] = [described(each, found) for each in found]
     axes += [measured(axis, context, found) for axis in group.axes]
     if model and (partition := model.partition(context)):
         axes.append(replace(described(partition, []), name=FLAT_AXIS))
-    shown = list(map(outlined, rejected[:REJECTED_SHOWN]))
+    shown = list(map(outlined, rejected))
     vocabulary = context.batch.vocabulary
-    looked_for = [each.looks_for or type(each).__name__.lower() for each in vocabulary.evidence]
-    looked_for = looked_for[:1] if context.is_formulaic else looked_for + context.looked_for
+    sources = [*vocabulary.evidence, *vocabulary.facts]
+    looked_for = [each.looks_for or type(each).__name__.lower() for each in sources]
+    looked_for += ["kinds of step, sentence by sentence"] * context.is_by_sentence
     looked_for += ["the model's features"] * (bool(model) and not context.pools_prompts)
     return replace(
         group,

@@ -44,16 +44,14 @@ def yes_or_no_axis(
     words: Array,
     source: str,
     explained_by: str | None,
-    markers: Sequence[str] = (),
 ) -> Axis:
     """`has` and `words` describe the responses on which its shares are measured."""
 
-    def value(name: str, own: Array, markers: Sequence[str], is_absence: bool) -> Value:
+    def value(name: str, own: Array, is_absence: bool) -> Value:
         mean_words = float(words[own].mean()) if own.any() else None
-        return Value(name, float(own.mean()), mean_words, list(markers), is_absence)
+        return Value(name, float(own.mean()), mean_words, [], is_absence)
 
-    absent = f"{'no' if name.startswith('“') else 'not:'} {name}"
-    values = [value(absent, ~has, [], True), value(name, has, markers, False)]
+    values = [value(f"not: {name}", ~has, True), value(name, has, False)]
     return Axis(name, values, source, reader=reader, explained_by=explained_by)
 
 

@@ -16,14 +16,18 @@ COLUMNS = dict.fromkeys(["row", "value", "start", "end"], pl.Int32)
 
 def spans_of(reader: Reader, phrases: Phrases, batch: Batch, values: Array) -> pl.DataFrame:
     """The reader's own spans or, if it has none, the phrases that mark each response's value."""
-    if (own := reader.spans(batch)) is not None:
-        return _frame(own, 1)
-    frames = [pl.DataFrame(schema=COLUMNS)]
-    for value, marking in enumerate(phrases):
+    own = reader.spans(batch, values)
+    frames = [pl.DataFrame(schema=COLUMNS), *(_frame(e, n) for n, e in (own or {}).items())]
+    for value, marking in enumerate(phrases if own is None else ()):
         places = batch.features.covered_by(marking)
         places = places[values[batch.features.rows[places]] == value]
         frames.append(_frame(batch.features.stretches(places), value))
-    return pl.concat(frames).sort("row", "start")
+    return pl.concat(frames).sort("row", "start", maintain_order=True)
+
+
+def values_in(probabilities: Array) -> Array:
+    """Each response's likeliest value, or -1 if it has none."""
+    return np.where(probabilities.any(1), probabilities.argmax(1), -1)
 
 
 def _frame(segments: Segments, value: int) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from unbraid.axes.axes import Axes
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
+from unbraid.axes.rules.typical import as_text
 from unbraid.axes.values import in_slices, values_of
 from unbraid.axes.views import SENTENCE
 from unbraid.progress import track
@@ -47,6 +48,7 @@ def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
         | vars(value)
         | {"group": name, "axis": axis.number, "axis_name": axis.name}
         | {"value": number, "value_name": value.name}
+        | {"regex": axis.regex(number), "typical": as_text(value.typical) or None}
         for name, group in axes.groups.items()
         for axis in group.axes
         for number, value in enumerate(axis.values)

@@ -14,7 +14,7 @@ from unbraid.axes.axes import Axes, Group
 from unbraid.axes.evidence.tokens import firsts
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, ModelFeatures
-from unbraid.axes.spans import COLUMNS, spans_of
+from unbraid.axes.spans import COLUMNS, spans_of, values_in
 from unbraid.storage.schemas import SCHEMAS
 
 CHARACTERS_READ_AT_ONCE = 2_000_000  # each takes some tens of bytes while it is read
@@ -49,7 +49,7 @@ def _read(group: Group, batch: Batch) -> pa.Table:
         values[:, number], probabilities[:, number] = read.argmax(1), read.max(1)
         if (rate := axis.reader.rates(batch)) is not None:
             rates[:, number] = np.where(is_overruled, np.nan, rate)
-        own = spans_of(axis.reader, axis.phrases, batch, values[:, number])
+        own = spans_of(axis.reader, axis.phrases, batch, values_in(read))
         own = own.filter(~is_overruled[own["row"].to_numpy()])
         spans.append(own.with_columns(axis=pl.lit(number, pl.Int32)))
     columns = {

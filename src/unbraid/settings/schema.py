@@ -189,12 +189,8 @@ class Discover(Section):
     use_model: Annotated[bool, Setting(True, "false leaves out the model's features")]
     rivals: Annotated[bool, Setting(False, "with labels, score four simpler methods too")]
     most_responses: Annotated[int, count(32000, "searched in a group; all get values", least=100)]
-    most_axes: Annotated[int, count(6, "common choices, and as many of layout or wording")]
-    most_parts: Annotated[int, count(24, "rare strategies, beside those", least=0)]
-    least_share: Annotated[float, number(0.05, "of the responses, for a value", gt=0, lt=0.5)]
-    least_share_of_a_part: Annotated[float, number(0.01, "the same, for a part", gt=0, lt=0.5)]
-    least_strength: Annotated[float, number(0.4, "words that change with a common choice", ge=0)]
-    least_stability: Annotated[float, share(0.6, "agreement of searches on halves of the prompts")]
+    most_axes: Annotated[int, count(24, "strategies that are found in a group")]
+    least_share: Annotated[float, number(0.01, "of the responses must meet a rule", gt=0, lt=0.5)]
 
 
 class Training(Section):

@@ -45,6 +45,12 @@ FIXED_SETTINGS = {
         "least_cosine_of_paraphrases": 0.35,
     },
 }
+_OF_TWO_SEARCHES = {
+    "most_parts": 24,
+    "least_share_of_a_part": 0.01,
+    "least_strength": 0.4,
+    "least_stability": 0.6,
+}
 _COLUMNS = {
     "clusters": {
         "kind": "topic",
@@ -64,6 +70,7 @@ def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None
     config.pop("upgrade_to", None)
     if isinstance(config.get("discover"), dict):  # no sentence encoder is used any more
         config["discover"].pop("embedding_model", None)
+        _to_one_search(config["discover"], warns)
     for name, fixed in FIXED_SETTINGS.items():
         section = config.get(name)
         for key in sorted(fixed.keys() & section.keys()) if isinstance(section, dict) else ():
@@ -73,6 +80,17 @@ def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None
         for group, words in config.pop("codes").items():
             if words:
                 config.setdefault("axes", {}).setdefault(group, {})["code"] = words
+
+
+def _to_one_search(discover: dict[str, Any], warns: bool) -> None:
+    """Up to 0.5, common choices and rare parts had a search each, with limits of their own."""
+    if "least_strength" in discover:  # a config that was written out whole, with those defaults
+        for key, default in {"most_axes": 6, "least_share": 0.05}.items():
+            if str(discover.get(key)) == str(default):
+                del discover[key]
+    for key, default in _OF_TWO_SEARCHES.items():
+        if str(discover.pop(key, default)) != str(default) and warns:
+            logger.warning("discover.%s is no longer a setting. See most_axes and least_share.", key)
 
 
 def current_column_names(stamp: Mapping[str, Any]) -> Mapping[str, str]:

@@ -46,7 +46,8 @@ SCHEMAS = {
     | {"is_absence": _FLAG, "unit": _TEXT, "parent": _INTEGER}
     | {"written_name": _TEXT, "name_score": _NUMBER}
     # A share is of the `responses` that have a value on the axis, and not those `without_value`.
-    | {"responses": _INTEGER, "without_value": _INTEGER},
+    | {"responses": _INTEGER, "without_value": _INTEGER}
+    | {"regex": _TEXT, "typical": _TEXT},
     # `step_rate` follows these if an axis is a kind of step, and then a user's own columns.
     "axis_assignments": {
         "prompt": _TEXT,

@@ -30,6 +30,14 @@ class Located(NamedTuple):
     start: Array
     end: Array
 
+    def joined(self, other: "Located") -> "Located":
+        """The features of both, response after response."""
+        names = pl.concat([self.names, other.names]).unique(maintain_order=True)
+        other = other._replace(name=indices(other.names, names)[other.name])
+        order = np.append(self.row, other.row).argsort(kind="stable")
+        both = zip(self[1:], other[1:], strict=True)
+        return Located(names, *(np.append(own, others)[order] for own, others in both))
+
 
 @dataclass(frozen=True)
 class Source(ABC):
@@ -65,7 +73,9 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Evidence(Source):
-    """A source that lists one response's features in order. Both searches use those."""
+    """A source that lists one response's features in order. Each is a fact that a rule may hold."""
+
+    reads_turns: ClassVar[bool] = False  # its suiting a table means that those are transcripts
 
     @abstractmethod
     def features(self, row: Row) -> Sequence[Feature]:
@@ -84,6 +94,10 @@ class Evidence(Source):
         places = np.array([(n, e.start, e.end) for n, e in found], np.int32).reshape(-1, 3)
         distinct = names.unique(maintain_order=True)
         return Located(distinct, indices(names, distinct), *places.T)
+
+    def is_the_environments(self, name: str) -> bool:
+        """Whether the feature of this name is what a tool, a grader or a user said."""
+        return False
 
     def observe(self, text: Text) -> Observations:
         """Each feature belongs to the last sentence of its response that starts no later."""

@@ -1,9 +1,19 @@
-"""The sources of evidence, by the type under which each is stored. All that suit are searched."""
+"""The sources of evidence, by the type under which each is stored."""
 
-# Words come first: a response's length and opening are taken from them.
+from collections import ChainMap
+
+# The sources of facts. The search uses each one that suits a table, beside the table's phrases.
 EVIDENCE = {
-    "words": "unbraid.axes.evidence.words:Words",
-    "frames": "unbraid.axes.evidence.frames:Frames",
-    "code": "unbraid.axes.evidence.code:Code",
-    "tool_calls": "unbraid.axes.evidence.tool_calls:ToolCalls",
+    "code_facts": "unbraid.axes.evidence.code_facts:CodeFacts",
+    "agent_facts": "unbraid.axes.evidence.agent_facts:AgentFacts",
 }
+# Every vocabulary has words. The other three serve only the readers that earlier releases stored.
+STORED_EVIDENCE = ChainMap(
+    EVIDENCE,
+    {
+        "words": "unbraid.axes.evidence.words:Words",
+        "frames": "unbraid.axes.evidence.frames:Frames",
+        "code": "unbraid.axes.evidence.code:Code",
+        "tool_calls": "unbraid.axes.evidence.tool_calls:ToolCalls",
+    },
+)

@@ -105,7 +105,7 @@ class ToolCalls(Source):
         return bool(2 * (unanswered & holders(f"together {tool}")).sum() >= unanswered.sum())
 
 
-def _acts(whole: str, spans: Sequence[Span]) -> Iterator[Act]:
+def acts_in(whole: str, spans: Sequence[Span]) -> Iterator[Act]:
     for role, turn in groupby(spans, key=lambda span: span["role"]):
         own = list(turn)
         if role != MODEL:
@@ -130,7 +130,7 @@ def _events(row: Row) -> Iterator[tuple[Act, list[str]]]:
     """Each act of a response, with its features."""
     whole = row.get("whole") or row["response"]
     spans = row.get("spans") or [Span(role=MODEL, kind="text", start=0, end=len(whole))]
-    acts, times, seen = list(_acts(whole, spans)), Counter[str](), set[str]()
+    acts, times, seen = list(acts_in(whole, spans)), Counter[str](), set[str]()
     final = max((n for n, act in enumerate(acts) if act.role == MODEL), default=-1)
     last_tool, replies = None, list[str]()
     for n, act in enumerate(acts):

@@ -41,14 +41,14 @@ class PartReader(Reader):
         said = np.bincount(viewed.segments.row, viewed.in_segments @ weights, viewed.responses)
         return np.asarray(said > LEAST_EVIDENCE * weights.max(initial=0))
 
-    def spans(self, batch: Batch) -> Segments:
+    def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
         """The segments that say at least half as much as their response's most telling one."""
         viewed = batch.viewed(self.view)
         row, says = viewed.segments.row, viewed.in_segments @ self._all_weights(viewed)
         most = np.zeros(viewed.responses, np.float32)
         np.maximum.at(most, row, says)
         shows = (self.log_odds(viewed) > 0)[row] & (says > 0) & (says >= most[row] / 2)
-        return Segments(*(each[shows] for each in viewed.segments))
+        return {1: Segments(*(each[shows] for each in viewed.segments))}
 
     def log_odds(self, viewed: Viewed) -> Array:
         """For each unit of the view."""
@@ -71,11 +71,11 @@ class StepReader(PartReader):
         more, usual = self.rates(batch) ** STEEPNESS, self.usual_rate**STEEPNESS
         return np.column_stack([usual / (more + usual), more / (more + usual)])
 
-    def spans(self, batch: Batch) -> Segments:
+    def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
         """Every sentence of this kind, also in responses that have few."""
         viewed = batch.viewed(self.view)
         shows = self.log_odds(viewed) > 0
-        return Segments(*(each[shows] for each in viewed.segments))
+        return {1: Segments(*(each[shows] for each in viewed.segments))}
 
     def rates(self, batch: Batch) -> Array:
         viewed = batch.viewed(self.view)

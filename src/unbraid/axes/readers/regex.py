@@ -33,9 +33,12 @@ class RegexReader(Reader):
         values[self._matches(batch, only_first=True)[:, 0]] = 1
         return np.asarray(np.eye(2)[values])
 
-    def spans(self, batch: Batch) -> Segments:
+    def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
         found = self._matches(batch, only_first=False)
-        return Segments(*found[found[:, 1] < found[:, 2]].T)
+        return {1: Segments(*found[found[:, 1] < found[:, 2]].T)}
+
+    def regex(self, value: int) -> str | None:
+        return self.pattern if value else None
 
     def _matches(self, batch: Batch, only_first: bool) -> Array:
         """The row, start and end of each match, as [matches, 3]."""

@@ -1,6 +1,8 @@
 """The readers, by the type under which each is stored."""
 
 READERS = {
+    "rule": "unbraid.axes.readers.rule:RuleReader",
+    "step_rule": "unbraid.axes.readers.rule:StepRuleReader",
     "splits": "unbraid.axes.readers.splits:SplitReader",
     "part": "unbraid.axes.readers.part:PartReader",
     "step": "unbraid.axes.readers.part:StepReader",

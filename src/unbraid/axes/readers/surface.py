@@ -10,6 +10,7 @@ from unbraid.axes.evidence.code import LINE_OF_CODE
 from unbraid.axes.evidence.observations import Segments
 from unbraid.axes.evidence.tokens import UNSPACED, Array
 from unbraid.axes.readers.base import Batch, Reader
+from unbraid.axes.rules.matching import pieces_matching
 
 # A block that was cut off has no closing fence.
 FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)|`[^`\n]+`", re.DOTALL)
@@ -49,20 +50,12 @@ class PatternReader(Reader):
     def holds(self, texts: pl.Series) -> Array:
         return self._searched(texts).str.contains(self.pattern).to_numpy()
 
-    def spans(self, batch: Batch) -> Segments:
-        return self.matches(batch.rows["response"])
-
-    def matches(self, texts: pl.Series) -> Segments:
-        """polars gives no places, so the text is cut around each match, and the pieces measured."""
-        texts = self._searched(texts)
-        rows = texts.str.contains(self.pattern).arg_true().to_numpy().astype(np.int64)
-        clean = texts.gather(rows).str.replace_all("\0", "\1", literal=True)
-        pieces = clean.str.replace_all(self.pattern, "\0${0}\0").str.split("\0")
-        counts = pieces.list.len().to_numpy().astype(np.int64)
-        sizes = pieces.explode().drop_nulls().str.len_chars().to_numpy().astype(np.int64)
-        first, starts = np.repeat(counts.cumsum() - counts, counts), sizes.cumsum() - sizes
-        starts, is_a_match = starts - starts[first], (np.arange(len(sizes)) - first) % 2 == 1
-        return Segments(*(e[is_a_match] for e in (np.repeat(rows, counts), starts, starts + sizes)))
+    def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
+        rows = np.flatnonzero(values == 1)
+        texts = self._searched(batch.rows["response"].gather(rows))
+        found = pieces_matching(texts.str.replace_all("\0", "\1", literal=True), self.pattern)
+        row, start, end = (found[name].to_numpy() for name in Segments._fields)
+        return {1: Segments(rows[row], start, end)}
 
     def _searched(self, texts: pl.Series) -> pl.Series:
         if not self.skips_code:
@@ -81,5 +74,5 @@ class LengthReader(Reader):
     def read(self, batch: Batch) -> Array:
         return np.asarray(np.eye(2)[(count_words(batch.rows["response"]) > self.words).astype(int)])
 
-    def spans(self, batch: Batch) -> Segments:
-        return Segments(*np.zeros((3, 0), int))
+    def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
+        return {}

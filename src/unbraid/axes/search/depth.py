@@ -4,26 +4,24 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 from sklearn.feature_extraction import DictVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from unbraid.axes.evidence.words import split
 from unbraid.axes.features import BASE, LINE_BREAK, START, Array, Features
-from unbraid.axes.search.corpus import Corpus
+from unbraid.axes.search.by_prompt import ByPrompt
 from unbraid.defaults import OPENING_TOKENS
 
 PRIOR = 20  # responses
 MOST_WORDS_COMPARED = 600_000  # for the consequence, which is a mean over prompts
 
 
-def opening_features(
-    words: Features, written: Sequence[list[str]], prompts: Sequence[list[str]]
-) -> Any:
-    """The first words and signs, in order; and for each, where the prompt has the same.
-
-    `written` and `prompts` have each response's first words, and its prompt's words.
-    """
+def opening_features(words: Features, table: pl.DataFrame) -> Any:
+    """The first words and signs, in order; and for each, where the prompt's end has the same."""
+    written = split(table["response"].str.head(200)).list.head(3 * OPENING_TOKENS).to_list()
+    prompts = split(table["prompt"].str.tail(400)).list.tail(40).to_list()
     rows = []
     for row, (texts, prompt) in enumerate(zip(written, prompts, strict=True)):
         pairs = zip(words.of_row(words.ids, row).tolist(), texts, strict=False)
@@ -37,12 +35,7 @@ def opening_features(
 
 
 def accuracy_from_opening(features: Any, values: Array, half: Array) -> float:
-    classifier = LogisticRegression(class_weight="balanced", max_iter=300)
-    return balanced_accuracy(classifier, features, values, half)
-
-
-def rough_accuracy_from_opening(features: Any, values: Array, half: Array) -> float:
-    """The same by naive Bayes, which is quick enough for dozens of axes."""
+    """The mean recall of naive Bayes, where each half of the prompts is guessed from the other."""
     guesses, own = np.zeros_like(values), indicators([values])
     for rows in (half, ~half):
         seen = own * rows[:, None]
@@ -123,10 +116,10 @@ def consequence(values: Array, words: Features, prompts: Array, deleted: Collect
     return float(np.average(distances, weights=weights)) if weights else np.nan
 
 
-def share_explained(corpus: Corpus, values: Array, by: Sequence[Array]) -> float:
+def share_explained(by_prompt: ByPrompt, values: Array, by: Sequence[Array]) -> float:
     """The share of an axis's variance within prompts that some other axes explain together."""
-    target = corpus.centred(indicators([values]))
-    known = corpus.centred(indicators(by))
+    target = by_prompt.centred(indicators([values]))
+    known = by_prompt.centred(indicators(by))
     left = target - known @ np.linalg.lstsq(known, target, rcond=1e-4)[0]
     return float(1 - (left**2).sum() / ((target**2).sum() + 1e-9))
 

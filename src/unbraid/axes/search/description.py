@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.axes.axis import ENVIRONMENT, Axis, Value
-from unbraid.axes.readers.part import StepReader
+from unbraid.axes.axis import Axis, Value
+from unbraid.axes.readers.rule import RuleReader, StepRuleReader
+from unbraid.axes.rules.naming import axis_of
+from unbraid.axes.rules.rule import term_in_words
 from unbraid.axes.search.candidate import Candidate
-from unbraid.axes.search.contrasts import contrasts, decision_points
-from unbraid.axes.search.names import axis_name, marker_names, value_names
-from unbraid.axes.search.parts.part_search import Part
-from unbraid.axes.views import RESPONSE, SENTENCE
+from unbraid.axes.search.examples import contrasts, decision_points
+from unbraid.axes.search.rule_fitting import fit_rules
 
 BINS = 24
 
@@ -19,15 +19,16 @@ BINS = 24
 def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
     """All that is reported of an axis. `found` are its group's found axes, in their order."""
     others = [each for each in found if each is not axis]
-    corpus, points = axis.context.corpus, decision_points(axis, others)
-    values_on_prompt = (corpus.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
+    by_prompt, points = axis.context.by_prompt, decision_points(axis, others)
+    values_on_prompt = (by_prompt.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
     ends = [axis.context.features.word_counts, points if len(points) else [1]]
     span = max(1, *(int(np.percentile(each, 90)) for each in ends))
+    wider = [each for each in others if _lies_within(axis, each)]
     return replace(
         outlined(axis),
         reader=axis.reader,
-        explained_by=_explanation(axis),
-        prompts_with_several=float((values_on_prompt > 1)[corpus.sizes > 1].mean()),
+        explained_by=axis.explained_by,
+        prompts_with_several=float((values_on_prompt > 1)[by_prompt.sizes > 1].mean()),
         opening_accuracy=axis.opening_accuracy,
         length_accuracy=axis.length_accuracy,
         consequence=None if np.isnan(axis.consequence) else axis.consequence,
@@ -35,26 +36,41 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         histogram=np.histogram(points.clip(max=span) - 0.5, min(BINS, span), (0, span))[0].tolist(),
         histogram_span=span,
         contrasts=contrasts(axis, others),
-        unit=SENTENCE if isinstance(axis.reader, StepReader) else RESPONSE,
-        parent=next(
-            (found.index(e) for e in axis.wider if e in found and not _explanation(e)), None
-        ),
-        phrases=axis.phrases if axis.is_found else [],
+        parent=found.index(min(wider, key=lambda each: each.values.sum())) if wider else None,
     )
 
 
 def outlined(axis: Candidate) -> Axis:
-    """Its names and shares, which is all that is reported of a rejected candidate."""
-    names, values = value_names(axis), []
-    for number, name in enumerate(names):
-        lengths = axis.context.features.word_counts[axis.values == number]
-        share, words = len(lengths) / len(axis.values), float(lengths.sum() / max(1, len(lengths)))
-        is_absence = number == axis.absent_value
-        values.append(Value(name, share, words, marker_names(axis, number), is_absence))
-    name = axis_name(axis, names)
-    return Axis(name, values, axis.source, axis.stability, axis.strength, axis.missed)
+    """The axis with its names and shares, which is all that is reported of a rejected one."""
+    if isinstance(axis.reader, RuleReader | StepRuleReader):
+        named = axis_of(axis.reader, axis.context.batch, axis.source)
+    else:
+        named = Axis(f"{axis.count} ways, learnt from the model's features", _ways(axis), axis.source)
+    strength = sum(each.score for each in axis.taken) if axis.taken else None
+    return replace(named, reader=None, stability=axis.stability, strength=strength, missed=axis.missed)
 
 
-def _explanation(axis: Candidate) -> str | None:
-    is_the_environments = isinstance(axis, Part) and axis.merit.is_the_environments
-    return ENVIRONMENT if is_the_environments else axis.explained_by
+def _ways(axis: Candidate) -> list[Value]:
+    """The values of an axis that no rule defines. A rule that comes near one hints at it."""
+    terms, groups = axis.context.terms, np.eye(axis.count, dtype=bool)[axis.values]
+    hints, values = fit_rules(groups, terms.in_responses, terms), []
+    for number, has in enumerate(groups.T):
+        hint = hints[number][0] if hints and hints[number][1] >= 0.6 else None
+        name = f"way {number}" + (f", roughly {hint.name}" if hint else "")
+        words = axis.context.features.word_counts[has]
+        markers = list(map(term_in_words, hint.terms)) if hint else []
+        values.append(Value(name, float(has.mean()), float(words.sum() / max(1, len(words))), markers))
+    return values
+
+
+def _lies_within(axis: Candidate, other: Candidate) -> bool:
+    """Whether each of its terms holds a term of the other's one rule, so that it must on any text."""
+    own, wide = axis.reader, other.reader
+    if not (isinstance(own, RuleReader) and isinstance(wide, RuleReader) and own.has_an_absence):
+        return False
+    if len(wide.rules) > 1 or wide.rules[0].less or other.explained_by:
+        return False
+    terms = (term for rule in own.rules for term in rule.terms)
+    holds = all(any(f" {e} " in f" {term} " for e in wide.rules[0].terms) for term in terms)
+    is_narrower = (axis.values > 0).sum() < other.values.sum() or axis.count > 2
+    return holds and is_narrower and bool(other.values[axis.values > 0].all())

@@ -6,54 +6,48 @@ at no level, so what it finds is measured on all prompts.
 """
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csc_array
 
 from unbraid.axes.axis import FORMULA, Axis
 from unbraid.axes.features import Array
-from unbraid.axes.measures import yes_or_no_axis
-from unbraid.axes.readers.surface import PatternReader, count_words
-from unbraid.axes.search.candidate import FORMULAIC
-from unbraid.axes.search.phrases import NUMBER, phrase_table
-from unbraid.axes.search.typical import quoted
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.rule import RuleReader
+from unbraid.axes.rules.naming import axis_of
+from unbraid.axes.search.context import FORMULAIC
+from unbraid.axes.search.rule_fitting import fit_rules
+from unbraid.axes.search.term_finding import FEWEST_PROMPTS, find_terms, without_topics
 
-MOST_FORMULAS, LONGEST_FORMULA = 6, 300  # in one search; characters
-FEWEST_PROMPTS, LEAST_SHARE = 4, 0.002  # on which it is one choice of several; of the responses
+MOST_FORMULAS = 6  # in one search
 # A known value that correlates this well with a formula stands for it. A phrase that does shows
 # that the formula is more than a combination of common choices.
 SAME = 0.8
 
 
-def formula_axes(texts: pl.Series, prompts: pl.Series, known: Array) -> Iterator[Axis]:
+def formula_axes(batch: Batch, known: Array) -> Iterator[Axis]:
     """The commonest first. `known` is [responses, any], with a column for each known value."""
-    forms = texts.str.strip_chars().str.replace_all(NUMBER, "0")
-    rows, form = pl.DataFrame({"form": forms, "prompt": prompts}), pl.col("form")
-    if rows.select((pl.col("prompt").n_unique().over(form) > 1).mean()).item() < FORMULAIC:
+    form, prompt = pl.col("form"), pl.col("prompt_id")
+    forms = batch.rows["response"].str.strip_chars().str.replace_all(r"[0-9]+(?:\.[0-9]+)?", "0")
+    rows = batch.rows.select(prompt.rank("dense").cast(int) - 1, form=forms)
+    if rows.select((prompt.n_unique().over(form) > 1).mean()).item() < FORMULAIC:
         return
-    candidates = (
-        rows.filter(form.n_unique().over("prompt") > 1, form.str.len_chars() <= LONGEST_FORMULA)
-        .group_by(form)
-        .agg(pl.col("prompt").n_unique(), pl.len())
-        .filter(pl.col("prompt") >= FEWEST_PROMPTS, pl.col("len") >= LEAST_SHARE * len(rows))
-        .sort("len", "form", descending=True)
-    )
-    _, phrases = phrase_table(texts, prompts.rank("dense").to_numpy(), FEWEST_PROMPTS)
-
-    def is_new(formula: str) -> bool:
-        has = (forms == formula).to_numpy().astype(float)
-        return _best_correlation(has, known) < SAME <= _best_correlation(has, phrases)
-
-    for formula in islice(filter(is_new, candidates["form"]), MOST_FORMULAS):
-        reader = PatternReader(rf"\A\s*{pl.escape_regex(formula).replace('0', NUMBER)}\s*\z")
-        name = quoted(formula.replace("0", "N").replace("\n", "↵"))
-        yield yes_or_no_axis(name, reader, reader.holds(texts), count_words(texts), FORMULA, None)
+    choices = rows.filter(form.n_unique().over(prompt) > 1).group_by(form)
+    counts = choices.agg(prompt.n_unique(), pl.len()).sort("len", "form", descending=True)
+    common = counts.filter(prompt >= FEWEST_PROMPTS, pl.col("len") >= len(rows) / 500)["form"]
+    groups = [has for each in common if _best_correlation(has := (forms == each).to_numpy(), known) < SAME]
+    if not groups:
+        return
+    terms = find_terms(batch, rows["prompt_id"].to_numpy(), has_signs=True)
+    terms = without_topics(terms, np.ones(len(terms.names)))
+    fitted = fit_rules(np.column_stack(groups), terms.in_responses, terms)
+    rules = (rule for rule, agreement in fitted if agreement >= SAME and not rule.less)
+    for rule in list(dict.fromkeys(rules))[:MOST_FORMULAS]:
+        yield axis_of(RuleReader([rule]), batch, FORMULA)
 
 
-def _best_correlation(has: Array, flags: Array | csc_array) -> float:
-    """With any column of `flags`, which holds only 0 and 1."""
-    shares = flags.sum(0).astype(float) / len(has)
+def _best_correlation(has: Array, flags: Array) -> float:
+    """The highest correlation of `has` with a column of `flags`, which holds only 0 and 1."""
+    shares = flags.mean(0)
     covariances = (has - has.mean()) @ flags / len(has)
     return float((covariances / np.sqrt(has.var() * shares * (1 - shares) + 1e-12)).max(initial=0))

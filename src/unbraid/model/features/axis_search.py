@@ -15,7 +15,8 @@ from scipy.spatial.distance import cdist
 from unbraid.axes.axis import MODEL, PARTITION
 from unbraid.axes.features import Array
 from unbraid.axes.readers.model import ModelReader
-from unbraid.axes.search.candidate import Candidate, SearchContext
+from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.depth import indicators, share_explained
 from unbraid.model.features.stored import StoredFeatures
 from unbraid.model.partition.choice import find_clusters, mostly_repeat
@@ -58,7 +59,7 @@ def _model_axes(
     alike = _alike(context, {word for axis in decoys for word in axis.marking_words})
     sizes, first = np.bincount(alike), np.unique(alike, return_index=True)[1]
     prompts = context.prompts[first]
-    shares = torch.tensor(sizes / context.corpus.sizes[prompts], dtype=torch.float32)
+    shares = torch.tensor(sizes / context.by_prompt.sizes[prompts], dtype=torch.float32)
     responses = Responses(torch.empty(0), torch.tensor(prompts), shares)
     # Where responses repeat, the search tells all of them apart, and may mend the text's axes.
     known = decoys if mostly_repeat(responses) else in_text
@@ -66,7 +67,7 @@ def _model_axes(
     def what_is_left(values: Array) -> torch.Tensor:
         if known:
             causes = indicators([axis.values for axis in known])
-            effects = np.linalg.pinv(context.corpus.centred(causes), rcond=1e-3) @ values
+            effects = np.linalg.pinv(context.by_prompt.centred(causes), rcond=1e-3) @ values
             values = values - causes @ effects
         totals = torch.zeros(len(sizes), values.shape[1])
         totals.index_add_(0, torch.tensor(alike), torch.tensor(values))
@@ -79,16 +80,16 @@ def _model_axes(
         return
     codes = found.codes.numpy()[alike]
     in_play = [axis for axis in in_text if axis not in known]
-    told = share_explained(context.corpus, codes, [e.values for e in in_text]) if in_text else 0
+    told = share_explained(context.by_prompt, codes, [e.values for e in in_text]) if in_text else 0
     if told > DETERMINED and (not in_play or codes.max() < np.prod([e.count for e in in_play])):
         return
     residuals = whole.residuals().numpy()[alike]
     for axis in in_play:
-        if share_explained(context.corpus, axis.values, [codes]) > DETERMINED:
+        if share_explained(context.by_prompt, axis.values, [codes]) > DETERMINED:
             codes = _other_factor(codes, axis, residuals)
     if codes.max():
         reader = ModelReader.fit(features.joined(ids), codes)
-        yield Candidate(context, reader, MODEL, found.chosen.real.stability)
+        yield Candidate(context, reader, MODEL, stability=found.chosen.real.stability)
 
 
 def _alike(context: SearchContext, deleted: set[int]) -> Array:

@@ -30,10 +30,9 @@ def decision_points(axis: Candidate, others: Sequence[Candidate]) -> Array:
         return np.array(list(_partings(axis, others)))
     words, first = axis.context.features, axis.spans.unique("row", keep="first")
     rows = first["row"].to_numpy()
-    before = axis.context.word_ends.searchsorted(
-        in_one_order(rows, first["start"].to_numpy()), "right"
-    )
-    return np.asarray(before - (words.word_counts.cumsum() - words.word_counts)[rows] + 1)
+    ends = in_one_order(words.rows, words.end_characters)
+    place = ends.searchsorted(in_one_order(rows, first["start"].to_numpy()), "right")
+    return np.asarray(place - words.starts[rows])
 
 
 def contrasts(axis: Candidate, others: Sequence[Candidate]) -> list[Contrast]:
@@ -64,8 +63,7 @@ def contrasts(axis: Candidate, others: Sequence[Candidate]) -> list[Contrast]:
 
 
 def _shows_in_text(axis: Candidate) -> bool:
-    is_marked = sum(bool(marker.telling) for marker in axis.markers) >= axis.count - 1
-    return is_marked or type(axis.reader).spans is not Reader.spans
+    return type(axis.reader).spans is not Reader.spans
 
 
 def _values_on(axes: Sequence[Candidate], responses: int) -> Array:
@@ -76,7 +74,7 @@ def _values_on(axes: Sequence[Candidate], responses: int) -> Array:
 def _rows_where_it_varies(axis: Candidate) -> Iterator[Array]:
     """The responses to each of the first prompts that have several of its values."""
     prompts = axis.context.prompts
-    values_on_prompt = (axis.context.corpus.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
+    values_on_prompt = (axis.context.by_prompt.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
     for prompt in np.flatnonzero(values_on_prompt > 1)[:MOST_PROMPTS_COMPARED]:
         yield np.flatnonzero(prompts == prompt)
 

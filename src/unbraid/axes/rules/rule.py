@@ -1,0 +1,55 @@
+"""A rule: any of a few terms, perhaps less one. The rule's name says exactly that."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from unbraid.axes.rules.phrases import pattern_of, phrase_in_words
+
+# A term is a phrase, or a fact that is stored as `fact:SOURCE:its name`. No phrase begins so,
+# since a phrase has spaces around its signs.
+FACT = "fact:"
+
+
+class Rule(NamedTuple):
+    """A text meets the rule if it has any of the `terms`, and lacks the term `less`."""
+
+    terms: Sequence[str]
+    less: str | None = None
+
+    @property
+    def name(self) -> str:
+        either = " or ".join(map(term_in_words, self.terms))
+        return f"{either}, but not {term_in_words(self.less)}" if self.less else either
+
+    @property
+    def is_of_phrases(self) -> bool:
+        return not any(map(is_a_fact, [*self.terms, self.less or ""]))
+
+
+def regex_of(rule: Rule | None, earlier: Sequence[Rule] = ()) -> str | None:
+    """For Python's `re.search`: the texts that meet `rule`, if given, and no `earlier` one."""
+    if not all(each.is_of_phrases for each in [*earlier, *filter(None, [rule])]):
+        return None
+    if rule and not rule.less and not earlier:
+        return f"(?i){pattern_of(rule.terms)}"
+    lacks = "".join(f"(?!{_condition(each)})" for each in earlier)
+    return rf"(?is)\A{lacks}{_condition(rule) if rule else ''}"
+
+
+def _condition(rule: Rule) -> str:
+    lacks = f"(?!.*?{pattern_of([rule.less])})" if rule.less else ""
+    return f"{lacks}(?=.*?(?:{pattern_of(rule.terms)}))"
+
+
+def is_a_fact(term: str) -> bool:
+    return term.startswith(FACT)
+
+
+def split_fact(term: str) -> tuple[str, str]:
+    """The type under which the fact's source is stored, and the fact's name."""
+    source, _, name = term.removeprefix(FACT).partition(":")
+    return source, name
+
+
+def term_in_words(term: str) -> str:
+    return split_fact(term)[1] if is_a_fact(term) else phrase_in_words(term)

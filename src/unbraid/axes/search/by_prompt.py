@@ -1,0 +1,47 @@
+"""Sums and means over each prompt's responses, so that responses are compared within a prompt."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from unbraid.axes.features import Array
+
+
+class ByPrompt:
+    """The prompts of some responses or sentences. Tables have a row for each of those."""
+
+    def __init__(self, prompts: Array) -> None:
+        self.prompts = np.unique(prompts, return_inverse=True)[1]
+        self.sizes = np.bincount(self.prompts)
+        places = self.prompts, np.arange(len(prompts))
+        shape = len(self.sizes), len(prompts)
+        self._summing = csr_array((np.ones(len(prompts), np.float32), places), shape=shape)
+
+    def totals(self, table: Any) -> Any:
+        """A row for each prompt."""
+        return self._summing @ table
+
+    def centred(self, values: Array) -> Array:
+        """The values less their prompt's mean."""
+        columns = values.reshape(len(values), -1).astype(np.float32)
+        means = self.totals(columns) / self.sizes[:, None].astype(np.float32)
+        return np.asarray(columns - means[self.prompts]).reshape(values.shape)
+
+    def products(self, a: csr_array, b: csr_array) -> Array:
+        """The sum of products about the prompts' means, as [columns of a, columns of b]."""
+        means = diags_array(1 / self.sizes.astype(np.float32)) @ self.totals(a)
+        return np.asarray((a.T @ b).toarray() - (means.T @ self.totals(b)).toarray())
+
+    def squares(self, flags: csr_array) -> Array:
+        """The sum of squares about the prompts' means, of each column of zeros and ones."""
+        between = (1 / self.sizes) @ self.totals(flags).power(2)
+        return np.asarray(flags.sum(0) - between, np.float32).clip(0)
+
+    def shuffled(self, counts: csr_array, rng: np.random.Generator) -> csr_array:
+        """Which words each row has, once its prompt's words are dealt out afresh to its rows."""
+        entries = counts.tocoo()
+        rows, columns = (np.repeat(each, entries.data.astype(int)) for each in entries.coords)
+        prompts = self.prompts[rows]
+        places = rows[prompts.argsort(kind="stable")], columns[(prompts + rng.random(len(rows))).argsort()]
+        return csr_array((np.ones(len(rows), np.float32), places), counts.shape).minimum(1)

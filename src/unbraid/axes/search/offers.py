@@ -1,0 +1,66 @@
+"""The rules that are offered to the selection. How a rule was proposed counts for nothing there."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from unbraid.axes.evidence.tokens import Array
+from unbraid.axes.rules.phrases import OPENS_RESPONSE, OPENS_SENTENCE
+from unbraid.axes.rules.rule import Rule
+from unbraid.axes.search.context import SearchContext
+from unbraid.axes.search.correlations import Correlations, Units
+from unbraid.axes.search.proposals import kinds_of_sentence, parts
+from unbraid.axes.search.rule_fitting import fit_rules
+from unbraid.axes.search.terms import Terms
+
+MOST_SENTENCES = 20_000  # that the proposers read, of each half of the prompts
+MOST_SINGLES = 100
+
+
+def offered_rules(context: SearchContext, least_share: float) -> list[Rule]:
+    """Each fact, the commonest openings of sentences, and rules that are fitted to groups."""
+    terms = context.terms
+    usable = terms["is_usable"]
+    if context.is_by_sentence:
+        # One word is seldom a step, unless it opens the sentence.
+        usable = usable & (terms.lengths > 1) & ~terms.names.str.starts_with(OPENS_RESPONSE).to_numpy()
+        terms = replace(terms, about=terms.about.with_columns(is_usable=usable))
+    opens = terms.names.str.starts_with(OPENS_SENTENCE).to_numpy() | terms.has_signs
+    alone = usable & opens
+    alone[np.argsort(-terms.in_sentences.sum(0) * alone)[MOST_SINGLES * (1 + 2 * terms.has_signs) :]] = 0
+    rules = [Rule((each,)) for each in terms.names.filter(alone | usable & terms.is_a_fact)]
+    sentences = np.bincount(terms.row, minlength=terms.responses)
+    for half in (context.half, ~context.half):
+        rows = half & ((sentences * half).cumsum() - sentences < MOST_SENTENCES)
+        if usable.any() and len(terms.targets) and sentences[rows].sum() > 1 < rows.sum():
+            rules += _fitted(context, terms.of_responses(rows), rows)
+    rules = list({(frozenset(each.terms), each.less): each for each in rules}.values())
+    shares = terms.meeting(rules, terms.in_responses).mean(0)
+    varies = (shares >= least_share) & ((shares <= 1 - least_share) | context.is_by_sentence)
+    return [rules[n] for n in np.flatnonzero(varies)]
+
+
+def _fitted(context: SearchContext, terms: Terms, rows: Array) -> Iterator[Rule]:
+    meanings = _meanings(terms, context.units(terms, rows))
+    proposed = []
+    if not context.is_by_sentence:
+        proposed.append((parts(terms, context.rng), terms.in_responses))
+    if context.is_prose and not context.is_formulaic:
+        proposed.append((kinds_of_sentence(terms, context.rng), terms.in_sentences))
+    for groups, table in proposed:
+        yield from (rule for rule, _ in fit_rules(groups, table, terms, meanings))
+
+
+def _meanings(terms: Terms, units: list[Units]) -> Array:
+    """A unit vector for each term, of what it tells about the commonest other words.
+
+    Terms that tell the same are interchangeable, even if no response has both.
+    """
+    words, vectors = terms.targets[:400], []
+    is_other = terms.parts[:, words].toarray() == 0
+    for each in units:
+        found = Correlations(each.table[:, words], each.table, each.prompts, each.known)
+        vectors.append(normalize(found.partial().T.clip(-0.2, 0.2) * is_other))
+    return np.asarray(normalize(np.hstack(vectors)))

@@ -1,0 +1,57 @@
+"""Fits to each of some groups the rule that agrees with it best, a term at a time."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from unbraid.axes.evidence.tokens import Array
+from unbraid.axes.rules.rule import Rule
+from unbraid.axes.search.terms import Terms, flags
+
+LONGEST_RULE = 6  # terms
+EXACT = 0.95  # the agreement at which a rule can stand for a group
+LEAST_LIKENESS = 0.4  # between the meanings of a rule's first term and of each other
+
+
+def fit_rules(
+    groups: Array, table: csr_array, terms: Terms, meanings: Array | None = None
+) -> list[tuple[Rule, float]]:
+    """For each column of `groups`, a rule and its agreement with that column (the phi coefficient).
+
+    `table` says which terms each row has. A rule is of phrases or of facts, and never of both.
+    With `meanings`, which has a unit vector for each term, a rule's terms must be alike.
+    """
+    usable, each = terms["is_usable"] & ~terms["is_the_environments"], np.arange(groups.shape[1])
+    if not usable.any():
+        return []
+    wanted, count, by_term = csr_array(groups.T, dtype=np.float32), len(groups), table.T.tocsr()
+    sizes = wanted.sum(1)[:, None]
+    term_hits, term_sizes = (wanted @ table).toarray(), table.sum(0)
+    is_open = np.tile(usable, (len(each), 1))
+    places, best = np.zeros(is_open.shape, np.int8), np.full(len(each), -2.0)  # each term's, from 1
+
+    def phi(hits: Array, size: Array) -> Array:
+        spread = size * (1 - size / count) * sizes * (1 - sizes / count)
+        return np.asarray((hits - size * sizes / count) / np.sqrt(spread.clip(1e-3)))
+
+    for place in range(1, LONGEST_RULE + 2):
+        met = flags(flags(csr_array(places)) @ by_term)
+        hits, size = (met * wanted).sum(1)[:, None], met.sum(1)[:, None]
+        hits_within, size_within = ((met * wanted) @ table).toarray(), (met @ table).toarray()
+        fits = phi(hits + term_hits - hits_within, size + term_sizes - size_within)
+        fits = np.where(is_open, fits, -2)
+        term, fit = fits.argmax(1), fits.max(1)
+        grows = fit > best + 0.03 * np.abs(best).clip(0.1)
+        if place > LONGEST_RULE or not grows.any():
+            break
+        places[grows, term[grows]], best[grows] = place, fit[grows]
+        if place == 1:
+            is_open &= terms.is_a_fact == terms.is_a_fact[term, None]
+            is_open &= meanings is None or meanings[term] @ meanings.T >= LEAST_LIKENESS
+    # A term to lack makes a rule harder to read, so it is added only where it makes it exact.
+    without = np.where(is_open, phi(hits - hits_within, size - size_within), -2)
+    helps = (best < EXACT) & (without.max(1) >= EXACT)
+    rules = []
+    for own, less, is_needed in zip(places, without.argmax(1).tolist(), helps, strict=True):
+        chosen = terms.names.gather(np.flatnonzero(own)[own[own > 0].argsort()])
+        rules.append(Rule(tuple(chosen), terms.names[less] if is_needed else None))
+    return list(zip(rules, np.where(helps, without.max(1), best).tolist(), strict=True))
