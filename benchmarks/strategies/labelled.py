@@ -13,8 +13,9 @@ import polars as pl
 
 PREFIX = "label_"
 SENTENCES = "label_sentences"
-# Venhoff et al. label six kinds of step. These two are the default and the opening, not choices.
-UNSCORED_STEPS = {"deduction", "initializing"}
+# Venhoff et al. label six kinds of step. Two are the default and the opening, not choices.
+UNSCORED_STEPS = {"deduction", "initializing", "other"}
+LEAST_SHARE_OF_A_STEP = 0.01  # among the labelled sentences
 
 
 @dataclass(frozen=True)
@@ -77,5 +78,7 @@ def _sentences(whole: pl.DataFrame, lists: pl.Series) -> tuple[pl.DataFrame, dic
     ]
     columns = ["row", "prompt", "text", "start", "end", "label"]
     items = pl.DataFrame(found, schema=columns, orient="row").with_columns(own_text="text")
-    steps = sorted(set(items["label"]) - UNSCORED_STEPS)
+    counts = items["label"].value_counts().sort("label").rows()
+    common = (step for step, count in counts if count >= LEAST_SHARE_OF_A_STEP * len(items))
+    steps = [step for step in common if step not in UNSCORED_STEPS]
     return items.drop("label"), {step: items["label"] == step for step in steps}

@@ -41,7 +41,7 @@ def variants(task: Task, seed: int, cache: Path) -> Iterator[tuple[str, np.ndarr
         # `nr_topics` counts the outliers as a topic.
         model = BERTopic(umap_model=projection, nr_topics=BUDGET + 1)
         topics, _ = model.fit_transform(texts, vectors)
-        if OUTLIER not in topics:
+        if OUTLIER not in topics and len(set(topics)) > BUDGET:
             topics = model.reduce_topics(texts, nr_topics=BUDGET).topics_
         yield f"{kind}; HDBSCAN", _marks(topics)
 

@@ -17,7 +17,7 @@ import polars as pl
 
 from unbraid.axes.evidence.base import Evidence, Feature, Located
 from unbraid.axes.evidence.code import LEAST_SHARE_OF_CODE, share_of_code
-from unbraid.axes.evidence.python_facts import LOOPS, RECURSION, facts_in
+from unbraid.axes.evidence.python_facts import ITERATION, LOOPS, RECURSION, facts_in
 from unbraid.axes.evidence.statements import Statements
 from unbraid.axes.evidence.tokens import Tokens
 from unbraid.storage.tables import Row
@@ -86,7 +86,8 @@ def _by_indentation(texts: pl.Series) -> Located:
     is_nested = is_a_loop & code.within(np.flatnonzero(is_a_loop))
     is_innermost = is_a_loop & code.within(np.flatnonzero(is_nested))
     found = [*(code.heads[e] for e in (is_a_loop, is_nested, is_innermost)), code.recursion()[0]]
+    found.append(found[0])
     at, name = np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found)))
     end = tokens.end[at]
-    names = pl.Series([*LOOPS, RECURSION])
+    names = pl.Series([*LOOPS, RECURSION, ITERATION])
     return Located(names, name, tokens.row[at], end - tokens["length"][at], end)

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 LOOPS = ["has a loop", "has a loop in a loop", "has a loop in a loop in a loop"]
-RECURSION = "calls itself"
+RECURSION, COMPREHENSION = "calls itself", "has a comprehension"
+ITERATION = "iterates, by a loop or a comprehension"
 BITWISE = ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift
 MAPPINGS = {"dict", "set", "defaultdict", "Counter"}
 UNDOING = {"pop", "remove", "discard"}
@@ -32,6 +33,7 @@ def facts_in(tree: ast.AST) -> Iterator[tuple[str, int]]:
                 scope = scope._replace(loops=scope.loops + 1)
         elif isinstance(node, ast.expr) and (name := _of_expression(node, scope)):
             yield name, node.lineno
+            yield from [(ITERATION, node.lineno)] * (name == COMPREHENSION)
         if not isinstance(node, ast.Name | ast.Constant):
             waiting += [(each, scope) for each in ast.iter_child_nodes(node)]
 
@@ -44,9 +46,13 @@ def _of_statement(node: ast.stmt, scope: Scope) -> Iterator[str]:
             if _recurses(node, (node.name,)):
                 yield from _of_recursive_function(node)
         case ast.For() | ast.While():
-            yield from LOOPS[: scope.loops + 1]
+            yield from (ITERATION, *LOOPS[: scope.loops + 1])
             if isinstance(node, ast.While):
                 yield from _of_while_loop(node)
+        case ast.Raise():
+            yield "raises an error"
+        case ast.Try(handlers=[_, *_]):
+            yield "catches an error"
         case ast.If():
             yield "has an if statement"
             if _count_literals(node.test) > 1 and _gives_a_literal(node.body):
@@ -72,7 +78,7 @@ def _of_expression(node: ast.expr, scope: Scope) -> str | None:
         case ast.Dict() | ast.Set():
             return "makes a dictionary or a set"
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-            return "has a comprehension"
+            return COMPREHENSION
         case ast.BinOp(op=operator) if isinstance(operator, BITWISE):
             return "uses a bitwise operator"
     return None

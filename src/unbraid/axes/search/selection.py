@@ -50,13 +50,16 @@ class Selection:
         self._is_open, self._halves = np.ones(len(rules), bool), []
         for each in units:
             meeting, real = terms.meeting(rules, each.table), each.table[:, terms.targets]
-            both = hstack([real, ByPrompt(each.prompts).shuffled(each.counts, rng)], format="csr")
+            # Dealing out words keeps each response's length, which among formulas tells all.
+            dealt = ByPrompt(each.prompts).shuffled(each.counts, rng)
+            dealt = real[rng.permutation(real.shape[0])] if terms.has_signs else dealt
+            both = hstack([real, dealt], format="csr")
             halves = (np.flatnonzero(each.half), np.flatnonzero(~each.half))
             fields = meeting, both, each.prompts, each.known
             pair = [Correlations(*(field[rows] for field in fields)) for rows in halves]
             cap = 1 if terms.has_signs else CAP / (3 if each.are_sentences else 1)
             self._halves.append((pair, cap))
-        meeting = terms.meeting(rules, units[0].table)
+        self._meeting = meeting = terms.meeting(rules, units[0].table)
         self._together, self._at_first = (meeting.T @ meeting).toarray(), self._variances()
         # [taken, other]: the other shares a term with it, or is a longer form of its phrases.
         words = columns.T @ terms.parts
@@ -75,7 +78,7 @@ class Selection:
             told, by_chance = np.hsplit(sum(self._told(*each) for each in self._halves), 2)
             scores, by_chance = told.sum(1) + bonus, by_chance.sum(1)
             # The first rule must do better still, since it says that there is anything to find.
-            usual = np.median(np.abs(by_chance)) * (1 if taken else 1.5)
+            usual = np.median(np.abs(by_chance)) * (1 if taken else 2)
             needed = np.maximum(MARGIN * usual, 2 * by_chance)
             self._is_open &= self._variances() > LEAST_NOVELTY * self._at_first + 1
             if not (passes := self._is_open & (scores > needed)).any():
@@ -83,7 +86,7 @@ class Selection:
                 return found, [Scored(self._rules[n], told[n], needed[n]) for n in rest]
             taken.append(best := self._best(scores * passes))
             found.append(Scored(self._rules[best], told[best].copy(), needed[best]))
-            self._is_open &= ~self._repeats[best]
+            self._is_open &= ~self._repeats[best] & ~self._combinations(taken)
             # What the model was told is worth knowing, but is no strategy, so it gets few places.
             if self._is_the_environments[taken].sum() >= most // 4:
                 self._is_open &= ~self._is_the_environments
@@ -97,6 +100,14 @@ class Selection:
 
     def _variances(self) -> Array:
         return np.asarray(sum(half.among_rules.diagonal() for half in self._halves[0][0]))
+
+    def _combinations(self, taken: list[int]) -> Array:
+        """Among formulas, the rules that only combine the taken ones, as "A and B" would."""
+        if not self._is_formulaic:
+            return np.zeros(len(self._rules), bool)
+        cells = self._meeting[:, taken] @ np.random.default_rng(0).random(len(taken))
+        overall = ByPrompt(0 * cells).squares(self._meeting)
+        return np.asarray(ByPrompt(cells).squares(self._meeting) < LEAST_NOVELTY * overall)
 
     def _best(self, scores: Array) -> int:
         """Of wordings that tell about as much, the widest is the one that a person would name."""

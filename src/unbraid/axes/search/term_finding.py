@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
 from unbraid.axes.evidence.base import in_one_order
 from unbraid.axes.evidence.observations import totals
@@ -38,9 +38,12 @@ def find_terms(batch: Batch, prompts: Array, has_signs: bool) -> Terms:
 def without_topics(terms: Terms, freedom: Array) -> Terms:
     """The terms that their prompts leave free, given any measure of that besides the copying."""
     terms = replace(terms, about=terms.about.with_columns(pl.col("freedom") * pl.Series(freedom)))
-    kept = terms["freedom"] > LEAST_FREEDOM * (not terms.has_signs)
-    usable = kept & terms["is_usable"] & ~_has_a_longer_form(terms, kept & terms["is_usable"])
-    kept &= usable | (terms.lengths == 1)
+    if terms.has_signs:
+        kept = usable = (terms["freedom"] > 0) & _marks_of_one_choice(terms)
+    else:
+        kept = terms["freedom"] > LEAST_FREEDOM
+        usable = kept & terms["is_usable"] & ~_has_a_longer_form(terms, kept & terms["is_usable"])
+        kept &= usable | (terms.lengths == 1)
     kept[np.lexsort([-terms["spread"], ~terms.is_a_fact, ~kept])[MOST_TERMS:]] = False
     return replace(terms, about=terms.about.with_columns(is_usable=usable)).only(kept)
 
@@ -112,19 +115,38 @@ def _copying(terms: Terms, prompts: pl.Series) -> Array:
     column, shape = indices(said["word"], terms.names), (len(distinct), len(terms.names))
     asked = ones_at(said["index"].to_numpy()[column >= 0], column[column >= 0], shape)
     prompt, count = indices(prompts, distinct), len(prompts)
-    a, b = np.bincount(prompt) @ asked / count, terms.in_responses.mean(0)
+    a, b = np.bincount(prompt) @ asked / count, terms.in_responses.sum(0) / count
     both = (totals(prompt, terms.in_responses) * asked).sum(0) / count
-    alike = (both - a * b) / np.sqrt((a * (1 - a) * b * (1 - b)).clip(1e-9))
+    alike = (both - a * b) / np.sqrt((a * (1 - a) * b * (1 - b)).clip(1e-4))
     most, (term, word) = np.zeros(len(alike)), terms.parts.nonzero()
     np.maximum.at(most, term, alike[word].clip(0, 1))
     return most
 
 
+def _shorter_forms(terms: Terms) -> list[Array]:
+    """For each term, its index without its first word, and without its last. Else -1."""
+    shorter = (indices(terms.names.str.replace(e, ""), terms.names) for e in (r"^\S+ ", r" \S+$"))
+    return [np.where(terms.lengths > 1, each, -1) for each in shorter]
+
+
 def _has_a_longer_form(terms: Terms, among: Array) -> Array:
     """The phrases that nearly always have one word beside them. The longer form says more."""
     counts, has_one = terms.in_sentences.sum(0), np.zeros(len(among) + 1, bool)
-    is_longer, nearly = among & (terms.lengths > 1), 1 if terms.has_signs else 0.9
-    for word in (r"^\S+ ", r" \S+$"):
-        shorter = indices(terms.names.str.replace(word, ""), terms.names)
-        has_one[shorter[is_longer & (counts >= nearly * counts[shorter])]] = True
+    for shorter in _shorter_forms(terms):
+        has_one[shorter[among & (counts >= 0.9 * counts[shorter])]] = True
     return has_one[:-1]
+
+
+def _marks_of_one_choice(terms: Terms) -> Array:
+    """Among formulas: one phrase for each set of responses, unless two shorter ones give that set.
+
+    A phrase that spans two choices, such as a greeting and the separator after it, marks neither.
+    """
+    table = csc_array(hstack([terms.in_responses, np.ones((terms.responses, 1), np.float32)]))
+    first, last = _shorter_forms(terms)
+    is_new = terms.in_responses.sum(0) < 0.98 * (table[:, first] * table[:, last]).sum(0)
+    # Phrases have the same sum of random numbers if the same responses have them.
+    sums = np.random.default_rng(0).random(terms.responses) @ terms.in_responses
+    about = terms.about.with_columns(is_new=is_new, sums=sums, length=terms.lengths)
+    longest = pl.int_range(pl.len()) == pl.col("length").arg_max()
+    return about.select((longest & pl.col("is_new").any()).over("sums")).to_series().to_numpy()
