@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
-from unbraid.axes.features import SPECIAL, Array, Vocabulary
 from unbraid.axes.evidence.words import Words
+from unbraid.axes.features import SPECIAL, Array, Vocabulary
 from unbraid.axes.measures import measure_axes
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.surface import LengthReader
@@ -163,7 +163,9 @@ def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.Data
     ends = text.str.head(HEAD) + "\n" + text.str.tail(TAIL)
     cut = pl.when(text.str.len_chars() > HEAD + TAIL).then(ends).otherwise(text + "")
     prompt = pl.col("prompt").str.tail(TAIL) + ""
-    texts = pl.concat(e.with_columns(response=models_part(e)).select(prompt, response=cut) for e in parts)
+    texts = pl.concat(
+        e.with_columns(response=models_part(e)).select(prompt, response=cut) for e in parts
+    )
     return index.hstack(texts)
 
 

@@ -44,7 +44,9 @@ class Value:
     name: str
     share: float
     mean_words: float | None = None
-    markers: list[str] = field(default_factory=list)  # its rule's terms, or phrases that come with it
+    markers: list[str] = field(
+        default_factory=list
+    )  # its rule's terms, or phrases that come with it
     is_absence: bool = False  # it is the lack of what the axis's other values have
     typical: list[Part] = field(default_factory=list)  # a line that meets its rule
 
@@ -76,6 +78,10 @@ class Axis:
     written_name: str | None = None  # by a language model, from contrasting examples,
     name_score: float | None = None  # and its balanced accuracy on held-out responses
     phrases: Phrases = ()  # they give the spans, unless the reader has its own
+    # Whether an earlier release named it by a typical line. If so: for each of the reader's values,
+    # the name of a rule that agrees with it, if there is one.
+    is_approximate: bool = False
+    agreeing_rules: list[str | None] | None = None
     # After merging and dropping values: what each of the reader's own has become.
     renumbering: list[int | None] | None = None
     unmerged: list[Value] | None = None  # and the reader's own values
@@ -174,7 +180,14 @@ def _merged(values: list[Value]) -> Value:
     words = sum(each.share * (each.mean_words or 0) for each in values)
     markers = [marker for each in values for marker in each.markers]
     is_absence = all(each.is_absence for each in values)
-    return Value(values[0].name, share, words / share if words else None, markers, is_absence, values[0].typical)
+    return Value(
+        values[0].name,
+        share,
+        words / share if words else None,
+        markers,
+        is_absence,
+        values[0].typical,
+    )
 
 
 def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:

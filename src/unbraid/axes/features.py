@@ -95,7 +95,9 @@ def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located
         row = np.unique(own.row)
         found = _joined(found, Located(pl.Series(["\n"]), 0 * row, row, 0 * row, 0 * row))
         # With a prefix, so that no name is taken for a word.
-        found = _joined(found, own._replace(names=f"{type_name(STORED_EVIDENCE, source)}:" + own.names))
+        found = _joined(
+            found, own._replace(names=f"{type_name(STORED_EVIDENCE, source)}:" + own.names)
+        )
     return found, word_counts
 
 

@@ -77,7 +77,13 @@ class Discovery:
     @cached_property
     def assignments(self) -> pl.DataFrame:
         """A row for each response and axis, with your other columns."""
-        return self._published.assignments.with_users_columns()
+        rows = self._published.assignments.with_users_columns()
+        if not self._has_earlier_names:
+            return rows
+        keys = ["group", "axis", "value"]
+        names = self.axes.select(*keys, "axis_name", "value_name")
+        rows = rows.update(names.drop("value", "value_name").unique(), on=keys[:2])
+        return rows.update(names, on=keys)
 
     @cached_property
     def spans(self) -> pl.DataFrame | None:
@@ -237,7 +243,8 @@ class Discovery:
         return folder
 
     def __repr__(self) -> str:
-        summary = self._published.page.summary.rstrip()
+        published = self._published.fit_to_share if self._has_earlier_names else self._published
+        summary = published.page.summary.rstrip()
         if not self.comparison:
             return summary
         headline, *others = summary.splitlines()
@@ -247,6 +254,12 @@ class Discovery:
     def _repr_html_(self) -> str:
         published = self._published.fit_to_share
         return in_a_frame((published.compared or published).page.html)
+
+    @property
+    def _has_earlier_names(self) -> bool:
+        """Whether the folder's files may have names that are no longer shown."""
+        groups = self._published.results.fitted.groups.values()
+        return any(axis.is_approximate for group in groups for axis in group.axes)
 
     def _named_axes(self) -> Axes:
         return self._published.results.named(self._published.config)

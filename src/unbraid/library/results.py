@@ -12,6 +12,7 @@ from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
+from unbraid.axes.earlier_names import load_with_rules
 from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import (
@@ -125,7 +126,7 @@ class Published:
         config = merged(default_config(), stored) | {"axes": axes.settings["names"]}
         responses = table(RESPONSES) or Table(folder / "samples.parquet")
         tables = Table(folder / PROMPTS), Table(folder / VALUES), table(VERDICTS), table(METRICS)
-        fitted = Axes.load(folder / FITTED)
+        fitted = load_with_rules(folder / FITTED)
         results = Results(fitted, responses, *tables, load_names(folder / WRITTEN_NAMES, fitted))
         assignments = Table(folder / ASSIGNMENTS)
         if axes.frame(["responses"])["responses"].has_nulls():  # as up to 0.5.0

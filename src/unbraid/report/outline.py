@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.axes.axes import Axes, Group
-from unbraid.axes.axis import DEFINED, Axis
+from unbraid.axes.axis import DEFINED, Axis, Part
 from unbraid.axes.readers.labels import LabelReader
+from unbraid.axes.readers.rule import RuleReader, StepRuleReader
+from unbraid.axes.rules.naming import names_of
 from unbraid.settings.axis_names import namings_in
 
 # A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
@@ -21,6 +23,7 @@ class ShownValue:
     label: str
     share: float
     is_absence: bool
+    typical: list[Part]
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,19 @@ class Entry:
         absent, values = absent_values(self.axis), self.axis.values
         labels = [value.name for value in values]
         if self.is_yes_or_no:
-            is_a_step = self.axis.unit == "sentence"
-            has, lacks = ("does it often", "does not") if is_a_step else ("has it", "lacks it")
+            has, lacks = "has it", "lacks it"
+            if cut := self.cut:
+                has, lacks = f"in over {cut} of sentences", f"in {cut} or fewer"
             labels = [lacks if number in absent else has for number in range(2)]
-        return [ShownValue(n, labels[n], e.share, n in absent) for n, e in enumerate(values)]
+        return [
+            ShownValue(n, labels[n], e.share, n in absent, e.typical) for n, e in enumerate(values)
+        ]
+
+    @property
+    def cut(self) -> str:
+        """Of a kind of step: the share of its sentences that a response must exceed, if any."""
+        rate = getattr(self.axis.reader, "usual_rate", 0)
+        return percent(rate) if rate else ""
 
     @property
     def present(self) -> list[ShownValue]:
@@ -76,7 +88,15 @@ class Entry:
         if len(values) != 2 or len(absent) != 1:
             return False
         name = values[1 - absent[0]].name
-        return name in ("yes", self.own_name) or "“" in name
+        rule = self.axis.reader and self.axis.reader.rule_of(1)
+        return name in ("yes", self.own_name, rule and rule.name) or "“" in name
+
+    @property
+    def rule(self) -> str:
+        """What is counted, where the user has given a rule's axis another name."""
+        reader = self.axis.reader
+        name = names_of(reader)[0] if isinstance(reader, RuleReader | StepRuleReader) else ""
+        return "" if name == self.axis.name else name
 
     @property
     def out_of(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from unbraid.axes.axis import DEFINED
 from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.rules.typical import as_text
 from unbraid.report.outline import Entry, Outline, percent
 
 # What the versions that kept no record of it looked at.
@@ -40,7 +41,7 @@ def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
     for outline in outlines:
         if len(outlines) > 1:
             yield f"Group {outline.name!r}"
-        yield from map(_line, outline.entries)
+        yield from (line for entry in outline.entries for line in _lines(entry))
         if outline.group.was_searched and not outline.has_found_a_strategy:
             yield f"The search looked at {looked_for(outline)}."
         if outline.group.pools_prompts:
@@ -79,11 +80,12 @@ def listed(words: Iterable[str], conjunction: str) -> str:
     return f"{comma.join(others)}{before_last}{conjunction} {last}" if others else last
 
 
-def _line(entry: Entry) -> str:
-    axis = entry.axis
+def _lines(entry: Entry) -> Iterator[str]:
+    """The axis with its shares, and beneath it a typical line for each rule."""
+    axis, indent = entry.axis, "  " * (entry.depth + 1)
     if entry.is_yes_or_no:
-        verb = "do it often" if axis.unit == "sentence" else "have it"
-        shares = f"{percent(entry.present[0].share)}{entry.out_of} {verb}"
+        shares = f"{percent(entry.present[0].share)}{entry.out_of} have it"
+        shares += f" {entry.present[0].label}" * (bool(entry.cut) and entry.cut not in axis.name)
     else:
         shares = " / ".join(f"{value.label} {percent(value.share)}" for value in entry.present)
         shares += entry.out_of
@@ -92,14 +94,15 @@ def _line(entry: Entry) -> str:
     elif axis.without_value:
         shares += f" ({axis.without_value:,} more without a value)"
     title = entry.scored_title
-    if not entry.is_yes_or_no and title == axis.name and " / " in title and "“" in title:
+    if not entry.is_yes_or_no and title == " / ".join(value.label for value in entry.present):
         title = ""  # it is only the values' names again
     is_placed = axis.decided_at and axis.unit != "sentence"
     where = f", decided at word {axis.decided_at:.0f}" if is_placed else ""
     where += f", {entry.per_response:.1f} in a response" if entry.per_response else ""
     tag = axis.explained_by if axis.is_found else axis.source
     said = f"{title}: " * bool(title) + shares + where + f" ({tag})" * bool(tag)
-    return f"{'  ' * (entry.depth + 1)}{axis.number}. {said}".replace("\n", " ")
+    yield f"{indent}{axis.number}. {said}".replace("\n", " ")
+    yield from (f"{indent}     {as_text(each.typical)}" for each in entry.present if each.typical)
 
 
 def _axes(count: int) -> str:

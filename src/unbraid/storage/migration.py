@@ -90,7 +90,9 @@ def _to_one_search(discover: dict[str, Any], warns: bool) -> None:
                 del discover[key]
     for key, default in _OF_TWO_SEARCHES.items():
         if str(discover.pop(key, default)) != str(default) and warns:
-            logger.warning("discover.%s is no longer a setting. See most_axes and least_share.", key)
+            logger.warning(
+                "discover.%s is no longer a setting. See most_axes and least_share.", key
+            )
 
 
 def current_column_names(stamp: Mapping[str, Any]) -> Mapping[str, str]:
@@ -147,6 +149,8 @@ def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
     for group in found["groups"].values():
         for axis in (*group["axes"], *group["rejected"]):
             axis.pop("within", None)  # up to format 2, the axis outside which it did not vary
+            if found.get("format_version", 1) < 3:
+                axis["is_approximate"] = axis["source"] in ("text", "model", "contrast")
     if "format_version" in found:
         return found
     readers = json.loads(file.with_name("readers.json").read_bytes())

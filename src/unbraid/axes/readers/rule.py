@@ -53,8 +53,12 @@ class StepRuleReader(Reader):
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", Rule(*self.rule))
 
+    @property
+    def usual_rate(self) -> float:
+        return self.percent / 100
+
     def read(self, batch: Batch) -> Array:
-        return np.asarray(np.eye(2)[(self.rates(batch) > self.percent / 100).astype(int)])
+        return np.asarray(np.eye(2)[(self.rates(batch) > self.usual_rate).astype(int)])
 
     def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
         """Every sentence of this kind, also in responses that have few."""

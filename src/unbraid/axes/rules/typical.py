@@ -50,7 +50,11 @@ def _line_around(text: str, marks: Segments) -> list[Part]:
             parts += [(text[place:begins], False), (text[begins : min(ends, right)], True)]
             place = min(ends, right)
     rest = text[place:right].rstrip() + "…" * bool(text[right:end].strip())
-    parts = [("…" * (left > start) + parts[0][0].lstrip(), False), *parts[1:], (rest, False)] if parts else []
+    parts = (
+        [("…" * (left > start) + parts[0][0].lstrip(), False), *parts[1:], (rest, False)]
+        if parts
+        else []
+    )
     return [(re.sub(r"\s+", " ", each), is_marked) for each, is_marked in parts if each]
 
 

@@ -100,10 +100,15 @@ def contrast_axes(
         z = others.z(others.weights(*contrasts[contrast]), meets(rule, others.batch))
         if np.sign(correlation) * z >= LEAST_Z - 1:
             is_wording = Candidate(context, reader, CONTRAST, [scored]).is_inconsequential
-            yield replace(axis_of(reader, others.batch, CONTRAST), explained_by=WORDING if is_wording else None)
+            yield replace(
+                axis_of(reader, others.batch, CONTRAST),
+                explained_by=WORDING if is_wording else None,
+            )
 
 
-def _proposed(context: SearchContext, sample: Sample, weights: Array, known: Array) -> Iterator[Proposal]:
+def _proposed(
+    context: SearchContext, sample: Sample, weights: Array, known: Array
+) -> Iterator[Proposal]:
     """Each is the term that best tells what is left of any contrast, with its other wordings."""
     terms, table = context.terms, context.terms.in_responses.tocsc()
     counts, is_open = table.sum(0), terms["is_usable"].copy()
@@ -111,9 +116,14 @@ def _proposed(context: SearchContext, sample: Sample, weights: Array, known: Arr
     plain = table.T @ weights / np.sqrt(np.outer(variances, (weights**2).sum(0) + 1e-6))
     for _ in range(MOST_TRIED):
         basis = orth(np.column_stack([np.ones(len(known)), known]), 1e-4).astype(np.float32)
-        left, unexplained = weights - basis @ (basis.T @ weights), counts - ((table.T @ basis) ** 2).sum(1)
+        left, unexplained = (
+            weights - basis @ (basis.T @ weights),
+            counts - ((table.T @ basis) ** 2).sum(1),
+        )
         is_open &= unexplained > LEAST_NOVELTY * variances / 2 + 0.5
-        beyond = table.T @ left / np.sqrt(np.outer(unexplained.clip(0) + 1, (left**2).sum(0) + 1e-6))
+        beyond = (
+            table.T @ left / np.sqrt(np.outer(unexplained.clip(0) + 1, (left**2).sum(0) + 1e-6))
+        )
         # A term must differ as it stands too, since that is how it will be reported.
         fits = (plain * beyond).clip(0) * is_open[:, None]
         for term in np.argsort(-fits.max(1), kind="stable")[: min(100, is_open.sum())]:
@@ -125,17 +135,23 @@ def _proposed(context: SearchContext, sample: Sample, weights: Array, known: Arr
         else:
             return
         chosen, has = _with_wordings(table, int(term), sign * weights[:, contrast], is_open)
-        yield Proposal(Rule(tuple(terms.names.gather(chosen))), contrast, float(plain[term, contrast]))
+        yield Proposal(
+            Rule(tuple(terms.names.gather(chosen))), contrast, float(plain[term, contrast])
+        )
         known, is_open[chosen] = np.column_stack([known, has]), False
 
 
-def _with_wordings(table: csc_array, term: int, weights: Array, is_open: Array) -> tuple[list[int], Array]:
+def _with_wordings(
+    table: csc_array, term: int, weights: Array, is_open: Array
+) -> tuple[list[int], Array]:
     """The term, with any that mostly come with it and sharpen its contrast; and who has any."""
     chosen, has, counts = [term], table[:, [term]].toarray()[:, 0], table.sum(0)
     is_near = is_open & (has @ table > counts / 2)
     while len(chosen) < LONGEST_RULE:
         sizes = has.sum() + (1 - has) @ table
-        sharpness = (weights @ has + (weights * (1 - has)) @ table) / np.sqrt(sizes * (1 - sizes / len(has)) + 1e-3)
+        sharpness = (weights @ has + (weights * (1 - has)) @ table) / np.sqrt(
+            sizes * (1 - sizes / len(has)) + 1e-3
+        )
         best = int((sharpness * is_near).argmax())
         if not is_near[best] or sharpness[best] < 1.05 * sharpness[term]:
             break

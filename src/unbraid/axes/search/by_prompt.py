@@ -43,5 +43,8 @@ class ByPrompt:
         entries = counts.tocoo()
         rows, columns = (np.repeat(each, entries.data.astype(int)) for each in entries.coords)
         prompts = self.prompts[rows]
-        places = rows[prompts.argsort(kind="stable")], columns[(prompts + rng.random(len(rows))).argsort()]
+        places = (
+            rows[prompts.argsort(kind="stable")],
+            columns[(prompts + rng.random(len(rows))).argsort()],
+        )
         return csr_array((np.ones(len(rows), np.float32), places), counts.shape).minimum(1)

@@ -12,10 +12,15 @@ from unbraid.axes.features import Array, Features, Vocabulary
 from unbraid.axes.readers.base import Batch, ModelFeatures
 from unbraid.axes.search import depth
 from unbraid.axes.search.by_prompt import ByPrompt
-from unbraid.axes.search.pools import pools_of
-from unbraid.axes.search.terms import Terms
 from unbraid.axes.search.correlations import Units
-from unbraid.axes.search.term_finding import evenness, find_terms, share_within_prompts, without_topics
+from unbraid.axes.search.pools import pools_of
+from unbraid.axes.search.term_finding import (
+    evenness,
+    find_terms,
+    share_within_prompts,
+    without_topics,
+)
+from unbraid.axes.search.terms import Terms
 from unbraid.reading.response_frames import lacks_siblings
 
 # A table is formulaic if, numbers and rare words aside, this share of its responses recur whole
@@ -27,7 +32,9 @@ LONG_PROSE = 20  # sentences in the median response
 class SearchContext:
     """One group's responses, with `sample_id`, `prompt_id`, `prompt` and `response`."""
 
-    def __init__(self, rows: pl.DataFrame, seed: int, model_features: ModelFeatures | None = None) -> None:
+    def __init__(
+        self, rows: pl.DataFrame, seed: int, model_features: ModelFeatures | None = None
+    ) -> None:
         self.rows, self.seed, self.rng = rows, seed, np.random.default_rng(seed)
         self.prompts: Array = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
         self.pools_prompts: bool = rows.select(lacks_siblings()).item()

@@ -45,9 +45,13 @@ def outlined(axis: Candidate) -> Axis:
     if isinstance(axis.reader, RuleReader | StepRuleReader):
         named = axis_of(axis.reader, axis.context.batch, axis.source)
     else:
-        named = Axis(f"{axis.count} ways, learnt from the model's features", _ways(axis), axis.source)
+        named = Axis(
+            f"{axis.count} ways, learnt from the model's features", _ways(axis), axis.source
+        )
     strength = sum(each.score for each in axis.taken) if axis.taken else None
-    return replace(named, reader=None, stability=axis.stability, strength=strength, missed=axis.missed)
+    return replace(
+        named, reader=None, stability=axis.stability, strength=strength, missed=axis.missed
+    )
 
 
 def _ways(axis: Candidate) -> list[Value]:
@@ -59,7 +63,9 @@ def _ways(axis: Candidate) -> list[Value]:
         name = f"way {number}" + (f", roughly {hint.name}" if hint else "")
         words = axis.context.features.word_counts[has]
         markers = list(map(term_in_words, hint.terms)) if hint else []
-        values.append(Value(name, float(has.mean()), float(words.sum() / max(1, len(words))), markers))
+        values.append(
+            Value(name, float(has.mean()), float(words.sum() / max(1, len(words))), markers)
+        )
     return values
 
 

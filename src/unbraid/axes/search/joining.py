@@ -61,7 +61,12 @@ def _completed(context: SearchContext, axis: RuleReader) -> RuleReader:
     """If the responses that meet none of the rules all meet one more, that replaces the absence."""
     lacks = axis.read(context.batch)[:, 0] > 0
     (rule,) = _exact_rules(context, lacks[:, None])
-    if not rule or rule.less or not rule.is_of_phrases or len(rule.terms) > 1 + context.is_formulaic:
+    if (
+        not rule
+        or rule.less
+        or not rule.is_of_phrases
+        or len(rule.terms) > 1 + context.is_formulaic
+    ):
         return axis
     has = meets(rule, context.batch)
     is_exclusive = (has & ~lacks).sum() <= 0.02 * has.sum() * context.is_formulaic

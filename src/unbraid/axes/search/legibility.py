@@ -16,7 +16,20 @@ FUNCTION_WORDS = """
 """.split()  # noqa: SIM905
 # An apostrophe cuts a contraction into these. A phrase neither begins nor ends in the middle.
 ENDINGS = ["s", "t", "m", "d", "re", "ve", "ll"]
-STUMPS = ["don", "doesn", "didn", "isn", "aren", "wasn", "weren", "haven", "hasn", "couldn", "wouldn", "shouldn"]
+STUMPS = [
+    "don",
+    "doesn",
+    "didn",
+    "isn",
+    "aren",
+    "wasn",
+    "weren",
+    "haven",
+    "hasn",
+    "couldn",
+    "wouldn",
+    "shouldn",
+]
 QUESTION = "?"
 
 
@@ -33,7 +46,9 @@ def is_legible(phrases: pl.Series, has_signs: bool) -> Array:
     weight = pl.when(word.str.contains(f"[{UNSPACED}]")).then(0.5)
     weight = weight.otherwise(word.str.len_chars() > 1)
     content = words.list.eval(is_content * weight).list.sum()
-    length = words.list.eval(is_a_word & (word.str.len_chars() > 1) | word.is_in(["i", "a"])).list.sum()
+    length = words.list.eval(
+        is_a_word & (word.str.len_chars() > 1) | word.is_in(["i", "a"])
+    ).list.sum()
     first, last = words.list.first(), words.list.last()
     is_whole = first.str.contains(r"\p{L}") & ~first.is_in(ENDINGS)
     is_whole &= last.str.contains(r"\p{L}") & ~last.is_in(STUMPS)

@@ -27,7 +27,13 @@ def parts(terms: Terms, rng: np.random.Generator) -> Array:
     with warnings.catch_warnings(action="ignore"):
         for size in (each for each in PARTS if each <= min(rows.shape)):
             amounts, _, _ = non_negative_factorization(
-                rows, None, None, size, init="nndsvda", max_iter=STEPS, random_state=rng.integers(2**31)
+                rows,
+                None,
+                None,
+                size,
+                init="nndsvda",
+                max_iter=STEPS,
+                random_state=rng.integers(2**31),
             )
             found.append(amounts)
     return above_the_gap(np.column_stack(found))
@@ -49,7 +55,11 @@ def kinds_of_sentence(terms: Terms, rng: np.random.Generator) -> Array:
     for size in KINDS_OF_SENTENCE:
         kinds = rng.dirichlet(np.ones(size), len(places)).astype(np.float32)
         for _ in range(STEPS):
-            words, before, after = present.T @ kinds + 0.1, kinds[:-1] * follows, kinds[1:] * follows
+            words, before, after = (
+                present.T @ kinds + 0.1,
+                kinds[:-1] * follows,
+                kinds[1:] * follows,
+            )
             moves = before.T @ after + 1
             moves = np.log(moves * moves.sum() / np.outer(moves.sum(1), moves.sum(0)))
             logits = present @ np.log(words / words.sum(0)) + places @ np.log(places.T @ kinds + 1)

@@ -35,7 +35,9 @@ def formula_axes(batch: Batch, known: Array) -> Iterator[Axis]:
     choices = rows.filter(form.n_unique().over(prompt) > 1).group_by(form)
     counts = choices.agg(prompt.n_unique(), pl.len()).sort("len", "form", descending=True)
     common = counts.filter(prompt >= FEWEST_PROMPTS, pl.col("len") >= len(rows) / 500)["form"]
-    groups = [has for each in common if _best_correlation(has := (forms == each).to_numpy(), known) < SAME]
+    groups = [
+        has for each in common if _best_correlation(has := (forms == each).to_numpy(), known) < SAME
+    ]
     if not groups:
         return
     terms = find_terms(batch, rows["prompt_id"].to_numpy(), has_signs=True)

@@ -96,7 +96,9 @@ class Selection:
 
     def _told(self, pair: list[Correlations], cap: float) -> Array:
         products = pair[0].partial() * pair[1].partial()
-        return np.asarray(np.copysign(cap * np.log1p(np.abs(products) / cap), products) * self._is_other)
+        return np.asarray(
+            np.copysign(cap * np.log1p(np.abs(products) / cap), products) * self._is_other
+        )
 
     def _variances(self) -> Array:
         return np.asarray(sum(half.among_rules.diagonal() for half in self._halves[0][0]))

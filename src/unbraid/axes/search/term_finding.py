@@ -31,7 +31,9 @@ def find_terms(batch: Batch, prompts: Array, has_signs: bool) -> Terms:
     table = csr_array(hstack([table for _, table in found]))
     terms = Terms(pl.concat(about for about, _ in found), table, row, len(prompts), has_signs)
     spread = flags(ByPrompt(prompts).totals(terms.in_responses)).sum(0)
-    about = terms.about.with_columns(spread=spread, freedom=1 - _copying(terms, batch.rows["prompt"]))
+    about = terms.about.with_columns(
+        spread=spread, freedom=1 - _copying(terms, batch.rows["prompt"])
+    )
     return replace(terms, about=about).only(spread >= fewest)
 
 
@@ -97,7 +99,9 @@ def _phrases(batch: Batch, prompts: Array, fewest: int, has_signs: bool) -> Iter
 def _facts(batch: Batch) -> Iterator[Found]:
     """A fact belongs to the last sentence of its response that starts no later, or to the first."""
     row, starts = batch.sentences[0].row, in_one_order(*batch.sentences[0][:2])
-    for source, (kind, facts) in zip(batch.vocabulary.facts, batch.all_facts().items(), strict=True):
+    for source, (kind, facts) in zip(
+        batch.vocabulary.facts, batch.all_facts().items(), strict=True
+    ):
         before = starts.searchsorted(in_one_order(facts.row, facts.start), side="right") - 1
         sentence = np.maximum(before, row.searchsorted(facts.row))
         kept = np.append(row, -1)[sentence] == facts.row

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
+from unbraid.axes.earlier_names import truly_named
 from unbraid.seeds import stable_id
 from unbraid.storage.atomic import atomically
 
@@ -49,7 +50,9 @@ def with_all_names(fitted: Axes, own_names: Mapping[str, Any], written: Names) -
 
     axes = fitted.named(own_names)
     groups = {
-        name: replace(group, axes=[annotated(name, axis) for axis in group.axes])
+        name: truly_named(
+            replace(group, axes=[annotated(name, axis) for axis in group.axes]), fitted.groups[name]
+        )
         for name, group in axes.groups.items()
     }
     return replace(axes, groups=groups)

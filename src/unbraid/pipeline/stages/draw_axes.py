@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unbraid.analysis.payoff import PayoffTables
-from unbraid.axes.axes import Axes
+from unbraid.axes.earlier_names import load_with_rules
 from unbraid.axes.written_names.stored import load_names, with_all_names
 from unbraid.report.axes_page import axes_page
 from unbraid.settings.schema import Config
@@ -25,7 +25,7 @@ def run(
     *,
     config: Config,
 ) -> None:
-    fitted = Axes.load(found)
+    fitted = load_with_rules(found)
     axes = with_all_names(fitted, config["axes"], load_names(written, fitted))
     paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None
     page = axes_page(

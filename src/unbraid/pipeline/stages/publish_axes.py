@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from unbraid.axes.axes import Axes
+from unbraid.axes.earlier_names import load_with_rules
 from unbraid.axes.naming import check_names
 from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
@@ -24,7 +24,7 @@ def run(
     names: dict[str, Any],
     memo: str,
 ) -> None:
-    check_names(fitted := Axes.load(found), names, Path(memo))
+    check_names(fitted := load_with_rules(found), names, Path(memo))
     axes = with_all_names(fitted, names, load_names(written, fitted))
     tables = Table(responses), Table(values), Table(prompts)
     types = other_column_types(Table(responses), Table(prompts))

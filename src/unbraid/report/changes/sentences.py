@@ -14,7 +14,8 @@ from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.changes.variety import Variety
 from unbraid.analysis.intervals import Estimate
-from unbraid.axes.axis import CONTRAST, MEASURE, WORDING
+from unbraid.axes.axis import CONTRAST, MEASURE
+from unbraid.axes.rules.typical import as_text
 from unbraid.reading.levels import OTHERS, Levels, remarks_on
 from unbraid.report.changes import claim_wording as wording
 from unbraid.report.changes.units import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
@@ -36,13 +37,14 @@ def name_of(trait: Trait) -> str:
     if entry.is_yes_or_no:
         name = entry.scored_title
     else:
-        stands_alone = "“" in value.name or value.name.startswith(f"{entry.title} ")
+        stands_alone = "“" in value.name or value.name in entry.title.split(" / ")
+        stands_alone |= value.name.startswith(f"{entry.title} ")
         name = value.name if stands_alone else f"{entry.title}: {value.name}"
-    # The search names an axis by one typical sentence, of which only some words recur.
-    if name.startswith("“") and not axis.is_added:
-        is_a_phrase = axis.explained_by == WORDING and value.markers
-        name = f"“{max(value.markers[:3], key=len)}”" if is_a_phrase else f"text like {name}"
-    return ("frequent " * (axis.unit == "sentence") + name).replace("\n", " ")
+    # A fact is a predicate, such as "calls itself", and needs a subject.
+    rule = axis.reader and axis.reader.rule_of(trait.value)
+    if rule and not rule.is_of_phrases and name == rule.name:
+        name = f"a response that {name}"
+    return ("frequent " * (bool(entry.cut) and entry.cut not in name) + name).replace("\n", " ")
 
 
 def headline(study: Study) -> str:
@@ -91,7 +93,11 @@ def finding(study: Study, change: Change) -> str:
     # The score that pushes it the way that it moved is the one to look at.
     pays = sorted(study.pays_for(change), key=lambda each: study.is_favoured(each) != claim.rises)
     it = "longer ones" if change.trait.is_length else "it"
-    return " ".join([*sentences, *(f"{_pays(study, each, it)}." for each in pays[:1])])
+    sentences += [f"{_pays(study, each, it)}." for each in pays[:1]]
+    if change.trait.value != NO_VALUE:
+        line = change.trait.axis.values[change.trait.value].typical
+        sentences += [f"A typical line: {as_text(line)}"] * bool(line)
+    return " ".join(sentences)
 
 
 def verdict(study: Study, change: Change) -> str:

@@ -1,0 +1,111 @@
+"""True names for the axes that releases up to 0.5 stored, whose readers are no rules.
+
+Such an axis was named by one typical line, which may say something other than what is counted.
+Its reader and values stay. A value takes the name of a rule that agrees with it, or else its old
+name is shown as approximate.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from unbraid.axes.adding import groups_in
+from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axis import Axis
+from unbraid.axes.features import Array, Vocabulary
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.rule import meets
+from unbraid.axes.search.rule_fitting import EXACT, fit_rules
+from unbraid.axes.search.term_finding import find_terms, without_topics
+from unbraid.axes.views import SENTENCE
+from unbraid.reading.response_frames import searched_frames
+from unbraid.storage.frames import Table
+
+MOST_RESPONSES = 5000  # of a group, on which agreement is measured
+
+
+def load_with_rules(found: Path) -> Axes:
+    """The axes of a folder's `axes/found.json`. Earlier ones get the rules that agree with them."""
+    axes, folder = Axes.load(found), found.parent.parent
+    if not any(_awaits_rules(e) for group in axes.groups.values() for e in group.axes):
+        return axes
+    files = (folder / name for name in ("responses.parquet", "samples.parquet"))
+    responses, values = (
+        Table(next(filter(Path.exists, files))),
+        Table(found.with_name("values.parquet")),
+    )
+    share, parts = MOST_RESPONSES * len(axes.groups) / len(responses), []
+    for rows, read in zip(searched_frames(responses, True), values.frames(["values"]), strict=True):
+        both = rows.hstack(read).with_columns(groups_in(axes, rows))
+        parts.append(both.gather_every(max(1, int(1 / share))))
+    groups = dict(axes.groups)
+    for (name,), rows in pl.concat(parts).partition_by("group", as_dict=True).items():
+        groups[name] = _with_rules(groups[name], rows)
+    return replace(axes, groups=groups)
+
+
+def _awaits_rules(axis: Axis) -> bool:
+    return axis.is_approximate and axis.agreeing_rules is None
+
+
+def _with_rules(group: Group, rows: pl.DataFrame) -> Group:
+    prompts = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
+    batch = Batch(rows, Vocabulary.fit(rows, prompts))
+    # Signs are admitted last, since "as" or an apostrophe may be all that an axis counts.
+    tables = [find_terms(batch, prompts, has_signs=False), find_terms(batch, prompts, True)]
+    tables = [without_topics(each, np.ones(len(each.names))) for each in tables]
+
+    def values_on(number: int) -> Array:
+        return rows["values"].list.get(number).fill_null(-1).to_numpy()
+
+    def name_for(has: Array) -> str | None:
+        fitted = (e for terms in tables for e in fit_rules(has[:, None], terms.in_responses, terms))
+        for rule, agreement in fitted:
+            if agreement >= EXACT and np.corrcoef(has, meets(rule, batch))[0, 1] >= EXACT:
+                return rule.name
+        return None
+
+    def checked(axis: Axis) -> Axis:
+        read = values_on(axis.number)
+        names = [
+            None if each.is_absence or axis.unit == SENTENCE else name_for(read == number)
+            for number, each in enumerate(axis.values)
+        ]
+        has = np.isin(read, [n for n, each in enumerate(axis.values) if not each.is_absence])
+        parent = axis.parent
+        if parent is not None:
+            lacking = [n for n, each in enumerate(group.axes[parent].values) if each.is_absence]
+            parent = None if np.isin(values_on(parent)[has], [-1, *lacking]).any() else parent
+        return replace(axis, agreeing_rules=names, parent=parent)
+
+    return replace(group, axes=[checked(e) if _awaits_rules(e) else e for e in group.axes])
+
+
+def truly_named(named: Group, fitted: Group) -> Group:
+    """The `named` axes with true names in place of any old ones that the user has left alone."""
+    originals = {axis.number: axis for axis in fitted.axes}
+    axes = [_renamed(e, originals[e.number]) if e.is_approximate else e for e in named.axes]
+    times = Counter(axis.name for axis in axes)
+    for place, axis in enumerate(axes):
+        if axis.is_approximate and times[axis.name] > 1:
+            axes[place] = replace(axis, name=f"{axis.name} (axis {axis.number})")
+    return replace(named, axes=axes)
+
+
+def _renamed(axis: Axis, original: Axis) -> Axis:
+    rules = original.agreeing_rules or [None] * len(original.values)
+    true = [rule or f"roughly {e.name}" for rule, e in zip(rules, original.values, strict=True)]
+    present = [name for name, e in zip(true, original.values, strict=True) if not e.is_absence]
+    absence = f"not: {present[0]}" if len(present) == 1 else "none of these"
+    values = []
+    for number, value in enumerate(axis.values):
+        first, *merged = (n for n, new in enumerate(axis.new_values) if new == number)
+        if value.name == original.values[first].name:
+            name = f"roughly {value.name}" if merged else true[first]
+            value = replace(value, name=absence if value.is_absence else name)
+        values.append(value)
+    name = " / ".join(present) if axis.name == original.name else axis.name
+    return replace(axis, name=name, values=values)
