@@ -37,7 +37,7 @@ class Change:
 
     trait: Trait
     claim: Claim  # over many ordered levels, this becomes that of the first of the `moves`
-    size: float  # the least that the interval allows, in standard deviations of a response
+    size: float  # in standard deviations of a response; unless it is clear, the least likely
     smallest_clear: float  # the smallest difference that any of the contrasts could have shown
     is_explained_by_length: bool = False
     moves: list[DatedMove] = field(default_factory=list)  # the clear rises and falls, in order
@@ -72,16 +72,23 @@ def largest_change(
     smallest_clear = min(each.margin for each in claims)
     if tests_if_paid:
         claims += [e for e in measured.claims(comparison.late_contrasts, tests_if_paid) if e.rises]
-    spread = float(np.log1p(rollouts.words).std()) if trait.is_length else None
+    spread = _spread_of_log_words(comparison, trait)
     claims.sort(key=lambda each: (-_size(each, spread), each.estimate.p_value()))
     best = the_one_to_tell(claims)
     return Change(trait, best, _size(best, spread), smallest_clear)
 
 
-def _size(claim: Claim, spread_of_log_words: float | None) -> float:
-    """The least that chance allows, in standard deviations. A length counts by its logarithm."""
+def _spread_of_log_words(comparison: Comparison, trait: Trait) -> float | None:
+    return float(np.log1p(comparison.rollouts.words).std()) if trait.is_length else None
+
+
+def _size(claim: Claim, spread_of_log_words: float | None, is_sure: bool = True) -> float:
+    """The difference in standard deviations or, if `is_sure`, the least that chance allows.
+
+    A length counts by its logarithm.
+    """
     lower, higher = sorted([claim.difference.before, claim.difference.after])
-    sure_share = max(0.0, 1 - claim.margin / (higher - lower or np.inf))
+    sure_share = max(0.0, 1 - claim.margin / (higher - lower or np.inf)) if is_sure else 1
     if spread_of_log_words is None:
         middle = (lower + higher) / 2
         size, spread = higher - lower, np.sqrt(middle * (1 - middle))
@@ -98,6 +105,9 @@ def describe(change: Change, steps: Series | None) -> None:
     if levels.is_ordered and len(rollouts.present) > BLOCKS:
         change.moves = _clear_moves(change.claim)
     claims = [each.claim for each in change.moves] or [change.claim]
+    # A collapse that lasts a while is far larger than any contrast between blocks of steps shows.
+    spread = _spread_of_log_words(comparison, trait)
+    change.size = max(_size(each, spread, is_sure=False) for each in claims)
     change.claim, last = claims[0], claims[-1].difference
     if not trait.is_length and trait.value != NO_VALUE:
         change.is_explained_by_length = _length_explains(change)
@@ -182,20 +192,15 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
 
 
 def _importance(change: Change) -> float:
-    """Its size, or less where it tells a reader less.
+    """How much behaviour changed: the size, or less if only the wording or the layout did.
 
-    What appears says more than what it displaces, and a whole strategy more than one phrase.
+    A rule that was chosen for its contrast is often one model's turn of phrase.
     """
     axis, size = change.trait.axis, change.size
     if change.trait.is_length or change.trait.value == NO_VALUE:
         return size
-    if axis.source != MEASURE and (change.is_explained_by_length or not axis.is_deep):
-        size *= SHALLOW
-    return (
-        size
-        * (SECOND_BEST if axis.source in (MEASURE, CONTRAST) else 1)
-        * (1 if change.claim.rises else SECOND_BEST)
-    )
+    is_shallow = change.is_explained_by_length or not axis.is_deep or axis.source == CONTRAST
+    return size * (SHALLOW if is_shallow else 1)
 
 
 def _repeats(change: Change, other: Change) -> bool:

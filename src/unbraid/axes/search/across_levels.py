@@ -92,8 +92,8 @@ def contrast_axes(
     proposals = {each.rule: each for each in _proposed(context, searched, weights, units[0].known)}
     if not proposals:
         return
-    # The level counts as one more thing that a rule tells about, and has no cap.
-    bonus = np.array([each.correlation**2 for each in proposals.values()])
+    # The level is one more thing that a rule tells about. It has no cap, and counts as ten words.
+    bonus = 10 * np.array([each.correlation**2 for each in proposals.values()])
     taken, _ = Selection(context.terms, units, list(proposals), context.rng).run(MOST_TRIED, bonus)
     for scored in taken:
         (rule, contrast, correlation), reader = proposals[scored.rule], RuleReader([scored.rule])
@@ -112,6 +112,7 @@ def _proposed(
     """Each is the term that best tells what is left of any contrast, with its other wordings."""
     terms, table = context.terms, context.terms.in_responses.tocsc()
     counts, is_open = table.sum(0), terms["is_usable"].copy()
+    stems = terms.names.str.replace(r"^(\w{6})\w*$", "$1")
     variances = counts * (1 - counts / len(weights)) + 1e-6
     plain = table.T @ weights / np.sqrt(np.outer(variances, (weights**2).sum(0) + 1e-6))
     for _ in range(MOST_TRIED):
@@ -126,27 +127,29 @@ def _proposed(
         )
         # A term must differ as it stands too, since that is how it will be reported.
         fits = (plain * beyond).clip(0) * is_open[:, None]
-        for term in np.argsort(-fits.max(1), kind="stable")[: min(100, is_open.sum())]:
-            contrast, has = int(fits[term].argmax()), table[:, [term]].toarray()[:, 0]
-            sign = np.sign(plain[term, contrast])
+        for term in np.argsort(-fits.max(1), kind="stable")[: min(30, is_open.sum())].tolist():
+            contrast = int(fits[term].argmax())
+            sign, is_a_form = np.sign(plain[term, contrast]), (stems == stems[term]).to_numpy()
+            chosen, has = _with_wordings(table, term, sign * weights[:, contrast], is_open, is_a_form)
             both = (weights[:, contrast], has), (left[:, contrast], has - basis @ (has @ basis))
             if min(sign * sample.z(*each) for each in both) >= LEAST_Z:
                 break
         else:
             return
-        chosen, has = _with_wordings(table, int(term), sign * weights[:, contrast], is_open)
-        yield Proposal(
-            Rule(tuple(terms.names.gather(chosen))), contrast, float(plain[term, contrast])
-        )
+        rule = Rule(tuple(terms.names.gather(chosen)))
+        yield Proposal(rule, contrast, float(np.corrcoef(weights[:, contrast], has)[0, 1]))
         known, is_open[chosen] = np.column_stack([known, has]), False
 
 
 def _with_wordings(
-    table: csc_array, term: int, weights: Array, is_open: Array
+    table: csc_array, term: int, weights: Array, is_open: Array, is_a_form: Array
 ) -> tuple[list[int], Array]:
-    """The term, with any that mostly come with it and sharpen its contrast; and who has any."""
+    """The term with others that sharpen its contrast, and which responses have any of them.
+
+    Another must be a form of the same word, or mostly come with the term.
+    """
     chosen, has, counts = [term], table[:, [term]].toarray()[:, 0], table.sum(0)
-    is_near = is_open & (has @ table > counts / 2)
+    is_near = is_open & (is_a_form | (has @ table > 0.75 * counts))
     while len(chosen) < LONGEST_RULE:
         sizes = has.sum() + (1 - has) @ table
         sharpness = (weights @ has + (weights * (1 - has)) @ table) / np.sqrt(

@@ -99,8 +99,10 @@ class Candidate:
     def explained_by(self) -> str | None:
         if self.taken and self.context.terms.is_the_environments(self.taken[0].rule):
             return ENVIRONMENT
-        # What the first words settle is a cause of the length, and not its effect.
-        if self._is_told(self.length_accuracy) and not self._is_told(self.opening_accuracy):
+        # A rule was chosen for telling more than the length. What the first words settle is a
+        # cause of the length, and not its effect.
+        is_the_length = not self.taken and self._is_told(self.length_accuracy)
+        if is_the_length and not self._is_told(self.opening_accuracy):
             return LENGTH
         return WORDING if self.is_inconsequential else None
 

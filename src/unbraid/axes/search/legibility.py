@@ -52,6 +52,7 @@ def is_legible(phrases: pl.Series, has_signs: bool) -> Array:
     first, last = words.list.first(), words.list.last()
     is_whole = first.str.contains(r"\p{L}") & ~first.is_in(ENDINGS)
     is_whole &= last.str.contains(r"\p{L}") & ~last.is_in(STUMPS)
+    is_whole &= ~pl.col("phrase").str.contains("[*#`]")  # which Markdown puts between words
     legible = is_whole & ((content >= 1) | (length + opens >= 3)) | (pl.col("phrase") == QUESTION)
     legible = words.list.len() > 0 if has_signs else legible.fill_null(False)
     return pl.DataFrame({"phrase": phrases}).select(legible).to_series().to_numpy()

@@ -9,7 +9,7 @@ from unbraid.axes.search.terms import Terms, flags
 
 LONGEST_RULE = 6  # terms
 EXACT = 0.95  # the agreement at which a rule can stand for a group
-LEAST_LIKENESS = 0.4  # between the meanings of a rule's first term and of each other
+LEAST_LIKENESS = 0.5  # between the meanings of a rule's first term and of each other
 
 
 def fit_rules(

@@ -33,9 +33,11 @@ def rule_axes(
 
 
 def _step_reader(context: SearchContext, rule: Rule) -> StepRuleReader:
-    """The cut is the whole percent that best parts the responses. At 0, any one sentence will do."""
-    reader = StepRuleReader(rule, 0)
+    """The cut is the whole percent that best parts the responses, or 0 if the step seldom recurs."""
+    terms, reader = context.terms, StepRuleReader(rule, 0)
     rates = reader.rates(context.batch)
+    if (rates * np.bincount(terms.row, minlength=len(rates))).sum() < 2 * (rates > 0).sum():
+        return reader
     highest_below = rates[~above_the_gap(rates[:, None])[:, 0]].max()
     return StepRuleReader(rule, int(100 * highest_below))
 
