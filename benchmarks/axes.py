@@ -16,7 +16,7 @@ import polars as pl
 from settings import CONFIG, ROOT, in_a_new_process
 
 from unbraid.axes.fitting import find_axes
-from unbraid.axes.search.candidate import SearchContext
+from unbraid.axes.search.context import SearchContext
 from unbraid.reading.responses import ResponseTable
 from unbraid.seeds import stable_id
 
@@ -105,4 +105,4 @@ def _finds_any(rows: list[tuple[str, list[str]]], within_prompts: bool, seed: in
         | {"response": " ".join(pools[prompt * within_prompts].pop() for _ in words)}
         for n, (prompt, words) in enumerate(rows)
     )
-    return bool(find_axes(SearchContext(frame, CONFIG["discover"], seed))[0])
+    return bool(find_axes(SearchContext(frame, seed), CONFIG["discover"])[0])

@@ -2,15 +2,12 @@
 
 import random
 
-import numpy as np
 import pytest
 from payoffs import paid
 
 import unbraid
-from unbraid.axes.evidence.tool_calls import ToolCalls
 
 AXES = {"apologises": "Sorry", "guesses": "I guess"}
-QUICK = {"discover.most_parts": 0}
 
 
 def graded_runs(right, wrong, prompts=150, each=2):
@@ -59,17 +56,10 @@ def test_what_follows_a_reply_that_nearly_all_runs_get_keeps_its_advantage():
     assert paid(rows, {"repeats": "again"}).advantage()["high"] < -0.5
 
 
-@pytest.mark.parametrize(("more", "is_a_choice"), [([1, 0, 0, 0], False), ([0, 0, 1, 1], True)])
-def test_to_get_a_reply_is_a_choice_only_if_the_model_otherwise_goes_on(more, is_a_choice):
-    holders = {"does run": [1, 1, 1, 1], "awaits run": [1, 1, 0, 0], "together run": more}
-    found = ToolCalls().is_a_choice("awaits run", lambda name: np.array(holders[name], bool))
-    assert found == is_a_choice
-
-
 def test_a_comparison_of_models_withholds_what_follows_a_verdict_too():
     runs = graded_runs(None, "That is not it.")
     rows = [row | {"model": "ab"[n % 2]} for n, row in enumerate(runs)]
-    found = unbraid.discover(rows, by="model", scores="score", define=AXES, settings=QUICK)
+    found = unbraid.discover(rows, by="model", scores="score", define=AXES)
     paid_for = found.comparison.trends.filter(metric="advantage_on_similar_prompts")
     number = dict(found.axes["axis_name", "axis"].rows())
     assert paid_for.filter(axis=number["guesses"])["high"].item() < 0

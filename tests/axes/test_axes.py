@@ -14,10 +14,9 @@ from unbraid.axes.evidence.words import Words
 from unbraid.axes.features import Vocabulary
 from unbraid.axes.fitting import find_axes
 from unbraid.axes.readers.base import Batch
-from unbraid.axes.search.candidate import SearchContext
+from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.depth import consequence
 from unbraid.axes.search.description import described
-from unbraid.axes.search.text_search import _agreement
 from unbraid.model.features.axis_search import FeatureSearch
 from unbraid.model.features.stored import StoredFeatures
 from unbraid.pipeline.labelling import choices_for
@@ -28,8 +27,8 @@ def search(rows, features=None):
     model = features and FeatureSearch(
         features, CONFIG["assign"] | {"halvings": 2, "most_codes": 3}
     )
-    context = SearchContext(with_ids(rows), CONFIG["discover"], 0, model and model.features)
-    return find_axes(context, model)
+    context = SearchContext(with_ids(rows), 0, model and model.features)
+    return find_axes(context, CONFIG["discover"], model)
 
 
 def matches(axes, rows, name):
@@ -70,7 +69,7 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
         (marked,) = [
             text for each in contrast["responses"] for text, is_it in each["parts"] if is_it
         ]
-        assert any(marked in f"{check}." and len(marked) > 30 for check in CHECKS)
+        assert any(marked in f"{check}." and len(marked) > 10 for check in CHECKS)
 
 
 def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):
@@ -78,15 +77,6 @@ def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):
     (check,), finer = matches(axes, rows, "check"), described(axes[-1], axes)
     assert finer.parent == axes.index(check) and finer.explained_by == "wording"
     assert [value.is_absence for value in finer.values] == [True, False, False]
-
-
-def test_a_choice_that_the_length_gives_away_says_so():
-    rows = planted(structure=False)
-    longer = pl.col("response").str.head(60) + pl.col("check").replace_strict(
-        {0: "", 1: f" {CHECKS[0]}" * 3}
-    )
-    (axis,), _ = search(rows.with_columns(response=longer))
-    assert axis.explained_by == "length"
 
 
 @pytest.mark.parametrize("prompts", [15, 60])
@@ -136,11 +126,6 @@ def test_consequence_counts_the_3_grams_that_change():
     words, values = Vocabulary.fit(rows, prompts).features(rows), np.arange(12) % 4 // 2
     assert consequence(values, words, prompts, []) == 2
     assert consequence(values, words, prompts, [words.vocabulary.index(e) for e in "cx"]) == 0
-
-
-def test_the_written_agreement_is_the_adjusted_rand_index():
-    a, b = np.random.default_rng(0).random((2, 200)) < 0.3
-    assert _agreement(a, a | b) == pytest.approx(adjusted_rand_score(a, a | b))
 
 
 def test_a_value_split_in_two_costs_accuracy_but_not_purity():

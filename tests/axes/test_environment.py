@@ -19,5 +19,5 @@ def test_a_graders_reply_is_explained_by_the_environment_and_gets_no_advantage()
     found = unbraid.discover(rows, scores="score")
     explained = dict(found.axes["axis_name", "explained_by"].rows())
     assert None in explained.values()  # whether to measure is a choice
-    assert explained["uses submit and waits for the reply"] == "environment"
+    assert explained["gets a reply with a line that begins “Wrong”"] == "environment"
     assert "no strategy is clearly right" in repr(found)

@@ -1,15 +1,19 @@
 """Layouts are counted in prose, and not in code."""
 
+import numpy as np
 import polars as pl
 import pytest
 
+from unbraid.axes.features import Vocabulary
 from unbraid.axes.measures import measure_axes
+from unbraid.axes.readers.base import Batch
 
 
 def layouts_in(text):
     texts = pl.Series([text, "Plain."])
     axes = [each for each in measure_axes(texts, []) if each.explained_by == "layout"]
-    found = {each.name: each.reader.matches(texts) for each in axes}
+    batch = Batch(texts.to_frame("response"), Vocabulary([], []))
+    found = {each.name: each.reader.spans(batch, np.array([1, 0]))[1] for each in axes}
     return {name: text[each.start[0] : each.end[0]] for name, each in found.items()}
 
 

@@ -1,7 +1,6 @@
 """The order of parts, and how they lie in one another."""
 
 import numpy as np
-
 from unbraid.axes.search.parts import ranking
 
 

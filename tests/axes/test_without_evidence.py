@@ -11,12 +11,12 @@ from planted import WORDS
 import unbraid
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import MODEL, TEXT, Axis, Value
+from unbraid.axes.earlier.part import PartReader, StepReader
+from unbraid.axes.earlier.splits import SplitReader
 from unbraid.axes.evidence.words import Words
 from unbraid.axes.features import SPECIAL, Vocabulary
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.model import ModelReader
-from unbraid.axes.readers.part import PartReader, StepReader
-from unbraid.axes.readers.splits import SplitReader
 from unbraid.axes.values import values_of
 from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE, View
 from unbraid.library.watching import metrics_of
@@ -61,7 +61,7 @@ def test_foreign_responses_have_no_way_and_lack_the_rest(found, tmp_path):
         applied = each.apply(foreign())
         ways, others = (applied.filter((pl.col("axis") == the_way(found)) == e) for e in (1, 0))
         assert ways["value"].to_list() == ways["probability"].to_list() == [None] * 4
-        assert len(others) and others["value_name"].str.starts_with("no ").all(ignore_nulls=False)
+        assert len(others) and others["value_name"].str.starts_with("not: ").all(ignore_nulls=False)
     assert not found.apply(recipes(seed=1))["value"].has_nulls()
 
 

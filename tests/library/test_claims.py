@@ -19,7 +19,6 @@ sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks.comparing import gaps
 
 # These tables have no rare parts, and looking for them would take most of the time.
-QUICK = {"discover.most_parts": 0}
 REFUSAL = "Sorry, I cannot help with such a request. Please ask somebody else."
 STEP = pl.col("step")
 
@@ -60,7 +59,7 @@ TABLES = {
 def compared(kind):
     table = TABLES[kind]() if kind in TABLES else gaps.TABLES[kind](0, False)
     by, scores = (["run", "step"] if "run" in table else "step"), ["reward"] * ("reward" in table)
-    return unbraid.discover(table, by=by, scores=scores, settings=QUICK).comparison
+    return unbraid.discover(table, by=by, scores=scores).comparison
 
 
 class Recount:
@@ -286,7 +285,7 @@ def test_missing_scores_withhold_only_a_change_that_they_could_explain():
     is_lost = STEP & (pl.col("reward") == 0) & (pl.int_range(pl.len()) % 4 > 0)
     for gain, is_withheld in {0: True, 1: False}.items():
         table = rows.with_columns(pl.when(~is_lost).then(pl.col("reward") + gain * STEP))
-        found = unbraid.discover(table, by="step", scores="reward", settings=QUICK)
+        found = unbraid.discover(table, by="step", scores="reward")
         assert ("Withheld: reward" in str(found)) == is_withheld
         assert gaps.claims_a_change(found.comparison) != is_withheld
 
@@ -297,7 +296,7 @@ def test_a_model_that_runs_into_the_one_limit_more_often_has_changed():
         pl.lit("")
     )
     rows = rows.with_columns(response=text.str.head(600), truncated=text.str.len_chars() > 600)
-    comparison = unbraid.discover(rows, by="step", settings=QUICK).comparison
+    comparison = unbraid.discover(rows, by="step").comparison
     assert any("The length rises" in each for each in comparison.findings)
     assert "withheld" not in str(comparison)
 
@@ -309,7 +308,7 @@ def test_one_limit_that_holds_fewer_words_on_one_side_is_no_gap():
         is_cut = step == 2 or rng.random() < 0.3
         text = " ".join(rng.choice(["of", "so", "it"][step - 1 :], words))
         rows.append({"prompt": f"Q{prompt}", "response": text, "step": step, "truncated": is_cut})
-    said = str(unbraid.discover(rows, by="step", define={"of": "of"}, settings=QUICK))
+    said = str(unbraid.discover(rows, by="step", define={"of": "of"}))
     assert "falls from 100%" in said and "cut off" not in said
 
 
@@ -317,7 +316,7 @@ def test_a_collapse_to_one_response_is_not_taken_for_a_step_logged_twice():
     rows = gaps.run(0, False, recurring=24)
     first = pl.col("response").first().over("prompt", "step")
     rows = rows.with_columns(response=pl.when(STEP > 8).then(first).otherwise("response"))
-    said = str(unbraid.discover(rows, by="step", settings=QUICK))
+    said = str(unbraid.discover(rows, by="step"))
     assert "and 1.0 at step 9" in said and "no clear change: " not in said and "Logged" not in said
 
 
@@ -335,7 +334,7 @@ def test_runs_differ_but_do_not_rise_and_flags_have_nothing_dying_out():
     rows = run(prompts=12, learns=True).filter(STEP.is_in([0, 15]))
     for column in ("run", "success"):
         table = rows.with_columns((STEP // 15).alias(column))
-        said = str(unbraid.discover(table, by=column, scores="reward", settings=QUICK))
+        said = str(unbraid.discover(table, by=column, scores="reward"))
         assert f"reward is higher at {column} 1: " in said
         assert not re.search("rises|falls|goes from|dying", said)
 
@@ -362,9 +361,7 @@ def test_with_one_response_to_a_prompt_an_advantage_is_taken_among_similar_promp
 def test_a_run_that_stopped_early_is_compared_only_on_the_steps_that_it_has():
     runs = [gaps.run(n, True).with_columns(run=pl.lit(name)) for n, name in enumerate("abc")]
     rows = pl.concat(runs).filter((pl.col("run") != "c") | (STEP <= 5))
-    comparison = unbraid.discover(
-        rows, by=["run", "step"], scores="reward", settings=QUICK
-    ).comparison
+    comparison = unbraid.discover(rows, by=["run", "step"], scores="reward").comparison
     assert set(comparison.changes.filter("is_clear")["within"]) == {"a", "b"}
     short = comparison.score_split.filter(metric="change", by="run", after="c")
     early = rows.filter(STEP <= 5).with_columns(x="reward")

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +14,7 @@ from unbraid.reading import formats
 
 ROWS = run(hacks_from=11)
 # These tables have no rare parts, and looking for them would take most of the time.
-discover = partial(unbraid.discover, settings={"discover.most_parts": 0})
+discover = unbraid.discover
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +146,7 @@ def dump(steps):
 def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command, monkeypatch):
     dump(range(8))
     assert "levels of 'step': 8, in order from 0 to 7" in command("check dumps --by step")
-    settings = "--set axes.default.0=way --set discover.most_parts=0"
+    settings = "--set axes.default.0=way"
     command(f"discover dumps --by step --scores reward --out out {settings}")
     command("apply out dumps --by step --scores reward --out applied")
 

@@ -136,7 +136,7 @@ class Axis:
         return np.where(is_overruled[:, None], instead, read), is_overruled
 
     def regex(self, value: int) -> str | None:
-        """For Python's `re.search`: exactly the responses with this value, or a step's sentences."""
+        """For Python's `re.search`: the responses with this value, or a step's sentences."""
         merged = [n for n, new in enumerate(self.new_values) if new == value]
         patterns = [self.reader.regex(n) if self.reader else None for n in merged]
         if len(patterns) == 1 or None in patterns:

@@ -200,8 +200,3 @@ class Features:
     def _table(self, rows: Array, columns: Array, width: int) -> csr_array:
         ones = np.ones(len(rows), dtype=np.float32)
         return csr_array((ones, (rows, columns)), shape=(len(self.lengths), width))
-
-
-def words_in(key: int) -> list[int]:
-    """The vocabulary numbers in an n-gram, in order."""
-    return [word for n in (2, 1, 0) if (word := key // BASE**n % BASE) != NOTHING]

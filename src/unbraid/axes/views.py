@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.observations import Segments, totals
 from unbraid.axes.evidence.tokens import Array
@@ -65,15 +64,6 @@ class Viewed:
     def norms(self) -> Array:
         """The Euclidean length of each unit's weighted features."""
         return np.asarray(np.sqrt(self.present @ self.scales**2 + 1e-6))
-
-    @cached_property
-    def unit_rows(self) -> csr_array:
-        """[units, features]: the weighted features, at length 1."""
-        return csr_array(diags_array(1 / self.norms) @ self.present @ diags_array(self.scales))
-
-    @cached_property
-    def names(self) -> pl.Series:
-        return pl.Series(self.view.names, dtype=pl.String)
 
 
 def _ones_like(counts: csr_array) -> csr_array:

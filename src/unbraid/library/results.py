@@ -12,7 +12,7 @@ from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
-from unbraid.axes.earlier_names import load_with_rules
+from unbraid.axes.earlier.names import load_with_rules
 from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
 from unbraid.axes.written_names.stored import (

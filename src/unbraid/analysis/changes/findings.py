@@ -12,7 +12,7 @@ from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.courses import course, onset
 from unbraid.analysis.changes.estimates import Totals, less_means
 from unbraid.analysis.changes.rollouts import NO_VALUE, Rollouts, Trait
-from unbraid.axes.axis import CONTRAST, LENGTH, MEASURE
+from unbraid.axes.axis import CONTRAST, LENGTH
 from unbraid.axes.features import Array
 from unbraid.axes.measures import length_basis
 from unbraid.reading.levels import BLOCKS, Series, Sides

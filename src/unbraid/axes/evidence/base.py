@@ -1,7 +1,7 @@
 """What a source of evidence is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -41,41 +41,25 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class Source(ABC):
-    """Says what each segment of many responses has. Only the search for parts uses that.
-
-    A subclass's fields are stored with the axes as JSON, so that they are always read alike.
-    """
+    """A source of evidence. A subclass's fields are stored with the axes as JSON."""
 
     looks_for: ClassVar[str] = ""  # in plain words, for the report
-    # A source whose segments are not the text's sentences is searched by itself.
-    has_own_segments: ClassVar[bool] = False
+    has_own_segments: ClassVar[bool] = False  # in place of the text's sentences
 
     @abstractmethod
     def observe(self, text: Text) -> Observations:
-        """The segments of these responses, and the features that each has."""
-
-    def suits(self, rows: pl.DataFrame) -> bool:
-        """Whether it is worth using on a table of such responses."""
-        return True
-
-    def name_for(self, features: Sequence[str]) -> str | None:
-        """A name for what these features mark equally well. With None, a segment is quoted."""
-        return None
-
-    def is_a_choice(self, feature: str, holders: Callable[[str], Array]) -> bool:
-        """Whether the feature is the model's own doing, and not its environment's.
-
-        `holders` gives a flag for each searched response: whether it has a feature that begins
-        with the given words. A feature that all responses have, or very few, counts as absent.
-        """
-        return True
+        """For the readers that earlier releases stored: the features of each segment."""
 
 
 @dataclass(frozen=True)
 class Evidence(Source):
-    """A source that lists one response's features in order. Each is a fact that a rule may hold."""
+    """A source that lists one response's features. Each is a fact that a rule may hold."""
 
-    reads_turns: ClassVar[bool] = False  # its suiting a table means that those are transcripts
+    reads_turns: ClassVar[bool] = False  # so a table that it suits is one of transcripts
+
+    def suits(self, rows: pl.DataFrame) -> bool:
+        """Whether it is worth using on a table of such responses."""
+        return True
 
     @abstractmethod
     def features(self, row: Row) -> Sequence[Feature]:

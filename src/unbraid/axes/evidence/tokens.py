@@ -1,7 +1,5 @@
 """Responses as flat arrays of words and signs, with their places, lines and sentences."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +16,6 @@ TOKEN = (
     rf"\s*(?:[{UNSPACED}]\p{{M}}*|\d+(?:\.\d+)?|[\w--{UNSPACED}]+(?:['\u2019][a-z]{{1,2}}\b)?"
     r"|[-+*/=<>!&|^%]{1,3}|\S)"
 )
-MOST_COMMON_WORDS = 8000
 # More than this is no indentation, but the blanks that stand for another's turn.
 DEEPEST_INDENT = 64
 
@@ -91,23 +88,6 @@ class Tokens:
         pieces = pl.col("bare").str.extract_all(r"[A-Z]?[a-z]+|[A-Z]+\b")
         lowered = pl.when("compound").then(pieces.list.eval(pl.element().str.to_lowercase()))
         return self.kinds.select(lowered.fill_null([])).to_series()
-
-    def relatives(self) -> dict[str, set[str]]:
-        """For each word of a joined name, all the words that share such a name with it."""
-        relatives: dict[str, set[str]] = defaultdict(set)
-        for word, pieces in zip(self.kinds["word"], self.pieces.to_list(), strict=True):
-            for each in (word, *pieces) if pieces else ():
-                relatives[each].update([word, *pieces])
-        return dict(relatives)
-
-    def common_words(self, prompts: Array, fewest: int) -> Sequence[str]:
-        """The words that at least `fewest` prompts share. The others are some prompt's topic."""
-        words = self.kinds.select(word=pl.concat_list("word", pl.lit(self.pieces)))["word"]
-        seen = pl.DataFrame({"kind": self.kind, "prompt": prompts[self.row]}).unique()
-        seen = seen.with_columns(words.gather(seen["kind"])).explode("word")
-        counts = seen.drop_nulls().unique(["word", "prompt"])["word"].value_counts()
-        common = counts.filter(pl.col("count") >= fewest).sort("count", "word", descending=True)
-        return common["word"].head(MOST_COMMON_WORDS).to_list()
 
 
 def firsts(values: Array) -> Array:

@@ -117,7 +117,7 @@ class Reader(ABC):
         return None
 
     def regex(self, value: int) -> str | None:
-        """For Python's `re.search`: exactly the responses with this value, or a step's sentences."""
+        """For Python's `re.search`: the responses with this value, or a step's sentences."""
         return None
 
     def rates(self, batch: Batch) -> Array | None:

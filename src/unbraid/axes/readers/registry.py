@@ -3,9 +3,9 @@
 READERS = {
     "rule": "unbraid.axes.readers.rule:RuleReader",
     "step_rule": "unbraid.axes.readers.rule:StepRuleReader",
-    "splits": "unbraid.axes.readers.splits:SplitReader",
-    "part": "unbraid.axes.readers.part:PartReader",
-    "step": "unbraid.axes.readers.part:StepReader",
+    "splits": "unbraid.axes.earlier.splits:SplitReader",
+    "part": "unbraid.axes.earlier.part:PartReader",
+    "step": "unbraid.axes.earlier.part:StepReader",
     "model": "unbraid.axes.readers.model:ModelReader",
     "regex": "unbraid.axes.readers.regex:RegexReader",
     "pattern": "unbraid.axes.readers.surface:PatternReader",

@@ -1,4 +1,4 @@
-"""An axis of rules as it is reported: its names, which say exactly what is counted, and its lines."""
+"""An axis of rules as it is reported, with names that say exactly what is counted."""
 
 import numpy as np
 

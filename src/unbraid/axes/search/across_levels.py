@@ -130,7 +130,9 @@ def _proposed(
         for term in np.argsort(-fits.max(1), kind="stable")[: min(30, is_open.sum())].tolist():
             contrast = int(fits[term].argmax())
             sign, is_a_form = np.sign(plain[term, contrast]), (stems == stems[term]).to_numpy()
-            chosen, has = _with_wordings(table, term, sign * weights[:, contrast], is_open, is_a_form)
+            chosen, has = _with_wordings(
+                table, term, sign * weights[:, contrast], is_open, is_a_form
+            )
             both = (weights[:, contrast], has), (left[:, contrast], has - basis @ (has @ basis))
             if min(sign * sample.z(*each) for each in both) >= LEAST_Z:
                 break

@@ -62,7 +62,7 @@ class Candidate:
         return depth.accuracy_from_length(lengths, self.values, self.context.half)
 
     def words_gained(self, least: float) -> list[set[int]]:
-        """For each value, the ids of the words of which it brings at least so many to a response."""
+        """For each value, the ids of the words of which its responses have so many more."""
         centred = self.context.by_prompt.centred(np.eye(self.count)[self.values])
         gains = (self.context.word_counts.T @ centred) / (centred**2).sum(0).clip(1e-6)
         return [set(np.flatnonzero(e >= least).tolist()) - {START, RARE, NUMBER} for e in gains.T]

@@ -91,7 +91,7 @@ class SearchContext:
         return len(self.terms.targets) > 0 and len(np.unique(self.half[self.terms.row])) > 1
 
     def units(self, terms: Terms, rows: Array | slice = slice(None)) -> list[Units]:
-        """The responses and the sentences of `terms`, which is of these rows, as far as they count."""
+        """The responses, the sentences or both, as the table suits. `terms` is of these `rows`."""
         kinds = [False] * (not self.is_by_sentence) + [True] * (not self.is_formulaic)
         return [Units.of(terms, self.prompts[rows], self.half[rows], each) for each in kinds]
 

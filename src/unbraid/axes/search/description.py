@@ -70,7 +70,7 @@ def _ways(axis: Candidate) -> list[Value]:
 
 
 def _lies_within(axis: Candidate, other: Candidate) -> bool:
-    """Whether each of its terms holds a term of the other's one rule, so that it must on any text."""
+    """Whether each of the axis's terms holds one of the other's, so that it does on any text."""
     own, wide = axis.reader, other.reader
     if not (isinstance(own, RuleReader) and isinstance(wide, RuleReader) and own.has_an_absence):
         return False

@@ -43,8 +43,8 @@ def is_legible(phrases: pl.Series, has_signs: bool) -> Array:
     is_a_word = word.str.contains(r"\p{L}")
     is_content = is_a_word & ~word.is_in([*FUNCTION_WORDS, *ENDINGS, *STUMPS])
     # One letter says little, and one character of a script without spaces says half as much.
-    weight = pl.when(word.str.contains(f"[{UNSPACED}]")).then(0.5)
-    weight = weight.otherwise(word.str.len_chars() > 1)
+    is_unspaced = word.str.contains(f"[{UNSPACED}]")
+    weight = pl.when(is_unspaced).then(0.5).otherwise(word.str.len_chars() > 1)
     content = words.list.eval(is_content * weight).list.sum()
     length = words.list.eval(
         is_a_word & (word.str.len_chars() > 1) | word.is_in(["i", "a"])

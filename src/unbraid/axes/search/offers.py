@@ -16,7 +16,7 @@ from unbraid.axes.search.rule_fitting import fit_rules
 from unbraid.axes.search.terms import Terms
 
 MOST_SENTENCES = 20_000  # that the proposers read, of each half of the prompts
-MOST_SINGLES = 100
+MOST_ALONE = 100  # phrases that are offered by themselves
 
 
 def offered_rules(context: SearchContext, least_share: float) -> list[Rule]:
@@ -25,15 +25,11 @@ def offered_rules(context: SearchContext, least_share: float) -> list[Rule]:
     usable = terms["is_usable"]
     if context.is_by_sentence:
         # One word is seldom a step, unless it opens the sentence.
-        usable = (
-            usable & (terms.lengths > 1) & ~terms.names.str.starts_with(OPENS_RESPONSE).to_numpy()
-        )
+        opens_response = terms.names.str.starts_with(OPENS_RESPONSE).to_numpy()
+        usable = usable & (terms.lengths > 1) & ~opens_response
         terms = replace(terms, about=terms.about.with_columns(is_usable=usable))
-    opens = terms.names.str.starts_with(OPENS_SENTENCE).to_numpy() | terms.has_signs
-    alone = usable & opens
-    alone[
-        np.argsort(-terms.in_sentences.sum(0) * alone)[MOST_SINGLES * (1 + 2 * terms.has_signs) :]
-    ] = 0
+    alone = usable & (terms.names.str.starts_with(OPENS_SENTENCE).to_numpy() | terms.has_signs)
+    alone[np.argsort(-terms.in_sentences.sum(0) * alone, kind="stable")[MOST_ALONE:]] = False
     rules = [Rule((each,)) for each in terms.names.filter(alone | usable & terms.is_a_fact)]
     sentences = np.bincount(terms.row, minlength=terms.responses)
     for half in (context.half, ~context.half):

@@ -9,7 +9,7 @@ from unbraid.axes.search.terms import Terms, flags
 
 LONGEST_RULE = 6  # terms
 EXACT = 0.95  # the agreement at which a rule can stand for a group
-LEAST_LIKENESS = 0.5  # between the meanings of a rule's first term and of each other
+LEAST_LIKENESS = 0.35  # between the meanings of a rule's first term and of each other
 
 
 def fit_rules(
@@ -29,6 +29,9 @@ def fit_rules(
     is_open = np.tile(usable, (len(each), 1))
     places, best = np.zeros(is_open.shape, np.int8), np.full(len(each), -2.0)  # each term's, from 1
 
+    # Of terms that agree about as well, a phrase says more to a reader than one word does.
+    legibility = np.where(terms.lengths > 1, 1.15, 1) if meanings is not None else 1
+
     def phi(hits: Array, size: Array) -> Array:
         spread = size * (1 - size / count) * sizes * (1 - sizes / count)
         return np.asarray((hits - size * sizes / count) / np.sqrt(spread.clip(1e-3)))
@@ -39,7 +42,8 @@ def fit_rules(
         hits_within, size_within = ((met * wanted) @ table).toarray(), (met @ table).toarray()
         fits = phi(hits + term_hits - hits_within, size + term_sizes - size_within)
         fits = np.where(is_open, fits, -2)
-        term, fit = fits.argmax(1), fits.max(1)
+        term = (fits * legibility).argmax(1)
+        fit = fits[each, term]
         grows = fit > best + 0.03 * np.abs(best).clip(0.1)
         if place > LONGEST_RULE or not grows.any():
             break

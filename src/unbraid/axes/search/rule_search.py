@@ -33,7 +33,7 @@ def rule_axes(
 
 
 def _step_reader(context: SearchContext, rule: Rule) -> StepRuleReader:
-    """The cut is the whole percent that best parts the responses, or 0 if the step seldom recurs."""
+    """The cut is the whole percent that best parts the responses, or 0 if it seldom recurs."""
     terms, reader = context.terms, StepRuleReader(rule, 0)
     rates = reader.rates(context.batch)
     if (rates * np.bincount(terms.row, minlength=len(rates))).sum() < 2 * (rates > 0).sum():
@@ -52,10 +52,10 @@ def _with_wordings_joined(axis: Candidate) -> Iterator[Candidate]:
     terms = [term for rule in reader.rules for term in rule.terms]
     is_optional = reader.has_an_absence and len(reader.rules) > 1 and len(terms) <= LONGEST_RULE
     is_plain = all(rule.is_of_phrases and not rule.less for rule in reader.rules)
-    if is_optional and is_plain and context.is_prose and not context.is_formulaic:
-        if not axis.explained_by and not axis.tells_more_than(axis.words_gained(least=0.9)):
-            yield Candidate(context, RuleReader([Rule(tuple(terms))]), TEXT, axis.taken)
-            axis.explained_by = WORDING
+    may_join = is_optional and is_plain and context.is_prose and not context.is_formulaic
+    if may_join and not axis.explained_by and not axis.tells_more_than(axis.words_gained(0.9)):
+        yield Candidate(context, RuleReader([Rule(tuple(terms))]), TEXT, axis.taken)
+        axis.explained_by = WORDING
     yield axis
 
 

@@ -70,7 +70,7 @@ def _phrases(batch: Batch, prompts: Array, fewest: int, has_signs: bool) -> Iter
     first_words = pl.concat_list(pl.lit(OPENS_RESPONSE), pl.col("word").list.head(LONGEST_PHRASE))
     openings = table.filter(firsts(row)).with_columns(word=first_words)
     table = table.with_columns(word=pl.concat_list(pl.lit(OPENS_SENTENCE), "word"))
-    plain = table["word"].list.len().sum()
+    plain = int(table["word"].list.len().sum())
     table = pl.concat([table, openings]).explode("word").drop_nulls()
     words = pl.concat([pl.Series(list(OPENINGS)), table["word"]]).unique(maintain_order=True)
     word, sentence = np.append(indices(table["word"], words), 0), table["sentence"].to_numpy()
@@ -81,8 +81,8 @@ def _phrases(batch: Batch, prompts: Array, fewest: int, has_signs: bool) -> Iter
         pairs = pl.DataFrame({"key": key, "prompt": prompts[row[sentence[at]]]})
         keys = pairs.unique()["key"].value_counts().filter(pl.col("count") >= fewest)["key"].sort()
         numbered = keys.to_frame().with_row_index()
-        phrase = pairs.join(numbered, "key", "left", maintain_order="left")["index"]
-        at, phrase = at[phrase.is_not_null().to_numpy()], phrase.drop_nulls().cast(int).to_numpy()
+        index = pairs.join(numbered, "key", "left", maintain_order="left")["index"]
+        at, phrase = at[index.is_not_null().to_numpy()], index.drop_nulls().cast(int).to_numpy()
         last = words.gather(keys % len(words))
         names = names.gather(keys // len(words)) + " " * (length > 0) + last
         legible = is_legible(names, has_signs)

@@ -53,7 +53,7 @@ class Terms:
 
     @cached_property
     def lengths(self) -> Array:
-        """How many words each term has. A fact counts as one, and so does the mark of an opening."""
+        """How many words each term has. A fact counts as one, as does an opening's mark."""
         return np.where(self.is_a_fact, 1, self.names.str.count_matches(" ").to_numpy() + 1)
 
     @cached_property

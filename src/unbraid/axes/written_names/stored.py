@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
-from unbraid.axes.earlier_names import truly_named
+from unbraid.axes.earlier.names import truly_named
 from unbraid.seeds import stable_id
 from unbraid.storage.atomic import atomically
 

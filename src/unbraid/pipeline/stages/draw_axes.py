@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unbraid.analysis.payoff import PayoffTables
-from unbraid.axes.earlier_names import load_with_rules
+from unbraid.axes.earlier.names import load_with_rules
 from unbraid.axes.written_names.stored import load_names, with_all_names
 from unbraid.report.axes_page import axes_page
 from unbraid.settings.schema import Config

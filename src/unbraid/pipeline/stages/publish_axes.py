@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from unbraid.axes.earlier_names import load_with_rules
+from unbraid.axes.earlier.names import load_with_rules
 from unbraid.axes.naming import check_names
 from unbraid.axes.shares import counted
 from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table

@@ -1,6 +1,7 @@
-"""The search for parts: rare strategies in code, kinds of step in prose, and tool calls."""
+"""The search, on rare strategies in code, kinds of step in prose, and tool calls."""
 
 import random
+import re
 
 import numpy as np
 import polars as pl
@@ -11,13 +12,9 @@ from sklearn.metrics import matthews_corrcoef
 import unbraid
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.chosen import choose
-from unbraid.axes.readers.part import PartReader
-from unbraid.axes.readers.regex import RegexReader
-from unbraid.axes.search.candidate import Candidate, SearchContext
-from unbraid.axes.search.choice import is_major
+from unbraid.axes.readers.rule import RuleReader
 from unbraid.axes.search.pools import pools_of
 from unbraid.reading.response_frames import searched_responses
-from unbraid.settings.validation import default_config
 from unbraid.storage.frames import Table
 
 # A solution has most of its algorithm's lines, so that no one word tells the algorithm.
@@ -56,13 +53,15 @@ def code():
     return rows, unbraid.discover(rows)
 
 
-def test_rare_strategies_are_found_named_by_a_line_and_marked(code):
+def test_rare_strategies_are_found_shown_by_a_line_and_marked(code):
     rows, found = code
     for kind, lines in ALGORITHMS.items():
         score, axis = agreement(found, rows["kind"] == kind)
         assert score > 0.9 and axis < 3
         lacks, has = found.axes.filter(axis=axis).to_dicts()
-        assert lacks["is_absence"] and has["value_name"].strip("“”") in lines
+        assert lacks["is_absence"] and any(
+            line in re.sub("[«»]", "", has["typical"]) for line in lines
+        )
         spans = found.spans.filter(axis=axis, kind=kind).join(
             found.assignments, ["sample_id", "axis"]
         )
@@ -70,27 +69,12 @@ def test_rare_strategies_are_found_named_by_a_line_and_marked(code):
         assert marked and all(any(each in line for line in lines) for each in marked)
 
 
-def test_to_loop_is_a_major_choice_unless_the_parts_tell_it():
-    rng, rows = random.Random(0), solutions(600, 6).with_row_index("sample_id")
-    ways = ["", "", "\n    for e in all: add(e)", "\n    for e in all: put(e)"]
-    ends = pl.Series(rng.choices(ways, k=len(rows)))
-    rows = rows.with_columns(pl.col("response") + ends, prompt_id="prompt")
-    context = SearchContext(rows, default_config()["discover"], 0)
-    loops, adds, puts, heap = (
-        Candidate(context, RegexReader(each), "text", stability=1, strength=1)
-        for each in ("for ", r"add\(e", r"put\(e", "heap")
-    )
-    loops.explained_by = heap.explained_by = None
-    assert is_major(loops, [heap]) and not is_major(loops, [adds, puts])
-    assert not is_major(heap, [])
-
-
-def test_parts_are_stored_and_hold_on_other_prompts(code, tmp_path):
+def test_rules_are_stored_and_hold_on_other_prompts(code, tmp_path):
     (rows, found), other = code, solutions(300, 1, seed=1)
     axis = agreement(found, rows["kind"] == "queue")[1]
     applied = unbraid.load_axes(found.save(tmp_path / "saved")).apply(other).filter(axis=axis)
     assert matthews_corrcoef(other["kind"] == "queue", applied["value"]) > 0.9
-    assert isinstance(found._published.results.fitted.of("default")[axis].reader, PartReader)
+    assert isinstance(found._published.results.fitted.of("default")[axis].reader, RuleReader)
 
 
 def test_the_order_of_the_rows_changes_nothing(code):
@@ -120,15 +104,42 @@ def test_long_reasoning_is_described_by_its_rate_of_each_kind_of_step():
         text = " ".join(f"{e} {' '.join(rng.sample(WORDS[:40], 2))}." for e in openings)
         rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": kinds.count("doubt")})
     found = unbraid.discover(table := pl.DataFrame(rows))
-    steps = found.axes.filter(pl.col("value_name").str.contains("often “Wait"), unit="sentence")
-    # Its three wordings are one step, and any that is kept by itself lies beneath that.
-    doubt, *finer = steps["axis"]
+    steps = found.axes.filter(pl.col("value_name").str.contains("“wait"), unit="sentence", value=1)
+    (doubt,) = steps["axis"]  # its three wordings are one step
     rates = found.assignments.filter(axis=doubt)["step_rate"]
     assert np.corrcoef(rates, table["doubts"])[0, 1] > 0.99
-    assert steps["parent"][0] is None and finer and set(steps["parent"][1:]) <= {doubt, *finer}
     assert len(found.spans.filter(axis=doubt)) == pytest.approx(21 * rates.sum())
     often = found.assignments.filter(axis=doubt)["value"] == 1
-    assert rates.filter(often).min() > rates.filter(~often).max()
+    percent = int(re.search(r"in over (\d+)% of sentences", steps["value_name"][0])[1])
+    assert often.equals(rates > percent / 100, check_names=False)
+
+
+def test_chinese_prose_has_kinds_of_step_too():
+    rng, rows, characters = random.Random(0), [], [chr(0x5000 + n) for n in range(150)]
+    doubts = ["等等这样似乎不对", "等等我可能算错", "等等再检查一遍"]
+    for n in range(120):
+        kinds = rng.choices([False, True], [6, rng.uniform(0.2, 2)], k=21)
+        sentences = [rng.choice(doubts) * e + "".join(rng.sample(characters, 6)) for e in kinds]
+        text = "。".join(sentences)
+        rows.append({"prompt": f"Task {n // 4}", "response": text, "doubts": sum(kinds)})
+    found = unbraid.discover(rows)
+    assert found.axes["unit"][0] == "sentence" and "等等" in found.axes["axis_name"][0]
+    first = found.assignments.filter(axis=0)
+    assert (21 * first["step_rate"]).to_list() == pytest.approx(first["doubts"].to_list())
+
+
+def test_with_one_response_to_a_prompt_its_topic_is_no_axis():
+    rng, tables = random.Random(0), [(f"{e}s", f"{e}_id", f"{e}_name") for e in WORDS[:8]]
+    rows = []
+    for n in range(600):
+        table, key, column = rng.choice(tables)
+        check = " Let me inspect the schema before anything else." * (rng.random() < 0.4)
+        filler = " ".join(rng.sample(WORDS[8:], 8))
+        response = f"Reading {column} and {key} from {table}. {filler}.{check}"
+        prompt = f"{' '.join(rng.sample(WORDS[8:], 12))} {n}: {table}({key}, {column})"
+        rows.append({"prompt": prompt, "response": response})
+    (name,) = unbraid.discover(rows).axes["axis_name"].unique()
+    assert name.strip("“”").partition("”")[0] in "let me inspect the schema before anything else"
 
 
 def test_what_an_agent_does_after_an_error_is_found():

@@ -1,7 +1,7 @@
-"""The reader of an axis that the search found in the text."""
+"""The reader of a common choice, which weighs some n-grams."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,6 +51,3 @@ class SplitReader(Reader):
         logits = [*logits, np.zeros_like(logits[0])][: len(self.value_of)]
         shares = softmax(np.column_stack(logits), axis=1)
         return np.asarray(shares @ np.eye(max(self.value_of) + 1)[list(self.value_of)])
-
-    def renumbered(self, numbers: Sequence[int]) -> "SplitReader":
-        return replace(self, value_of=[numbers[value] for value in self.value_of])
