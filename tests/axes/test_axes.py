@@ -46,9 +46,9 @@ def test_each_choice_is_one_axis_and_the_decoys_come_last(found, in_pairs):
     rows, axes = found
     if in_pairs:
         axes, _ = search(rows := planted(400, each=2))
-    told = {name: matches(axes, rows, name) for name in ("method", "check", "opening", "wording")}
-    assert [axis.explained_by for (axis,) in told.values()] == [None, None, "wording", "wording"]
-    assert len(axes) == 5 and [axis.explained_by for axis in axes[:2]] == [None, None]
+    told = {name: matches(axes, rows, name) for name in ("method", "check", "opening")}
+    assert [axis.explained_by for (axis,) in told.values()] == [None, None, "wording"]
+    assert [axis.explained_by for axis in axes] == [None, None, "wording", "wording"]
 
 
 def test_an_axis_holds_on_other_prompts(found):
@@ -74,7 +74,7 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
 
 def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):
     rows, axes = found
-    (check,), finer = matches(axes, rows, "check"), described(axes[-1], axes)
+    (check,), finer = matches(axes, rows, "check"), described(axes[2], axes)
     assert finer.parent == axes.index(check) and finer.explained_by == "wording"
     assert [value.is_absence for value in finer.values] == [True, False, False]
 

@@ -40,6 +40,10 @@ class AgentFacts(Evidence):
         found = [Feature(name, act.start, act.end) for act, name in _of_calls(whole, acts)]
         return found + [e for act in acts if act.role != MODEL for e in _of_reply(whole, act)]
 
+    def implies(self, name: str, other: str) -> bool:
+        """The name of a finer fact goes on from a wider one's, as "calls sql first" does."""
+        return f"{name} ".startswith(f"{other} ") and not self.is_the_environments(name)
+
     def is_the_environments(self, name: str) -> bool:
         return name.startswith(REPLY)
 

@@ -79,6 +79,10 @@ class Evidence(Source):
         distinct = names.unique(maintain_order=True)
         return Located(distinct, indices(names, distinct), *places.T)
 
+    def implies(self, name: str, other: str) -> bool:
+        """Whether every response with the first feature must have the other too."""
+        return name == other
+
     def is_the_environments(self, name: str) -> bool:
         """Whether the feature of this name is what a tool, a grader or a user said."""
         return False

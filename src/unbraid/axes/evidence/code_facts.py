@@ -17,7 +17,14 @@ import polars as pl
 
 from unbraid.axes.evidence.base import Evidence, Feature, Located
 from unbraid.axes.evidence.code import LEAST_SHARE_OF_CODE, share_of_code
-from unbraid.axes.evidence.python_facts import ITERATION, LOOPS, RECURSION, facts_in
+from unbraid.axes.evidence.python_facts import (
+    COMPREHENSION,
+    ITERATION,
+    LOOPS,
+    RECURSION,
+    WHILE,
+    facts_in,
+)
 from unbraid.axes.evidence.statements import Statements
 from unbraid.axes.evidence.tokens import Tokens
 from unbraid.storage.tables import Row
@@ -45,6 +52,11 @@ class CodeFacts(Evidence):
         for start, end in blocks or [(0, len(text))]:
             found += [Feature(name, start + a, start + b) for name, a, b in _facts(text[start:end])]
         return found
+
+    def implies(self, name: str, other: str) -> bool:
+        is_a_loop = name in (*LOOPS, WHILE)
+        is_iteration = other == ITERATION and (is_a_loop or name == COMPREHENSION)
+        return name.startswith(other) or is_iteration or (other == LOOPS[0] and is_a_loop)
 
     def located(self, rows: pl.DataFrame) -> Located:
         python = super().located(rows)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 LOOPS = ["has a loop", "has a loop in a loop", "has a loop in a loop in a loop"]
 RECURSION, COMPREHENSION = "calls itself", "has a comprehension"
-ITERATION = "iterates, by a loop or a comprehension"
+WHILE, ITERATION = "has a while loop", "iterates, by a loop or a comprehension"
 BITWISE = ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift
 MAPPINGS = {"dict", "set", "defaultdict", "Counter"}
 UNDOING = {"pop", "remove", "discard"}
@@ -102,7 +102,7 @@ def _of_recursive_function(function: ast.FunctionDef | ast.AsyncFunctionDef) -> 
 
 
 def _of_while_loop(loop: ast.While) -> Iterator[str]:
-    yield "has a while loop"
+    yield WHILE
     tested = {e.id for e in ast.walk(loop.test) if isinstance(e, ast.Name)}
     moves = {
         type(e.op)

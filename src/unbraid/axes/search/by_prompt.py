@@ -38,13 +38,10 @@ class ByPrompt:
         between = (1 / self.sizes) @ self.totals(flags).power(2)
         return np.asarray(flags.sum(0) - between, np.float32).clip(0)
 
-    def shuffled(self, counts: csr_array, rng: np.random.Generator) -> csr_array:
-        """Which words each row has, once its prompt's words are dealt out afresh to its rows."""
-        entries = counts.tocoo()
-        rows, columns = (np.repeat(each, entries.data.astype(int)) for each in entries.coords)
-        prompts = self.prompts[rows]
-        places = (
-            rows[prompts.argsort(kind="stable")],
-            columns[(prompts + rng.random(len(rows))).argsort()],
-        )
-        return csr_array((np.ones(len(rows), np.float32), places), counts.shape).minimum(1)
+    def shuffled(self, flags: csr_array, lengths: Array, rng: np.random.Generator) -> csr_array:
+        """Each prompt's words, dealt out afresh. A row gets as many as its length makes likely."""
+        (rows, columns), order = flags.nonzero(), self.prompts.argsort(kind="stable")
+        weights, prompts = np.bincount(self.prompts, lengths + 1.0), self.prompts[rows]
+        drawn = weights.cumsum()[prompts] - weights[prompts] * rng.random(len(rows))
+        rows = order[(lengths + 1.0)[order].cumsum().searchsorted(drawn)]
+        return csr_array((np.ones(len(rows), np.float32), (rows, columns)), flags.shape).minimum(1)

@@ -71,7 +71,7 @@ class Candidate:
         """Whether its rules would beat chance without what they tell about these words."""
         terms, vocabulary = self.context.terms, self.context.features.vocabulary
         is_own = terms.names.is_in([vocabulary[n] for each in words for n in each]).to_numpy()
-        return any(each.told @ ~is_own[terms.targets] > each.needed for each in self.taken)
+        return any(each.told @ ~is_own[terms.targets] > each.needed / 2 for each in self.taken)
 
     @cached_property
     def marking_words(self) -> set[int]:

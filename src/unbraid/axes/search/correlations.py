@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from unbraid.axes.evidence.observations import totals
 from unbraid.axes.evidence.tokens import Array
 from unbraid.axes.measures import length_basis
 from unbraid.axes.search.by_prompt import ByPrompt
@@ -16,21 +15,24 @@ class Units(NamedTuple):
     """Some responses, or their sentences. Each array has a row for each of them."""
 
     table: csr_array  # which terms each has
-    counts: csr_array  # how often each has each of the targets
     prompts: Array
     half: Array  # whether its prompt is in the first of two random halves
+    lengths: Array
     known: Array  # the length, and anything else that a rule must tell more than
     are_sentences: bool
 
     @classmethod
     def of(cls, terms: Terms, prompts: Array, half: Array, by_sentence: bool) -> "Units":
+        """The length is the number of content words that are no part of a fixed phrase.
+
+        Else a stock sentence in short responses would be taken for their length. Among formulas
+        every word is fixed.
+        """
         table = terms.in_sentences if by_sentence else terms.in_responses
-        # In formulas the length follows from the strategy, so nothing would be left beyond it.
-        lengths = length_basis(table[:, terms.targets].sum(1)) * (not terms.has_signs)
+        is_free = terms["is_usable"] & (terms.lengths == 1) & ~terms.is_a_fact
+        lengths = table @ (is_free & (not terms.has_signs))
         row = terms.row if by_sentence else slice(None)
-        counts = terms.counts[:, terms.targets]
-        counts = counts if by_sentence else totals(terms.row, counts, terms.responses)
-        return cls(table, counts, prompts[row], half[row], lengths, by_sentence)
+        return cls(table, prompts[row], half[row], lengths, length_basis(lengths), by_sentence)
 
 
 class Correlations:

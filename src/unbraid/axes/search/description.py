@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.rules.naming import axis_of
-from unbraid.axes.rules.rule import term_in_words
+from unbraid.axes.rules.rule import is_a_fact, split_fact, term_in_words
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.examples import contrasts, decision_points
 from unbraid.axes.search.rule_fitting import fit_rules
@@ -70,13 +70,22 @@ def _ways(axis: Candidate) -> list[Value]:
 
 
 def _lies_within(axis: Candidate, other: Candidate) -> bool:
-    """Whether each of the axis's terms holds one of the other's, so that it does on any text."""
+    """Whether each of the axis's terms implies one of the other's, and so on any table."""
     own, wide = axis.reader, other.reader
     if not (isinstance(own, RuleReader) and isinstance(wide, RuleReader) and own.has_an_absence):
         return False
     if len(wide.rules) > 1 or wide.rules[0].less or other.explained_by:
         return False
     terms = (term for rule in own.rules for term in rule.terms)
-    holds = all(any(f" {e} " in f" {term} " for e in wide.rules[0].terms) for term in terms)
+    holds = all(any(_implies(axis, term, e) for e in wide.rules[0].terms) for term in terms)
     is_narrower = (axis.values > 0).sum() < other.values.sum() or axis.count > 2
     return holds and is_narrower and bool(other.values[axis.values > 0].all())
+
+
+def _implies(axis: Candidate, term: str, other: str) -> bool:
+    if not (is_a_fact(term) or is_a_fact(other)):
+        return f" {other} " in f" {term} "
+    (kind, name), (other_kind, other_name) = split_fact(term), split_fact(other)
+    batch = axis.context.batch
+    sources = dict(zip(batch.all_facts(), batch.vocabulary.facts, strict=True))
+    return kind == other_kind and sources[kind].implies(name, other_name)

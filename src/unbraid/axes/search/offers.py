@@ -32,25 +32,29 @@ def offered_rules(context: SearchContext, least_share: float) -> list[Rule]:
     alone[np.argsort(-terms.in_sentences.sum(0) * alone, kind="stable")[MOST_ALONE:]] = False
     rules = [Rule((each,)) for each in terms.names.filter(alone | usable & terms.is_a_fact)]
     sentences = np.bincount(terms.row, minlength=terms.responses)
-    for half in (context.half, ~context.half):
-        rows = half & ((sentences * half).cumsum() - sentences < MOST_SENTENCES)
-        if usable.any() and len(terms.targets) and sentences[rows].sum() > 1 < rows.sum():
-            rules += _fitted(context, terms.of_responses(rows), rows)
+    both = (context.half, ~context.half)
+    rows = [e & ((sentences * e).cumsum() - sentences < MOST_SENTENCES) for e in both]
+    if usable.any() and all(sentences[each].sum() > 1 < each.sum() for each in rows):
+        halves = [terms.of_responses(each) for each in rows]
+        meanings = [
+            _meanings(e, context.units(e, own)) for e, own in zip(halves, rows, strict=True)
+        ]
+        rules += [rule for half in halves for rule in _fitted(context, half, meanings)]
     rules = list({(frozenset(each.terms), each.less): each for each in rules}.values())
     shares = terms.meeting(rules, terms.in_responses).mean(0)
     varies = (shares >= least_share) & ((shares <= 1 - least_share) | context.is_by_sentence)
     return [rules[n] for n in np.flatnonzero(varies)]
 
 
-def _fitted(context: SearchContext, terms: Terms, rows: Array) -> Iterator[Rule]:
-    meanings = _meanings(terms, context.units(terms, rows))
+def _fitted(context: SearchContext, terms: Terms, meanings: list[Array]) -> Iterator[Rule]:
     proposed = []
     if not context.is_by_sentence:
         proposed.append((parts(terms, context.rng), terms.in_responses))
     if context.is_prose and not context.is_formulaic:
         proposed.append((kinds_of_sentence(terms, context.rng), terms.in_sentences))
     for groups, table in proposed:
-        yield from (rule for rule, _ in fit_rules(groups, table, terms, meanings))
+        for rule, _ in fit_rules(groups, table, terms, meanings):
+            yield from (rule, Rule(rule.terms[:1]))
 
 
 def _meanings(terms: Terms, units: list[Units]) -> Array:
@@ -62,5 +66,7 @@ def _meanings(terms: Terms, units: list[Units]) -> Array:
     is_other = terms.parts[:, words].toarray() == 0
     for each in units:
         found = Correlations(each.table[:, words], each.table, each.prompts, each.known)
-        vectors.append(normalize(found.partial().T.clip(-0.2, 0.2) * is_other))
+        vectors.append(
+            normalize(found.partial().T.clip(-0.2 * (not each.are_sentences), 0.2) * is_other)
+        )
     return np.asarray(normalize(np.hstack(vectors)))

@@ -1,5 +1,7 @@
 """Fits to each of some groups the rule that agrees with it best, a term at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -9,16 +11,16 @@ from unbraid.axes.search.terms import Terms, flags
 
 LONGEST_RULE = 6  # terms
 EXACT = 0.95  # the agreement at which a rule can stand for a group
-LEAST_LIKENESS = 0.35  # between the meanings of a rule's first term and of each other
+LEAST_LIKENESS = 0.2  # between the meanings of a rule's first term and of each other
 
 
 def fit_rules(
-    groups: Array, table: csr_array, terms: Terms, meanings: Array | None = None
+    groups: Array, table: csr_array, terms: Terms, meanings: Sequence[Array] = ()
 ) -> list[tuple[Rule, float]]:
     """For each column of `groups`, a rule and its agreement with that column (the phi coefficient).
 
     `table` says which terms each row has. A rule is of phrases or of facts, and never of both.
-    With `meanings`, which has a unit vector for each term, a rule's terms must be alike.
+    Each of `meanings` has a unit vector for each term, and a rule's terms must be alike in all.
     """
     usable, each = terms["is_usable"] & ~terms["is_the_environments"], np.arange(groups.shape[1])
     if not usable.any():
@@ -30,7 +32,7 @@ def fit_rules(
     places, best = np.zeros(is_open.shape, np.int8), np.full(len(each), -2.0)  # each term's, from 1
 
     # Of terms that agree about as well, a phrase says more to a reader than one word does.
-    legibility = np.where(terms.lengths > 1, 1.15, 1) if meanings is not None else 1
+    legibility = np.where(terms.lengths > 1, 1.15, 1) if meanings else 1
 
     def phi(hits: Array, size: Array) -> Array:
         spread = size * (1 - size / count) * sizes * (1 - sizes / count)
@@ -50,10 +52,12 @@ def fit_rules(
         places[grows, term[grows]], best[grows] = place, fit[grows]
         if place == 1:
             is_open &= terms.is_a_fact == terms.is_a_fact[term, None]
-            is_open &= meanings is None or meanings[term] @ meanings.T >= LEAST_LIKENESS
-    # A term to lack makes a rule harder to read, so it is added only where it makes it exact.
+            for vectors in meanings:
+                is_open &= vectors[term] @ vectors.T >= LEAST_LIKENESS
+    # A term to lack makes a rule harder to read, so it is added only to make one exact that
+    # must be: among formulas, or where the group is known and not merely proposed.
     without = np.where(is_open, phi(hits - hits_within, size - size_within), -2)
-    helps = (best < EXACT) & (without.max(1) >= EXACT)
+    helps = (best < EXACT) & (without.max(1) >= EXACT) & (terms.has_signs or not meanings)
     rules = []
     for own, less, is_needed in zip(places, without.argmax(1).tolist(), helps, strict=True):
         chosen = terms.names.gather(np.flatnonzero(own)[own[own > 0].argsort()])

@@ -53,7 +53,7 @@ def _with_wordings_joined(axis: Candidate) -> Iterator[Candidate]:
     is_optional = reader.has_an_absence and len(reader.rules) > 1 and len(terms) <= LONGEST_RULE
     is_plain = all(rule.is_of_phrases and not rule.less for rule in reader.rules)
     may_join = is_optional and is_plain and context.is_prose and not context.is_formulaic
-    if may_join and not axis.explained_by and not axis.tells_more_than(axis.words_gained(0.9)):
+    if may_join and not axis.explained_by and not axis.tells_more_than(axis.words_gained(0.8)):
         yield Candidate(context, RuleReader([Rule(tuple(terms))]), TEXT, axis.taken)
         axis.explained_by = WORDING
     yield axis

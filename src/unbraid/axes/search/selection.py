@@ -21,21 +21,18 @@ from unbraid.axes.search.terms import Terms
 # Beyond this, a product counts for ever less, so that telling many words a little beats telling a
 # few perfectly. Within a sentence the cap is a third as high, and among formulas there is none.
 CAP = 0.01
-MARGIN = 7  # a score must be this many times the usual one on shuffled words
+MARGIN = 5  # a score must be this many times the usual one on shuffled words
 LEAST_NOVELTY = 0.3  # the share of a rule's variance that the rules before it must leave
 FACT_PRIOR = 3  # an exact fact goes before a phrase, unless the phrase tells this many times more
-NEARLY = 0.8  # "nearly all" of a rule's responses, or of its score
+NEARLY = 0.8  # of a rule's responses, for it to lie within another
 SAME_STEP = 0.45  # two kinds of step are one if what they tell has this cosine
 
 
 class Scored(NamedTuple):
     rule: Rule
-    told: Array  # how much it tells about each of the targets
+    score: float
     needed: float  # the score that beats chance
-
-    @property
-    def score(self) -> float:
-        return float(self.told.sum())
+    told: Array  # how much it tells about each target, in the units that rules apply to
 
 
 class Objective:
@@ -43,21 +40,28 @@ class Objective:
 
     def __init__(self, terms: Terms, units: Units, rules: list[Rule], rng: np.random.Generator):
         self.meeting, real = terms.meeting(rules, units.table), units.table[:, terms.targets]
-        if terms.has_signs:  # where dealing out words would keep the length, which tells all
-            shuffled = real[rng.permutation(real.shape[0])]
-        else:
-            shuffled = ByPrompt(units.prompts).shuffled(units.counts, rng)
+        shuffled = ByPrompt(units.prompts).shuffled(real, units.lengths, rng)
         fields = self.meeting, hstack([real, shuffled], format="csr"), units.prompts, units.known
         halves = np.flatnonzero(units.half), np.flatnonzero(~units.half)
         self.halves = [Correlations(*(field[rows] for field in fields)) for rows in halves]
         own = (terms.columns(rules) + terms.columns(rules, less=True)).T @ terms.parts
         self._is_other = np.tile((own[:, terms.targets].toarray() == 0) | terms.has_signs, 2)
-        self._cap = 1 if terms.has_signs else CAP / (3 if units.are_sentences else 1)
+        self._are_sentences = units.are_sentences
+        # Chance alone gives products near 2 / n, and the cap must stand well above those.
+        cap = (CAP + 10 / len(units.prompts)) / (3 if units.are_sentences else 1)
+        self._cap = 1 if terms.has_signs else cap
 
     def told(self) -> Array:
         """[rules, targets and then shuffled targets]."""
-        products = self.halves[0].partial() * self.halves[1].partial() * self._is_other
+        first, second = (half.partial() for half in self.halves)
+        # A sentence has room for few words, so that any term keeps most others out.
+        counts = self._is_other & ((first + second > 0) | (not self._are_sentences))
+        products = first * second * counts
         return np.asarray(np.copysign(self._cap * np.log1p(np.abs(products) / self._cap), products))
+
+    def uncapped(self) -> Array:
+        products = self.halves[0].partial() * self.halves[1].partial() * self._is_other
+        return np.asarray(np.hsplit(products, 2)[0].sum(1))
 
     def likeness(self) -> Array:
         """[rules, rules]: the cosine between their correlations with the targets."""
@@ -86,7 +90,8 @@ class Selection:
         # [taken, other]: the other shares a term with it, or is a longer form of its phrases.
         words, is_within = columns.T @ terms.parts, self._together >= NEARLY * self._sizes
         is_longer = is_within & ((words @ words.T).toarray() > 0) & (not terms.has_signs)
-        self._repeats = is_longer | ((columns.T @ columns).toarray() > 0)
+        self._shares_a_term = (columns.T @ columns).toarray() > 0
+        self._repeats = is_longer | self._shares_a_term
 
     def run(self, most: int, bonus: Array | float = 0) -> tuple[list[Scored], list[Scored]]:
         """The rules that are taken and, if it stops since no other beats chance, the others.
@@ -96,17 +101,23 @@ class Selection:
         taken, found = list[int](), dict[int, Scored]()
         is_open, at_first = np.ones(len(self._rules), bool), self._first.variances()
         while len(found) < most:
-            told, shuffled = np.hsplit(np.sum([each.told() for each in self._objectives], 0), 2)
-            scores, by_chance = told.sum(1) + bonus, shuffled.sum(1)
+            told, shuffled = np.split(np.array([each.told() for each in self._objectives]), 2, 2)
+            scores = told.sum((0, 2)) + bonus
             # The first rule must do twice as well, since it says that there is anything to find.
-            usual = np.median(np.abs(by_chance)) * (1 if taken else 2)
-            needed = np.maximum(MARGIN * usual, 2 * by_chance)
+            needed = MARGIN * np.median(np.abs(shuffled.sum((0, 2)))) * (1 if taken else 3)
+            scored = [
+                Scored(e, float(scores[n]), needed, told[0, n]) for n, e in enumerate(self._rules)
+            ]
             is_open &= self._first.variances() > LEAST_NOVELTY * at_first + 1
-            if not (passes := is_open & (scores > needed)).any():
-                rest = (n for n in np.argsort(-scores) if is_open[n] and scores[n] > 0)
-                return [*found.values()], [Scored(self._rules[n], told[n], needed[n]) for n in rest]
+            # Sentences differ in kind within any response, which says nothing of responses.
+            passes = is_open & (scores > needed) & (told[0].sum(1) + bonus > needed / 2)
+            if not passes.any():
+                rest = np.argsort(-scores)
+                return [*found.values()], [
+                    scored[n] for n in rest if is_open[n] and 0 < scores[n] <= needed
+                ]
             taken.append(best := self._best(scores * passes))
-            self._add(found, best, Scored(self._rules[best], told[best].copy(), needed[best]))
+            self._add(found, best, scored[best]._replace(told=told[0, best].copy()))
             is_open &= ~self._repeats[best] & ~self._only_combines(taken)
             # What the model was told is worth knowing, but is no strategy, so it gets few places.
             if self._is_the_environments[taken].sum() >= most // 4:
@@ -120,13 +131,14 @@ class Selection:
         return np.asarray(self._together.diagonal())
 
     def _best(self, scores: Array) -> int:
-        """Of wordings that tell about as much, the widest is the one that a person would name."""
+        """The cap also rewards a blend of two choices, so it does not pick a rule's form."""
         best = int((scores * np.where(self._is_of_facts, FACT_PRIOR, 1)).argmax())
         if self._is_of_facts[best] or self._is_formulaic:
             return best
-        covers = self._together[best] >= NEARLY * self._sizes[best]
-        is_wider = covers & (scores >= NEARLY * scores[best]) & ~self._is_of_facts
-        return int((self._sizes * is_wider).argmax())
+        is_a_form = self._shares_a_term[best] & (scores >= scores[best] / 2)
+        return int(
+            np.where(is_a_form, self._first.uncapped() * self._sizes**0.25, -np.inf).argmax()
+        )
 
     def _add(self, found: dict[int, Scored], place: int, new: Scored) -> None:
         """A step that tells what an earlier one does is another wording of it, and joins it."""
@@ -134,7 +146,8 @@ class Selection:
         alike = {n: self._likeness[place, n] for n, e in found.items() if len(e.rule.terms) <= room}
         if max(alike.values(), default=0) >= SAME_STEP:
             old = found[place := max(alike, key=alike.__getitem__)]
-            new = Scored(Rule((*old.rule.terms, *new.rule.terms)), old.told + new.told, old.needed)
+            rule = Rule((*old.rule.terms, *new.rule.terms))
+            new = Scored(rule, old.score + new.score, old.needed, old.told + new.told)
         found[place] = new
 
     def _only_combines(self, taken: list[int]) -> Array:

@@ -51,10 +51,15 @@ def without_topics(terms: Terms, freedom: Array) -> Terms:
 
 
 def share_within_prompts(terms: Terms, by_prompt: ByPrompt) -> Array:
-    """The share of each term's variance that lies between responses to one prompt."""
+    """The share of each term's variance that lies between responses to one prompt.
+
+    Or, if that is more, the share of the prompts on which it varies: no topic varies on many.
+    """
     share, degrees = terms.in_responses.mean(0), max(1, terms.responses - len(by_prompt.sizes))
     within = by_prompt.squares(terms.in_responses) / degrees
-    return np.asarray((within / (share * (1 - share)).clip(1e-9)).clip(0, 1))
+    counts = by_prompt.totals(terms.in_responses)
+    varies = flags(counts * by_prompt.sizes[:, None] - counts.power(2)).mean(0)
+    return np.asarray((within / (share * (1 - share)).clip(1e-9)).clip(varies, 1))
 
 
 def evenness(terms: Terms, prompts: Array) -> Array:
@@ -70,7 +75,6 @@ def _phrases(batch: Batch, prompts: Array, fewest: int, has_signs: bool) -> Iter
     first_words = pl.concat_list(pl.lit(OPENS_RESPONSE), pl.col("word").list.head(LONGEST_PHRASE))
     openings = table.filter(firsts(row)).with_columns(word=first_words)
     table = table.with_columns(word=pl.concat_list(pl.lit(OPENS_SENTENCE), "word"))
-    plain = int(table["word"].list.len().sum())
     table = pl.concat([table, openings]).explode("word").drop_nulls()
     words = pl.concat([pl.Series(list(OPENINGS)), table["word"]]).unique(maintain_order=True)
     word, sentence = np.append(indices(table["word"], words), 0), table["sentence"].to_numpy()
@@ -89,9 +93,6 @@ def _phrases(batch: Batch, prompts: Array, fewest: int, has_signs: bool) -> Iter
         kept = legible | names.str.contains(r"^\p{L}+$").to_numpy()
         about = pl.DataFrame({"name": names, "is_usable": legible})
         about = about.with_columns(is_the_environments=False)
-        # The first words of a response stand twice, and count a second time only after its mark.
-        is_own = (at < plain) | names.str.starts_with(OPENS_RESPONSE).to_numpy()[phrase]
-        at, phrase = at[is_own], phrase[is_own]
         table = ones_at(sentence[at], phrase, (len(row), len(names)))
         yield about.filter(kept), table[:, np.flatnonzero(kept)]
 

@@ -27,7 +27,7 @@ class Terms:
     """
 
     about: pl.DataFrame
-    counts: csr_array  # [sentences, terms]: how often each has each
+    in_sentences: csr_array  # [sentences, terms], of zeros and ones
     row: Array  # the response of each sentence
     responses: int
     has_signs: bool  # whether signs and function words are usable too, as in formulas
@@ -40,12 +40,8 @@ class Terms:
         return self.about["name"]
 
     @cached_property
-    def in_sentences(self) -> csr_array:
-        return flags(self.counts)
-
-    @cached_property
     def in_responses(self) -> csr_array:
-        return flags(totals(self.row, self.counts, self.responses))
+        return flags(totals(self.row, self.in_sentences, self.responses))
 
     @cached_property
     def is_a_fact(self) -> Array:
@@ -76,13 +72,13 @@ class Terms:
         return bool((self["is_the_environments"] @ self.columns([rule])).any())
 
     def only(self, kept: Array) -> "Terms":
-        table = self.counts[:, np.flatnonzero(kept)]
-        return replace(self, about=self.about.filter(kept), counts=table)
+        table = self.in_sentences[:, np.flatnonzero(kept)]
+        return replace(self, about=self.about.filter(kept), in_sentences=table)
 
     def of_responses(self, kept: Array) -> "Terms":
         sentences = np.flatnonzero(kept[self.row])
-        table, row = self.counts[sentences], (kept.cumsum() - 1)[self.row[sentences]]
-        return replace(self, counts=table, row=row, responses=int(kept.sum()))
+        table, row = self.in_sentences[sentences], (kept.cumsum() - 1)[self.row[sentences]]
+        return replace(self, in_sentences=table, row=row, responses=int(kept.sum()))
 
     def columns(self, rules: list[Rule], less: bool = False) -> csc_array:
         """[terms, rules]: 1 for each of a rule's terms or, with `less`, for the one it lacks."""
@@ -103,6 +99,6 @@ def flags(table: Any) -> csr_array:
 
 
 def ones_at(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_array:
-    """A sparse table that counts how often each place is given."""
+    """A sparse table with 1 at each of these places."""
     places = rows.astype(np.int32), columns.astype(np.int32)
-    return csr_array((np.ones(len(rows), np.float32), places), shape)
+    return csr_array((np.ones(len(rows), np.float32), places), shape).minimum(1)
