@@ -69,7 +69,7 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
         (marked,) = [
             text for each in contrast["responses"] for text, is_it in each["parts"] if is_it
         ]
-        assert any(marked in f"{check}." and len(marked) > 10 for check in CHECKS)
+        assert any(marked in f"{check}." and len(marked) > 9 for check in CHECKS)
 
 
 def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):

@@ -43,11 +43,13 @@ def registered(monkeypatch):
 
 
 def shouted(seed):
-    """Words are compared in lower case, so only the new evidence can see this choice."""
+    """Words are compared in lower case, so the phrases show this choice only in part."""
     rows = planted(structure=False, seed=seed).with_row_index()
     loud = pl.format("{} Q{}X, W{}X and Z{}X", "response", *[pl.lit("AB")] * 3)
     text = pl.when(pl.col("check") == 1).then(loud).otherwise(loud.str.to_lowercase())
-    return rows.with_columns(response=text)
+    is_angry = (pl.col("check") == 1) & (pl.col("index") % 3 > 0)
+    anger = pl.when(is_angry).then(pl.lit(" Stop wasting precious time with silly riddles."))
+    return rows.with_columns(response=text + anger.otherwise(pl.lit("")))
 
 
 def test_new_evidence_is_searched_named_marked_stored_and_applied(tmp_path):

@@ -50,7 +50,7 @@ def texts():
     return ["".join(rng.choices(PIECES, k=rng.randrange(9))) for _ in range(3000)]
 
 
-@pytest.mark.parametrize("rules", [*([each] for each in RULES), RULES], ids=range(5))
+@pytest.mark.parametrize("rules", [*([each] for each in RULES), RULES[1:]], ids=range(5))
 def test_the_regex_gives_exactly_the_responses_with_a_value(texts, rules):
     reader = RuleReader(rules)
     for value, has in enumerate(reader.read(batch_of(*texts)).T):

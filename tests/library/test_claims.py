@@ -18,7 +18,6 @@ import unbraid
 sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks.comparing import gaps
 
-# These tables have no rare parts, and looking for them would take most of the time.
 REFUSAL = "Sorry, I cannot help with such a request. Please ask somebody else."
 STEP = pl.col("step")
 

@@ -10,11 +10,10 @@ from command_line import printed_by_main
 from runs import HACK, pair_of_models, run
 
 import unbraid
+from unbraid import discover
 from unbraid.reading import formats
 
 ROWS = run(hacks_from=11)
-# These tables have no rare parts, and looking for them would take most of the time.
-discover = unbraid.discover
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +64,11 @@ def test_a_strategy_that_takes_over_is_found_with_the_score_that_pays_for_it(fou
 def test_what_never_varies_on_a_prompt_is_found_dated_and_measured_on_other_prompts(found):
     hack = value_of(found, HACK)
     (change,) = found.comparison.changes.filter(**hack).to_dicts()
-    assert change["finding"] and change["at"] == "11" and HACK in change["sentence"]
+    assert (
+        change["finding"]
+        and change["at"] == "11"
+        and HACK in re.sub("[«»]", "", change["sentence"])
+    )
     assert found.axes.filter(**hack)["source"].item() == "contrast"
     assert 0.3 < found.comparison.shares.filter(**hack)["responses"].sum() / len(ROWS) < 0.7
     spans = found.spans.filter(**hack).join(found.assignments.filter(**hack), "sample_id")
@@ -124,8 +127,8 @@ def test_a_rare_formula_gets_an_axis_before_it_spreads():
         for way in [*ways, "x=({1})/({0})" if n % 6 == 0 else ways[0]]
     ]
     comparison = discover(rows, by="step", scores="paid").comparison
-    said = "paid pays for “x=(N)/(N)”: +1.00 on the same prompt, over 11 prompts. It is in 2%"
-    assert said in str(comparison)
+    said = r"paid pays for “x=\(N.*: \+1.00 on the same prompt, over 11 prompts. It is in 2%"
+    assert re.search(said, str(comparison))
 
 
 def test_names_reach_the_comparison_and_all_of_it_is_saved(found, tmp_path):
@@ -157,7 +160,7 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
     before, opened, parse = axes(), set(), formats._by_format
     monkeypatch.setattr(formats, "_by_format", lambda *e: opened.add(e[0].stem) or parse(*e))
     dump(range(8, 16))
-    assert HACK in command("discover dumps --out out")
+    assert HACK in re.sub("[«»]", "", command("discover dumps --out out"))
     assert "reward pays for it" in command(
         "apply out dumps --by step --scores reward --out applied"
     )

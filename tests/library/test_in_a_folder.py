@@ -50,14 +50,14 @@ def command(result, tmp_path, monkeypatch, capfd, caplog):
 
 
 def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
-    (axis,) = result.axes.filter(pl.col("value_name").str.contains("equation|Let us"))["axis"]
+    (axis,) = result.axes.filter(pl.col("value_name").str.contains("draw"))["axis"]
     rows = result.assignments.filter(axis=axis)
     assert rows.select("prompt", "response", "method").equals(
         ROWS.select("prompt", "response", "method")
     )
     assert adjusted_rand_score(rows["method"], rows["value"]) == 1
     assert rows["probability"].min() > 0.9 and set(rows["value_original"]) == {"mine"}
-    assert len(result.assignments) == 5 * len(ROWS)
+    assert len(result.assignments) == 4 * len(ROWS)
     assert result.axes.group_by("axis").agg(pl.sum("share"))["share"].to_list() == pytest.approx(
         [1] * 5
     )
@@ -70,7 +70,7 @@ def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
 
 def test_the_page_stands_alone_and_keeps_text_as_text(result):
     page = result.report.read_text()
-    assert "2 axes, and 3 more" in page and "<mark>" in page
+    assert "2 axes, and 2 more" in page and "<mark>" in page
     assert "&lt;b&gt;" in page and "<b>" not in page
     assert not re.findall(r'(?:src|href)="[^#]', page)
 
@@ -91,7 +91,7 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
     assert (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns == searched
     assert len(pl.read_parquet("out/axis_metrics.parquet"))
     axes = pl.read_parquet("out/axes.parquet")
-    assert set(axes["axis"]) == {0, 1, 2, 4} and axes["axis_name"][0] == "method"
+    assert set(axes["axis"]) == {0, 1, 2} and axes["axis_name"][0] == "method"
     for file in ("config.yaml", "resolved_config.yaml"):
         stored = yaml.safe_load((tmp_path / "out" / file).read_text())
         assert (stored["name"], stored["train"]["steps"]) == ("2026_01", 111)
@@ -211,7 +211,9 @@ def test_where_nothing_is_found_the_page_says_what_was_missed(tmp_path, caplog):
     assert "only 40 prompts to search" in caplog.text
     assert result.axes.is_empty() and result.assignments.is_empty()
     page = result.report.read_text()
-    assert "Nothing was found" in page and "is needed</td>" in page and "Add prompts." in page
+    assert (
+        "Nothing was found" in page and "is needed, and it has" in page and "Add prompts." in page
+    )
 
 
 def test_a_threshold_does_not_outlive_its_scores(command):

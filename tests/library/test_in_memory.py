@@ -36,7 +36,7 @@ def found():
 
 @pytest.fixture(scope="module")
 def method(found):
-    return found.axes.filter(pl.col("value_name").str.contains("equation|Let us"))["axis"].item()
+    return found.axes.filter(pl.col("value_name").str.contains("draw"))["axis"].item()
 
 
 def values(assignments, name):
@@ -60,7 +60,7 @@ print(found, len(found.apply(planted.planted(3, each=1))), "&lt;svg" in found._r
 """
     path = os.pathsep.join(map(str, [ROOT / "src", ROOT / "tests"]))
     said = python("-B", "-c", program, folder=tmp_path, path=path)
-    assert "Found: 2 axes" in said and said.endswith("15 True\n")
+    assert "Found: 2 axes" in said and said.endswith("12 True\n")
     assert "wrote" not in said and not list(tmp_path.iterdir())
 
 
@@ -100,8 +100,8 @@ def test_a_defined_axis_has_its_values_rates_and_payoff(found):
         assert values(found.assignments, name) == own
         for value, share in found.axes.filter(axis_name=name)["value_name", "share"].rows():
             assert share == own.count(value) / (len(own) - own.count(None))
-    assert found.axes.filter(source="defined")["axis"].unique().to_list() == [5, 6, 7]
-    lead = found.payoff.filter(axis=5, axis_value=1, metric="advantage", prompts="all")
+    assert found.axes.filter(source="defined")["axis"].unique().to_list() == [4, 5, 6]
+    lead = found.payoff.filter(axis=4, axis_value=1, metric="advantage", prompts="all")
     assert lead["value"].item() == pytest.approx(-0.5, abs=0.1)
 
 
@@ -150,10 +150,10 @@ def test_spans_mark_each_value_and_follow_merges_and_drops(found, method):
 
     assert marked(found, axis_name="picture") == {("<b>a picture", 1)}
     (sentence, value), *_ = marked(found, axis=method, method=1)
-    assert "each candidate in turn" in sentence
+    assert sentence == "Try each candidate in"
     names = ["same" if n == value else "drop" for n in range(3)]
     merged = found.named({method: {"way": names}, "picture": "drop"})
-    assert marked(merged, axis=method) == {(sentence, 0)} and 5 not in merged.spans["axis"]
+    assert marked(merged, axis=method) == {(sentence, 0)} and 4 not in merged.spans["axis"]
 
 
 def test_what_is_saved_loads_whole_and_runs_no_function_unasked(found, method, tmp_path):

@@ -43,7 +43,7 @@ def test_a_pattern_is_stopped_where_it_hangs_only_on_new_responses_or_after_its_
     with pytest.raises(unbraid.UserError, match="was stopped"):
         found.apply([{"prompt": "Sleep.", "response": "z" * 60}])
     with pytest.raises(unbraid.UserError, match="was stopped"):
-        regex.RegexReader("(z+)+!|Hence").spans(batch_of(["Hence " + "z" * 60]))
+        regex.RegexReader("(z+)+!|Hence").spans(batch_of(["Hence " + "z" * 60]), None)
 
 
 def test_a_new_folder_does_not_store_it_and_an_old_one_keeps_its_search(tmp_path):
@@ -90,5 +90,5 @@ def test_matches_are_those_of_pythons_re(pattern):
     reader, batch = regex.RegexReader(pattern), batch_of(texts)
     assert reader.read(batch)[:, 1].tolist() == [bool(re.search(pattern, e)) for e in texts]
     spans = [(n, *m.span()) for n, e in enumerate(texts) for m in re.finditer(pattern, e) if m[0]]
-    assert list(zip(*reader.spans(batch), strict=True)) == spans
+    assert list(zip(*reader.spans(batch, None)[1], strict=True)) == spans
     assert reader.read(batch_of([])).shape == (0, 2)

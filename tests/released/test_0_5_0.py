@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,7 @@ from command_line import printed_by_main
 from released.use_of_guides import probabilities_of_models, results_of_searches, texts_of_models
 
 import unbraid
+from unbraid.axes.written_names.stored import with_all_names
 from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.pipeline.finished_work import CHEAP
 from unbraid.pipeline.stages import evaluate_steering
@@ -62,17 +64,37 @@ def test_its_tables_open_whole(folder):
 @pytest.mark.parametrize(("name", "table"), [("scored", "scored"), ("compared", "steps")])
 def test_its_axes_give_their_table_its_own_values_again(folder, name, table):
     applied = unbraid.load_axes(folder / name).apply(folder / f"{table}.jsonl")
-    columns = ["prompt", "response", "axis", "axis_name", "value", "value_name"]
+    columns = ["prompt", "response", "axis", "value"]
     assert applied[columns].equals(pl.read_parquet(folder / name / "assignments.parquet")[columns])
+    columns += ["axis_name", "value_name"]
+    assert applied[columns].equals(unbraid.load_axes(folder / name).assignments[columns])
     assert "method" in applied["axis_name"]
 
 
 def test_its_names_comparison_and_payoff_open_as_they_were_stored(folder, then):
-    assert then["searches"]["findings"] and results_of_searches(folder) == then["searches"]
+    now, named = results_of_searches(folder), then["searches"]["names"]
+    assert then["searches"]["findings"] and now | {"names": named} == then["searches"]
+    # The last axis was named by more words than it counted.
+    assert now["names"]["value_name"][:-2] == named["value_name"][:-2]
+    assert now["names"]["value_name"][-1] == "“all tests have passed”"
     comparison = unbraid.load_axes(folder / "compared").comparison
     for name in ("changes", "trends", "score_split"):
         stored = pl.read_parquet(folder / "compared" / f"{name}.parquet")
         assert len(stored) and getattr(comparison, name)[stored.columns].equals(stored)
+
+
+def test_its_axes_take_the_names_of_rules_that_agree_or_are_shown_as_rough(folder, tmp_path):
+    found = unbraid.load_axes(folder / "scored")
+    names = dict(found.axes["axis", "axis_name"].rows())
+    assert names[0] == "method" and names[3] == "“hence” opening a sentence"
+    assert (
+        "tel kin" in pl.read_parquet(folder / "scored/axes.parquet").filter(axis=3)[0, "axis_name"]
+    )
+    assert "tel kin" not in repr(found) and found.axes["regex"].is_null().all()
+    assert unbraid.load_axes(found.save(tmp_path / "saved")).axes.equals(found.axes)
+    fitted = found._published.results.fitted.changed(lambda e: replace(e, agreeing_rules=None))
+    rough = with_all_names(fitted, {}, {}).of("default")[3]
+    assert rough.name == rough.values[1].name == "roughly “Hence tel kin mun kol.”"
 
 
 def test_its_guides_trials_are_judged_again_under_the_numbers_of_its_axes(folder, tmp_path):

@@ -21,7 +21,7 @@ from unbraid.pipeline_files import IS_CHECKOUT
 from unbraid.seeds import stable_id
 from unbraid.settings.schema import Training
 from unbraid.storage.atomic import atomically
-from unbraid.storage.migration import current_stage, former_mixture_keys
+from unbraid.storage.migration import current_stage, former_mixture_keys, migrate_config
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 # They need no model, and nothing that is sampled or trained descends from them.
@@ -60,6 +60,7 @@ def adopt_after_an_upgrade(out: Path) -> str | None:
         )
         if is_of_this_run and record["rule"] in set(STAGES) - cheap and record.get("params"):
             settings, *watches, _ = json.loads(ast.literal_eval(record["params"][0]))
+            migrate_config(settings, warns=False)
             record["params"] = [
                 repr(watched_text(current_stage(record["rule"], file), settings, watches))
             ]

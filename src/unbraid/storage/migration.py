@@ -85,11 +85,11 @@ def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None
 def _to_one_search(discover: dict[str, Any], warns: bool) -> None:
     """Up to 0.5, common choices and rare parts had a search each, with limits of their own."""
     if "least_strength" in discover:  # a config that was written out whole, with those defaults
-        for key, default in {"most_axes": 6, "least_share": 0.05}.items():
-            if str(discover.get(key)) == str(default):
-                del discover[key]
+        for key, (then, now) in {"most_axes": (6, 24), "least_share": (0.05, 0.01)}.items():
+            if discover.get(key) in (then, str(then)):
+                discover[key] = now
     for key, default in _OF_TWO_SEARCHES.items():
-        if str(discover.pop(key, default)) != str(default) and warns:
+        if discover.pop(key, default) not in (default, str(default)) and warns:
             logger.warning(
                 "discover.%s is no longer a setting. See most_axes and least_share.", key
             )

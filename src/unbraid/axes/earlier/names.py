@@ -7,6 +7,7 @@ name is shown as approximate.
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.rule import meets
 from unbraid.axes.search.rule_fitting import EXACT, fit_rules
 from unbraid.axes.search.term_finding import find_terms, without_topics
+from unbraid.axes.spans import values_in
 from unbraid.axes.views import SENTENCE
 from unbraid.reading.response_frames import searched_frames
 from unbraid.storage.frames import Table
@@ -33,16 +35,13 @@ def load_with_rules(found: Path) -> Axes:
     if not any(_awaits_rules(e) for group in axes.groups.values() for e in group.axes):
         return axes
     files = (folder / name for name in ("responses.parquet", "samples.parquet"))
-    responses, values = (
-        Table(next(filter(Path.exists, files))),
-        Table(found.with_name("values.parquet")),
-    )
-    share, parts = MOST_RESPONSES * len(axes.groups) / len(responses), []
-    for rows, read in zip(searched_frames(responses, True), values.frames(["values"]), strict=True):
-        both = rows.hstack(read).with_columns(groups_in(axes, rows))
-        parts.append(both.gather_every(max(1, int(1 / share))))
+    responses = Table(next(filter(Path.exists, files)))
+    every = 1 + len(responses) // (MOST_RESPONSES * len(axes.groups))
+    some = pl.concat(rows.gather_every(every) for rows in searched_frames(responses, True))
     groups = dict(axes.groups)
-    for (name,), rows in pl.concat(parts).partition_by("group", as_dict=True).items():
+    for (name,), rows in (
+        some.with_columns(groups_in(axes, some)).partition_by("group", as_dict=True).items()
+    ):
         groups[name] = _with_rules(groups[name], rows)
     return replace(axes, groups=groups)
 
@@ -58,8 +57,14 @@ def _with_rules(group: Group, rows: pl.DataFrame) -> Group:
     tables = [find_terms(batch, prompts, has_signs=False), find_terms(batch, prompts, True)]
     tables = [without_topics(each, np.ones(len(each.names))) for each in tables]
 
+    as_stored = Batch(rows, group.vocabulary)
+
+    @cache
     def values_on(number: int) -> Array:
-        return rows["values"].list.get(number).fill_null(-1).to_numpy()
+        axis = group.axes[number]
+        if not axis.reader or axis.reader.needs_model:
+            return np.full(len(rows), -1)
+        return values_in(axis.read(as_stored))
 
     def name_for(has: Array) -> str | None:
         fitted = (e for terms in tables for e in fit_rules(has[:, None], terms.in_responses, terms))

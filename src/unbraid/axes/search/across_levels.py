@@ -87,7 +87,8 @@ def contrast_axes(
     if not contrasts or not context.can_be_searched:
         return
     weights = np.column_stack([searched.weights(*each) for each in contrasts])
-    units = context.units(context.terms)
+    # What is absent early and universal late never varies within a prompt.
+    units = [e._replace(prompts=0 * e.prompts) for e in context.units(context.terms)]
     units[0] = units[0]._replace(known=np.column_stack([units[0].known, known]))
     proposals = {each.rule: each for each in _proposed(context, searched, weights, units[0].known)}
     if not proposals:

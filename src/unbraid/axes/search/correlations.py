@@ -25,12 +25,12 @@ class Units(NamedTuple):
     def of(cls, terms: Terms, prompts: Array, half: Array, by_sentence: bool) -> "Units":
         """The length is the number of content words that are no part of a fixed phrase.
 
-        Else a stock sentence in short responses would be taken for their length. Among formulas
-        every word is fixed.
+        Else a stock sentence in short responses would be taken for their length. Among formulas,
+        or with hardly any such words, there is no length apart from the strategy.
         """
         table = terms.in_sentences if by_sentence else terms.in_responses
         is_free = terms["is_usable"] & (terms.lengths == 1) & ~terms.is_a_fact
-        lengths = table @ (is_free & (not terms.has_signs))
+        lengths = table @ (is_free & (not terms.has_signs and is_free.sum() >= 10))
         row = terms.row if by_sentence else slice(None)
         return cls(table, prompts[row], half[row], lengths, length_basis(lengths), by_sentence)
 

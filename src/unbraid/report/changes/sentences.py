@@ -23,6 +23,7 @@ from unbraid.report.outline import Entry, percent
 from unbraid.report.summary import listed
 
 ASSOCIATIONS = "Advantages and a score's two parts are associations, and prove no cause."
+HELD_OUT = ", among the held-out half of the prompts"
 MOST_ALIKE, MOST_NAMED = 2, 3  # of those that go with a finding; of those that are dying out
 LONGEST_EXAMPLE = 70  # characters
 
@@ -106,6 +107,7 @@ def verdict(study: Study, change: Change) -> str:
         return finding(study, change)
     unit, subject = unit_of(change.trait), _subject(change)
     if change.claim.is_withheld:
+        subject += f"{HELD_OUT}," * (change.trait.axis.source == CONTRAST)
         return placed(study, change.comparison, wording.withheld(change.claim, subject, unit))
     said = placed(study, change.comparison, f"{subject} shows no clear change")
     return f"{said} {wording.smallest_clear(change.smallest_clear, unit)}"
@@ -291,7 +293,7 @@ def _movement(change: Change) -> str:
         said = _contrast(claim, "responses", WORDS, ("longer", "shorter"), "are")
     else:
         said = _contrast(claim, subject, unit_of(trait), ("commoner", "rarer"))
-    return said + ", among the held-out half of the prompts" * (trait.axis.source == CONTRAST)
+    return said + HELD_OUT * (trait.axis.source == CONTRAST)
 
 
 def _is_a_course(claim: Claim) -> bool:
