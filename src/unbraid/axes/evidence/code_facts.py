@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from unbraid.axes.evidence.base import Evidence, Feature, Located
-from unbraid.axes.evidence.code import LEAST_SHARE_OF_CODE, share_of_code
+from unbraid.axes.evidence.code import LEAST_SHARE_OF_CODE, LINE_OF_CODE, share_of_code
 from unbraid.axes.evidence.python_facts import (
     COMPREHENSION,
     ITERATION,
@@ -35,6 +35,8 @@ BLOCK = re.compile(r"(?ms)```[^\n`]*\n(.*?)(?:```|\Z)|<\w+> *\n(.*?)(?:</\w+>|\Z
 OTHER_LANGUAGE = re.compile(
     r"(?m)^[ \t]*(?:\S.*\).*\{|(?:for|while|loop)\b.*\{|\)? *\{|end)[ \t\r]*$"
 )
+# Prose is not parsed: only a response with a fence, a line of code, or a line that opens a block.
+OPENS_CODE = r"```|^[ \t]*(?:async|def|class|for|while|if|try|raise|return)\b.*[:)\]]"
 MOST_REPAIRS = 4  # times that code which does not parse is cut back to before the error
 
 
@@ -59,7 +61,9 @@ class CodeFacts(Evidence):
         return name.startswith(other) or is_iteration or (other == LOOPS[0] and is_a_loop)
 
     def located(self, rows: pl.DataFrame) -> Located:
-        python = super().located(rows)
+        has_code = rows["response"].str.contains(f"{LINE_OF_CODE}|{OPENS_CODE}").fill_null(False)
+        python = super().located(rows.select("response").filter(has_code))
+        python = python._replace(row=np.flatnonzero(has_code)[python.row])
         is_other = rows["response"].str.contains(OTHER_LANGUAGE.pattern).to_numpy().copy()
         is_other[python.row] = False
         if not is_other.any():

@@ -1,7 +1,7 @@
 """What a reader is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -30,7 +30,7 @@ class Batch:
     rows: pl.DataFrame  # with `prompt`, and the model's own text as `response`
     vocabulary: Vocabulary
     model_features: ModelFeatures | None = None
-    cache: dict["Reader", Array] = field(default_factory=dict)  # for a reader's own use
+    cache: dict[Hashable, Array] = field(default_factory=dict)  # for a reader's own use
     _facts: dict[str, Located] = field(default_factory=dict)
     _observed: dict[str, Observations] = field(default_factory=dict)
     _viewed: dict[str, Viewed] = field(default_factory=dict)

@@ -86,8 +86,10 @@ class StepRuleReader(Reader):
 
 def meets(rule: Rule, batch: Batch) -> Array:
     """Whether each response meets the rule."""
-    has = _has_any(rule.terms, batch)
-    return has & ~_has_any([rule.less], batch) if rule.less else has
+    if (key := (*rule.terms, rule.less)) not in batch.cache:
+        has = _has_any(rule.terms, batch)
+        batch.cache[key] = has & ~_has_any([rule.less], batch) if rule.less else has
+    return batch.cache[key]
 
 
 def places_of(terms: Sequence[str], batch: Batch, among: Array) -> Segments:

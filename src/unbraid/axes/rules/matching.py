@@ -26,25 +26,27 @@ class Texts:
     strings: pl.Series
 
     @cached_property
-    def _beyond_ascii(self) -> dict[int, str]:
-        rows = self.strings.str.contains(BEYOND_ASCII).arg_true()
-        return dict(zip(rows, self.strings.gather(rows), strict=True))
+    def _beyond_ascii(self) -> Array:
+        return self.strings.str.contains(BEYOND_ASCII).to_numpy()
 
     def have(self, phrases: Sequence[str]) -> Array:
         """Whether each text has any of the phrases."""
         quick, exact = _patterns(phrases)
-        found = self.strings.str.contains(quick).to_numpy(writable=True)
-        found[list(self._beyond_ascii)] = [
-            bool(exact.search(text)) for text in self._beyond_ascii.values()
-        ]
-        return found
+        found = self.strings.str.contains(quick).to_numpy() & ~self._beyond_ascii
+        # `re` is spared texts that lack even the letters. Only it takes a Turkish i for i.
+        bare = pattern_of([" ".join(split_opening(each)[1]) for each in phrases])
+        loose = "(?i)[\u0130\u0131]|" + _with_boundaries(bare, "")
+        rows = np.flatnonzero(self._beyond_ascii)
+        rows = rows[self.strings.gather(rows).str.contains(loose).to_numpy()]
+        found[rows] = [bool(exact.search(text)) for text in self.strings.gather(rows)]
+        return np.asarray(found)
 
     def matches(self, phrases: Sequence[str], among: Array) -> Segments:
         """The places of the phrases, in the texts that are flagged in `among`."""
         quick, exact = _patterns(phrases)
-        slow = [row for row in self._beyond_ascii if among[row]]
-        rows = np.setdiff1d(np.flatnonzero(among), slow, assume_unique=True)
-        by_re = [(n, *e.span(), e[0]) for n in slow for e in exact.finditer(self._beyond_ascii[n])]
+        slow, rows = (np.flatnonzero(among & e) for e in (self._beyond_ascii, ~self._beyond_ascii))
+        texts = zip(slow.tolist(), self.strings.gather(slow), strict=True)
+        by_re = [(row, *e.span(), e[0]) for row, text in texts for e in exact.finditer(text)]
         found = pieces_matching(self.strings.gather(rows), quick)
         found = found.with_columns(row=rows[found["row"].to_numpy()])
         found = pl.concat([found, pl.DataFrame(by_re, found.schema, orient="row")])
@@ -70,7 +72,10 @@ def pieces_matching(texts: pl.Series, pattern: str) -> pl.DataFrame:
 
 
 def _patterns(phrases: Sequence[str]) -> tuple[str, re.Pattern[str]]:
+    """For polars, whose word boundary is far quicker if it knows only ASCII, and for `re`."""
     pattern = f"(?i){pattern_of(phrases)}"
-    return re.sub(r"\\.", lambda e: r"(?-u:\b)" if e[0] == r"\b" else e[0], pattern), re.compile(
-        pattern
-    )
+    return _with_boundaries(pattern, r"(?-u:\b)"), re.compile(pattern)
+
+
+def _with_boundaries(pattern: str, boundary: str) -> str:
+    return re.sub(r"\\.", lambda escape: boundary if escape[0] == r"\b" else escape[0], pattern)
