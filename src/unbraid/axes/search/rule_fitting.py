@@ -32,7 +32,7 @@ def fit_rules(
     places, best = np.zeros(is_open.shape, np.int8), np.full(len(each), -2.0)  # each term's, from 1
 
     # Of terms that agree about as well, a phrase says more to a reader than one word does.
-    legibility = np.where(terms.lengths > 1, 1.15, 1) if meanings else 1
+    legibility = np.where(terms.lengths > 1, 1.05, 1) if meanings else 1
 
     def phi(hits: Array, size: Array) -> Array:
         spread = size * (1 - size / count) * sizes * (1 - sizes / count)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import hstack
+from scipy.stats import median_abs_deviation
 from sklearn.preprocessing import normalize
 
 from unbraid.axes.evidence.tokens import Array
@@ -22,6 +23,7 @@ from unbraid.axes.search.terms import Terms
 # few perfectly. Within a sentence the cap is a third as high, and among formulas there is none.
 CAP = 0.01
 MARGIN = 5  # a score must be this many times the usual one on shuffled words
+FIRST_MARGIN = 12  # median deviations. Real words that were shuffled have reached 8.
 LEAST_NOVELTY = 0.3  # the share of a rule's variance that the rules before it must leave
 FACT_PRIOR = 3  # an exact fact goes before a phrase, unless the phrase tells this many times more
 NEARLY = 0.8  # of a rule's responses, for it to lie within another
@@ -103,8 +105,7 @@ class Selection:
         while len(found) < most:
             told, shuffled = np.split(np.array([each.told() for each in self._objectives]), 2, 2)
             scores = told.sum((0, 2)) + bonus
-            # The first rule must do twice as well, since it says that there is anything to find.
-            needed = MARGIN * np.median(np.abs(shuffled.sum((0, 2)))) * (1 if taken else 3)
+            needed = _needed(shuffled.sum((0, 2)), is_first=not taken)
             scored = [
                 Scored(e, float(scores[n]), needed, told[0, n]) for n, e in enumerate(self._rules)
             ]
@@ -158,3 +159,12 @@ class Selection:
         cells = meeting[:, taken] @ np.random.default_rng(0).random(len(taken))
         left, overall = (ByPrompt(each).squares(meeting) for each in (cells, 0 * cells))
         return np.asarray(left < LEAST_NOVELTY * overall)
+
+
+def _needed(by_chance: Array, is_first: bool) -> float:
+    """The score that beats chance, from the rules' scores on shuffled words.
+
+    The first rule says that there is anything to find, so it must also be a far outlier.
+    """
+    outlier = np.median(by_chance) + FIRST_MARGIN * median_abs_deviation(by_chance)
+    return float(max(MARGIN * np.median(np.abs(by_chance)), outlier * is_first))
