@@ -22,8 +22,9 @@ from unbraid.axes.search.terms import Terms
 # Beyond this, a product counts for ever less, so that telling many words a little beats telling a
 # few perfectly. Within a sentence the cap is a third as high, and among formulas there is none.
 CAP = 0.01
-MARGIN = 5  # a score must be this many times the usual one on shuffled words
-FIRST_MARGIN = 12  # median deviations. Real words that were shuffled have reached 8.
+# In median deviations above the median score on shuffled words. By chance, the best of some
+# hundred rules has reached 8.
+FIRST_MARGIN, MARGIN = 12, 5
 LEAST_NOVELTY = 0.3  # the share of a rule's variance that the rules before it must leave
 FACT_PRIOR = 3  # an exact fact goes before a phrase, unless the phrase tells this many times more
 NEARLY = 0.8  # of a rule's responses, for it to lie within another
@@ -133,7 +134,9 @@ class Selection:
 
     def _best(self, scores: Array) -> int:
         """The cap also rewards a blend of two choices, so it does not pick a rule's form."""
-        best = int((scores * np.where(self._is_of_facts, FACT_PRIOR, 1)).argmax())
+        # Of a call and the reply that tells just as much, the call is the model's own doing.
+        prior = np.where(self._is_of_facts, FACT_PRIOR, 1) - 0.25 * self._is_the_environments
+        best = int((scores * prior).argmax())
         if self._is_of_facts[best] or self._is_formulaic:
             return best
         is_a_form = self._shares_a_term[best] & (scores >= scores[best] / 2)
@@ -164,7 +167,7 @@ class Selection:
 def _needed(by_chance: Array, is_first: bool) -> float:
     """The score that beats chance, from the rules' scores on shuffled words.
 
-    The first rule says that there is anything to find, so it must also be a far outlier.
+    The first rule says that there is anything to find, so it must do better than the others.
     """
-    outlier = np.median(by_chance) + FIRST_MARGIN * median_abs_deviation(by_chance)
-    return float(max(MARGIN * np.median(np.abs(by_chance)), outlier * is_first))
+    spread, margin = median_abs_deviation(by_chance), FIRST_MARGIN if is_first else MARGIN
+    return float(max(np.median(by_chance) + margin * spread, margin * spread / 2))
