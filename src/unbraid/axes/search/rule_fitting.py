@@ -11,7 +11,7 @@ from unbraid.axes.search.terms import Terms, flags
 
 LONGEST_RULE = 6  # terms
 EXACT = 0.95  # the agreement at which a rule can stand for a group
-LEAST_LIKENESS = 0.2  # between the meanings of a rule's first term and of each other
+LEAST_LIKENESS = 0.3  # between the meanings of a rule's first term and of each other
 
 
 def fit_rules(

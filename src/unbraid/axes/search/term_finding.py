@@ -16,6 +16,7 @@ from unbraid.axes.rules.rule import FACT
 from unbraid.axes.search.by_prompt import ByPrompt
 from unbraid.axes.search.legibility import is_legible
 from unbraid.axes.search.terms import Terms, flags, ones_at
+from unbraid.reading.transcripts import MODEL
 
 LONGEST_PHRASE = 5  # words, of which the mark of an opening is one
 MOST_TERMS = 5000
@@ -31,9 +32,7 @@ def find_terms(batch: Batch, prompts: Array, has_signs: bool) -> Terms:
     table = csr_array(hstack([table for _, table in found]))
     terms = Terms(pl.concat(about for about, _ in found), table, row, len(prompts), has_signs)
     spread = flags(ByPrompt(prompts).totals(terms.in_responses)).sum(0)
-    about = terms.about.with_columns(
-        spread=spread, freedom=1 - _copying(terms, batch.rows["prompt"])
-    )
+    about = terms.about.with_columns(spread=spread, freedom=1 - _copying(terms, _given(batch.rows)))
     return replace(terms, about=about).only(spread >= fewest)
 
 
@@ -112,8 +111,19 @@ def _facts(batch: Batch) -> Iterator[Found]:
         yield about.with_columns(is_the_environments=theirs), table
 
 
+def _given(rows: pl.DataFrame) -> pl.Series:
+    """What each response was given: its prompt, and in a transcript what tools and users said."""
+    if "whole" not in rows.columns or rows["whole"].is_null().all():
+        return rows["prompt"]
+    replies = [
+        " ".join(whole[e["start"] : e["end"]] for e in spans or () if e["role"] != MODEL)
+        for whole, spans in rows["whole", "spans"].rows()
+    ]
+    return rows["prompt"] + " " + pl.Series(replies)
+
+
 def _copying(terms: Terms, prompts: pl.Series) -> Array:
-    """For each term, how well a response's having a word of it goes with its prompt's having it."""
+    """For each term, how well a response's having a word of it goes with its being given that."""
     distinct = prompts.unique(maintain_order=True)
     said = words_of(distinct.str.tail(8000)).list.unique().to_frame("word").with_row_index()
     said = said.explode("word").drop_nulls()
