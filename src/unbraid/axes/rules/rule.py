@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unbraid.axes.rules.phrases import pattern_of, phrase_in_words
+from unbraid.axes.rules.phrases import pattern_of, phrase_in_words, split_opening
 
 # A term is a phrase, or a fact that is stored as `fact:SOURCE:its name`. No phrase begins so,
 # since a phrase has spaces around its signs.
@@ -18,7 +18,9 @@ class Rule(NamedTuple):
 
     @property
     def name(self) -> str:
-        either = " or ".join(map(term_in_words, self.terms))
+        # Openings come first, or "opening a sentence" would seem to hold for the terms before it.
+        terms = sorted(self.terms, key=lambda term: not split_opening(term)[0])
+        either = " or ".join(map(term_in_words, terms))
         return f"{either}, but not {term_in_words(self.less)}" if self.less else either
 
     @property
