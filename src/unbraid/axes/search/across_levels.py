@@ -128,17 +128,20 @@ def _proposed(
         )
         # A term must differ as it stands too, since that is how it will be reported.
         fits = (plain * beyond).clip(0) * is_open[:, None]
+        sure = []
         for term in np.argsort(-fits.max(1), kind="stable")[: min(30, is_open.sum())].tolist():
             contrast = int(fits[term].argmax())
             sign, is_a_form = np.sign(plain[term, contrast]), (stems == stems[term]).to_numpy()
-            chosen, has = _with_wordings(
-                table, term, sign * weights[:, contrast], is_open, is_a_form
-            )
-            both = (weights[:, contrast], has), (left[:, contrast], has - basis @ (has @ basis))
-            if min(sign * sample.z(*each) for each in both) >= LEAST_Z:
-                break
-        else:
+            signed = sign * weights[:, contrast]
+            chosen, has = _with_wordings(table, term, signed, is_open, is_a_form)
+            both = (signed, has), (sign * left[:, contrast], has - basis @ (has @ basis))
+            if min(sample.z(*each) for each in both) >= LEAST_Z:
+                # A further term must pay for itself, since some always sharpen by chance.
+                fit = np.prod([np.corrcoef(*each)[0, 1] for each in both]) * 0.97 ** len(chosen)
+                sure.append((fit, chosen, has, contrast))
+        if not sure:
             return
+        _, chosen, has, contrast = max(sure, key=lambda each: each[0])
         rule = Rule(tuple(terms.names.gather(chosen)))
         yield Proposal(rule, contrast, float(np.corrcoef(weights[:, contrast], has)[0, 1]))
         known, is_open[chosen] = np.column_stack([known, has]), False
