@@ -20,7 +20,7 @@ TEXT, MODEL, DEFINED, PARTITION = "text", "model", "defined", "partition"
 # the levels apart.
 MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 # What may explain an axis, which is then no strategy.
-LAYOUT, WORDING, LENGTH = "layout", "wording", "length"
+LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
 # A run of a response's text. It is True where marked, or says whose it is if not the model's.
 Part = tuple[str, bool | str]
@@ -63,9 +63,7 @@ class Axis:
     missed: str | None = None  # of a rejected candidate: the threshold that it missed
     number: int = 0  # in its group; it stays when other axes are dropped
     reader: Reader | None = None
-    explained_by: str | None = (
-        None  # one of the causes above; in earlier releases, opening or topic too
-    )
+    explained_by: str | None = None  # one of the causes above; up to 0.3, opening too
     prompts_with_several: float | None = None
     opening_accuracy: float | None = None
     length_accuracy: float | None = None
