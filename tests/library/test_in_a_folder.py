@@ -59,7 +59,7 @@ def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
     assert rows["probability"].min() > 0.9 and set(rows["value_original"]) == {"mine"}
     assert len(result.assignments) == 4 * len(ROWS)
     assert result.axes.group_by("axis").agg(pl.sum("share"))["share"].to_list() == pytest.approx(
-        [1] * 5
+        [1] * 4
     )
     metrics = pl.read_csv(result.report.with_name("axis_metrics.csv"))
     purity = dict(

@@ -26,7 +26,7 @@ def spans_of(reader: Reader, phrases: Phrases, batch: Batch, values: Array) -> p
 
 
 def values_in(probabilities: Array) -> Array:
-    """Each response's likeliest value, or -1 if it has none."""
+    """The likeliest value of each response, or -1 if it has none."""
     return np.where(probabilities.any(1), probabilities.argmax(1), -1)
 
 

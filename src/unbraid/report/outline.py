@@ -72,7 +72,7 @@ class Entry:
 
     @property
     def cut(self) -> str:
-        """Of a kind of step: the share of its sentences that a response must exceed, if any."""
+        """The share of its sentences that a response must exceed to have a kind of step, if any."""
         rate = getattr(self.axis.reader, "usual_rate", 0)
         return percent(rate) if rate else ""
 

@@ -42,7 +42,7 @@ class ToolCalls(Source):
 
 
 def _events(row: Row) -> Iterator[tuple[Act, list[str]]]:
-    """Each act of a response, with its features."""
+    """Yields each act of a response, with its features."""
     whole = row.get("whole") or row["response"]
     spans = row.get("spans") or [Span(role=MODEL, kind="text", start=0, end=len(whole))]
     acts, times, seen = list(acts_in(whole, spans)), Counter[str](), set[str]()

@@ -21,7 +21,7 @@ class Scope(NamedTuple):
 
 
 def facts_in(tree: ast.AST) -> Iterator[tuple[str, int]]:
-    """Each fact, with the number of a line that shows it."""
+    """Yields the tree's facts, each with the number of a line that shows it."""
     waiting = [(tree, Scope())]
     while waiting:
         node, scope = waiting.pop()

@@ -26,7 +26,7 @@ SPELLINGS = {"'": "\u2019", "?": "\uff1f"}
 
 
 def words_of(texts: pl.Series) -> pl.Series:
-    """Each text as a list of words and signs, in the form in which phrases hold them."""
+    """Cuts each text into words and signs, in the form in which phrases hold them."""
     plain = texts.str.to_lowercase().str.replace_all(r"\d+", "0")
     return plain.str.replace_many(list(SPELLINGS.values()), list(SPELLINGS)).str.extract_all(WORD)
 

@@ -18,7 +18,7 @@ ENOUGH_WORDS = 8  # a longer line makes no better example
 
 
 def typical_line(terms: Sequence[str], batch: Batch, among: Array) -> list[Part]:
-    """Of some lines in the flagged responses, the one whose words most of the others share."""
+    """The line with a term, in the flagged responses, whose words most such lines share."""
     rows = np.flatnonzero(among)
     rows = rows[:: len(rows) // LINES_COMPARED + 1]
     places = places_of(terms, batch, np.isin(np.arange(len(among)), rows))

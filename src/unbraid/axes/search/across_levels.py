@@ -110,7 +110,7 @@ def contrast_axes(
 def _proposed(
     context: SearchContext, sample: Sample, weights: Array, known: Array
 ) -> Iterator[Proposal]:
-    """Each is the term that best tells what is left of any contrast, with its other wordings."""
+    """Proposes, in turn, the term and wordings that best tell what is left of any contrast."""
     terms, table = context.terms, context.terms.in_responses.tocsc()
     counts, is_open = table.sum(0), terms["is_usable"].copy()
     stems = terms.names.str.replace(r"^(\w{6})\w*$", "$1")

@@ -39,7 +39,7 @@ class ByPrompt:
         return np.asarray(flags.sum(0) - between, np.float32).clip(0)
 
     def shuffled(self, flags: csr_array, lengths: Array, rng: np.random.Generator) -> csr_array:
-        """Each prompt's words, dealt out afresh. A row gets as many as its length makes likely."""
+        """Deals each prompt's words out afresh to its rows, in proportion to their lengths."""
         (rows, columns), order = flags.nonzero(), self.prompts.argsort(kind="stable")
         weights, prompts = np.bincount(self.prompts, lengths + 1.0), self.prompts[rows]
         drawn = weights.cumsum()[prompts] - weights[prompts] * rng.random(len(rows))

@@ -21,7 +21,7 @@ class Joined(NamedTuple):
 
 
 def joined(context: SearchContext, taken: Sequence[Scored]) -> list[Joined]:
-    """Each rule joins the first axis that it only makes finer, or else begins an axis."""
+    """Makes axes of the rules. A rule joins the first axis that it makes finer, or begins one."""
     axes: list[Joined] = []
     for each in taken:
         for place, axis in enumerate(axes):

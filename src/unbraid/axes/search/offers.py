@@ -20,7 +20,7 @@ MOST_ALONE = 100  # phrases that are offered by themselves
 
 
 def offered_rules(context: SearchContext, least_share: float) -> list[Rule]:
-    """Each fact, the commonest openings of sentences, and rules that are fitted to groups."""
+    """The rules on offer: every fact, common openings of sentences, and rules fitted to groups."""
     terms = context.terms
     usable = terms["is_usable"]
     if context.is_by_sentence:
