@@ -133,7 +133,9 @@ def test_names_are_added_with_scores_and_nothing_else_changes(discover, server, 
     before, axes = dates(tmp_path / "out"), pl.read_parquet("out/axes.parquet")
     assignments = pl.read_parquet("out/assignments.parquet")
     said = discover(*server.flags)
-    assert set(written()) == set(axes.filter(source="text")["axis"])
+    # A rule that under one response in thirty meets has too few prompts here to test a name.
+    common = axes.filter(pl.col("share").min().over("axis") > 1 / 30, source="text")
+    assert set(written()) == set(common["axis"]) and len(written()) == 4
     name, score = max(written().values(), key=lambda each: each[1])
     assert name.startswith("Says ") and score == 1 and f"{name} (score 1.00" in said
     ours = "written_name", "name_score"
