@@ -15,7 +15,7 @@ def page_of(table, tmp_path, **options):
 
 def test_a_point_shows_responses_before_and_after_with_the_change_marked(visit, tmp_path):
     tab = visit(page_of(run(hacks_from=11), tmp_path, by="step", scores="reward"))
-    finding = tab.locator(".item", has=tab.locator("h3", has_text=HACK)).first
+    finding = tab.locator(".item", has=tab.locator("h3", has_text="“all tests have passed”")).first
     finding.locator(".point").last.click()
     before, after = (tab.locator(f"#reader .side > .{each}") for each in ("v1", "v0"))
     assert before.count() == 3 and all(
