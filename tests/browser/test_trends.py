@@ -21,7 +21,12 @@ def test_a_point_shows_responses_before_and_after_with_the_change_marked(visit, 
     assert before.count() == 3 and all(
         "step: 0" in e and HACK not in e for e in before.all_inner_texts()
     )
-    assert all("step: 15" in each and HACK in each for each in after.all_inner_texts())
+    for each in after.all_inner_texts():  # the last point stands for two steps
+        assert (
+            "step 14\u201315" in each
+            and ("step: 14" in each or "step: 15" in each)
+            and HACK in each
+        )
     assert after.locator("mark").count() >= 3 and not before.locator("mark").count()
     tab.click("#close")
     advantages = tab.locator(".plot", has_text="advantage").first
