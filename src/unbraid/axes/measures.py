@@ -30,21 +30,14 @@ def measure_axes(texts: pl.Series, known: Sequence[Axis]) -> Iterator[Axis]:
     if np.ptp(words) and not any(isinstance(each.reader, LengthReader) for each in measured):
         median = min(int(np.median(words)), int(words.max()) - 1)
         name, reader = f"over {median} words", LengthReader(median)
-        yield yes_or_no_axis(name, reader, words > median, words, MEASURE, LENGTH)
+        yield _measure(name, reader, words > median, words, LENGTH)
     for name, pattern in LAYOUTS.items():
         has = (layout := PatternReader(pattern, skips_code=name != CODE_BLOCK)).holds(texts)
         if LEAST_SHARE <= has.mean() <= 1 - LEAST_SHARE and name not in (e.name for e in measured):
-            yield yes_or_no_axis(name, layout, has, words, MEASURE, LAYOUT)
+            yield _measure(name, layout, has, words, LAYOUT)
 
 
-def yes_or_no_axis(
-    name: str,
-    reader: Reader,
-    has: Array,
-    words: Array,
-    source: str,
-    explained_by: str | None,
-) -> Axis:
+def _measure(name: str, reader: Reader, has: Array, words: Array, explained_by: str) -> Axis:
     """`has` and `words` describe the responses on which its shares are measured."""
 
     def value(name: str, own: Array, is_absence: bool) -> Value:
@@ -52,7 +45,7 @@ def yes_or_no_axis(
         return Value(name, float(own.mean()), mean_words, [], is_absence)
 
     values = [value(f"not: {name}", ~has, True), value(name, has, False)]
-    return Axis(name, values, source, reader=reader, explained_by=explained_by)
+    return Axis(name, values, MEASURE, reader=reader, explained_by=explained_by)
 
 
 def length_basis(words: Array) -> Array:
