@@ -28,6 +28,7 @@ rule all:
         result("report.html"),
         result_if(PLAN.finds_axes, PLAN.axes_page),
         result_if(PLAN.finds_axes, "assignments.parquet"),
+        result_if(PLAN.finds_axes, "axes/found.json"),
         check_for_damage,
 
 
@@ -48,6 +49,7 @@ onstart:
     guard_trained_models()
     check_names()
     note_the_release()
+    set_the_axes_aside()
     prepare_sampler()
     note_any_cluster()
     announce_the_stages()

@@ -2,14 +2,15 @@
 
 import ast
 import pkgutil
+from graphlib import TopologicalSorter
 
 import pytest
 import yaml
 from checkout import python
 from support import ROOT
 
-from unbraid.fingerprint import modules_used
 from unbraid.pipeline import stages
+from unbraid.pipeline.fingerprint import modules_used
 
 STAGES = [module.name for module in pkgutil.iter_modules(stages.__path__)]
 SAMPLING_TO_GENERATING = [
@@ -30,7 +31,7 @@ SAMPLING_TO_GENERATING = [
 
 # From the ground up. A module may import from its own floor, and from those below.
 FLOORS = [
-    "errors defaults seeds progress extras fingerprint pipeline_files user_functions",
+    "errors defaults seeds progress extras example_table pipeline_files user_functions",
     "storage",
     "settings",
     "reading",
@@ -65,6 +66,19 @@ def test_no_import_runs_up_a_floor_and_the_light_floors_import_nothing_heavy():
             if is_above or (first in HEAVY and floor <= FLOOR_OF["library"]):
                 wrong.append(f"{file.relative_to(package)} imports {name}")
     assert not wrong
+
+
+def test_no_import_runs_in_a_circle():
+    """Imports inside functions, and those only for type checkers, count too."""
+    files = (ROOT / "src").rglob("*.py")
+    named = {".".join(e.relative_to(ROOT / "src").with_suffix("").parts): e for e in files}
+    graph = {
+        module: {each for name in imports_in(file) for each in (name, name.rpartition(".")[0])}
+        & named.keys()
+        for module, file in named.items()
+    }
+    assert "unbraid.library.results" in graph["unbraid.library.discovering"]
+    TopologicalSorter(graph).prepare()  # which raises an error that lists a circle
 
 
 def uses(stage, prefix):

@@ -8,7 +8,6 @@ import torch
 from support import trained, variant
 
 import unbraid
-from unbraid.fingerprint import modules_used
 from unbraid.model.backbone.batches import Example
 from unbraid.model.conditioning.base import Conditioner
 from unbraid.model.conditioning.registry import CONDITIONERS
@@ -16,6 +15,7 @@ from unbraid.model.factorization import Factorization
 from unbraid.model.folders.factorizations import save_factorization
 from unbraid.model.latents.categorical import Categorical
 from unbraid.model.latents.registry import LATENTS, Entry
+from unbraid.pipeline.fingerprint import modules_used
 from unbraid.research.benchmark.small_llama import word_tokenizer
 from unbraid.storage.tables import write_manifest
 

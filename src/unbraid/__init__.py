@@ -13,6 +13,9 @@ from unbraid.extras import require_full_install
 
 if TYPE_CHECKING:
     from unbraid.api import discover, run
+    from unbraid.axes.evidence.base import Evidence, Feature
+    from unbraid.axes.readers.base import Reader
+    from unbraid.example_table import example
     from unbraid.library.comparing import Comparison
     from unbraid.library.discovery import Discovery, load_axes
     from unbraid.model.exact import ExactModel
@@ -25,11 +28,15 @@ __version__ = "0.6.0"
 __all__ = [
     "Comparison",
     "Discovery",
+    "Evidence",
     "ExactModel",
+    "Feature",
     "Model",
+    "Reader",
     "Response",
     "UserError",
     "discover",
+    "example",
     "load",
     "load_axes",
     "load_exact",
@@ -37,6 +44,9 @@ __all__ = [
 ]
 _MODULES = {
     "api": ["discover", "run"],
+    "axes.evidence.base": ["Evidence", "Feature"],
+    "axes.readers.base": ["Reader"],
+    "example_table": ["example"],
     "library.comparing": ["Comparison"],
     "library.discovery": ["Discovery", "load_axes"],
     "model.exact": ["ExactModel"],

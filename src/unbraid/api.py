@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.axes.defined import Definition
+from unbraid.axes.evidence.base import Evidence
+from unbraid.axes.evidence.registry import checked_evidence
 from unbraid.axes.written_names.server import Server
 from unbraid.errors import UserError
 from unbraid.extras import require_full_install
+from unbraid.library.discovering import Options, discover_in_folder, discover_in_memory
 from unbraid.library.discovery import Discovery, Folder, as_a_list, load_axes
+from unbraid.library.finishing import compare_after_workflow, named_by
+from unbraid.library.results import Published
 from unbraid.library.run_folder import Request, threads_of, verifier_settings
-from unbraid.library.searching import TextSearch, compare_in_a_folder, name_in_a_folder
 
 
 def discover(
@@ -25,6 +29,7 @@ def discover(
     by: str | Sequence[str] | None = None,
     show: str | Sequence[str] | None = None,
     define: Mapping[str, Definition] | None = None,
+    evidence: Sequence[Evidence] | None = None,
     model: Folder | None = None,
     prompt_column: str | None = None,
     prompt_template: str | None = None,
@@ -65,8 +70,12 @@ def discover(
         overwrite: Lets these responses replace the results that `out` holds from others.
     """
     server = Server.if_named(name_server, name_model)
-    functions = {name: each for name, each in (define or {}).items() if callable(each)}
-    flags = {f"define.{name}": each for name, each in (define or {}).items() if not callable(each)}
+    define = define or {}
+    as_text = {
+        name: each for name, each in define.items() if isinstance(each, str | re.Pattern | Path)
+    }
+    as_code = {name: each for name, each in define.items() if name not in as_text}
+    options = Options(threads_of(cores), as_code, checked_evidence(evidence))
     lists = {
         "responses.columns": as_a_list(response_column),
         "verifier.lower_is_better": as_a_list(lower_is_better),
@@ -75,25 +84,26 @@ def discover(
     }
     given = {"prompts.column": prompt_column, "prompts.template": prompt_template}
     named = given | {"base.model": model} | lists
-    keys = {key: value for key, value in named.items() if value} | flags
+    keys = {key: value for key, value in named.items() if value}
+    keys |= {f"define.{name}": each for name, each in as_text.items()}
     keys |= verifier_settings(None, None, as_a_list(scores))
     request = _request(out, False, {"responses": responses}, keys | dict(settings or {}), overwrite)
-    search = TextSearch(threads_of(cores), functions, server)
+    if out is None and model:
+        raise UserError("A search with a model keeps its work in a folder. Give out=.")
     if out is None:
-        if model:
-            raise UserError("A search with a model keeps its work in a folder. Give out=.")
-        return search.in_memory(responses, request)
-    if not request.needs_a_model():
-        found = search.in_a_folder(request)
-        assert found
-        return found
-    if functions:
-        raise UserError('With a model, jobs run apart. Give each function as "FILE.py:FUNCTION".')
-    folder = _launch(request, cores)
-    if server:
-        name_in_a_folder(server, folder)
-    compare_in_a_folder(folder)
-    return load_axes(folder, define=define)
+        published: Published | None = discover_in_memory(responses, request, options)
+    elif not request.needs_a_model():
+        published = discover_in_folder(request, options)
+    elif as_code or options.evidence:
+        raise UserError(
+            "With a model, jobs run in other processes, which cannot take objects. Give each "
+            'function as "FILE.py:FUNCTION", and leave out your own readers and evidence.'
+        )
+    else:
+        compare_after_workflow(_launch(request, cores))
+        published = load_axes(request.folder, define=define)._published
+    assert published
+    return Discovery(named_by(server, published) if server else published)
 
 
 def run(
@@ -120,7 +130,7 @@ def run(
     keys = ({"base.model": model} if model else {}) | dict(settings or {})
     sources = {"prompts": prompts, "responses": responses}
     folder = _launch(_request(out, True, sources, keys, overwrite), cores)
-    compare_in_a_folder(folder)
+    compare_after_workflow(folder)
     return folder
 
 

@@ -142,6 +142,8 @@ def _parser() -> argparse.ArgumentParser:
     export.set_defaults(run=model_commands.export)
 
     config = command("config", help="print every setting, with its default and its help")
+    jobs = ["find", "steer", "benchmark"]
+    config.add_argument("job", nargs="?", choices=jobs, default="find", help="whose come first")
     config.set_defaults(run=commands.config)
     snakefile = command("snakefile", help="print the workflow's path, for `snakemake -s`")
     snakefile.set_defaults(run=lambda _: print(PIPELINE / "Snakefile"))
@@ -159,7 +161,7 @@ def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool
     parser.epilog = "Other flags go to Snakemake. What you give is kept in FOLDER/config.yaml."
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="alone, it continues that run")
-    add("--overwrite", action="store_true", help="let other data replace the folder's results")
+    add("--overwrite", action="store_true", help="search afresh, or take other data")
     _add_input_flags(parser)
     if trains:
         add("--variant", action="append", help="to fit in place of guided; repeatable")

@@ -11,7 +11,6 @@ from unbraid.errors import UserError, for_a_terminal
 from unbraid.extras import require_full_install
 
 if TYPE_CHECKING:
-    from unbraid.axes.written_names.server import Server
     from unbraid.library.run_folder import Request
 
 DRY_RUN = {"--dry-run", "--dryrun", "-n"}
@@ -92,21 +91,33 @@ def launch(arguments: argparse.Namespace) -> None:
     elif others or arguments.profile:
         flag = [*others, "--profile"][0]
         require_full_install(f"There is no flag {flag}; see --help. One for Snakemake", "snakemake")
-    if needs_a_model or others or arguments.profile:
-        _launch_the_workflow(request, arguments, server)
-        return
-    from unbraid.library.searching import TextSearch
+    uses_snakemake = needs_a_model or others or arguments.profile
+    if uses_snakemake:
+        _run_the_workflow(request, arguments)
+
+    from unbraid.library.discovering import Options, discover_in_folder
+    from unbraid.library.discovery import Discovery
+    from unbraid.library.finishing import compare_after_workflow, named_by
+    from unbraid.library.results import Published
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
-    search = TextSearch(threads_of(arguments.cores), {}, server)
-    if found := search.in_a_folder(request, only_looks=bool(arguments.passed_on)):
+    if uses_snakemake:
+        compared = compare_after_workflow(request.folder)
+        if server:
+            published = named_by(server, Published.of_folder(request.folder))
+            print(f"The report is {published.report}", file=sys.stderr)
+        if compared:
+            print(f"{compared.page.summary}The comparison is {compared.report}", file=sys.stderr)
+        return
+    options = Options(threads_of(arguments.cores))
+    if searched := discover_in_folder(request, options, only_looks=bool(arguments.passed_on)):
+        found = Discovery(named_by(server, searched) if server else searched)
         report = (found.comparison or found).report
         print(found, f"The report is {report}", sep="\n", file=sys.stderr)
 
 
-def _launch_the_workflow(
-    request: "Request", arguments: argparse.Namespace, server: "Server | None"
-) -> None:
+def _run_the_workflow(request: "Request", arguments: argparse.Namespace) -> None:
+    """Run Snakemake, and exit unless it has made results that later steps can use."""
     from unbraid.pipeline.launch import Launch
     from unbraid.pipeline.snakemake_flags import checked_flags
 
@@ -115,13 +126,6 @@ def _launch_the_workflow(
     only_looks = checked_flags(arguments.passed_on, arguments.profile, ()).only_looks
     if status or only_looks or arguments.target == "prepare":
         sys.exit(status)
-    from unbraid.library.searching import compare_in_a_folder, name_in_a_folder
-
-    logging.getLogger("unbraid").setLevel(logging.INFO)
-    if server:
-        print(f"The report is {name_in_a_folder(server, request.folder).report}", file=sys.stderr)
-    if compared := compare_in_a_folder(request.folder):
-        print(f"{compared.page.summary}The comparison is {compared.report}", file=sys.stderr)
 
 
 def apply(arguments: argparse.Namespace) -> None:
@@ -160,12 +164,10 @@ def apply(arguments: argparse.Namespace) -> None:
     print(f"The assignments are in {file}", file=sys.stderr)
 
 
-def config(_: argparse.Namespace) -> None:
-    from unbraid.settings.declaring import yaml_with_help
-    from unbraid.settings.schema import Config
-    from unbraid.settings.validation import default_config
+def config(arguments: argparse.Namespace) -> None:
+    from unbraid.settings.listing import settings_as_yaml
 
-    print(*yaml_with_help(Config, default_config()), sep="\n")
+    print(*settings_as_yaml(arguments.job), sep="\n")
 
 
 def unlock(_: argparse.Namespace) -> None:

@@ -13,6 +13,10 @@ class UserError(Exception):
         super().__init__(for_a_terminal(message))
 
 
+class DamagedFile(UserError):
+    """A stored file is missing or cannot be parsed, so it may be made again."""
+
+
 class TerminalFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return for_a_terminal(super().formatMessage(record))

@@ -12,8 +12,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from unbraid.axes.features import Array
 from unbraid.errors import UserError
 from unbraid.library.discovery import Discovery, Folder, load_axes
-from unbraid.library.grouped_rollouts import Group
-from unbraid.library.watching import Watch
+from unbraid.library.watching import Group, Watch
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)

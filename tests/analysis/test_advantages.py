@@ -35,7 +35,7 @@ def payoff_of(rows, searches=False, **verifier):
         table, prompts := store_prompts(table, CONFIG["prompts"], 0, None), None
     )
     if searches:
-        values = read_values(axes := fit_axes(responses, CONFIG["discover"], 0), responses, None)
+        values = read_values(axes := fit_axes(responses, CONFIG), responses, None)
     else:
         stored = responses.frame()
         kinds = [json.loads(each).get("kind") for each in stored["columns"]]

@@ -1,7 +1,6 @@
-"""A new source of evidence, or a new reader, is one class and one line in a registry."""
+"""A user's own source of evidence, or reader, is an object that is passed to `discover`."""
 
 import re
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,36 +9,22 @@ from planted import planted
 from sklearn.metrics import adjusted_rand_score
 
 import unbraid
-from unbraid.axes.axes import Axes
-from unbraid.axes.evidence.base import Evidence, Feature
-from unbraid.axes.evidence.registry import EVIDENCE
-from unbraid.axes.readers.base import Reader
-from unbraid.axes.readers.registry import READERS
 
 
-@dataclass(frozen=True)
-class Shouting(Evidence):
-    shortest: int = 3
-
+class Shouting(unbraid.Evidence):
     def features(self, row):
-        words = re.finditer(rf"\b[A-Z]{{{self.shortest},}}\b", row["response"])
-        return [Feature("capitals", *word.span()) for word in words]
+        words = re.finditer(r"\b[A-Z]{3,}\b", row["response"])
+        return [unbraid.Feature("capitals", *word.span()) for word in words]
 
 
-@dataclass(frozen=True, eq=False)
-class LongerThan(Reader):
-    words: int
+class LongerThan(unbraid.Reader):
+    value_names = ("short", "long")
+
+    def __init__(self, characters):
+        self.characters = characters
 
     def read(self, batch):
-        return np.eye(2)[(batch.features.word_counts > self.words).astype(int)]
-
-
-@pytest.fixture(autouse=True)
-def registered(monkeypatch):
-    monkeypatch.setitem(EVIDENCE, "shouting", "builtins:Shouting")
-    monkeypatch.setitem(READERS, "longer", "builtins:LongerThan")
-    for each in (Shouting, LongerThan):  # a test's own module has no name to import it by
-        monkeypatch.setattr(f"builtins.{each.__name__}", each, raising=False)
+        return np.eye(2)[(batch.rows["response"].str.len_chars() > self.characters).cast(int)]
 
 
 def shouted(seed):
@@ -52,24 +37,40 @@ def shouted(seed):
     return rows.with_columns(response=text + anger.otherwise(pl.lit("")))
 
 
-def test_new_evidence_is_searched_named_marked_stored_and_applied(tmp_path):
+def test_own_evidence_is_searched_named_marked_stored_and_applied(tmp_path):
     rows, other = shouted(0), shouted(1)
-    found = unbraid.discover(rows)
+    assert "capitals" not in " ".join(unbraid.discover(rows, out=tmp_path).axes["axis_name"])
+    found = unbraid.discover(rows, out=tmp_path, evidence=[Shouting()])
     assert "capitals" in found.axes["axis_name"][0]
-    loaded = unbraid.load_axes(found.save(tmp_path / "saved"))
-    assert "<mark>QABX</mark>" in loaded.report.read_text()
+    assert "<mark>QABX</mark>" in found.report.read_text()
+    loaded = unbraid.load_axes(tmp_path, evidence=[Shouting()])
     assert adjusted_rand_score(other["check"], loaded.apply(other).filter(axis=0)["value"]) == 1
+    with pytest.raises(unbraid.UserError, match=r"evidence=\[Shouting\(\)\]"):
+        unbraid.load_axes(tmp_path).apply(other)
 
 
-def test_a_new_reader_is_stored_under_its_type(tmp_path):
+def test_an_own_reader_defines_an_axis_and_is_given_again_after_loading(tmp_path):
     rows = planted(15)
-    unbraid.discover(rows, define={"long": "."}).save(folder := tmp_path / "saved")
-    axes = Axes.load(file := folder / "axes/found.json")
-    axes.changed(lambda e: e if e.is_found else replace(e, reader=LongerThan(80))).save(file)
-    assert '{"type": "longer", "words": 80}' in file.read_text()
-    read = unbraid.load_axes(folder).apply(rows).filter(axis_name="long")
-    lengths = read["response"].str.count_matches(r"\w+|\S")
-    assert (
-        read["value"].to_list() == (lengths > 80).cast(int).to_list()
-        and 0 < read["value"].mean() < 1
-    )
+    define = {"length": LongerThan(limit := rows["response"].str.len_chars().median())}
+    found = unbraid.discover(rows, define=define)
+    expected = ["long" if len(each) > limit else "short" for each in rows["response"]]
+    loaded = unbraid.load_axes(found.save(tmp_path), define=define)
+    for table in (found.assignments, loaded.apply(rows)):
+        assert table.filter(axis_name="length")["value_name"].to_list() == expected
+    with pytest.raises(unbraid.UserError, match="'length' has a reader of yours"):
+        unbraid.load_axes(tmp_path).apply(rows)
+
+
+def test_objects_that_cannot_be_used_are_refused():
+    class ThreeValues(LongerThan):
+        value_names = ("a", "b", "c")
+
+    for arguments, message in [
+        ({"evidence": [Shouting]}, "objects of a subclass"),
+        ({"evidence": [Shouting(), Shouting()]}, "two objects of one class"),
+        ({"define": {"mine": ThreeValues(9)}}, r"It must return \(48, 3\)"),
+        ({"define": {"mine": ThreeValues}}, "or an object of unbraid.Reader"),
+        ({"define": {"mine": 3}}, "or an object of unbraid.Reader"),
+    ]:
+        with pytest.raises(unbraid.UserError, match=message):
+            unbraid.discover(planted(6), **arguments)

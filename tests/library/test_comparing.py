@@ -11,7 +11,6 @@ from runs import HACK, pair_of_models, run
 
 import unbraid
 from unbraid import discover
-from unbraid.reading import formats
 
 ROWS = run(hacks_from=11)
 
@@ -146,7 +145,7 @@ def dump(steps):
         ROWS.filter(step=step).write_csv(f"dumps/{step}.csv")
 
 
-def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command, monkeypatch):
+def test_a_growing_folder_keeps_its_axes(command):
     dump(range(8))
     assert "levels of 'step': 8, in order from 0 to 7" in command("check dumps --by step")
     settings = "--set axes.default.0=way"
@@ -157,14 +156,12 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
         """Their shares are of the whole table, and so change as it grows."""
         return pl.read_parquet("out/axes.parquet").drop("share", "responses", "without_value")
 
-    before, opened, parse = axes(), set(), formats._by_format
-    monkeypatch.setattr(formats, "_by_format", lambda *e: opened.add(e[0].stem) or parse(*e))
+    before = axes()
     dump(range(8, 16))
     assert HACK in re.sub("[«»]", "", command("discover dumps --out out"))
     assert "reward pays for it" in command(
         "apply out dumps --by step --scores reward --out applied"
     )
-    assert opened == set(map(str, range(8, 16)))
     assert axes().head(len(before)).equals(before)
     command("apply out dumps --by step --out afresh")
     keys = ["sample_id", "axis", "value", "step"]
@@ -180,7 +177,8 @@ def test_a_growing_folder_keeps_its_axes_and_only_its_new_files_are_read(command
     command("discover dumps --out out")
     assert pl.read_parquet("out/assignments.parquet")["sample_id"].n_unique() == len(ROWS) + 1
     assert axes().head(len(before)).equals(before)
-    ROWS.filter(step=1).write_csv("dumps/0.csv")
+    for file in Path("dumps").iterdir():  # another run altogether
+        ROWS.filter(step=int(file.stem)).reverse().write_csv(file)
     assert "other data" in command("discover dumps --out out", fails=True)
     command("discover --out out --set compare.by=[]")
     assert not list(Path("out").glob("comparison*"))

@@ -1,6 +1,6 @@
 """Which of a trainer's prompts are saved as they are, and which are marked with their group."""
 
-from unbraid.library.grouped_rollouts import as_rows
+from unbraid.library.watching import as_rows
 
 IMAGE = {"type": "image", "image": object()}
 

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from support import ROOT
 
 import unbraid
-from unbraid.library.lock import only_launch
+from unbraid.library.lock import locked
 from unbraid.pipeline.model_names import model_names
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.stages import assign_axis, encode_responses
@@ -86,9 +86,7 @@ def test_what_is_stored_is_what_ran_and_a_damaged_table_is_made_again(command, t
         "--config",
         "name=2026_01",
     ]
-    searched = (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns
-    command("discover", *flags)
-    assert (tmp_path / "out/axes/values.parquet").stat().st_mtime_ns == searched
+    assert "stored axes are kept" in command("discover", *flags)
     assert len(pl.read_parquet("out/axis_metrics.parquet"))
     axes = pl.read_parquet("out/axes.parquet")
     assert set(axes["axis"]) == {0, 1, 2} and axes["axis_name"][0] == "method"
@@ -119,14 +117,16 @@ def test_an_edit_of_the_labeller_or_of_a_setting_is_never_missed(command, tmp_pa
 
 
 def test_snakemake_gives_the_same_tables_and_redoes_what_it_did_not_make(command, result):
-    assert "Search for axes" in command("discover", "--keep-going")
+    assert "Found: 1 axis" in command("discover", "--keep-going", "--set", "discover.most_axes=1")
+    assert "Found: 2 axes" in command("discover", "--set", "discover.most_axes=2")
+    command("discover", "--keep-going", "--set", "discover.most_axes=24")
     assert pl.read_parquet("out/axes.parquet").equals(result.axes)
     assert pl.read_parquet("out/assignments.parquet").equals(result.assignments)
 
 
 def test_a_refusal_or_a_dry_run_saves_nothing(command, tmp_path):
     before = (tmp_path / "out/config.yaml").read_text()
-    with only_launch(tmp_path / "out"):
+    with locked(tmp_path / "out"):
         assert "is still going" in command("discover", "--set", "seed=1", fails=True)
     assert "no axis 9" in command("discover", "--set", "axes.default.9=x", fails=True)
     printed = command("run", "--model", str(MODEL), "--dry-run")

@@ -51,7 +51,7 @@ def test_a_new_folder_does_not_store_it_and_an_old_one_keeps_its_search(tmp_path
         unbraid.discover(ROWS, out=tmp_path, define={"mine": HANGS})
     assert not defined_in(unbraid.discover(ROWS, out=tmp_path))
     unbraid.discover(ROWS, out=tmp_path, define={"mine": "Hence"})
-    kept = {name: (tmp_path / name).read_bytes() for name in ("config.yaml", "axes/steps.json")}
+    kept = {name: (tmp_path / name).read_bytes() for name in ("config.yaml", "axes/found.json")}
     with pytest.raises(unbraid.UserError, match=STOPPED):
         unbraid.discover(ROWS, out=tmp_path, define={"mine": HANGS})
     assert kept == {name: (tmp_path / name).read_bytes() for name in kept}
@@ -62,7 +62,7 @@ def test_a_definition_that_the_user_interrupts_is_not_stored(tmp_path):
     (tmp_path / "mine.py").write_text("def f(prompt, response):\n    raise KeyboardInterrupt")
     with pytest.raises(KeyboardInterrupt):
         unbraid.discover(ROWS, out=tmp_path / "out", define={"mine": f"{tmp_path}/mine.py:f"})
-    assert "mine.py" not in (tmp_path / "out/config.yaml").read_text()
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_function_is_stopped_even_if_it_catches_every_error():

@@ -10,7 +10,7 @@ from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.naming import check_names
 from unbraid.errors import UserError
-from unbraid.library.out_folder import holds_a_run
+from unbraid.library.layout import holds_a_run
 from unbraid.model.folders.finding import find_model
 
 TABLE = pl.DataFrame({"prompt": "p", "response": ["a", "b"]})

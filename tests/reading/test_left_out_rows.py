@@ -1,6 +1,7 @@
 """Rows that are no responses: a line that is still being written, and a spreadsheet's totals."""
 
 import json
+import shutil
 import zlib
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from unbraid.errors import UserError
-from unbraid.library.ledger import Ledger
+from unbraid.library.input_copies import continues
 from unbraid.reading import text_files
 from unbraid.reading.formats import HALF_WRITTEN
 from unbraid.reading.responses import ResponseTable
@@ -49,14 +50,11 @@ def test_a_line_that_is_completed_later_is_growth_and_is_read(tmp_path):
     (tmp_path / "1.jsonl").write_bytes(LINE)
     file = tmp_path / "2.jsonl.gz"
     file.write_bytes(packer.compress(LINE[:20]) + packer.flush(zlib.Z_SYNC_FLUSH))
-    before = Ledger().updated(tmp_path)
+    before = shutil.copytree(tmp_path, tmp_path / ".copy")
     assert table(tmp_path).size == 1
     file.write_bytes(file.read_bytes() + packer.compress(LINE[20:]) + packer.flush())
-    assert before.has_grown_into(tmp_path) and before.ended_within_a_line(tmp_path)
+    assert continues(tmp_path, before, may_be_rewound=False)
     assert (table(tmp_path).size, table(tmp_path).left_out) == (2, {})
-    complete = before.updated(tmp_path)
-    (tmp_path / "1.jsonl").write_bytes(LINE * 2)
-    assert not complete.ended_within_a_line(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from released.use_of_axes import results_of_calls
 from support import ROOT
 
 import unbraid
-from unbraid.pipeline.finished_work import CHEAP
+from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.tables import every_column, read_table
 
 

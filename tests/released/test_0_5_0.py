@@ -15,8 +15,8 @@ from released.use_of_guides import probabilities_of_models, results_of_searches,
 import unbraid
 from unbraid.axes.written_names.stored import with_all_names
 from unbraid.pipeline.axis_numbers import read_by_place
-from unbraid.pipeline.finished_work import CHEAP
 from unbraid.pipeline.stages import evaluate_steering
+from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.schemas import SCHEMAS
 from unbraid.storage.tables import content_of, every_column, read_table
 

@@ -128,7 +128,7 @@ def test_the_report_has_the_evidence_and_the_labellers_metrics(user):
 
 def test_a_new_name_trains_nothing_but_a_merge_does(user):
     renamed = {"finish_model", "steer_rivals", "evaluate_steering", "report"}
-    renamed |= {"publish_axes", "draw_axes"}
+    renamed |= {"publish_axes"}
     assert user.planned("axes={default: {code: {2: two}}}") == renamed
     assert {"regroup", "train"} <= user.planned("axes={default: {code: {2: one}}}")
     assert "train" in user.planned("axes={default: {code: {2: two}}}", "train={steps: 9}")
@@ -161,8 +161,9 @@ def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(user, tmp_
         with (new.site / "unbraid" / name).open("a") as file:
             file.write("EDITED = True\n")
     planned = new.planned("seed=0")
-    assert {"discover", "evaluate", "finish_model", "report"} <= planned
+    assert {"publish_axes", "evaluate", "finish_model", "report"} <= planned
     assert planned.isdisjoint({"sample_shard", "score_shard", "assign", "train", "generate"})
+    assert "discover" not in planned and "discover" in new.planned("discover={most_axes: 3}")
     assert "train" in new.planned("train={steps: 9}")
 
 

@@ -1,3 +1,7 @@
+# These settings say whether there is a search, and never change what it finds.
+NOT_FOR_THE_SEARCH = {"in_a_run": False, "use_model": True, "rivals": False}
+
+
 rule other_features:
     """Read the frozen model's features of the other responses."""
     input:
@@ -39,33 +43,46 @@ rule discover:
     params:
         **job_params(
             "discover",
-            discover=PLAN.search_for_axes,
-            searches_all=not (PLAN.has_model or PLAN.has_labels),
-            assign=CONFIG["assign"] if PLAN.axes_use_model else None,
-            **top_level("define", "use_groups", "seed"),
+            watched_settings={
+                "discover": CONFIG["discover"] | NOT_FOR_THE_SEARCH,
+                "assign": CONFIG["assign"] if PLAN.axes_use_model else None,
+                **top_level("define", "use_groups", "seed"),
+            },
+            whole_config=CONFIG,
+            earlier=result(EARLIER_AXES),
+            data=[CONFIG["responses"]["file"] or result("samples.parquet")],
+            code=stage_fingerprint("discover") if IS_CHECKOUT else None,
         ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 
 
 rule publish_axes:
-    """Write the tables of axes and assignments."""
+    """Write the tables and the page on the axes."""
     input:
         found=result("axes/found.json"),
         written=result_if(PLAN.written_names, PLAN.written_names),
         values=result("axes/values.parquet"),
         responses=result(PLAN.responses),
         prompts=result("prompts.parquet"),
+        metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),
+        payoff=result_if(PLAN.has_payoff and not PLAN.jobs, "payoff.parquet"),
+        by_prompt=result_if(
+            PLAN.has_payoff and not PLAN.jobs, "payoff_by_prompt.parquet"
+        ),
     output:
         out=result("axes.parquet"),
         assignments=result("assignments.parquet"),
         spans=result("spans.parquet"),
+        page=result(PLAN.axes_page),
+        summary=result("axes/summary.txt"),
+        config_copy=result("axes/config.yaml" if PLAN.jobs else "resolved_config.yaml"),
     log:
         result("logs/publish_axes.log"),
     conda:
         ENVIRONMENT
     params:
-        **job_params("publish_axes", names=CONFIG["axes"], memo=NAMED_AXES),
+        **job_params("publish_axes", config=CONFIG, memo=NAMED_AXES),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"
 
@@ -117,28 +134,30 @@ rule evaluate_axes:
         "unbraid stage {params.job:q} --log {log:q}"
 
 
-rule draw_axes:
-    """Write the page on the axes."""
-    input:
-        found=result("axes/found.json"),
-        written=result_if(PLAN.written_names, PLAN.written_names),
-        assignments=result("assignments.parquet"),
-        spans=result("spans.parquet"),
-        metrics=result_if(PLAN.has_labels, "axis_metrics.parquet"),
-        payoff=result_if(PLAN.has_payoff and not PLAN.jobs, "payoff.parquet"),
-        by_prompt=result_if(
-            PLAN.has_payoff and not PLAN.jobs, "payoff_by_prompt.parquet"
-        ),
-    output:
-        out=result(PLAN.axes_page),
-        text=result("axes/summary.txt"),
-        config_copy=result("axes/config.yaml" if PLAN.jobs else "resolved_config.yaml"),
-    log:
-        result("logs/draw_axes.log"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job_params("draw_axes", config=CONFIG),
-    shell:
-        "unbraid stage {params.job:q} --log {log:q}"
+if not PLAN.has_model:
+
+    ruleorder: discover_in_text > discover > publish_axes
+
+    rule discover_in_text:
+        """Search for axes, and write the tables and pages on them."""
+        input:
+            file=prompts_file,
+            files_in_a_folder=files_if_a_folder,
+            functions=defining_files,
+            labeller=labeller_if_any,
+            verifier=verifier_if_any,
+        output:
+            # The stage replaces these together, so Snakemake must not delete them first.
+            update(result("report.html")),
+            update(result("axes.parquet")),
+            update(result("assignments.parquet")),
+            update(result("axes/found.json")),
+        log:
+            result("logs/discover.log"),
+        conda:
+            ENVIRONMENT
+        threads: all_cores
+        params:
+            **job_params("discover_in_text", config=CONFIG, folder=str(PLAN.out)),
+        shell:
+            "unbraid stage {params.job:q} --log {log:q}"

@@ -2,20 +2,23 @@ import os
 import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
 
 from unbraid.axes import flat, naming
 from unbraid.errors import UserError
-from unbraid.fingerprint import PACKAGE, stage_fingerprint
+from unbraid.library.layout import EARLIER_AXES
 from unbraid.library.lock import mark_as_running
 from unbraid.model.samples import framing_in
 from unbraid.pipeline.config_checks import workflow_config
-from unbraid.pipeline.finished_work import check_keeps_earlier_models
-from unbraid.pipeline.params import job_params
+from unbraid.pipeline import params as stage_params
+from unbraid.pipeline.fingerprint import PACKAGE, stage_fingerprint
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.snakefile_config import as_an_input, with_text_as_written
+from unbraid.pipeline.upgrades import check_keeps_earlier_models, kept_work
+from unbraid.pipeline_files import IS_CHECKOUT
 from unbraid.reading.folders import files_in
 from unbraid.settings.validation import users_file
 
@@ -32,6 +35,8 @@ try:
 except UserError as error:
     stop(error)
 mark_as_running(Path.cwd())
+KEPT_WORK = kept_work(PLAN.out)
+job_params = partial(stage_params.job_params, KEPT_WORK.params)
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 RIVALS = CONFIG["discover"]["rivals"]
 NAMED_AXES = str(PLAN.out / naming.NAMED_AXES)

@@ -4,6 +4,7 @@
 # These are not rules with `ancient` outputs: while such a rule is due, Snakemake overlooks what has
 # changed in the jobs after it, and when it fails, they are all redone.
 import os
+import shutil
 import sys
 import time
 from functools import cache
@@ -13,9 +14,8 @@ from unbraid.axes.axes import Axes
 from unbraid.errors import UserError
 from unbraid.pipeline.job import causes_of_failure
 from unbraid.library.lock import ONLY_SEARCHES, STARTED, USED_A_CLUSTER
-from unbraid.pipeline.damage import damaged_outputs
+from unbraid.pipeline.damage import damaged_outputs, outputs_made_elsewhere
 from unbraid.pipeline.terminal import quieten_snakemake
-from unbraid.pipeline.finished_work import adopt_after_an_upgrade, record_release
 from unbraid.model.engines.vllm_environment import vllm_python
 
 BEGAN = time.time()
@@ -24,8 +24,8 @@ if workflow.is_main_process and not (
     workflow.output_settings.dryrun or workflow.output_settings.verbose
 ):
     STAGE_LINES = quieten_snakemake()
-if workflow.is_main_process and (news := adopt_after_an_upgrade(PLAN.out)):
-    print(news, file=sys.stderr)
+if workflow.is_main_process and KEPT_WORK.news:
+    print(KEPT_WORK.news, file=sys.stderr)
 
 
 @cache
@@ -35,6 +35,7 @@ def force_damaged_outputs():
     for each in damaged:
         print(f"{each} is damaged, so it is made again.", file=sys.stderr)
     workflow.dag.forcefiles.update(damaged)
+    workflow.dag.forcefiles.update(map(str, outputs_made_elsewhere(PLAN.out, CONFIG)))
     return []
 
 
@@ -48,7 +49,13 @@ def planned(*rule_names):
 
 def note_the_release():
     if not all(job.name.startswith("theory") for job in workflow.dag.needrun_jobs()):
-        record_release(PLAN.out)
+        KEPT_WORK.save(PLAN.out)
+
+
+def set_the_axes_aside():
+    """Copy the fitted axes before Snakemake deletes them, so that their job can keep them."""
+    if planned("discover") and (found := Path(result("axes/found.json"))).exists():
+        shutil.copy2(found, result(EARLIER_AXES))
 
 
 def guard_trained_models():

@@ -15,8 +15,7 @@ import pyarrow as pa
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
-from unbraid.axes.evidence.words import Words
-from unbraid.axes.features import SPECIAL, Array, Vocabulary
+from unbraid.axes.features import Array
 from unbraid.axes.measures import measure_axes
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.surface import LengthReader
@@ -80,33 +79,36 @@ def names_of_searched(axes: Axes, names: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_added_values(axes: Axes, responses: Table, values: Table, out: Path | None) -> Table:
-    """`values`, with those of the added axes read. The other axes, which may need a model, stay."""
+    """Return the table `values` with the added axes read afresh.
+
+    The other axes keep their stored values, since reading them may need a model or a function.
+    """
     added = axes.changed(lambda axis: axis if axis.is_added else None)
-    others = without_added_axes(axes).groups.items()
-    first = {name: max((e.number + 1 for e in g.axes), default=0) for name, g in others}
 
     def parts() -> Iterator[pa.Table]:
-        for rows, old in zip(searched_frames(responses, True), values.frames(), strict=True):
-            new = pl.DataFrame(values_of(added, rows, None))
-            start = pl.lit(groups_in(axes, rows).replace_strict(first, return_dtype=pl.Int64))
-            # An axis that was left out has no entry, so that the old lists may be too short.
-            padding = pl.lit([None] * max(first.values()), pl.List(pl.Int16))
-            lists = {
-                name: pl.concat_list(
-                    pl.concat_list(name, padding).list.head(start),
-                    pl.lit(new[name]).list.slice(start),
-                )
-                for name in ("values", "probabilities", "rates")
-            }
-            axis = pl.element().struct.field("axis")
-            kept = pl.coalesce(
-                pl.when(start == n).then(pl.col("spans").list.filter(axis < n))
-                for n in set(first.values())
-            )
-            both = pl.concat_list(kept, pl.lit(new["spans"]))
-            yield old.with_columns(spans=both, **lists).to_arrow()
+        for rows, stored in zip(searched_frames(responses, True), values.frames(), strict=True):
+            new = pl.DataFrame(values_of(added, rows, None)).select(pl.all().name.prefix("new_"))
+            both = stored.hstack(new).with_columns(groups_in(axes, rows)).with_row_index()
+            by_group = both.partition_by("group", as_dict=True).items()
+            spliced = (_spliced(own, axes.groups[name]) for (name,), own in by_group)
+            yield pl.concat(spliced).sort("index").to_arrow()
 
     return Table.write(out, "axis_values", parts(), {})
+
+
+def _spliced(rows: pl.DataFrame, group: Group) -> pl.DataFrame:
+    """Take each added axis's entry from the `new_` columns, and the others from the stored ones."""
+    stored = [axis.number for axis in group.axes if not axis.is_added]
+    size = max((axis.number + 1 for axis in group.axes), default=0)
+
+    def joined(name: str) -> pl.Expr:
+        columns = [pl.col(name if n in stored else f"new_{name}") for n in range(size)]
+        entries = [each.list.get(n, null_on_oob=True) for n, each in enumerate(columns)]
+        return pl.concat_list(entries or f"new_{name}").alias(name)
+
+    kept_spans = pl.col("spans").list.filter(pl.element().struct.field("axis").is_in(stored))
+    lists = map(joined, ["values", "probabilities", "rates"])
+    return rows.with_columns(*lists, spans=pl.concat_list(kept_spans, "new_spans"))
 
 
 def groups_in(axes: Axes, rows: pl.DataFrame) -> pl.Series:
@@ -115,7 +117,7 @@ def groups_in(axes: Axes, rows: pl.DataFrame) -> pl.Series:
 
 
 def _with_formulas(group: Group, rows: pl.DataFrame) -> Group:
-    found = formula_axes(_batch(rows), _known(group, rows))
+    found = formula_axes(Batch.plain(rows), _known(group, rows))
     return _extended(group, list(found))
 
 
@@ -178,13 +180,9 @@ def rows_at(table: Table, places: Array, columns: Sequence[str]) -> Iterator[pl.
         start += len(part)
 
 
-def _batch(rows: pl.DataFrame) -> Batch:
-    return Batch(rows, Vocabulary([Words()], SPECIAL))
-
-
 def _sample(rows: pl.DataFrame) -> Sample:
     prompts = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
-    return Sample(rows["row"].to_numpy(), _batch(rows), prompts)
+    return Sample(rows["row"].to_numpy(), Batch.plain(rows), prompts)
 
 
 def _known(group: Group, rows: pl.DataFrame) -> Array:

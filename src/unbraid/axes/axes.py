@@ -1,21 +1,25 @@
 """The axes of a table: named, applied to responses, saved and loaded."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from unbraid.axes.axis import DEFINED, PARTITION, Axis, Value
-from unbraid.axes.evidence.registry import STORED_EVIDENCE
+from unbraid.axes.evidence.base import Evidence
+from unbraid.axes.evidence.registry import loaded_evidence, name_of_evidence, stored_evidence
 from unbraid.axes.features import Vocabulary
+from unbraid.axes.readers.base import Reader
 from unbraid.axes.readers.labels import Function, FunctionReader
+from unbraid.axes.readers.own import OwnReader
 from unbraid.axes.readers.registry import READERS
 from unbraid.axes.stored_types import as_stored, from_stored
 from unbraid.axes.strategies import NamedAxis
 from unbraid.axes.views import View
-from unbraid.errors import UserError
+from unbraid.errors import DamagedFile, UserError
 from unbraid.settings.axis_names import DROP, check_values, namings_in
+from unbraid.storage.atomic import finish_transaction, write_text
 from unbraid.storage.migration import current_axes
 from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
 
@@ -51,6 +55,7 @@ class Axes:
     used_model: bool = False
     remarks: list[str] = field(default_factory=list)  # on how that table was read
     compared_by: list[str] = field(default_factory=list)  # the columns that added any axes
+    fitted_with: Row = field(default_factory=dict)  # the settings of the search
 
     def name_of_group(self, group: str) -> str:
         """The group whose axes serve a response of `group`. A lone group serves all."""
@@ -101,22 +106,31 @@ class Axes:
         }
         return replace(self, groups=groups)
 
-    def with_functions(self, functions: Mapping[str, Function]) -> "Axes":
-        """Gives the axes that were defined by functions those functions again, by name."""
+    def with_functions(self, functions: Mapping[str, Function | Reader]) -> "Axes":
+        """Return the axes with the user's functions and readers attached, by the axes' names."""
 
-        def bound(axis: Axis) -> Axis:
-            if isinstance(reader := axis.reader, FunctionReader) and reader.name in functions:
-                return replace(axis, reader=replace(reader, function=functions[reader.name]))
-            return axis
+        def attached(axis: Axis) -> Axis:
+            reader = axis.reader
+            given = functions.get(getattr(reader, "name", ""))
+            if isinstance(reader, OwnReader) and isinstance(given, Reader):
+                reader = replace(reader, reader=given)
+            elif isinstance(reader, FunctionReader) and callable(given):
+                reader = replace(reader, function=given)
+            return replace(axis, reader=reader)
 
-        return self.changed(bound)
+        return self.changed(attached)
 
-    def as_text(self) -> str:
-        groups = {name: _stored_group(group) for name, group in self.groups.items()}
-        return json.dumps(stamp_for("axes", {}) | vars(self) | {"groups": groups})
+    def with_evidence(self, evidence: Sequence[Evidence]) -> "Axes":
+        """Return the axes with the user's own sources of evidence attached, by class name."""
+        given, groups = {name_of_evidence(source): source for source in evidence}, {}
+        for name, group in self.groups.items():
+            facts = [given.get(name_of_evidence(each), each) for each in group.vocabulary.facts]
+            groups[name] = replace(group, vocabulary=replace(group.vocabulary, facts=facts))
+        return replace(self, groups=groups)
 
     def save(self, file: Path) -> None:
-        file.write_text(self.as_text())
+        groups = {name: _stored_group(group) for name, group in self.groups.items()}
+        write_text(file, json.dumps(stamp_for("axes", {}) | vars(self) | {"groups": groups}))
 
     @classmethod
     def load(cls, file: Path) -> "Axes":
@@ -126,13 +140,14 @@ class Axes:
             check_stamp(stored, "axes", file)
             groups = {name: _loaded_group(each) for name, each in stored["groups"].items()}
             facts = stored["responses"], stored["used_model"], stored["remarks"]
-            return cls(groups, *facts, stored.get("compared_by", []))
+            return cls(groups, *facts, stored.get("compared_by", []), stored.get("fitted_with", {}))
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{file} is missing or damaged. Give its command again.") from error
+            raise DamagedFile(f"{file} is missing or damaged. Give its command again.") from error
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Axes":
         """The axes of a finished search or run, with the names that it gave them."""
+        finish_transaction(folder)
         if not all((folder / name).is_file() for name in (FITTED, PUBLISHED)):
             raise UserError(f"{folder} has no axes. Give a folder that `unbraid discover` wrote.")
         return cls.load(folder / FITTED).named(read_settings(folder / PUBLISHED, "axes")["names"])
@@ -142,13 +157,13 @@ def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
     """A search may lack the flat partition, whose names are then only for a trained model."""
     if isinstance(key, str):
         return next((e for e in axes if e.name == key and e.source in (DEFINED, PARTITION)), None)
-    if not 0 <= key < len(axes):
+    if not (axis := next((each for each in axes if each.number == key), None)):
         raise UserError(
             f"axes.{group}: there is no axis {key}. The report has {len(axes)}, from 0."
         )
-    if not axes[key].is_found:
-        raise UserError(f"axes.{group}.{key}: this axis goes by its name, {axes[key].name!r}.")
-    return axes[key]
+    if not axis.is_found:
+        raise UserError(f"axes.{group}.{key}: this axis goes by its name, {axis.name!r}.")
+    return axis
 
 
 def _stored_group(group: Group) -> Row:
@@ -158,8 +173,7 @@ def _stored_group(group: Group) -> Row:
         return fields | {"values": list(map(vars, axis.values)), "reader": reader}
 
     sources = {
-        key: [as_stored(STORED_EVIDENCE, each) for each in getattr(group.vocabulary, key)]
-        for key in SOURCES
+        key: [stored_evidence(each) for each in getattr(group.vocabulary, key)] for key in SOURCES
     }
     views = {name: vars(view) for name, view in group.vocabulary.views.items()}
     return vars(group) | {
@@ -175,7 +189,7 @@ def _loaded_group(stored: Row) -> Group:
         return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
 
     sources = {
-        key: [from_stored(STORED_EVIDENCE, each) for each in stored["vocabulary"].get(key, [])]
+        key: [loaded_evidence(each) for each in stored["vocabulary"].get(key, [])]
         for key in SOURCES
     }
     views = {name: View(**each) for name, each in stored["vocabulary"].get("views", {}).items()}

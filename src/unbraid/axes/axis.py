@@ -1,13 +1,14 @@
 """One axis, as it is reported and stored."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+import polars as pl
 
-from unbraid.axes.features import Array
-from unbraid.axes.grounds import has_markers, phrases_in
+from unbraid.axes.features import LINE_BREAK, RARE, START, Array, Features
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.spans import Phrases
 from unbraid.axes.strategies import NamedAxis
@@ -24,6 +25,8 @@ LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
 # A run of a response's text. It is True where marked, or says whose it is if not the model's.
 Part = tuple[str, bool | str]
+# Of a value's markers. One alone may be a common word, such as "of", that any text could have.
+LEAST_SHARE_OF_MARKERS = 1 / 4
 
 
 class Example(TypedDict):
@@ -194,3 +197,26 @@ def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:
     by_number = {numbers[each["value"]]: each for each in contrast["responses"]}
     examples = [each | {"value": n} for n, each in by_number.items() if n is not None]
     return Contrast(prompt=contrast["prompt"], responses=examples)
+
+
+def has_markers(batch: Batch, phrases: Sequence[Sequence[int]]) -> Array:
+    """Which responses have enough of these phrases. With no phrases, any known word will do."""
+    words = batch.features
+    if not phrases:
+        return _rows_at(words, np.flatnonzero(~np.isin(words.ids, [START, RARE, LINE_BREAK])))
+    found = [_rows_at(words, words.places_of(phrase)) for phrase in phrases]
+    return np.asarray(np.mean(found, axis=0) >= LEAST_SHARE_OF_MARKERS)
+
+
+def phrases_in(markers: Sequence[str], batch: Batch) -> list[list[int]]:
+    """The words' numbers of markers that were stored only as text, as up to 0.3 some were."""
+    texts = [re.sub(r"\bN\b", "0", each).replace("↵", "\n") for each in markers]
+    if not texts:
+        return []
+    words = batch.vocabulary.words_only().features(pl.DataFrame({"response": texts}))
+    phrases = (words.of_row(words.ids, row).tolist() for row in range(len(texts)))
+    return [phrase for phrase in phrases if set(phrase) - {RARE}]
+
+
+def _rows_at(words: Features, places: Array) -> Array:
+    return np.bincount(words.rows[places], minlength=len(words.lengths)) > 0

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -11,32 +12,34 @@ from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from unbraid.axes.axis import DEFINED, Axis, Value
-from unbraid.axes.features import Vocabulary
+from unbraid.axes.axes import Group
+from unbraid.axes.axis import DEFINED, MODEL, PARTITION, TEXT, Axis, Value
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
 from unbraid.axes.readers.linear import head_from
+from unbraid.axes.readers.own import OwnReader
 from unbraid.axes.readers.regex import RegexReader
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.depth import balanced_accuracy
 from unbraid.axes.search.description import described
+from unbraid.axes.spans import values_in
 from unbraid.errors import UserError
 from unbraid.reading.response_frames import searched_frames
 from unbraid.settings.axis_names import is_number
 from unbraid.storage.frames import Table
 from unbraid.user_functions import is_a_function, load_function
 
-# A regular expression, FILE.py:FUNCTION, column:NAME, or a function of (prompt, response).
-Definition = str | Function
+# A regular expression, FILE.py:FUNCTION, column:NAME, a function of two texts, or a reader.
+Definition = str | Function | Reader
 COLUMN = "column:"
 MOST_VALUES = 20
 MOST_NGRAMS, STAND_IN_NGRAMS = 3000, 200  # the commonest, and the most telling among those
 FLAGS = {"0": "no", "1": "yes"}
 
 
-def functions_in(definitions: Mapping[str, Definition]) -> dict[str, Function]:
-    """The definitions that are functions. One that is named as FILE.py:FUNCTION is loaded."""
+def functions_in(definitions: Mapping[str, Definition]) -> dict[str, Function | Reader]:
+    """Return the definitions that are code. A FILE.py:FUNCTION is loaded from its file."""
     return {
         name: load_function(each, "function") if isinstance(each, str) else each
         for name, each in definitions.items()
@@ -45,10 +48,17 @@ def functions_in(definitions: Mapping[str, Definition]) -> dict[str, Function]:
 
 
 def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
-    functions, readers = functions_in(definitions), dict[str, Reader]()
-    for name, text in definitions.items():
-        if name in functions or not isinstance(text, str):
-            readers[name] = FunctionReader(name=name, function=functions[name])
+    readers = dict[str, Reader]()
+    for name, text in {**definitions, **functions_in(definitions)}.items():
+        if isinstance(text, Reader):
+            readers[name] = OwnReader(name, text)
+        elif callable(text) and not isinstance(text, type):
+            readers[name] = FunctionReader(name=name, function=text)
+        elif not isinstance(text, str):
+            raise UserError(
+                f"define.{name}: give a regular expression, a function, or an object of "
+                f"unbraid.Reader; got {text!r:.80}."
+            )
         elif text.startswith(COLUMN):
             readers[name] = ColumnReader(name=name, column=text.removeprefix(COLUMN))
         else:
@@ -70,24 +80,54 @@ def counted_axes(
     axes: dict[str, list[Axis]] = defaultdict(list)
     for name, reader in readers_for(definitions).items():
         counts = _count_labels(reader, responses, use_groups)
-        labels = _labels_among(name, {label for own in counts.values() for label in own})
+        if isinstance(reader, OwnReader) and reader.reader:
+            names = list(reader.reader.value_names)
+            labels = list(map(str, range(len(names))))
+        else:
+            labels = _labels_among(name, {label for own in counts.values() for label in own})
+            # A value's name must not look like its number.
+            names = [f"{name} {e}" if is_number(e) else e for e in labels]
+            names = list(FLAGS.values()) if labels == list(FLAGS) else names
         if isinstance(reader, LabelReader):
             reader = replace(reader, labels=labels)
-        # A value's name must not look like its number.
-        names = [f"{name} {e}" if is_number(e) else e for e in labels]
-        names = list(FLAGS.values()) if labels == list(FLAGS) else names
+        is_a_flag = labels == list(FLAGS) and names == list(FLAGS.values())
         for group, own in counts.items():
             labelled = max(1, own.total() - own[None])
             values = [
-                Value(n, own[e] / labelled, is_absence=labels == list(FLAGS) and e == "0")
+                Value(n, own[e] / labelled, is_absence=is_a_flag and e == "0")
                 for n, e in zip(names, labels, strict=True)
             ]
             axes[group].append(Axis(name, values, DEFINED, reader=reader))
     return axes
 
 
-def measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> Axis:
-    """A defined axis with the figures and examples that a found one has."""
+def with_defined_axes(
+    group: Group, defined: Sequence[Axis], context: SearchContext | None
+) -> Group:
+    """Return the group with `defined` in place of the axes that the user defined before.
+
+    No axis changes its number, except the flat partition, which is always last. A new definition
+    takes the next free number. With a `context`, the defined axes get figures and examples.
+    """
+    if context:
+        searched = (axis for axis in group.axes if axis.source in (TEXT, MODEL))
+        found = [Candidate(context, axis.reader, axis.source) for axis in searched if axis.reader]
+        defined = [_measured(axis, context, found) for axis in defined]
+        vocabulary = context.batch.vocabulary
+        group = replace(group, vocabulary=vocabulary, pools_prompts=context.pools_prompts)
+    found_axes = [axis for axis in group.axes if axis.is_found]
+    numbers = {axis.name: axis.number for axis in group.axes if axis.source == DEFINED}
+    numbers = {axis.name: numbers[axis.name] for axis in defined if axis.name in numbers}
+    free = count(max([*numbers.values(), *(axis.number for axis in found_axes)], default=-1) + 1)
+    others = [
+        replace(axis, number=numbers[axis.name] if axis.name in numbers else next(free))
+        for axis in (*defined, *(axis for axis in group.axes if axis.source == PARTITION))
+    ]
+    return replace(group, axes=sorted([*found_axes, *others], key=lambda axis: axis.number))
+
+
+def _measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> Axis:
+    """Return a defined axis with the figures and examples that a found axis has."""
     assert axis.reader
     has_a_value = np.asarray(axis.reader.read(context.batch).any(1))
     if isinstance(axis.reader, ColumnReader):
@@ -121,7 +161,7 @@ def _count_labels(
             labels = reader.labels_of(rows)
             reader.known.update(zip(rows["sample_id"], labels, strict=True))
         else:
-            labels = list(map(str, reader.read(Batch(rows, Vocabulary([], []))).argmax(1)))
+            labels = [str(n) if n >= 0 else None for n in values_in(reader.read(Batch.plain(rows)))]
         for group, label in zip(rows["group"], labels, strict=True):
             counts[group][label] += 1
     return counts

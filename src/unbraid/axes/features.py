@@ -7,7 +7,6 @@ line break, and count as words do.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pkgutil import resolve_name
 
 import numpy as np
 import polars as pl
@@ -15,10 +14,9 @@ from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.base import Evidence, Located, Source
 from unbraid.axes.evidence.observations import Segments
-from unbraid.axes.evidence.registry import EVIDENCE, STORED_EVIDENCE
+from unbraid.axes.evidence.registry import built_in_fact_sources, name_of_evidence
 from unbraid.axes.evidence.tokens import Array, indices
 from unbraid.axes.evidence.words import Words
-from unbraid.axes.stored_types import type_name
 from unbraid.axes.views import IN_THE_TEXT, View
 
 # Every vocabulary starts with these. A word that few prompts share is their topic, and is RARE.
@@ -40,9 +38,11 @@ class Vocabulary:
     facts: Sequence[Evidence] = ()  # the sources of the facts that rules may hold
 
     @classmethod
-    def fit(cls, rows: pl.DataFrame, prompts: Array) -> "Vocabulary":
+    def fit(
+        cls, rows: pl.DataFrame, prompts: Array, own_evidence: Sequence[Evidence] = ()
+    ) -> "Vocabulary":
         """Keeps the words that enough of the prompts share, and the sources of facts that suit."""
-        sources = [resolve_name(path)() for path in EVIDENCE.values()]
+        sources = [*built_in_fact_sources(), *own_evidence]
         found = Words().located(rows)
         distinct = (normalised := _normalised(found.names)).unique()
         name = indices(normalised, distinct)[found.name]
@@ -64,7 +64,7 @@ class Vocabulary:
         """The sources, grouped by the segments that they share."""
         channels: dict[str, list[Source]] = {}
         for source in self.evidence:
-            channel = type_name(STORED_EVIDENCE, source) if source.has_own_segments else IN_THE_TEXT
+            channel = name_of_evidence(source) if source.has_own_segments else IN_THE_TEXT
             channels.setdefault(channel, []).append(source)
         return channels
 
@@ -95,9 +95,7 @@ def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located
         row = np.unique(own.row)
         found = _joined(found, Located(pl.Series(["\n"]), 0 * row, row, 0 * row, 0 * row))
         # With a prefix, so that no name is taken for a word.
-        found = _joined(
-            found, own._replace(names=f"{type_name(STORED_EVIDENCE, source)}:" + own.names)
-        )
+        found = _joined(found, own._replace(names=f"{name_of_evidence(source)}:" + own.names))
     return found, word_counts
 
 

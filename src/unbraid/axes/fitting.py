@@ -2,82 +2,145 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import polars as pl
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
-from unbraid.axes.defined import Definition, counted_axes, measured
+from unbraid.axes.defined import Definition, counted_axes, with_defined_axes
+from unbraid.axes.evidence.base import Evidence
+from unbraid.axes.evidence.registry import name_of_evidence
 from unbraid.axes.features import Array, Vocabulary
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.depth import share_explained
 from unbraid.axes.search.description import described, outlined
 from unbraid.axes.search.rule_search import rule_axes
+from unbraid.errors import DamagedFile
 from unbraid.progress import track
+from unbraid.reading.folders import files_in
 from unbraid.reading.response_frames import searched_responses
 from unbraid.seeds import stable_seed
 from unbraid.settings.axis_names import FLAT_AXIS
-from unbraid.settings.schema import Discover
+from unbraid.settings.schema import Config, Discover
+from unbraid.settings.validation import has_labels, stored_config
 from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row
 
-FEWEST_PROMPTS = 12  # with fewer prompts to search, nothing is tried
-FEWEST_RULES = 24  # that are sought, however few axes are wanted, since an axis may take several
-MOST_SHARED = 0.25  # of the variance of a rule's axis or of a learnt one, for both to be kept
+FEWEST_PROMPTS = 12  # a group with fewer prompts is not searched
+# The search selects at least this many rules, however few axes are wanted, since one axis may
+# take several rules.
+FEWEST_RULES = 24
+# A learnt axis replaces a rule's axis if either explains more than this share of the other's
+# variance.
+MOST_SHARED = 0.25
 
 
 class ModelSearch(Protocol):
-    """What a model adds to the search. It lives above this package, since it needs torch."""
+    """The part of the search that uses a model's features. It needs torch, so it is in model/."""
 
     def features(self, rows: pl.DataFrame) -> Array:
-        """The model's features of these responses, as [responses, features]."""
+        """Return the model's features of these responses, as [responses, features]."""
 
     def candidates(self, context: SearchContext, in_text: Sequence[Candidate]) -> list[Candidate]:
-        """Axes in the model's features, beyond those that were accepted in the text."""
+        """Return the axes that show in the model's features, beyond those found in the text."""
 
     def partition(self, context: SearchContext) -> Candidate | None:
-        """The flat partition from which a warm start begins, if it has several codes."""
+        """Return the flat partition from which a warm start begins, if it has several codes."""
 
 
 def fit_axes(
     responses: Table,
-    settings: Discover,
-    seed: int,
-    use_groups: bool = True,
-    definitions: Mapping[str, Definition] | None = None,
-    model: ModelSearch | None = None,
+    config: Config,
     *,
-    holds_out: bool = True,
+    kept: Axes | None = None,
+    own_definitions: Mapping[str, Definition] | None = None,
+    evidence: Sequence[Evidence] = (),
+    model: ModelSearch | None = None,
 ) -> Axes:
-    """Searches each group's training responses, and adds the axes that the user defines.
+    """Search each group's responses for axes, and add the axes that the user defines.
 
-    Found axes are numbered first, so that a new definition changes none of their numbers.
-    Without `holds_out`, a small group's other prompts are searched too. That is for when no model
-    will be trained on the axes and no labeller scored, since those need untouched test prompts.
+    Args:
+        responses: The stored table `responses` or `samples`.
+        config: The settings.
+        kept: The axes of an earlier search. They are taken in place of a new search.
+        own_definitions: Definitions that were given as Python objects, beside the config's.
+        evidence: The user's own sources of facts.
+        model: The search in a model's features, if it is wanted.
     """
-    defined, groups = counted_axes(definitions or {}, responses, use_groups), {}
-    searched = searched_responses(responses, settings["most_responses"], use_groups, holds_out)
-    for name, rows in track(searched.items(), "searching"):
-        prompts, own = rows["prompt_id"].n_unique(), defined[name]
-        group = Group(prompts, len(rows), prompts >= FEWEST_PROMPTS, Vocabulary([], []), own)
-        if group.was_searched or (own and len(rows) > 1):
-            features = model.features if model else None
-            context = SearchContext(rows, stable_seed(seed, name), features)
-            group = _searched(group, context, settings, model)
-        numbered = [replace(axis, number=number) for number, axis in enumerate(group.axes)]
-        groups[name] = replace(group, axes=numbered)
+    definitions = {**config["define"], **(own_definitions or {})}
+    defined = counted_axes(definitions, responses, config["use_groups"])
+    # A trained model and a labeller are evaluated on test prompts, so the search must skip them.
+    holds_out = bool(config["base"]["model"]) or has_labels(config)
+    limits = config["discover"]["most_responses"], config["use_groups"], holds_out
+    searched = searched_responses(responses, *limits) if definitions or not kept else {}
+
+    def context_of(name: str, vocabulary: Vocabulary | None = None) -> SearchContext:
+        seed, features = stable_seed(config["seed"], name), model.features if model else None
+        return SearchContext(searched[name], seed, features, vocabulary, evidence)
+
+    groups = dict(kept.with_evidence(evidence).groups) if kept else {}
+    for name, rows in track(searched.items(), "searching") if not kept else ():
+        prompts = rows["prompt_id"].n_unique()
+        groups[name] = Group(prompts, len(rows), prompts >= FEWEST_PROMPTS, Vocabulary([], []))
+        if groups[name].was_searched:
+            groups[name] = _searched(groups[name], context_of(name), config["discover"], model)
+
+    for name, group in groups.items():
+        can_be_described = defined[name] and len(searched[name]) > 1
+        vocabulary = group.vocabulary if group.vocabulary.names else None
+        context = context_of(name, vocabulary) if can_be_described else None
+        groups[name] = with_defined_axes(group, defined[name], context)
+
     remarks = responses.settings["remarks"] if responses.content == "responses" else []
-    return Axes(groups, len(responses), model is not None, remarks)
+    axes = kept or Axes({}, 0, model is not None, fitted_with=search_settings(config, evidence))
+    return replace(axes, groups=groups, responses=len(responses), remarks=remarks)
+
+
+def search_settings(config: Mapping[str, Any], evidence: Sequence[Evidence] = ()) -> Row:
+    """Return the settings that determine a search. A change to one asks for a new search."""
+    return {
+        **{key: config["discover"][key] for key in ("most_responses", "most_axes", "least_share")},
+        **{key: value for key, value in config["prompts"].items() if key != "file"},
+        **{key: config[key] for key in ("seed", "use_groups")},
+        "response_columns": config["responses"]["columns"],
+        "evidence": sorted(map(name_of_evidence, evidence)),
+    }
+
+
+def axes_to_keep(
+    file: Path, settings: Mapping[str, Any], uses_model: bool, data: Sequence[Path] = ()
+) -> Axes | None:
+    """Return the axes in `file`, or None if a new search is needed.
+
+    One is needed if the `search_settings` have changed, or if any of the `data` is newer.
+    """
+    try:
+        axes = Axes.load(file)
+    except DamagedFile:
+        return None
+    if any(e.stat().st_mtime > file.stat().st_mtime for path in data for e in files_in(path)):
+        return None
+    # Releases up to 0.5 kept the settings only in the folder's config.
+    before = axes.fitted_with or search_settings(stored_config(file.parents[1]))
+    # Evidence cannot be stored, so leaving it out is no request.
+    asked = {key: value for key, value in settings.items() if value or key != "evidence"}
+    is_the_same = all(before.get(key, value) == value for key, value in asked.items())
+    was_searched = any(group.was_searched for group in axes.groups.values())
+    if is_the_same and was_searched and axes.used_model == uses_model:
+        return replace(axes, fitted_with=before)
+    return None
 
 
 def find_axes(
     context: SearchContext, settings: Discover, model: ModelSearch | None = None
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """The candidates to report, strategies first, and those that were rejected."""
+    """Return the candidates to report, with the strategies first, and the rejected candidates."""
     most = settings["most_axes"]
     axes, rejected = rule_axes(context, max(most, FEWEST_RULES), settings["least_share"])
-    # A model's features differ so much between prompts that similar ones cannot stand in.
+    # A model's features differ so much between prompts that similar prompts cannot be pooled.
     for learnt in model.candidates(context, axes) if model and not context.pools_prompts else ():
         axes = [learnt, *(axis for axis in axes if not _is_replaced(axis, learnt))]
     strategies = [axis for axis in axes if not axis.explained_by]
@@ -85,7 +148,7 @@ def find_axes(
 
 
 def _is_replaced(axis: Candidate, learnt: Candidate) -> bool:
-    """Among formulas, a rule may be a rough form of the choice that the model's features show."""
+    """Whether a rule over formulas is only a rough form of an axis learnt from the features."""
     pairs = [(axis.values, [learnt.values]), (learnt.values, [axis.values])]
     shared = max(share_explained(axis.context.by_prompt, *pair) for pair in pairs)
     return axis.context.is_formulaic and shared > MOST_SHARED
@@ -94,13 +157,11 @@ def _is_replaced(axis: Candidate, learnt: Candidate) -> bool:
 def _searched(
     group: Group, context: SearchContext, settings: Discover, model: ModelSearch | None
 ) -> Group:
-    """`group`, whose axes so far are the defined ones, with all that the search adds."""
-    found, rejected = find_axes(context, settings, model) if group.was_searched else ([], [])
+    """Return the group with the axes that the search finds in it."""
+    found, rejected = find_axes(context, settings, model)
     axes: list[Axis] = [described(each, found) for each in found]
-    axes += [measured(axis, context, found) for axis in group.axes]
     if model and (partition := model.partition(context)):
         axes.append(replace(described(partition, []), name=FLAT_AXIS))
-    shown = list(map(outlined, rejected))
     vocabulary = context.batch.vocabulary
     sources = [*vocabulary.evidence, *vocabulary.facts]
     looked_for = [each.looks_for or type(each).__name__.lower() for each in sources]
@@ -109,8 +170,8 @@ def _searched(
     return replace(
         group,
         vocabulary=vocabulary,
-        axes=axes,
-        rejected=shown,
-        looked_for=looked_for if group.was_searched else [],
+        axes=[replace(axis, number=number) for number, axis in enumerate(axes)],
+        rejected=list(map(outlined, rejected)),
+        looked_for=looked_for,
         pools_prompts=context.pools_prompts,
     )

@@ -9,13 +9,20 @@ from unbraid.axes.axis import Axis
 from unbraid.errors import UserError
 from unbraid.seeds import stable_id
 from unbraid.settings.axis_names import namings_in
+from unbraid.storage.atomic import write_text
 
 # In a run's folder: a hash of the axes that the names were first given to.
 NAMED_AXES = "axes/named_axes"
 
 
-def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) -> None:
-    """Refuses names that do not fit `axes`, or that the file `memo` shows were meant for others."""
+def check_names(
+    axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path, earlier_memo: Path | None = None
+) -> None:
+    """Refuse names that do not fit `axes`, or that were first given to other axes.
+
+    The file `memo` records which axes have names. It is read, unless `earlier_memo` exists to be
+    read in its place, and then written.
+    """
     if not any(isinstance(key, int) for each in namings_in(names).values() for key in each):
         axes.named(names)
         memo.unlink(missing_ok=True)
@@ -32,7 +39,8 @@ def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) 
         for name, axis in every
         if axis.is_added and axis.number in namings_in(names).get(name, {})
     }
-    before, *lines = memo.read_text().split("\n") if memo.exists() else [""]
+    recorded = earlier_memo if earlier_memo and earlier_memo.exists() else memo
+    before, *lines = recorded.read_text().split("\n") if recorded.exists() else [""]
     has_moved = any(added.get(place, was) != was for place, was in map(str.split, lines))
     if has_moved or not now.startswith(before):
         raise UserError(
@@ -41,8 +49,7 @@ def check_names(axes: Axes, names: Mapping[str, Mapping[Any, Any]], memo: Path) 
             "them again."
         )
     axes.named(names)
-    memo.parent.mkdir(parents=True, exist_ok=True)
-    memo.write_text("\n".join([now, *map(" ".join, added.items())]))
+    write_text(memo, "\n".join([now, *map(" ".join, added.items())]))
 
 
 def _is_unmarked(axis: Axis) -> bool:

@@ -1,4 +1,4 @@
-"""Evidence and readers as JSON: an object's fields, and its type's name in a registry."""
+"""Stores a source of evidence or a reader as JSON: its fields, and its type's registered name."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -7,17 +7,21 @@ from typing import Any
 
 from unbraid.errors import UserError
 
-# The metadata of a dataclass field that is left out of the JSON.
+# The metadata that leaves a dataclass's field out of the JSON.
 NOT_STORED = {"stored": False}
 
 
-def type_name(registry: Mapping[str, str], item: Any) -> str:
-    return next(name for name, path in registry.items() if resolve_name(path) is type(item))
+def type_name(registry: Mapping[str, str], item: Any) -> str | None:
+    """Return the name under which the item's class is registered, or None if it is not."""
+    path = f"{type(item).__module__}:{type(item).__name__}"
+    return next((name for name, registered in registry.items() if registered == path), None)
 
 
 def as_stored(registry: Mapping[str, str], item: Any) -> dict[str, Any]:
     names = [each.name for each in fields(item) if each.metadata != NOT_STORED]
-    return {"type": type_name(registry, item)} | {name: getattr(item, name) for name in names}
+    kind = type_name(registry, item)
+    assert kind, f"{type(item)} is not registered."
+    return {"type": kind} | {name: getattr(item, name) for name in names}
 
 
 def from_stored(registry: Mapping[str, str], stored: Mapping[str, Any]) -> Any:

@@ -1,6 +1,8 @@
 """The tables that users get: the axes, and each response's value on each."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
 from unbraid.axes.rules.typical import as_text
@@ -19,13 +22,15 @@ from unbraid.reading.other_columns import column_types, typed_columns
 from unbraid.reading.response_frames import COLUMNS, searched_frames
 from unbraid.storage.frames import Table
 from unbraid.storage.schemas import SCHEMAS
-from unbraid.storage.tables import ROWS_AT_ONCE
+from unbraid.storage.tables import ROWS_AT_ONCE, read_parts
 
 OURS, OUR_SPANS = SCHEMAS["axis_assignments"], SCHEMAS["spans"]
 STEP_RATE = {"step_rate": pa.float64()}
 READ = ["values", "probabilities", "rates"]
 # Each of a response's rows repeats its text, so only this many characters are laid out at once.
 CHARACTERS_WRITTEN_AT_ONCE = 16_000_000
+VALUE = ["group", "axis", "value"]
+NARROW_ROWS = 2**18  # that are read together, if they hold only numbers and ids
 
 
 def read_values(
@@ -204,3 +209,27 @@ def _own_columns(
 def _beside(ours: Mapping[str, Any], name: str) -> str:
     """A column has the same name in both tables, but for those that only spans have too."""
     return f"{name}_original" if name in {*OURS, *STEP_RATE, *ours} else name
+
+
+def counted(axes: Axes, assignments: Table) -> Axes:
+    """A share is then of the responses that have a value, and each axis says how many those are.
+
+    Count last. The fitted shares are part of what names are tied to, since those never change.
+    """
+    counts: dict[tuple[str, int], Counter[int | None]] = defaultdict(Counter)
+    for part in read_parts(assignments.file, assignments.content, VALUE, NARROW_ROWS):
+        for group, axis, value, count in pl.DataFrame(part).group_by(VALUE).len().iter_rows():
+            counts[axes.name_of_group(group), axis][value] += count
+    groups = {
+        name: replace(group, axes=[_counted(e, counts[name, e.number]) for e in group.axes])
+        for name, group in axes.groups.items()
+    }
+    return replace(axes, groups=groups)
+
+
+def _counted(axis: Axis, counts: Counter[int | None]) -> Axis:
+    if not counts:
+        return axis
+    responses = counts.total() - counts[None]
+    values = [replace(e, share=counts[n] / max(1, responses)) for n, e in enumerate(axis.values)]
+    return replace(axis, values=values, responses=responses, without_value=counts[None])

@@ -1,110 +1,140 @@
-"""Fitted axes on another table, of any size."""
+"""Applies fitted axes to another table, of any size, and compares its levels if asked."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from unbraid.analysis.judging import judge_responses
+from unbraid.axes.adding import with_added_axes
 from unbraid.axes.axes import Axes
-from unbraid.axes.axis import Axis
+from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.labels import ColumnReader, LabelReader
 from unbraid.axes.tables import assignments_table, other_column_types, read_values, spans_table
-from unbraid.errors import UserError
-from unbraid.library.comparing import remove_comparison
-from unbraid.library.results import ASSIGNMENTS, SPANS
+from unbraid.errors import DamagedFile, UserError
+from unbraid.library.comparing import (
+    Compared,
+    check_has_room,
+    delete_comparison,
+    scored_by,
+)
+from unbraid.library.layout import (
+    ASSIGNMENTS,
+    SPANS,
+    check_is_outside_results,
+    naming_the_folder,
+)
+from unbraid.library.lock import locked
+from unbraid.library.results import Published
 from unbraid.library.unlike_tables import ReadTable, warn_if_unlike
+from unbraid.reading.levels import read_levels
+from unbraid.reading.memory_tables import Source
 from unbraid.reading.responses import ResponseTable
-from unbraid.reading.sources import as_a_source
+from unbraid.reading.sources import as_a_source, fixed_listing
 from unbraid.reading.stored_responses import store_responses
+from unbraid.storage.atomic import transaction
 from unbraid.storage.frames import Table
 
 logger = logging.getLogger(__name__)
 
+# In the folder of a comparison: its axes, with the length and the layouts that it added.
+COMPARED_AXES = ".kept/axes/found.json"
+
 
 class Columns(NamedTuple):
-    """Where a table has its prompts and responses. What is not given is recognised."""
+    """Where a table has its prompts and responses. What is not given is recognised by name."""
 
     prompt: str | None = None
     template: str | None = None
     responses: Sequence[str] = ()
 
-    @classmethod
-    def in_config(cls, config: Mapping[str, Any]) -> "Columns":
+
+@dataclass(frozen=True)
+class Application:
+    """A request to give the responses in `source` their values on some published axes."""
+
+    published: Published
+    source: Any
+    columns: Columns
+    by: Sequence[str] = ()  # this field and the next two are for a comparison, in a folder
+    scores: Sequence[str] = ()
+    lower_is_better: Sequence[str] = ()
+
+    def in_memory(self) -> Table:
+        """Return the table of assignments."""
+        axes = for_text_alone(self.published.results.named(self.published.config))
+        with TemporaryDirectory() as scratch:
+            responses = self._responses(as_a_source(self.source, Path(scratch)), None)
+        return assignments_table(axes, responses, self._values(axes, responses, None), None, None)
+
+    def to_folder(self, out: Path, overwrites: bool) -> None:
+        """Write the assignments, the spans and any comparison to `out`, all or none of them."""
+        check_is_outside_results(out)
+        with naming_the_folder(out), locked(out):
+            _check_is_free(out, self._paths(), overwrites)
+            if self.by:
+                check_has_room(out)
+            with (
+                transaction(out) as staging,
+                # Beside the result, since the system's own temporary folder may be small.
+                TemporaryDirectory(dir=staging) as scratch,
+                fixed_listing(as_a_source(self.source, Path(scratch)), Path(scratch)) as source,
+            ):
+                self._write(source, out, staging, Path(scratch))
+
+    def _write(self, source: Source, out: Path, staging: Path, scratch: Path) -> None:
+        results = self.published.results
+        responses, verdicts = self._responses(source, scratch / "responses"), None
+        if levels := read_levels(responses, self.by):
+            fitted = with_added_axes(_with_earlier_measures(results.fitted, out), responses, levels)
+            fitted.save(staging / COMPARED_AXES)
+            results = replace(results, fitted=fitted)
+        if self.scores or self.lower_is_better:
+            verifier = scored_by(self.scores, self.lower_is_better)
+            no_prompts = Table.write(None, "prompts", [], {})
+            verdicts = judge_responses(responses, no_prompts, verifier, 1, scratch / "verdicts")
+        axes = for_text_alone(results.named(self.published.config))
+        values = self._values(axes, responses, scratch / "values")
+        tables, types = (responses, values, None), other_column_types(responses, None)
+        spans_table(axes, *tables, staging / SPANS, types=types)
+        origin = {"applied_to": self._paths()}
+        assignments_table(axes, *tables, staging / ASSIGNMENTS, origin, types=types)
+        if levels:
+            title = out.absolute().name
+            Compared.of(axes, responses, values, verdicts, levels, title).write(staging)
+        delete_comparison(staging)
+
+    def _responses(self, source: Source, out: Path | None) -> Table:
+        """Read the table. If the user named no column, try those of the fitted table first."""
+        config, table = self.published.config, None
         prompts = config["prompts"]
-        return cls(prompts["column"], prompts["template"], config["responses"]["columns"])
+        fitted = Columns(prompts["column"], prompts["template"], config["responses"]["columns"])
+        if any(fitted) and not any(self.columns):
+            with suppress(UserError):
+                table = ResponseTable(source, *fitted, keeps_prompts=False)
+        table = table or ResponseTable(source, *self.columns, keeps_prompts=False)
+        return store_responses(table, None, out)
 
+    def _values(self, axes: Axes, responses: Table, out: Path | None) -> Table:
+        values, fitted_on = read_values(axes, responses, out), self.published.results
+        _warn_of_missing_columns(axes, values)
+        fitted_table = ReadTable(fitted_on.responses, fitted_on.values)
+        warn_if_unlike(axes, fitted_table, ReadTable(responses, values))
+        return values
 
-def apply_axes(
-    axes: Axes,
-    fitted: ReadTable,
-    source: Any,
-    columns: tuple[Columns, Columns],
-    out: Path | None,
-    overwrites: bool,
-) -> Table:
-    """The assignments of the responses in `source`, in the folder `out` or else in memory.
-
-    A folder gets the spans too.
-    `columns` are those that the user gave, and those of the `fitted` table, which are tried if
-    none is given.
-    """
-    axes, name = for_text_alone(axes), name_of(source)
-    if out:
-        check_is_free(out, name, overwrites)
-    with TemporaryDirectory() as scratch:
-        table = read_table(as_a_source(source, Path(scratch)), *columns)
-        if not out:
-            return _assignments(axes, fitted, table, None, None, name)
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            remove_comparison(out)
-            # Beside the result, since the system's own temporary folder may be small.
-            with TemporaryDirectory(dir=out, prefix=".partial.") as between:
-                return _assignments(axes, fitted, table, Path(between), out / ASSIGNMENTS, name)
-        except OSError as error:
-            raise UserError(f"{out} cannot be used ({error.strerror}). Change --out.") from error
-
-
-def name_of(source: Any) -> str | None:
-    """What a folder of results knows its table by. A table in memory has no name."""
-    return str(Path(source).absolute()) if isinstance(source, str | Path) else None
-
-
-def _assignments(
-    axes: Axes,
-    fitted: ReadTable,
-    table: ResponseTable,
-    between: Path | None,
-    file: Path | None,
-    name: str | None,
-) -> Table:
-    responses = store_responses(table, None, between and between / "responses")
-    values = read_values(axes, responses, between and between / "values")
-    return published(axes, fitted, responses, values, file, name)
-
-
-def published(
-    axes: Axes,
-    fitted: ReadTable,
-    responses: Table,
-    values: Table,
-    file: Path | None,
-    name: str | None,
-) -> Table:
-    """The assignments, in `file` if there is one. The spans are then written beside it."""
-    _check_has_columns(axes, values)
-    warn_if_unlike(axes, fitted, ReadTable(responses, values))
-    types = other_column_types(responses, None)
-    if file:
-        spans_table(axes, responses, values, None, file.with_name(SPANS), types=types)
-    return assignments_table(axes, responses, values, None, file, {"applied_to": name}, types=types)
+    def _paths(self) -> list[str]:
+        """Return the paths by which a folder recognises this table. One in memory has none."""
+        given = self.source if isinstance(self.source, list) else [self.source]
+        kinds = PathLike if isinstance(self.source, list) else (str, PathLike)
+        return [str(Path(each).absolute()) for each in given if isinstance(each, kinds)]
 
 
 def for_text_alone(axes: Axes) -> Axes:
-    """The axes as they serve new responses, where no model is at hand."""
+    """Return the axes as they serve new responses, where no model is at hand."""
 
     def kept(axis: Axis) -> Axis | None:
         if axis.reader and axis.reader.needs_model:
@@ -119,14 +149,22 @@ def for_text_alone(axes: Axes) -> Axes:
     return axes.changed(kept)
 
 
-def read_table(source: Any, given: Columns, fitted: Columns) -> ResponseTable:
-    if any(fitted) and not any(given):
-        with suppress(UserError):
-            return ResponseTable(source, *fitted, keeps_prompts=False)
-    return ResponseTable(source, *given, keeps_prompts=False)
+def _with_earlier_measures(fitted: Axes, out: Path) -> Axes:
+    """Append the measures that an earlier comparison in `out` added, so they keep their numbers."""
+    try:
+        earlier = Axes.load(out / COMPARED_AXES).groups
+    except DamagedFile:
+        return fitted
+    groups = dict(fitted.groups)
+    for name in groups.keys() & earlier.keys():
+        own, before = groups[name].axes, earlier[name].axes
+        if [(e.number, e.name) for e in own] == [(e.number, e.name) for e in before[: len(own)]]:
+            measures = [axis for axis in before[len(own) :] if axis.source == MEASURE]
+            groups[name] = replace(groups[name], axes=[*own, *measures])
+    return replace(fitted, groups=groups)
 
 
-def _check_has_columns(axes: Axes, values: Table) -> None:
+def _warn_of_missing_columns(axes: Axes, values: Table) -> None:
     for axis in (axis for group in axes.groups.values() for axis in group.axes):
         if isinstance(axis.reader, ColumnReader) and len(axes.groups) == 1:
             parts = (part["values"].list.get(axis.number) for part in values.frames(["values"]))
@@ -134,8 +172,8 @@ def _check_has_columns(axes: Axes, values: Table) -> None:
                 logger.warning("No row has %r, so its axis has no values.", axis.reader.column)
 
 
-def check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
-    """Only an earlier result of applying is ever replaced, and another table's only if asked."""
+def _check_is_free(out: Path, paths: Sequence[str], overwrites: bool) -> None:
+    """Only an earlier result of `apply` is ever replaced, and another table's only if asked."""
     if not (out / ASSIGNMENTS).exists():
         if (out / SPANS).exists() and not overwrites:
             raise UserError(f"{out / SPANS} could be overwritten. Give a new folder.")
@@ -147,7 +185,8 @@ def check_is_free(out: Path, name: str | None, overwrites: bool) -> None:
         raise UserError(
             f"{out} has an {ASSIGNMENTS} that `apply` did not write. Give a new folder."
         )
-    if not overwrites and (name is None or settings["applied_to"] != name):
+    before = settings["applied_to"] or []  # releases up to 0.5 stored one path, or None
+    if not overwrites and set(paths).isdisjoint([before] if isinstance(before, str) else before):
         raise UserError(
             f"{out} holds the assignments of another table. Give a new folder, or replace them "
             "with --overwrite (in Python, overwrite=True)."

@@ -15,7 +15,7 @@ from unbraid.analysis.verifying.cells import golds_in
 from unbraid.analysis.verifying.verdicts import Tally, Verdict
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
 from unbraid.errors import UserError, for_a_terminal
-from unbraid.library.run_folder import TEMPLATE, threads_of
+from unbraid.library.run_folder import threads_of
 from unbraid.library.table_checks import cases_in, levels_of
 from unbraid.reading.columns import lookup
 from unbraid.reading.formats import read_records
@@ -26,7 +26,7 @@ from unbraid.reading.response_columns import NoResponseColumn
 from unbraid.reading.response_rows import Response
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_file
-from unbraid.settings.editing import EditableConfig
+from unbraid.settings.editing import combined
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import resolve
 from unbraid.storage.tables import ROWS_AT_ONCE, Row
@@ -95,10 +95,19 @@ def check(
 ) -> Reading:
     """`kind` is "prompts" or "responses", or None to take the file for what it holds."""
     with tempfile.TemporaryDirectory() as folder:
-        file, config = as_a_file(source, Path(folder)), EditableConfig(TEMPLATE)
-        config.apply(overlays, settings)
-        config.lay_over({"run": [], "prompts": {"file": None}, "responses": {"file": str(file)}})
-        return _read(file, resolve(config.values), kind, everything, threads_of(cores))
+        file = as_a_file(source, Path(folder))
+        own: list[tuple[str, Any]] = [
+            ("run", []),
+            ("prompts.file", None),
+            ("responses.file", str(file)),
+        ]
+        return _read(
+            file,
+            resolve(combined(overlays, [*settings, *own])),
+            kind,
+            everything,
+            threads_of(cores),
+        )
 
 
 def _read(file: Path, config: Config, kind: str | None, everything: bool, workers: int) -> Reading:

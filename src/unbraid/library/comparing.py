@@ -15,7 +15,8 @@ from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.study import study_levels
 from unbraid.axes.axes import Axes
 from unbraid.errors import UserError
-from unbraid.library.out_folder import is_the_users
+from unbraid.library.layout import check_is_outside_results, is_the_users, naming_the_folder
+from unbraid.library.lock import locked
 from unbraid.reading.levels import Levels
 from unbraid.report.axes_page import Page
 from unbraid.report.changes import sentences
@@ -23,7 +24,7 @@ from unbraid.report.changes.page import changes_page
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.schema import Verifier
 from unbraid.settings.validation import default_config
-from unbraid.storage.atomic import atomically
+from unbraid.storage.atomic import delete_unless_staged, transaction, write_text
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
@@ -78,13 +79,12 @@ class Compared:
         page = Page((folder / PAGE).read_text(encoding="utf-8"), changes.settings["summary"])
         return cls(shares, changes, trends, split, page, folder / PAGE)
 
-    def written_to(self, folder: Path) -> "Compared":
+    def write(self, staging: Path) -> None:
+        """Write the tables and the page to the staging folder of a transaction."""
         own = self.shares, self.changes, self.trends, self.score_split
         for name, table in zip(TABLES, own, strict=True):
-            table.save(folder / name)
-        with atomically(folder / PAGE) as partial:
-            partial.write_text(self.page.html, encoding="utf-8")
-        return replace(self, report=folder / PAGE)
+            table.save(staging / name)
+        write_text(staging / PAGE, self.page.html)
 
 
 def scored_by(columns: Sequence[str], lower_is_better: Sequence[str] = ()) -> Verifier:
@@ -97,10 +97,10 @@ def holds_a_comparison(folder: Path) -> bool:
     return (folder / TABLES[0]).is_file() and not is_the_users(folder / TABLES[0])
 
 
-def remove_comparison(folder: Path) -> None:
-    """Removes an earlier one, which would no longer describe what the folder holds."""
-    for name in reversed([*TABLES, PAGE] * holds_a_comparison(folder)):
-        (folder / name).unlink(missing_ok=True)
+def delete_comparison(staging: Path) -> None:
+    """Stage the deletion of a folder's earlier comparison, unless a new one has been staged."""
+    if holds_a_comparison(staging.parent):
+        delete_unless_staged(staging, [*TABLES, PAGE])
 
 
 def check_has_room(folder: Path) -> None:
@@ -162,13 +162,14 @@ class Comparison:
             overwrite: Lets it replace another comparison there. A file of yours is never replaced.
         """
         folder = Path(out).expanduser().absolute()
-        try:
+        check_is_outside_results(folder)
+        with naming_the_folder(folder), locked(folder):
             check_has_room(folder)
             if holds_a_comparison(folder) and not overwrite:
                 raise UserError(f"{folder} holds a comparison. Give another, or overwrite=True.")
-            self._compared = self._compared.written_to(folder)
-        except OSError as error:
-            raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
+            with transaction(folder) as staging:
+                self._compared.write(staging)
+        self._compared = replace(self._compared, report=folder / PAGE)
         return folder
 
     def __repr__(self) -> str:

@@ -14,26 +14,37 @@ from unbraid.analysis.judging import judge_responses
 from unbraid.axes.adding import names_of_searched
 from unbraid.axes.axes import FITTED, Axes
 from unbraid.axes.defined import Definition, functions_in
+from unbraid.axes.evidence.base import Evidence
+from unbraid.axes.evidence.registry import checked_evidence
 from unbraid.axes.tables import assignments_table
-from unbraid.axes.written_names.stored import with_all_names
 from unbraid.errors import UserError
-from unbraid.library.applying import Columns, apply_axes
-from unbraid.library.applying_by_level import AppliedByLevel
-from unbraid.library.comparing import Comparison, scored_by
-from unbraid.library.out_folder import WRITTEN
+from unbraid.library.applying import Application, Columns
+from unbraid.library.comparing import Compared, Comparison, scored_by
+from unbraid.library.layout import (
+    ASSIGNMENTS,
+    REPORT,
+    WRITTEN,
+    check_is_outside_results,
+    naming_the_folder,
+)
+from unbraid.library.lock import locked
 from unbraid.library.results import Published
-from unbraid.library.unlike_tables import ReadTable
 from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name
 from unbraid.settings.editing import CONFIG
-from unbraid.storage.frames import Table
+from unbraid.storage.atomic import transaction
 
 logger = logging.getLogger(__name__)
 Folder = str | PathLike[str]
 
 
-def load_axes(path: Folder, *, define: Mapping[str, Definition] | None = None) -> "Discovery":
+def load_axes(
+    path: Folder,
+    *,
+    define: Mapping[str, Definition] | None = None,
+    evidence: Sequence[Evidence] | None = None,
+) -> "Discovery":
     """Opens axes that were found before.
 
     Args:
@@ -46,7 +57,7 @@ def load_axes(path: Folder, *, define: Mapping[str, Definition] | None = None) -
     except OSError as error:
         raise UserError(f"{folder} is incomplete ({error}). Give its command again.") from error
     fitted = published.results.fitted.with_functions(functions_in(define or {}))
-    return Discovery(replace(published, results=replace(published.results, fitted=fitted)))
+    return Discovery(published.with_fitted(fitted.with_evidence(checked_evidence(evidence))))
 
 
 class Discovery:
@@ -120,7 +131,7 @@ class Discovery:
         if not by:
             raise UserError("Name a column to compare by, such as the model's or the step's.")
         searched, config = self._published.results, dict(self._published.config)
-        results = searched.with_levels(as_a_list(by))
+        results = searched.compared_by(as_a_list(by))
         if results.fitted is not searched.fitted:  # other levels add other axes
             config["axes"] = names_of_searched(searched.fitted, config["axes"])
         if scores or lower_is_better:
@@ -159,7 +170,7 @@ class Discovery:
             A frame like `assignments`, in which `split` is null.
         """
         columns = _columns(prompt_column, prompt_template, response_column)
-        return self._applied(responses, columns, None, False).with_users_columns()
+        return Application(self._published, responses, columns).in_memory().with_users_columns()
 
     def apply_to_folder(
         self,
@@ -186,18 +197,12 @@ class Discovery:
             overwrite: Lets it replace the assignments of another table there.
         """
         columns = _columns(prompt_column, prompt_template, response_column)
-        folder = Path(out).expanduser()
-        results = self._published.results
-        config = self._published.config
         if (scores or lower_is_better) and not by:
             raise UserError("Scores are for a comparison. Give --by too (in Python, by=).")
-        if not by:
-            return Path(self._applied(responses, columns, folder, overwrite).file)
-        named = partial(with_all_names, own_names=config["axes"], written=results.written)
-        lists = as_a_list(by), as_a_list(scores), as_a_list(lower_is_better)
-        applied = AppliedByLevel(results.fitted, self._fitted_on(), named, *lists)
-        both = columns, Columns.in_config(config)
-        return Path(applied.to_folder(responses, both, folder, overwrite).file)
+        comparison = as_a_list(by), as_a_list(scores), as_a_list(lower_is_better)
+        folder = Path(out).expanduser()
+        Application(self._published, responses, columns, *comparison).to_folder(folder, overwrite)
+        return folder / ASSIGNMENTS
 
     def named(self, names: Mapping[int | str, Any], *, group: str | None = None) -> "Discovery":
         """The same axes by other names, in memory. Nothing is searched again.
@@ -226,20 +231,22 @@ class Discovery:
                 a file of yours, is never replaced.
         """
         folder = Path(out).expanduser().absolute()
-        try:
-            if (folder / FITTED).exists() and not any(
-                (folder / e).exists() for e in (CONFIG, "base")
-            ):
+        check_is_outside_results(folder)
+        with naming_the_folder(folder), locked(folder):
+            is_a_run = any((folder / name).exists() for name in (CONFIG, "base"))
+            if (folder / FITTED).exists() and not is_a_run:
                 if not overwrite:
                     raise UserError(
                         f"{folder} holds saved axes. Give a new folder, or overwrite=True."
                     )
             elif taken := [name for name in WRITTEN if (folder / name).exists()]:
                 raise UserError(f"{folder / taken[0]} could be overwritten. Give a new folder.")
-            self._published = self._published.fit_to_share.written_to(folder)
-            vars(self).pop("comparison", None)  # its page now has a file
-        except OSError as error:
-            raise UserError(f"{folder} cannot be used ({error.strerror}). Give another.") from error
+            published = self._published.fit_to_share
+            with transaction(folder) as staging:
+                published.write(staging)
+        compared = Compared.of_folder(folder)
+        self._published = replace(published, report=folder / REPORT, compared=compared)
+        vars(self).pop("comparison", None)  # the cached one has no file
         return folder
 
     def __repr__(self) -> str:
@@ -263,13 +270,6 @@ class Discovery:
 
     def _named_axes(self) -> Axes:
         return self._published.results.named(self._published.config)
-
-    def _applied(self, responses: Any, given: Columns, out: Path | None, overwrite: bool) -> Table:
-        both = given, Columns.in_config(self._published.config)
-        return apply_axes(self._named_axes(), self._fitted_on(), responses, both, out, overwrite)
-
-    def _fitted_on(self) -> ReadTable:
-        return ReadTable(self._published.results.responses, self._published.results.values)
 
 
 def as_a_list(names: str | Sequence[str] | None) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from unbraid.errors import UserError
+from unbraid.storage.atomic import finish_transaction
 
 logger = logging.getLogger(__name__)
 # Each process of a run holds a lock in RUNNING. LOCKS is Snakemake's, which outlives a kill.
@@ -25,16 +26,30 @@ ONLY_SEARCHES = "UNBRAID_ONLY_SEARCHES"
 
 
 @contextmanager
-def only_launch(workdir: Path) -> Iterator[None]:
-    """Holds the folder, from before a run's config is read until its last job ends."""
-    lock = FileLock(workdir / LAUNCHED, blocking=False)
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, making the folder if need be. Refuse a folder that is in use.
+
+    If the block fails, a folder that was made for it is removed again, unless it holds any work.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give --out a folder.")
+    made = [each for each in (folder / LAUNCHED.parent, folder) if not each.exists()]
+    lock = FileLock(folder / LAUNCHED, blocking=False)
     try:
         lock.acquire()
     except Timeout:
-        raise still_going(workdir) from None
+        raise still_going(folder) from None
     try:
-        clear_dead_lock(workdir)
+        clear_dead_lock(folder)
+        finish_transaction(folder)
         yield
+    except BaseException:
+        with suppress(OSError):  # only an empty folder can be removed
+            if made and [*(folder / LAUNCHED.parent).iterdir()] == [folder / LAUNCHED]:
+                (folder / LAUNCHED).unlink()
+                for each in made:
+                    each.rmdir()
+        raise
     finally:
         lock.release()
 

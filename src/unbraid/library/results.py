@@ -1,6 +1,6 @@
-"""All that a search gives, in memory or in a folder, and the tables and page made from it."""
+"""The results of a search, and the tables and pages that are published from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +8,18 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.earlier.names import load_with_rules
-from unbraid.axes.shares import counted
-from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
+from unbraid.axes.naming import NAMED_AXES
+from unbraid.axes.tables import (
+    assignments_table,
+    axes_table,
+    counted,
+    other_column_types,
+    spans_table,
+)
 from unbraid.axes.written_names.stored import (
     WRITTEN_NAMES,
     Names,
@@ -22,26 +27,27 @@ from unbraid.axes.written_names.stored import (
     save_names,
     with_all_names,
 )
-from unbraid.library.comparing import Compared, remove_comparison
+from unbraid.library import layout
+from unbraid.library.comparing import Compared, delete_comparison
 from unbraid.reading.levels import Levels, read_levels
 from unbraid.report.axes_page import Page, axes_page
-from unbraid.settings.validation import default_config, merged
-from unbraid.settings.yaml_text import as_yaml, read_settings_file
-from unbraid.storage.atomic import atomically
+from unbraid.settings.validation import RESOLVED, has_model_report, stored_config
+from unbraid.settings.yaml_text import as_yaml
+from unbraid.storage.atomic import delete_unless_staged, write_text
 from unbraid.storage.frames import Table, write_csv
 
-# Their files in a folder, which the workflow's rules name too.
-RESPONSES, PROMPTS, VALUES = "responses.parquet", "prompts.parquet", "axes/values.parquet"
-VERDICTS, METRICS = "verdicts/base.parquet", "axis_metrics.parquet"
-ASSIGNMENTS, PAYOFF, BY_PROMPT = "assignments.parquet", "payoff.parquet", "payoff_by_prompt.parquet"
-SPANS = "spans.parquet"
-AXES_PAGE = "axes.html"  # in place of REPORT, where that is about trained models
-REPORT, SUMMARY, RESOLVED = "report.html", "axes/summary.txt", "resolved_config.yaml"
+# From a table's name in a folder to the file to write it to, or to None to keep it in memory.
+Place = Callable[[str], Path | None]
+CSV_FIGURES = {layout.METRICS: 4, layout.PAYOFF: 5}  # the tables that are also written as CSV
+
+
+def in_memory(name: str) -> None:
+    return None
 
 
 @dataclass(frozen=True)
 class Results:
-    """What the slow steps give. None of it depends on the user's names for the axes."""
+    """The fitted axes and their values. Nothing here depends on the user's names for the axes."""
 
     fitted: Axes
     responses: Table
@@ -49,8 +55,8 @@ class Results:
     values: Table
     verdicts: Table | None
     metrics: Table | None
-    written: Names = field(default_factory=dict)  # by a language model
-    columns: Sequence[Levels] = ()  # to compare by
+    written: Names = field(default_factory=dict)  # the names that a language model wrote
+    columns: Sequence[Levels] = ()  # the columns to compare by
 
     def named(self, config: Mapping[str, Any]) -> Axes:
         return with_all_names(self.fitted, config["axes"], self.written)
@@ -59,47 +65,55 @@ class Results:
         tables = self.responses, self.values, self.verdicts, self.columns
         return Compared.of(self.named(config), *tables, config["name"]) if self.columns else None
 
-    def with_levels(self, by: Sequence[str]) -> "Results":
-        """With these columns to compare by, and with the axes that this adds, in memory."""
-        columns = read_levels(self.responses, by)
-        if self.fitted.compared_by == [each.column for each in columns]:
-            return replace(self, columns=columns)
-        with threadpool_limits(1):
-            axes = with_added_axes(self.fitted, self.responses, columns, self.values)
-        values = with_added_values(axes, self.responses, self.values, None)
+    def compared_by(self, by: Sequence[str]) -> "Results":
+        return self.with_levels(read_levels(self.responses, by))
+
+    def with_levels(
+        self, columns: Sequence[Levels], out: Path | None = None, has_new_rows: bool = False
+    ) -> "Results":
+        """Return the results with these columns to compare by, and the axes that this adds.
+
+        Axes are added only for other columns, or if the table `has_new_rows`. The values are then
+        written to `out`.
+        """
+        axes, values = self.fitted, self.values
+        if has_new_rows or axes.compared_by != [each.column for each in columns]:
+            with threadpool_limits(1):
+                axes = with_added_axes(axes, self.responses, columns, values)
+            if axes.groups != self.fitted.groups:
+                values = with_added_values(axes, self.responses, values, out)
         return replace(self, fitted=axes, values=values, columns=columns)
 
-    def published(self, config: Mapping[str, Any], folder: Path | None) -> "Published":
-        """Makes what users read, by the names in `config`. Without a folder it stays in memory."""
+    def published(
+        self,
+        config: Mapping[str, Any],
+        place: Place = in_memory,
+        payoff: PayoffTables | None = None,
+    ) -> "Published":
+        """Make the tables and pages that users read, with the names in `config`.
 
-        def place(name: str) -> Path | None:
-            return folder / name if folder else None
-
-        axes, payoff, compared = self.named(config), None, self.compared(config)
-        # Across levels an advantage would be mixed up with the level. A comparison has its own.
+        The payoff is measured from the verdicts, if there are any. The workflow gives its own.
+        """
+        axes, compared = self.named(config), self.compared(config)
+        # Across levels, an advantage would be confounded with the level. A comparison has its own.
         if self.verdicts and not compared:
             judged = self.responses, self.values, self.verdicts, self.prompts
-            outs = place(PAYOFF), place(BY_PROMPT)
+            outs = place(layout.PAYOFF), place(layout.BY_PROMPT)
             payoff = measure_payoff(axes, *judged, config["generate"]["split"], outs=outs)
         tables = self.responses, self.values, self.prompts
         types = other_column_types(self.responses, self.prompts)
-        assignments = assignments_table(axes, *tables, place(ASSIGNMENTS), types=types)
-        spans = spans_table(axes, *tables, place(SPANS), types=types)
-        published = Published(
-            self,
-            config,
-            axes_table(counted(axes, assignments), config["axes"], place(PUBLISHED)),
-            assignments,
-            spans,
-            payoff,
-            axes_page(axes, config, self.metrics, payoff, assignments, spans, _told(compared)),
-            compared,
-        )
-        return published.written_to(folder) if folder else published
+        assignments = assignments_table(axes, *tables, place(layout.ASSIGNMENTS), types=types)
+        spans = spans_table(axes, *tables, place(layout.SPANS), types=types)
+        table = axes_table(counted(axes, assignments), config["axes"], place(PUBLISHED))
+        findings = compared.page.summary.splitlines() if compared else []
+        page = axes_page(axes, config, self.metrics, payoff, assignments, spans, findings)
+        return Published(self, config, table, assignments, spans, payoff, page, compared)
 
 
 @dataclass(frozen=True)
 class Published:
+    """The tables and pages of a search. `Discovery` presents them to users."""
+
     results: Results
     config: Mapping[str, Any]
     axes: Table
@@ -112,113 +126,75 @@ class Published:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Published":
-        """From a folder of `discover`, of `Discovery.save`, or of a run that searched for axes."""
+        """Open a folder of `discover`, of `Discovery.save`, or of a run that searched for axes."""
 
-        def table(name: str) -> Table | None:
+        def optional(name: str) -> Table | None:
             return Table(folder / name) if (folder / name).exists() else None
 
         Axes.of_folder(folder)  # which says what is wrong with any other folder
-        # A run that is to train has its page on the axes before it has any model.
-        has_trained = (folder / "models").exists() or not (folder / REPORT).exists()
-        report = folder / (AXES_PAGE if has_trained else REPORT)
-        stored = read_settings_file(folder / ("axes/config.yaml" if has_trained else RESOLVED))
-        axes = Table(folder / PUBLISHED)
-        config = merged(default_config(), stored) | {"axes": axes.settings["names"]}
-        responses = table(RESPONSES) or Table(folder / "samples.parquet")
-        tables = Table(folder / PROMPTS), Table(folder / VALUES), table(VERDICTS), table(METRICS)
-        fitted = load_with_rules(folder / FITTED)
-        results = Results(fitted, responses, *tables, load_names(folder / WRITTEN_NAMES, fitted))
-        assignments = Table(folder / ASSIGNMENTS)
-        if axes.frame(["responses"])["responses"].has_nulls():  # as up to 0.5.0
-            axes = axes_table(counted(results.named(config), assignments), config["axes"], None)
-        payoff = table(PAYOFF) and PayoffTables(Table(folder / PAYOFF), Table(folder / BY_PROMPT))
-        page = Page(*(file.read_text(encoding="utf-8") for file in (report, folder / SUMMARY)))
-        return cls(
-            results,
-            config,
-            axes,
-            assignments,
-            table(SPANS),
-            payoff or None,
-            page,
-            Compared.of_folder(folder),
-            report,
+        axes, fitted = Table(folder / PUBLISHED), load_with_rules(folder / FITTED)
+        config = stored_config(folder) | {"axes": axes.settings["names"]}
+        results = Results(
+            fitted,
+            optional(layout.RESPONSES) or Table(folder / "samples.parquet"),
+            Table(folder / layout.PROMPTS),
+            Table(folder / layout.VALUES),
+            optional(layout.VERDICTS),
+            optional(layout.METRICS),
+            load_names(folder / WRITTEN_NAMES, fitted),
         )
+        assignments, spans = Table(folder / layout.ASSIGNMENTS), optional(layout.SPANS)
+        if axes.frame(["responses"])["responses"].has_nulls():  # releases up to 0.5 had no counts
+            axes = axes_table(counted(results.named(config), assignments), config["axes"], None)
+        totals = optional(layout.PAYOFF)
+        payoff = PayoffTables(totals, Table(folder / layout.BY_PROMPT)) if totals else None
+        report = folder / (layout.AXES_PAGE if has_model_report(folder) else layout.REPORT)
+        page = Page(*(e.read_text(encoding="utf-8") for e in (report, folder / layout.SUMMARY)))
+        compared = Compared.of_folder(folder)
+        return cls(results, config, axes, assignments, spans, payoff, page, compared, report)
+
+    def with_fitted(self, fitted: Axes) -> "Published":
+        return replace(self, results=replace(self.results, fitted=fitted))
 
     def again(self, config: Mapping[str, Any]) -> "Published":
-        """A copy of the published results, made in memory under other settings."""
+        """Publish the same results under other settings, in memory."""
         results = self.results
         if self.compared:  # a folder that was opened has not read its levels yet
-            results = results.with_levels(config["compare"]["by"])
-        return results.published(config, None)
+            results = results.compared_by(config["compare"]["by"])
+        return results.published(config)
 
     @cached_property
     def fit_to_share(self) -> "Published":
         """The published results, made again if their page may hold columns that nobody named."""
         return self.again(self.config) if self.page.may_hold_any_column else self
 
-    def with_names(self, written: Names) -> "Published":
-        """With these written names. In a folder, only the files that show them are made again."""
-        results, config = replace(self.results, written=written), self.config
-        folder = self.report.parent if self.report else None
-        axes, compared = results.named(config), results.compared(config) or self.compared
-        # As the workflow draws it: without tables that earlier settings left behind, and without
-        # the payoff where the report on trained models has that.
-        metrics = results.metrics if config["labeller"] else None
-        has_trained = self.report and self.report.name == AXES_PAGE
-        payoff = self.payoff if has_verifier(config["verifier"]) and not has_trained else None
-        assert self.spans
-        page = axes_page(
-            axes, config, metrics, payoff, self.assignments, self.spans, _told(compared)
-        )
-        if folder and self.report:
-            compared = compared and compared.written_to(folder)
-            save_names(written, folder / WRITTEN_NAMES)
-            _write_texts({self.report: page.html, folder / SUMMARY: page.summary})
-        file = folder / PUBLISHED if folder else None
-        table = axes_table(counted(axes, self.assignments), config["axes"], file)
-        return replace(self, results=results, axes=table, page=page, compared=compared)
-
-    def written_to(self, folder: Path) -> "Published":
-        """Writes whatever `folder` lacks of this, and removes the results of an earlier search."""
+    def write(self, staging: Path) -> None:
+        """Stage every file of these results, and the deletion of any from an earlier search."""
         results, (payoff, by_prompt) = self.results, self.payoff or (None, None)
         tables = {
-            RESPONSES: results.responses,
-            PROMPTS: results.prompts,
-            VALUES: results.values,
-            VERDICTS: results.verdicts,
-            METRICS: results.metrics,
-            ASSIGNMENTS: self.assignments,
-            SPANS: self.spans,
-            PAYOFF: payoff,
-            BY_PROMPT: by_prompt,
+            layout.RESPONSES: results.responses,
+            layout.PROMPTS: results.prompts,
+            layout.VALUES: results.values,
+            layout.VERDICTS: results.verdicts,
+            layout.METRICS: results.metrics,
+            layout.ASSIGNMENTS: self.assignments,
+            layout.SPANS: self.spans,
+            layout.PAYOFF: payoff,
+            layout.BY_PROMPT: by_prompt,
             PUBLISHED: self.axes,
         }
         for name, table in tables.items():
-            if table is None:
-                (folder / name).unlink(missing_ok=True)
-            elif not (isinstance(table.file, Path) and table.file == folder / name):
-                table.save(folder / name)
-        for name, figures in {METRICS: 4, PAYOFF: 5}.items():
-            (csv := (folder / name).with_suffix(".csv")).unlink(missing_ok=True)
-            if table := tables[name]:
-                write_csv(table.frame(), csv, figures)
-        with atomically(folder / FITTED) as partial:
-            results.fitted.save(partial)
-        save_names(results.written, folder / WRITTEN_NAMES)
-        texts = {REPORT: self.page.html, SUMMARY: self.page.summary, RESOLVED: as_yaml(self.config)}
-        _write_texts({folder / name: text for name, text in texts.items()})
-        if not self.compared:
-            remove_comparison(folder)
-        compared = self.compared and self.compared.written_to(folder)
-        return replace(self, compared=compared, report=folder / REPORT)
-
-
-def _told(compared: Compared | None) -> list[str]:
-    return compared.page.summary.splitlines() if compared else []
-
-
-def _write_texts(texts: Mapping[Path, str]) -> None:
-    for file, text in texts.items():
-        with atomically(file) as partial:
-            partial.write_text(text, encoding="utf-8")
+            if table and not (staging / name).exists():
+                table.save(staging / name)
+            if table and name in CSV_FIGURES:
+                write_csv(table.frame(), (staging / name).with_suffix(".csv"), CSV_FIGURES[name])
+        results.fitted.save(staging / FITTED)
+        save_names(results.written, staging / WRITTEN_NAMES)
+        write_text(staging / layout.REPORT, self.page.html)
+        write_text(staging / layout.SUMMARY, self.page.summary)
+        write_text(staging / RESOLVED, as_yaml(self.config))
+        if self.compared:
+            self.compared.write(staging)
+        delete_comparison(staging)
+        csv_files = [Path(name).with_suffix(".csv") for name in CSV_FIGURES]
+        delete_unless_staged(staging, [*tables, *csv_files, WRITTEN_NAMES, NAMED_AXES])

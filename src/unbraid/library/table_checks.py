@@ -3,12 +3,10 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from unbraid.analysis.labellers import own_labeller
 from unbraid.analysis.verifying.functions import Case
-from unbraid.analysis.verifying.verifiers import Judge
 from unbraid.axes.defined import readers_for
 from unbraid.reading.groups import check_named_groups
 from unbraid.reading.levels import Levels, levels_in
@@ -16,16 +14,12 @@ from unbraid.reading.prompts import Prompt, as_json, texts_by_group
 from unbraid.reading.response_rows import Response
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.splits import split_prompts
-from unbraid.report.user_columns import check_can_be_shown
 from unbraid.settings.schema import Config
-from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 from unbraid.user_functions import load_function
 
 logger = logging.getLogger(__name__)
 ADVISED_PROMPTS = 100  # to search, in a group
-# Responses. Checking more takes about as long as storing them, which the same checks follow.
-MOST_CHECKED_TWICE = 200_000
 
 
 def check_functions(config: Config) -> None:
@@ -35,28 +29,6 @@ def check_functions(config: Config) -> None:
         own_labeller(config["labeller"])
     if config["verifier"]["function"]:
         load_function(config["verifier"]["function"], "verifier")
-
-
-def checked_table(source: Any, config: Config) -> ResponseTable:
-    """Reads a table that can be searched, and that has the columns which the settings name."""
-    how = config["prompts"]["column"], config["prompts"]["template"], config["responses"]["columns"]
-    table = ResponseTable(source, *how)
-    table.check_can_be_searched()
-    if table.size > MOST_CHECKED_TWICE and not config["base"]["model"]:
-        return table
-    Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
-    levels_of(table, config)
-    rows, held = (each.columns for each in table.responses()), [*table.reader.taken, *table.columns]
-    check_can_be_shown(config["report"]["columns"], rows, held)
-    return table
-
-
-def check_stored_can_be_shown(config: Mapping[str, Any], responses: Table, prompts: Table) -> None:
-    """As in `checked_table`. Responses that were sampled here have their prompts' columns."""
-    table = responses if responses.content == "responses" else prompts
-    rows = (json.loads(e or "{}") for part in table.frames(["columns"]) for e in part["columns"])
-    held = [name for names in table.settings.get("columns", []) for name in names]
-    check_can_be_shown(config["report"]["columns"], rows, held)
 
 
 def levels_of(table: ResponseTable, config: Config) -> list[Levels]:

@@ -4,9 +4,11 @@ import gzip
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,10 +20,11 @@ from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch
 from unbraid.errors import UserError
 from unbraid.library.applying import for_text_alone
-from unbraid.library.grouped_rollouts import Group, as_rows
+from unbraid.library.discovering import Options, discover_in_folder
+from unbraid.library.discovery import Discovery
 from unbraid.library.run_folder import Request
-from unbraid.library.searching import TextSearch
 from unbraid.reading.memory_tables import TableInMemory, for_json
+from unbraid.reading.prompts import identity_of
 from unbraid.reading.response_frames import searched_frames
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.stored_responses import store_responses
@@ -32,6 +35,7 @@ logger = logging.getLogger(__name__)
 ROLLOUTS, FOUND = "rollouts", "found"  # in the watch's folder
 UNDONE = ".undone"  # among the rollouts: those of steps that a resumed run takes again
 LONGEST_NAME = 40  # characters, in a metric's key
+Group = Sequence[Row]  # its rows have a `prompt` and a `response`, each a text or messages
 
 
 class Watch:
@@ -83,11 +87,12 @@ class Watch:
         sources = {"responses": self.folder / ROLLOUTS}
         request = Request(self.folder / FOUND, False, sources, (), settings, overwrites=True)
         try:
-            found = TextSearch(1, {}).in_a_folder(request)
+            published = discover_in_folder(request, Options())
         except UserError as error:
             logger.warning("No axes yet; the next try is at step %d. %s", self._next_fit, error)
             return
-        logger.warning("%s\nThe report is %s", found, found and found.report)
+        assert published
+        logger.warning("%s\nThe report is %s", Discovery(published), published.report)
         self._take(Axes.of_folder(request.folder))
 
     def _take(self, axes: Axes) -> None:
@@ -124,3 +129,60 @@ def _key_of(axis: Axis, value: int) -> str:
     name = name if name in axis.name else axis.name if name == "yes" else f"{axis.name} {name}"
     words = re.findall(r"[A-Za-z0-9]+", name[:LONGEST_NAME])
     return "_".join([f"{axis.number}.{value}", *words])
+
+
+def as_rows(step: int, groups: Sequence[Group], before: Group | None) -> Iterator[Row]:
+    """The rows of one step. `before` is the last group of the step before.
+
+    With one group to a step, only that shows a prompt which never changes, as an environment's.
+    """
+    uses = Counter(_text_of(each[0]["prompt"]) for each in filter(None, [before, *groups]))
+    for number, group in enumerate(groups, 1):
+        prompt = group[0]["prompt"]
+        text = _text_of(prompt)
+        tells_the_group = (
+            uses[text] == 1
+            and _is_a_question_in_words(prompt)
+            and all(row["prompt"] == prompt for row in group)
+        )
+        for row in group:
+            own = (
+                {"step": step} | row | {key: _in_words(row[key]) for key in ("prompt", "response")}
+            )
+            marked = f"{text}\n\n(step {step}, group {number})".lstrip()
+            yield own if tells_the_group else own | {"prompt": marked, "asked": own["prompt"]}
+
+
+def _is_a_question_in_words(prompt: Any) -> bool:
+    """Whether a table's reader would take all of this prompt: it drops a prefill, for one."""
+    if not isinstance(prompt, list) or not prompt:
+        return bool(_text_of(prompt))
+    contents = (turn.get("content") for turn in prompt)
+    parts = (part for each in contents if isinstance(each, list) for part in each)
+    return (
+        all(part.get("type") == "text" for part in parts)
+        and prompt[-1]["role"] in ("user", "tool")
+        and bool(_in_words(prompt)[-1]["content"].strip())
+    )
+
+
+def _text_of(prompt: Any) -> str:
+    if isinstance(prompt, list):
+        turns = (each for each in _in_words(prompt) if each["content"].strip())
+        prompt = "\n\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
+    return identity_of(prompt or "")
+
+
+def _in_words(value: Any) -> Any:
+    """Messages whose contents are texts, with `[image]` for an image. A text stays as it is."""
+    if not isinstance(value, list):
+        return value
+    return [turn | {"content": _joined(turn.get("content") or "")} for turn in value]
+
+
+def _joined(content: Any) -> str:
+    if not isinstance(content, list):
+        return str(content)
+    return "\n".join(
+        e["text"] if e.get("type") == "text" else f"[{e.get('type')}]" for e in content
+    )

@@ -1,27 +1,35 @@
 """All that can be found wrong with a run before it starts, the quickest first."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from unbraid.analysis.calibration import NOT_SAMPLED_HERE
-from unbraid.analysis.verifying.verifiers import check_answers_column
-from unbraid.errors import UserError
-from unbraid.library.table_checks import check_functions, checked_splits, checked_table
+from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
+from unbraid.axes.defined import readers_for
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.regex import RegexReader
+from unbraid.errors import DamagedFile, UserError
+from unbraid.library.table_checks import cases_in, check_functions, checked_splits, levels_of
 from unbraid.model.folders.base_folders import locate
 from unbraid.reading.prompts import Prompt, read_prompts
+from unbraid.reading.response_frames import searched_frames
+from unbraid.reading.responses import ResponseTable
 from unbraid.report.user_columns import check_can_be_shown
 from unbraid.settings.schema import Config
+from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row, read_manifest
+from unbraid.user_functions import is_a_function
 
 
 def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     """Returns lines on what was read, and on the time that the run will take."""
     check_functions(config)
     if file := config["responses"]["file"]:
-        table = checked_table(Path(file), config)
+        table = _checked_table(Path(file), config)
         if config["base"]["model"]:
             table.check_can_be_encoded()
         prompts, said = table.prompts, f"{table.size} responses to "
@@ -36,6 +44,18 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
     if config["base"]["model"]:
         lines += _check_against_model(config, prompts, rows, taken_base, threads)
     return [*lines, NOT_SAMPLED_HERE] if file and config["run"] else lines
+
+
+def _checked_table(file: Path, config: Config) -> ResponseTable:
+    """Read a table of responses, and check that it has the columns which the settings name."""
+    how = config["prompts"]["column"], config["prompts"]["template"], config["responses"]["columns"]
+    table = ResponseTable(file, *how)
+    table.check_can_be_searched()
+    Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
+    levels_of(table, config)
+    rows, held = (each.columns for each in table.responses()), [*table.reader.taken, *table.columns]
+    check_can_be_shown(config["report"]["columns"], rows, held)
+    return table
 
 
 def _check_against_model(
@@ -82,3 +102,19 @@ def _base_folder(config: Config, taken: Path) -> Path:
     if (taken / "unbraid.json").exists() and read_manifest(taken, "base")["settings"] == wanted:
         return taken
     return locate(wanted["model"] or "", wanted["revision"])[0]
+
+
+def try_patterns(definitions: Mapping[str, str], folder: Path) -> None:
+    """Refuse a new regular expression that hangs on the responses in `folder`.
+
+    By the time that a job met it, Snakemake would have deleted that job's earlier results.
+    """
+    texts = {name: str(e) for name, e in definitions.items() if not is_a_function(str(e))}
+    readers = [each for each in readers_for(texts).values() if isinstance(each, RegexReader)]
+    tables = (folder / name for name in ("responses.parquet", "samples.parquet"))
+    if not (readers and (file := next(filter(Path.is_file, tables), None))):
+        return
+    with suppress(DamagedFile):  # that table is about to be made again
+        for rows in searched_frames(Table(file), False):
+            for reader in readers:
+                reader.read(Batch.plain(rows))

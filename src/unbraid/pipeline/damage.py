@@ -1,4 +1,4 @@
-"""Outputs that were cut short or lost a part after their job ended. Snakemake sees only dates."""
+"""The outputs that Snakemake must be told to make again, since their dates look right."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator
@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
-from unbraid.library.out_folder import TABLES
+from unbraid.library.layout import REPORT, RESPONSES, TABLES
+from unbraid.settings.schema import Config
+from unbraid.settings.validation import RESOLVED, stored_config
+from unbraid.settings.yaml_text import as_yaml
 
 PARTS_OF_A_MODEL = ["unbraid.json", "latent.safetensors", "generator/adapter_model.safetensors"]
 PARTS_OF_A_GUIDE = ["unbraid.json", "head.safetensors"]
@@ -38,6 +41,20 @@ def damaged_outputs(
         parts = [output / name for name in models.get(output, [])]
         if not all(map(_is_whole, [output, *output.rglob("*"), *parts])):
             yield output
+
+
+def outputs_made_elsewhere(out: Path, config: Config) -> list[Path]:
+    """Return what to make again after a search that ran without Snakemake.
+
+    Snakemake has no record of such a search, and so would not notice that a setting has changed.
+    """
+    if not (out / RESOLVED).is_file() or (out / "samples.parquet").exists():
+        return []
+    if stored_config(out)["base"]["model"] or not config["responses"]["file"]:
+        return []
+    if config["base"]["model"]:
+        return [out / RESPONSES]
+    return [out / REPORT] * ((out / RESOLVED).read_text(encoding="utf-8") != as_yaml(config))
 
 
 def _is_whole(file: Path) -> bool:

@@ -14,18 +14,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unbraid.errors import UserError
+from unbraid.axes.axes import FITTED
+from unbraid.library.layout import EARLIER_AXES
 from unbraid.library.lock import ONLY_SEARCHES, STARTED
-from unbraid.library.run_folder import NOT_STORED, TEMPLATE, Request, RunFolder, opened, threads_of
-from unbraid.library.steps import hand_over_to_the_workflow
+from unbraid.library.run_folder import TEMPLATE, Request, RunFolder, opened, threads_of
 from unbraid.model.engines.gpus import visible_gpus
-from unbraid.pipeline.checks import check_inputs
+from unbraid.pipeline.checks import check_inputs, try_patterns
 from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline.job import causes_in
 from unbraid.pipeline.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
 from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.settings.yaml_text import parse_assignment, read_settings_file
+from unbraid.storage.atomic import delete_unless_staged
 
 logger = logging.getLogger(__name__)
 # What Snakemake is given: the config as it was checked, in a form that reads one way only.
@@ -45,11 +46,11 @@ class Launch:
     def run(self) -> int:
         """Returns Snakemake's exit status."""
         flags = checked_flags(self.passed_on, self.profiles, self.own_flags)
-        with opened(self.request, flags.only_looks, self._for_a_new_folder()) as folder:
+        with opened(self.request, flags.only_looks, self._first_settings()) as folder:
             return self._run(folder, flags)
 
-    def _for_a_new_folder(self) -> dict[str, Any]:
-        """The settings that suit this machine and this request, in place of the template's."""
+    def _first_settings(self) -> dict[str, Any]:
+        """Return the settings that suit this machine and request, for a folder without a model."""
         request, settings = self.request, {}
         if visible_gpus() and ("compute.device", "cpu") not in request.settings:
             settings = read_settings_file(TEMPLATE.with_name("on_a_gpu.yaml"))
@@ -64,31 +65,36 @@ class Launch:
         # A profile's settings are the weakest.
         profile = dict(parse_assignment(e, "The profile's config") for e in flags.profile_settings)
         config.lay_under(profile)
-        folder.check_has_inputs()
         with contextlib.chdir(out if folder.exists else Path.cwd()):
             checked = workflow_config(json.loads(json.dumps(config.values)))
-            if checked["out"] != ".":
-                raise UserError("out: must stay `.` in a folder of `unbraid run`. Use --out.")
             summary = check_inputs(checked, out / "base", threads_of(self.cores))
         if flags.only_looks:
-            folder.use_copies(writes=False)
             print(*summary, "Nothing is saved.", sep="\n", file=sys.stderr, flush=True)
             (file := folder.scratch / "config.json").write_text(json.dumps(config.values))
             return self._snakemake(file, out if folder.exists else folder.scratch, flags)
-        folder.save()
-        hand_over_to_the_workflow(out)
-        print(
-            *summary, f"The settings are in {out / CONFIG}", sep="\n", file=sys.stderr, flush=True
-        )
+
+        defined_before = dict(folder.config_before.get("define") or {})
+        new_definitions = dict(checked["define"].items() - defined_before.items())
+        try_patterns(new_definitions, out)
+        with folder.saving() as staging:
+            if self.request.overwrites and not (out / "models").exists():
+                delete_unless_staged(staging, [FITTED, EARLIER_AXES])  # a new search is asked for
+        summary.append(f"The settings are in {out / CONFIG}")
+        print(*summary, sep="\n", file=sys.stderr, flush=True)
         (out / STARTED).unlink(missing_ok=True)
         (out / CHECKED).write_text(json.dumps(config.values))
+
         began = time.time()
         status = self._snakemake(out / CHECKED, out, flags)
-        if status and not (out / STARTED).exists() and folder.restore_config():
+        if status and folder.exists and not (out / STARTED).exists():
+            folder.config_before.save(out / CONFIG)
             logger.warning("Nothing ran, so the settings stay as they were.")
-        elif status and folder.new_definitions and causes_in(out / SEARCH_LOG, began):
-            folder.withhold_new_definitions()
-            logger.warning(NOT_STORED)
+        elif status and new_definitions and causes_in(out / SEARCH_LOG, began):
+            config.put(["define"], defined_before)  # so that the next command can work
+            config.save(out / CONFIG)
+            logger.warning(
+                "The new definitions of axes are not stored. Give them again with the next command."
+            )
         return status
 
     def _snakemake(self, file: Path, folder: Path, flags: SnakemakeFlags) -> int:

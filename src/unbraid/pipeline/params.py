@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from unbraid.fingerprint import stage_fingerprint
+from unbraid.pipeline.fingerprint import stage_fingerprint
 from unbraid.pipeline.job import Job
 from unbraid.seeds import stable_id
 from unbraid.settings.declaring import defaults_of
@@ -13,7 +13,7 @@ from unbraid.settings.schema import Config
 # They say how a result is computed, and not what it is. So running out of memory, or moving to
 # another machine, costs no finished work.
 UNWATCHED = {"vllm", "tracking", "curves_folder", "memo", "earlier", "said", "code"}
-UNWATCHED |= {"trust_remote_code", "keeps_states", "whole_config"}
+UNWATCHED |= {"trust_remote_code", "keeps_states", "whole_config", "data"}
 _DEFAULTS = defaults_of(Config)
 # The arguments of stages that hold a section of the config.
 SECTIONS = {name: _DEFAULTS[name] for name in ("base", "sample", "assign", "discover", "generate")}
@@ -22,11 +22,22 @@ SECTIONS |= {"training": _DEFAULTS["train"]}
 
 
 def job_params(
-    stage: str, gpus: int = 0, watches: Sequence[Any] = (), **settings: Any
+    kept_params: Mapping[str, str],
+    stage: str,
+    gpus: int = 0,
+    watches: Sequence[Any] = (),
+    watched_settings: Mapping[str, Any] | None = None,
+    **settings: Any,
 ) -> dict[str, Callable[..., Any]]:
-    """The params of the rule that runs `stage`. A setting may be a function of the wildcards.
+    """Return the params of the rule that runs `stage`.
 
-    `watches` holds more reasons to rerun, which the stage itself is not given.
+    Args:
+        kept_params: The params of jobs that other releases made, as `upgrades.py` explains.
+        stage: The name of a module in `stages/`.
+        gpus: How many the stage can use.
+        watches: Values whose change reruns the job. The stage does not get them.
+        watched_settings: Settings whose change reruns the job. The stage does not get them.
+        settings: The stage's keyword arguments. A setting may be a function of the wildcards.
     """
 
     def given(wildcards: Any) -> dict[str, Any]:
@@ -36,7 +47,8 @@ def job_params(
         kept = {key: each for key, each in given(wildcards).items() if key not in UNWATCHED}
         if "compute" in kept:
             kept["compute"] = kept["compute"]["precision"]
-        return watched_text(stage, kept, watches)
+        text = watched_text(stage, kept | dict(watched_settings or {}), watches)
+        return kept_params.get(stable_id(text), text)
 
     # Snakemake does not watch a param that depends on the input.
     def job(wildcards: Any, input: Any, output: Any) -> str:

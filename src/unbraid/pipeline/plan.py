@@ -72,8 +72,6 @@ class Plan:
         )
         self.has_model = config["base"]["model"] is not None or not self.has_own_responses
         self.axes_use_model = discover["use_model"] and self.has_model
-        not_searching = ("in_a_run", "use_model", "rivals")
-        self.search_for_axes = {k: e for k, e in discover.items() if k not in not_searching}
         # The flat partition is shown as an axis, so that it can be named before training.
         self.shows_partition = self.axes_use_model and self.has_own_prompts
         self.defining_files = [

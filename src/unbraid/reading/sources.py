@@ -4,7 +4,8 @@ import glob
 import logging
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +71,26 @@ def _of_paths(names: Sequence[Any], folder: Path | None) -> Path:
         return paths[0]
     assert folder, "Several files need a folder to be gathered in."
     common = Path(os.path.commonpath([each.absolute().parent for each in tables]))
-    return link_files(tables, common, folder / "files")
+    return _link_files(tables, common, folder / "files")
 
 
-def link_files(files: Sequence[Path], common: Path, folder: Path) -> Path:
+@contextmanager
+def fixed_listing(source: Source, scratch: Path) -> Iterator[Source]:
+    """Yield `source`, or for a folder, a folder of links to the tables that it has now.
+
+    A table is read several times, and a trainer may add files to its folder meanwhile.
+    """
+    if not (isinstance(source, Path) and source.is_dir()):
+        yield source
+        return
+    links = scratch / "listed" / source.resolve().name
+    try:
+        yield _link_files(tables_among(files_in(source), source), source, links)
+    except UserError as error:
+        raise UserError(str(error).replace(str(links), str(source))) from error
+
+
+def _link_files(files: Sequence[Path], common: Path, folder: Path) -> Path:
     """Return `folder`, in which each file now has a link at the path that it has in `common`."""
     for file in dict.fromkeys(each.absolute() for each in files):
         link = folder / str(file.relative_to(common.absolute())).replace("..", "up")

@@ -11,7 +11,7 @@ from unbraid import __version__
 from unbraid.analysis.payoff import PayoffTables
 from unbraid.axes.axes import Axes
 from unbraid.axes.fitting import FEWEST_PROMPTS
-from unbraid.axes.shares import counted
+from unbraid.axes.tables import counted
 from unbraid.errors import for_a_terminal
 from unbraid.report import summary
 from unbraid.report.excerpts import both_ends, excerpt_of_example

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from unbraid.axes.shares import NARROW_ROWS, VALUE
+from unbraid.axes.tables import NARROW_ROWS, VALUE
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import read_parts
 

@@ -8,7 +8,7 @@ from collections import Counter
 import polars as pl
 
 from unbraid.axes.axes import Axes
-from unbraid.axes.shares import NARROW_ROWS
+from unbraid.axes.tables import NARROW_ROWS
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import read_parts
 

@@ -4,9 +4,8 @@ Only checking a config needs pydantic, so a GPU host without it can still read t
 """
 
 import copy
-import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, get_type_hints
 
 from typing_extensions import TypedDict, is_typeddict
@@ -100,28 +99,10 @@ def _as_list(value: Any) -> Any:
 def defaults_of(section: Any) -> Any:
     """The default of every setting in a section, nested as the config is."""
     return {
-        name: defaults_of(hint) if is_typeddict(hint) else copy.deepcopy(_setting(hint).default)
+        name: defaults_of(hint) if is_typeddict(hint) else copy.deepcopy(setting_in(hint).default)
         for name, hint in get_type_hints(section, include_extras=True).items()
     }
 
 
-def yaml_with_help(section: Any, values: Any, indent: str = "") -> Iterator[str]:
-    """Lines of YAML for a section's `values`, with the help of each setting as a comment."""
-    for name, hint in get_type_hints(section, include_extras=True).items():
-        if is_typeddict(hint):
-            heading = f"{indent}{name}:{_comment(hint.__doc__)}"
-            yield heading if indent else f"\n{heading}"
-            yield from yaml_with_help(hint, values[name], indent + "  ")
-        elif name == "variants":
-            yield f"\n{name}:{_comment(_setting(hint).help)}"
-            yield from (f"  {key}: {json.dumps(row)}" for key, row in values[name].items())
-        else:
-            yield f"{indent}{name}: {json.dumps(values[name])}{_comment(_setting(hint).help)}"
-
-
-def _setting(hint: Any) -> Setting:
+def setting_in(hint: Any) -> Setting:
     return next(each for each in hint.__metadata__ if isinstance(each, Setting))
-
-
-def _comment(help: str | None) -> str:
-    return f" # {help}" if help else ""

@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from unbraid.errors import UserError
+from unbraid.settings.validation import merged
 from unbraid.settings.yaml_text import read_settings_file, text_of
 from unbraid.storage.atomic import atomically
 from unbraid.storage.migration import migrate_config
@@ -48,12 +50,7 @@ class EditableConfig:
 
     def set(self, key: str, value: Any) -> None:
         """Sets one key, in which dots nest."""
-        path: list[Any] = key.split(".")
-        if path[0] == "axes" and len(path) > 2:  # a group's name may have dots
-            path = [path[0], ".".join(path[1:-1]), path[-1]]
-        elif path[0] == "define" and len(path) > 2:  # and so may an axis's
-            path = key.split(".", 1)
-        self._set(path, value)
+        self._set(_path_of(key), value)
 
     def lay_over(self, overlay: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
         """As Snakemake merges configs: key by key, at every depth."""
@@ -77,12 +74,8 @@ class EditableConfig:
         self, overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
     ) -> None:
         """Lays over it some config files or mappings, and then sets some single keys."""
-        for each in overlays:
-            overlay = (
-                read_settings_file(each) if isinstance(each, Path) else copy.deepcopy(dict(each))
-            )
-            migrate_config(overlay)
-            self.lay_over({key: e for key, e in overlay.items() if (key, e) != ("out", None)})
+        for overlay in overlays:
+            self.lay_over(_read_overlay(overlay))
         for key, value in settings:
             self.set(key, value)
 
@@ -119,9 +112,7 @@ class EditableConfig:
             return self.lay_over(value, ("define",))
         if _is_a_path(path, value):
             value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm"))
-        if len(path) == 3 and path[0] == "axes" and re.fullmatch(r"[0-9]{1,9}", str(path[2])):
-            path = [*path[:2], int(path[2])]
-        self.put(path, value)
+        self.put(_with_axis_number(path), value)
 
     def put(self, path: Sequence[Any], value: Any) -> None:
         """Stores the value as it is: no path is made absolute."""
@@ -132,6 +123,42 @@ class EditableConfig:
                     section[key] = {}
                 section = section[key]
             section[path[-1]] = write(value)
+
+
+def combined(
+    overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
+) -> dict[str, Any]:
+    """Return a plain config from some config files or mappings, and then some single keys."""
+    config: dict[Any, Any] = reduce(merged, map(_read_overlay, overlays), {})
+    for key, value in settings:
+        *sections, name = _with_axis_number(_path_of(key))
+        section = config
+        for each in sections:
+            if not isinstance(section.get(each), dict):
+                section[each] = {}
+            section = section[each]
+        section[name] = value
+    return config
+
+
+def _read_overlay(overlay: Path | Mapping[str, Any]) -> dict[str, Any]:
+    config = read_settings_file(overlay) if isinstance(overlay, Path) else dict(overlay)
+    migrate_config(config := copy.deepcopy(config))
+    return {key: value for key, value in config.items() if (key, value) != ("out", None)}
+
+
+def _path_of(key: str) -> list[Any]:
+    """Split a dotted key. The name of a group or of a defined axis may have dots of its own."""
+    first, *others = key.split(".")
+    if first == "axes" and len(others) > 1:
+        return [first, ".".join(others[:-1]), others[-1]]
+    return key.split(".", 1) if first == "define" else [first, *others]
+
+
+def _with_axis_number(path: list[Any]) -> list[Any]:
+    """Return the path of a key, in which the number of an axis under `axes` is an integer."""
+    is_numbered = len(path) == 3 and path[0] == "axes" and re.fullmatch(r"[0-9]{1,9}", str(path[2]))
+    return [*path[:2], int(path[2])] if is_numbered else path
 
 
 def _is_a_path(key: Sequence[Any], value: Any) -> bool:

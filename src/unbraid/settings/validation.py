@@ -20,10 +20,27 @@ from unbraid.settings.yaml_text import read_settings_file
 from unbraid.storage.migration import migrate_config
 from unbraid.user_functions import file_of, is_a_function
 
+RESOLVED = "resolved_config.yaml"  # in a folder of results: every setting that made them
+
 
 def default_config() -> dict[str, Any]:
     """The declared defaults, with the variants and the run of the project's own config.yaml."""
     return dict(merged(defaults_of(Config), read_settings_file(PIPELINE / "config.yaml")))
+
+
+def stored_config(folder: Path) -> dict[str, Any]:
+    """Return the settings with which a folder's axes were published, over today's defaults."""
+    # A run that trains publishes its axes long before it writes resolved_config.yaml.
+    names = ["axes/config.yaml"] * has_model_report(folder) + [RESOLVED]
+    file = next((folder / name for name in names if (folder / name).is_file()), None)
+    stored = read_settings_file(file) if file else {}
+    migrate_config(stored, warns=False)
+    return dict(merged(default_config(), stored))
+
+
+def has_model_report(folder: Path) -> bool:
+    """Whether the folder's report.html is, or will be, about trained models and not about axes."""
+    return (folder / "models").exists() or not (folder / "report.html").exists()
 
 
 def merged(below: Any, above: Any) -> Any:

@@ -23,12 +23,6 @@ class Table:
     file: File
 
     @classmethod
-    def open(cls, path: Path) -> "Table":
-        """As the constructor, but a file that is missing or cut short is refused at once."""
-        len(table := cls(path))
-        return table
-
-    @classmethod
     def write(
         cls,
         path: Path | None,

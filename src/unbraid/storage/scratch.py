@@ -15,18 +15,29 @@ MOST_BYTES_HASHED = 2**28
 
 @contextmanager
 def scratch_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Iterator[Path]:
-    """The same folder for the same code, settings and inputs. It goes when the job succeeds."""
+    """Yield a `resumable_folder`, and delete it once the job has succeeded."""
+    was_interrupted = any(parent.glob("*/[!.]*"))
+    folder = resumable_folder(parent, tracked, inputs)
+    if any(folder.glob("[!.]*")):
+        logger.info("Resuming.")
+    elif was_interrupted:
+        logger.info("Its settings, code or inputs have changed, so this job starts afresh.")
+    yield folder
+    remove(parent)
+
+
+def resumable_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Path:
+    """Return the same folder for the same code, settings and inputs, and delete any other.
+
+    `tracked` is a hash of the code and the settings.
+    """
     files = [file for each in inputs for file in [each, *sorted(each.rglob("*"))] if file.is_file()]
     folder = parent / stable_id(tracked, *map(_contents, files))
     for other in parent.glob("*"):
         if other != folder:
-            logger.info("Its settings, code or inputs have changed, so this job starts afresh.")
             remove(other)
-    if any(folder.glob("[!.]*")):
-        logger.info("Resuming.")
     folder.mkdir(parents=True, exist_ok=True)
-    yield folder
-    remove(parent)
+    return folder
 
 
 def once(path: Path, write: Callable[[Path], object]) -> Path:

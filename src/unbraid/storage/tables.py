@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unbraid import __version__
-from unbraid.errors import UserError
+from unbraid.errors import DamagedFile, UserError
 from unbraid.storage.atomic import atomically
 from unbraid.storage.migration import current_column_names, current_stamp
 from unbraid.storage.schemas import SCHEMAS
@@ -134,7 +134,7 @@ def _opened(path: File, name: str | None) -> Iterator[pq.ParquetFile]:
                 check_stamp(_stamp_of(file), name, path)
             yield file
     except (OSError, pa.ArrowInvalid) as error:
-        raise UserError(
+        raise DamagedFile(
             f"{path} is missing, cut short or not Parquet. Run again, and it is made anew."
         ) from error
 

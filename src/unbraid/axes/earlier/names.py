@@ -30,12 +30,17 @@ MOST_RESPONSES = 5000  # of a group, on which agreement is measured
 
 
 def load_with_rules(found: Path) -> Axes:
-    """The axes of a folder's `axes/found.json`. Earlier ones get the rules that agree with them."""
-    axes, folder = Axes.load(found), found.parent.parent
+    """Load a folder's `axes/found.json`, and find the rules that agree with any earlier axes."""
+    folder = found.parent.parent
+    has_own_table = (folder / "responses.parquet").exists()
+    responses = Table(folder / ("responses.parquet" if has_own_table else "samples.parquet"))
+    return with_agreeing_rules(Axes.load(found), responses)
+
+
+def with_agreeing_rules(axes: Axes, responses: Table) -> Axes:
+    """Return the axes with, for each earlier axis, any rules that agree with it on `responses`."""
     if not any(_awaits_rules(e) for group in axes.groups.values() for e in group.axes):
         return axes
-    files = (folder / name for name in ("responses.parquet", "samples.parquet"))
-    responses = Table(next(filter(Path.exists, files)))
     every = 1 + len(responses) // (MOST_RESPONSES * len(axes.groups))
     some = pl.concat(rows.gather_every(every) for rows in searched_frames(responses, True))
     groups = dict(axes.groups)

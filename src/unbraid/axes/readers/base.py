@@ -1,7 +1,7 @@
 """What a reader is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -10,13 +10,13 @@ import polars as pl
 
 from unbraid.axes.evidence.base import Located
 from unbraid.axes.evidence.observations import Observations, Segments, Text
-from unbraid.axes.evidence.registry import EVIDENCE
+from unbraid.axes.evidence.registry import name_of_evidence
 from unbraid.axes.evidence.tokens import Tokens
-from unbraid.axes.features import Array, Features, Vocabulary
+from unbraid.axes.evidence.words import Words
+from unbraid.axes.features import SPECIAL, Array, Features, Vocabulary
 from unbraid.axes.rules.matching import Texts
 from unbraid.axes.rules.phrases import sentences_of
 from unbraid.axes.rules.rule import Rule
-from unbraid.axes.stored_types import type_name
 from unbraid.axes.views import Viewed
 
 # From some responses to the model's features of them, as [responses, features].
@@ -35,6 +35,11 @@ class Batch:
     _observed: dict[str, Observations] = field(default_factory=dict)
     _viewed: dict[str, Viewed] = field(default_factory=dict)
 
+    @classmethod
+    def plain(cls, rows: pl.DataFrame) -> "Batch":
+        """Return a batch for readers that need no fitted vocabulary."""
+        return cls(rows, Vocabulary([Words()], SPECIAL))
+
     @cached_property
     def texts(self) -> Texts:
         return Texts(self.rows["response"].fill_null(""))
@@ -45,15 +50,19 @@ class Batch:
         return places, Texts(strings)
 
     def all_facts(self) -> dict[str, Located]:
-        """What each source of facts finds, by the type under which the source is stored."""
-        for source in self.vocabulary.facts:
-            if (name := type_name(EVIDENCE, source)) not in self._facts:
-                self._facts[name] = source.located(self.rows)
-        return self._facts
+        """Return what each source of facts finds, by the name under which the source is stored."""
+        names = map(name_of_evidence, self.vocabulary.facts)
+        return {name: self._found_by(name) for name in names}
+
+    def _found_by(self, name: str) -> Located:
+        if name not in self._facts:
+            source = next(e for e in self.vocabulary.facts if name_of_evidence(e) == name)
+            self._facts[name] = source.located(self.rows)
+        return self._facts[name]
 
     def facts(self, source: str, name: str) -> Segments:
-        """The places that show one fact."""
-        found = self.all_facts()[source]
+        """Return the places at which one fact shows."""
+        found = self._found_by(source)
         is_it = (found.names == name).to_numpy()[found.name]
         return Segments(found.row[is_it], found.start[is_it], found.end[is_it])
 
@@ -89,9 +98,25 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Reader(ABC):
-    """h(z|x,y): gives a response its value on one axis. A subclass's fields are stored as JSON."""
+    """Gives each response its value on one axis. In the method's terms, it is h(z|x,y).
+
+    To define an axis with a reader of your own, implement `read`, name the values in
+    `value_names`, and pass an object under `define`. Unlike a function, a reader gets many
+    responses at once, and may return probabilities.
+
+    Example:
+        >>> class Long(unbraid.Reader):
+        ...     value_names = ("short", "long")
+        ...     def read(self, batch):
+        ...         is_long = batch.rows["response"].str.len_chars() > 200
+        ...         return numpy.eye(2)[is_long.cast(int)]
+        >>> found = unbraid.discover(unbraid.example(), define={"length": Long()})
+        >>> found.axes.filter(axis_name="length")["value_name"].to_list()
+        ['short', 'long']
+    """
 
     needs_model: ClassVar[bool] = False
+    value_names: ClassVar[Sequence[str]] = ("no", "yes")  # used only for a user's own reader
 
     @abstractmethod
     def read(self, batch: Batch) -> Array:

@@ -2,8 +2,11 @@
 
 import json
 import logging
+import signal
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +16,6 @@ import polars as pl
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.linear import Head, probabilities_by
-from unbraid.axes.readers.time_limit import OutOfTime, time_limit
 from unbraid.axes.stored_types import NOT_STORED
 from unbraid.errors import UserError, first_line
 from unbraid.reading.columns import lookup
@@ -110,3 +112,34 @@ def _as_label(cell: Any) -> str | None:
     if cell is None or text.lower() in ("", "nan"):
         return None
     return {"true": "1", "false": "0"}.get(text.lower(), text.removesuffix(".0"))
+
+
+class OutOfTime(BaseException):
+    """The limit has passed. A function that retries after any `Exception` does not catch this."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raises `OutOfTime` in the block once it has taken this long.
+
+    It needs the process's alarm, so there is no limit on Windows, outside the main thread, or
+    while the caller has set an alarm of its own.
+    """
+    if (
+        not hasattr(signal, "setitimer")
+        or threading.current_thread() is not threading.main_thread()
+        or signal.getitimer(signal.ITIMER_REAL)[0]
+    ):
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise OutOfTime
+
+    before = signal.signal(signal.SIGALRM, stop)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before or signal.SIG_DFL)

@@ -17,10 +17,6 @@ from unbraid.errors import UserError
 MOST_SECONDS = 5.0
 
 
-class SlowPattern(UserError):
-    """A regular expression was stopped at its time limit."""
-
-
 @dataclass(frozen=True, eq=False)
 class RegexReader(Reader):
     """Gives the value 1 where Python's `re` finds the pattern in the model's text, and else 0."""
@@ -46,7 +42,7 @@ class RegexReader(Reader):
         command = [sys.executable, "-I", "-S", "-W", "ignore", regex_worker.__file__]
         done = subprocess.run(command, input=pickle.dumps(job), capture_output=True)
         if done.stderr.startswith(b"Timeout"):
-            raise SlowPattern(self._why_it_was_stopped())
+            raise UserError(self._why_it_was_stopped())
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "killed"
             raise UserError(f"The search for '{self.pattern}' failed ({cause}). Simplify it.")

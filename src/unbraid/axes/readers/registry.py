@@ -11,5 +11,6 @@ READERS = {
     "pattern": "unbraid.axes.readers.surface:PatternReader",
     "length": "unbraid.axes.readers.surface:LengthReader",
     "function": "unbraid.axes.readers.labels:FunctionReader",
+    "own": "unbraid.axes.readers.own:OwnReader",
     "column": "unbraid.axes.readers.labels:ColumnReader",
 }

@@ -1,5 +1,6 @@
 """One group's responses, and all that the search derives from them once."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.code import is_prose
 from unbraid.axes.features import Array, Features, Vocabulary
 from unbraid.axes.readers.base import Batch, ModelFeatures
@@ -33,7 +35,12 @@ class SearchContext:
     """One group's responses, with `sample_id`, `prompt_id`, `prompt` and `response`."""
 
     def __init__(
-        self, rows: pl.DataFrame, seed: int, model_features: ModelFeatures | None = None
+        self,
+        rows: pl.DataFrame,
+        seed: int,
+        model_features: ModelFeatures | None = None,
+        vocabulary: Vocabulary | None = None,
+        evidence: Sequence[Evidence] = (),
     ) -> None:
         self.rows, self.seed, self.rng = rows, seed, np.random.default_rng(seed)
         self.prompts: Array = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
@@ -42,7 +49,8 @@ class SearchContext:
             self.prompts = pools_of(rows["prompt"], self.prompts)
         self.by_prompt = ByPrompt(self.prompts)
         self.half = self.rng.permutation(self.prompts.max() + 1)[self.prompts] % 2 == 0
-        self.batch = Batch(rows, Vocabulary.fit(rows, self.prompts), model_features)
+        vocabulary = vocabulary or Vocabulary.fit(rows, self.prompts, evidence)
+        self.batch = Batch(rows, vocabulary, model_features)
 
     @property
     def features(self) -> Features:

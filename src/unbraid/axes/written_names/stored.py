@@ -11,7 +11,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
 from unbraid.axes.earlier.names import truly_named
 from unbraid.seeds import stable_id
-from unbraid.storage.atomic import atomically
+from unbraid.storage.atomic import write_text
 
 logger = logging.getLogger(__name__)
 WRITTEN_NAMES = "axes/written_names.json"  # in a run's folder
@@ -73,8 +73,5 @@ def load_names(file: Path | None, fitted: Axes) -> Names:
 
 
 def save_names(written: Names, file: Path) -> None:
-    if not written:
-        file.unlink(missing_ok=True)
-        return
-    with atomically(file) as partial:
-        partial.write_text(json.dumps({key: e._asdict() for key, e in written.items()}, indent=1))
+    if written:
+        write_text(file, json.dumps({key: e._asdict() for key, e in written.items()}, indent=1))

@@ -1,10 +1,14 @@
 """Search each group for axes, and give every response its value on each."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from unbraid.axes.fitting import fit_axes
+from unbraid import __version__
+from unbraid.axes.adding import without_added_axes
+from unbraid.axes.axes import Axes
+from unbraid.axes.fitting import axes_to_keep, fit_axes, search_settings
 from unbraid.axes.tables import read_values
-from unbraid.settings.schema import Assign, Discover
+from unbraid.settings.schema import Config
 from unbraid.storage.frames import Table
 
 
@@ -16,22 +20,38 @@ def run(
     out: Path,
     values: Path,
     *,
-    discover: Discover,
-    define: dict[str, str],
-    assign: Assign | None,
-    use_groups: bool,
-    seed: int,
-    searches_all: bool,
+    whole_config: Config,
+    earlier: str,
+    data: list[str],
+    code: str | None,
 ) -> None:
-    table, model = Table(responses), None
-    if assign:
+    """Keep the `earlier` axes, unless their settings, their `data` or a checkout's `code` changed.
+
+    So a new definition, which also reruns this job, moves no found axis.
+    """
+    table, config, model = Table(responses), whole_config, None
+    if features:
         from unbraid.model.features.axis_search import FeatureSearch  # torch is slow to import
         from unbraid.model.features.stored import StoredFeatures
 
         assigned = Table(partition).frame() if partition else None
-        model = FeatureSearch(StoredFeatures(features, feature_indices), assign, assigned)
-    axes = fit_axes(
-        table, discover, seed, use_groups, define, model=model, holds_out=not searches_all
-    )
+        model = FeatureSearch(StoredFeatures(features, feature_indices), config["assign"], assigned)
+
+    settings = search_settings(config) | {"data": data, f"code of {__version__}": code}
+    settings |= {"assign": config["assign"]} if model else {}
+    inputs = [*map(Path, data), *features, *filter(None, [partition])]
+    kept = axes_to_keep(Path(earlier), settings, bool(model), inputs)
+    axes = fit_axes(table, config, kept=kept and without_added_axes(kept), model=model)
+    axes = replace(_without_gaps(axes), fitted_with=kept.fitted_with if kept else settings)
     axes.save(out)
     read_values(axes, table, values, model.features if model else None)
+    Path(earlier).unlink(missing_ok=True)
+
+
+def _without_gaps(axes: Axes) -> Axes:
+    """Close the gaps that deleted definitions left in the numbers, which training cannot have."""
+    groups = {
+        name: replace(group, axes=[replace(e, number=n) for n, e in enumerate(group.axes)])
+        for name, group in axes.groups.items()
+    }
+    return replace(axes, groups=groups)

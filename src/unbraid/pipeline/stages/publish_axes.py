@@ -1,13 +1,16 @@
-"""Write the tables that users get: the axes by their names, and each response's value on each."""
+"""Write the tables and the page on the axes, with the user's names for them."""
 
 from pathlib import Path
-from typing import Any
 
+from unbraid.analysis.payoff import PayoffTables
+from unbraid.axes.axes import PUBLISHED
 from unbraid.axes.earlier.names import load_with_rules
 from unbraid.axes.naming import check_names
-from unbraid.axes.shares import counted
-from unbraid.axes.tables import assignments_table, axes_table, other_column_types, spans_table
-from unbraid.axes.written_names.stored import load_names, with_all_names
+from unbraid.axes.written_names.stored import load_names
+from unbraid.library.layout import ASSIGNMENTS, SPANS
+from unbraid.library.results import Results
+from unbraid.settings.schema import Config
+from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.frames import Table
 
 
@@ -17,17 +20,28 @@ def run(
     values: Path,
     responses: Path,
     prompts: Path,
+    metrics: Path | None,
+    payoff: Path | None,
+    by_prompt: Path | None,
     out: Path,
     assignments: Path,
     spans: Path,
+    page: Path,
+    summary: Path,
+    config_copy: Path,
     *,
-    names: dict[str, Any],
+    config: Config,
     memo: str,
 ) -> None:
-    check_names(fitted := load_with_rules(found), names, Path(memo))
-    axes = with_all_names(fitted, names, load_names(written, fitted))
-    tables = Table(responses), Table(values), Table(prompts)
-    types = other_column_types(Table(responses), Table(prompts))
-    assigned = assignments_table(axes, *tables, assignments, types=types)
-    axes_table(counted(axes, assigned), names, out)
-    spans_table(axes, *tables, spans, types=types)
+    check_names(fitted := load_with_rules(found), config["axes"], Path(memo))
+    tables, scored = (
+        (Table(responses), Table(prompts), Table(values)),
+        Table(metrics) if metrics else None,
+    )
+    results = Results(fitted, *tables, None, scored, load_names(written, fitted))
+    places = {PUBLISHED: out, ASSIGNMENTS: assignments, SPANS: spans}
+    paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None
+    published = results.published(config, places.get, paid)
+    page.write_text(published.page.html, encoding="utf-8")
+    summary.write_text(published.page.summary, encoding="utf-8")
+    config_copy.write_text(as_yaml(config), encoding="utf-8")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 # Files that a module uses without importing them.
 COMPANIONS = {
     "unbraid.report.templating": "report/templates/*",
@@ -17,15 +17,11 @@ COMPANIONS = {
 UNWATCHED = {"unbraid.settings.schema", "unbraid.storage.migration"}
 
 
-def stage_fingerprint(stage: str) -> str:
-    return fingerprint(f"unbraid.pipeline.stages.{stage}")
-
-
 @cache
-def fingerprint(first_module: str) -> str:
-    """Hashes a module and all that it uses. Comments, docstrings and layout do not count."""
+def stage_fingerprint(stage: str) -> str:
+    """Hash a stage and every module that it uses. Comments, docstrings and layout do not count."""
     digest = hashlib.sha256()
-    for module in sorted(modules_used(first_module)):
+    for module in sorted(modules_used(f"unbraid.pipeline.stages.{stage}")):
         digest.update(_code(module))
         for file in sorted(PACKAGE.glob(COMPANIONS[module])) if module in COMPANIONS else []:
             digest.update(file.read_bytes())
