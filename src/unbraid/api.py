@@ -141,7 +141,7 @@ def _request(
     settings: Mapping[str, Any],
     overwrite: bool,
 ) -> Request:
-    """A whole section, such as {"train": {...}}, is laid over the config key by key."""
+    """Build the request. A whole section, such as {"train": {...}}, is merged key by key."""
     plain = json.loads(json.dumps(settings, default=_as_text))
     sections = {k: e for k, e in plain.items() if isinstance(e, dict) and e and "." not in k}
     values = [(key, each) for key, each in plain.items() if key not in sections]
@@ -149,7 +149,7 @@ def _request(
 
 
 def _as_text(value: Any) -> str:
-    """A compiled pattern keeps its flags."""
+    """Convert a value that JSON cannot hold. A compiled pattern keeps its flags."""
     if isinstance(value, re.Pattern):
         flags = "".join(each for each in "aimsx" if value.flags & re.RegexFlag[each.upper()])
         return f"(?{flags})" * bool(flags) + str(value.pattern)

@@ -1,4 +1,7 @@
-"""The commands that read and search. Each imports what it needs, so that the others start fast."""
+"""The commands that read and search.
+
+Every function imports what it needs, so that the other commands start fast.
+"""
 
 import argparse
 import logging
@@ -17,7 +20,7 @@ DRY_RUN = {"--dry-run", "--dryrun", "-n"}
 
 
 def definitions_in(flags: list[str]) -> dict[str, str]:
-    """From each `--define NAME=TEXT`. The text is taken as it stands, and not as YAML."""
+    """Parse the `--define NAME=TEXT` flags. The text is taken literally, and not as YAML."""
     pairs = [flag.partition("=") for flag in flags]
     for name, _, text in pairs:
         if not (name.strip() and text):
@@ -26,7 +29,7 @@ def definitions_in(flags: list[str]) -> dict[str, str]:
 
 
 def _sources(arguments: argparse.Namespace) -> dict[str, str | list[Path] | None]:
-    """The tables that the flags give. Several names are files that a shell made of a pattern."""
+    """Return the tables that the flags name. A shell may have expanded a pattern to many files."""
     given = {"prompts": arguments.prompts}
     given["responses"] = vars(arguments).get("table") or arguments.responses
     return {
@@ -36,7 +39,7 @@ def _sources(arguments: argparse.Namespace) -> dict[str, str | list[Path] | None
 
 
 def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str, Any]]]:
-    """The overlays of the config, and then the single settings, which win over them."""
+    """Return the configs to lay over the folder's, and the single settings that win over them."""
     from unbraid.library.run_folder import verifier_settings
     from unbraid.settings.yaml_text import parse_assignment
 
@@ -76,7 +79,7 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def launch(arguments: argparse.Namespace) -> None:
-    """`discover`, `run` and `prepare`. Only a model, or a flag of Snakemake's, needs Snakemake."""
+    """Run `discover`, `run` or `prepare`. Snakemake is used only for a model or its own flags."""
     if (arguments.cores or "").isdecimal():
         os.environ.setdefault("POLARS_MAX_THREADS", arguments.cores)  # read as polars is imported
     from unbraid.axes.written_names.server import Server

@@ -23,7 +23,7 @@ class TerminalFormatter(logging.Formatter):
 
 
 def for_a_terminal(message: str) -> str:
-    """Users' text in it can neither drive a terminal nor fill it. A remedy at the end stays."""
+    """Escape control characters and shorten the message, but keep the remedy at its end."""
     lines = message.split("\n")
     if len(lines) > MOST_LINES:
         lines = [*lines[: MOST_LINES - 2], "  …", lines[-1]]

@@ -16,9 +16,9 @@ _outer: list[str] = []
 
 
 def track(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
-    """Yield the items, logging how many are done and how long the rest will take.
+    """Yield the items, and log how many are done and how long the rest will take.
 
-    Work inside one item of another `track` says which, and is silent if it is quick.
+    A nested call names the outer call's current item, and logs nothing if it is quick.
     """
     if total is None:
         assert isinstance(items, Sized)

@@ -9,5 +9,5 @@ def stable_id(*parts: str | int) -> str:
 
 
 def stable_seed(*parts: str | int) -> int:
-    """A seed that fits a signed 64-bit integer."""
+    """Return a seed, derived from `parts`, that fits a signed 64-bit integer."""
     return int(stable_id(*parts), 16) >> 1

@@ -55,24 +55,24 @@ class StrategyCallback(TrainerCallback):
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
     ) -> None:
-        self._is_on = state.is_world_process_zero  # which has every process's rollouts
+        self._is_on = state.is_world_process_zero  # the main process has all the rollouts
         self._groups = []
         if self._is_on:
-            with self._sparing_the_run():
+            with self._never_raising():
                 self._watch.begin(state.global_step)
 
     def on_substep_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
     ) -> None:
         if self._is_on:
-            with self._sparing_the_run():
+            with self._never_raising():
                 self._collect()
 
     def on_step_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
     ) -> None:
         if self._is_on:
-            with self._sparing_the_run():
+            with self._never_raising():
                 self._collect()
                 groups, self._groups = self._groups, []
                 metrics = self._watch.observe(state.global_step, groups) if groups else {}
@@ -80,10 +80,10 @@ class StrategyCallback(TrainerCallback):
                     self._trainer._metrics["train"][f"unbraid/{name}"].append(value)
 
     def _collect(self) -> None:
-        """Takes the rollouts of the pass that has just ended, if it began a batch.
+        """Take the rollouts of the pass that has just ended, if that pass generated a new batch.
 
-        One batch may serve several passes. A run that resumes among them generates for the same
-        prompts again, and those were saved before it stopped.
+        One batch may serve several passes. A run that resumes between them generates for the same
+        prompts again, and those rollouts were saved before it stopped.
         """
         trainer, logs = self._trainer, self._trainer._logs
         if (trainer._step - 1) % (trainer.args.steps_per_generation * trainer.num_iterations):
@@ -93,13 +93,13 @@ class StrategyCallback(TrainerCallback):
         batch, size = list(zip(*columns, strict=True)), trainer.num_generations
         for start in range(0, len(batch), size):
             prompts, responses, advantages, rewards = zip(*batch[start : start + size], strict=True)
-            own = zip(prompts, responses, advantages, self._paid(np.array(rewards)), strict=True)
+            own = zip(prompts, responses, advantages, self._rewards(np.array(rewards)), strict=True)
             self._groups.append(
                 [{"prompt": p, "response": r, **paid, "advantage": a} for p, r, a, paid in own]
             )
 
-    def _paid(self, raw: Array) -> Iterator[Row]:
-        """From one group's [responses, rewards]: what each reward adds to each one's total."""
+    def _rewards(self, raw: Array) -> Iterator[Row]:
+        """Yield each response's weighted and raw rewards, from one group's [responses, rewards]."""
         names, weights = self._trainer.reward_func_names, self._trainer.reward_weights.tolist()
         paid, has = raw * weights + 0.0, ~np.isnan(raw)  # adding turns -0.0 into 0.0
         if self._trainer.multi_objective_aggregation == "sum_then_normalize":
@@ -113,8 +113,8 @@ class StrategyCallback(TrainerCallback):
             }
 
     @contextmanager
-    def _sparing_the_run(self) -> Iterator[None]:
-        """Days of training must not end because watching them failed."""
+    def _never_raising(self) -> Iterator[None]:
+        """Log any error and go on, since days of training must not end because logging failed."""
         try:
             yield
         except (UserError, OSError) as error:
@@ -129,7 +129,7 @@ def _by_name(names: Sequence[str], rewards: Array) -> Row:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """Rewards that share a name get their places, counted from 1: `lambda_1` and `lambda_3`."""
+    """Append their positions, from 1, to rewards that share a name: `lambda_1` and `lambda_3`."""
     result = list(names)
     for place, name in enumerate(names):
         if names.count(name) > 1:

@@ -1,4 +1,4 @@
-"""A function of the user's, named as FILE.py:FUNCTION."""
+"""Loads a user's function that is named as FILE.py:FUNCTION."""
 
 import importlib.util
 import re
@@ -24,7 +24,7 @@ def load_function(name: str, role: str) -> Callable[..., Any]:
     spec = importlib.util.spec_from_file_location(f"unbraid_{role}", file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(file.parent.absolute()))  # for its neighbours
+    sys.path.append(str(file.parent.absolute()))  # so that it can import the files beside it
     try:
         spec.loader.exec_module(module)
     except Exception as error:
@@ -36,6 +36,7 @@ def load_function(name: str, role: str) -> Callable[..., Any]:
 
 
 def failure(error: BaseException, file: Path) -> str:
+    """Describe an error in one line, with the line of the user's file at which it arose."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if Path(frame.filename).name == file.name]
     where = f"{file}, line {lines[-1]}" if lines else str(file)

@@ -19,9 +19,10 @@ SNAKEMAKE = ["-m", "snakemake", "-s", ROOT / "Snakefile", "-c1", "--configfile"]
 OWN = ["--directory", "own", "--dry-run"]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
+@pytest.fixture
+def folder(tmp_path):
+    """Every test gets its own copy, since some upgrade it."""
+    folder = tmp_path / "released"
     with tarfile.open(Path(__file__).with_name("0.2.0.tar.xz")) as tar:
         tar.extractall(folder, filter="data")
     (folder / "overlay.yaml").write_text("seed: 1")
@@ -64,6 +65,10 @@ def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(folder):
     cheap = {"finish_model", "collect", "evaluate", "figures", "report", "label", "probe"}
     cheap |= {"steer", "steer_rivals", "evaluate_steering"}  # which that release lacked
     assert {job.split(".")[0] for job in planned(folder, "own/config.yaml", *OWN)} == cheap
+    records = {file: file.read_bytes() for file in folder.glob(".snakemake/metadata/*")}
+    assert "train.global_token.0" not in planned(folder, "pinned.yaml", "-n")
+    assert records and records == {file: file.read_bytes() for file in records}
+
     output, results = run(folder, *SNAKEMAKE, "pinned.yaml"), folder / "results/pinned"
     assert "was made by unbraid 0.2.0" in output and "trained models are kept" in output
     assert {log.name.split(".")[0] for log in results.glob("logs/*.log")} == cheap

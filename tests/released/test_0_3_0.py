@@ -18,9 +18,10 @@ from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.tables import every_column, read_table
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
+@pytest.fixture
+def folder(tmp_path):
+    """Every test gets its own copy, since some upgrade it."""
+    folder = tmp_path / "released"
     with tarfile.open(Path(__file__).with_name("0.3.0.tar.xz")) as tar:
         tar.extractall(folder, filter="data")
     return folder
@@ -61,13 +62,21 @@ def test_its_axes_load_and_give_their_table_its_own_values_again(folder):
     assert found.named({0: "method"}).axes[shown].equals(found.axes[shown])
 
 
-def test_its_named_axes_stay_until_the_names_are_cleared_and_it_is_searched_again(folder):
-    line = "discover scored.jsonl --out found --scores reward"
-    before = unbraid.load_axes(folder / "found").apply(folder / "scored.jsonl")
-    assert "--set axes={}" in command(folder, line, fails=True)
-    assert unbraid.load_axes(folder / "found").apply(folder / "scored.jsonl").equals(before)
-    said = command(folder, line + " --set axes={}")
+def test_its_axes_stay_until_a_new_search_is_asked_for(folder):
+    line, found = "discover scored.jsonl --out found --scores reward", folder / "found"
+    keys = ["prompt", "response", "axis", "value"]
+    before = unbraid.load_axes(found).assignments[keys]
+
+    assert "--set axes={}" in command(folder, line + " --overwrite", fails=True)
+    assert unbraid.load_axes(found).named({}).assignments[keys].equals(before)
+
+    command(folder, "discover --out found --set axes.default.1=mine")
+    named = unbraid.load_axes(found).assignments
+    assert named[keys].equals(before) and set(named.filter(axis=1)["axis_name"]) == {"mine"}
+
+    said = command(folder, line + " --overwrite --set axes={}")
     assert re.search(r"often than the rest, by .* prompts\)", said)
+    assert unbraid.load_axes(found).axes["regex"].is_not_null().any()
 
 
 def test_its_product_would_get_new_reports_and_keep_its_samples_axes_and_model(folder):

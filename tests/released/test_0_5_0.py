@@ -132,3 +132,16 @@ def test_an_upgrade_keeps_its_samples_axes_and_models(
     monkeypatch.setattr("sys.argv", ["unbraid", "run", "--out", str(run), "--dry-run", "-c1"])
     planned = set(re.findall(r"logs/(\w+)", printed_by_main(capfd, caplog, fails=False)))
     assert {"finish_model", "evaluate_steering", "report"} <= planned <= CHEAP
+
+
+@pytest.mark.parametrize("name", ["scored", "compared"])
+def test_naming_and_defining_in_its_search_keep_the_stored_axes(folder, name, tmp_path):
+    out = shutil.copytree(folder / name, tmp_path / name)
+    keys = ["prompt", "response", "axis", "value"]
+    before = pl.read_parquet(out / "assignments.parquet")[keys]
+    (out / "axes/values.parquet").unlink()  # as a refused command of that release left it
+
+    settings = {"axes.default.1": "mine"}
+    after = unbraid.discover(None, out=out, settings=settings, define={"e": "e"}).assignments
+    assert after.filter(pl.col("axis_name") != "e")[keys].equals(before)
+    assert set(after.filter(axis=1)["axis_name"]) == {"mine"}

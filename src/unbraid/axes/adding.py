@@ -1,6 +1,6 @@
-"""The axes that a comparison of levels adds to fitted ones: length, layouts, formulas, contrasts.
+"""The axes that a comparison adds to fitted ones: length, layouts, formulas and contrasts.
 
-They follow all the others, so that no axis ever changes its number.
+An added axis takes the next free number, so that no other axis changes its number.
 """
 
 import logging
@@ -29,19 +29,19 @@ from unbraid.storage.frames import Table
 
 logger = logging.getLogger(__name__)
 MOST_ADDED_AXES = 100  # in a group, however often its table grows
-# Of each half of a group's prompts, the search reads no more than this.
+# The most that the search reads from each half of a group's prompts.
 MOST_RESPONSES, MOST_CHARACTERS = 6000, 5_000_000
-HEAD, TAIL = 4000, 2000  # characters of a long response
-# Ids are hashes. So those below this are a random half, which stays the same as a table grows.
+HEAD, TAIL = 4000, 2000  # the characters that are read at each end of a long response
+# Ids are hashes, so the ids below this one are a random half that stays fixed as a table grows.
 MIDDLE_ID = "8"
 
 
 def with_added_axes(
     axes: Axes, responses: Table, columns: Sequence[Levels], values: Table | None = None
 ) -> Axes:
-    """With the measures that they lack. Given the responses' `values`, it searches for more.
+    """Add the measures that the axes lack. Given the responses' `values`, search for contrasts too.
 
-    Any that were added for other columns are left out first.
+    Axes that were added for other columns are removed first.
     """
     by = [each.column for each in columns]
     if values and axes.compared_by != by:
@@ -70,7 +70,7 @@ def without_added_axes(axes: Axes) -> Axes:
 
 
 def names_of_searched(axes: Axes, names: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's `names`, less those for the axes that a comparison added."""
+    """Return the user's `names` without those for the axes that a comparison added."""
     added = {name: {e.number for e in g.axes if e.is_added} for name, g in axes.groups.items()}
     return {
         group: {key: each for key, each in own.items() if number_or_name(key) not in added[group]}
@@ -112,7 +112,7 @@ def _spliced(rows: pl.DataFrame, group: Group) -> pl.DataFrame:
 
 
 def groups_in(axes: Axes, rows: pl.DataFrame) -> pl.Series:
-    """For each response, the group whose axes serve it."""
+    """Return, for each response, the name of the group whose axes serve it."""
     return rows["group"].replace({e: axes.name_of_group(e) for e in rows["group"].unique()})
 
 
@@ -137,7 +137,7 @@ def _extended(group: Group, new: Sequence[Axis]) -> Group:
 
 
 def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.DataFrame:
-    """Responses from both halves of each group's prompts: many prompts, each at all its levels."""
+    """Sample responses from both halves of each group's prompts, each prompt at all its levels."""
     size = pl.col("response").str.len_chars().clip(upper_bound=HEAD + TAIL).cast(pl.Int64)
     index = pl.concat(
         part.select("sample_id", "prompt_id", groups_in(axes, part), size=size)
@@ -172,7 +172,7 @@ def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.Data
 
 
 def rows_at(table: Table, places: Array, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """The table's rows at these sorted places, a part at a time."""
+    """Yield the table's rows at these sorted indices, a part at a time."""
     start = 0
     for part in table.frames(columns):
         first, end = places.searchsorted([start, start + len(part)])
@@ -186,9 +186,9 @@ def _sample(rows: pl.DataFrame) -> Sample:
 
 
 def _known(group: Group, rows: pl.DataFrame) -> Array:
-    """[responses, any]: a column for each value of the found axes.
+    """Return one indicator column for each value of the found axes, as [responses, values].
 
-    A defined axis is left out, since a column of the table may be the contrast itself.
+    Defined axes are left out, since a defined column may be the very contrast that is sought.
     """
     batch, columns = Batch(rows, group.vocabulary), [np.zeros((len(rows), 1))]
     for axis in (e for e in group.axes if e.is_found and not isinstance(e.reader, LengthReader)):

@@ -1,4 +1,4 @@
-"""The axes of a table: named, applied to responses, saved and loaded."""
+"""The axes of a table, and how they are named, saved and loaded."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -34,31 +34,31 @@ SOURCES = ("evidence", "facts")  # the fields of a vocabulary that hold sources 
 class Group:
     """One group's axes."""
 
-    prompts: int  # that were searched,
-    responses: int  # and their responses
+    prompts: int  # the number that were searched
+    responses: int  # the number that were searched
     was_searched: bool
     vocabulary: Vocabulary
     axes: list[Axis] = field(default_factory=list)
     rejected: list[Axis] = field(default_factory=list)  # the best candidates that are not axes
     looked_for: list[str] = field(default_factory=list)  # the kinds of evidence, in plain words
-    pools_prompts: bool = False  # similar prompts stood in for one, since most had one response
-    # The ids of the prompts on which axes were chosen for their contrast, and so are not measured.
+    pools_prompts: bool = False  # similar prompts were pooled, since most had one response
+    # The ids of the prompts on which contrasts were chosen. Contrasts are measured on the others.
     contrast_prompts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Axes:
-    """Made by `fit_axes`."""
+    """The axes of every group of a table. `fit_axes` makes them."""
 
     groups: dict[str, Group]
-    responses: int  # in the table that they were fitted on
+    responses: int  # the size of the table that they were last applied to in their folder
     used_model: bool = False
     remarks: list[str] = field(default_factory=list)  # on how that table was read
     compared_by: list[str] = field(default_factory=list)  # the columns that added any axes
     fitted_with: Row = field(default_factory=dict)  # the settings of the search
 
     def name_of_group(self, group: str) -> str:
-        """The group whose axes serve a response of `group`. A lone group serves all."""
+        """Return the group whose axes serve a response of `group`. A lone group serves them all."""
         if len(self.groups) == 1:
             return next(iter(self.groups))
         if group not in self.groups:
@@ -75,7 +75,7 @@ class Axes:
         return {name: [e.as_named() for e in group.axes] for name, group in self.groups.items()}
 
     def merged_values(self, group: str, read: list[int | None]) -> list[int | None]:
-        """One response's entry in `axis_values`, as it is after merging and dropping values."""
+        """Return one response's entry in `axis_values` after values are merged and dropped."""
         merged = list(read)
         for axis in self.of(group):
             if axis.renumbering and (value := read[axis.number]) is not None:
@@ -83,7 +83,7 @@ class Axes:
         return merged
 
     def named(self, names: Mapping[str, Mapping[Any, Any]]) -> "Axes":
-        """With the names under `axes` in a config. Values are merged, and axes dropped, by them."""
+        """Return the axes with the names, merges and drops under `axes` in a config."""
         groups = dict(self.groups)
         for name, namings in namings_in(names).items():
             if name not in groups:
@@ -99,7 +99,7 @@ class Axes:
         return replace(self, groups=groups)
 
     def changed(self, change: Callable[[Axis], Axis | None]) -> "Axes":
-        """With `change` applied to every axis. One for which it gives None is left out."""
+        """Apply `change` to every axis, and leave out the axes for which it returns None."""
         groups = {
             name: replace(group, axes=list(filter(None, map(change, group.axes))))
             for name, group in self.groups.items()
@@ -134,7 +134,7 @@ class Axes:
 
     @classmethod
     def load(cls, file: Path) -> "Axes":
-        """Reads what `save` wrote."""
+        """Read the file that `save` wrote."""
         try:
             stored = current_axes(json.loads(file.read_bytes()), file)
             check_stamp(stored, "axes", file)
@@ -146,7 +146,7 @@ class Axes:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Axes":
-        """The axes of a finished search or run, with the names that it gave them."""
+        """Load the axes of a finished search or run, with the names that the user gave them."""
         finish_transaction(folder)
         if not all((folder / name).is_file() for name in (FITTED, PUBLISHED)):
             raise UserError(f"{folder} has no axes. Give a folder that `unbraid discover` wrote.")
@@ -154,7 +154,11 @@ class Axes:
 
 
 def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
-    """A search may lack the flat partition, whose names are then only for a trained model."""
+    """Return the axis that a key under `axes` means.
+
+    The result is None for a flat partition that the search lacks, whose names are only for a
+    trained model.
+    """
     if isinstance(key, str):
         return next((e for e in axes if e.name == key and e.source in (DEFINED, PARTITION)), None)
     if not (axis := next((each for each in axes if each.number == key), None)):

@@ -23,9 +23,9 @@ MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 # What may explain an axis, which is then no strategy.
 LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
-# A run of a response's text. It is True where marked, or says whose it is if not the model's.
+# A stretch of a response's text, with True if it is marked, or its role if it is not the model's.
 Part = tuple[str, bool | str]
-# Of a value's markers. One alone may be a common word, such as "of", that any text could have.
+# A response needs this share of a value's markers, since one alone may be a common word.
 LEAST_SHARE_OF_MARKERS = 1 / 4
 
 
@@ -47,16 +47,14 @@ class Value:
     name: str
     share: float
     mean_words: float | None = None
-    markers: list[str] = field(
-        default_factory=list
-    )  # its rule's terms, or phrases that come with it
+    markers: list[str] = field(default_factory=list)  # its rule's terms, or its typical phrases
     is_absence: bool = False  # it is the lack of what the axis's other values have
     typical: list[Part] = field(default_factory=list)  # a line that meets its rule
 
 
 @dataclass(frozen=True)
 class Axis:
-    """docs/find.md defines the figures. One that was not measured is None."""
+    """One axis. docs/find.md defines its figures, and one that was not measured is None."""
 
     name: str
     values: list[Value]
@@ -73,13 +71,13 @@ class Axis:
     stand_in_accuracy: float | None = None  # of the classifier that stands in for a column
     consequence: float | None = None
     decided_at: float | None = None
-    histogram: list[int] = field(default_factory=list)  # of the places at which it is decided,
-    histogram_span: int = 0  # from the first word to this one
+    histogram: list[int] = field(default_factory=list)  # of the positions at which it is decided
+    histogram_span: int = 0  # the position, in words, at which the histogram ends
     contrasts: list[Contrast] = field(default_factory=list)
     unit: str = "response"  # or "sentence", for a kind of step, which a response has at some rate
     parent: int | None = None  # the number of the axis of which this one is a finer kind
-    written_name: str | None = None  # by a language model, from contrasting examples,
-    name_score: float | None = None  # and its balanced accuracy on held-out responses
+    written_name: str | None = None  # written by a language model, from contrasting examples
+    name_score: float | None = None  # the written name's balanced accuracy on held-out responses
     phrases: Phrases = ()  # they give the spans, unless the reader has its own
     # Whether an earlier release named it by a typical line. If so: for each of the reader's values,
     # the name of a rule that agrees with it, if there is one.
@@ -87,7 +85,7 @@ class Axis:
     agreeing_rules: list[str | None] | None = None
     # After merging and dropping values: what each of the reader's own has become.
     renumbering: list[int | None] | None = None
-    unmerged: list[Value] | None = None  # and the reader's own values
+    unmerged: list[Value] | None = None  # the reader's own values, before merging
     # Once the shares are counted on a whole table: the responses that have a value, and the rest.
     responses: int | None = None
     without_value: int | None = None
@@ -98,12 +96,12 @@ class Axis:
 
     @property
     def is_added(self) -> bool:
-        """Whether a comparison of levels added it. Such axes follow all the others."""
+        """Whether a comparison of levels added the axis."""
         return self.source in (MEASURE, FORMULA, CONTRAST)
 
     @property
     def is_deep(self) -> bool:
-        """Whether it is taken for a strategy by default. The flat partition repeats other axes."""
+        """Whether the axis counts as a strategy. The flat partition only repeats other axes."""
         return self.explained_by is None and self.source != PARTITION
 
     @property
@@ -112,15 +110,15 @@ class Axis:
         return self.renumbering or list(range(len(self.values)))
 
     def read(self, batch: Batch) -> Array:
-        """The probability of each value, as [responses, values]. Zeros mean that it has none."""
+        """Return the probabilities as [responses, values]. A row of zeros means no value."""
         joins = [[new == value for value in range(len(self.values))] for new in self.new_values]
         return np.asarray(self.read_unmerged(batch)[0] @ np.array(joins))
 
     def read_unmerged(self, batch: Batch) -> tuple[Array, Array]:
-        """The probabilities of the reader's own values, and for which responses it was overruled.
+        """Return the probabilities of the reader's own values, and a flag for overruled responses.
 
-        A value that claims something needs evidence. A response without any gets the absence, if
-        that is what the reader falls back on, and else no value.
+        A value that claims something needs evidence in the response. A response without any is
+        overruled: it gets the absence if the reader falls back on that, and else no value.
         """
         assert self.reader
         read, values = self.reader.read(batch), self.unmerged or self.values
@@ -139,7 +137,7 @@ class Axis:
         return np.where(is_overruled[:, None], instead, read), is_overruled
 
     def regex(self, value: int) -> str | None:
-        """For Python's `re.search`: the responses with this value, or a step's sentences."""
+        """Return a pattern for `re.search` that finds this value's responses, or its sentences."""
         merged = [n for n, new in enumerate(self.new_values) if new == value]
         patterns = [self.reader.regex(n) if self.reader else None for n in merged]
         if len(patterns) == 1 or None in patterns:
@@ -150,12 +148,12 @@ class Axis:
         return NamedAxis(number=self.number, name=self.name, values=[e.name for e in self.values])
 
     def named(self, naming: Naming) -> "Axis":
-        """With the user's names, and with values merged or dropped as those say."""
+        """Return the axis with the user's names, and with values merged or dropped by them."""
         values = [replace(e, name=naming.values.get(n, e.name)) for n, e in enumerate(self.values)]
         return replace(self, name=naming.name or self.name, values=values).merged(naming.merges)
 
     def merged(self, merges: Mapping[Any, int | None]) -> "Axis":
-        """With each of these values joined to another, or dropped where that is None."""
+        """Return the axis with each value in `merges` joined to another, or dropped for None."""
         if not merges:
             return self
         values, numbers = self.values, new_numbers(merges, len(self.values))
@@ -200,7 +198,11 @@ def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:
 
 
 def has_markers(batch: Batch, phrases: Sequence[Sequence[int]]) -> Array:
-    """Which responses have enough of these phrases. With no phrases, any known word will do."""
+    """Flag the responses that have enough of these phrases, or with no phrases, any known word.
+
+    A learnt reader only weighs its values against each other. Without this check, a refusal or an
+    empty response would get whichever value the reader falls back on, and with certainty.
+    """
     words = batch.features
     if not phrases:
         return _rows_at(words, np.flatnonzero(~np.isin(words.ids, [START, RARE, LINE_BREAK])))
@@ -209,7 +211,7 @@ def has_markers(batch: Batch, phrases: Sequence[Sequence[int]]) -> Array:
 
 
 def phrases_in(markers: Sequence[str], batch: Batch) -> list[list[int]]:
-    """The words' numbers of markers that were stored only as text, as up to 0.3 some were."""
+    """Return the word ids of markers that were stored only as text, as some were up to 0.3."""
     texts = [re.sub(r"\bN\b", "0", each).replace("↵", "\n") for each in markers]
     if not texts:
         return []

@@ -76,7 +76,7 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
 def counted_axes(
     definitions: Mapping[str, Definition], responses: Table, use_groups: bool
 ) -> dict[str, list[Axis]]:
-    """For each group, the defined axes with their values' shares among those that have one."""
+    """Return each group's defined axes, with shares among the responses that have a value."""
     axes: dict[str, list[Axis]] = defaultdict(list)
     for name, reader in readers_for(definitions).items():
         counts = _count_labels(reader, responses, use_groups)
@@ -168,7 +168,7 @@ def _count_labels(
 
 
 def _labels_among(name: str, seen: set[str | None]) -> list[str]:
-    """The axis's labels in order. A flag has both of its values, even if one never came."""
+    """Return an axis's labels in order. A flag has both values, even if one never occurred."""
     labels = sorted(filter(None, seen), key=lambda e: (int(e) if is_number(e) else np.inf, e))
     if not labels:
         raise UserError(f"define.{name}: no response has a value. Check the column or function.")
@@ -184,7 +184,7 @@ def _labels_among(name: str, seen: set[str | None]) -> list[str]:
 
 
 def _with_a_stand_in(axis: Axis, reader: ColumnReader, context: SearchContext) -> Axis:
-    """Fits the classifier of n-grams that reads new responses, which have no column."""
+    """Fit the classifier of n-grams that reads newly generated responses, which have no column."""
     read, words = reader.read(context.batch), context.features
     keys, times = np.unique(np.concatenate([e for e, _ in words.ngrams()]), return_counts=True)
     keys = np.sort(keys[np.argsort(-times, kind="stable")[:MOST_NGRAMS]])

@@ -1,7 +1,7 @@
-"""Responses as sequences of numbered features, and the 1- to 3-grams that those hold.
+"""Responses as sequences of numbered features, and the 1- to 3-grams in those sequences.
 
-A response's words come first. The features of each further source of evidence follow, after a
-line break, and count as words do.
+A response's words come first. The features of each further source of evidence follow after a line
+break, and are treated as words.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ MOST_NAMES, LEAST_SHARE_OF_PROMPTS = 20_000, 0.02
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """All that a group's readers share, by which any response is read as the searched ones were."""
+    """The words and sources of evidence that a group's readers share."""
 
     evidence: Sequence[Source]
     names: Sequence[str]  # of the features that have a number of their own
@@ -41,7 +41,7 @@ class Vocabulary:
     def fit(
         cls, rows: pl.DataFrame, prompts: Array, own_evidence: Sequence[Evidence] = ()
     ) -> "Vocabulary":
-        """Keeps the words that enough of the prompts share, and the sources of facts that suit."""
+        """Keep the words that enough prompts share, and the suitable sources of facts."""
         sources = [*built_in_fact_sources(), *own_evidence]
         found = Words().located(rows)
         distinct = (normalised := _normalised(found.names)).unique()
@@ -56,7 +56,7 @@ class Vocabulary:
         return cls([Words()], list(dict.fromkeys([*SPECIAL, *ranked])), facts=facts)
 
     def words_only(self) -> "Vocabulary":
-        """This vocabulary with its words alone, which keep their numbers."""
+        """Return this vocabulary with only its words, which keep their ids."""
         return Vocabulary(self.evidence[:1], self.names)
 
     @property
@@ -86,7 +86,7 @@ class Vocabulary:
 
 
 def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located, Array]:
-    """All the features that come in order, and how many of each response's are words."""
+    """Return all sources' features in order, and the number of words in each response."""
     words, *others = (each for each in sources if isinstance(each, Evidence))
     found = words.located(rows)
     word_counts = np.bincount(found.row, minlength=len(rows))
@@ -100,7 +100,7 @@ def _in_sequence(sources: Sequence[Source], rows: pl.DataFrame) -> tuple[Located
 
 
 def _joined(first: Located, second: Located) -> Located:
-    """In each response, the second's features follow the first's."""
+    """Concatenate two sources' features, response by response."""
     second = second._replace(name=second.name + len(first.names))
     order = np.append(first.row, second.row).argsort(kind="stable")
     columns = (np.append(a, b)[order] for a, b in zip(first[1:], second[1:], strict=True))
@@ -108,13 +108,13 @@ def _joined(first: Located, second: Located) -> Located:
 
 
 def _normalised(names: pl.Series) -> pl.Series:
-    """In lower case, with all numbers alike and all runs of line breaks alike."""
+    """Lower the case, and map all numbers to one name and all runs of line breaks to another."""
     return names.str.to_lowercase().str.replace(r"^\d[\d.]*$", "0").str.replace(r"^\n+", "\n")
 
 
 @dataclass(frozen=True)
 class Features:
-    """The features of some responses, one response after another, each led by START."""
+    """The features of some responses in one flat array, with START before each response."""
 
     ids: Array  # places in the vocabulary
     exact: Array  # like `ids`, but each name as it is written has a number of its own
@@ -126,7 +126,7 @@ class Features:
 
     @cached_property
     def rows(self) -> Array:
-        """The response to which each place belongs."""
+        """The index of the response to which each entry belongs."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths + 1)
 
     @cached_property
@@ -135,15 +135,15 @@ class Features:
 
     @cached_property
     def positions(self) -> Array:
-        """Each place's position in its response. START is at 0, and the first word at 1."""
+        """The position of each entry in its response. START is at 0, and the first word at 1."""
         return np.asarray(np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths + 1))
 
     def of_row(self, values: Array, row: int) -> Array:
-        """One response's part of `ids` or `exact`, less its START."""
+        """Return one response's part of `ids` or `exact`, without its START."""
         return np.asarray(values[self.starts[row] + 1 :][: self.lengths[row]])
 
     def ngrams(self) -> list[tuple[Array, Array]]:
-        """For each n, the n-grams and the places of their last words."""
+        """Return, for n from 1 to 3, the n-grams and the indices of their last words."""
         found, keys = [], np.zeros_like(self.ids)
         for n in range(3):
             keys = keys + np.roll(self.ids, n) * BASE**n
@@ -152,7 +152,7 @@ class Features:
         return found
 
     def occurrences(self, keys: Array) -> tuple[Array, Array]:
-        """Wherever one of these sorted n-grams ends: that place, and its index among them."""
+        """Return the indices at which one of these sorted n-grams ends, and which n-gram it is."""
         ends_in = np.zeros(len(self.vocabulary), dtype=bool)
         ends_in[keys % BASE] = True
         (places,) = np.nonzero(ends_in[self.ids])
@@ -166,23 +166,23 @@ class Features:
         return places, indices
 
     def places_of(self, phrase: Sequence[int]) -> Array:
-        """Every place at which the phrase starts."""
+        """Return every index at which the phrase starts."""
         places = np.flatnonzero(self.ids[: max(0, len(self.ids) + 1 - len(phrase))] == phrase[0])
         for offset, word in enumerate(phrase):
             places = places[self.ids[places + offset] == word]
         return places
 
     def presence(self, keys: Array) -> csr_array:
-        """[responses, keys]: 1 where the response has the n-gram."""
+        """Return [responses, keys], with 1 where the response has the n-gram."""
         places, indices = self.occurrences(keys)
         return self._table(self.rows[places], indices, len(keys)).minimum(1)
 
     def counts(self) -> csr_array:
-        """[responses, vocabulary]: how often each response has each feature."""
+        """Return [responses, vocabulary], with how often each response has each feature."""
         return self._table(self.rows, self.ids, len(self.vocabulary))
 
     def stretches(self, places: Array) -> Segments:
-        """The characters of the features at these places. Neighbouring words make one stretch."""
+        """Return the character ranges of these entries. Neighbouring words make one range."""
         places = np.unique(places[~np.isin(self.ids[places], [START, LINE_BREAK])])
         row = self.rows[places]
         is_a_word = self.positions[places] <= self.word_counts[row]
@@ -191,7 +191,7 @@ class Features:
         return Segments(row[opens], self.first_characters[first], self.end_characters[last])
 
     def covered_by(self, phrases: Sequence[Sequence[int]]) -> Array:
-        """Every place that lies in an occurrence of one of the phrases."""
+        """Return every index that lies within an occurrence of one of the phrases."""
         runs = [self.places_of(each)[:, None] + np.arange(len(each)) for each in phrases]
         return np.concatenate([np.zeros(0, int), *(each.ravel() for each in runs)])
 

@@ -1,4 +1,4 @@
-"""The user's words for the flat partition, which is the one axis of a warm start."""
+"""The user's names for the codes of the flat partition, which is a warm start's one axis."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ NAMED_PARTITION = "assignments/named_clusters"
 
 
 def flat_namings(names: Mapping[str, Any]) -> dict[str, Naming]:
-    """From the config's `axes`: for each group that has any, its words for the flat axis."""
+    """Return each group's names for the flat partition's codes, from the config's `axes`."""
     namings = {group: axes.get(FLAT_AXIS) for group, axes in namings_in(names).items()}
     return {group: naming for group, naming in namings.items() if naming and naming.values}
 
@@ -23,9 +23,10 @@ def flat_namings(names: Mapping[str, Any]) -> dict[str, Naming]:
 def names_of_codes(
     partition: Path, names: Mapping[str, Any], memo: Path
 ) -> dict[str, list[str | None]]:
-    """For each group, the name of each code that is left after merging and dropping.
+    """Return, for each group, the name of each code that is left after merging and dropping.
 
-    It refuses words that do not fit the table `partition`, or that `memo` shows were for another.
+    Names are refused if they do not fit the table `partition`, or if the file `memo` shows that
+    they were given to another partition.
     """
     table, namings = read_table(partition, "assignments"), flat_namings(names)
     if namings:

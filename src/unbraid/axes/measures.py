@@ -21,11 +21,11 @@ LAYOUTS = {
     "a table": r"(?m)^\|?(?: *:?-{3,}:? *\|)+",
     "more than one paragraph": r"\S[ \t\r]*\n[ \t\r]*\n\s*\S",
 }
-LEAST_SHARE = 0.005  # of the responses have a layout, and lack it, or it is not worth an axis
+LEAST_SHARE = 0.005  # a layout gets an axis if this share has it, and this share lacks it
 
 
 def measure_axes(texts: pl.Series, known: Sequence[Axis]) -> Iterator[Axis]:
-    """The length, and each layout that varies among these responses, unless it is `known`."""
+    """Yield axes for the length and for each layout that varies, except those already `known`."""
     words, measured = count_words(texts), [each for each in known if each.source == MEASURE]
     if np.ptp(words) and not any(isinstance(each.reader, LengthReader) for each in measured):
         median = min(int(np.median(words)), int(words.max()) - 1)
@@ -38,7 +38,7 @@ def measure_axes(texts: pl.Series, known: Sequence[Axis]) -> Iterator[Axis]:
 
 
 def _measure(name: str, reader: Reader, has: Array, words: Array, explained_by: str) -> Axis:
-    """`has` and `words` describe the responses on which its shares are measured."""
+    """Return a two-valued axis. `has` and `words` give each response's value and length."""
 
     def value(name: str, own: Array, is_absence: bool) -> Value:
         mean_words = float(words[own].mean()) if own.any() else None
@@ -49,7 +49,7 @@ def _measure(name: str, reader: Reader, has: Array, words: Array, explained_by: 
 
 
 def length_basis(words: Array) -> Array:
-    """[responses, a few]: in terms of these, any smooth function of the length is about linear."""
+    """Return a spline basis, [responses, knots], that can fit any smooth function of the length."""
     logs = np.log1p(words)
     knots = np.quantile(logs, [0, 0.1, 0.3, 0.5, 0.7, 0.9])
     return np.asarray((logs[:, None] - np.unique(knots)).clip(0))

@@ -1,4 +1,4 @@
-"""Where in some responses the values of one axis show."""
+"""Finds the places in some responses at which the values of one axis show."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ COLUMNS = dict.fromkeys(["row", "value", "start", "end"], pl.Int32)
 
 
 def spans_of(reader: Reader, phrases: Phrases, batch: Batch, values: Array) -> pl.DataFrame:
-    """The reader's own spans or, if it has none, the phrases that mark each response's value."""
+    """Return the reader's own spans or, if it has none, those of each value's phrases."""
     own = reader.spans(batch, values)
     frames = [pl.DataFrame(schema=COLUMNS), *(_frame(e, n) for n, e in (own or {}).items())]
     for value, marking in enumerate(phrases if own is None else ()):
@@ -26,7 +26,7 @@ def spans_of(reader: Reader, phrases: Phrases, batch: Batch, values: Array) -> p
 
 
 def values_in(probabilities: Array) -> Array:
-    """The likeliest value of each response, or -1 if it has none."""
+    """Return the likeliest value of each response, or -1 if it has none."""
     return np.where(probabilities.any(1), probabilities.argmax(1), -1)
 
 

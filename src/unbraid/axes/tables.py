@@ -30,13 +30,13 @@ READ = ["values", "probabilities", "rates"]
 # Each of a response's rows repeats its text, so only this many characters are laid out at once.
 CHARACTERS_WRITTEN_AT_ONCE = 16_000_000
 VALUE = ["group", "axis", "value"]
-NARROW_ROWS = 2**18  # that are read together, if they hold only numbers and ids
+NARROW_ROWS = 2**18  # the rows that are read at once if they hold only numbers and ids
 
 
 def read_values(
     axes: Axes, responses: Table, out: Path | None, model_features: ModelFeatures | None = None
 ) -> Table:
-    """Every response's value and spans on each axis, in the responses' order."""
+    """Read every response's value and spans on each axis, in the responses' order."""
     readers = [axis.reader for group in axes.groups.values() for axis in group.axes]
     columns = ["columns"] * any(isinstance(reader, ColumnReader) for reader in readers)
     parts = track(searched_frames(responses, True, columns), "assigning", _parts_of(responses))
@@ -44,9 +44,9 @@ def read_values(
 
 
 def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
-    """A row for each group, axis and value. It records the `names` that `axes` has been given.
+    """Write a row for each group, axis and value, and record the user's `names`.
 
-    The axes should be `counted`, or the table will not say what its shares are of.
+    Pass the axes through `counted` first, or the table will not say what its shares are of.
     """
     rows = [
         vars(axis)
@@ -71,10 +71,10 @@ def assignments_table(
     *,
     types: Mapping[str, pa.DataType] | None = None,
 ) -> Table:
-    """A row for each response and axis, with the user's other columns.
+    """Write a row for each response and axis, with the user's other columns.
 
-    Those are the response's own or, if it was sampled here, those of its row among `prompts`.
-    Their `types` take a pass over the table, so give them where they are known.
+    Those columns are the response's own or, for a sample, its prompt's. Finding their `types` takes
+    a pass over the table, so give them if they are known.
     """
     types = other_column_types(responses, prompts) if types is None else types
     most_axes = max((len(group.axes) for group in axes.groups.values()), default=0)
@@ -106,7 +106,7 @@ def spans_table(
     *,
     types: Mapping[str, pa.DataType],
 ) -> Table:
-    """Where in each response each of its values shows, with the user's other columns."""
+    """Write a row for each place at which a value shows, with the user's other columns."""
     rows = _with_other_columns(responses, prompts, ["sample_id", "prompt_id", "group"])
     aligned = zip(rows, values.frames(["spans"]), strict=True)
     parts = (part for each in aligned for part in _spans(axes, *each, types))
@@ -115,13 +115,13 @@ def spans_table(
 
 
 def other_column_types(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:
-    """The type of each of the user's other columns."""
+    """Return the type of each of the user's other columns."""
     parts = _with_other_columns(responses, prompts, ["prompt_id"])
     return column_types(part["columns"].to_list() for part in parts)
 
 
 def users_name(column: str) -> str | None:
-    """What the user calls this column of the assignments, or None if it is one of ours."""
+    """Return the user's name for a column of the assignments, or None if it is unbraid's own."""
     ours = {*OURS, *STEP_RATE}
     original = column.removesuffix("_original")
     return None if column in ours else original if original in ours else column
@@ -144,7 +144,7 @@ def _parts_of(table: Table) -> int:
 def _assignments(
     axes: Axes, rows: pl.DataFrame, values: pl.DataFrame, types: Mapping[str, pa.DataType]
 ) -> pa.Table:
-    """One part of that table. A response whose value is dropped, or missing, has null."""
+    """Return one part of the assignments. A dropped or missing value is null."""
     parts = [pl.DataFrame(schema={"row": pl.UInt32})]
     for own in values.with_row_index("row").with_columns(rows["group"]).partition_by("group"):
         for axis in axes.of(own["group"][0]):
@@ -173,7 +173,7 @@ def _assignments(
 def _spans(
     axes: Axes, rows: pl.DataFrame, values: pl.DataFrame, types: Mapping[str, pa.DataType]
 ) -> Iterator[pa.Table]:
-    """Some parts of that table. Dropped axes and values have no spans."""
+    """Yield parts of the table of spans. Dropped axes and values have no spans."""
     renumbering = pl.DataFrame(
         [
             (group, axis.number, read, value)
@@ -200,21 +200,21 @@ def _spans(
 def _own_columns(
     rows: pl.DataFrame, ours: Mapping[str, Any], types: Mapping[str, pa.DataType]
 ) -> pa.Table:
-    """For each response, those of `ours` that it has, and the user's other columns."""
+    """Return each response's columns among `ours`, followed by the user's other columns."""
     others = typed_columns(rows["columns"].to_list(), types)
     columns = {name: rows[name].to_arrow() for name in rows.columns if name in ours}
     return pa.table(columns | {_beside(ours, name): each for name, each in others.items()})
 
 
 def _beside(ours: Mapping[str, Any], name: str) -> str:
-    """A column has the same name in both tables, but for those that only spans have too."""
+    """Return the name of a user's column in a table, with `_original` if unbraid uses the name."""
     return f"{name}_original" if name in {*OURS, *STEP_RATE, *ours} else name
 
 
 def counted(axes: Axes, assignments: Table) -> Axes:
-    """A share is then of the responses that have a value, and each axis says how many those are.
+    """Return the axes with their shares counted on the whole table, among responses with a value.
 
-    Count last. The fitted shares are part of what names are tied to, since those never change.
+    Use the result only for publishing. Names are tied to the fitted shares, which never change.
     """
     counts: dict[tuple[str, int], Counter[int | None]] = defaultdict(Counter)
     for part in read_parts(assignments.file, assignments.content, VALUE, NARROW_ROWS):

@@ -1,6 +1,6 @@
-"""Reads responses: their values, rates and spans on every axis, as the table `axis_values`.
+"""Applies readers to responses, giving the table `axis_values`: values, rates and spans.
 
-They are stored before any merging, so that new names never mean reading again.
+Values are stored before any merging, so that new names need no new reading.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ CHARACTERS_READ_AT_ONCE = 2_000_000  # each takes some tens of bytes while it is
 
 
 def values_of(axes: Axes, rows: pl.DataFrame, model_features: ModelFeatures | None) -> pa.Table:
-    """A row for each response, in their order. Its lists have an entry for each axis's number."""
+    """Return a row for each response, in order. Its lists are indexed by the axis's number."""
     tables, places = [], []
     pa.default_memory_pool().release_unused()  # what decoding `rows` took, which may be much
     for own in rows.with_row_index("place").partition_by("group"):
@@ -33,7 +33,7 @@ def values_of(axes: Axes, rows: pl.DataFrame, model_features: ModelFeatures | No
 
 
 def in_slices(rows: pl.DataFrame, characters: int) -> Iterator[slice]:
-    """Runs of rows whose responses have about so many characters together."""
+    """Yield slices of rows whose responses together have about this many characters."""
     sizes = rows["response"].str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     edges = [*np.flatnonzero(firsts(sizes.cumsum() // characters)).tolist(), len(rows)]
     return (slice(start, end) for start, end in pairwise(edges))

@@ -1,4 +1,4 @@
-"""`unbraid check`: what a file is read as, before any run. Nothing is written."""
+"""`unbraid check`: shows how a file is read, before any run. Nothing is written."""
 
 import json
 import logging
@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Reading:
+    """What `check` found in a file."""
+
     prompts: list[Prompt]
     table: ResponseTable | None = None
     tallies: list[Tally] = field(default_factory=list)
@@ -93,7 +95,7 @@ def check(
     everything: bool,
     cores: str | None,
 ) -> Reading:
-    """`kind` is "prompts" or "responses", or None to take the file for what it holds."""
+    """Read a table. `kind` is "prompts" or "responses", or None to decide from its columns."""
     with tempfile.TemporaryDirectory() as folder:
         file = as_a_file(source, Path(folder))
         own: list[tuple[str, Any]] = [
@@ -141,7 +143,7 @@ def _read(file: Path, config: Config, kind: str | None, everything: bool, worker
 
 
 def _responses_or_prompts(file: Path, config: Config, is_certain: bool) -> Reading:
-    """The file as a table of responses or, if it is none and need not be one, as prompts."""
+    """Read the file as responses. If it has none and may be prompts, read it as prompts."""
     how = config["prompts"]["column"], config["prompts"]["template"]
     columns = config["responses"]["columns"]
     is_certain = is_certain or bool(columns or config["verifier"]["scores"])

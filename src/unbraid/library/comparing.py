@@ -1,4 +1,4 @@
-"""A comparison of levels as it is stored, and the object that users get for it."""
+"""A comparison of levels: its stored form, and the object that users get."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +35,8 @@ PAGE = "comparison.html"
 
 @dataclass(frozen=True)
 class Compared:
+    """The four tables and the page of a comparison."""
+
     shares: Table
     changes: Table  # its settings hold the page's summary
     trends: Table
@@ -52,7 +54,7 @@ class Compared:
         columns: Sequence[Levels],
         name: str,
     ) -> "Compared":
-        """`axes` have the user's names, and `name` is for the page's title."""
+        """Compare the levels. The `axes` carry the user's names, and `name` titles the page."""
         with threadpool_limits(1):
             study = study_levels(axes, responses, values, verdicts, columns)
 
@@ -88,7 +90,7 @@ class Compared:
 
 
 def scored_by(columns: Sequence[str], lower_is_better: Sequence[str] = ()) -> Verifier:
-    """The settings of a verifier that only reads these columns."""
+    """Return the settings of a verifier that only reads scores from these columns."""
     own = {"scores": [*columns, *lower_is_better], "lower_is_better": list(lower_is_better)}
     return cast(Verifier, default_config()["verifier"] | own)
 
@@ -104,7 +106,7 @@ def delete_comparison(staging: Path) -> None:
 
 
 def check_has_room(folder: Path) -> None:
-    """Refuses a folder in which a comparison would replace a file of the user's."""
+    """Refuse a folder in which a comparison would replace a file of the user's."""
     for file in (folder / name for name in (*TABLES, PAGE)):
         if file.exists() and (is_the_users(file) or not holds_a_comparison(folder)):
             raise UserError(f"{file} could be overwritten. Move it away, or give a new folder.")
@@ -126,17 +128,17 @@ class Comparison:
 
     @property
     def findings(self) -> list[str]:
-        """A sentence for each clear change, the largest first."""
+        """One sentence for each clear change, with the largest change first."""
         return self.changes.drop_nulls("finding")["sentence"].to_list()
 
     @cached_property
     def shares(self) -> pl.DataFrame:
-        """A row for each axis, value and level: its `share`, from `low` to `high`."""
+        """A row for each axis, value and level, with its `share` and an interval `low` to `high`."""
         return self._compared.shares.with_users_columns()
 
     @cached_property
     def changes(self) -> pl.DataFrame:
-        """Each value's largest change, clear or not. The findings come first."""
+        """A row for each value, with its largest change, clear or not. Findings come first."""
         return self._compared.changes.frame()
 
     @cached_property
@@ -146,12 +148,12 @@ class Comparison:
 
     @cached_property
     def score_split(self) -> pl.DataFrame:
-        """Each score's `change`, as a part `from_shares` and a part `within_strategies`."""
+        """The `change` of each score, split into `from_shares` and `within_strategies`."""
         return self._compared.score_split.frame()
 
     @cached_property
     def assignments(self) -> pl.DataFrame:
-        """A row for each response and axis, those that the comparison added included."""
+        """A row for each response and axis, including the axes that the comparison added."""
         return self._assignments().with_users_columns()
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> Path:

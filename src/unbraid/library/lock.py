@@ -1,4 +1,4 @@
-"""One run at a time in a folder. The lock of a run that has died is cleared, and no other."""
+"""Allows one command at a time in a folder, and clears the lock of a run that has died."""
 
 import atexit
 import getpass
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 RUNNING, LOCKS = Path(".snakemake/unbraid.processes"), Path(".snakemake/locks")
 LAUNCHED, STARTED = Path(".snakemake/unbraid.launched"), Path(".snakemake/unbraid.started")
 USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
-# In the environment of a Snakemake that `unbraid discover` started.
+# This environment variable tells the workflow that `unbraid discover` started it.
 ONLY_SEARCHES = "UNBRAID_ONLY_SEARCHES"
 
 
@@ -62,7 +62,7 @@ def still_going(workdir: Path) -> UserError:
 
 
 def mark_as_running(workdir: Path) -> None:
-    """Holds a lock of this process's own until it ends. Snakemake and each of its jobs do this."""
+    """Hold a lock of this process's own until it ends. Snakemake and each of its jobs call this."""
     with suppress(OSError):  # a dry run may be in a folder that cannot be written
         lock = FileLock(file := workdir / RUNNING / uuid.uuid4().hex)
         lock.acquire()
@@ -71,7 +71,7 @@ def mark_as_running(workdir: Path) -> None:
 
 
 def clear_dead_lock(workdir: Path) -> None:
-    """Removes Snakemake's lock, unless a process or a cluster job of its run is still alive."""
+    """Remove Snakemake's lock, unless a process or a cluster job of its run is still alive."""
     if not any((workdir / LOCKS).glob("*")):
         return
     for file in (workdir / RUNNING).glob("*"):
@@ -98,7 +98,7 @@ def clear_dead_lock(workdir: Path) -> None:
 
 
 def _cluster_jobs(workdir: Path) -> list[str]:
-    """SLURM jobs, queued or running, that were submitted from there. Not the one that we are in."""
+    """Return the SLURM jobs that were submitted from `workdir`, other than the current job."""
     command = ["squeue", "--noheader", "--user", getpass.getuser(), "--format", "%A %Z"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     jobs = (line.partition(" ") for line in listing.stdout.splitlines())

@@ -1,4 +1,4 @@
-"""What can be found wrong with a user's table and functions before any work starts."""
+"""Checks of a user's table and functions that can be made before any work starts."""
 
 import json
 import logging
@@ -19,11 +19,11 @@ from unbraid.storage.tables import Row
 from unbraid.user_functions import load_function
 
 logger = logging.getLogger(__name__)
-ADVISED_PROMPTS = 100  # to search, in a group
+ADVISED_PROMPTS = 100  # a group with fewer prompts to search gets a warning
 
 
 def check_functions(config: Config) -> None:
-    """Loads each of the user's functions and patterns."""
+    """Load each of the user's functions and patterns, so that a broken one is refused at once."""
     readers_for(config["define"])
     if config["labeller"]:
         own_labeller(config["labeller"])
@@ -32,13 +32,13 @@ def check_functions(config: Config) -> None:
 
 
 def levels_of(table: ResponseTable, config: Config) -> list[Levels]:
-    """The levels of each column that the table is to be compared by."""
+    """Return the levels of each column that the table is to be compared by."""
     by = config["compare"]["by"]
     return levels_in(lambda: ((e.columns, e.place, e.row_size) for e in table.responses()), by)
 
 
 def checked_splits(prompts: list[Prompt], config: Config) -> tuple[list[Row], str]:
-    """The prompts in their splits, and a line that counts them."""
+    """Split the prompts, and return their rows with a line that counts them."""
     rows = split_prompts(groups := texts_by_group(prompts), config["prompts"], config["seed"])
     check_named_groups(config, groups)
     _warn_of_too_few(rows, config)
@@ -48,7 +48,7 @@ def checked_splits(prompts: list[Prompt], config: Config) -> tuple[list[Row], st
 
 
 def cases_in(responses: Iterable[Response]) -> Iterator[Case]:
-    """As a verifier gets them in a run, where the user's columns have been stored as JSON."""
+    """Yield the responses as a verifier gets them in a run, with columns as JSON gives them."""
     for each in responses:
         row = json.loads(as_json(each.columns) or "{}") | {"prompt": each.prompt.text}
         yield Case(row, each.text, each.spans, each.finished, each.place, each.row_size)

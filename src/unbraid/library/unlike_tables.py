@@ -1,7 +1,7 @@
-"""Says when the table that axes are applied to is unlike the one that they were fitted on.
+"""Warns when axes are applied to a table that is unlike the one they were fitted on.
 
-Most axes are had or lacked, and a foreign text simply lacks them all. So the values alone would
-not show it, but the words do.
+Most axes are present or absent, and an unrelated text simply lacks them all. So the values alone
+would not show the mismatch, but the share of unknown words does.
 """
 
 import logging
@@ -22,12 +22,12 @@ from unbraid.reading.response_frames import searched_frames
 from unbraid.storage.frames import Table
 
 logger = logging.getLogger(__name__)
-MOST_RESPONSES, MOST_CHARACTERS = 2000, 2000  # of a table, and of a response, that are read
-# A response is foreign if the vocabulary has a smaller share of its words than it has of all but
-# this share of the fitted responses, and a smaller one by this much than of a typical one.
+MOST_RESPONSES, MOST_CHARACTERS = 2000, 2000  # read from a table, and from a response
+# A response is foreign if its share of known words is under this quantile of the fitted responses'
+# shares, and also this far under their median.
 LOWEST_SHARE, LEAST_GAP = 0.02, 0.15
-# A count stands out if its share is so many times the fitted table's and so much more than that,
-# or else halfway from there to all, and if chance gives it so seldom.
+# A share stands out if it is this multiple of the fitted table's and this much above it (or else
+# halfway from there to 1), and if its binomial p-value is under the last number.
 LEAST_MULTIPLE, LEAST_RISE, BY_CHANCE = 3, 0.1, 0.001
 
 
@@ -53,7 +53,7 @@ class ReadTable:
     values: Table
 
     def texts(self, axes: Axes) -> pl.DataFrame:
-        """Evenly spaced responses, each with the group whose axes serve it."""
+        """Return evenly spaced responses, each with the group whose axes serve it."""
         step, start, parts = -(-len(self.responses) // MOST_RESPONSES), 0, []
         text = pl.col("response").fill_null("").str.head(MOST_CHARACTERS) + ""  # which copies it
         for part in searched_frames(self.responses, True):
@@ -63,7 +63,7 @@ class ReadTable:
         return pl.concat(parts)
 
     def without_value(self, axes: Axes) -> dict[tuple[str, int], Count]:
-        """By group and axis number, for the axes that were found."""
+        """Count the responses that have no value, for each group and found axis."""
         counts: dict[tuple[str, int], Count] = {}
         aligned = self.responses.frames(["group"]), self.values.frames(["values"])
         for groups, values in zip(*aligned, strict=True):
@@ -122,7 +122,7 @@ def _on_values(axes: Axes, fitted: ReadTable, new: ReadTable) -> Iterator[str]:
 
 
 def _share_known(group: Group, rows: pl.DataFrame) -> Array:
-    """The share of each response's words and signs that the vocabulary has. It is 0 if empty."""
+    """Return the share of each response's words that the vocabulary has, or 0 if it is empty."""
     words = group.vocabulary.words_only().features(rows)
     is_a_word = ~np.isin(words.ids, [START, LINE_BREAK])
     known, every = (

@@ -1,4 +1,4 @@
-"""A training run as it goes: each step's rollouts are saved, and read on fitted axes."""
+"""Follows a training run: saves each step's rollouts, and reads them on fitted axes."""
 
 import gzip
 import json
@@ -39,7 +39,7 @@ Group = Sequence[Row]  # its rows have a `prompt` and a `response`, each a text 
 
 
 class Watch:
-    """It knows no trainer. Without `axes`, it fits its own once `fit_after` steps are done."""
+    """Follows any trainer. Without `axes`, it fits its own once `fit_after` steps are done."""
 
     def __init__(self, folder: Path, axes: Axes | None, fit_after: int) -> None:
         if axes and len(axes.groups) > 1:
@@ -50,7 +50,7 @@ class Watch:
         self.folder, self._given, self._fit_after = folder, axes and for_text_alone(axes), fit_after
 
     def begin(self, step: int) -> None:
-        """Starts after `step`. Rollouts that an earlier run left beyond it are set aside."""
+        """Start after `step`. Rollouts that an earlier run left beyond that step are set aside."""
         if not step and self.folder.exists():
             names = (self.folder.with_name(f"{self.folder.name}.{n}") for n in count(1))
             moved = self.folder.rename(next(each for each in names if not each.exists()))
@@ -96,13 +96,13 @@ class Watch:
         self._take(Axes.of_folder(request.folder))
 
     def _take(self, axes: Axes) -> None:
-        """Keeps them only if they hold more than the length and the layout."""
+        """Adopt the axes, unless they measure only the length and the layout."""
         if any(axis.source != MEASURE for group in axes.groups.values() for axis in group.axes):
             self._axes = axes
 
 
 def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
-    """The share of each value among the rows, and any advantages that can be measured."""
+    """Return the share of each value among the rows, and any advantages that can be measured."""
     (group,) = axes.groups.values()
     responses = store_responses(ResponseTable(TableInMemory(rows), None, None, []), None, None)
     frame = pl.concat(searched_frames(responses, False, ["columns"]))
@@ -124,7 +124,7 @@ def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
 
 
 def _key_of(axis: Axis, value: int) -> str:
-    """Such as `3.1_a_numbered_list`, in characters that every logger takes."""
+    """Return a metric's key, such as `3.1_a_numbered_list`, in characters that any logger takes."""
     name = axis.values[value].name
     name = name if name in axis.name else axis.name if name == "yes" else f"{axis.name} {name}"
     words = re.findall(r"[A-Za-z0-9]+", name[:LONGEST_NAME])
@@ -132,9 +132,12 @@ def _key_of(axis: Axis, value: int) -> str:
 
 
 def as_rows(step: int, groups: Sequence[Group], before: Group | None) -> Iterator[Row]:
-    """The rows of one step. `before` is the last group of the step before.
+    """Yield one step's rollouts as rows of a table, in which one prompt text means one group.
 
-    With one group to a step, only that shows a prompt which never changes, as an environment's.
+    A trainer compares the rollouts that stand together in its batch, but a table's responses are
+    compared where their prompts have the same text. So if a group's text does not tell it from
+    other groups, its step and position are appended. `before`, the last group of the previous step,
+    reveals a prompt that never changes when each step has only one group.
     """
     uses = Counter(_text_of(each[0]["prompt"]) for each in filter(None, [before, *groups]))
     for number, group in enumerate(groups, 1):
@@ -154,7 +157,7 @@ def as_rows(step: int, groups: Sequence[Group], before: Group | None) -> Iterato
 
 
 def _is_a_question_in_words(prompt: Any) -> bool:
-    """Whether a table's reader would take all of this prompt: it drops a prefill, for one."""
+    """Whether a table's reader would keep all of this prompt. It drops a prefill, for example."""
     if not isinstance(prompt, list) or not prompt:
         return bool(_text_of(prompt))
     contents = (turn.get("content") for turn in prompt)
@@ -174,7 +177,7 @@ def _text_of(prompt: Any) -> str:
 
 
 def _in_words(value: Any) -> Any:
-    """Messages whose contents are texts, with `[image]` for an image. A text stays as it is."""
+    """Return messages with their contents as plain text, and with `[image]` for an image."""
     if not isinstance(value, list):
         return value
     return [turn | {"content": _joined(turn.get("content") or "")} for turn in value]

@@ -1,4 +1,4 @@
-"""All that can be found wrong with a run before it starts, the quickest first."""
+"""Checks a run's inputs before it starts, with the quickest checks first."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ from unbraid.user_functions import is_a_function
 
 
 def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
-    """Returns lines on what was read, and on the time that the run will take."""
+    """Check the inputs, and return lines on what was read and how long the run will take."""
     check_functions(config)
     if file := config["responses"]["file"]:
         table = _checked_table(Path(file), config)
@@ -81,7 +81,7 @@ def _check_against_model(
 
 
 def _refuse_far_too_long(folder: Path, text: str) -> None:
-    """From its beginning alone, and without torch. Tokenizing all of a huge prompt takes long."""
+    """Refuse a huge prompt by its beginning alone, since tokenizing all of it takes long."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
         size = context = int(config.get("text_config", config)["max_position_embeddings"])
@@ -97,7 +97,7 @@ def _refuse_far_too_long(folder: Path, text: str) -> None:
 
 
 def _base_folder(config: Config, taken: Path) -> Path:
-    """The run's own copy, where it is the model asked for: that needs no network."""
+    """Return the base model's folder. The run's own copy is preferred, as it needs no network."""
     wanted = {"model": config["base"]["model"] or "", "revision": config["base"]["revision"]}
     if (taken / "unbraid.json").exists() and read_manifest(taken, "base")["settings"] == wanted:
         return taken

@@ -20,7 +20,10 @@ PARTS_OF_A_GUIDE = ["unbraid.json", "head.safetensors"]
 def damaged_outputs(
     out: Path, jobs: Iterable[tuple[str, int]], guided: Collection[str]
 ) -> Iterator[Path]:
-    """Each is a file or a folder that some rule names. `guided` names the variants with a head."""
+    """Yield the rules' outputs that were cut short or lost a part after their job ended.
+
+    `guided` names the variants that have a head in place of an adapter.
+    """
     patterns = [*(f"{name}.parquet" for name in TABLES), "base", "figures", "*.html", "axes/*"]
     patterns += [
         "assignments/*.*",

@@ -1,4 +1,4 @@
-"""A hash of the code that a step runs, so that an edit reruns what it touches."""
+"""A hash of the code that a stage runs, so that an edit reruns the stages that it touches."""
 
 import ast
 import hashlib
@@ -13,7 +13,8 @@ COMPANIONS = {
     "unbraid.report.templating": "report/templates/*",
     "unbraid.model.engines.with_vllm": "model/engines/vllm_worker.py",
 }
-# Any stage uses these, and no result depends on them: a changed default reaches it as a setting.
+# Every stage imports these, but no result depends on their code: a changed default reaches a stage
+# as a changed setting.
 UNWATCHED = {"unbraid.settings.schema", "unbraid.storage.migration"}
 
 
@@ -29,7 +30,7 @@ def stage_fingerprint(stage: str) -> str:
 
 
 def modules_used(module: str) -> set[str]:
-    """The module, and every module of this package that it imports, directly or not."""
+    """Return the module, and every module of this package that it imports, directly or not."""
     found, waiting = set[str](), [module]
     while waiting:
         name = waiting.pop()

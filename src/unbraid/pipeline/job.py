@@ -1,4 +1,4 @@
-"""One job of the workflow: call a stage, and turn whatever stops it into a cause and a remedy."""
+"""Runs one job of the workflow, and turns whatever stops it into a cause and a remedy."""
 
 import errno
 import gc
@@ -81,7 +81,7 @@ def _call_stage(job: Job, scratch: Path) -> None:
 
 
 def _import_stage(name: str) -> ModuleType:
-    """The garbage collector would walk the libraries' objects again and again, for seconds."""
+    """Import a stage with garbage collection paused, which saves seconds on large libraries."""
     gc.disable()
     try:
         return importlib.import_module(f"unbraid.pipeline.stages.{name}")
@@ -91,7 +91,10 @@ def _import_stage(name: str) -> ModuleType:
 
 
 def _known_cause(error: BaseException) -> str | None:
-    """Libraries report a full disk and a lack of memory under many types, but in these words."""
+    """Return a plain message for bad input, a full disk or a lack of memory.
+
+    Libraries report the last two under many exception types, so they are recognised by their words.
+    """
     if isinstance(error, UserError):
         return str(error)
     words = f"{type(error).__name__}: {error}".lower()
@@ -107,8 +110,8 @@ def _known_cause(error: BaseException) -> str | None:
 
 
 def _start_logging(log: Path) -> None:
-    """Everything goes to the log; progress, warnings and errors go to the terminal too."""
-    logging.raiseExceptions = False  # a full disk cannot take the news of itself
+    """Log everything to the file, and progress, warnings and errors to the terminal too."""
+    logging.raiseExceptions = False  # logging a full disk to that disk would fail too
     to_terminal = logging.StreamHandler()
     to_terminal.setLevel(logging.INFO)
     to_terminal.setFormatter(TerminalFormatter(f"[{log.stem}] %(message)s"))
@@ -122,12 +125,12 @@ def _start_logging(log: Path) -> None:
 
 
 def causes_of_failure(logs: Path, since: float) -> list[str]:
-    """What stopped each job that has run since then and did not finish."""
+    """Return what stopped each job that ran after the time `since` and did not finish."""
     return [cause for log in sorted(logs.glob("*.log")) for cause in causes_in(log, since)]
 
 
 def causes_in(log: Path, since: float) -> list[str]:
-    """What stopped the job of this log, if it has run since then and did not finish."""
+    """Return what stopped this log's job, if it ran after the time `since` and did not finish."""
     if not log.is_file() or log.stat().st_mtime < since:
         return []
     lines = log.read_text(encoding="utf-8", errors="replace").splitlines()

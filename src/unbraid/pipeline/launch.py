@@ -1,4 +1,4 @@
-"""Update a run's config, check it, and run Snakemake on exactly that."""
+"""Updates a run's config, checks it, and runs Snakemake on exactly that config."""
 
 import contextlib
 import json
@@ -29,9 +29,9 @@ from unbraid.settings.yaml_text import parse_assignment, read_settings_file
 from unbraid.storage.atomic import delete_unless_staged
 
 logger = logging.getLogger(__name__)
-# What Snakemake is given: the config as it was checked, in a form that reads one way only.
+# Snakemake gets the checked config as JSON, whose types it cannot guess wrongly.
 CHECKED = Path(".snakemake/unbraid.config.json")
-SEARCH_LOG = Path("logs/discover.log")  # of the first job that uses the definitions of axes
+SEARCH_LOG = Path("logs/discover.log")  # this job is the first to use defined axes
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Launch:
     own_flags: Sequence[str] = ()  # unbraid's, to suggest in place of a mistyped one
 
     def run(self) -> int:
-        """Returns Snakemake's exit status."""
+        """Run the workflow, and return Snakemake's exit status."""
         flags = checked_flags(self.passed_on, self.profiles, self.own_flags)
         with opened(self.request, flags.only_looks, self._first_settings()) as folder:
             return self._run(folder, flags)

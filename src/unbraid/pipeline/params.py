@@ -10,8 +10,8 @@ from unbraid.seeds import stable_id
 from unbraid.settings.declaring import defaults_of
 from unbraid.settings.schema import Config
 
-# They say how a result is computed, and not what it is. So running out of memory, or moving to
-# another machine, costs no finished work.
+# These arguments say how a result is computed, and not what it is. So running out of memory, or
+# moving to another machine, reruns no finished job.
 UNWATCHED = {"vllm", "tracking", "curves_folder", "memo", "earlier", "said", "code"}
 UNWATCHED |= {"trust_remote_code", "keeps_states", "whole_config", "data"}
 _DEFAULTS = defaults_of(Config)
@@ -53,7 +53,7 @@ def job_params(
     # Snakemake does not watch a param that depends on the input.
     def job(wildcards: Any, input: Any, output: Any) -> str:
         values = given(wildcards)
-        # These change what a half-done job's parts are.
+        # A half-done job cannot resume if its shards or its sampler have changed.
         parts = [values.get("compute", {}).get("shards"), values.get("vllm") is None]
         description: Job = {
             "stage": stage,
@@ -69,10 +69,10 @@ def job_params(
 
 
 def watched_text(stage: str, settings: Mapping[str, Any], watches: Sequence[Any]) -> str:
-    """All that a job's result depends on, but for its inputs: its settings and its code.
+    """Return a job's settings and the hash of its code as text, for Snakemake to watch.
 
-    Each section has exactly today's keys, and elsewhere what is empty or false is left out. So
-    the text does not change merely because a release adds a setting or deletes one.
+    Every section has exactly today's keys, and elsewhere empty or false values are left out. So the
+    text does not change merely because a release adds or deletes a setting.
     """
     canonical = {}
     for name, value in _plain(settings).items():
@@ -88,7 +88,7 @@ def watched_text(stage: str, settings: Mapping[str, Any], watches: Sequence[Any]
 
 
 def _plain(value: Any) -> Any:
-    """As JSON reads it back, with 1 and 1.0 alike."""
+    """Return the value as JSON reads it back, with 1 and 1.0 alike."""
     return json.loads(json.dumps(value), parse_int=float)
 
 

@@ -17,7 +17,7 @@ from unbraid.user_functions import file_of, is_a_function
 
 
 class Plan:
-    """What the Snakefile asks about a config. Paths are relative to `out`."""
+    """Answers the Snakefile's questions about a config. Paths are relative to `out`."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -52,7 +52,7 @@ class Plan:
         self.guided_jobs = [job for job in self.jobs if job[0] in self.guided]
         self.trained_jobs = [job for job in self.jobs if job[0] not in self.guided]
         self.trained_variants = {name: self.variants[name] for name, _ in self.trained_jobs}
-        # Of a guided model, labels judge only the steering.
+        # For a guided model, labels judge only the steering.
         self.scores_labels = self.has_labels and bool(self.trained_jobs)
         self.supervised = [name for name, row in self.variants.items() if row["start"] == "labels"]
         self._flat_namings = flat_namings(config["axes"])
@@ -81,7 +81,7 @@ class Plan:
         # No rule makes this file: only `unbraid discover --name-server` does, after the workflow.
         self.written_names = WRITTEN_NAMES if (self.out / WRITTEN_NAMES).is_file() else None
 
-        # Those with the first's strategies are set beside its rivals.
+        # Only the jobs that have the same strategies as the first are compared with the rivals.
         steerable = [job for job in self.jobs if self._can_be_steered(job[0])]
         steerable.sort(key=lambda job: (job[0] not in self.guided, self._source(job[0]) != "axis"))
         self.steered_jobs = [
@@ -122,7 +122,7 @@ class Plan:
         return self._source(variant) == "axis" and self.has_codes(variant)
 
     def named_codes(self, variant: str, seed: int) -> str | None:
-        """The first assignment whose codes have names, as it was before any were merged."""
+        """Return the first assignment whose codes have names, as it was before any were merged."""
         start = self._config["variants"][variant]["start"] if self.has_codes(variant) else None
         if start == "head":
             return f"assignments/{self._search_seed(seed)}/head.parquet"
@@ -159,13 +159,16 @@ class Plan:
         return wanted
 
     def gpus(self, wanted: int = 1) -> int:
-        """How many to ask a cluster for. The small Llama needs none unless it is told to."""
+        """Return how many GPUs to ask a cluster for. By default the small Llama takes none."""
         device = self._config["compute"]["device"]
         is_small = self._config["base"]["model"] is None
         return 0 if device == "cpu" or (device == "auto" and is_small) else wanted
 
     def _source(self, variant: str) -> str | None:
-        """A latent with codes needs one even from a random start, for its number of codes."""
+        """Return where a variant's first codes come from.
+
+        A latent with codes needs them even for a random start, to know how many there are.
+        """
         row = self._config["variants"][variant]
         if row["start"] == "random":
             return "head" if self.has_codes(variant) else None
@@ -186,7 +189,10 @@ class Plan:
         return {**self.wanted_axes(variant), **named}
 
     def _search_seed(self, seed: int) -> int:
-        """Names are for the first seed's flat partition, so then every seed starts from that."""
+        """Return the seed of the flat partition that a job starts from.
+
+        Names are given to the first seed's partition, so with names every job starts from that.
+        """
         return self._config["seeds"][0] if self._flat_namings else seed
 
     def _sampler(self) -> tuple[bool, str]:

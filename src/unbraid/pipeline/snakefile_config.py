@@ -1,4 +1,4 @@
-"""The config as the Snakefile gets it from Snakemake, and users' files as its inputs."""
+"""Adapts what Snakemake gives the Snakefile: its config, and users' files as inputs."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from unbraid.settings.yaml_text import as_written, parse_assignment, read_settin
 
 
 def with_text_as_written(config: Mapping[str, Any], given: Any) -> Any:
-    """`given` is Snakemake's account of the command line."""
+    """Undo Snakemake's guesses at types. `given` is its record of the command line."""
     for file in given.configfiles:
         with suppress(UserError):  # Snakemake has read it, perhaps as a template
             config = as_written(config, read_settings_file(Path(file)))
@@ -23,7 +23,10 @@ def with_text_as_written(config: Mapping[str, Any], given: Any) -> Any:
 
 
 def as_an_input(file: str | Path) -> str:
-    """To Snakemake, braces in a path are wildcards. So such a file goes by a link."""
+    """Return a file's path for a rule's input.
+
+    Snakemake takes braces for wildcards, so a path that has them is replaced by a link.
+    """
     if not re.search("[{}]", str(file)):
         return str(file)
     target = Path(file).absolute()

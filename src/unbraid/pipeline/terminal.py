@@ -1,4 +1,4 @@
-"""What a run prints: a line for each stage. Snakemake's own account goes to its log."""
+"""Prints one line for each stage of a run. Snakemake's own messages go to its log."""
 
 import logging
 import sys
@@ -30,7 +30,7 @@ class StageLines(logging.Filter):
         self._total, self._started, self._began = 0, 0, time.monotonic()
 
     def expect(self, descriptions: Mapping[str, str], total: int) -> None:
-        """The jobs are about to start. `descriptions` has a line for each rule that is a stage."""
+        """Note that `total` jobs are about to start. `descriptions` has a line for each stage."""
         self._descriptions, self._total = descriptions, total
 
     def filter(self, record: logging.LogRecord) -> bool:

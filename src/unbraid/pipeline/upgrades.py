@@ -47,8 +47,10 @@ class KeptWork(NamedTuple):
 
 @cache
 def release() -> str:
-    """Return the name of this release. Two installs from git may share a version, so outside a
-    checkout the name ends in a hash of the code."""
+    """Return the name of this release.
+
+    Two installs from git may share a version, so outside a checkout a hash of the code is added.
+    """
     if IS_CHECKOUT:
         return __version__
     return f"{__version__}+{stable_id(*map(stage_fingerprint, STAGES))[:8]}"

@@ -1,4 +1,4 @@
-"""The tables in a folder."""
+"""Finds the tables in a folder."""
 
 import os
 from pathlib import Path
@@ -15,13 +15,13 @@ SUMMARIES = ("aggregated_results.jsonl",)  # SkyRL's
 
 
 def format_of(path: Path) -> str:
-    """The file's suffix, in lower case and without that of any compression."""
+    """Return the file's suffix, in lower case and without that of any compression."""
     inner = path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
     return inner.suffix.lower()
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or every file below a folder but for hidden ones and unbraid's results."""
+    """Return the file itself, or every file below a folder except hidden files and results."""
     if not os.path.isdir(path):  # noqa: PTH112 (it never raises)
         return [path]
     found: list[Path] = []
@@ -36,7 +36,7 @@ def files_in(path: Path) -> list[Path]:
 
 
 def tables_among(files: list[Path], where: Path) -> list[Path]:
-    """The files of a folder that hold its rows."""
+    """Return those of a folder's files that hold its rows."""
     for suffixes in (RUN_SUFFIXES, TABLE_SUFFIXES, *zip(OTHER_SUFFIXES, strict=True)):
         if tables := [
             file for file in files if format_of(file) in suffixes and file.name not in SUMMARIES

@@ -1,4 +1,4 @@
-"""From whatever a user gives as prompts or responses to a source that the readers take."""
+"""Turns whatever a user gives as prompts or responses into a source that can be read."""
 
 import glob
 import logging
@@ -44,7 +44,7 @@ def as_a_source(source: Any, folder: Path | None = None) -> Source:
 
 
 def as_a_file(source: Any, folder: Path) -> Path:
-    """As `as_a_source`, but a table in memory is saved as `list.jsonl` in `folder`."""
+    """Return the source as a path. A table in memory is saved as `list.jsonl` in `folder`."""
     found = as_a_source(source, folder)
     if isinstance(found, Path):
         return found

@@ -12,13 +12,13 @@ from unbraid.errors import UserError
 DROP = "drop"
 # The axis whose values are the flat partition's codes. It is the one axis of a warm start.
 FLAT_AXIS = "code"
-# Values that lose their own number, each with the value that it joins, or None if it is dropped.
+# Maps each merged value to the value that it joins, and each dropped value to None.
 Merges = dict[int, int | None]
 
 
 @dataclass(frozen=True)
 class Naming:
-    """The user's words for one axis."""
+    """The names that the user gave to one axis and its values."""
 
     name: str | None = None
     values: dict[int, str] = field(default_factory=dict)  # by their numbers in the search
@@ -36,7 +36,7 @@ Namings = dict[str, dict[int | str, Naming]]
 
 
 def namings_in(section: Mapping[str, Mapping[Any, Any]]) -> Namings:
-    """Reads the config's `axes`, or says what is wrong with it."""
+    """Parse the config's `axes`, or say what is wrong with it."""
     namings: Namings = {}
     for group, axes in section.items():
         namings[group] = {
@@ -52,7 +52,7 @@ def namings_in(section: Mapping[str, Mapping[Any, Any]]) -> Namings:
 
 
 def check_values(naming: Naming, count: int, key: str) -> None:
-    """Refuses names that do not fit an axis with `count` values. `key` is where they are set."""
+    """Refuse names that do not fit an axis with `count` values. `key` is where they were set."""
     is_short = naming.is_complete and len(naming.values) < count
     if is_short or any(value >= count for value in naming.values):
         raise UserError(f"{key}: it has {count} values, from 0. Name each once.")
@@ -61,7 +61,10 @@ def check_values(naming: Naming, count: int, key: str) -> None:
 
 
 def new_numbers(merges: Mapping[Any, int | None], count: int) -> list[int | None]:
-    """What each of `count` values becomes. With {1: None, 2: 0}, four become [0, None, 0, 1]."""
+    """Return each value's number after merging.
+
+    With the merges {1: None, 2: 0}, four values become [0, None, 0, 1].
+    """
     targets = {int(value): target for value, target in merges.items()}  # JSON's keys are text
     kept = [value for value in range(count) if value not in targets]
     joined = (targets.get(value, value) for value in range(count))
@@ -77,7 +80,7 @@ def number_or_name(word: Any) -> int | str:
 
 
 def _naming(said: Any, key: str) -> Naming:
-    """From `name`, `[a, b]`, `{1: b}`, or `{name: ...}` with either of those."""
+    """Parse `name`, `[a, b]`, `{1: b}`, or `{name: ...}` with one of the last two inside."""
     name, values = None, said
     if not isinstance(said, list | dict):
         name, values = _word(said, key), {}

@@ -61,22 +61,22 @@ def share(default: float, help: str = "") -> Setting:
 
 
 def text(help: str) -> Setting:
-    """Optional text, which is null by default."""
+    """Declare an optional text, which is null by default."""
     return Setting(None, help, lambda value: None if value in ("null", "") else value)
 
 
 def path(help: str, default: str | None = None) -> Setting:
-    """An optional path or model name, in which a leading ~ is expanded."""
+    """Declare an optional path or model name, in which a leading ~ is expanded."""
     return Setting(default, help, _as_path)
 
 
 def names(help: str) -> Setting:
-    """A list, empty by default. One name may stand for a list of one."""
+    """Declare a list that is empty by default. One name may stand for a list of one."""
     return Setting([], help, _as_list)
 
 
 def as_number(value: Any) -> Any:
-    """Refuses a flag, which pydantic would take for 0 or 1. `--config` leaves "null" as text."""
+    """Refuse a flag, which pydantic would take for 0 or 1, and read `--config`'s "null" as None."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return None if value == "null" else value
@@ -97,7 +97,7 @@ def _as_list(value: Any) -> Any:
 
 
 def defaults_of(section: Any) -> Any:
-    """The default of every setting in a section, nested as the config is."""
+    """Return the default of every setting in a section, nested as the config is."""
     return {
         name: defaults_of(hint) if is_typeddict(hint) else copy.deepcopy(setting_in(hint).default)
         for name, hint in get_type_hints(section, include_extras=True).items()

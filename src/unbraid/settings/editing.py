@@ -49,11 +49,11 @@ class EditableConfig:
         migrate_config(self._document, warns=False)
 
     def set(self, key: str, value: Any) -> None:
-        """Sets one key, in which dots nest."""
+        """Set one key, such as `train.steps`."""
         self._set(_path_of(key), value)
 
     def lay_over(self, overlay: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
-        """As Snakemake merges configs: key by key, at every depth."""
+        """Merge `overlay` into the config key by key, at every depth, as Snakemake does."""
         for key, value in overlay.items():
             if isinstance(value, dict) and value:
                 self.lay_over(value, (*above, key))
@@ -63,7 +63,7 @@ class EditableConfig:
                 self._set([*above, key], value)
 
     def lay_under(self, weaker: Mapping[Any, Any], above: tuple[Any, ...] = ()) -> None:
-        """As `lay_over`, but only for the keys that have no value yet."""
+        """Merge `weaker` into the config, but only where a key has no value yet."""
         for key, value in weaker.items():
             if (own := self.get(".".join(map(str, (*above, key))))) is None:
                 self.lay_over({key: value}, above)
@@ -73,7 +73,7 @@ class EditableConfig:
     def apply(
         self, overlays: Sequence[Path | Mapping[str, Any]], settings: Sequence[tuple[str, Any]]
     ) -> None:
-        """Lays over it some config files or mappings, and then sets some single keys."""
+        """Merge some config files or mappings into the config, and then set some single keys."""
         for overlay in overlays:
             self.lay_over(_read_overlay(overlay))
         for key, value in settings:
@@ -86,7 +86,7 @@ class EditableConfig:
         return value
 
     def from_anywhere(self) -> dict[Any, Any]:
-        """The settings, with paths that hold outside the run's folder too."""
+        """Return the settings with absolute paths, which hold outside the run's folder too."""
 
         def absolute(key: list[Any], value: Any) -> Any:
             if isinstance(value, dict):
@@ -115,7 +115,7 @@ class EditableConfig:
         self.put(_with_axis_number(path), value)
 
     def put(self, path: Sequence[Any], value: Any) -> None:
-        """Stores the value as it is: no path is made absolute."""
+        """Store the value as it is, without making a path absolute."""
         for section, write in ((self.values, copy.deepcopy), (self._document, _quoted)):
             for name in path[:-1]:
                 key = next((each for each in section if str(each) == str(name)), write(name))
@@ -168,7 +168,7 @@ def _is_a_path(key: Sequence[Any], value: Any) -> bool:
 
 
 def _from_anywhere(value: str, may_be_a_name: bool) -> str:
-    """A path is taken as seen from here, and stored so that it holds from anywhere."""
+    """Make a path absolute. A model's name, which is no existing path, stays as it is."""
     expanded = os.path.expanduser(value)  # noqa: PTH111 (these never raise)
     if may_be_a_name and not os.path.exists(expanded):  # noqa: PTH110
         return value
@@ -176,7 +176,7 @@ def _from_anywhere(value: str, may_be_a_name: bool) -> str:
 
 
 def _quoted(value: Any) -> Any:
-    """So that no YAML reads a word such as `no` as a flag. What is plainly a number stays one."""
+    """Quote texts, so that no YAML reader takes a word such as `no` for a flag."""
     if isinstance(value, dict):
         return {_quoted(key): _quoted(each) for key, each in value.items()}
     if isinstance(value, list):

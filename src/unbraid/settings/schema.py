@@ -50,14 +50,14 @@ class Prompts(Section):
     column: Annotated[str | None, text("the column of the prompt; null takes the usual ones")]
     template: Annotated[str | None, text('or how to join several, such as "{Body} {Question}"')]
     validation_share: Annotated[float, share(0.1, "of each group's prompts, and at least two")]
-    test_share: Annotated[float, share(0.2, "likewise")]
+    test_share: Annotated[float, share(0.2, "of each group's prompts, and at least two")]
     most_held_out: Annotated[int, count(200, "prompts of a group in each of those", least=2)]
 
 
 class Responses(Section):
     """A table that you already have, in place of prompts.file and of sampling."""
 
-    file: Annotated[str | None, path("or a folder")]
+    file: Annotated[str | None, path("a table, or a folder of tables")]
     columns: Annotated[list[str], Setting([], "that hold the responses; none takes the usual one")]
 
 
@@ -188,9 +188,11 @@ class Discover(Section):
     in_a_run: Annotated[bool, Setting(False, "search in a run that trains, too")]
     use_model: Annotated[bool, Setting(True, "false leaves out the model's features")]
     rivals: Annotated[bool, Setting(False, "with labels, score four simpler methods too")]
-    most_responses: Annotated[int, count(32000, "searched in a group; all get values", least=100)]
-    most_axes: Annotated[int, count(24, "strategies that are found in a group")]
-    least_share: Annotated[float, number(0.01, "of the responses must meet a rule", gt=0, lt=0.5)]
+    most_responses: Annotated[
+        int, count(32000, "to search in each group; the rest still get values", least=100)
+    ]
+    most_axes: Annotated[int, count(24, "to find in each group, at most")]
+    least_share: Annotated[float, number(0.01, "of responses that a rule must cover", gt=0, lt=0.5)]
 
 
 class Training(Section):
@@ -321,7 +323,7 @@ class Compare(Section):
 
 
 class Report(Section):
-    columns: Annotated[list[str], names("further ones of your table, for the page to filter by")]
+    columns: Annotated[list[str], names("more columns of your table, for the page to filter by")]
 
 
 class Evaluate(Section):

@@ -1,4 +1,4 @@
-"""Turn a merged config into typed settings, or say what is wrong with it."""
+"""Turns a merged config into typed settings, or says what is wrong with it."""
 
 import copy
 import difflib
@@ -24,7 +24,7 @@ RESOLVED = "resolved_config.yaml"  # in a folder of results: every setting that 
 
 
 def default_config() -> dict[str, Any]:
-    """The declared defaults, with the variants and the run of the project's own config.yaml."""
+    """Return the declared defaults, with the variants and the run of the project's config.yaml."""
     return dict(merged(defaults_of(Config), read_settings_file(PIPELINE / "config.yaml")))
 
 
@@ -44,16 +44,16 @@ def has_model_report(folder: Path) -> bool:
 
 
 def merged(below: Any, above: Any) -> Any:
-    """Lays one config over another, key by key at every depth, as Snakemake does."""
+    """Merge one config over another key by key, at every depth, as Snakemake does."""
     if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
         return copy.deepcopy(above)
     return {**below, **{key: merged(below.get(key), each) for key, each in above.items()}}
 
 
 def resolve(given: Mapping[str, Any]) -> Config:
-    """Lays `given` over the defaults, checks it, and fills in what follows from other settings.
+    """Merge `given` over the defaults, check it, and fill in what follows from other settings.
 
-    Each variant's row is filled from `train`, and a column under `lower_is_better` is a score.
+    A variant's row is filled from `train`, and a column under `lower_is_better` becomes a score.
     """
     defaults, given = default_config(), copy.deepcopy(dict(given))
     migrate_config(given)
@@ -83,7 +83,7 @@ def has_labels(config: Config) -> bool:
 
 
 def users_file(config: Config) -> str | None:
-    """The user's file of prompts or of responses. Without one, the benchmark is taken."""
+    """Return the user's file of prompts or responses, or None if the run takes the benchmark."""
     return config["prompts"]["file"] or config["responses"]["file"]
 
 
@@ -92,7 +92,7 @@ def refusal(*problems: str) -> UserError:
 
 
 def _own_keys(name: str, variants: Mapping[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A variant's row, laid over that of the variant it is `like`."""
+    """Return a variant's row, merged over the row of the variant that it is `like`."""
     row = dict(variants[name])
     if (other := row.pop("like", None)) is None:
         return row
@@ -119,7 +119,7 @@ def _describe(error: ErrorDetails, defaults: Mapping[str, Any]) -> str:
 
 
 def _nearest_key(path: list[str], defaults: Mapping[str, Any]) -> str:
-    """A near spelling in the same section, or else the same word in another."""
+    """Suggest a key with a near spelling in the same section, or else the same key in another."""
     *section, word = path
     siblings = defaults
     for part in ["train"] if path[0] == "variants" else section:
@@ -148,7 +148,7 @@ def not_an_option(key: str, value: object, options: list[str]) -> str:
 
 
 def _conflicts(config: Config) -> Iterator[str]:
-    """The problems that no single value shows."""
+    """Yield the problems that involve more than one setting."""
     if config["name"].lower() == "published":
         yield "name: 'published' is reserved. Choose another."
     if "base" in config["variants"]:

@@ -1,6 +1,6 @@
-"""YAML in which nothing changes on the way in: `2026_01` and `no` stay as they are written.
+"""Reads YAML without guessing types, so `2026_01` and `no` stay as they are written.
 
-The schema turns text into numbers and flags where it wants those.
+The schema then turns text into numbers and flags where it wants those.
 """
 
 import io
@@ -33,7 +33,7 @@ for _name in ("int", "float", "bool", "timestamp", "binary", "value"):
 
 
 def _yaml(constructor: type[SafeConstructor] = SafeConstructor) -> YAML:
-    """YAML 1.1, which is what Snakemake reads."""
+    """Return a parser for YAML 1.1, which is the version that Snakemake reads."""
     yaml = YAML(typ="safe", pure=True)
     yaml.version, yaml.Constructor = (1, 1), constructor
     yaml.width = 200
@@ -47,7 +47,7 @@ def as_yaml(value: Any) -> str:
 
 
 def as_snakemake_reads(text: str) -> Any:
-    """The value that Snakemake would make of this text in a file: `no` is False there."""
+    """Return the value that Snakemake makes of this text in a file, where `no` is False."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return _yaml().load(text)
@@ -56,7 +56,7 @@ def as_snakemake_reads(text: str) -> Any:
 
 
 def parse(text: str, where: str) -> Any:
-    """Reads YAML text. `where` names it in an error."""
+    """Parse YAML text. `where` names its source in an error."""
     if len(text) > MOST_CHARACTERS:
         raise UserError(f"{where} has over {MOST_CHARACTERS:,} characters. Give only settings.")
     try:
@@ -73,7 +73,7 @@ def parse(text: str, where: str) -> Any:
 
 
 def _plain(value: Any, where: str, room: list[int], depth: int) -> Any:
-    """A copy without aliases, which can repeat a short text without end."""
+    """Copy a value without YAML's aliases, with which a short text can expand without end."""
     room[0] -= 1
     if room[0] < 0 or depth > DEEPEST:
         raise _too_much(where)

@@ -31,7 +31,7 @@ class Table:
         settings: Mapping[str, Any],
         columns: Mapping[str, pa.DataType] | None = None,
     ) -> "Table":
-        """As `write_parts`. Without a path, the table stays in memory."""
+        """Write a table part by part, as `write_parts` does. Without a path, it stays in memory."""
         if path:
             tables.write_parts(path, name, parts, settings, columns)
             return cls(path)
@@ -59,7 +59,7 @@ class Table:
         return pl.DataFrame(read_table(self.file, self.content, columns))
 
     def with_users_columns(self) -> pl.DataFrame:
-        """The whole table as it was written, with any columns beyond its schema."""
+        """Return the whole table as it was written, with any columns beyond its schema."""
         file = self.file if isinstance(self.file, Path) else self.file.to_pybytes()
         return pl.read_parquet(file, glob=False)
 
@@ -80,7 +80,7 @@ def read_frame(
 
 
 def read_held_out(samples: Path, reference: Path, labels: Path | None, split: str) -> pl.DataFrame:
-    """One split's samples, with their `surprisal` and any `label`."""
+    """Return one split's samples, with their `surprisal` and any `label`."""
     frame = read_frame(samples, "samples", among("split", [split]))
     theirs = among("sample_id", frame["sample_id"])
     scores = read_table(reference, "reference", ["sample_id", "surprisal"], theirs)
@@ -99,9 +99,9 @@ def variants_in(frame: pl.DataFrame) -> list[str]:
 
 
 def write_csv(frame: pl.DataFrame, path: Path, figures: int | None = None) -> None:
-    """Writes CSV, with an apostrophe before any text that a spreadsheet would run as a formula.
+    """Write CSV, with an apostrophe before any text that a spreadsheet would run as a formula.
 
-    Numbers are rounded to so many significant `figures`, if those are given.
+    If `figures` is given, numbers are rounded to that many significant figures.
     """
     frame = frame.with_columns(pl.col(pl.Float64).round_sig_figs(figures)) if figures else frame
     frame.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(path)

@@ -1,7 +1,7 @@
-"""From format 1 to today's. Nothing else in the package knows an earlier format.
+"""Reads what earlier formats stored. No other module knows about an earlier format.
 
 Files are not rewritten: each is brought up to date as it is read. The columns and readers' fields
-that format 2 lacks have defaults, and so need no step.
+that format 2 lacks have defaults, and so need no step here.
 """
 
 import json
@@ -66,7 +66,7 @@ _FIRST_WORD_PATTERN = rf"[{_UNSPACED}]|\d+(?:\.\d+)?|[\w--{_UNSPACED}]+|\n+|\S"
 
 
 def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None:
-    """Changes a config in place. A config has no version, so its keys tell what is old."""
+    """Update a config in place. A config has no version, so its keys show how old it is."""
     config.pop("upgrade_to", None)
     if isinstance(config.get("discover"), dict):  # no sentence encoder is used any more
         config["discover"].pop("embedding_model", None)
@@ -83,7 +83,7 @@ def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None
 
 
 def _to_one_search(discover: dict[str, Any], warns: bool) -> None:
-    """Up to 0.5, common choices and rare parts had a search each, with limits of their own."""
+    """Drop the limits of the two separate searches that releases up to 0.5 had."""
     if "least_strength" in discover:  # a config that was written out whole, with those defaults
         for key, (then, now) in {"most_axes": (6, 24), "least_share": (0.05, 0.01)}.items():
             if discover.get(key) in (then, str(then)):
@@ -96,12 +96,12 @@ def _to_one_search(discover: dict[str, Any], warns: bool) -> None:
 
 
 def current_column_names(stamp: Mapping[str, Any]) -> Mapping[str, str]:
-    """For the table with this stamp, today's name of each column that is stored under another."""
+    """Map each outdated column name in the table with this stamp to today's name."""
     return _COLUMNS.get(stamp["content"], {}) if stamp["format_version"] == 1 else {}
 
 
 def current_stamp(stamp: dict[str, Any]) -> dict[str, Any]:
-    """A table's metadata or a folder's manifest, with the entries that it may lack."""
+    """Return a table's metadata or a folder's manifest, with defaults for the entries it lacks."""
     if stamp["format_version"] > 1:
         return stamp
     settings = stamp["settings"]
@@ -123,7 +123,7 @@ def current_stamp(stamp: dict[str, Any]) -> dict[str, Any]:
 
 
 def current_stage(rule: str, record: Path) -> str:
-    """The stage that now makes the output whose record in `.snakemake/metadata` this file is."""
+    """Return the stage that makes today the output that a file in `.snakemake/metadata` records."""
     if rule == "assign":  # which used to make the k-means baseline's first assignment too
         name = "".join(record.parts[record.parts.index("metadata") + 1 :]).replace("@", "")
         return "assign_kmeans" if urlsafe_b64decode(name).endswith(b"kmeans.parquet") else rule
@@ -131,7 +131,7 @@ def current_stage(rule: str, record: Path) -> str:
 
 
 def former_mixture_keys(manifest: Mapping[str, Any]) -> dict[str, Any]:
-    """If this model is format 1's `mixture`, its values of the keys that the variant changed."""
+    """If this model is format 1's `mixture`, return its values of the keys that have changed."""
     settings = manifest["settings"]
     if manifest["format_version"] > 1 or settings["latent"] != "gaussian_mixture":
         return {}
@@ -140,12 +140,12 @@ def former_mixture_keys(manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def current_weight_name(name: str) -> str:
-    """Of a tensor in latent.safetensors."""
+    """Return today's name of a tensor in latent.safetensors."""
     return "mlp" + name.removeprefix("bend") if name.startswith("bend") else name
 
 
 def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
-    """The contents of axes/found.json, whose readers used to be in a file beside it."""
+    """Update the contents of axes/found.json. Format 1 kept the readers in a file beside it."""
     for group in found["groups"].values():
         for axis in (*group["axes"], *group["rejected"]):
             axis.pop("within", None)  # up to format 2, the axis outside which it did not vary
@@ -172,7 +172,7 @@ def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
 
 
 def _anchors_as_phrases(reader: dict[str, Any], values: int) -> list[list[list[int]]]:
-    """For each value, the n-grams that speak for it. An n-gram has a word in each 20 bits."""
+    """Return the n-grams that speak for each value. A stored n-gram has 20 bits a word."""
     phrases: list[list[list[int]]] = [[] for _ in range(values)]
     for (keys, weights, *_), value in zip(
         reader.get("splits", []), reader.get("value_of", []), strict=False

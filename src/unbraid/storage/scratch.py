@@ -1,4 +1,4 @@
-"""Where a job keeps what it has done so far. Snakemake does not know the place, so it stays."""
+"""Folders in which jobs keep partial results. Snakemake does not know them, so they survive."""
 
 import hashlib
 import logging
@@ -41,7 +41,7 @@ def resumable_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Path
 
 
 def once(path: Path, write: Callable[[Path], object]) -> Path:
-    """A file that `write` makes, unless an earlier attempt at this job did."""
+    """Return `path`, having called `write` to make it unless an earlier attempt at the job did."""
     if not path.exists():
         with atomically(path) as partial:
             write(partial)

@@ -1,6 +1,6 @@
-"""Long jobs work through their table in parts, and keep each part as soon as it is done.
+"""Lets a long job work through its table in parts, and keep each part as soon as it is done.
 
-A shard is a run of whole parts. So no part, and no result, depends on the number of shards.
+A shard is a run of whole parts, so no result depends on the number of shards.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ class Shard:
     def results(
         self, work: Callable[[list[Row]], Sequence[Row]], name: str, scratch: Path, what: str
     ) -> Iterator[pa.Table]:
-        """`work` on each part, as tables of this `name`."""
+        """Yield the result of `work` on each part, as a table with the schema `name`."""
         done = len(list(scratch.glob("part.*")))
         parts = enumerate(self.parts())
         for number, _ in zip(range(done), parts, strict=False):
@@ -52,13 +52,13 @@ class Shard:
 def kept_tables(
     scratch: Path, name: str, work: Callable[[Item], Sequence[Row]], items: Iterable[Item]
 ) -> Iterator[pa.Table]:
-    """`work` on each item in turn, each kept as soon as it is done."""
+    """Yield the result of `work` on each item, and keep each in `scratch` once it is done."""
     for number, item in enumerate(items):
         yield kept_table(scratch / str(number), name, partial(work, item))
 
 
 def kept_table(path: Path, name: str, compute: Callable[[], Sequence[Row]]) -> pa.Table:
-    """What `compute` gives, unless an earlier attempt at this job has kept it."""
+    """Return the rows that `compute` gives, unless an earlier attempt has kept them at `path`."""
     if not path.exists():
         write_table(path, name, compute(), {})
     return read_table(path, name, every_column(name))

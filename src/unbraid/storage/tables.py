@@ -1,4 +1,4 @@
-"""Stored files: Parquet tables and JSON manifests, each saying what made it."""
+"""Reads and writes Parquet tables and JSON manifests, each stamped with what made it."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ Row = dict[str, Any]
 # A Parquet file, or the bytes of one in memory.
 File: TypeAlias = Path | pa.Buffer
 
-# Larger than all the rest of their rows, and so read only where they are asked for by name.
+# These columns are larger than the rest of their table, so they are read only on request.
 _BULKY = {"sampler_scores"}
 
 
@@ -39,7 +39,7 @@ def write_parts(
     settings: Mapping[str, Any],
     columns: Mapping[str, pa.DataType] | None = None,
 ) -> None:
-    """Writes one table, a part at a time. `columns` replaces its schema, to add users' own."""
+    """Write one table, a part at a time. `columns` replaces its schema, to add a user's own."""
     with atomically(path) as partial:
         write_to(partial, name, parts, settings, columns)
 
@@ -64,7 +64,7 @@ def write_to(
 def read_parts(
     path: File, name: str, columns: Sequence[str] | None = None, size: int = ROWS_AT_ONCE
 ) -> Iterator[pa.Table]:
-    """The table, `size` rows at a time."""
+    """Yield the table, `size` rows at a time."""
     wanted = {column: SCHEMAS[name][column] for column in columns or _usual(name)}
     with _opened(path, name) as file:
         renamed = current_column_names(_stamp_of(file))
@@ -85,7 +85,7 @@ def read_parts(
 def read_table(
     path: File, name: str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
 ) -> pa.Table:
-    """Only the rows that `where` keeps are ever in memory together."""
+    """Read a table. Only the rows that `where` keeps are ever in memory together."""
     empty, parts = empty_table(name, columns), read_parts(path, name, columns)
     return pa.concat_tables([empty, *(e if where is None else e.filter(where) for e in parts)])
 
@@ -116,7 +116,7 @@ def count_rows(path: File, name: str) -> int:
 
 
 def content_of(path: File) -> str:
-    """The name of the table's schema."""
+    """Return the name of the table's schema."""
     with _opened(path, None) as file:
         return str(_stamp_of(file).get("content"))
 
@@ -160,7 +160,7 @@ def read_manifest(folder: Path, name: str) -> Row:
 
 
 def stamp_for(name: str, settings: Mapping[str, Any]) -> Row:
-    """What every stored file says of itself."""
+    """Return the metadata that every stored file carries."""
     return {
         "content": name,
         "format_version": FORMAT_VERSION,

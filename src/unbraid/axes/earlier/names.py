@@ -95,7 +95,7 @@ def _with_rules(group: Group, rows: pl.DataFrame) -> Group:
 
 
 def truly_named(named: Group, fitted: Group) -> Group:
-    """The `named` axes with true names in place of any old ones that the user has left alone."""
+    """Return the `named` axes with true names in place of old ones that the user has kept."""
     originals = {axis.number: axis for axis in fitted.axes}
     axes = [_renamed(e, originals[e.number]) if e.is_approximate else e for e in named.axes]
     times = Counter(axis.name for axis in axes)

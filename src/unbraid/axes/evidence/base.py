@@ -1,4 +1,4 @@
-"""What a source of evidence is."""
+"""The interface of a source of evidence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from unbraid.storage.tables import Row
 
 
 class Feature(NamedTuple):
-    """Something that a response has, and the characters at which it shows."""
+    """A fact that a response shows, and the range of characters in which it shows."""
 
     name: str
     start: int
@@ -22,7 +22,7 @@ class Feature(NamedTuple):
 
 
 class Located(NamedTuple):
-    """The features of many responses. Each array has an entry for each, in order."""
+    """The features of many responses, as parallel arrays with one entry for each feature."""
 
     names: pl.Series  # distinct
     name: Array  # an index among `names`
@@ -31,7 +31,7 @@ class Located(NamedTuple):
     end: Array
 
     def joined(self, other: "Located") -> "Located":
-        """The features of both, response after response."""
+        """Return the features of both, ordered by response."""
         names = pl.concat([self.names, other.names]).unique(maintain_order=True)
         other = other._replace(name=indices(other.names, names)[other.name])
         order = np.append(self.row, other.row).argsort(kind="stable")
@@ -53,24 +53,36 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Evidence(Source):
-    """A source that lists one response's features. Each is a fact that a rule may hold."""
+    r"""A source of facts about a response. The search may use each fact as a term of a rule.
+
+    Implement `features`, and pass an object to `discover` under `evidence`.
+
+    Example:
+        >>> class Slices(unbraid.Evidence):
+        ...     def features(self, row):
+        ...         slices = re.finditer(r"\[[^][]*:[^][]*\]", row["response"])
+        ...         return [unbraid.Feature("takes a slice", *each.span()) for each in slices]
+        >>> found = unbraid.discover(unbraid.example(), evidence=[Slices()])
+        >>> "takes a slice" in found.axes["markers"].explode()
+        True
+    """
 
     reads_turns: ClassVar[bool] = False  # so a table that it suits is one of transcripts
 
     def suits(self, rows: pl.DataFrame) -> bool:
-        """Whether it is worth using on a table of such responses."""
+        """Whether the source is worth using on a table of such responses."""
         return True
 
     @abstractmethod
     def features(self, row: Row) -> Sequence[Feature]:
-        """The features of one response, in order.
+        """Return the features of one response, in order.
 
         `row["response"]` is what the model wrote, with blanks over any other turns. In a
         transcript, `row["whole"]` is the full text and `row["spans"]` has its parts.
         """
 
     def located(self, rows: pl.DataFrame) -> Located:
-        """The features of all these responses. Override it only for speed."""
+        """Return the features of all these responses. Override this only for speed."""
         found = [
             (n, e) for n, row in enumerate(rows.iter_rows(named=True)) for e in self.features(row)
         ]
@@ -98,5 +110,5 @@ class Evidence(Source):
 
 
 def in_one_order(row: Array, character: Array) -> Array:
-    """A number for each place in many responses, which sorts by response and then by character."""
+    """Return a sort key for places in many responses: by response, and then by character."""
     return np.asarray((row.astype(np.int64) << 32) + character)

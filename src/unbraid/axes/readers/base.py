@@ -1,4 +1,4 @@
-"""What a reader is, and what it is given."""
+"""The interface of a reader, and the batch of responses that it is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -25,7 +25,7 @@ ModelFeatures = Callable[[pl.DataFrame], Array]
 
 @dataclass
 class Batch:
-    """Some responses of one group. What one of the group's readers extracts, the others reuse."""
+    """Some responses of one group, with what has been extracted from them for its readers."""
 
     rows: pl.DataFrame  # with `prompt`, and the model's own text as `response`
     vocabulary: Vocabulary
@@ -120,31 +120,31 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, batch: Batch) -> Array:
-        """The probabilities, as [responses, values]. A row of zeros means that it has no value."""
+        """Return the probabilities as [responses, values]. A row of zeros means no value."""
 
     def fallback(self) -> int | None:
-        """If it weighs words against a bias: the value that the bias alone gives a response."""
+        """For a linear reader, return the value that its bias alone gives a response."""
         return None
 
     def has_evidence(self, batch: Batch) -> Array | None:
-        """Which responses hold enough to have any value but an absence. None leaves it open."""
+        """Flag the responses that hold evidence for some value. None leaves the question open."""
         return None
 
     def spans(self, batch: Batch, values: Array) -> dict[int, Segments] | None:
-        """For each value, the characters that show it. `values` has each response's, or -1.
+        """Return the characters that show each value, given each response's value or -1.
 
-        With None, any phrases that are stored with the axis are shown.
+        If the result is None, any phrases that are stored with the axis are marked.
         """
         return None
 
     def rule_of(self, value: int) -> Rule | None:
-        """The rule that defines this value, if one does."""
+        """Return the rule that defines this value, if one does."""
         return None
 
     def regex(self, value: int) -> str | None:
-        """For Python's `re.search`: the responses with this value, or a step's sentences."""
+        """Return a pattern for `re.search` that finds this value's responses, or its sentences."""
         return None
 
     def rates(self, batch: Batch) -> Array | None:
-        """If it reads a kind of step: the share of each response's sentences of that kind."""
+        """For a kind of step, return its share of each response's sentences."""
         return None

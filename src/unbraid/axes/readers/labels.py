@@ -36,7 +36,7 @@ class LabelReader(Reader):
 
     @abstractmethod
     def cells(self, rows: pl.DataFrame) -> list[Any]:
-        """What the user's function or column says of each response."""
+        """Return what the user's function or column says of each response."""
 
     def labels_of(self, rows: pl.DataFrame) -> list[str | None]:
         ids = rows.get_column("sample_id", default=pl.Series([None]))
@@ -54,7 +54,7 @@ class LabelReader(Reader):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FunctionReader(LabelReader):
-    """The function is not stored, since opening a folder must never run code that it names."""
+    """Reads by a user's function, which is not stored: opening a folder must never run code."""
 
     function: Function | None = field(default=None, metadata=NOT_STORED)
 
@@ -87,7 +87,7 @@ class FunctionReader(LabelReader):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ColumnReader(LabelReader):
-    """A response that a model has just written has no column, so a classifier stands in for it."""
+    """Reads a column. For a newly generated response, a classifier stands in for the column."""
 
     column: str
     keys: Sequence[int] = ()  # the n-grams that the classifier sees
@@ -105,7 +105,7 @@ class ColumnReader(LabelReader):
 
 
 def _as_label(cell: Any) -> str | None:
-    """True, 1, 1.0 and "true" are all "1", so that a CSV file gives what a data frame does."""
+    """Normalise a cell: True, 1, 1.0 and "true" all become "1", from CSV or from a data frame."""
     if isinstance(cell, list | tuple | set | frozenset):
         return " + ".join(sorted(map(str, cell))) or "none"
     text = str(cell).strip()
@@ -120,9 +120,9 @@ class OutOfTime(BaseException):
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Raises `OutOfTime` in the block once it has taken this long.
+    """Raise `OutOfTime` in the block once it has taken this long.
 
-    It needs the process's alarm, so there is no limit on Windows, outside the main thread, or
+    The limit needs the process's alarm. So there is none on Windows, outside the main thread, or
     while the caller has set an alarm of its own.
     """
     if (

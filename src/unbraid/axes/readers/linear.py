@@ -13,7 +13,7 @@ NEVER = -1e3  # the bias of a value that no example had
 
 
 def head_from(weights: Array, biases: Array, classes: Array, count: int) -> Head:
-    """From scikit-learn's coefficients. Of two classes, it keeps the second's log-odds alone."""
+    """Convert scikit-learn's coefficients, which for two classes are only the second's log-odds."""
     head = np.zeros((count, weights.shape[1] + 1))
     head[np.setdiff1d(range(count), classes), -1] = NEVER
     head[classes[-len(weights) :]] = np.column_stack([weights, biases])

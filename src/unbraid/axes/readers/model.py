@@ -12,7 +12,7 @@ from unbraid.axes.readers.linear import Head, head_from, probabilities_by
 
 @dataclass(frozen=True, eq=False)
 class ModelReader(Reader):
-    """A linear head, which carries a partition over to responses that its search never saw."""
+    """A linear classifier that extends a partition to responses that the search never saw."""
 
     needs_model = True
     head: Head
@@ -30,5 +30,5 @@ class ModelReader(Reader):
         return probabilities_by(self.head, batch.model_features(batch.rows))
 
     def has_evidence(self, batch: Batch) -> Array:
-        """The evidence is in no particular words, so only an empty response lacks it."""
+        """Flag all but empty responses, since the evidence lies in no particular words."""
         return (batch.rows["response"].str.strip_chars() != "").to_numpy()

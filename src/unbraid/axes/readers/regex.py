@@ -13,7 +13,7 @@ from unbraid.axes.readers import regex_worker
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.errors import UserError
 
-# For the worker's `CHARACTERS`, on which a usual pattern takes a few milliseconds.
+# The time limit for `regex_worker.CHARACTERS` characters. A usual pattern takes milliseconds.
 MOST_SECONDS = 5.0
 
 
@@ -37,7 +37,7 @@ class RegexReader(Reader):
         return self.pattern if value else None
 
     def _matches(self, batch: Batch, only_first: bool) -> Array:
-        """The row, start and end of each match, as [matches, 3]."""
+        """Return the row, start and end of each match, as [matches, 3]."""
         job = self.pattern, batch.rows["response"].to_list(), only_first, MOST_SECONDS
         command = [sys.executable, "-I", "-S", "-W", "ignore", regex_worker.__file__]
         done = subprocess.run(command, input=pickle.dumps(job), capture_output=True)

@@ -61,7 +61,7 @@ class StepRuleReader(Reader):
         return np.asarray(np.eye(2)[(self.rates(batch) > self.usual_rate).astype(int)])
 
     def spans(self, batch: Batch, values: Array) -> dict[int, Segments]:
-        """Every sentence of this kind, also in responses that have few."""
+        """Return every sentence of this kind, even in responses that have too few for the value."""
         is_met = self._is_met(batch)
         return {1: Segments(*(each[is_met] for each in batch.sentences[0]))}
 
@@ -85,7 +85,7 @@ class StepRuleReader(Reader):
 
 
 def meets(rule: Rule, batch: Batch) -> Array:
-    """Whether each response meets the rule."""
+    """Flag the responses that meet the rule."""
     if (key := (*rule.terms, rule.less)) not in batch.cache:
         has = _has_any(rule.terms, batch)
         batch.cache[key] = has & ~_has_any([rule.less], batch) if rule.less else has
@@ -93,7 +93,7 @@ def meets(rule: Rule, batch: Batch) -> Array:
 
 
 def places_of(terms: Sequence[str], batch: Batch, among: Array) -> Segments:
-    """Where the terms match, in the responses that are flagged in `among`."""
+    """Return the places at which the terms match, in the responses that `among` flags."""
     phrases = [each for each in terms if not is_a_fact(each)]
     found = [batch.facts(*split_fact(each)) for each in terms if is_a_fact(each)]
     found += [batch.texts.matches(phrases, among)] if phrases else []

@@ -1,4 +1,4 @@
-"""Readers of what is plain on a response's surface: a phrase, a layout, or its length."""
+"""Readers of a response's surface: a layout, or the length."""
 
 import re
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ COMMENTS = re.compile(
 
 
 def without_code(text: str) -> str:
-    """The text with filler in place of its code and comments, so that other places do not move."""
+    """Replace the text's code and comments by filler of the same length, so that offsets stay."""
     for pattern in (FENCED, COMMENTS):
         text = pattern.sub(lambda found: "x" * (len(found[0]) - 1) + found[0][-1], text)
     return text
 
 
 def count_words(texts: pl.Series) -> Array:
-    """Words are what spaces part. In a script without spaces, each character counts as one."""
+    """Count the words between spaces. In a script without spaces, each character is a word."""
     counts = texts.str.count_matches(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
     return counts.to_numpy().astype(np.int32)
 

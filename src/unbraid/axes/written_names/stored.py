@@ -1,4 +1,4 @@
-"""Written names are kept beside the axes, so that no search or training depends on them."""
+"""Stores written names beside the axes, so that no search or training depends on them."""
 
 import json
 import logging
@@ -27,13 +27,13 @@ Names = Mapping[str, Written]  # by `key_of` their axes
 
 
 def key_of(group: str, axis: Axis) -> str:
-    """It changes with the axis and with the responses, so a name never passes to another axis."""
+    """Return a hash of an axis and its fitted figures, so that no name passes to another axis."""
     values = [(each.name, each.share, each.mean_words, each.markers) for each in axis.values]
     return stable_id(group, axis.name, axis.unit, json.dumps(values))
 
 
 def open_to_naming(fitted: Axes, own_names: Mapping[str, Any]) -> Iterator[tuple[str, Axis]]:
-    """Each found axis, with its group, that the user has not named, merged or dropped."""
+    """Yield each found axis that the user has not named, merged or dropped, with its group."""
     for name, group in fitted.named(own_names).groups.items():
         searched = (e for e in fitted.groups[name].axes if e.is_found and not e.is_added)
         untouched = {key_of(name, axis) for axis in searched}
@@ -41,7 +41,7 @@ def open_to_naming(fitted: Axes, own_names: Mapping[str, Any]) -> Iterator[tuple
 
 
 def with_all_names(fitted: Axes, own_names: Mapping[str, Any], written: Names) -> Axes:
-    """The axes by the user's names. Those that the user has left alone carry their written ones."""
+    """Return the axes with the user's names, and with written names on the other axes."""
 
     def annotated(group: str, axis: Axis) -> Axis:
         # Naming or merging changes the key, and so the user's names win.
@@ -59,7 +59,7 @@ def with_all_names(fitted: Axes, own_names: Mapping[str, Any], written: Names) -
 
 
 def load_names(file: Path | None, fitted: Axes) -> Names:
-    """Those in `file` that are for these axes. There are none if there is no such file."""
+    """Load the written names that belong to these axes. A missing file gives none."""
     if not (file and file.exists()):
         return {}
     keys = [key_of(*each) for each in open_to_naming(fitted, {})]

@@ -25,9 +25,9 @@ def write_names(
     config: Mapping[str, Any],
     folder: Path | None,
 ) -> Iterator[tuple[str, Written]]:
-    """Each name as it is finished, with its axis's key. `folder` keeps the server's replies.
+    """Yield each axis's key and its written name. `folder` caches the server's replies.
 
-    Every value but an absence is named against the rest. Where that makes several, the axis has
+    Every value but an absence is named against the others. An axis with several such values gets
     all their names, in order, and the mean of their scores.
     """
     replies, were_usable = Replies(server, config["written_names"], folder), []
@@ -59,7 +59,7 @@ def write_names(
 
 
 def _tested_name(examples: Examples, replies: Replies) -> tuple[str, float] | None:
-    """A name and its balanced accuracy. A reply that is neither yes nor no counts as wrong."""
+    """Return a name and its balanced accuracy. A reply other than yes or no counts as wrong."""
     question = questions.question_for_a_name(examples.shown, examples.unit)
     if not (name := questions.name_in(replies.ask([question])[0])):
         replies.forget([question])
