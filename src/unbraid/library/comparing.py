@@ -133,12 +133,12 @@ class Comparison:
 
     @cached_property
     def shares(self) -> pl.DataFrame:
-        """A row for each axis, value and level, with its `share` and an interval `low` to `high`."""
+        """A row for each axis, value and level, with its `share` and that share's interval."""
         return self._compared.shares.with_users_columns()
 
     @cached_property
     def changes(self) -> pl.DataFrame:
-        """A row for each value, with its largest change, clear or not. Findings come first."""
+        """A row for each value, with its largest change. The findings come first."""
         return self._compared.changes.frame()
 
     @cached_property
