@@ -1,1 +1,1 @@
-"""Users' prompts and responses, and the parts of them that stages work on."""
+"""Reads users' prompts and responses. Start with `prompts.py` and `responses.py`."""

@@ -1,4 +1,4 @@
-"""Finding a column by the name that a user gives: in any case, with dots for nested fields."""
+"""Finds a column by the name that a user gives: in any case, with dots for nested fields."""
 
 import ast
 import json
@@ -8,18 +8,18 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-# As Python or numpy prints a list of numbers or flags, which may be NaN.
+# A list of numbers, NaNs or flags, as Python or numpy prints it.
 NUMBERS = re.compile(r"\s*\[(?:[\s,]|(?>[-+.\d][-+.\deE]*)|nan|NaN|None|null|True|False)*+\]\s*")
 
 
 @lru_cache(4096)
 def folded(name: str) -> str:
-    """A column's name as names are compared: in lower case, and without space at its ends."""
+    """Return a column's name in the form that is compared: lower case, without outer space."""
     return name.strip(" \n\t\xa0\ufeff").lower()
 
 
 def lookup(value: Any, name: str) -> Any:
-    """The field with this name, or None.
+    """Return the field with this name, or None.
 
     `a.b` is the field `b` of `a`. Where `a` is a list, that is the `b` of each of its items, and
     `a.0` is its first item. `a[].b` and `a[0]` mean the same. An object in a CSV cell counts too.
@@ -39,7 +39,7 @@ def lookup(value: Any, name: str) -> Any:
 
 
 def without(value: Any, name: str) -> Any:
-    """A copy that lacks the field which `lookup` would find."""
+    """Return a copy of `value` that lacks the field which `lookup` would find."""
     if isinstance(value, dict) and name in value:
         return {key: each for key, each in value.items() if key != name}
     value, name = unpacked(value), _dotted(name)
@@ -54,7 +54,7 @@ def without(value: Any, name: str) -> Any:
 
 
 def first_step(fields: Mapping[str, Any], name: str) -> tuple[str | None, str]:
-    """The key that a dotted name begins with, as the record spells it, and the rest of the name.
+    """Split a dotted name into its first key, as the record spells it, and the rest.
 
     A key may hold dots itself, so the longest that fits is taken.
     """
@@ -71,7 +71,7 @@ def first_step(fields: Mapping[str, Any], name: str) -> tuple[str | None, str]:
 
 
 def dotted_names(fields: Mapping[str, Any], depth: int = 3) -> Iterator[str]:
-    """The names that a user can choose from, those of nested fields included."""
+    """Yield the names that a user can choose from, those of nested fields included."""
     for key, value in fields.items():
         inner = value[0] if isinstance(value, list) and value else value
         if isinstance(inner, dict) and inner and depth > 1:
@@ -81,7 +81,7 @@ def dotted_names(fields: Mapping[str, Any], depth: int = 3) -> Iterator[str]:
 
 
 def unpacked(value: Any) -> Any:
-    """The list or object that a text holds, as CSV files store them. Anything else is unchanged."""
+    """Parse a text that holds a list or an object, as CSV cells do. Other values pass through."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         inner = parsed(value)
         return inner if isinstance(inner, list | dict) else value
@@ -89,8 +89,8 @@ def unpacked(value: Any) -> Any:
 
 
 def parsed(text: str) -> Any:
-    """A list as JSON or pandas writes it into a cell. Any other text is returned as it is."""
-    # numpy, which pandas has for a column from Parquet, puts no commas between items.
+    """Parse a cell that JSON or pandas wrote. Any other text is returned as it is."""
+    # pandas holds a Parquet list as a numpy array, which prints no commas between its items.
     with_commas = re.sub(r"""(?<=[}'"])\s*\n\s*(?=[{'"])|(?<=\}) (?=\{['"])""", ", ", text)
     if NUMBERS.fullmatch(text):
         text = f"[{', '.join(re.findall(r'[^][, ]+', ' '.join(text.split())))}]"

@@ -1,4 +1,4 @@
-"""Conversations in the shapes that they are published in, as chat messages."""
+"""Converts a prompt's conversation, in any known shape, to chat messages and to text."""
 
 import json
 import re
@@ -7,17 +7,23 @@ from typing import Any
 
 from unbraid.errors import UserError
 from unbraid.reading.columns import parsed
-from unbraid.reading.messages import MODEL, Message, is_the_models, role_of, turns_in
-from unbraid.reading.messages import Messages as Messages
-from unbraid.reading.parts import Part, content_of
-from unbraid.reading.unknown_shapes import placed
+from unbraid.reading.messages import (
+    MODEL,
+    Message,
+    Messages,
+    is_the_models,
+    placed,
+    role_of,
+    turns_in,
+)
+from unbraid.reading.transcripts import Part, content_of
 
 KEPT_KEYS = ("name", "tool_calls", "tool_call_id", "reasoning_content")
 STARTS_LIKE_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 
 
 def as_messages(value: Any, where: str) -> Messages:
-    """A prompt's turns, in any known shape, as the messages that a chat template takes."""
+    """Return a prompt's turns, in any known shape, as the messages that a chat template takes."""
     value = parsed(value) if isinstance(value, str) else value
     if not (turns := turns_in(value, is_a_prompt=True)):
         items = value if isinstance(value, list) else []
@@ -30,14 +36,14 @@ def as_messages(value: Any, where: str) -> Messages:
 
 
 def text_of(content: Any, where: str) -> str:
-    """A text, or the text in a list of content parts."""
+    """Return the text of a content, which is a string or a list of content parts."""
     if isinstance(content, str):
         return content
     return "\n".join(part.text for part in _parts({"role": "user", "content": content}, where))
 
 
 def _chat_messages(turn: Message, where: str) -> Messages:
-    """One turn as one message, or as several if tools' results are among its parts."""
+    """Convert one turn to a message, or to several if tools' results are among its parts."""
     role = role_of(turn) or (MODEL if is_the_models(turn) else "tool")
     kept = {key: turn[key] for key in KEPT_KEYS if role_of(turn) and turn.get(key)}
     if isinstance(text := turn.get("content", turn.get("value")), str) and role_of(turn):
@@ -70,7 +76,7 @@ def _as_a_call(text: str) -> Message:
 
 
 def written_out(messages: Messages) -> str:
-    """As tables and pages show it. Two conversations that differ are written differently."""
+    """Return a conversation as tables and pages show it. Different ones give different texts."""
     if len(messages) == 1 and messages[0].keys() == {"role", "content"}:
         return str(messages[0]["content"])
 

@@ -1,6 +1,12 @@
-"""Which of a record's fields make its prompt. Where that is in doubt, the user is asked."""
+"""Decides which of a record's fields make its prompt, and asks the user where that is in doubt.
+
+A *context* is a column beside a question, such as its passage or its options. Contexts are left out
+while the question alone tells the rows apart. If two rows share a question and differ in a context,
+that column is joined to every prompt.
+"""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from string import Formatter
@@ -17,6 +23,7 @@ from unbraid.reading.conversations import (
 )
 from unbraid.reading.formats import EXAMPLE, Record
 from unbraid.reading.messages import holds_turns, turns_in
+from unbraid.seeds import stable_id
 from unbraid.storage.tables import Row
 
 CONVERSATIONS = ("conversations", "conversation", "turns", "chat", "dialog", "dialogue", "contents")
@@ -33,15 +40,16 @@ AFTER_A_QUESTION = ["input", "inputs", "question", "hypothesis", "choices", "opt
 AFTER_A_QUESTION += LETTERS
 AFTER_A_QUESTION += [f"{word}_{end}" for word in ("option", "choice") for end in "abcde01234"]
 AFTER_A_QUESTION += ["hint", "starter_code"]
-# These nearly always do, so the user is told if one is left out.
-CONTEXTS = (*PASSAGES, "choices", "options", "option_a", "a", "starter_code")
+CONTEXT_COLUMNS = {*BEFORE_A_QUESTION, *AFTER_A_QUESTION}
+# These contexts nearly always belong to the question, so the user is told if one is left out.
+LIKELY_CONTEXTS = (*PASSAGES, "choices", "options", "option_a", "a", "starter_code")
 SYSTEMS = ["system", "system_prompt", "body.instructions", "params.system", "request.instructions"]
 SYSTEMS += ["systeminstruction", "system_instruction"]
 SYSTEMS += ["request.systeminstruction", "request.system_instruction"]
 TOOLS = ("tools", "body.tools", "params.tools")
 HEADINGS = ["prompt", "messages", *CONVERSATIONS, *TEXTS]
 # A column with none of these names has no effect on its row's prompt.
-AFFECT_A_PROMPT = {*HEADINGS, *BEFORE_A_QUESTION, *AFTER_A_QUESTION, *SYSTEMS, *TOOLS}
+AFFECT_A_PROMPT = {*HEADINGS, *CONTEXT_COLUMNS, *SYSTEMS, *TOOLS}
 AFFECT_A_PROMPT |= {"params", "request", "attributes", "prefill", "group"}
 ASK = "Name the column with --prompt-column, or join several with --prompt-template"
 
@@ -55,7 +63,7 @@ class NoPromptColumn(UserError):
 
 
 class Fields:
-    """A record's fields, found by name in any case. It tracks which ones the prompt has used."""
+    """A record's fields, found by name in any case, with a list of those that the prompt uses."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -67,7 +75,7 @@ class Fields:
         return folded(name) in self._names
 
     def get(self, name: str) -> Any:
-        """The value, or None. Dots lead into nested objects."""
+        """Return the field's value, or None. Dots lead into nested objects."""
         if names := self._names.get(folded(name)):
             if len(names) > 1 and (name not in names or name in (*HEADINGS, "group")):
                 raise UserError(f"{self.record.where}: there are two {name!r} columns. Keep one.")
@@ -76,25 +84,25 @@ class Fields:
         return lookup(self.record.fields, name) if "." in name or "[" in name else None
 
     def filled(self, *names: str) -> list[str]:
-        """Those of the names, given in lower case, whose field is there and is not empty."""
+        """Return the `names`, given in lower case, whose field exists and is not empty."""
         present = _present(names, tuple(self._names))
-        return [name for name in present if self.get(name) not in (None, "", [])] if present else []
+        return [name for name in present if self.get(name) not in (None, "", [])]
 
     def spelling(self, name: str) -> str:
         return self._names.get(folded(name), [name])[0]
 
     def take(self, name: str) -> Any:
-        """The value, which now counts as used."""
+        """Return the field's value, and record that the prompt uses it."""
         self.used.append(self.spelling(name))
         return self.get(name)
 
     def others(self) -> Row:
-        """The columns that are kept beside the prompt."""
+        """Return the columns that are kept beside the prompt."""
         taken = set(self.used).difference(self.kept)
         return {name: each for name, each in self.record.fields.items() if name not in taken}
 
 
-# Nearly all rows of a table have the same names, so these two are worked out once.
+# Nearly all rows of a table have the same column names, so these two functions are cached.
 @lru_cache(256)
 def _spellings(names: tuple[str, ...]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
@@ -109,15 +117,17 @@ def _present(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
 
 
 @dataclass(slots=True)
-class Asked:
+class ParsedPrompt:
     """What one row asks the model."""
 
-    messages: Messages  # a last one of the assistant's is a prefill
-    answer: str | None  # a final turn of the assistant's, which was taken off
+    messages: Messages  # a final message of the assistant's is a prefill
+    answer: str | None  # the reference answer: final assistant turns, which were taken off
     notes: list[str]  # warnings, each of which is given once for the file
 
 
-def asked_in(fields: Fields, column: str | None, template: str | None, is_answered: bool) -> Asked:
+def parse_prompt(
+    fields: Fields, column: str | None, template: str | None, is_answered: bool
+) -> ParsedPrompt:
     """Build a row's messages from the `template`, the `column`, or else the usual fields.
 
     `is_answered` is for a table of responses. There a prompt only says which responses belong
@@ -127,9 +137,9 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
     if template:
         messages = [{"role": "user", "content": _filled_in(template, fields)}]
     elif column:
-        messages = _messages(_named(column, fields), column, fields, notes, is_answered)
+        messages = _messages(_take_named(column, fields), column, fields, notes, is_answered)
     else:
-        messages = _usual(fields, notes, is_answered)
+        messages = _default_messages(fields, notes, is_answered)
     answers: list[str] = []
     while messages and messages[-1]["role"] == "assistant":
         answers.insert(0, messages.pop()["content"])
@@ -155,12 +165,12 @@ def asked_in(fields: Fields, column: str | None, template: str | None, is_answer
             notes.append(f"{name!r} is not a list of tools' schemas, so the model does not see it.")
     if fields.filled("prefill"):
         messages.append({"role": "assistant", "content": text_of(fields.take("prefill"), where)})
-    return Asked(messages, "\n\n".join(answers) if answers else None, notes)
+    return ParsedPrompt(messages, "\n\n".join(answers) if answers else None, notes)
 
 
-def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
-    """The messages of a row for which the user has named no column."""
-    where, contexts = fields.record.where, fields.filled(*CONTEXTS)
+def _default_messages(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
+    """Return the messages of a row for which the user has named no column."""
+    where, contexts = fields.record.where, fields.filled(*LIKELY_CONTEXTS)
     if fields.filled("messages"):
         messages = as_messages(fields.take("messages"), where)
         users = [each["content"].strip() for each in messages if each["role"] == "user"]
@@ -180,7 +190,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
         return _messages(fields.take(found[0]), found[0], fields, notes)
     found += fields.filled(*TEXTS) or fields.filled("input_prompt")
     parts = [*found, *contexts]
-    # Alpaca's `text` is the other columns again, the answer among them.
+    # Alpaca's `text` column repeats the other columns, the answer among them.
     alpacas = {"instruction", "input", "context", *["text"] * fields.has_column("input")}
     if found[:1] == ["instruction"] and alpacas.issuperset(parts):
         texts = (text_of(fields.take(name), where) for name in parts if name != "text")
@@ -199,7 +209,7 @@ def _usual(fields: Fields, notes: list[str], is_answered: bool) -> Messages:
 def _messages(
     value: Any, name: str, fields: Fields, notes: list[str], is_an_id: bool = False
 ) -> Messages:
-    """The messages in the cell of the column `name`: a text, an id, turns or content parts."""
+    """Return the messages in a cell of the column `name`: a text, an id, turns or parts."""
     where = fields.record.where
     if isinstance(value, str):
         is_turns = folded(name) in CONVERSATIONS and value.startswith("[")
@@ -230,7 +240,7 @@ def _messages(
 
 
 def prompt_inside(value: Any, name: str) -> Any:
-    """The prompt in what a tracing tool logs as a run's `input`. Any other cell is unchanged."""
+    """Unwrap the prompt in what a tracing tool logs as `input`. Other cells pass through."""
     is_an_input = folded(name).rpartition(".")[2] in ("input", "inputs")
     if isinstance(value, str) and value.startswith(("[", "{") if is_an_input else "["):
         value = inner if holds_turns(inner := unpacked(value)) else value
@@ -246,8 +256,8 @@ def prompt_inside(value: Any, name: str) -> Any:
     return value[0] if is_a_batch else value
 
 
-def _named(column: str, fields: Fields) -> Any:
-    """Take a column that the user named. It may be null, but it must exist."""
+def _take_named(column: str, fields: Fields) -> Any:
+    """Take a column that the user named. Its value may be null, but the column must exist."""
     outer, _, inner = column.rpartition(".")
     is_null = isinstance(parent := fields.get(outer) if outer else None, dict) and inner in parent
     if fields.get(column) is None and not (fields.has_column(column) or is_null):
@@ -259,7 +269,7 @@ def _named(column: str, fields: Fields) -> Any:
 
 
 def _filled_in(template: str, fields: Fields) -> str:
-    """The template with the row's values in it. A list is written an item to a line."""
+    """Return the template with the row's values in it. A list is written an item to a line."""
     try:
         pieces = list(Formatter().parse(template))
     except ValueError as error:
@@ -270,7 +280,7 @@ def _filled_in(template: str, fields: Fields) -> str:
         raise UserError("The prompt template names no column. Write one as {name}.")
     text = ""
     for literal, name, _, _ in pieces:
-        value = None if name is None else _named(name, fields)
+        value = None if name is None else _take_named(name, fields)
         items = value if isinstance(value, list) else [] if value is None else [value]
         text += literal + "\n".join(map(str, items))
     return text
@@ -294,3 +304,48 @@ def _no_prompt(fields: Fields) -> UserError:
         f"{record.where}: {lacks} that holds text, like {EXAMPLE}. "
         f"Its keys are {list(record.fields)}. {ASK}."
     )
+
+
+def contexts_in(fields: Fields, prompt_column: str | None) -> dict[str, str]:
+    """Return the text of each context that the prompt does not use yet, by its lower-case name.
+
+    For a nested `prompt_column` such as `doc.question`, the fields of `doc` count too.
+    """
+    holders = {"": fields.record.fields}
+    parent = (prompt_column or "").rpartition(".")[0]
+    if parent and isinstance(inner := fields.get(parent), dict):
+        holders[f"{folded(parent)}."] = inner
+    found = {}
+    for prefix, holder in holders.items():
+        values = {
+            folded(name): each for name, each in holder.items() if folded(name) in CONTEXT_COLUMNS
+        }
+        for name, value in values.items():
+            is_used = any(f"{folded(e)}.".startswith(f"{prefix}{name}.") for e in fields.used)
+            # Without a column `b`, `a` may be the answer to `q`, and must not reach the prompt.
+            is_lone = name in LETTERS and not {"a", "b"} <= values.keys()
+            if not (is_used or is_lone) and (text := text_of_context(value)):
+                found[prefix + name] = text
+    return found
+
+
+def with_contexts(messages: Messages, contexts: Mapping[str, str]) -> Messages:
+    """Return the messages, with the contexts around the text of the user's last turn."""
+    place = max((n for n, each in enumerate(messages) if each["role"] == "user"), default=0)
+    before, after = (
+        [contexts[name] for each in side for name in contexts if name.rpartition(".")[2] == each]
+        for side in (BEFORE_A_QUESTION, AFTER_A_QUESTION)
+    )
+    content = "\n\n".join([*before, messages[place]["content"], *after])
+    return [*messages[:place], messages[place] | {"content": content}, *messages[place + 1 :]]
+
+
+def text_of_context(value: Any) -> str:
+    """Return a context as text: a list with an item to a line, and an image's bytes as a hash."""
+    if isinstance(value, list):
+        return "\n".join(map(text_of_context, value))
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=text_of_context)
+    if isinstance(value, bytes):
+        return f"[{stable_id(value.hex())}]"
+    return "" if value is None else str(value).strip()

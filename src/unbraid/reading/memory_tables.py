@@ -1,4 +1,4 @@
-"""A data frame, an Arrow table or a list, as a source of rows that needs no file."""
+"""Reads a data frame, an Arrow table or a list as rows, without writing a file."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ from unbraid.storage.tables import ROWS_AT_ONCE
 
 
 class TableInMemory:
-    """Gives its rows as lines of JSON, so that they are read exactly as a saved copy would be."""
+    """A table whose rows pass through JSON, so that they are read exactly as a saved copy is."""
 
     def __init__(self, table: Any) -> None:
         """`table` is a frame of pandas or polars, an Arrow table, or an iterable of rows."""
@@ -34,11 +34,11 @@ class TableInMemory:
         self._table = table
 
     def __str__(self) -> str:
-        """What messages call it, where they would give a file's path."""
+        """Return the name that messages use in place of a file's path."""
         return self._name
 
     def lines(self) -> Iterator[str]:
-        """Each row as a JSON object. An item that is not a mapping is taken as a prompt."""
+        """Yield each row as a JSON object. An item that is not a mapping is taken as a prompt."""
         encoder = json.JSONEncoder(default=for_json)
         for item in self._items():
             row = item if isinstance(item, Mapping) else {"prompt": item}

@@ -1,8 +1,14 @@
-"""The ways in which tools write down a conversation, as one list of messages with roles."""
+"""Converts the many ways in which tools log a conversation to one list of messages with roles.
+
+A shape that is not known is refused, since a guess would be misread in silence.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from unbraid.errors import UserError
 from unbraid.reading import part_types
 
 Message = dict[str, Any]
@@ -18,23 +24,28 @@ REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 CONTENT_KEYS = ("content", "value", "text", "parts", "refusal")
 CALL_KEYS = ("tool_calls", "function_call")
 SAYING_KEYS = (*CONTENT_KEYS, *CALL_KEYS, *REASONING_KEYS)
-# A key of ours, on a turn that a tool's log marks as sampled.
+# unbraid adds this key to a turn that a tool's log marks as sampled.
 BEGINS_THE_RESPONSE = "begins_the_response"
-NESTS = ("messages", "message", "contents", "content", "output", "choices", "candidates")
-NESTS_IN_LANGCHAIN = ("generations", "kwargs", "data")
+NESTING_KEYS = ("messages", "message", "contents", "content", "output", "choices", "candidates")
+LANGCHAIN_NESTING_KEYS = ("generations", "kwargs", "data")
 # SWE-agent logs why it stopped a run as if the model had thought so.
 STOPPED_BY_THE_HARNESS = re.compile(r"Exit(ing)? due to ")
 
+REMEDY = (
+    'Rewrite it as chat messages, like [{"role": "assistant", "content": "Hi"}], or name a field '
+    "that holds the text with --response-column or --prompt-column."
+)
+
 
 def turns_in(value: Any, is_a_prompt: bool = False) -> Messages | None:
-    """The list as messages and items of the Responses API, or None if it is no conversation."""
+    """Return a list as messages and Responses API items, or None if it is no conversation."""
     if not (isinstance(value, list | tuple) and value):
         return None
     if all(isinstance(e, dict) and e.keys() == {"role", "content"} and role_of(e) for e in value):
-        return list(value)  # by far the commonest case, and so spared the work below
+        return list(value)  # a fast path for the commonest case
     if all(isinstance(e, dict) and "action" in e and not is_turn(e) for e in value):
-        return _of_steps(value)
-    # Among responses, a lone pair such as ["AI", "human"] is more likely two of them.
+        return _turns_of_steps(value)
+    # In a cell of responses, a lone pair such as ["AI", "human"] is more likely two responses.
     takes_pairs = is_a_prompt or len(value) > 1
     turns = [
         {"role": e[0], "content": e[1]} if takes_pairs and _is_a_pair(e) else as_message(e)
@@ -44,14 +55,14 @@ def turns_in(value: Any, is_a_prompt: bool = False) -> Messages | None:
         turns = [e | {"role": "user"} if _has_only_parts(e) else e for e in turns]
     if not all(map(is_turn, turns)):
         # ART puts the API's choices among the messages. Choices alone are alternatives.
-        turns = [_chosen(each) for each in turns]
+        turns = [_message_of_choice(each) for each in turns]
         if not all(map(is_turn, turns)) or all(map(is_the_models, turns)):
             return None
     return [each for each in turns if type_of(each) not in part_types.NOTES]
 
 
 def as_message(value: Any) -> Any:
-    """A message of LangChain's, however it was saved, with a `role`. All else is unchanged."""
+    """Give a LangChain message, however it was saved, a `role`. Other values pass through."""
     if not isinstance(value, dict) or isinstance(value.get("role"), str):
         return value
     kind, fields = type_of(value), value
@@ -81,7 +92,7 @@ def is_turn(value: Any) -> bool:
 
 
 def role_of(turn: Message) -> str | None:
-    """Who wrote a message, by OpenAI's name for that role."""
+    """Return who wrote a message, by OpenAI's name for that role."""
     return _role(turn.get("role") or turn.get("from"))
 
 
@@ -100,7 +111,7 @@ def holds_turns(value: Any, depth: int = 6) -> bool:
     if isinstance(value := as_message(value), dict):
         if role_of(value) in KNOWN_ROLES and not value.keys().isdisjoint(SAYING_KEYS):
             return True
-        value = [value.get(key) for key in (*NESTS, *NESTS_IN_LANGCHAIN)]
+        value = [value.get(key) for key in (*NESTING_KEYS, *LANGCHAIN_NESTING_KEYS)]
     elif isinstance(value, list) and value and all(map(_is_an_item, value)):
         return True
     return isinstance(value, list) and depth > 0 and any(holds_turns(e, depth - 1) for e in value)
@@ -123,16 +134,16 @@ def _has_only_parts(value: Any) -> bool:
     return isinstance(value, dict) and [k for k, e in value.items() if e is not None] == ["parts"]
 
 
-def _chosen(value: Any) -> Any:
-    """The message inside one of an API's choices, marked as sampled. All else is unchanged."""
+def _message_of_choice(value: Any) -> Any:
+    """Return the message in an API's choice, marked as sampled. Other values pass through."""
     if not (isinstance(value, dict) and not is_turn(value) and is_turn(value.get("message"))):
         return value
     reason = value.get("finish_reason")
     return value["message"] | {"finish_reason": reason, BEGINS_THE_RESPONSE: reason is not None}
 
 
-def _of_steps(steps: Any) -> Messages | None:
-    """Steps of thought, action and observation, as SWE-agent logs them."""
+def _turns_of_steps(steps: Any) -> Messages | None:
+    """Convert SWE-agent's steps of thought, action and observation to messages."""
     if not any("observation" in step for step in steps):
         return None
     turns: Messages = []
@@ -148,3 +159,27 @@ def _of_steps(steps: Any) -> Messages | None:
             {"role": "tool", "content": step.get("observation")},
         ]
     return turns
+
+
+class UnknownShape(UserError):
+    """A log holds a shape that is not known. `placed` adds the file and line to the message."""
+
+
+@contextmanager
+def placed(where: str) -> Iterator[None]:
+    """Begin the message of any `UnknownShape` in this block with the file and line."""
+    try:
+        yield
+    except UnknownShape as error:
+        raise UserError(f"{where}: {error}") from error
+
+
+def unknown(what: str, value: Any, remedy: str = REMEDY) -> UnknownShape:
+    """Return the error for a `value` that cannot be read. `what` begins the sentence."""
+    if not isinstance(value, dict):
+        return UnknownShape(f"{what} {str(value)[:40]!r}, which is not known. {remedy}")
+    keys = [key for key, each in value.items() if each is not None]
+    typed = f"the type {value['type']!r} and " if isinstance(value.get("type"), str) else ""
+    return UnknownShape(
+        f"{what} an object with {typed}the keys {keys}, a shape that is not known. {remedy}"
+    )

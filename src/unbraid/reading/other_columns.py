@@ -1,4 +1,4 @@
-"""A user's other columns, kept as JSON with each row, as typed columns again."""
+"""Restores a user's other columns, which are stored as JSON with each row, to typed columns."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ TEXT = pa.large_string()
 
 
 def column_types(parts: Iterable[Sequence[str | None]]) -> dict[str, pa.DataType]:
-    """One whose values have no type in common is text."""
+    """Return the Arrow type of each column. A column whose values share no type is text."""
     types: dict[str, pa.DataType] = {}
     for part in parts:
         for name, values in _by_column(part).items():

@@ -1,4 +1,4 @@
-"""What `unbraid check` prints."""
+"""Describes a table's prompts for `unbraid check`."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ SHOWN, WIDTH = 3, 100
 
 
 def overview(prompts: list[Prompt], everything: bool) -> Iterator[str]:
-    """Text is quoted, so that none of it can drive a terminal."""
+    """Yield the lines to print. The user's text is quoted, so that it cannot drive a terminal."""
     groups = texts_by_group(prompts)
     chats = sum(prompt.messages is not None for prompt in prompts)
     longest = max(len(prompt.text) for prompt in prompts)
@@ -29,7 +29,7 @@ def overview(prompts: list[Prompt], everything: bool) -> Iterator[str]:
 
 
 def quoted(text: str, is_whole: bool) -> str:
-    """A long text shows how it begins and ends, since a response's answer comes last."""
+    """Quote a text, or both ends of a long one, since a response's answer comes last."""
     if is_whole or len(text) <= 2 * WIDTH:
         return repr(text)
     return f"{text[:WIDTH]!r} ... {text[-WIDTH:]!r}"

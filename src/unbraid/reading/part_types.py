@@ -29,7 +29,7 @@ NOTES = {"mcp_list_tools", "mcp_tool_listing", "additional_tools", "configuratio
 NOTES |= {"compaction", "compaction_trigger", "reasoning_deadline", "current_time_reminder"}
 NOTES |= {"item_reference", "container_upload", "fallback"}
 
-# In the Responses API these stand beside messages, and have no role.
+# In the Responses API, items of these types stand beside messages, and have no role.
 ITEMS = CALLS | RESULTS | REASONING | NOTES
 KNOWN = ITEMS | TEXTS | MEDIA
 

@@ -1,23 +1,34 @@
-"""A user's prompts: each text or chat messages, with an optional group."""
+"""Reads a user's prompts. A prompt is a text or chat messages, and may have a group."""
 
 import json
 import logging
 import re
 import unicodedata
+from array import array
 from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from unbraid.errors import UserError
 from unbraid.reading.columns import folded
-from unbraid.reading.contexts import contexts_in, with_contexts
 from unbraid.reading.conversations import Messages, written_out
-from unbraid.reading.disagreements import Disagreements
-from unbraid.reading.fields import HEADINGS, EmptyPrompt, Fields, asked_in, left_out_note
+from unbraid.reading.fields import (
+    HEADINGS,
+    EmptyPrompt,
+    Fields,
+    contexts_in,
+    left_out_note,
+    parse_prompt,
+    with_contexts,
+)
 from unbraid.reading.formats import Record, read_records
 from unbraid.reading.groups import UNGROUPED
 from unbraid.reading.memory_tables import Source, for_json
-from unbraid.reading.response_cells import RESPONSE_COLUMNS
+from unbraid.reading.response_columns import RESPONSE_COLUMNS
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
@@ -32,13 +43,40 @@ TEMPLATE_NOTE = "Some prompts hold a chat template. It must be the model's, whic
 class Prompt:
     text: str  # a conversation is written out, one turn after another
     group: str
-    messages: Messages | None = None  # unless it is one turn of the user's
-    columns: Row = field(default_factory=dict, compare=False)  # its row's other columns
+    messages: Messages | None = None  # None if the prompt is a single turn of the user's
+    columns: Row = field(default_factory=dict, compare=False)  # the row's other columns
 
     def row(self) -> Row:
-        """Its `messages` and `columns`, as the stored table of prompts holds them."""
+        """Return the `messages` and `columns` as the stored table of prompts holds them."""
         messages = self.messages and json.dumps(self.messages, default=str)
         return {"messages": messages, "columns": as_json(self.columns)}
+
+
+class Disagreements:
+    """Finds rows that share a key and differ in a column, from 8-byte hashes of keys and cells."""
+
+    def __init__(self) -> None:
+        self._keys = array("q")
+        self._columns: dict[str, array[int]] = {}
+
+    def add(self, key: Hashable, cells: Mapping[str, Hashable]) -> None:
+        """Add a row. A row that lacks a column differs from a row that has it."""
+        for name in cells:
+            if name not in self._columns:
+                self._columns[name] = array("q", [hash(None)]) * len(self._keys)
+        self._keys.append(hash(key))
+        for name, hashes in self._columns.items():
+            hashes.append(hash(cells.get(name)))
+
+    def columns(self) -> set[str]:
+        """Return the columns in which any two rows with the same key differ."""
+        return {name for name in self._columns if len(self.keys(name))}
+
+    def keys(self, column: str) -> NDArray[np.int64]:
+        """Return the hashes of the keys whose rows differ in this column."""
+        order = np.argsort(self._keys)
+        keys, cells = np.take(self._keys, order), np.take(self._columns.get(column, []), order)
+        return np.unique(keys[1:][(keys[1:] == keys[:-1]) & (cells[1:] != cells[:-1])])
 
 
 class PromptReader:
@@ -66,23 +104,23 @@ class PromptReader:
         self._first_empty: EmptyPrompt | None = None  # raised if no row has a prompt
         self._groups: set[str] = set()
         self._joined: set[str] = set()  # the contexts that are joined to every prompt
-        # Each of these two is None once it has been settled, or if it is not needed.
+        # Each of these two trackers is None once its question is settled, or if it is not needed.
         self._contexts = None if template or self.has_only_ids else Disagreements()
         self._spellings = None if keeps_prompts else Disagreements()
-        self._contested: set[int] = set()  # hashes of prompts whose rows differ in text or group
-        self._forget()
+        self._ambiguous: set[int] = set()  # hashes of prompts whose rows differ in text or group
+        self._reset()
 
     def add(self, record: Record) -> tuple[Prompt, Row]:
         """Return the row's prompt and its other columns, or raise `EmptyPrompt`."""
         fields = Fields(record)
         try:
-            asked = asked_in(fields, self.column, self.template, self._is_answered)
+            parsed = parse_prompt(fields, self.column, self.template, self._is_answered)
         except EmptyPrompt as error:
             self._first_empty = self._first_empty or error
             raise
-        messages = self._with_contexts(asked.messages, fields) if self._joined else asked.messages
+        messages = self._with_contexts(parsed.messages, fields) if self._joined else parsed.messages
         self.taken.update(dict.fromkeys(fields.used))
-        self._notes.update(dict.fromkeys(asked.notes))
+        self._notes.update(dict.fromkeys(parsed.notes))
         text = written_out(messages)
         prompt = self.add_text(
             text,
@@ -91,13 +129,13 @@ class PromptReader:
             None if text == messages[0]["content"] else messages,
             contexts_in(fields, self.column) if self._contexts else {},
         )
-        reference = {} if asked.answer is None else {"reference": asked.answer}
+        reference = {} if parsed.answer is None else {"reference": parsed.answer}
         return prompt, reference | fields.others()
 
     def add_text(
         self, text: str, group_cell: Any, where: str, messages: Messages | None, contexts: Row
     ) -> Prompt:
-        """As `add`, for a prompt that has already been taken out of its row."""
+        """Add a prompt that has already been taken out of its row, and return it."""
         group = _group(group_cell, where)
         if len(text) > MOST_CHARACTERS:
             raise UserError(
@@ -112,8 +150,8 @@ class PromptReader:
             self._contexts.add(key, contexts)
         if self._spellings:
             self._spellings.add(key, {"prompt": (text, group)})
-        if self._keeps_prompts or hash(key) in self._contested:
-            return self._kept(key, prompt, where)
+        if self._keeps_prompts or hash(key) in self._ambiguous:
+            return self._canonical(key, prompt, where)
         return prompt
 
     def starts_again(self) -> bool:
@@ -122,11 +160,11 @@ class PromptReader:
         spellings, self._spellings = self._spellings, None
         if contexts and (differing := contexts.columns()):
             self._joined, self._spellings = differing, spellings and Disagreements()
-        elif spellings and (contested := spellings.keys("prompt").tolist()):
-            self._contested = set(contested)
+        elif spellings and (ambiguous := spellings.keys("prompt").tolist()):
+            self._ambiguous = set(ambiguous)
         else:
             return False
-        self._forget()
+        self._reset()
         return True
 
     def finish(self) -> list[Prompt]:
@@ -143,7 +181,7 @@ class PromptReader:
         _warn_of_groups_spelt_alike(self._groups)
         return list(self._distinct.values()) if self._keeps_prompts else []
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._distinct: dict[str, Prompt] = {}
         self._notes: dict[str, None] = {}
         self._group_conflict: UserError | None = None
@@ -154,7 +192,7 @@ class PromptReader:
         fields.kept += map(fields.spelling, texts)
         return with_contexts(messages, texts)
 
-    def _kept(self, key: str, prompt: Prompt, where: str) -> Prompt:
+    def _canonical(self, key: str, prompt: Prompt, where: str) -> Prompt:
         """Remember the prompt, and return the one that stands for all with its `key`."""
         known = self._distinct.setdefault(key, prompt)
         if self._keeps_prompts and len(self._distinct) > MOST_PROMPTS:
@@ -171,7 +209,7 @@ class PromptReader:
 
 
 def identity_of(text: str) -> str:
-    """The text without the differences that do not make it another prompt."""
+    """Return the text without outer space and in Unicode NFC, as prompts are compared."""
     return unicodedata.normalize("NFC", text.strip())
 
 

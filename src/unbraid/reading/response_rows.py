@@ -1,12 +1,20 @@
-"""From one row of a user's table to its prompt and its responses."""
+"""Separates one row of a user's table into its prompt and its responses.
 
+In a whole conversation, the prompt's end must be found. An agent's transcript and a chat with a
+fixed history look alike: user, assistant, user, assistant. In a transcript, all the assistant's
+turns were sampled. In such a chat only the last was, and the table shows it: the earlier turns are
+the same in every row that gets that far.
+"""
+
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from unbraid.reading.columns import first_step, folded, lookup, unpacked, without
-from unbraid.reading.endings import was_cut_off
 from unbraid.reading.fields import (
     AFFECT_A_PROMPT,
     HEADINGS,
@@ -15,13 +23,24 @@ from unbraid.reading.fields import (
     prompt_inside,
 )
 from unbraid.reading.formats import Record
-from unbraid.reading.messages import Messages, holds_turns, is_the_models, turns_in
-from unbraid.reading.prompt_ends import histories_are_given, start_of_response, text_in
-from unbraid.reading.prompts import Prompt, PromptReader, check_encodable
-from unbraid.reading.response_cells import Held, logged_in, responses_in
-from unbraid.reading.response_columns import NUMBERED
-from unbraid.reading.transcripts import Span, as_text
-from unbraid.reading.unknown_shapes import UnknownShape, placed
+from unbraid.reading.messages import (
+    BEGINS_THE_RESPONSE,
+    Messages,
+    UnknownShape,
+    holds_turns,
+    is_the_models,
+    placed,
+    turns_in,
+)
+from unbraid.reading.prompts import Disagreements, Prompt, PromptReader, check_encodable
+from unbraid.reading.response_columns import (
+    NUMBERED,
+    RawResponse,
+    logged_in,
+    responses_in,
+    was_cut_off,
+)
+from unbraid.reading.transcripts import Span, as_text, parts_of, text_in
 from unbraid.storage.tables import Row
 
 # A flattened reply has these fields of the API's as columns of their own.
@@ -36,10 +55,10 @@ class Response:
 
     prompt: Prompt
     text: str
-    spans: list[Span] | None  # of its parts, unless it is plain text
+    spans: list[Span] | None  # where its parts are; None for plain text
     finished: bool
     columns: Row  # its row's other columns
-    place: int  # among the responses of its row
+    place: int  # its index among the responses of its row
     row_size: int
 
 
@@ -65,16 +84,16 @@ class RowReader:
         cells = [lookup(e.fields, name) for e in peeked if e.is_cells for name in columns]
         self._cells_are_packed = any(cells) and all(map(_is_packed, filter(None, cells)))
         try:
-            self._history_is_given = any(map(self.conversations, peeked)) and histories_are_given(
+            self._history_is_given = any(map(self.conversations, peeked)) and _histories_are_given(
                 chain.from_iterable(map(self.conversations, records()))
             )
-        except UnknownShape:  # `read` meets it again, and knows its row
+        except UnknownShape:  # `read` raises the error again, with the row's place
             self._history_is_given = False
-        self.object_columns = set[str]()  # those whose responses are objects with other fields
+        self.object_columns = set[str]()  # columns whose responses are objects with more fields
 
     def conversations(self, record: Record) -> list[Messages]:
-        """Those of a row's responses that are whole conversations, with the prompt's turns."""
-        return [each.turns for each in self._held(record) if _has_its_prompt(each.turns)]
+        """Return the row's responses that are whole conversations, with the prompt's turns."""
+        return [each.turns for each in self._raw_responses(record) if _has_its_prompt(each.turns)]
 
     def read(self, record: Record) -> RowContents:
         if plain := self._plain_response(record):
@@ -83,24 +102,24 @@ class RowReader:
             return self._read_in_full(record)
 
     def _read_in_full(self, record: Record) -> RowContents:
-        held, rest = self._held(record), record.fields
+        raw, rest = self._raw_responses(record), record.fields
         for name in self._columns:
             rest = without(rest, name)
-        if any(_has_its_prompt(each.turns) for each in held):
-            held, rest = self._with_prompts_taken_off(held, rest)
+        if any(_has_its_prompt(each.turns) for each in raw):
+            raw, rest = self._with_prompts_taken_off(raw, rest)
         try:
             prompt, others = self._prompts.add(Record(record.where, rest, record.is_cells))
         except EmptyPrompt:
-            return RowContents([], len(held), has_a_prompt=False)
+            return RowContents([], len(raw), has_a_prompt=False)
         except NoPromptColumn:
             # A run that failed has no conversation, and so no prompt either.
-            if any(as_text(each.turns)[0] is not None for each in held):
+            if any(as_text(each.turns)[0] is not None for each in raw):
                 raise
-            return RowContents([], len(held))
+            return RowContents([], len(raw))
         others |= _numbered_together(others, self._columns)
-        flattened = {e: others[e] for e in FLATTENED if others.get(e) and len(held) == 1}
+        flattened = {e: others[e] for e in FLATTENED if others.get(e) and len(raw) == 1}
         responses = []
-        for place, each in enumerate(held):
+        for place, each in enumerate(raw):
             turns = [each.turns[0] | flattened] if len(each.turns) == 1 else each.turns
             text, spans = as_text(turns)
             if text is None:
@@ -108,23 +127,21 @@ class RowReader:
             check_encodable(text, record.where)
             last = next(filter(is_the_models, reversed(turns)))
             # The Responses API may call a message completed in a response that is incomplete.
-            finished = not any(
-                was_cut_off(e, place, len(held)) for e in (others, each.fields, last)
-            )
+            finished = not any(was_cut_off(e, place, len(raw)) for e in (others, each.fields, last))
             columns = others
             if each.fields:
                 key = first_step(record.fields, each.column)[0] or each.column
                 if key not in others:
                     self.object_columns.add(key)
                     columns = others | {key: each.fields}
-            responses.append(Response(prompt, text, spans, finished, columns, place, len(held)))
-        return RowContents(responses, len(held) - len(responses))
+            responses.append(Response(prompt, text, spans, finished, columns, place, len(raw)))
+        return RowContents(responses, len(raw) - len(responses))
 
     def _plain_response(self, record: Record) -> Response | None:
-        """A shortcut for the commonest row: one text as prompt, and one as response.
+        """Read the commonest row, a text as prompt and a text as response, or else return None.
 
-        It gives what `_read_in_full` would, in a third of the time, or None for any other row.
-        The prompt's column is known once a first row has been read in full.
+        The result is that of `_read_in_full`, in a third of the time. The prompt's column is known
+        only once a first row has been read in full.
         """
         prompts, others = self._prompts, dict(record.fields)
         if len(prompts.taken) != 1 or len(self._columns) != 1 or prompts.template:
@@ -148,8 +165,8 @@ class RowReader:
         check_encodable(text, record.where)
         return Response(prompt, text, None, not was_cut_off(others, 0, 1), others, 0, 1)
 
-    def _held(self, record: Record) -> list[Held]:
-        """The responses in all the response columns of a row."""
+    def _raw_responses(self, record: Record) -> list[RawResponse]:
+        """Return the responses in all the response columns of a row."""
         found = []
         for name in self._columns:
             value = lookup(record.fields, name)
@@ -162,7 +179,9 @@ class RowReader:
                 found += [replace(each, column=name) for each in responses_in(value, name)]
         return found
 
-    def _with_prompts_taken_off(self, held: list[Held], rest: Row) -> tuple[list[Held], Row]:
+    def _with_prompts_taken_off(
+        self, raw: list[RawResponse], rest: Row
+    ) -> tuple[list[RawResponse], Row]:
         """Cut whole conversations where the response begins, and add the prompt to the `rest`.
 
         The turns before the first response become the row's prompt, unless it states another.
@@ -173,7 +192,7 @@ class RowReader:
         repeated = asked or _last_asked(rest, "inputs") or _last_asked(rest, "input")
         head: Messages = []
         responses = []
-        for each in held:
+        for each in raw:
             start = 0
             if _has_its_prompt(each.turns):
                 start = start_of_response(each.turns, repeated, self._history_is_given)
@@ -188,7 +207,7 @@ class RowReader:
 
 
 def _last_asked(row: Row, column: str) -> str:
-    """The prompt in this column or, if that is a conversation, its last turn."""
+    """Return the prompt in this column or, if that is a conversation, its last turn."""
     stated = prompt_inside(lookup(row, column), column)
     turns = turns_in(stated, is_a_prompt=True)
     return text_in(turns[-1]) if turns else str(stated or "").strip()
@@ -199,7 +218,7 @@ def _has_its_prompt(turns: Messages) -> bool:
 
 
 def _numbered_together(others: Row, columns: Sequence[str]) -> Row:
-    """Beside `response_1` and `response_2`, `score_1` and `score_2` make a list called `score`."""
+    """Gather `score_1` and `score_2`, beside `response_1` and `response_2`, in a list `score`."""
     if len(columns) < 2:
         return {}
     ends = [match[1] for name in columns if (match := NUMBERED.fullmatch(folded(name)))]
@@ -219,3 +238,55 @@ def _is_packed(cell: Any) -> bool:
     if isinstance(value, dict):
         return holds_turns(value) or not value.keys().isdisjoint({"choices", "body"})
     return isinstance(value, list) and all(isinstance(e, str | dict | list | None) for e in value)
+
+
+def _histories_are_given(conversations: Iterable[Messages]) -> bool:
+    """Whether the turns before the user's last belong to the prompt, in most of a table's rows.
+
+    A row counts if those turns recur in another row, and the replies among them never vary.
+    """
+    replies = Disagreements()  # keyed by the hash of all the turns before the reply
+    histories = array("q")  # the key of the last reply, in each row that has several
+    earlier = array("q")  # pairs: the key of an earlier reply, and of its row's last reply
+    for turns in conversations:
+        starts, so_far = _starts_of_replies(turns), [0]
+        for turn in turns[: starts[-1] + 1] if starts else ():
+            # `Disagreements` hashes its keys again, which changes only numbers from 2**61 - 1.
+            so_far.append(hash((so_far[-1], *parts_of(turn))) % 2**60)
+        for start in starts:
+            replies.add(so_far[start], {"reply": so_far[start + 1]})
+        for start in starts[:-1]:
+            earlier.extend([so_far[start], so_far[starts[-1]]])
+        if len(starts) > 1:
+            histories.append(so_far[starts[-1]])
+    if not histories:
+        return False
+    before_a_reply, own_history = np.reshape(earlier, (-1, 2)).T
+    varied = own_history[np.isin(before_a_reply, replies.keys("reply"))]
+    distinct, counts = np.unique(histories, return_counts=True)
+    return bool(2 * counts[(counts > 1) & ~np.isin(distinct, varied)].sum() > len(histories))
+
+
+def start_of_response(turns: Messages, asked: str | None, history_is_given: bool) -> int:
+    """Return the index of the response's first turn. `asked` is the prompt, if a column has it."""
+    for place, turn in enumerate(turns):
+        if turn.get(BEGINS_THE_RESPONSE) or turn.get("trainable") is True:  # ART marks `trainable`
+            return place
+    starts = _starts_of_replies(turns)
+    for start in starts if asked else ():
+        if text_in(turns[start - 1]) == asked and (start != starts[0] or not history_is_given):
+            return start
+    return starts[-1 if history_is_given else 0] if starts else len(turns)
+
+
+def _starts_of_replies(turns: Messages) -> list[int]:
+    """Return the turns at which the model answers the user. A tool's result begins no reply."""
+    starts, is_asked = [], False
+    for place, turn in enumerate(turns):
+        if not is_the_models(turn):
+            is_asked |= any(part.role == "user" for part in parts_of(turn))
+        elif is_asked:
+            starts.append(place)
+            is_asked = False
+    # Some agents get their whole task in the system prompt.
+    return starts or [n for n, turn in enumerate(turns) if is_the_models(turn)][:1]

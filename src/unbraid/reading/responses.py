@@ -1,4 +1,4 @@
-"""A user's table of responses: a row for each, or a list of them in a column."""
+"""Reads a user's table of responses, which has a row for each or a list of them in a column."""
 
 import logging
 from collections import Counter
@@ -9,17 +9,15 @@ from itertools import chain, islice
 from typing import Any
 
 from unbraid.errors import UserError
-from unbraid.reading.agent_logs import MISSING
 from unbraid.reading.columns import folded, unpacked
 from unbraid.reading.fields import HEADINGS, REQUESTS
 from unbraid.reading.formats import HALF_WRITTEN, Record
 from unbraid.reading.memory_tables import Source
 from unbraid.reading.messages import is_the_models
-from unbraid.reading.prompt_ends import start_of_response
 from unbraid.reading.prompts import PromptReader, identity_of
 from unbraid.reading.response_columns import response_columns, task_column
-from unbraid.reading.response_rows import Response, RowReader
-from unbraid.reading.rollouts import rollout_records
+from unbraid.reading.response_rows import Response, RowReader, start_of_response
+from unbraid.reading.rollouts import MISSING, rollout_records
 from unbraid.reading.totals import Totals
 from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns
 
@@ -91,11 +89,11 @@ class ResponseTable:
             logger.warning("%s", remark)
 
     def remarks(self) -> list[str]:
-        """Sentences on what was left out, and on what was cut off."""
+        """Return sentences on what was left out, and on what was cut off."""
         return remarks_on_reading(self.left_out, self.cut_off, self.size)
 
     def check_can_be_searched(self) -> None:
-        """Say what a search of one response to each prompt can and cannot tell."""
+        """Warn that topics may pass for strategies if each prompt has only one response."""
         if max(self.counts.values()) < 2:
             logger.warning(
                 "%s has one response to each prompt, so similar prompts stand in for one, and a "
@@ -111,7 +109,7 @@ class ResponseTable:
             raise UserError(f"{self.path} has {what}. {ONLY_SINGLE_REPLIES}")
 
     def responses(self) -> Iterator[Response]:
-        """Stream the responses. Of a list such as a row's scores, each gets its own entry."""
+        """Stream the responses. From a list such as a row's scores, each takes its own entry."""
         for record in self._records():
             for each in self._rows.read(record).responses:
                 own = {e: _entry(each.columns[e], each) for e in self._lists if e in each.columns}
@@ -134,7 +132,7 @@ class ResponseTable:
         self.counts = Counter[str]()
         self.size = self.cut_off = self.with_tools_or_turns = 0
         left_out = Counter[str]()
-        votes = Counter[str]()  # rows in which a column has a number for each response, less others
+        votes = Counter[str]()  # by column: rows with a number per response, less the other rows
         self._half_written: list[str] = []
         for record in self._with_left_out():
             if reason := record.left_out_as:
@@ -163,7 +161,7 @@ class ResponseTable:
         return (each for each in self._with_left_out() if not each.left_out_as)
 
     def _peek(self) -> list[Record]:
-        """The first records that are not left out. A table that has none is refused."""
+        """Return the first records that are not left out. A table that has none is refused."""
         if peeked := list(islice(self._records(), RECORDS_PEEKED)):
             return peeked
         if reasons := sorted({each.left_out_as for each in self._with_left_out()}):
@@ -174,7 +172,7 @@ class ResponseTable:
 
 
 def remarks_on_reading(left_out: Mapping[str, int], cut_off: int, size: int) -> list[str]:
-    """Sentences on the responses that were left out, by reason, and on those that were cut off."""
+    """Return sentences on the responses that were left out, by reason, or were cut off."""
     lines = [f"Left out: {count:,} {why}." for why, count in sorted(left_out.items())]
     if cut_off:
         lines.append(f"The table marks {cut_off:,} of {size:,} responses as cut off.")
@@ -189,7 +187,7 @@ def _has_a_number_for_each(value: Any, count: int) -> bool:
 
 
 def _entry(value: Any, response: Response) -> Any:
-    """The response's own entry in a column of lists. A list of the wrong length gives it none."""
+    """Return the response's own entry in a column of lists, or None if the length is wrong."""
     value = unpacked(value)
     if isinstance(value, list):
         return value[response.place] if len(value) == response.row_size else None

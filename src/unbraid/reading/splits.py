@@ -1,4 +1,4 @@
-"""Disjoint train, validation and test prompts."""
+"""Splits prompts into disjoint sets for training, validation and testing."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,12 +8,12 @@ from unbraid.seeds import stable_id
 from unbraid.settings.schema import Prompts
 from unbraid.storage.tables import Row
 
-# Consistency compares two prompts.
+# The consistency metric compares two prompts.
 FEWEST_IN_A_SPLIT = 2
 
 
 def prompt_rows(prompts: list[Prompt], settings: Prompts, seed: int) -> list[Row]:
-    """The whole prompts table, for a user's own."""
+    """Return the rows of the prompts table for a user's prompts, with messages and columns."""
     rest = {prompt.text: prompt.row() for prompt in prompts}
     return [
         row | rest[row["prompt"]] for row in split_prompts(texts_by_group(prompts), settings, seed)
@@ -21,7 +21,7 @@ def prompt_rows(prompts: list[Prompt], settings: Prompts, seed: int) -> list[Row
 
 
 def split_prompts(groups: Mapping[str, Sequence[str]], settings: Prompts, seed: int) -> list[Row]:
-    """Rows of the prompts table. They do not depend on the order within a group."""
+    """Return the rows of the prompts table. The splits do not depend on the prompts' order."""
     rows = []
     for group, prompts in groups.items():
         test, validation = (

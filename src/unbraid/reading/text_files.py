@@ -1,6 +1,5 @@
-"""From a user's file, compressed or not, to lines of text."""
+"""Reads a user's file, compressed or not, as lines of text."""
 
-import codecs
 import io
 import logging
 import re
@@ -17,12 +16,12 @@ from unbraid.errors import UserError
 
 logger = logging.getLogger(__name__)
 MOST_BYTES = 256 * 2**20
-SAMPLED_BYTES = 8 * 2**20  # the encoding is taken from these, so that any file can be streamed
+SAMPLED_BYTES = 8 * 2**20  # only these decide the encoding, so that any file can be streamed
 BYTES_AT_ONCE = 2**16
 BEGUN_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]*\Z")  # in UTF-8
-CUT_AT_THE_END = "unbraid.cut_at_the_end"  # the name of a handler of decoding errors
-ENDS_WITHIN_A_CHARACTER = ("unexpected end of data", "truncated data")
-# No Western text has these: they are another alphabet, or UTF-8 with a bad byte, read as cp1252.
+ENDS_WITHIN_A_CHARACTER = ("unexpected end of data", "truncated data")  # as Python's codecs say it
+HALF_A_LINE = "{"  # stands for a line that is still being written, so that it is counted
+# Another alphabet, or UTF-8 with a bad byte, gives these runs when it is read as cp1252.
 GARBLED = re.compile(r"[\xa1-\xff]{4}|Ã[\x80-\xbf]\w|â€")
 
 
@@ -36,9 +35,9 @@ def lines_of(path: Path, any_size: bool, may_grow: bool = False) -> Iterator[str
     `may_grow` is for JSON Lines that may end within a character, or within a compressed stream.
     """
     try:
-        encoding, errors = _encoding_of(path, may_grow), CUT_AT_THE_END if may_grow else "strict"
-        raw = _Bytes(path, may_grow)
-        with io.TextIOWrapper(io.BufferedReader(raw, BYTES_AT_ONCE), encoding, errors) as lines:
+        with pa.input_stream(str(path)) as stream:
+            raw = _Bytes(stream, path, may_grow)
+            lines = io.TextIOWrapper(io.BufferedReader(raw), _encoding_of(path, may_grow))
             size, last = 0, "\n"
             while line := lines.readline(MOST_BYTES + 1):
                 if (size := size + len(last := line)) > MOST_BYTES and not any_size:
@@ -46,69 +45,57 @@ def lines_of(path: Path, any_size: bool, may_grow: bool = False) -> Iterator[str
                 # Joined files have byte-order marks on later lines too. DOS ends a file in 0x1a.
                 yield line.lstrip("\ufeff").removesuffix("\x1a")
             if raw.is_cut and last.endswith("\n"):
-                yield "{"  # stands for what is still to come, so that it is counted
+                yield HALF_A_LINE
     except UnicodeError as error:
-        raise UserError(
-            f"{path} is not UTF-8 text. Save it as UTF-8, or a workbook's sheet as CSV. Unpack an "
-            "archive, and end the name of a compressed or Parquet file in its own suffix."
-        ) from error
+        if not (may_grow and getattr(error, "reason", "") in ENDS_WITHIN_A_CHARACTER):
+            raise UserError(
+                f"{path} is not UTF-8 text. Save it as UTF-8, or a workbook's sheet as CSV. Unpack "
+                "an archive, and end the name of a compressed or Parquet file in its own suffix."
+            ) from error
+        yield HALF_A_LINE
 
 
 class _Bytes(io.RawIOBase):
-    """A file's bytes, decompressed. With `may_grow`, as many as an unfinished stream has."""
+    """A file's decompressed bytes. With `may_grow`, an unfinished stream ends without an error."""
 
-    def __init__(self, path: Path, may_grow: bool) -> None:
-        self._path, self._may_grow, self._given = str(path), may_grow, 0
-        self._stream: Any = io.BytesIO()  # for `close`, if the file cannot be opened
-        self._stream = pa.input_stream(self._path)
-        self.is_cut = False
+    def __init__(self, stream: Any, path: Path, may_grow: bool) -> None:
+        self._stream, self._path, self._may_grow = stream, path, may_grow
+        self._position, self.is_cut = 0, False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._stream.read(min(len(buffer), BYTES_AT_ONCE))
+            count: int = self._stream.readinto(memoryview(buffer)[:BYTES_AT_ONCE])
         except OSError as error:
             if not (self._may_grow and "Truncated" in str(error)):
                 raise
-            self._stream.close()
             self._stream, self.is_cut = io.BytesIO(self._rest()), True
             return self.readinto(buffer)
-        buffer[: len(data)] = data
-        self._given += len(data)
-        return len(data)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
+        self._position += count
+        return count
 
     def _rest(self) -> bytearray:
-        """The bytes that the failed read had got. pyarrow drops them, unless read one by one."""
+        """Return the bytes of the failed read. pyarrow drops them, unless asked one by one."""
         rest = bytearray()
-        with pa.input_stream(self._path) as stream, suppress(OSError):
-            for start in range(0, self._given, BYTES_AT_ONCE):
-                stream.read(min(BYTES_AT_ONCE, self._given - start))
+        with pa.input_stream(str(self._path)) as stream, suppress(OSError):
+            for start in range(0, self._position, BYTES_AT_ONCE):
+                stream.read(min(BYTES_AT_ONCE, self._position - start))
             while byte := stream.read(1):
                 rest += byte
         return rest
 
 
-def _without_a_cut_character(error: UnicodeError) -> tuple[str, int]:
-    if isinstance(error, UnicodeDecodeError) and error.reason in ENDS_WITHIN_A_CHARACTER:
-        return "", error.end
-    raise error
-
-
-codecs.register_error(CUT_AT_THE_END, _without_a_cut_character)
-
-
 def _encoding_of(path: Path, may_grow: bool) -> str:
-    """The encoding that a byte-order mark names, or else UTF-8, or else Excel's cp1252."""
-    with io.BufferedReader(_Bytes(path, may_grow)) as stream:
-        sample = stream.read(SAMPLED_BYTES)
+    """Return the encoding that a byte-order mark names, or else UTF-8, or else Excel's cp1252.
+
+    Nearly any bytes decode as cp1252, so a result that is plainly no text raises `UnicodeError`.
+    """
+    with pa.input_stream(str(path)) as stream:
+        sample = io.BufferedReader(_Bytes(stream, path, may_grow)).read(SAMPLED_BYTES)
     if len(sample) == SAMPLED_BYTES:
-        sample = sample.rpartition(b"\n")[0]  # so that it does not end within a character
+        sample = sample.rpartition(b"\n")[0]  # so that the sample does not end within a character
     elif may_grow and (cut := BEGUN_CHARACTER.search(sample[-3:])):
         sample = sample[: -len(cut[0])]
     # Any bytes are Latin-1, so the library never gets as far as guessing.

@@ -1,4 +1,4 @@
-"""The rows of totals and averages that a spreadsheet has among its responses.
+"""Finds the rows of totals and averages that a spreadsheet has among its responses.
 
 Such a row has no response, and a label or nothing in place of a prompt. A real prompt may have
 an empty response too, so the row's numbers and its place decide.
@@ -41,12 +41,12 @@ class Suspect:
 
     where: str
     prompt: str
-    is_labelled: bool  # with a known word
-    is_empty: bool  # and not a count or a label where the response would be
+    is_labelled: bool  # with a known word, such as "Total"
+    is_empty: bool  # the response's cell is blank, and holds no count or label
 
 
 class Totals:
-    """Marks the totals in a table. It reads the table once more, but only if a row may be one."""
+    """Marks the totals in a table, which is read once more only if some row may be a total."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Totals:
         self._prompts = {e for name in map(folded, prompts) for e in (name, name.partition(".")[0])}
 
     def marked(self) -> Iterator[Record]:
-        """The table's records, with the totals among them marked as left out."""
+        """Yield the table's records, with the totals among them marked as left out."""
         for record in self._records():
             is_a_total = self._suspect(record) and record.where in self._places
             yield Record(record.where, {}, left_out_as=TOTALS) if is_a_total else record
@@ -110,10 +110,8 @@ class Totals:
             texts = (each for each in record.fields.values() if isinstance(each, str))
             is_labelled = any(_without_its_label(each) is not None for each in texts)
             return Suspect(record.where, "", is_labelled, not filled)
-        may_be_a_label = (is_short and not prompt.endswith(("?", "."))) or _without_its_label(
-            prompt
-        )
-        if is_labelled or may_be_a_label:
+        is_no_sentence = is_short and not prompt.endswith(("?", "."))
+        if is_labelled or is_no_sentence or _without_its_label(prompt):
             return Suspect(record.where, prompt, is_labelled, not filled)
         return None
 
@@ -127,15 +125,15 @@ class Totals:
 
 
 def _without_its_label(text: str) -> str | None:
-    """What stands before a label at the text's end, as Excel heads a subtotal, or None."""
+    """Return what stands before a final label, as in Excel's "Why? Total", or else None."""
     label = ENDS_IN_A_LABEL.search(text, max(0, len(text) - LONGEST_LABEL))
     return text[: label.start()].strip() if label else None
 
 
 def _unanswered(suspects: dict[int, Suspect], answered: Sequence[int]) -> dict[int, Suspect]:
-    """The suspects whose prompt has no response in another row, which would show it to be real.
+    """Return the suspects whose prompt has no response in another row, and so may not be real.
 
-    Such a prompt with a label after it heads a subtotal.
+    A real prompt with a label after it heads a subtotal, and counts as labelled.
     """
     prompts = [each.prompt for each in suspects.values()]
     are_real = np.isin([hash(each or None) for each in prompts], answered)
@@ -152,7 +150,7 @@ def _unanswered(suspects: dict[int, Suspect], answered: Sequence[int]) -> dict[i
 def _totals_among(
     suspects: dict[int, Suspect], numbers: Floats, roundings: dict[int, list[float]]
 ) -> Iterator[int]:
-    """The places of the suspects that are totals. `numbers` has all the rows, NaN for a gap."""
+    """Yield the suspects' rows that are totals. `numbers` is [rows, columns], NaN for a gap."""
     ordinary = np.delete(numbers, list(suspects), axis=0)
     if not len(ordinary):
         return
@@ -186,7 +184,7 @@ def _totals_among(
 
 
 def _is_a_sum_or_mean(own: Floats, rounding: Floats, tallies: list[Floats]) -> NDArray[np.bool_]:
-    """For each number of a row, whether it is its column's sum or mean in any of the tallies."""
+    """Return whether each number of a row is its column's sum or mean in any of the tallies."""
     sums, counts = np.stack(tallies, axis=1)
     values = np.stack([sums, sums / np.maximum(counts, 1)])
     is_near = np.abs(values - own) <= rounding + 1e-6 * np.abs(own)
@@ -194,12 +192,12 @@ def _is_a_sum_or_mean(own: Floats, rounding: Floats, tallies: list[Floats]) -> N
 
 
 def _tally(rows: Floats) -> Floats:
-    """The sum of each column, and below it the count of its numbers."""
+    """Return [2, columns]: the sum of each column, and the count of its numbers."""
     return np.array([np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0)])
 
 
 def _number(cell: Any) -> tuple[float, float] | None:
-    """The cell's number, and how far the rounding of its last digit may have moved it."""
+    """Return the cell's number and its largest rounding error, or None if it has no number."""
     if isinstance(cell, list | dict) or len(text := str(cell)) > LONGEST_LABEL:
         return None
     if text.isdecimal():
