@@ -3,9 +3,8 @@
 import polars as pl
 import pytest
 
-from unbraid.axes.earlier.code_structure import Code
-from unbraid.axes.evidence.observations import Text
-from unbraid.axes.evidence.tokens import Tokens
+from unbraid.axes.earlier.evidence import IN_THE_TEXT, Code, observe
+from unbraid.axes.features import Vocabulary
 
 WORDS = ["for", "while", "if", "in", "return", "append", "pop", "[", "=", "{"]
 WALKS = {
@@ -25,10 +24,9 @@ WALKS = {
 
 
 def features(code):
-    texts = pl.Series("response", [code])
-    observed = Code().observe(Text(texts.to_frame(), Tokens.of(texts), WORDS))
-    names = observed.names()
-    return set(names.filter(observed.counts(names).sum(0) > 0))
+    rows = pl.DataFrame({"response": [code]})
+    _, found = observe(IN_THE_TEXT, rows, Vocabulary([Code()], [], WORDS))
+    return {name for each in found for name in each.names.gather(each.name)}
 
 
 @pytest.mark.parametrize("code", WALKS.values(), ids=WALKS)

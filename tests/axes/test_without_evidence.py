@@ -10,15 +10,14 @@ from planted import WORDS
 
 import unbraid
 from unbraid.axes.axes import Axes, Group
-from unbraid.axes.axis import MODEL, TEXT, Axis, Value
-from unbraid.axes.earlier.part import PartReader, StepReader
-from unbraid.axes.earlier.splits import SplitReader
+from unbraid.axes.axis import MODEL, RESPONSE, SENTENCE, TEXT, Axis, Value
+from unbraid.axes.earlier.evidence import IN_THE_TEXT
+from unbraid.axes.earlier.readers import PartReader, SplitReader, StepReader
 from unbraid.axes.evidence.words import Words
 from unbraid.axes.features import SPECIAL, Vocabulary
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.model import ModelReader
 from unbraid.axes.values import values_of
-from unbraid.axes.views import IN_THE_TEXT, RESPONSE, SENTENCE, View
 from unbraid.library.watching import metrics_of
 
 WAYS = ["Boil plenty of water, then drop the pasta in.", "Heat some oil on a pan until it smokes."]
@@ -100,12 +99,12 @@ def test_a_watch_gives_no_share_of_a_way_to_refusals(found):
 HAS_OR_LACKS = [Value("no", 0.5, is_absence=True), Value("yes", 0.5)]
 BOTH_CLAIM = [Value("tea", 0.5, 1, ["tea"]), Value("milk", 0.5, 1, ["milk"])]
 TEA, MILK = len(SPECIAL), len(SPECIAL) + 1
-FEATURES = ["word tea", "word milk"]
+VIEW = {"channel": IN_THE_TEXT, "names": ["word tea", "word milk"], "scales": [1, 1]}
 VOCABULARY = Vocabulary(
     [Words()],
     [*SPECIAL, "tea", "milk"],
     ["tea", "milk"],
-    {unit: View(IN_THE_TEXT, unit, FEATURES, [1, 1]) for unit in (RESPONSE, SENTENCE)},
+    {unit: VIEW | {"unit": unit} for unit in (RESPONSE, SENTENCE)},
 )
 ONE_SPLIT = SplitReader([((TEA,), (14,), -7, 1)], [0, 1])
 TWO_SPLITS = SplitReader([((TEA,), (14,), -7, 1), ((MILK,), (14,), -6, 1)], [0, 1])

@@ -1,1 +1,1 @@
-"""Sources of evidence, which say what a response has in it."""
+"""Sources of evidence, which list the words of a response and the facts about it."""

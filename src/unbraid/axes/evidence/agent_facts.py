@@ -1,4 +1,4 @@
-"""Exact facts about a transcript: its calls, their number and order, and what came back.
+"""Finds exact facts about a transcript: its calls, their number and order, and what came back.
 
 Stored rules hold these names, so a change to what a fact means needs a new name.
 """
@@ -7,12 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import polars as pl
 
 from unbraid.axes.evidence.base import Evidence, Feature
-from unbraid.axes.evidence.code import LINE_OF_CODE
-from unbraid.axes.evidence.tool_calls import NO_CALL, WORD, Act, acts_in
+from unbraid.axes.evidence.code_facts import LINE_OF_CODE
 from unbraid.reading.transcripts import MODEL, Span, has_tools_or_turns
 from unbraid.storage.tables import Row
 
@@ -20,6 +21,25 @@ LEAST_SHARE_OF_TRANSCRIPTS = 0.02  # among a table's responses
 TIMES = (2, 3, 4, 6, 10)
 REPLY = "gets a reply with a line that begins"
 WORDS_OF_A_REPLY = 4
+
+# A call that is written in the text: a fenced block, or a tag that follows no word. It runs to the
+# next tag, since the closing one is often a stop sequence, and so is cut off.
+WRITTEN_CALL = re.compile(
+    r"(?<!\w)<([A-Za-z][\w-]+)(?: \w+=[^<>]*)?>.*?(?=</?[A-Za-z][\w-]+>|\Z)|```(\w+)\n.*?```",
+    re.DOTALL,
+)
+WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
+LONGEST_NAME = 40  # characters, of a tool
+NO_CALL = "(text)"  # stands where a tool's name would
+
+
+class Act(NamedTuple):
+    """A call, a turn of the model's without one, or a reply."""
+
+    start: int
+    end: int
+    role: str
+    tool: str = NO_CALL
 
 
 @dataclass(frozen=True)
@@ -34,14 +54,12 @@ class AgentFacts(Evidence):
         return count > LEAST_SHARE_OF_TRANSCRIPTS * len(rows)
 
     def features(self, row: Row) -> list[Feature]:
-        whole = row.get("whole") or row["response"]
-        spans = row.get("spans") or [Span(role=MODEL, kind="text", start=0, end=len(whole))]
-        acts = list(acts_in(whole, spans))
+        whole, acts = acts_in(row)
         found = [Feature(name, act.start, act.end) for act, name in _of_calls(whole, acts)]
         return found + [e for act in acts if act.role != MODEL for e in _of_reply(whole, act)]
 
     def implies(self, name: str, other: str) -> bool:
-        """The name of a finer fact goes on from a wider one's, as "calls sql first" does."""
+        """Whether `name` extends `other`, as "calls sql first" extends "calls sql"."""
         return f"{name} ".startswith(f"{other} ") and not self.is_the_environments(name)
 
     def is_the_environments(self, name: str) -> bool:
@@ -77,7 +95,7 @@ def _of_calls(whole: str, acts: Sequence[Act]) -> Iterator[tuple[Act, str]]:
 
 
 def _in_words(tool: str, call: str) -> tuple[str, str]:
-    """A verb and its object. A tag or a fenced block in the model's text is not always a call."""
+    """Return a verb and its object. A tag or a fenced block may be no call, so it is "written"."""
     if call.startswith(f"<{tool}"):
         return "writes", f"<{tool}>"
     return ("writes", f"a {tool} block") if call.startswith("```") else ("calls", tool)
@@ -90,3 +108,27 @@ def _of_reply(whole: str, reply: Act) -> Iterator[Feature]:
         for end in {*ends[:1], *ends[-1:]}:
             yield Feature(f"{REPLY} “{' '.join(line[:end].split())}”", start, start + end)
         start += len(line) + 1
+
+
+def acts_in(row: Row) -> tuple[str, list[Act]]:
+    """Return the whole text of a response, and its acts in order."""
+    whole, acts = row.get("whole") or row["response"], list[Act]()
+    spans = row.get("spans") or [Span(role=MODEL, kind="text", start=0, end=len(whole))]
+    for role, turn in groupby(spans, key=lambda span: span["role"]):
+        own = list(turn)
+        if role == MODEL:
+            calls = [call for span in own for call in _calls(whole, span)]
+            acts += calls or [Act(own[0]["start"], own[-1]["end"], role)]
+        else:
+            acts += [Act(span["start"], span["end"], role) for span in own]
+    return whole, acts
+
+
+def _calls(whole: str, span: Span) -> Iterator[Act]:
+    start, end = span["start"], span["end"]
+    if span["kind"] == "call":
+        name = "_".join(whole[start:end].partition("(")[0][:LONGEST_NAME].split())
+        yield Act(start, end, MODEL, name or "(unnamed)")
+    elif span["kind"] == "text":
+        for found in WRITTEN_CALL.finditer(whole[start:end]):
+            yield Act(start + found.start(), start + found.end(), MODEL, found[1] or found[2])

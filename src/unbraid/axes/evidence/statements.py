@@ -1,4 +1,4 @@
-"""Code as statements in nested blocks, with its variables, its calls and its recursion.
+"""Reads code as statements in nested blocks, and finds its calls and its recursion.
 
 Nesting is read from indentation. So no grammar is needed: any language that is indented as usual
 will do, and so will code that is cut off, or that stands amid prose.
@@ -8,20 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from unbraid.axes.evidence.tokens import Array, Tokens, firsts, indices
 
-# What the common languages share. Blocks that these words open define no function.
+# Keywords of the common languages that open a block which defines no function.
 NOT_FUNCTIONS = (
     *("if", "elif", "else", "unless", "for", "foreach", "while", "until", "do", "loop"),
     *("switch", "match", "case", "try", "catch", "except", "with", "return", "class"),
 )
-NAMELESS = ("func", "function", "async")  # they stand before `(` where a name would
+NAMELESS = ("func", "function", "async")  # keywords that stand before `(`, where a name would
 COMMENTS = ("#", "//", "///", "//!", "/*", "/**", "*/")
-ASSIGNMENTS = ("=", "+=", "-=", "++", "--")
 MEMBERS, ITSELF = (".", "->"), ("self", "this")
-# A statement goes on over a line break after the first signs, and before the second.
+# A statement continues after a line that ends in UNFINISHED, or on one that begins with RESUMED.
 UNFINISHED = ("(", "[", "=", "+", "-", "/", "&&", "||", "\\")
 RESUMED = (")", "]", "{", "+", "/", "<<", "&&", "||", "?", ":", *MEMBERS)
 DEEPEST_BLOCK, LONGEST_TYPE = 12, 12  # in levels, and in tokens
@@ -29,13 +27,13 @@ DEEPEST_BLOCK, LONGEST_TYPE = 12, 12  # in levels, and in tokens
 
 @dataclass(frozen=True)
 class Statements:
-    """Arrays are by token unless they say otherwise. The statement -1 is none."""
+    """The statements in some tokens. Arrays are [tokens] unless noted. -1 means no statement."""
 
     tokens: Tokens
 
     @cached_property
     def is_code(self) -> Array:
-        """False in a line that is only a comment, and between double or triple quotes."""
+        """Whether each token is outside comment lines, and outside double or triple quotes."""
         tokens, quotes = self.tokens, self.tokens.is_one_of('"')
         marks = quotes | tokens.is_one_of("'")
         is_repeated = marks & following(
@@ -52,7 +50,7 @@ class Statements:
 
     @cached_property
     def opens(self) -> Array:
-        """Where a statement begins."""
+        """Whether each token begins a statement."""
         tokens, lines = self.tokens, np.flatnonzero(self.tokens.opens_line & self.is_code)
         indent = tokens["indent"][lines]
         goes_on = tokens.is_one_of(*UNFINISHED)[lines - 1] | tokens.is_one_of(*RESUMED)[lines]
@@ -63,24 +61,24 @@ class Statements:
 
     @cached_property
     def heads(self) -> Array:
-        """The first word of each statement. One without a word, such as `}`, is not counted."""
+        """[statements]: the token of the first word. A lone `}` has none, and is no statement."""
         tokens = self.tokens
         opens_a_loop = tokens.is_one_of("for", "while", "loop") & ~tokens.opens_line
         is_a_label = following(tokens.is_one_of(":")) & following(opens_a_loop, 2)
         words = np.flatnonzero(tokens["letters"] & self.is_code & ~is_a_label)
-        return np.asarray(words[firsts(self._counted[words])])
+        return np.asarray(words[firsts(self._running_number[words])])
 
     @cached_property
     def number(self) -> Array:
         """The statement to which each token belongs."""
-        numbers = np.full(self._counted.max(initial=0) + 1, -1, np.int32)
-        numbers[self._counted[self.heads]] = np.arange(len(self.heads))
-        return np.where(self.is_code, numbers[self._counted], -1)
+        numbers = np.full(self._running_number.max(initial=0) + 1, -1, np.int32)
+        numbers[self._running_number[self.heads]] = np.arange(len(self.heads))
+        return np.where(self.is_code, numbers[self._running_number], -1)
 
     @cached_property
     def parent(self) -> Array:
-        """For each statement, the nearest above it that is indented less."""
-        indent, row = self._indent, self.tokens.row[self.heads]
+        """[statements]: the nearest statement above that is indented less."""
+        indent, row = self.indent, self.tokens.row[self.heads]
         parent = np.where(firsts(row) | (indent == 0), -1, np.arange(len(row)) - 1)
         own = np.flatnonzero(parent >= 0)
         while len(own := own[(parent[own] >= 0) & (indent[parent[own]] >= indent[own])]):
@@ -89,16 +87,12 @@ class Statements:
 
     @cached_property
     def opens_a_block(self) -> Array:
-        """For each statement."""
+        """[statements]: whether the statement is the parent of another."""
         return np.isin(np.arange(len(self.heads)), self.parent, kind="table")
 
     @cached_property
-    def is_indented(self) -> Array:
-        return np.asarray(np.append(self._indent > 0, False)[self.number])
-
-    @cached_property
     def is_called(self) -> Array:
-        """A name before `(`, or before its types and then `(`, as in `new HashSet<Integer>()`."""
+        """Whether each token is a name before `(`, or before types as in `HashSet<Integer>()`."""
         tokens = self.tokens
         calls = following(tokens.is_one_of("(") & ~tokens["spaced"])
         at = np.flatnonzero(following(tokens.is_one_of("<", "<>") & ~tokens["spaced"]))
@@ -111,34 +105,15 @@ class Statements:
         return np.asarray(calls & is_a_name)
 
     @cached_property
-    def is_assigned(self) -> Array:
-        tokens, assigns = self.tokens, self.tokens.is_one_of(*ASSIGNMENTS)
-        assigns = assigns | (tokens.is_one_of(":") & following(assigns))
-        return np.asarray(tokens["letters"] & following(assigns))
-
-    @cached_property
     def name(self) -> Array:
-        """A number for each word in each response. Rare words have one too."""
+        """An id for each token, shared by the tokens of one response that are spelt alike."""
         return np.asarray(self.tokens.row.astype(np.int64) * len(self.tokens.kinds) + self._word)
-
-    @cached_property
-    def is_a_variable(self) -> Array:
-        """Whether its response anywhere assigns to the word, indexes it or passes it."""
-        tokens = self.tokens
-        is_used = np.where(
-            tokens.opens_line,
-            following(tokens.is_one_of("[", *MEMBERS)),
-            following(tokens.is_one_of(*"[,)]:", *MEMBERS) & ~tokens["spaced"]),
-        )
-        is_used = (is_used & tokens["letters"] | self.is_assigned) & self.is_indented
-        variables = pl.Series(self.name[is_used & ~tokens.is_one_of(*NOT_FUNCTIONS)]).implode()
-        return np.asarray(pl.Series(self.name).is_in(variables).to_numpy() & ~self.is_called)
 
     @cached_property
     def defined(self) -> Array:
         """[2, statements]: the names by which each may define a function, or -1.
 
-        They are the first that it calls, as in `int walk(`, and the first that it assigns.
+        Row 0 has the first name that it calls, as in `int walk(`, and row 1 the first it assigns.
         """
         defined, tokens = np.full((2, len(self.heads)), -1), self.tokens
         brackets = tokens.is_one_of("(").astype(np.int8) - tokens.is_one_of(")")
@@ -154,7 +129,7 @@ class Statements:
         return defined
 
     def recursion(self) -> tuple[Array, Array]:
-        """The calls of a function from within it, and for each the statement that defines it."""
+        """Return the tokens of recursive calls, and the statement that defines each function."""
         calls = np.flatnonzero(self.is_called & (self.number >= 0))
         block, found = self.number[calls], [np.zeros((2, 0), int)]
         for _ in range(DEEPEST_BLOCK):
@@ -167,7 +142,7 @@ class Statements:
         return calls[is_own], block[is_own]
 
     def within(self, blocks: Array) -> Array:
-        """For each statement, whether it lies in one of these, at any depth."""
+        """Return whether each statement lies inside one of the `blocks`, at any depth."""
         is_one, inside = np.zeros((2, len(self.heads) + 1), bool)
         is_one[blocks] = True
         for _ in range(DEEPEST_BLOCK):
@@ -175,9 +150,10 @@ class Statements:
         return np.asarray(inside[:-1])
 
     def _is_its_own(self, calls: Array, definitions: Array) -> Array:
-        """`items.pop()` in a method `pop` is another's, and so is `Base::pop()`.
+        """Return whether each call is of the defined function, and not of a namesake.
 
-        Not so if the definition has that owner before its name, as `func (t *Tree) pop(` has `t`.
+        `items.pop()` and `Base::pop()` in a method `pop` call other functions. An owner counts as
+        the function's own if the definition names it, as `func (t *Tree) pop(` names `t`.
         """
         tokens, base = self.tokens, len(self.tokens.kinds)
         is_scoped = tokens.is_one_of(":")[calls - 1] & tokens.is_one_of(":")[calls - 2]
@@ -194,26 +170,26 @@ class Statements:
 
     @cached_property
     def _word(self) -> Array:
-        """Each token's number as it is written, since `Node(` in `node` is no recursion."""
+        """An id for each spelling. Case counts, since `Node(` in `node` is no recursion."""
         written = self.tokens.kinds["bare"]
         return np.asarray(indices(written, written.unique())[self.tokens.kind])
 
     @cached_property
-    def _counted(self) -> Array:
+    def _running_number(self) -> Array:
         return np.asarray(self.opens.cumsum(dtype=np.int32))
 
     @cached_property
-    def _indent(self) -> Array:
-        """Of each statement."""
-        return np.asarray(self.tokens["indent"][self.opens][self._counted[self.heads] - 1])
+    def indent(self) -> Array:
+        """[statements]: the width of the indentation."""
+        return np.asarray(self.tokens["indent"][self.opens][self._running_number[self.heads] - 1])
 
 
 def following(values: Array, by: int = 1) -> Array:
-    """For each token, the value of the one that comes so many later."""
+    """Return for each token the value of the token that comes `by` places later."""
     return np.roll(values, -by)
 
 
 def _since(starts: Array, values: Array) -> Array:
-    """For each token, the sum of `values` from the last of the `starts` up to itself."""
+    """Return for each token the sum of `values` from the last of the `starts` up to itself."""
     sums = values.cumsum(dtype=np.int32)
     return np.asarray(sums - np.append(0, (sums - values)[starts])[starts.cumsum(dtype=np.int32)])

@@ -1,4 +1,4 @@
-"""Responses as flat arrays of words and signs, with their places, lines and sentences."""
+"""Cuts texts into flat arrays of tokens, and has the array helpers that the search shares."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,30 +7,39 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 Array = NDArray[Any]
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-# With the space before it: a character of a script without spaces, a number, a word, an
+# A token, with the space before it: a character of a script without spaces, a number, a word, an
 # operator, or a sign. Stored axes were fitted on these, so a change needs a migration.
 TOKEN = (
     rf"\s*(?:[{UNSPACED}]\p{{M}}*|\d+(?:\.\d+)?|[\w--{UNSPACED}]+(?:['\u2019][a-z]{{1,2}}\b)?"
     r"|[-+*/=<>!&|^%]{1,3}|\S)"
 )
-# More than this is no indentation, but the blanks that stand for another's turn.
+# Longer runs of spaces are the blanks over another speaker's turn, and not indentation.
 DEEPEST_INDENT = 64
+
+
+class Segments(NamedTuple):
+    """Stretches of some responses, in order. `start` and `end` count characters of a response."""
+
+    row: Array
+    start: Array
+    end: Array
 
 
 class Pieces(NamedTuple):
     """Texts cut up without gaps. Each array has an entry for each piece, text after text."""
 
     distinct: pl.Series
-    which: Array  # among `distinct`
+    which: Array  # an index into `distinct`
     row: Array
-    end: Array  # in characters of its text
+    end: Array  # the piece's end, in characters of its text
 
 
 def cut_up(texts: pl.Series, pattern: str) -> Pieces:
-    """Each match must begin where the last ended, since places are found by adding up lengths."""
+    """Cut texts into matches. These must leave no gaps, since places are sums of their lengths."""
     lists = texts.fill_null("").str.extract_all(pattern)
     counts = lists.list.len().to_numpy().astype(np.int64)
     written = lists.explode().drop_nulls()
@@ -44,10 +53,10 @@ def cut_up(texts: pl.Series, pattern: str) -> Pieces:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Each array has an entry for each token. `tokens["length"]` gives a column of `kinds` so."""
+    """The tokens of some texts. `tokens["length"]` gives a column of `kinds` for each token."""
 
     kinds: pl.DataFrame  # a row for each distinct token as it is written
-    kind: Array
+    kind: Array  # [tokens]: an index into `kinds`
     row: Array
     end: Array
 
@@ -59,10 +68,6 @@ class Tokens:
     def __getitem__(self, column: str) -> Array:
         return np.asarray(self.kinds[column].to_numpy()[self.kind])
 
-    def numbered(self, words: pl.Series) -> Array:
-        """Each token's index among `words`, or -1."""
-        return np.asarray(indices(self.kinds["word"], words)[self.kind])
-
     def is_one_of(self, *words: str) -> Array:
         return np.asarray(self.kinds["word"].is_in(words).to_numpy()[self.kind])
 
@@ -70,37 +75,33 @@ class Tokens:
     def opens_line(self) -> Array:
         return np.asarray(firsts(self.row) | self["breaks"])
 
-    @cached_property
-    def opens_sentence(self) -> Array:
-        """A line of code counts as a sentence."""
-        stops = self["stops"].copy()
-        stops |= np.roll(stops, 1) & self["closes"]
-        stops[np.roll(self.opens_line & self.is_one_of("0"), 1)] = False  # as in "1. First"
-        spaced, unspaced = self["spaced"], self["unspaced"]
-        after_a_stop = np.roll(stops, 1) & spaced & ~self["lower"]
-        # Thai ends a sentence with a space.
-        after_a_pause = np.roll(self["ends"], 1) | (np.roll(unspaced, 1) & unspaced & spaced)
-        return np.asarray(self.opens_line | after_a_stop | after_a_pause)
-
-    @cached_property
-    def pieces(self) -> pl.Series:
-        """For each kind, the words that it is joined from: `minHeap` and `min_heap` hold `heap`."""
-        pieces = pl.col("bare").str.extract_all(r"[A-Z]?[a-z]+|[A-Z]+\b")
-        lowered = pl.when("compound").then(pieces.list.eval(pl.element().str.to_lowercase()))
-        return self.kinds.select(lowered.fill_null([])).to_series()
-
 
 def firsts(values: Array) -> Array:
-    """Where a run of equal values begins."""
+    """Return the mask of the places at which a run of equal values begins."""
     return np.asarray(np.diff(values, prepend=-1) != 0)
 
 
-def indices(names: pl.Series, among: pl.Series | pl.Enum) -> Array:
-    """Each name's index among some distinct ones, or -1."""
-    found = names.cast(
-        among if isinstance(among, pl.Enum) else pl.Enum(among), strict=False
-    ).to_physical()
+def indices(names: pl.Series, among: pl.Series) -> Array:
+    """Return each name's index in `among`, whose names are distinct, or -1 if it is absent."""
+    found = names.cast(pl.Enum(among), strict=False).to_physical()
     return np.asarray(found.cast(pl.Int32).fill_null(-1).to_numpy())
+
+
+def totals(owners: Array, table: Any, count: int | None = None) -> Any:
+    """Sum the rows of a table, which may be sparse, by their `owners`, numbered from 0."""
+    shape = owners.max(initial=-1) + 1 if count is None else count, len(owners)
+    return ones_at(owners, np.arange(len(owners)), shape) @ table
+
+
+def flags(table: Any) -> csr_array:
+    """Return a table with 1 wherever a sparse table is not 0."""
+    return csr_array(table != 0, dtype=np.float32)
+
+
+def ones_at(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_array:
+    """Return a sparse table with 1 at each of these places."""
+    places = rows.astype(np.int32), columns.astype(np.int32)
+    return csr_array((np.ones(len(rows), np.float32), places), shape).minimum(1)
 
 
 def _described(written: pl.Series) -> pl.DataFrame:
@@ -115,10 +116,4 @@ def _described(written: pl.Series) -> pl.DataFrame:
         spaced=whole != bare,
         breaks=whole.str.contains("\n"),
         letters=bare.str.contains(r"\p{L}"),
-        lower=bare.str.contains(r"^\p{Ll}"),
-        compound=bare.str.contains(r"[a-z][A-Z]|[a-zA-Z]_[a-zA-Z]"),
-        unspaced=bare.str.contains(f"^[{UNSPACED}]"),
-        stops=bare.is_in(list(".!?…।؟")),  # a sentence, if a space follows
-        ends=bare.is_in(list("。\uff01\uff1f")),  # a sentence, whatever follows
-        closes=whole.is_in(list("\"'”\u2019)")),
     )

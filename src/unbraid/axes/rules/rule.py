@@ -1,4 +1,4 @@
-"""A rule: any of a few terms, perhaps less one. The rule's name says exactly that."""
+"""Defines a rule, with its name and its regular expression."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -29,7 +29,10 @@ class Rule(NamedTuple):
 
 
 def regex_of(rule: Rule | None, earlier: Sequence[Rule] = ()) -> str | None:
-    """For Python's `re.search`: the texts that meet `rule`, if given, and no `earlier` one."""
+    """Return a pattern for `re.search` of the texts that meet `rule` and no `earlier` rule.
+
+    If any of the rules holds a fact, there is no such pattern, and the result is None.
+    """
     if not all(each.is_of_phrases for each in [*earlier, *filter(None, [rule])]):
         return None
     if rule and not rule.less and not earlier:
@@ -48,7 +51,7 @@ def is_a_fact(term: str) -> bool:
 
 
 def split_fact(term: str) -> tuple[str, str]:
-    """The type under which the fact's source is stored, and the fact's name."""
+    """Return the type under which the fact's source is stored, and the fact's name."""
     source, _, name = term.removeprefix(FACT).partition(":")
     return source, name
 
