@@ -14,8 +14,8 @@ from unbraid.axes.evidence.words import Words
 from unbraid.axes.features import Vocabulary
 from unbraid.axes.fitting import find_axes
 from unbraid.axes.readers.base import Batch
+from unbraid.axes.search.candidate import consequence
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import consequence
 from unbraid.axes.search.description import described
 from unbraid.model.features.axis_search import FeatureSearch
 from unbraid.model.features.stored import StoredFeatures

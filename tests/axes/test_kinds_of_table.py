@@ -13,7 +13,7 @@ import unbraid
 from unbraid.axes.axis import Axis, Value
 from unbraid.axes.chosen import choose
 from unbraid.axes.readers.rule import RuleReader
-from unbraid.axes.search.pools import pools_of
+from unbraid.axes.search.context import pools_of
 from unbraid.reading.response_frames import searched_responses
 from unbraid.storage.frames import Table
 

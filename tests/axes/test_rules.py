@@ -12,9 +12,9 @@ import unbraid
 from unbraid.axes.features import Vocabulary
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
+from unbraid.axes.rules.naming import as_text, typical_line
 from unbraid.axes.rules.rule import Rule
-from unbraid.axes.rules.typical import as_text, typical_line
-from unbraid.axes.search.legibility import is_legible
+from unbraid.axes.search.terms import is_legible
 from unbraid.axes.spans import values_in
 
 PIECES = [

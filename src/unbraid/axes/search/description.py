@@ -1,26 +1,36 @@
-"""From a candidate to an axis: its names, its figures and its examples."""
+"""Turns a candidate into a reported axis, with its names, its figures and its examples."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations, pairwise
 
 import numpy as np
 
-from unbraid.axes.axis import Axis, Value
+from unbraid.axes.axis import Axis, Contrast, Example, Part, Value
+from unbraid.axes.evidence.base import in_one_order
+from unbraid.axes.evidence.tokens import firsts
+from unbraid.axes.features import START, Array
+from unbraid.axes.readers.base import Reader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.rules.naming import axis_of
 from unbraid.axes.rules.rule import is_a_fact, split_fact, term_in_words
 from unbraid.axes.search.candidate import Candidate
-from unbraid.axes.search.examples import contrasts, decision_points
 from unbraid.axes.search.rule_fitting import fit_rules
+from unbraid.storage.tables import Row
 
 BINS = 24
 
+PROMPTS_SHOWN, MOST_PROMPTS_COMPARED = 4, 60
+NOT_THE_MODELS = "environment"
+KINDS: list[bool | str] = [False, True, NOT_THE_MODELS]
+Span = tuple[int, int]
+
 
 def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
-    """All that is reported of an axis. `found` are its group's found axes, in their order."""
+    """Return the axis with all that is reported of it. `found` are its group's axes, in order."""
     others = [each for each in found if each is not axis]
-    by_prompt, points = axis.context.by_prompt, decision_points(axis, others)
-    values_on_prompt = (by_prompt.totals(np.eye(axis.count)[axis.values]) > 0).sum(1)
+    by_prompt, points = axis.context.by_prompt, _decision_points(axis, others)
     ends = [axis.context.features.word_counts, points if len(points) else [1]]
     span = max(1, *(int(np.percentile(each, 90)) for each in ends))
     wider = [each for each in others if _lies_within(axis, each)]
@@ -28,34 +38,33 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         outlined(axis),
         reader=axis.reader,
         explained_by=axis.explained_by,
-        prompts_with_several=float((values_on_prompt > 1)[by_prompt.sizes > 1].mean()),
+        prompts_with_several=float(axis.varies[by_prompt.sizes > 1].mean()),
         opening_accuracy=axis.opening_accuracy,
         length_accuracy=axis.length_accuracy,
         consequence=None if np.isnan(axis.consequence) else axis.consequence,
         decided_at=float(np.median(points)) if len(points) else None,
         histogram=np.histogram(points.clip(max=span) - 0.5, min(BINS, span), (0, span))[0].tolist(),
         histogram_span=span,
-        contrasts=contrasts(axis, others),
+        contrasts=_contrasts(axis, others),
         parent=found.index(min(wider, key=lambda each: each.values.sum())) if wider else None,
     )
 
 
 def outlined(axis: Candidate) -> Axis:
-    """The axis with its names and shares, which is all that is reported of a rejected one."""
+    """Return the axis with only its names and shares, as a rejected candidate is reported."""
     if isinstance(axis.reader, RuleReader | StepRuleReader):
         named = axis_of(axis.reader, axis.context.batch, axis.source)
     else:
-        named = Axis(
-            f"{axis.count} ways, learnt from the model's features", _ways(axis), axis.source
-        )
+        name = f"{axis.count} ways, learnt from the model's features"
+        named = Axis(name, _learnt_values(axis), axis.source)
     strength = sum(each.score for each in axis.taken) if axis.taken else None
     return replace(
         named, reader=None, stability=axis.stability, strength=strength, missed=axis.missed
     )
 
 
-def _ways(axis: Candidate) -> list[Value]:
-    """The values of an axis that no rule defines. A rule that comes near one hints at it."""
+def _learnt_values(axis: Candidate) -> list[Value]:
+    """Return the values of an axis that no rule defines. A close rule is shown as a hint."""
     terms, groups = axis.context.terms, np.eye(axis.count, dtype=bool)[axis.values]
     hints, values = fit_rules(groups, terms.in_responses, terms), []
     for number, has in enumerate(groups.T):
@@ -70,7 +79,7 @@ def _ways(axis: Candidate) -> list[Value]:
 
 
 def _lies_within(axis: Candidate, other: Candidate) -> bool:
-    """Whether each of the axis's terms implies one of the other's, and so on any table."""
+    """Whether each of the axis's terms implies one of the other's, on this or any table."""
     own, wide = axis.reader, other.reader
     if not (isinstance(own, RuleReader) and isinstance(wide, RuleReader) and own.has_an_absence):
         return False
@@ -89,3 +98,116 @@ def _implies(axis: Candidate, term: str, other: str) -> bool:
     batch = axis.context.batch
     sources = dict(zip(batch.all_facts(), batch.vocabulary.facts, strict=True))
     return kind == other_kind and sources[kind].implies(name, other_name)
+
+
+def _decision_points(axis: Candidate, others: Sequence[Candidate]) -> Array:
+    """Return the word at which each response first shows its value.
+
+    If no span shows the value, the result is the word at which two responses diverge that differ on
+    this axis and agree best on the others.
+    """
+    if not _shows_in_text(axis):
+        return np.array(list(_divergence_points(axis, others)))
+    words, first = axis.context.features, axis.spans.unique("row", keep="first")
+    rows = first["row"].to_numpy()
+    ends = in_one_order(words.rows, words.end_characters)
+    place = ends.searchsorted(in_one_order(rows, first["start"].to_numpy()), "right")
+    return np.asarray(place - words.starts[rows])
+
+
+def _contrasts(axis: Candidate, others: Sequence[Candidate]) -> list[Contrast]:
+    """Return for some prompts a response with each value, with its deciding spans marked."""
+    context, elsewhere = axis.context, _values_on(others, len(axis.values))
+    sets = [_most_alike(rows, axis, elsewhere) for rows in _rows_where_it_varies(axis)]
+    sets.sort(key=lambda rows: (-len(rows), (elsewhere[rows[0]] != elsewhere[rows[1]]).sum()))
+
+    def example(place: int, compared_with: int) -> Example:
+        row = context.rows.row(place, named=True)
+        if _shows_in_text(axis):
+            spans = axis.spans.filter(row=place).select("start", "end").rows()
+        else:
+            differing = _first_difference(axis, place, compared_with, others)
+            marked = context.features.stretches(differing)
+            spans = list(zip(marked.start.tolist(), marked.end.tolist(), strict=True))
+        shown = Example(value=int(axis.values[place]), parts=_parts(row, spans))
+        return shown | {"prompt": row["prompt"]} if context.pools_prompts else shown
+
+    return [
+        Contrast(
+            prompt=context.rows["prompt"][rows[0]],
+            responses=list(map(example, rows, [*rows[1:], rows[0]])),
+        )
+        for rows in sets[:PROMPTS_SHOWN]
+    ]
+
+
+def _shows_in_text(axis: Candidate) -> bool:
+    return type(axis.reader).spans is not Reader.spans
+
+
+def _values_on(axes: Sequence[Candidate], responses: int) -> Array:
+    """Return the responses' values, as [responses, axes]."""
+    return np.array([axis.values for axis in axes], dtype=int).reshape(len(axes), responses).T
+
+
+def _rows_where_it_varies(axis: Candidate) -> Iterator[Array]:
+    """Yield the rows of each of the first prompts whose responses have several values."""
+    for prompt in np.flatnonzero(axis.varies)[:MOST_PROMPTS_COMPARED]:
+        yield np.flatnonzero(axis.context.prompts == prompt)
+
+
+def _divergence_points(axis: Candidate, others: Sequence[Candidate]) -> Iterator[int]:
+    words, elsewhere = axis.context.features, _values_on(others, len(axis.values))
+    for rows in _rows_where_it_varies(axis):
+        pairs = ((a, b) for a, b in combinations(rows, 2) if axis.values[a] != axis.values[b])
+        pair = min(pairs, key=lambda pair: (elsewhere[pair[0]] != elsewhere[pair[1]]).sum())
+        yield _shared_start(*(words.of_row(words.exact, row) for row in pair)) + 1
+
+
+def _shared_start(a: Array, b: Array) -> int:
+    """Return the number of words with which two sequences both begin."""
+    shorter = min(len(a), len(b))
+    return int(np.append(a[:shorter] != b[:shorter], True).argmax())
+
+
+def _most_alike(rows: Array, axis: Candidate, elsewhere: Array) -> list[int]:
+    """Choose a row with each value from one prompt's `rows`: clear cases that differ little.
+
+    `elsewhere` is [responses, axes], with the values on the other axes.
+    """
+    lengths, others = axis.context.features.word_counts[rows], elsewhere[rows]
+    oddness = np.abs(lengths - np.median(lengths))
+    # Uncertainty costs most, then disagreement on other axes, and then an unusual length.
+    own = (1 - axis.probabilities[rows].max(1).round(1)) * 1e4 + oddness / (2 * oddness.max() + 1)
+    costs = own[:, None] + own + (others[:, None] != others).sum(2)
+    first, *rest = (np.flatnonzero(axis.values[rows] == e) for e in np.unique(axis.values[rows]))
+    best = first[np.sum([costs[first][:, each].min(1) for each in rest], axis=0).argmin()]
+    return [int(rows[e]) for e in (best, *(each[costs[best, each].argmin()] for each in rest))]
+
+
+def _first_difference(axis: Candidate, row: int, other: int, others: Sequence[Candidate]) -> Array:
+    """Return the first words in which a response differs from another, but for axes' markers."""
+    words = axis.context.features
+    skipped = [START, *(word for each in others for word in each.marking_words)]
+    own, theirs = (~np.isin(words.of_row(words.ids, n), skipped) for n in (row, other))
+    a, b = words.of_row(words.exact, row)[own], words.of_row(words.exact, other)[theirs]
+    differing = np.flatnonzero(own)[_shared_start(a, b) :][:3] + words.starts[row] + 1
+    return np.arange(differing[0], differing[-1] + 1) if len(differing) else differing
+
+
+def _parts(row: Row, spans: Sequence[Span]) -> list[Part]:
+    """Cut the response's whole text into runs that are marked, unmarked, or NOT_THE_MODELS."""
+    own, whole = row["response"], row.get("whole") or row["response"]
+    whole = whole[: len(own)]  # of a very long response, only the start is searched
+    kinds = np.zeros(len(whole), np.int8)  # indices into KINDS
+    # The search saw blanks where the transcript has tags, and the turns of tools and users.
+    for gap in re.finditer(r"[^\S\n]+", own) if row.get("whole") else ():
+        if whole[gap.start() : gap.end()].strip():
+            kinds[gap.start() : gap.end()] = KINDS.index(NOT_THE_MODELS)
+    end_before = None
+    for start, end in sorted(spans):
+        if end_before is not None and not whole[end_before:start].strip(" \t"):
+            start = min(start, end_before)  # neighbours share one mark
+        kinds[start:end], end_before = KINDS.index(True), end
+    edges = [*np.flatnonzero(firsts(kinds)).tolist(), len(whole)]
+    return [(whole[start:end], KINDS[kinds[start]]) for start, end in pairwise(edges)]

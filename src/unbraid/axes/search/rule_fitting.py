@@ -1,26 +1,27 @@
-"""Fits to each of some groups the rule that agrees with it best, a term at a time."""
+"""Fits the rule that agrees best with a group of responses or sentences, a term at a time."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from unbraid.axes.evidence.tokens import Array
+from unbraid.axes.evidence.tokens import Array, flags
 from unbraid.axes.rules.rule import Rule
-from unbraid.axes.search.terms import Terms, flags
+from unbraid.axes.search.terms import Terms
 
 LONGEST_RULE = 6  # terms
 EXACT = 0.95  # the agreement at which a rule can stand for a group
-LEAST_LIKENESS = 0.3  # between the meanings of a rule's first term and of each other
+LEAST_SIMILARITY = 0.3  # the cosine between the profiles of a rule's first term and of each other
 
 
 def fit_rules(
-    groups: Array, table: csr_array, terms: Terms, meanings: Sequence[Array] = ()
+    groups: Array, table: csr_array, terms: Terms, profiles: Sequence[Array] = ()
 ) -> list[tuple[Rule, float]]:
-    """For each column of `groups`, a rule and its agreement with that column (the phi coefficient).
+    """Return a rule for each column of `groups`, with its agreement (the phi coefficient).
 
-    `table` says which terms each row has. A rule is of phrases or of facts, and never of both.
-    Each of `meanings` has a unit vector for each term, and a rule's terms must be alike in all.
+    `groups` is [rows, groups] and `table` is [rows, terms]. A rule holds phrases or facts, and
+    never both. Each of the `profiles` has a unit vector for each term, and a rule's terms must be
+    similar in all of them.
     """
     usable, each = terms["is_usable"] & ~terms["is_the_environments"], np.arange(groups.shape[1])
     if not usable.any():
@@ -29,10 +30,11 @@ def fit_rules(
     sizes = wanted.sum(1)[:, None]
     term_hits, term_sizes = (wanted @ table).toarray(), table.sum(0)
     is_open = np.tile(usable, (len(each), 1))
-    places, best = np.zeros(is_open.shape, np.int8), np.full(len(each), -2.0)  # each term's, from 1
+    places = np.zeros(is_open.shape, np.int8)  # each term's place in each rule, from 1
+    best = np.full(len(each), -2.0)
 
-    # Of terms that agree about as well, a phrase says more to a reader than one word does.
-    legibility = np.where(terms.lengths > 1, 1.05, 1) if meanings else 1
+    # Where terms agree about equally, a phrase is preferred, since it says more than one word.
+    legibility = np.where(terms.lengths > 1, 1.05, 1) if profiles else 1
 
     def phi(hits: Array, size: Array) -> Array:
         spread = size * (1 - size / count) * sizes * (1 - sizes / count)
@@ -52,12 +54,12 @@ def fit_rules(
         places[grows, term[grows]], best[grows] = place, fit[grows]
         if place == 1:
             is_open &= terms.is_a_fact == terms.is_a_fact[term, None]
-            for vectors in meanings:
-                is_open &= vectors[term] @ vectors.T >= LEAST_LIKENESS
-    # A term to lack makes a rule harder to read, so it is added only to make one exact that
-    # must be: among formulas, or where the group is known and not merely proposed.
+            for vectors in profiles:
+                is_open &= vectors[term] @ vectors.T >= LEAST_SIMILARITY
+    # An excluded term makes a rule harder to read. So it is added only if that makes the rule
+    # exact, and only among formulas or for a group that is known and not merely proposed.
     without = np.where(is_open, phi(hits - hits_within, size - size_within), -2)
-    helps = (best < EXACT) & (without.max(1) >= EXACT) & (terms.has_signs or not meanings)
+    helps = (best < EXACT) & (without.max(1) >= EXACT) & (terms.is_formulaic or not profiles)
     rules = []
     for own, less, is_needed in zip(places, without.argmax(1).tolist(), helps, strict=True):
         chosen = terms.names.gather(np.flatnonzero(own)[own[own > 0].argsort()])
