@@ -16,7 +16,7 @@ Pair = tuple[str, str]  # a response that has a value and one that lacks it, as 
 
 
 class Examples(NamedTuple):
-    """For one value. No prompt has responses in both lists."""
+    """The pairs of texts for one value. No prompt has responses in both lists."""
 
     shown: list[Pair]
     held_out: list[Pair]
@@ -29,7 +29,7 @@ class _Marked(NamedTuple):
 
 
 class ExampleChooser:
-    """Of the user's table, only the text of responses comes out of this."""
+    """Chooses excerpts of responses. No prompt or other column of the table is included."""
 
     def __init__(
         self, responses: Table, values: Table, spans: Table | None, settings: WrittenNames
@@ -42,7 +42,7 @@ class ExampleChooser:
         )
 
     def examples(self, group: str | None, axis: Axis, value: int) -> Examples:
-        """`group` is None where the axis serves all responses."""
+        """Return the examples of a value. `group` is None if the axis serves all responses."""
         rows = self._index if group is None else self._index.filter(group=group)
         has = pl.col("values").list.get(axis.number) == value
         rows = rows.with_columns(has=has, is_train=pl.col("split") == "train").drop_nulls("has")
@@ -76,9 +76,10 @@ class ExampleChooser:
 
 
 def _pairs(rows: pl.DataFrame, most: int) -> list[Pair]:
-    """One pair of ids to a prompt. Both are of that prompt if possible, so the topic tells nothing.
+    """Return pairs of ids, one with the value and one without, and at most one to a prompt.
 
-    Training prompts come last, so a test takes them only where the others are too few.
+    Both responses are to the same prompt if possible, so that the topic gives nothing away.
+    Training prompts come last, so that a test takes them only where the others are too few.
     """
     firsts = rows.unique(["prompt_id", "has"], keep="first").sort("is_train", "prompt_id")
     lacking = dict(firsts.filter(has=False)["prompt_id", "sample_id"].rows())
@@ -96,7 +97,7 @@ def _ids(pairs: Sequence[Pair]) -> list[str]:
 
 
 def _windows(having: _Marked, lacking: _Marked, size: int) -> Pair | None:
-    """Long responses are cut where the value shows: both there, lest the cut give it away."""
+    """Cut both responses where the value shows in the first, so that the cut gives no hint."""
     start = max(0, min(having.places, default=(0, 0))[0] - size // 4)
     one, other = (
         e.text[max(0, min(start, len(e.text) - size)) :][:size] for e in (having, lacking)
@@ -105,7 +106,7 @@ def _windows(having: _Marked, lacking: _Marked, size: int) -> Pair | None:
 
 
 def _sentences(having: _Marked, lacking: _Marked, size: int) -> Pair | None:
-    """A sentence that is a step of this kind, and one that is not."""
+    """Return a sentence that is a step of this kind, and a sentence that is not."""
     steps = [having.text[start:end] for start, end in having.places]
     others = [
         each[0]
@@ -115,5 +116,5 @@ def _sentences(having: _Marked, lacking: _Marked, size: int) -> Pair | None:
     if not (steps and others):
         return None
     step = steps[stable_seed(having.text) % len(steps)].strip()
-    # Of like length, or a name could score by telling sentences from scraps of formulas.
+    # The lengths should match, or a name could score by telling sentences from scraps of formulas.
     return step[:size], min(others, key=lambda each: abs(len(each) - len(step)))[:size]

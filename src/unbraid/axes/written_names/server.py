@@ -1,26 +1,35 @@
-"""A server with OpenAI's chat API. No other module sends a user's text anywhere."""
+"""Asks a server with OpenAI's chat API. No other module sends a user's text anywhere."""
 
 import json
 import logging
 import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Lock
 
 import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError, ReadTimeoutError
 
 from unbraid.errors import UserError, first_line
+from unbraid.seeds import stable_id
 from unbraid.settings.schema import WrittenNames
 
-# No setting names the variable: someone else's config could then have any secret sent.
+# The variable's name is fixed. If a setting chose it, someone else's config could leak any secret.
 KEY, OPENAI_KEY, OPENAI = "UNBRAID_API_KEY", "OPENAI_API_KEY", "https://api.openai.com/"
 CHAT, EXAMPLE = "/chat/completions", "such as http://localhost:8080/v1"
-PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 MOST_BYTES, LONGEST_WAIT = 2**20, 60
+
+# In a run's folder: a line for each reply, under a hash of the server and the question.
+REPLIES = "axes/replies.jsonl"
 
 
 @dataclass(frozen=True)
 class Server:
-    """Only a flag or an argument makes one. It is never stored, so a folder cannot name one."""
+    """A server that the user named in a flag or an argument. No stored file can name one."""
 
     url: str
     model: str
@@ -28,7 +37,7 @@ class Server:
 
     @classmethod
     def if_named(cls, url: str | None, model: str | None) -> "Server | None":
-        """Checks what the user gave, and sends nothing. A refused address is not repeated."""
+        """Check the user's flags, and send nothing. Errors do not quote a refused address."""
         if url is None and model is None:
             return None
         if not (url and model):
@@ -49,7 +58,7 @@ class Server:
         return cls(url, model, key)
 
     def reply(self, question: str, settings: WrittenNames) -> str:
-        """What the model answers. It may be empty, and is not to be trusted."""
+        """Return the model's answer, which may be empty and is not to be trusted."""
         status, body = self._post(question, settings)
         if status != 200:
             raise UserError(f"{self.url} answered {status}. {self._remedy(status, body)}")
@@ -71,12 +80,12 @@ class Server:
         retries = urllib3.Retry(
             settings["retries"],
             allowed_methods=["POST"],
-            status_forcelist=PASSING_FAULTS,
+            status_forcelist=TRANSIENT_STATUSES,
             backoff_factor=1,
             retry_after_max=LONGEST_WAIT,
             raise_on_status=False,
         )
-        # Else it warns of each retry, in its own terms. The last failure is explained below.
+        # urllib3 would warn of each retry in its own terms. The last failure is explained below.
         logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
         try:
             with urllib3.PoolManager(retries=retries, timeout=settings["timeout"]) as pool:
@@ -106,10 +115,10 @@ class Server:
     def _remedy(self, status: int, body: str) -> str:
         if 300 <= status < 400:
             return "A redirect is not followed. Give --name-server the final address."
-        if status in (401, 403):  # their bodies may quote a part of the key
+        if status in (401, 403):  # the body may quote a part of the key
             return f"Put a key that it accepts in {KEY}."
         said = " ".join(self._without_key(body).split())[:300]
-        if status in PASSING_FAULTS:
+        if status in TRANSIENT_STATUSES:
             return f"It said: {said}\nTry again later, or lower written_names.at_once."
         return (
             f"It said: {said}\nCheck --name-server and --name-model. "
@@ -118,3 +127,41 @@ class Server:
 
     def _without_key(self, text: str) -> str:
         return text.replace(self.key, "[key]") if self.key else text
+
+
+class Replies:
+    """A cache of a server's replies, which is kept in `folder` if there is one."""
+
+    def __init__(self, server: Server, settings: WrittenNames, folder: Path | None) -> None:
+        self._server, self._settings = server, settings
+        self._file, self._writing = folder / REPLIES if folder else None, Lock()
+        self._known: dict[str, str | None] = {}  # None marks a reply that was forgotten
+        if self._file and self._file.is_file():
+            for line in self._file.read_bytes().splitlines():
+                with suppress(ValueError, TypeError):  # a kill may have cut a line short
+                    key, reply = json.loads(line)
+                    self._known[key] = reply if isinstance(reply, str) else None
+
+    def ask(self, questions: Sequence[str]) -> list[str]:
+        with ThreadPoolExecutor(self._settings["at_once"]) as pool:
+            return list(pool.map(self._reply, questions))
+
+    def forget(self, questions: Sequence[str]) -> None:
+        """Drop unusable replies, so that the server is asked again once it has been mended."""
+        for question in questions:
+            self._keep(question, None)
+
+    def _reply(self, question: str) -> str:
+        if (reply := self._known.get(self._key(question))) is None:
+            self._keep(question, reply := self._server.reply(question, self._settings))
+        return reply
+
+    def _key(self, question: str) -> str:
+        how = [self._settings["temperature"], self._settings["most_tokens"]]
+        return stable_id(self._server.url, self._server.model, json.dumps(how), question)
+
+    def _keep(self, question: str, reply: str | None) -> None:
+        self._known[key := self._key(question)] = reply
+        if self._file:
+            with self._writing, self._file.open("a") as stream:
+                stream.write("\n" + json.dumps([key, reply]))
