@@ -21,7 +21,7 @@ from unbraid.reading.responses import ResponseTable
 from unbraid.seeds import stable_id
 
 SIZES, EACH, WORDS, VOCABULARY = (100_000, 1_000_000), 8, 200, 30_000
-# Each is in half of the responses, somewhere after the first third.
+# Each step is planted in half of the responses, somewhere after the first third.
 STEPS = [
     "now set up an equation for the unknown and solve it",
     "to be safe check every result against the given facts",
@@ -30,7 +30,7 @@ TRIES = 20
 
 
 def scaling() -> Iterator[str]:
-    """The whole command, on two cores. The peak is that of its largest process."""
+    """Time `unbraid discover` on two cores, and give the peak memory of its largest process."""
     first = None
     for size in SIZES:
         with tempfile.TemporaryDirectory() as folder:
@@ -80,7 +80,7 @@ def _discover(folder: str) -> tuple[float, int]:
 
 
 def null(tables: list[Path]) -> Iterator[str]:
-    """Real responses, whose words are dealt out afresh. Each response keeps its length."""
+    """Count the searches that find an axis in real responses whose words have been shuffled."""
     published = [ROOT / f"results/published/null/{name}.parquet" for name in ("python", "writing")]
     for table in [*published, *tables]:
         rows = [

@@ -20,7 +20,7 @@ from .records import SEEDS, Scores, record
 from .scorer import score
 
 CEILING = "supervised"
-# Each module's `variants` yields named marks. It is imported only when its method is asked for.
+# Each module's `variants` yields named marks. A module is imported only when its method is run.
 MODULES = {"unbraid": "ours", "NMF": "nmf", "HypotheSAEs": "autoencoder", "BERTopic": "topics"}
 
 

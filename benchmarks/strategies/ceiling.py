@@ -24,7 +24,7 @@ def supervised(task: Task, labels: dict[str, np.ndarray]) -> dict[str, float]:
 def _held_out(
     features: csr_matrix, label: np.ndarray, learning: np.ndarray, scoring: np.ndarray
 ) -> float:
-    """The classifier marks as large a share of the items as had the label where it learnt."""
+    """Return the held-out phi of a classifier that marks the same share as had the label."""
     share = label[learning].mean()
     if share in (0, 1):
         return 0.0

@@ -1,4 +1,4 @@
-"""Read a labelled table, and part its labels from what a method may see.
+"""Read a labelled table, and separate its labels from what a method may see.
 
 A table is a Parquet file with `prompt`, and either `response` or `messages` (a list of `role` and
 `content`, whose first is the prompt). Whole responses are labelled by Boolean columns named
@@ -20,7 +20,7 @@ LEAST_SHARE_OF_A_STEP = 0.01  # among the labelled sentences
 
 @dataclass(frozen=True)
 class Task:
-    """All that a method may see. It holds no labels.
+    """All that a method may see, which includes no labels.
 
     `responses` has the table's prompts with their responses or messages. `items` has a row for
     each item: its `row` in the table, `prompt`, `text`, `own_text` (the text less other speakers'

@@ -33,7 +33,7 @@ def variants(task: Task, seed: int, cache: Path) -> Iterator[tuple[str, np.ndarr
 
 
 def _counts(task: Task) -> dict[str, csr_matrix]:
-    """The last vocabulary keeps what many prompts share, and so leaves out most of the topic."""
+    """Return n-gram counts by vocabulary. The last keeps what prompts share, and drops topics."""
     texts = task.items["own_text"]
     words = CountVectorizer(ngram_range=(1, 2), min_df=FEWEST_ITEMS).fit_transform(texts)
     tokens = CountVectorizer(analyzer=words_and_signs, min_df=FEWEST_ITEMS).fit_transform(texts)

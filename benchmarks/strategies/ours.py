@@ -51,6 +51,6 @@ def marks_of(task: Task, assignments: pl.DataFrame, spans: pl.DataFrame | None) 
 
 
 def _affordable_axes(assignments: pl.DataFrame) -> list[int]:
-    """One value of each axis is free, since the others imply it."""
+    """Return the first axes within the budget. One value of each is implied, and so is free."""
     sizes = assignments.group_by("axis").agg(pl.n_unique("value")).sort("axis")
     return sizes.filter((pl.col("value") - 1).cum_sum() <= BUDGET)["axis"].to_list()

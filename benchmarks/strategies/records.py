@@ -48,8 +48,8 @@ def _over_labels(scores: pl.DataFrame) -> pl.DataFrame:
 
 
 def _chosen(variants: pl.DataFrame, tuned_on: Sequence[str]) -> pl.DataFrame:
-    """Each method keeps the variant with the best mean on those tables, or else its first."""
-    merit = pl.col("phi").filter(pl.col("table").is_in(tuned_on)).mean()
-    merits = variants.group_by("method", "variant", maintain_order=True).agg(merit)
-    best = merits.sort("phi", descending=True, maintain_order=True).unique("method", keep="first")
+    """Keep each method's variant with the best mean on `tuned_on`, or else its first variant."""
+    mean_phi = pl.col("phi").filter(pl.col("table").is_in(tuned_on)).mean()
+    means = variants.group_by("method", "variant", maintain_order=True).agg(mean_phi)
+    best = means.sort("phi", descending=True, maintain_order=True).unique("method", keep="first")
     return variants.join(best, on=["method", "variant"], how="semi", maintain_order="left")

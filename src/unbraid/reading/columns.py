@@ -14,7 +14,7 @@ NUMBERS = re.compile(r"\s*\[(?:[\s,]|(?>[-+.\d][-+.\deE]*)|nan|NaN|None|null|Tru
 
 @lru_cache(4096)
 def folded(name: str) -> str:
-    """Return a column's name in the form that is compared: lower case, without outer space."""
+    """Return a column's name as names are compared: stripped, and in lower case."""
     return name.strip(" \n\t\xa0\ufeff").lower()
 
 

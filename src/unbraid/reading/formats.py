@@ -45,7 +45,7 @@ class Record:
 
     where: str  # for messages: the file, and the line or row
     fields: Row
-    is_cells: bool = False  # true in CSV, where every value is text and outer space is accidental
+    is_cells: bool = False  # true in CSV, where every value is text and may have stray spaces
     repeats: int = 0  # further rows that logged the same responses, and were folded into this one
     left_out_as: str = ""  # the reason, if the row is only counted; it then has no fields
 

@@ -196,9 +196,8 @@ def levels_in(
     for row, place, size in rows():
         for name, own in cells.items():
             cell = lookup(row, name)
-            own.append(
-                _label(cell[place] if isinstance(cell, list) and len(cell) == size else cell)
-            )
+            has_one_each = isinstance(cell, list) and len(cell) == size
+            own.append(_label(cell[place] if has_one_each else cell))
     columns = sorted(map(_levels, cells, cells.values()), key=lambda each: len(each.labels))
     if len(columns) == 2:
         columns.sort(key=lambda each: (each.is_ordered, each.is_time))

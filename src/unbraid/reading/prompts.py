@@ -80,7 +80,7 @@ class Disagreements:
 
 
 class PromptReader:
-    """Turns rows into prompts. Two that differ only in space at their ends are the same prompt.
+    """Turns rows into prompts. Texts that differ only in surrounding whitespace are one prompt.
 
     Rows may share a question and differ in a column such as `context`. That is known only once
     all have been added, so the caller adds them all again for as long as `starts_again` says so.
@@ -209,7 +209,7 @@ class PromptReader:
 
 
 def identity_of(text: str) -> str:
-    """Return the text without outer space and in Unicode NFC, as prompts are compared."""
+    """Return the text as prompts are compared: stripped, and in Unicode NFC."""
     return unicodedata.normalize("NFC", text.strip())
 
 

@@ -299,7 +299,7 @@ def _last_name(column: str) -> str:
 def was_cut_off(fields: Row, place: int, row_size: int, inside: str = "", depth: int = 0) -> bool:
     """Whether these fields, or any inside them, say that a response did not end by itself.
 
-    A list with `row_size` entries has one for each response of the row, and `place` picks ours.
+    A list with `row_size` entries has one for each response of the row, and `place` indexes it.
     """
     for name, value in fields.items():
         key = _comparable_key(name)
@@ -327,9 +327,9 @@ def _says_cut_off(key: str, value: Any) -> bool:
     said = str(value.get("type") if isinstance(value, dict) else value).strip().lower()
     if key in REASON_KEYS:
         return AROUND_A_REASON.sub("", said) in CUT_OFF
-    return said in (
-        ("false", "0", "0.0", "no") if key == "finished" else ("true", "1", "1.0", "yes")
-    )
+    if key == "finished":
+        return said in ("false", "0", "0.0", "no")
+    return said in ("true", "1", "1.0", "yes")
 
 
 @lru_cache(4096)

@@ -22,17 +22,17 @@ ENOUGH_WITH_SIBLINGS = 100  # prompts with several responses, however many other
 def searched_frames(
     responses: Table, use_groups: bool, more: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
-    """Yield the table in parts, as the search sees it. `more` are further columns to read."""
+    """Yield the table in parts, as the search sees it. `more` are further columns to read.
+
+    `response` has only the model's own text, and `whole` has the full text of a transcript.
+    """
     has_spans = responses.content == "responses"
     for part in responses.frames([*COLUMNS, *more, *["spans"] * has_spans]):
-        yield as_searched(part if use_groups else part.with_columns(group=pl.lit(UNGROUPED)))
-
-
-def as_searched(rows: pl.DataFrame) -> pl.DataFrame:
-    """Keep only the model's own text in `response`, and put any transcript in `whole`."""
-    if "spans" in rows.columns and rows["spans"].is_not_null().any():
-        return rows.with_columns(whole="response", response=models_part(rows))
-    return rows.with_columns(whole=pl.lit(None, pl.String))
+        rows = part if use_groups else part.with_columns(group=pl.lit(UNGROUPED))
+        if "spans" in rows.columns and rows["spans"].is_not_null().any():
+            yield rows.with_columns(whole="response", response=models_part(rows))
+        else:
+            yield rows.with_columns(whole=pl.lit(None, pl.String))
 
 
 def models_part(rows: pl.DataFrame) -> pl.Series:

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -38,42 +38,34 @@ def rollout_records(path: Source, headings: Collection[str]) -> Iterator[Record]
     requests = _batch_requests(path, headings) if is_a_folder else {}
     unanswered = dict(requests)
     for file in records_by_file(path, headings, is_a_log=True):
-        unread: list[Record] = []
-        records = _readable(file, unread)
-        if (first := next(records, None)) is None or (requests and _is_a_request(first)):
-            yield from unread
-            continue
-        records, names = chain([first], records), first.fields.keys()
-        if {"resps", "filter"} <= names:
-            yield from _lm_eval(records)
-        elif isinstance(first.fields.get("traces"), list):
-            yield from chain.from_iterable(map(_verifiers_traces, records))
-        elif {"input", "output", "step"} <= names:
-            yield from map(_verl, records)
-        elif requests:
-            for record in records:
-                unanswered.pop(name := str(record.fields.get("custom_id")), None)
-                if name not in requests:
-                    raise UserError(
-                        f"{record.where}: no request in {path} has the custom_id {name!r}. "
-                        "Give every input file of the batch, or none."
-                    )
-                yield replace(record, fields=requests[name].fields | record.fields)
-        elif convert := _converter_for(first.fields):
-            yield from chain.from_iterable(map(convert, records))
-        else:
-            yield from records
-        yield from unread
+        # A half-written last line has no fields, and so must not reach the converters.
+        for is_left_out, group in groupby(file, lambda record: bool(record.left_out_as)):
+            first = next(records := iter(group))
+            records, names = chain([first], records), first.fields.keys()
+            if is_left_out:
+                yield from records
+            elif requests and _is_a_request(first):
+                break
+            elif {"resps", "filter"} <= names:
+                yield from _lm_eval(records)
+            elif isinstance(first.fields.get("traces"), list):
+                yield from chain.from_iterable(map(_verifiers_traces, records))
+            elif {"input", "output", "step"} <= names:
+                yield from map(_verl, records)
+            elif requests:
+                for record in records:
+                    unanswered.pop(name := str(record.fields.get("custom_id")), None)
+                    if name not in requests:
+                        raise UserError(
+                            f"{record.where}: no request in {path} has the custom_id {name!r}. "
+                            "Give every input file of the batch, or none."
+                        )
+                    yield replace(record, fields=requests[name].fields | record.fields)
+            elif convert := _converter_for(first.fields):
+                yield from chain.from_iterable(map(convert, records))
+            else:
+                yield from records
     yield from unanswered.values()  # so that they are counted as missing
-
-
-def _readable(records: Iterable[Record], unread: list[Record]) -> Iterator[Record]:
-    """Yield the records that have fields, and put the others into `unread`."""
-    for record in records:
-        if record.left_out_as:
-            unread.append(record)
-        else:
-            yield record
 
 
 def _is_a_request(record: Record) -> bool:
@@ -89,7 +81,7 @@ def _batch_requests(folder: Source, headings: Collection[str]) -> dict[str, Reco
     """Return the requests in a batch's input files, which hold its prompts, by `custom_id`."""
     requests: dict[str, Record] = {}
     for file in records_by_file(folder, headings, is_a_log=True):
-        records = _readable(file, [])
+        records = (record for record in file if not record.left_out_as)
         if (first := next(records, None)) and _is_a_request(first):
             for record in chain([first], records):
                 earlier = requests.setdefault(str(record.fields.get("custom_id")), record)
