@@ -12,7 +12,7 @@ from report.pages import group, page_of, tables, yes_or_no
 
 import unbraid
 from unbraid.axes.axis import DEFINED, ENVIRONMENT, TEXT, Axis, Value
-from unbraid.axes.earlier.part import StepReader
+from unbraid.axes.earlier.readers import StepReader
 from unbraid.reading.transcripts import as_text
 from unbraid.report import explorer, sampling
 from unbraid.report.excerpts import Mark, Run, excerpt

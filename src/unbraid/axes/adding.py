@@ -20,8 +20,7 @@ from unbraid.axes.features import SPECIAL, Array, Vocabulary
 from unbraid.axes.measures import measure_axes
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.surface import LengthReader
-from unbraid.axes.search.across_levels import Sample, contrast_axes
-from unbraid.axes.search.rare_formulas import formula_axes
+from unbraid.axes.search.across_levels import Sample, contrast_axes, formula_axes
 from unbraid.axes.values import values_of
 from unbraid.reading.levels import Levels, Series, series_of
 from unbraid.reading.response_frames import models_part, searched_frames

@@ -13,7 +13,6 @@ from unbraid.axes.readers.labels import Function, FunctionReader
 from unbraid.axes.readers.registry import READERS
 from unbraid.axes.stored_types import as_stored, from_stored
 from unbraid.axes.strategies import NamedAxis
-from unbraid.axes.views import View
 from unbraid.errors import UserError
 from unbraid.settings.axis_names import DROP, check_values, namings_in
 from unbraid.storage.migration import current_axes
@@ -161,9 +160,8 @@ def _stored_group(group: Group) -> Row:
         key: [as_stored(STORED_EVIDENCE, each) for each in getattr(group.vocabulary, key)]
         for key in SOURCES
     }
-    views = {name: vars(view) for name, view in group.vocabulary.views.items()}
     return vars(group) | {
-        "vocabulary": vars(group.vocabulary) | sources | {"views": views},
+        "vocabulary": vars(group.vocabulary) | sources,
         "axes": list(map(stored, group.axes)),
         "rejected": list(map(stored, group.rejected)),
     }
@@ -178,7 +176,6 @@ def _loaded_group(stored: Row) -> Group:
         key: [from_stored(STORED_EVIDENCE, each) for each in stored["vocabulary"].get(key, [])]
         for key in SOURCES
     }
-    views = {name: View(**each) for name, each in stored["vocabulary"].get("views", {}).items()}
-    vocabulary = Vocabulary(**stored["vocabulary"] | sources | {"views": views})
+    vocabulary = Vocabulary(**stored["vocabulary"] | sources)
     axes, rejected = (list(map(loaded, stored[key])) for key in ("axes", "rejected"))
     return replace(Group(**stored), vocabulary=vocabulary, axes=axes, rejected=rejected)

@@ -22,6 +22,7 @@ MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 # What may explain an axis, which is then no strategy.
 LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
+RESPONSE, SENTENCE = "response", "sentence"  # the units to which an axis's reader applies
 # A run of a response's text. It is True where marked, or says whose it is if not the model's.
 Part = tuple[str, bool | str]
 

@@ -17,9 +17,8 @@ from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
 from unbraid.axes.readers.linear import head_from
 from unbraid.axes.readers.regex import RegexReader
-from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.candidate import Candidate, balanced_accuracy
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import balanced_accuracy
 from unbraid.axes.search.description import described
 from unbraid.errors import UserError
 from unbraid.reading.response_frames import searched_frames

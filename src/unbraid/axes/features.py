@@ -14,12 +14,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from unbraid.axes.evidence.base import Evidence, Located, Source
-from unbraid.axes.evidence.observations import Segments
 from unbraid.axes.evidence.registry import EVIDENCE, STORED_EVIDENCE
-from unbraid.axes.evidence.tokens import Array, indices
+from unbraid.axes.evidence.tokens import Array, Segments, indices
 from unbraid.axes.evidence.words import Words
 from unbraid.axes.stored_types import type_name
-from unbraid.axes.views import IN_THE_TEXT, View
+from unbraid.storage.tables import Row
 
 # Every vocabulary starts with these. A word that few prompts share is their topic, and is RARE.
 NOTHING, START, RARE, NUMBER, LINE_BREAK = range(5)
@@ -36,7 +35,7 @@ class Vocabulary:
     evidence: Sequence[Source]
     names: Sequence[str]  # of the features that have a number of their own
     common_words: Sequence[str] = ()  # of which the views' features are made
-    views: Mapping[str, View] = field(default_factory=dict)
+    views: Mapping[str, Row] = field(default_factory=dict)  # as JSON, for `earlier/readers.py`
     facts: Sequence[Evidence] = ()  # the sources of the facts that rules may hold
 
     @classmethod
@@ -58,15 +57,6 @@ class Vocabulary:
     def words_only(self) -> "Vocabulary":
         """This vocabulary with its words alone, which keep their numbers."""
         return Vocabulary(self.evidence[:1], self.names)
-
-    @property
-    def channels(self) -> dict[str, list[Source]]:
-        """The sources, grouped by the segments that they share."""
-        channels: dict[str, list[Source]] = {}
-        for source in self.evidence:
-            channel = type_name(STORED_EVIDENCE, source) if source.has_own_segments else IN_THE_TEXT
-            channels.setdefault(channel, []).append(source)
-        return channels
 
     def features(self, rows: pl.DataFrame) -> "Features":
         found, word_counts = _in_sequence(self.evidence, rows)

@@ -10,9 +10,8 @@ from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import Axis
 from unbraid.axes.defined import Definition, counted_axes, measured
 from unbraid.axes.features import Array, Vocabulary
-from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.candidate import Candidate, share_explained
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import share_explained
 from unbraid.axes.search.description import described, outlined
 from unbraid.axes.search.rule_search import rule_axes
 from unbraid.progress import track

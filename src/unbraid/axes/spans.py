@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.evidence.tokens import Segments
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 

@@ -9,11 +9,11 @@ import polars as pl
 import pyarrow as pa
 
 from unbraid.axes.axes import Axes
+from unbraid.axes.axis import SENTENCE
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
-from unbraid.axes.rules.typical import as_text
+from unbraid.axes.rules.naming import as_text
 from unbraid.axes.values import in_slices, values_of
-from unbraid.axes.views import SENTENCE
 from unbraid.progress import track
 from unbraid.reading.other_columns import column_types, typed_columns
 from unbraid.reading.response_frames import COLUMNS, searched_frames

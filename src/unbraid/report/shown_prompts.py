@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from unbraid.reading.columns import folded, lookup
-from unbraid.reading.contexts import KNOWN, text_of_context
+from unbraid.reading.fields import CONTEXT_COLUMNS, text_of_context
 from unbraid.report.sampling import WIDE_ROWS
 from unbraid.report.user_columns import NamedColumns, named_columns
 from unbraid.storage.frames import Table
@@ -19,7 +19,7 @@ from unbraid.storage.tables import Row
 
 def contexts_among(taken: Sequence[str]) -> list[str]:
     """The columns, among those `taken` for the prompts, that may have been joined unasked."""
-    return [name for name in taken[1:] if folded(name).rpartition(".")[2] in KNOWN]
+    return [name for name in taken[1:] if folded(name).rpartition(".")[2] in CONTEXT_COLUMNS]
 
 
 def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from unbraid.axes.axis import DEFINED
 from unbraid.axes.readers.regex import RegexReader
-from unbraid.axes.rules.typical import as_text
+from unbraid.axes.rules.naming import as_text
 from unbraid.report.outline import Entry, Outline, percent
 
 # What the versions that kept no record of it looked at.

@@ -15,14 +15,13 @@ import polars as pl
 
 from unbraid.axes.adding import groups_in
 from unbraid.axes.axes import Axes, Group
-from unbraid.axes.axis import Axis
+from unbraid.axes.axis import SENTENCE, Axis
 from unbraid.axes.features import Array, Vocabulary
 from unbraid.axes.readers.base import Batch
 from unbraid.axes.readers.rule import meets
 from unbraid.axes.search.rule_fitting import EXACT, fit_rules
-from unbraid.axes.search.term_finding import find_terms, without_topics
+from unbraid.axes.search.terms import find_terms
 from unbraid.axes.spans import values_in
-from unbraid.axes.views import SENTENCE
 from unbraid.reading.response_frames import searched_frames
 from unbraid.storage.frames import Table
 
@@ -54,8 +53,7 @@ def _with_rules(group: Group, rows: pl.DataFrame) -> Group:
     prompts = rows["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
     batch = Batch(rows, Vocabulary.fit(rows, prompts))
     # Signs are admitted last, since "as" or an apostrophe may be all that an axis counts.
-    tables = [find_terms(batch, prompts, has_signs=False), find_terms(batch, prompts, True)]
-    tables = [without_topics(each, np.ones(len(each.names))) for each in tables]
+    tables = [find_terms(batch, prompts, is_formulaic) for is_formulaic in (False, True)]
 
     as_stored = Batch(rows, group.vocabulary)
 

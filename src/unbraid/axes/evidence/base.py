@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from unbraid.axes.evidence.observations import Observations, Occurrences, Text
 from unbraid.axes.evidence.tokens import Array, indices
 from unbraid.storage.tables import Row
 
@@ -40,19 +39,14 @@ class Located(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source(ABC):
+class Source:
     """A source of evidence. A subclass's fields are stored with the axes as JSON."""
 
     looks_for: ClassVar[str] = ""  # in plain words, for the report
-    has_own_segments: ClassVar[bool] = False  # in place of the text's sentences
-
-    @abstractmethod
-    def observe(self, text: Text) -> Observations:
-        """For the readers that earlier releases stored: the features of each segment."""
 
 
 @dataclass(frozen=True)
-class Evidence(Source):
+class Evidence(Source, ABC):
     """A source that lists one response's features. Each is a fact that a rule may hold."""
 
     reads_turns: ClassVar[bool] = False  # so a table that it suits is one of transcripts
@@ -86,15 +80,6 @@ class Evidence(Source):
     def is_the_environments(self, name: str) -> bool:
         """Whether the feature of this name is what a tool, a grader or a user said."""
         return False
-
-    def observe(self, text: Text) -> Observations:
-        """Each feature belongs to the last sentence of its response that starts no later."""
-        own, sentences = self.located(text.rows), text.sentences
-        starts = in_one_order(sentences.row, sentences.start)
-        sentence = starts.searchsorted(in_one_order(own.row, own.start), side="right") - 1
-        kept = np.append(sentences.row, -1)[sentence] == own.row
-        names = f"{type(self).__name__.lower()} " + own.names
-        return Observations(sentences, [Occurrences(names, own.name[kept], sentence[kept])])
 
 
 def in_one_order(row: Array, character: Array) -> Array:

@@ -12,8 +12,8 @@ STORED_EVIDENCE = ChainMap(
     EVIDENCE,
     {
         "words": "unbraid.axes.evidence.words:Words",
-        "frames": "unbraid.axes.earlier.frames:Frames",
-        "code": "unbraid.axes.earlier.code_structure:Code",
-        "tool_calls": "unbraid.axes.earlier.tool_events:ToolCalls",
+        "frames": "unbraid.axes.earlier.evidence:Frames",
+        "code": "unbraid.axes.earlier.evidence:Code",
+        "tool_calls": "unbraid.axes.earlier.evidence:ToolCalls",
     },
 )

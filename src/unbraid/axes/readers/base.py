@@ -4,20 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
 from unbraid.axes.evidence.base import Located
-from unbraid.axes.evidence.observations import Observations, Segments, Text
 from unbraid.axes.evidence.registry import EVIDENCE
-from unbraid.axes.evidence.tokens import Tokens
+from unbraid.axes.evidence.tokens import Segments
 from unbraid.axes.features import Array, Features, Vocabulary
-from unbraid.axes.rules.matching import Texts
-from unbraid.axes.rules.phrases import sentences_of
+from unbraid.axes.rules.phrases import Texts, sentences_of
 from unbraid.axes.rules.rule import Rule
 from unbraid.axes.stored_types import type_name
-from unbraid.axes.views import Viewed
 
 # From some responses to the model's features of them, as [responses, features].
 ModelFeatures = Callable[[pl.DataFrame], Array]
@@ -30,10 +27,8 @@ class Batch:
     rows: pl.DataFrame  # with `prompt`, and the model's own text as `response`
     vocabulary: Vocabulary
     model_features: ModelFeatures | None = None
-    cache: dict[Hashable, Array] = field(default_factory=dict)  # for a reader's own use
+    cache: dict[Hashable, Any] = field(default_factory=dict)  # for a reader's own use
     _facts: dict[str, Located] = field(default_factory=dict)
-    _observed: dict[str, Observations] = field(default_factory=dict)
-    _viewed: dict[str, Viewed] = field(default_factory=dict)
 
     @cached_property
     def texts(self) -> Texts:
@@ -60,31 +55,6 @@ class Batch:
     @cached_property
     def features(self) -> Features:
         return self.vocabulary.features(self.rows)
-
-    @cached_property
-    def tokens(self) -> Tokens:
-        return Tokens.of(self.rows["response"])
-
-    @cached_property
-    def text(self) -> Text:
-        return Text(self.rows, self.tokens, self.vocabulary.common_words)
-
-    def observed(self, channel: str) -> Observations:
-        """All that the sources of one channel say of these responses."""
-        if channel not in self._observed:
-            found = [source.observe(self.text) for source in self.vocabulary.channels[channel]]
-            occurrences = [each for own in found for each in own.occurrences]
-            self._observed[channel] = Observations(found[0].segments, occurrences)
-        return self._observed[channel]
-
-    def viewed(self, name: str) -> Viewed:
-        """These responses in the vocabulary's view of this name."""
-        if name not in self._viewed:
-            view = self.vocabulary.views[name]
-            observed = self.observed(view.channel)
-            counts = observed.counts(pl.Series(view.names, dtype=pl.String))
-            self._viewed[name] = Viewed(view, len(self.rows), observed.segments, counts)
-        return self._viewed[name]
 
 
 @dataclass(frozen=True, eq=False)

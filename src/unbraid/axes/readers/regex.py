@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.evidence.tokens import Segments
 from unbraid.axes.features import Array
 from unbraid.axes.readers import regex_worker
 from unbraid.axes.readers.base import Batch, Reader

@@ -3,9 +3,9 @@
 READERS = {
     "rule": "unbraid.axes.readers.rule:RuleReader",
     "step_rule": "unbraid.axes.readers.rule:StepRuleReader",
-    "splits": "unbraid.axes.earlier.splits:SplitReader",
-    "part": "unbraid.axes.earlier.part:PartReader",
-    "step": "unbraid.axes.earlier.part:StepReader",
+    "splits": "unbraid.axes.earlier.readers:SplitReader",
+    "part": "unbraid.axes.earlier.readers:PartReader",
+    "step": "unbraid.axes.earlier.readers:StepReader",
     "model": "unbraid.axes.readers.model:ModelReader",
     "regex": "unbraid.axes.readers.regex:RegexReader",
     "pattern": "unbraid.axes.readers.surface:PatternReader",

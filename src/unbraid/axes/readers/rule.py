@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.evidence.tokens import Segments
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.rules.rule import Rule, is_a_fact, regex_of, split_fact
@@ -81,7 +81,7 @@ class StepRuleReader(Reader):
             sentences, (terms, less) = batch.sentences[1], self.rule
             has = sentences.have(terms)
             batch.cache[self] = has & ~sentences.have([less]) if less else has
-        return batch.cache[self]
+        return np.asarray(batch.cache[self])
 
 
 def meets(rule: Rule, batch: Batch) -> Array:
@@ -89,7 +89,7 @@ def meets(rule: Rule, batch: Batch) -> Array:
     if (key := (*rule.terms, rule.less)) not in batch.cache:
         has = _has_any(rule.terms, batch)
         batch.cache[key] = has & ~_has_any([rule.less], batch) if rule.less else has
-    return batch.cache[key]
+    return np.asarray(batch.cache[key])
 
 
 def places_of(terms: Sequence[str], batch: Batch, among: Array) -> Segments:

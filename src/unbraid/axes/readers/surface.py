@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unbraid.axes.evidence.code import LINE_OF_CODE
-from unbraid.axes.evidence.observations import Segments
-from unbraid.axes.evidence.tokens import UNSPACED, Array
+from unbraid.axes.evidence.code_facts import LINE_OF_CODE
+from unbraid.axes.evidence.tokens import UNSPACED, Array, Segments
 from unbraid.axes.readers.base import Batch, Reader
-from unbraid.axes.rules.matching import pieces_matching
+from unbraid.axes.rules.phrases import pieces_matching
 
 # A block that was cut off has no closing fence.
 FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)|`[^`\n]+`", re.DOTALL)

@@ -9,8 +9,7 @@ from typing import Any
 from unbraid.axes.axes import Axes
 from unbraid.axes.written_names import questions
 from unbraid.axes.written_names.examples import ExampleChooser, Examples
-from unbraid.axes.written_names.replies import Replies
-from unbraid.axes.written_names.server import Server
+from unbraid.axes.written_names.server import Replies, Server
 from unbraid.axes.written_names.stored import Written, key_of, open_to_naming
 from unbraid.errors import UserError
 

@@ -15,9 +15,8 @@ from scipy.spatial.distance import cdist
 from unbraid.axes.axis import MODEL, PARTITION
 from unbraid.axes.features import Array
 from unbraid.axes.readers.model import ModelReader
-from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.candidate import Candidate, indicators, share_explained
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import indicators, share_explained
 from unbraid.model.features.stored import StoredFeatures
 from unbraid.model.partition.choice import find_clusters, mostly_repeat
 from unbraid.model.partition.responses import Responses

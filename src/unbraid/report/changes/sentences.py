@@ -15,7 +15,7 @@ from unbraid.analysis.changes.study import Study
 from unbraid.analysis.changes.variety import Variety
 from unbraid.analysis.intervals import Estimate
 from unbraid.axes.axis import CONTRAST, MEASURE
-from unbraid.axes.rules.typical import as_text
+from unbraid.axes.rules.naming import as_text
 from unbraid.reading.levels import OTHERS, Levels, remarks_on
 from unbraid.report.changes import claim_wording as wording
 from unbraid.report.changes.units import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
