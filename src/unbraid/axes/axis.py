@@ -23,6 +23,7 @@ MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 # What may explain an axis, which is then no strategy.
 LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
+RESPONSE, SENTENCE = "response", "sentence"  # the units to which an axis's reader applies
 # A stretch of a response's text, with True if it is marked, or its role if it is not the model's.
 Part = tuple[str, bool | str]
 # A response needs this share of a value's markers, since one alone may be a common word.

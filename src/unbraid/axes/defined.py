@@ -19,9 +19,8 @@ from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, 
 from unbraid.axes.readers.linear import head_from
 from unbraid.axes.readers.own import OwnReader
 from unbraid.axes.readers.regex import RegexReader
-from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.candidate import Candidate, balanced_accuracy
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import balanced_accuracy
 from unbraid.axes.search.description import described
 from unbraid.axes.spans import values_in
 from unbraid.errors import UserError

@@ -13,9 +13,8 @@ from unbraid.axes.defined import Definition, counted_axes, with_defined_axes
 from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import name_of_evidence
 from unbraid.axes.features import Array, Vocabulary
-from unbraid.axes.search.candidate import Candidate
+from unbraid.axes.search.candidate import Candidate, share_explained
 from unbraid.axes.search.context import SearchContext
-from unbraid.axes.search.depth import share_explained
 from unbraid.axes.search.description import described, outlined
 from unbraid.axes.search.rule_search import rule_axes
 from unbraid.errors import DamagedFile

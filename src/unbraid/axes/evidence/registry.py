@@ -18,9 +18,9 @@ FACT_SOURCES = {
 # Every vocabulary has words. The other three serve only the readers that earlier releases stored.
 BUILT_IN = FACT_SOURCES | {
     "words": "unbraid.axes.evidence.words:Words",
-    "frames": "unbraid.axes.earlier.frames:Frames",
-    "code": "unbraid.axes.earlier.code_structure:Code",
-    "tool_calls": "unbraid.axes.earlier.tool_events:ToolCalls",
+    "frames": "unbraid.axes.earlier.evidence:Frames",
+    "code": "unbraid.axes.earlier.evidence:Code",
+    "tool_calls": "unbraid.axes.earlier.evidence:ToolCalls",
 }
 # A user's own source is stored as this prefix and its class's name, since a folder holds no code.
 OWN = "own "

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unbraid.axes.evidence.observations import Segments
+from unbraid.axes.evidence.tokens import Segments
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.stored_types import NOT_STORED
