@@ -71,11 +71,10 @@ def table(score, prompts=30, each=4, seed=0, groups=1):
 )
 def test_an_advantage_is_in_the_scores_own_units(low, high, threshold, sentence):
     rows = table(lambda kind, _: high if kind else low)
-    _, said = payoff_of(rows, passing_score=threshold)
+    payoff, said = payoff_of(rows, passing_score=threshold)
     mixed = pl.DataFrame(rows).group_by("prompt").agg(pl.n_unique("kind")).filter(kind=2)
     assert sentence in said and f"on {len(mixed)} prompts" in said
-    # With four responses on hand, it is two that can be picked.
-    assert ("pass@2" in said) == ("points" in sentence) and "pass@4" not in said
+    assert ("pass" in payoff["metric"]) == ("points" in sentence) and "pass@" not in said
 
 
 def test_each_of_several_scores_has_its_own_advantage():

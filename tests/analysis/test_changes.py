@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from unbraid.analysis.changes.courses import course
-from unbraid.analysis.changes.estimates import Totals, leads_in_cells
+from unbraid.analysis.changes.estimates import Totals
 from unbraid.analysis.changes.rollouts import Rollouts
 from unbraid.reading.levels import Sides
 
@@ -40,12 +40,6 @@ def test_shared_prompts_are_paired_and_others_are_not():
 def test_a_constant_has_no_difference_whatever_its_rounding():
     prompt = np.arange(100).repeat(7)
     assert totals_of(prompt, prompt % 2, np.full(700, np.log(2))).difference(TWO) is None
-
-
-def test_an_advantage_is_taken_within_cells_only():
-    cell, has = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([1, 0, 0, 1, 1, 1, 0])
-    cells, leads, _ = leads_in_cells(cell, has, np.array([1, 2, 4, 9, 9, 5, np.nan]))
-    assert cells.tolist() == [0] and leads.tolist() == [-2]
 
 
 def test_a_rise_and_a_fall_are_dated():

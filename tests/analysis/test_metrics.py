@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import torch
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate, mean_over_groups
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate, mean_over_groups
 from unbraid.analysis.likelihood_metrics import likelihood_metrics
 from unbraid.analysis.strategy_metrics import generation_metrics, posterior_metrics
 from unbraid.model.evaluation.trials import Choices, all_trials
@@ -156,7 +156,10 @@ def test_intervals_are_over_prompts_so_repeats_do_not_narrow_them():
 
 
 def test_groups_count_equally_whatever_their_size():
-    small, large = BOOTSTRAP.exact(0, n=1), Estimate(BOOTSTRAP.exact(1, 0).replicates, n=99)
+    small, large = (
+        BOOTSTRAP.exact(0, n=1),
+        BootstrapEstimate(BOOTSTRAP.exact(1, 0).replicates, n=99),
+    )
     assert mean_over_groups([small, large]).to_row() == {
         "value": 0.5,
         "low": 0.5,

@@ -59,8 +59,8 @@ def test_across_prompts_each_number_follows_from_the_rows(each):
     slope = has @ score / (has @ has)
     errors = np.linalg.norm(has * (score - slope * has)), np.linalg.norm(has) * score.std()
     assert size == pytest.approx(-slope, abs=2) and size < means[2] - means[0] - 25
-    # Two claims could be made on each of two sets of prompts.
-    margin = student.ppf(1 - 0.025 / 4, prompts) * max(errors) / (has @ has)
+    # One claim could be made on each of two sets of prompts.
+    margin = student.ppf(1 - 0.025 / 2, prompts) * max(errors) / (has @ has)
     assert (high - low) / 2 == pytest.approx(margin, rel=0.15)
     row = found.advantage()
     stored = [-100 * row[name] for name in ("value", "high", "low")]
@@ -82,15 +82,14 @@ def test_on_the_same_prompt_each_number_follows_from_the_rows(effect):
     leads, count = mixed["rest"] - mixed["own"], len(mixed)
     within = raw.group_by("prompt").agg(v=score.var())["v"].mean()
     variance = max(leads.var(), mixed["chance"].mean()) + within / count
-    # One axis and one gain could be claimed, on all prompts and on the held-out ones.
-    margin = student.ppf(1 - 0.025 / 4, count - 1) * np.sqrt(variance / count)
+    # One advantage could be claimed, on all prompts and on the held-out ones.
+    margin = student.ppf(1 - 0.025 / 2, count - 1) * np.sqrt(variance / count)
     expected = [leads.mean(), leads.mean() - margin, leads.mean() + margin, count]
     expected += [mixed["own"].mean(), mixed["a"].sum(), mixed["rest"].mean(), mixed["b"].sum()]
     (sentence,) = found.groups[0].tables[0].sentences
     assert sentence.startswith("On the same prompt, " + ("the value" if effect else "no strategy"))
     assert numbers_in(sentence) == pytest.approx(expected if effect else [margin], abs=0.051)
-    *_, gain, low, high, _, smallest = numbers_in(found.groups[0].spreading.sentence)
-    assert low < 0 < high and smallest == pytest.approx(high - gain, abs=0.11)
+    assert found.said.endswith(sentence) and not found.groups[0].curves
 
 
 def test_a_gap_that_the_prompts_explain_is_given_with_what_is_left_of_it():

@@ -5,7 +5,7 @@ import random
 import polars as pl
 import pytest
 
-from unbraid.analysis.bootstrap import Bootstrap
+from unbraid.analysis.estimates import Bootstrap
 from unbraid.analysis.transfer import transfer_metrics
 
 ORDERS = [(0, 1, 2, 3), (3, 2, 1, 0), (0, 1, 3, 2)]

@@ -1,48 +1,57 @@
-"""Whether the responses with a value score higher than the others to the same or similar prompts.
+"""Whether the responses with an axis value score higher than others to the same or similar prompts.
 
-Frames have a row for each judged response, with `prompt_id`, `values` and its verdict.
+Frames have a row for each judged response, with `prompt_id`, `values` and the verdict's columns.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 from threadpoolctl import ThreadpoolController
 
-from unbraid.analysis.intervals import SHARE, Estimate, Scale, mean_over_prompts
+from unbraid.analysis.estimates import (
+    SHARE,
+    Array,
+    Estimate,
+    Scale,
+    advantages_within,
+    mean_over_prompts,
+    mean_over_responses,
+)
 from unbraid.analysis.similar_prompts import SERIAL_NUMBER, PromptFeatures
 from unbraid.analysis.verifying.verdicts import RAISED
 from unbraid.storage.tables import Row
 
 SCORE, OUTCOME = pl.col("score"), pl.col("outcome")
-# How a value is compared. The last is not adjusted, since its prompts are only ids.
+# The column `compared_on`. Prompts that are only ids cannot be adjusted for: they are "other".
 SAME_PROMPT, SIMILAR_PROMPTS, OTHER_PROMPTS = "same prompt", "similar prompts", "other prompts"
 AN_ID = r"^[A-Za-z0-9_./#:-]*$"
 # Why an advantage was not tested.
 TOO_FEW, UNLIKE_PROMPTS = "too few prompts", "the prompts with it are unlike the others"
-# A value is compared on the same prompt if so many prompts have responses with it and without, or
-# if the prompts that do hold this share of the responses on its rarer side. Where most responses
-# have siblings, fewer prompts will do: a value that siblings seldom differ in goes with the task.
-ENOUGH_PROMPTS, ENOUGH_OF_A_SIDE, ENOUGH_AMONG_SIBLINGS = 30, 0.5, 10
-FEWEST_ON_A_SIDE, MOST_ADJUSTED = 5, 20_000  # prompts, in a comparison of similar ones
+# A prompt is mixed if it has responses with a value and without. The value is compared within
+# prompts given this many mixed ones, or if they hold this share of the responses on the rarer side,
+# or given this smaller number where most responses share their prompt with another.
+ENOUGH_MIXED, ENOUGH_OF_A_SIDE, ENOUGH_AMONG_SIBLINGS = 30, 0.5, 10
+FEWEST_ON_A_SIDE, MOST_ADJUSTED = 5, 20_000  # prompts, in a comparison across prompts
+SIDES = {"with": 1, "without": 0}
 _THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What is compared: whether a response is right, where that is known, and else its score.
+    """Each response's outcome: whether it is right, where that is known, and otherwise its score.
 
-    Where lower is better, the outcome is whether it is *flagged*, so more of it is always more of
-    the score.
+    Where lower is better, "flagged" replaces "right", so the outcome always rises with the score.
     """
 
-    rows: pl.DataFrame  # with an `outcome`, which is null for a response that is left out
+    rows: pl.DataFrame  # sorted by prompt; `outcome` is null for a response that is left out
     is_pass_or_fail: bool
     has_flags: bool  # whether the scores themselves are all 0 or 1
     scale: Scale
     lower_is_better: bool = False
-    texts: Mapping[str, str] = field(default_factory=dict)  # of the prompts, by their ids
+    texts: Mapping[str, str] = field(default_factory=dict)  # each prompt's text, by its id
 
     @classmethod
     def of(
@@ -51,11 +60,11 @@ class Outcomes:
         lower_is_better: bool = False,
         texts: Mapping[str, str] | None = None,
     ) -> "Outcomes":
-        """Without the prompts' `texts`, only responses to the same prompt are compared."""
+        """Build the outcomes. Without the prompts' `texts`, they are compared within prompts."""
         rows = rows.filter(SCORE.is_not_null() | pl.col("problem").is_not_null())
         is_pass_or_fail = not rows.drop_nulls("score")["is_right"].has_nulls()
         has_flags = rows["score"].drop_nulls().is_in([0.0, 1.0]).all()
-        if not has_flags:  # an error is wrong, but on a scale of numbers it has no place
+        if not has_flags:  # an error counts as wrong, but has no place on a numeric scale
             rows = rows.with_columns(pl.when(pl.col("problem").ne_missing(RAISED)).then(SCORE))
         right = pl.col("is_right").cast(pl.Float64)
         outcome = (1 - right if lower_is_better else right) if is_pass_or_fail else SCORE
@@ -70,7 +79,7 @@ class Outcomes:
         return replace(self, rows=self.rows.filter(**columns))
 
     def summary(self) -> Iterator[Row]:
-        """The mean outcome, the prompts on which it varies, and the responses with a problem."""
+        """Yield the mean outcome, the number of prompts on which it varies, and any problems."""
         scored = self.rows.drop_nulls("outcome")
         name = f"share_{self._flag}" if self.is_pass_or_fail else "mean_score"
         yield {"metric": name, "value": scored["outcome"].mean(), "n": len(scored)}
@@ -79,152 +88,155 @@ class Outcomes:
         yield from _problems(self.rows)
 
     def advantages(self, axis: int, comparisons: int) -> Iterator[Row]:
-        """For each value of the axis: the means with it and without, its advantage, and how many
-        of its responses had a problem. An advantage that was not tested has a `reason`."""
-        rows = self.rows.with_columns(axis_value=pl.col("values").list.get(axis))
-        rows, mixed = rows.drop_nulls("axis_value"), self.by_prompt(axis)
-        scored = rows.drop_nulls("outcome")
-        for value in sorted(rows["axis_value"].unique()):
-            sides = scored.with_columns(has=pl.col("axis_value") == value)
-            own = mixed.filter(axis_value=value)
-            if self._is_across_prompts(sides, own):
-                found = self._across_prompts(sides, comparisons)
+        """Yield each value's means with and without it, its advantage, and its responses' problems.
+
+        An advantage that was not tested has a `reason`.
+        """
+        for value, has in self._indicators(axis):
+            if self._needs_other_prompts(has):
+                rows = self._across_prompts(has, comparisons)
                 how = SIMILAR_PROMPTS if self._has_texts else OTHER_PROMPTS
             else:
-                found, how = self._on_the_same_prompt(own, axis, comparisons), SAME_PROMPT
-            yield from ({"axis_value": value, "compared_on": how} | each for each in found)
-            yield from ({"axis_value": value} | e for e in _problems(rows.filter(axis_value=value)))
+                rows, how = self._within_prompts(has, comparisons), SAME_PROMPT
+            yield from ({"axis_value": value, "compared_on": how} | row for row in rows)
+            yield from ({"axis_value": value} | e for e in _problems(self.rows.filter(has == 1)))
+
+    def by_prompt(self, axis: int) -> Iterator[Row]:
+        """Yield a row of the `payoff_by_prompt` table for each value and mixed prompt."""
+        for value, has in self._indicators(axis):
+            prompts, counts, means, _ = advantages_within(self._prompt, has, self._outcome)
+            columns = {"axis_value": value, "prompt_id": self._prompt_ids[prompts]}
+            columns |= {"other_responses": counts[0], "responses": counts[1]}
+            columns |= {"mean_without": means[0], "mean_with": means[1]}
+            if self.is_pass_or_fail:
+                right = (counts * (1 - means if self.lower_is_better else means)).round()
+                columns |= {"others_right": right[0].astype(int), "right": right[1].astype(int)}
+            yield from pl.DataFrame(columns).to_dicts()
+
+    def _indicators(self, axis: int) -> Iterator[tuple[int, Array]]:
+        """Yield each value that occurs, and [responses]: 1 with it, 0 with another, else NaN."""
+        values = self.rows["values"].list.get(axis)
+        for value in sorted(values.drop_nulls().unique()):
+            yield value, (values == value).cast(float).to_numpy()
+
+    def _needs_other_prompts(self, has: Array) -> bool:
+        """Decide whether too few prompts are mixed. The scores' values cannot sway this choice."""
+        mixed = advantages_within(self._prompt, has, self._outcome)
+        if not self.texts or len(mixed.group) >= ENOUGH_MIXED:
+            return False
+        known = ~np.isnan(has + self._outcome)
+        sizes = np.bincount(self._prompt[known])
+        most_have_siblings = 2 * sizes[sizes > 1].sum() > sizes.sum()
+        if most_have_siblings and (
+            len(mixed.group) >= ENOUGH_AMONG_SIBLINGS or not self._has_texts
+        ):
+            return False
+        counts = np.bincount(has[known].astype(int), minlength=2)
+        rarer = int(counts[1] <= counts[0])
+        holds_too_few = mixed.counts[rarer].sum() < ENOUGH_OF_A_SIDE * counts[rarer]
+        return bool(holds_too_few or (len(mixed.group) < 2 and counts[rarer] > 0))
+
+    def _within_prompts(self, has: Array, comparisons: int) -> Iterator[Row]:
+        mixed = advantages_within(self._prompt, has, self._outcome)
+        if not (prompts := len(mixed.group)):
+            yield {"metric": "advantage", "n": 0, "reason": TOO_FEW}
+            return
+        for side, n in SIDES.items():
+            yield {"metric": f"responses_{side}", "value": int(mixed.counts[n].sum()), "n": prompts}
+        for name, (values, scale) in self._averaged.items():
+            means = advantages_within(self._prompt, has, values).means
+            for side, n in SIDES.items() if means.size else ():
+                mean = mean_over_prompts(means[n], scale)
+                yield {"metric": f"{name}_{side}"} | mean.to_row(scale)
+        scale, by_chance = self.scale.of_differences(), mixed.chance_variance.mean()
+        yield self._advantage_row(mean_over_prompts(mixed.advantage, scale, by_chance), comparisons)
+
+    def _across_prompts(self, has: Array, comparisons: int) -> Iterator[Row]:
+        """Yield plain means over responses, and an advantage that is adjusted for the prompts."""
+        prompt, known = self._prompt, ~np.isnan(has + self._outcome)
+        for side, n in SIDES.items():
+            on_side = known & (has == n)
+            prompts = len(np.unique(prompt[on_side]))
+            yield {"metric": f"responses_{side}", "value": int(on_side.sum()), "n": prompts}
+            for name, (values, scale) in self._averaged.items():
+                if (kept := on_side & ~np.isnan(values)).any():
+                    mean = mean_over_responses(values[kept], prompt[kept], scale)
+                    yield {"metric": f"{name}_{side}"} | mean.to_row(scale)
+        known &= prompt < MOST_ADJUSTED
+        about = {"metric": "advantage", "n": len(np.unique(prompt[known]))}
+        if any(len(np.unique(prompt[known & (has == n)])) < FEWEST_ON_A_SIDE for n in (0, 1)):
+            yield about | {"reason": TOO_FEW}
+            return
+        with _THREADS.limit(limits=1):  # more threads gain nothing, and stall on a busy machine
+            adjusted = self._features.difference(prompt[known], has[known], self._outcome[known])
+        if adjusted.estimate is None:
+            yield about | {"reason": UNLIKE_PROMPTS if adjusted.differ_in else TOO_FEW}
+        else:
+            yield self._advantage_row(adjusted.estimate, comparisons) | about
+
+    def _advantage_row(self, estimate: Estimate, comparisons: int) -> Row:
+        """Return the row, marked as untested if no possible difference could have been clear."""
+        scale = self.scale.of_differences()
+        # An adjustment may overshoot what the scale allows.
+        estimate = replace(estimate, value=min(max(estimate.value, scale.lowest), scale.highest))
+        reason = TOO_FEW if estimate.margin(comparisons) > scale.highest else None
+        return {"metric": "advantage", "reason": reason} | estimate.to_row(scale, comparisons)
 
     @property
     def _flag(self) -> str:
         return "flagged" if self.lower_is_better else "right"
 
     @cached_property
-    def _means(self) -> dict[str, tuple[pl.Expr, Scale]]:
-        """What is averaged over the responses with a value and without, by the metrics' name."""
-        means = {self._flag: (OUTCOME, self.scale)} if self.is_pass_or_fail else {}
-        return means | ({} if self.has_flags else {"score": (SCORE, _scale(self.rows, SCORE))})
-
-    def _is_across_prompts(self, sides: pl.DataFrame, mixed: pl.DataFrame) -> bool:
-        """The scores have no part in this choice, so it cannot favour a claim."""
-        if not self.texts or len(mixed) >= ENOUGH_PROMPTS:
-            return False
-        if 2 * sides["prompt_id"].is_duplicated().sum() > len(sides) and (
-            len(mixed) >= ENOUGH_AMONG_SIBLINGS or not self._has_texts
-        ):
-            return False
-        counts = len(sides.filter("has")), len(sides.filter(has=False))
-        held = mixed["responses" if counts[0] <= counts[1] else "other_responses"].sum()
-        return held < ENOUGH_OF_A_SIDE * min(counts) or (len(mixed) < 2 and min(counts) > 0)
-
-    def _on_the_same_prompt(self, own: pl.DataFrame, axis: int, comparisons: int) -> Iterator[Row]:
-        if not len(own):
-            yield {"metric": "advantage", "n": 0, "reason": TOO_FEW}
-            return
-        for side, count in {"with": "responses", "without": "other_responses"}.items():
-            yield {"metric": f"responses_{side}", "value": own[count].sum(), "n": len(own)}
-        for name, (column, scale) in self._means.items():
-            means = own if column is OUTCOME else self.by_prompt(axis, column)
-            if len(means := means.filter(axis_value=own["axis_value"][0])):
-                for side in ("with", "without"):
-                    mean = mean_over_prompts(means[side], scale)
-                    yield {"metric": f"{name}_{side}"} | mean.as_row(scale)
-        by_chance = float(own["chance_variance"].sum()) / len(own)
-        lead = mean_over_prompts(own["lead"], self.scale.of_differences(), by_chance)
-        yield self._advantage(lead, comparisons)
-
-    def _across_prompts(self, sides: pl.DataFrame, comparisons: int) -> Iterator[Row]:
-        """The means are plain ones over responses. Only the advantage is adjusted."""
-        for side, own in {"with": sides.filter("has"), "without": sides.filter(has=False)}.items():
-            prompts = own["prompt_id"].n_unique()
-            yield {"metric": f"responses_{side}", "value": len(own), "n": prompts}
-            for name, (column, scale) in self._means.items():
-                if len(known := own.select("prompt_id", x=column).drop_nulls()):
-                    yield {"metric": f"{name}_{side}"} | _mean_of_responses(known, scale)
-        sides = sides.join(self._first_prompts.drop("text"), "prompt_id", maintain_order="left")
-        about = {"metric": "advantage", "n": sides["prompt_id"].n_unique()}
-        on_a_side = sides.group_by("has").agg(pl.n_unique("prompt_id"))["prompt_id"]
-        if len(on_a_side) < 2 or min(on_a_side) < FEWEST_ON_A_SIDE:
-            yield about | {"reason": TOO_FEW}
-            return
-        arrays = (sides[name].to_numpy() for name in ("place", "has", "outcome"))
-        with _THREADS.limit(limits=1):  # more gain nothing here, and stall on a busy machine
-            adjusted = self._features.difference(*arrays)
-        if adjusted.estimate is None:
-            yield about | {"reason": UNLIKE_PROMPTS if adjusted.differ_in else TOO_FEW}
-        else:
-            yield self._advantage(adjusted.estimate, comparisons) | about
-
-    def _advantage(self, lead: Estimate, comparisons: int) -> Row:
-        """An interval that no possible difference could leave is no test."""
-        scale = self.scale.of_differences()
-        # An adjustment may overshoot what the scale allows.
-        lead = replace(lead, value=min(max(lead.value, scale.lowest), scale.highest))
-        is_blind = lead.margin(comparisons) > scale.highest
-        reason = TOO_FEW if is_blind else None
-        return {"metric": "advantage", "reason": reason} | lead.as_row(scale, comparisons)
+    def _outcome(self) -> Array:
+        return self.rows["outcome"].cast(float).to_numpy()
 
     @cached_property
-    def _first_prompts(self) -> pl.DataFrame:
-        """Some prompts with their `place` and `text`. Ids are hashes, so the first are random."""
-        ids = self.rows.select("prompt_id").unique(maintain_order=True).head(MOST_ADJUSTED)
-        texts = pl.Series([self.texts[each] for each in ids["prompt_id"]], dtype=pl.String)
-        return ids.with_columns(place=pl.int_range(pl.len()), text=texts)
+    def _averaged(self) -> dict[str, tuple[Array, Scale]]:
+        """The quantities that are averaged with and without a value, by their metrics' prefix."""
+        averaged = {self._flag: (self._outcome, self.scale)} if self.is_pass_or_fail else {}
+        if not self.has_flags:
+            averaged["score"] = self.rows["score"].to_numpy(), _scale(self.rows, SCORE)
+        return averaged
+
+    @cached_property
+    def _prompt_ids(self) -> pl.Series:
+        """The distinct ids, sorted. Ids are hashes, so the first few are a random sample."""
+        return self.rows["prompt_id"].unique(maintain_order=True)
+
+    @cached_property
+    def _prompt(self) -> Array:
+        """[responses]: an index into `_prompt_ids`."""
+        return self.rows["prompt_id"].rle_id().cast(int).to_numpy()
+
+    @property
+    def _adjusted_texts(self) -> pl.Series:
+        return pl.Series([self.texts[e] for e in self._prompt_ids[:MOST_ADJUSTED]], dtype=pl.String)
 
     @cached_property
     def _has_texts(self) -> bool:
         """Whether the prompts say what is asked, and do not only name or number their tasks."""
-        texts = self._first_prompts["text"].str.replace(SERIAL_NUMBER, "")
+        texts = self._adjusted_texts.str.replace(SERIAL_NUMBER, "")
         return 2 * texts.str.contains(AN_ID).sum() <= len(texts)
 
     @cached_property
     def _features(self) -> PromptFeatures:
-        texts = self._first_prompts["text"]
+        texts = self._adjusted_texts
         return PromptFeatures(texts if self._has_texts else texts.str.head(0))
-
-    def by_prompt(self, axis: int, column: pl.Expr = OUTCOME) -> pl.DataFrame:
-        """For each value, the prompts that have scored responses `with` it and `without`."""
-        rows = self.rows.select("prompt_id", axis_value=pl.col("values").list.get(axis), x=column)
-        rows, x = rows.drop_nulls(), pl.col("x")
-        prompts = rows.group_by("prompt_id").agg(
-            size=pl.len(), total=x.sum(), variance=x.var(), varies=x.min() < x.max()
-        )
-        cells = rows.group_by("prompt_id", "axis_value").agg(responses=pl.len(), own=x.sum())
-        own, others = pl.col("responses"), pl.col("other_responses")
-        return (
-            cells.join(prompts, "prompt_id")
-            .with_columns(
-                other_responses=pl.col("size") - own, rest=pl.col("total") - pl.col("own")
-            )
-            .filter(others > 0)
-            .with_columns(**{"with": pl.col("own") / own, "without": pl.col("rest") / others})
-            .with_columns(
-                # Equal scores have no lead, whatever the rounding of their means.
-                lead=(pl.col("with") - pl.col("without")) * pl.col("varies"),
-                # The lead's variance over all ways to shuffle the prompt's scores.
-                chance_variance=pl.col("variance") * (1 / own + 1 / others) * pl.col("varies"),
-            )
-            .sort("axis_value", "prompt_id")
-        )
 
 
 def best_code(rows: pl.DataFrame, lower_is_better: bool = False) -> int:
-    """Against the same prompts' other responses, since not every code is tried on each."""
-    lead = (OUTCOME - OUTCOME.mean().over("prompt_id")) * (-1 if lower_is_better else 1)
+    """Return the code with the best outcomes relative to its prompts' means.
+
+    Plain means would mislead, since not every code is tried on every prompt.
+    """
+    centred = (OUTCOME - OUTCOME.mean().over("prompt_id")) * (-1 if lower_is_better else 1)
     judged = Outcomes.of(rows, lower_is_better).rows
-    leads = judged.with_columns(lead=lead).group_by("code").agg(pl.mean("lead"))
-    return int(leads.sort("lead", "code", descending=[True, False], nulls_last=True)["code"][0])
-
-
-def _mean_of_responses(rows: pl.DataFrame, scale: Scale) -> Row:
-    """The mean of `x`, with an interval that takes the prompt as its unit."""
-    x = pl.col("x")
-    pulls = rows.with_columns(x - x.mean()).group_by("prompt_id", maintain_order=True).agg(x.sum())
-    mean = mean_over_prompts(pulls["x"] * len(pulls) / len(rows), scale)
-    return replace(mean, value=rows.select(x.mean()).item()).as_row(scale)
+    gains = judged.with_columns(gain=centred).group_by("code").agg(pl.mean("gain"))
+    return int(gains.sort("gain", "code", descending=[True, False], nulls_last=True)["code"][0])
 
 
 def _scale(rows: pl.DataFrame, column: pl.Expr) -> Scale:
+    """Return the column's range, and its mean variance within a prompt."""
     variance = column.var() * (column.min() < column.max())
     within = rows.group_by("prompt_id", maintain_order=True).agg(v=variance).select(pl.mean("v"))
     lowest, highest = rows.select(low=column.min(), high=column.max()).row(0)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 from unbraid.analysis.labellers import Choices
 from unbraid.axes.axes import Axes
 from unbraid.axes.features import Array
@@ -91,12 +91,12 @@ def best_match(
     is_fitted: Array,
     prompts: Array,
     bootstrap: Bootstrap,
-) -> tuple[int, dict[str, Estimate]]:
+) -> tuple[int, dict[str, BootstrapEstimate]]:
     """The partition that suits the fitted rows best, and its metrics on the valid others."""
     scores = [hits(each, truth, is_fitted, False)[is_fitted].mean() for each in partitions]
     best, is_scored = int(np.argmax(scores)), ~is_fitted & truth.any(1)
     metrics = {}
     for name, one_to_one in {"accuracy": True, "purity": False}.items():
         right = hits(partitions[best], truth, is_fitted, one_to_one)[is_scored]
-        metrics[name] = bootstrap.mean(right.tolist(), prompts[is_scored])
+        metrics[name] = bootstrap.mean(right, prompts[is_scored])
     return best, metrics

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from unbraid.analysis.estimates import centred_within
 from unbraid.axes.axis import Axis
 from unbraid.reading.transcripts import MODEL
 from unbraid.storage.frames import Table
@@ -61,9 +62,7 @@ class Replies:
             return None
         columns = np.column_stack([rows["has"], rows["outcome"], places[:, earlier].toarray() > 0])
         pools = np.unique(rows["prompt_id"].to_numpy(), return_inverse=True)[1] * within_prompts
-        centred = np.array(
-            [e - (np.bincount(pools, e) / np.bincount(pools))[pools] for e in columns.T]
-        )
+        centred = centred_within(pools, columns, float).T
         behaviour, outcome, said = centred[0], centred[1], centred[2:]
         if abs(observed := behaviour @ outcome) < 1e-9 * np.linalg.norm(outcome) or not observed:
             return None

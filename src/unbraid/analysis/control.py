@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 from unbraid.analysis.judges import Judgement
 from unbraid.axes.features import Array
 
@@ -15,7 +15,7 @@ OPEN_BETWEEN = 0.1, 0.9
 
 def control_metrics(
     rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
-) -> dict[str, Estimate]:
+) -> dict[str, BootstrapEstimate]:
     """Each frame's `row` is its place in the judgements. `base` has samples to the same prompts."""
     axis, asked, prompts = rows["axis"][0], rows["axis_value"].to_numpy(), rows["prompt_id"]
     classes = judged[axis].classes[rows["row"]]
@@ -25,9 +25,9 @@ def control_metrics(
     shares = np.array([(of_prompt[p] == v).mean() for p, v in zip(prompts, asked, strict=True)])
     is_open = (shares >= OPEN_BETWEEN[0]) & (shares <= OPEN_BETWEEN[1])
 
-    def mean(values: Array, kept: Array | None = None) -> Estimate:
+    def mean(values: Array, kept: Array | None = None) -> BootstrapEstimate:
         kept = np.ones(len(rows), dtype=bool) if kept is None else kept
-        return bootstrap.mean(values[kept].tolist(), prompts.filter(kept))
+        return bootstrap.mean(values[kept], prompts.filter(kept))
 
     metrics = {
         "control": mean(is_hit),
@@ -44,12 +44,14 @@ def control_metrics(
         if other != axis
         for own in rows.partition_by("axis_value")
     ]
-    return metrics | ({"spill": Estimate(np.max(moves, axis=0), len(rows))} if moves else {})
+    return metrics | (
+        {"spill": BootstrapEstimate(np.max(moves, axis=0), len(rows))} if moves else {}
+    )
 
 
 def quality_metrics(
     rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
-) -> Iterator[tuple[int, str, Estimate]]:
+) -> Iterator[tuple[int, str, BootstrapEstimate]]:
     """Set each value's responses beside the base model's own that have it, by the reader.
 
     This shows a cheap way out, such as an empty function for "no loop".
@@ -65,17 +67,17 @@ def quality_metrics(
         value = steered["axis_value"][0]
         if len(natural := base.filter(pl.col("values").list.get(axis) == value)):
             (length, validity), (usual_length, usual) = map(length_and_validity, (steered, natural))
-            yield value, "length_ratio", Estimate(length / usual_length, len(natural))
-            yield value, "validity_change", Estimate(validity - usual, len(natural))
+            yield value, "length_ratio", BootstrapEstimate(length / usual_length, len(natural))
+            yield value, "validity_change", BootstrapEstimate(validity - usual, len(natural))
 
 
-def _consistency(rows: pl.DataFrame, classes: Array, bootstrap: Bootstrap) -> Estimate:
+def _consistency(rows: pl.DataFrame, classes: Array, bootstrap: Bootstrap) -> BootstrapEstimate:
     """Each response against the one that was asked the same on the next prompt."""
     ordered = rows.with_row_index("place").sort("prompt_id")
     following = pl.col("place", "prompt_id").shift(-1).over("axis_value", "draw")
     pairs = ordered.with_columns(following.name.prefix("next_")).drop_nulls("next_place")
     agrees = np.asarray((classes[pairs["place"]] & classes[pairs["next_place"]]).any(1))
-    return bootstrap.mean(agrees.tolist(), pairs["prompt_id"], pairs["next_prompt_id"])
+    return bootstrap.mean(agrees, pairs["prompt_id"], pairs["next_prompt_id"])
 
 
 def _shares(judgement: Judgement, rows: pl.DataFrame, bootstrap: Bootstrap) -> Array:

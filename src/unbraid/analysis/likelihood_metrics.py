@@ -2,10 +2,12 @@
 
 import polars as pl
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 
 
-def likelihood_metrics(inferences: pl.DataFrame, bootstrap: Bootstrap) -> dict[str, Estimate]:
+def likelihood_metrics(
+    inferences: pl.DataFrame, bootstrap: Bootstrap
+) -> dict[str, BootstrapEstimate]:
     """`inferences` has a row for each held-out base sample, with its `log_base`."""
     values = {
         "kl": inferences["kl"],

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 
 FOLDS = 5
 
@@ -24,7 +24,7 @@ def guess(features: NDArray[Any], classes: NDArray[Any], unseen: NDArray[Any]) -
     return np.asarray(classifier.fit(features, classes).predict(unseen))
 
 
-def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, Estimate]:
+def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[BootstrapEstimate, BootstrapEstimate]:
     """Accuracy on prompts that the probe was not fitted on, and the majority class's share.
 
     Only rows with exactly one strategy count.
@@ -41,6 +41,6 @@ def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, Estimate]
         guesses[held_out] = guess(z[fit], strategies[fit], z[held_out])
     majority = Counter(strategies).most_common(1)[0][0]
     return (
-        bootstrap.mean((guesses == strategies).tolist(), prompts),
-        bootstrap.mean((strategies == majority).tolist(), prompts),
+        bootstrap.mean((guesses == strategies), prompts),
+        bootstrap.mean((strategies == majority), prompts),
     )

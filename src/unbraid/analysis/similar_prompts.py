@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from unbraid.analysis.intervals import ERROR_RATE, Estimate
+from unbraid.analysis.estimates import ERROR_RATE, Estimate
 from unbraid.axes.evidence.tokens import UNSPACED
 from unbraid.axes.features import Array
 

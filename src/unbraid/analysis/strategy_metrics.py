@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
 
-from unbraid.analysis.bootstrap import Array, Bootstrap, Estimate
+from unbraid.analysis.estimates import Array, Bootstrap, BootstrapEstimate
 from unbraid.analysis.probes import probe
 
 RECOVERY_SHARE = 0.8
 COVERAGE_AT = (2, 3, 4, 5)
-Metrics = dict[str, Estimate]
+Metrics = dict[str, BootstrapEstimate]
 
 
 def marginal_metrics(marginal: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
@@ -39,7 +39,7 @@ def generation_metrics(
     ours, theirs = (_frequencies(rows, strategies, bootstrap) for rows in (marginal, samples))
     return (
         marginal_metrics(marginal, bootstrap)
-        | {"strategy_tv": Estimate(np.abs(ours - theirs).sum(1) / 2, len(marginal))}
+        | {"strategy_tv": BootstrapEstimate(np.abs(ours - theirs).sum(1) / 2, len(marginal))}
         | _agreement(marginal, pair, repeat, bootstrap)
         | _coverage(spread, strategies, bootstrap)
         | (_recovery(centre, strategies, bootstrap) if len(centre) else {})
@@ -108,7 +108,7 @@ def _recovery(centre: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootst
     recovered = (shares.max(0) >= RECOVERY_SHARE - 1e-9).sum(1).astype(float)
     prompts = len(codes[0])
     return {
-        "strategies_recovered": Estimate(recovered, prompts),
+        "strategies_recovered": BootstrapEstimate(recovered, prompts),
         "strategies": bootstrap.exact(len(strategies), prompts),
         "codes": bootstrap.exact(len(codes), prompts),
     }

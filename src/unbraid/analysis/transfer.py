@@ -18,7 +18,7 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
-from unbraid.analysis.bootstrap import Bootstrap, Estimate
+from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 
 # A run of letters, or any other character alone: strategies for numbers differ digit by digit.
 WORD = re.compile(r"[^\W\d]+|\S")
@@ -32,7 +32,9 @@ Vectors = NDArray[np.float32]
 Places = NDArray[np.int64]
 
 
-def transfer_metrics(generations: pl.DataFrame, bootstrap: Bootstrap) -> dict[str, Estimate]:
+def transfer_metrics(
+    generations: pl.DataFrame, bootstrap: Bootstrap
+) -> dict[str, BootstrapEstimate]:
     """There are none without pairs, or with fewer than two values of z to tell apart.
 
     `transfer` is how often the reader picks the right response, and `transfer_chance` how often it

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from unbraid.analysis.advantages import OTHER_PROMPTS, SAME_PROMPT, SIMILAR_PROMPTS, TOO_FEW
-from unbraid.analysis.payoff import FOLLOWS_A_REPLY, THE_ENVIRONMENTS
+from unbraid.analysis.payoff import FOLLOWS_A_REPLY, WITHHELD
 from unbraid.axes.strategies import NamedAxis
 from unbraid.storage.tables import Row
 
@@ -49,7 +49,7 @@ class Value:
 
     @property
     def is_withheld(self) -> bool:
-        return (self.reason or "").startswith((THE_ENVIRONMENTS, FOLLOWS_A_REPLY))
+        return (self.reason or "").startswith(WITHHELD)
 
     @property
     def compared_on(self) -> str:

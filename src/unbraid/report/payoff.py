@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from unbraid.analysis.payoff import PayoffTables
-from unbraid.analysis.spreading import INDEPENDENT, RESAMPLED
+from unbraid.analysis.pass_at_k import INDEPENDENT
+from unbraid.analysis.payoff import ALL, PayoffTables
 from unbraid.axes.strategies import NamedAxis
 from unbraid.reading.groups import UNGROUPED
 from unbraid.report.advantages import OPENINGS, ScoreTable, margin_of, score_table
 from unbraid.report.curves import Panel, panels_of
 from unbraid.storage.tables import Row
+
+# Tables from earlier releases have rows for these methods, which are not shown.
+RETIRED_METHODS = ["spread by resampling", "random partition"]
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,8 @@ class Payoff:
     @property
     def panels(self) -> list[Panel]:
         """The curves to draw, if there is anything to compare."""
-        is_drawn = len(self.counts) > 1 and len(self.curves) > 1
         curves = self.on_k.filter(~pl.col("method").is_in(["best", "greedy"]))
-        return panels_of(curves) if is_drawn else []
+        return panels_of(curves) if len(self.counts) > 1 else []
 
     @property
     def claims(self) -> list[str]:
@@ -68,22 +70,24 @@ def payoffs(
     found, lower = [], settings.get("lower_is_better", [])
     for rows in table.partition_by("group"):
         group, own = rows["group"][0], axes.get(rows["group"][0], axes.get(UNGROUPED, []))
-        means = _on_most_prompts(rows.filter(pl.col("k").is_null()))
+        means = rows.filter(pl.col("k").is_null())
+        means = means.filter(prompts=ALL) if ALL in means["prompts"] else means
         thresholds = {means["score"][0]: settings["threshold"]}
         shown = wins.filter(group=group), own, (hidden or {}).get(group, ())
         tables = [
             score_table(each, *shown, thresholds.get(score), score in lower)
             for (score,), each in means.partition_by("score", as_dict=True).items()
         ]
-        on_k = _on_most_prompts(rows.drop_nulls("k"))
-        on_k = on_k if own else on_k.filter(method=INDEPENDENT)
+        on_k = rows.drop_nulls("k").filter(~pl.col("method").is_in(RETIRED_METHODS))
+        if not own or (on_k["method"] == INDEPENDENT).all():  # there is nothing to compare
+            on_k = on_k.clear()
         curves = {
             each["name"][0]: {(row["metric"], row["k"]): row for row in each.to_dicts()}
             for each in on_k.partition_by("name")
         }
         counts = sorted(set(on_k["k"]))
         about = group, means["prompts"][0], settings["comparisons"]
-        spreading = _on_spreading(on_k, tables[0])
+        spreading = _explore_gain(on_k, tables[0])
         found.append(Payoff(*about, tables, counts, curves, spreading, on_k))
     return found
 
@@ -122,29 +126,21 @@ def _on_no_group(tested: Sequence[Payoff]) -> str:
     )
 
 
-def _on_most_prompts(rows: pl.DataFrame) -> pl.DataFrame:
-    return every if len(every := rows.filter(prompts="all")) else rows
-
-
-def _on_spreading(rows: pl.DataFrame, table: ScoreTable) -> Spreading | None:
-    """At k = 4 or, where no more are on hand to pick from, at k = 2."""
-    gains = rows.filter(pl.col("k").is_between(2, 4), metric="gain")
-    ways = {
-        "explore": "With explore, spreading {k} responses over the strategies",
-        RESAMPLED: "Picking the {k} most varied of a prompt's responses, and not {k} at random,",
-    }
-    for method, how in ways.items():
-        if len(own := gains.filter(method=method)):
-            row = own.filter(k=own["k"].max()).row(0, named=True)
-            value, low, high = (f"{100 * row[each]:+z.1f}" for each in ("value", "low", "high"))
-            k, is_clear = row["k"], row["low"] > 0 or row["high"] < 0
-            effect = f"changes pass@{k} by" if is_clear else f"has no clear effect on pass@{k}:"
-            size = f"{value} points ({low} to {high}, on {row['n']:,} prompts)"
-            said = f"{how.format(k=k)} {effect} {size}."
-            if not is_clear:
-                smallest = f"{100 * margin_of(row):.1f} points"
-                said += f" The smallest change that could have shown is {smallest}."
-            if table.lower_is_better:
-                said += f" A response passes if {table.score} does not flag it."
-            return Spreading(k, said, is_clear)
-    return None
+def _explore_gain(rows: pl.DataFrame, table: ScoreTable) -> Spreading | None:
+    """Describe the gain of `explore` at k = 4 or, with fewer responses to a prompt, at k = 2."""
+    gains = rows.filter(pl.col("k").is_between(2, 4), metric="gain", method="explore")
+    if gains.is_empty():
+        return None
+    row = gains.filter(k=gains["k"].max()).row(0, named=True)
+    value, low, high = (f"{100 * row[each]:+z.1f}" for each in ("value", "low", "high"))
+    k, is_clear = row["k"], row["low"] > 0 or row["high"] < 0
+    effect = f"changes pass@{k} by" if is_clear else f"has no clear effect on pass@{k}:"
+    said = (
+        f"With explore, spreading {k} responses over the strategies {effect} {value} points "
+        f"({low} to {high}, on {row['n']:,} prompts)."
+    )
+    if not is_clear:
+        said += f" The smallest change that could have shown is {100 * margin_of(row):.1f} points."
+    if table.lower_is_better:
+        said += f" A response passes if {table.score} does not flag it."
+    return Spreading(k, said, is_clear)

@@ -96,11 +96,9 @@ def _lines(entry: Entry) -> Iterator[str]:
     title = entry.scored_title
     if not entry.is_yes_or_no and title == " / ".join(value.label for value in entry.present):
         title = ""  # it is only the values' names again
-    is_placed = axis.decided_at and axis.unit != "sentence"
-    where = f", decided at word {axis.decided_at:.0f}" if is_placed else ""
-    where += f", {entry.per_response:.1f} in a response" if entry.per_response else ""
+    rate = f", {entry.per_response:.1f} in a response" if entry.per_response else ""
     tag = axis.explained_by if axis.is_found else axis.source
-    said = f"{title}: " * bool(title) + shares + where + f" ({tag})" * bool(tag)
+    said = f"{title}: " * bool(title) + shares + rate + f" ({tag})" * bool(tag)
     yield f"{indent}{axis.number}. {said}".replace("\n", " ")
     yield from (f"{indent}     {as_text(each.typical)}" for each in entry.present if each.typical)
 

@@ -14,7 +14,7 @@ import numpy as np
 from unbraid.analysis.changes import gaps
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.estimates import Difference, Totals
-from unbraid.analysis.intervals import ERROR_RATE, Estimate
+from unbraid.analysis.estimates import ERROR_RATE, Estimate
 from unbraid.axes.features import Array
 from unbraid.reading.levels import Sides
 

@@ -10,8 +10,9 @@ import numpy as np
 from unbraid.analysis.changes.claims import Claim, Measured, the_one_to_tell
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.courses import course, onset
-from unbraid.analysis.changes.estimates import Totals, less_means
+from unbraid.analysis.changes.estimates import Totals
 from unbraid.analysis.changes.rollouts import NO_VALUE, Rollouts, Trait
+from unbraid.analysis.estimates import centred_within
 from unbraid.axes.axis import CONTRAST, LENGTH
 from unbraid.axes.features import Array
 from unbraid.axes.measures import length_basis
@@ -146,7 +147,7 @@ def _length_explains(change: Change) -> bool:
 
     def predicted(target: Array, by: Array) -> Array:
         """From how the two go together within levels, and never between them."""
-        centred = less_means(window, np.column_stack([by, target])).astype(float)
+        centred = centred_within(window, np.column_stack([by, target])).astype(float)
         return np.asarray(by @ np.linalg.lstsq(centred[:, :-1], centred[:, -1], rcond=1e-4)[0])
 
     def explains(prediction: Array, target: Array) -> float:
@@ -227,5 +228,5 @@ def _repeats(change: Change, other: Change) -> bool:
 def correlation(rollouts: Rollouts, trait: Trait, other: Trait, keys: Array | None = None) -> float:
     """Of having the two traits: among all the responses, or among those with the same key."""
     has = np.column_stack([each.flags(rollouts) for each in (trait, other)])
-    a, b = less_means(np.zeros(len(has), int) if keys is None else keys, has).T
+    a, b = centred_within(np.zeros(len(has), int) if keys is None else keys, has).T
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-6))

@@ -10,11 +10,19 @@ import numpy as np
 import polars as pl
 
 from unbraid.analysis.changes.comparison import Comparison
-from unbraid.analysis.changes.estimates import Leads, Totals, scale_within_cells
+from unbraid.analysis.changes.estimates import Totals
 from unbraid.analysis.changes.findings import ALIKE, correlation
-from unbraid.analysis.changes.rollouts import Trait
+from unbraid.analysis.changes.rollouts import Rollouts, Trait
 from unbraid.analysis.consequences import HAS_REPLIES, Replies
-from unbraid.analysis.intervals import ERROR_RATE, Estimate, Scale
+from unbraid.analysis.estimates import (
+    ERROR_RATE,
+    Array,
+    Estimate,
+    GroupAdvantages,
+    Scale,
+    advantages_within,
+    mean_over_prompts,
+)
 from unbraid.axes.axis import ENVIRONMENT
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
@@ -59,8 +67,8 @@ class Pay:
         tests = self.tests * len(self.by_window)
         return replace(self, estimate=estimate, tests=tests) if estimate else None
 
-    def as_row(self) -> Row:
-        return self.estimate.as_row(self.scale, self.tests)
+    def to_row(self) -> Row:
+        return self.estimate.to_row(self.scale, self.tests)
 
 
 def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterator[Pay]:
@@ -70,14 +78,39 @@ def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterato
     if (np.bincount(rollouts.cell)[rollouts.cell] == 1).mean() > MOST_ALONE:
         yield from _among_similar_prompts(comparison, traits, names, tests)
         return
-    scales = [scale_within_cells(rollouts, scores) for scores in rollouts.scores.T]
+    scales = [_scale_within_cells(rollouts, scores) for scores in rollouts.scores.T]
+    prompt, level = rollouts.prompt_and_level_of_cells
     for trait in traits:
         has = trait.has(rollouts)
         for name, scores, scale in zip(names, rollouts.scores.T, scales, strict=True):
-            leads = Leads.of(rollouts, has, scores, scale)
-            if estimate := leads.advantage():
-                by_window = list(map(leads.advantage, comparison.windows))
-                yield Pay(comparison, trait, name, estimate, scale, tests, by_window)
+            cells = advantages_within(rollouts.cell, has, scores)
+            overall, *by_window = (
+                _mean_advantage(cells, prompt, np.isin(level[cells.group], levels), scale)
+                for levels in (rollouts.present, *comparison.windows)
+            )
+            if overall:
+                yield Pay(comparison, trait, name, overall, scale, tests, by_window)
+
+
+def _mean_advantage(
+    cells: GroupAdvantages, prompt_of_cell: Array, is_kept: Array, scale: Scale
+) -> Estimate | None:
+    """Average the kept cells' advantages within each prompt, and then over the prompts."""
+    if not is_kept.any():
+        return None
+    prompts = prompt_of_cell[cells.group[is_kept]]
+    _, prompt, sizes = np.unique(prompts, return_inverse=True, return_counts=True)
+    by_chance = np.bincount(prompt, cells.chance_variance[is_kept]) / sizes**2
+    means = np.bincount(prompt, cells.advantage[is_kept]) / sizes
+    return mean_over_prompts(means, scale, by_chance.mean())
+
+
+def _scale_within_cells(rollouts: Rollouts, scores: Array) -> Scale:
+    """Return the range of a difference in these scores, and their pooled variance within cells."""
+    cells = Totals.of(rollouts, scores)
+    squares = (cells.squares - cells.total**2 / cells.count).clip(0).sum()
+    variance = float(squares / max(1, (cells.count - 1).sum()))
+    return replace(cells.scale.of_differences(), variance=variance)
 
 
 def _among_similar_prompts(

@@ -54,6 +54,13 @@ class Rollouts:
         """The levels that have responses."""
         return np.unique(self.level)
 
+    @cached_property
+    def prompt_and_level_of_cells(self) -> Array:
+        """[2, cells]: each cell's prompt and level."""
+        keys = np.zeros((2, self.cell.max(initial=0) + 1), np.int64)
+        keys[:, self.cell] = self.prompt, self.level
+        return keys
+
     def values_on(self, axis: Axis) -> Array:
         """Each response's value after any merging, or -1."""
         renumbering = [-1 if each is None else each for each in [*axis.new_values, None]]

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.analysis.changes.claims import Claim
-from unbraid.analysis.changes.estimates import less_means
 from unbraid.analysis.changes.gaps import OtherPrompts
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
-from unbraid.analysis.intervals import Estimate
+from unbraid.analysis.estimates import Estimate, centred_within
 from unbraid.axes.features import Array
 
 FOLDS = 50  # of prompts, each of which the jackknife leaves out in turn
@@ -105,7 +104,7 @@ def split_score(claim: Claim, name: str) -> ScoreSplit:
 def _within_levels(rollouts: Rollouts, table: Array, paired: bool) -> Array:
     """The table less what the level explains and, as far as can be told, what the prompt does."""
     if (np.bincount(rollouts.cell)[rollouts.cell] > 1).mean() > 0.5:
-        return less_means(rollouts.cell, table)
+        return centred_within(rollouts.cell, table)
     for _ in range(SWEEPS * paired):
-        table = less_means(rollouts.prompt, less_means(rollouts.level, table))
-    return less_means(rollouts.level, table)
+        table = centred_within(rollouts.prompt, centred_within(rollouts.level, table))
+    return centred_within(rollouts.level, table)

@@ -14,7 +14,7 @@ from unbraid.analysis.changes.gaps import OtherPrompts
 from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
-from unbraid.analysis.intervals import Scale
+from unbraid.analysis.estimates import Scale
 from unbraid.axes.axis import PARTITION
 from unbraid.axes.features import Array
 from unbraid.reading.levels import Sides
@@ -117,11 +117,11 @@ def trends_table(study: Study) -> Table:
             "overall_advantage" if pay.is_on_the_same_prompt else "advantage_on_similar_prompts"
         )
         overall = {"metric": metric} | span(each, each.rollouts.present)
-        rows.append(what | overall | pay.as_row())
+        rows.append(what | overall | pay.to_row())
         for levels, estimate in zip(each.windows, pay.by_window, strict=False):
             if estimate:
                 rows.append(
-                    what | {"metric": "advantage"} | span(each, levels) | estimate.as_row(pay.scale)
+                    what | {"metric": "advantage"} | span(each, levels) | estimate.to_row(pay.scale)
                 )
     return _written(study, "trends", [rows], ["first", "last"])
 
@@ -131,13 +131,13 @@ def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | N
 
     def figures(split: ScoreSplit) -> dict[str, Row]:
         claim = split.claim
-        change = claim.estimate.as_row(UNBOUNDED) | dict(
+        change = claim.estimate.to_row(UNBOUNDED) | dict(
             zip(["low", "high"], claim.interval, strict=True)
         )
         parts = {"from_shares": split.from_shares, "within_strategies": split.within_strategies}
         withheld = {"withheld": why_withheld(split)}
         return {"change": change | (withheld if claim.is_withheld else {})} | {
-            name: part.as_row(UNBOUNDED, claim.tests) if part else withheld
+            name: part.to_row(UNBOUNDED, claim.tests) if part else withheld
             for name, part in parts.items()
         }
 

@@ -9,7 +9,7 @@ from scipy.special import comb
 
 from unbraid.analysis.changes.claims import Claim, Measured
 from unbraid.analysis.changes.comparison import Comparison
-from unbraid.analysis.payoff import MOST_AXES_SPREAD
+from unbraid.analysis.payoff import MOST_AXES_COMBINED
 from unbraid.axes.axis import CONTRAST, Axis
 
 MOST_DRAWN = 8
@@ -26,7 +26,7 @@ class Variety:
 def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Variety | None:
     """It is None without strategies, or where a prompt has one response at a level."""
     rollouts = comparison.rollouts
-    deep = [axis for axis in axes if axis.is_deep and axis.source != CONTRAST][:MOST_AXES_SPREAD]
+    deep = [axis for axis in axes if axis.is_deep and axis.source != CONTRAST][:MOST_AXES_COMBINED]
     sizes = np.bincount(rollouts.cell)[rollouts.cell]
     usual = pl.DataFrame({"level": rollouts.level, "size": sizes}).group_by("level").median()
     drawn = min(MOST_DRAWN, int(np.quantile(usual["size"], 0.1, method="lower")))

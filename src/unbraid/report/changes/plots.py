@@ -185,7 +185,7 @@ def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
                 lacks = Side(f"{when}, without {name}", within & (has == 0))
                 holds = Side(f"{when}, with {name}", within & (has == 1))
                 views[n] = examples.view_within_cells(comparison, lacks, holds, trait, PAIRS)
-            yield _point(comparison, own, estimate.as_row(pay.scale), views[n])
+            yield _point(comparison, own, estimate.to_row(pay.scale), views[n])
 
     lines = [Line(pay.score, list(points(pay))) for pay in pays[:MOST_LINES]]
     return Plot("advantage on the same prompt", comparison.series.levels, lines, number)

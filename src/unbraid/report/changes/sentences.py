@@ -13,7 +13,7 @@ from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.changes.variety import Variety
-from unbraid.analysis.intervals import Estimate
+from unbraid.analysis.estimates import Estimate
 from unbraid.axes.axis import CONTRAST, MEASURE
 from unbraid.axes.rules.typical import as_text
 from unbraid.reading.levels import OTHERS, Levels, remarks_on

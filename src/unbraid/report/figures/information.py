@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import entropy
 
-from unbraid.analysis.bootstrap import Bootstrap
+from unbraid.analysis.estimates import Bootstrap
 from unbraid.defaults import OPENING_TOKENS
 from unbraid.report.figures.style import GREY, Captioned, legend_below, looks, panels
 
