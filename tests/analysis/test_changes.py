@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from unbraid.analysis.changes.courses import course
-from unbraid.analysis.changes.estimates import Totals
+from unbraid.analysis.changes.comparison import Totals
+from unbraid.analysis.changes.findings import course
 from unbraid.analysis.changes.rollouts import Rollouts
 from unbraid.reading.levels import Sides
 

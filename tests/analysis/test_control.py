@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from unbraid.analysis.control import control_metrics
+from unbraid.analysis.control import Judgement, control_metrics, judgements
 from unbraid.analysis.estimates import Bootstrap
-from unbraid.analysis.judges import Judgement, judgements
 from unbraid.analysis.labellers import own_choices
 from unbraid.model.steering.rejection import first_accepted
 

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate, mean_over_groups
-from unbraid.analysis.likelihood_metrics import likelihood_metrics
-from unbraid.analysis.strategy_metrics import generation_metrics, posterior_metrics
+from unbraid.analysis.metrics import generation_metrics, likelihood_metrics, posterior_metrics
 from unbraid.model.evaluation.trials import Choices, all_trials
 from unbraid.storage.frames import write_csv
 

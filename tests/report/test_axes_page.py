@@ -14,9 +14,8 @@ import unbraid
 from unbraid.axes.axis import DEFINED, ENVIRONMENT, TEXT, Axis, Value
 from unbraid.axes.earlier.part import StepReader
 from unbraid.reading.transcripts import as_text
-from unbraid.report import explorer, sampling
-from unbraid.report.excerpts import Mark, Run, excerpt
-from unbraid.report.turns import turns_in
+from unbraid.report import explorer
+from unbraid.report.excerpts import Mark, Run, excerpt, turns_in
 from unbraid.storage import tables as stored
 
 HEAP, SORT = yes_or_no(0, "heap"), yes_or_no(1, "sort", 0.5)
@@ -178,15 +177,15 @@ def test_a_sample_covers_rare_values_whatever_the_order_and_the_parts(monkeypatc
     assert [each["count"] for each in data["groups"][0]["axes"][0]["values"]] == [3980, 20]
 
     random.Random(0).shuffle(rows)
-    monkeypatch.setattr(sampling, "NARROW_ROWS", 333)
+    monkeypatch.setattr(explorer, "NARROW_ROWS", 333)
     monkeypatch.setattr(stored, "ROWS_AT_ONCE", 777)  # which parts some responses' rows
     assert page_of([HEAP, SORT], rows) == page
 
 
 def test_the_text_of_other_responses_is_not_kept():
     assignments, _ = tables({"default": group([HEAP])}, many(1000))
-    ids = sampling.sample_of(assignments, 4).ids
-    read = sampling.rows_of(assignments, ids, ["sample_id", "response"], 16)
+    ids = explorer.sample_ids(assignments, 4)
+    read = explorer.rows_of(assignments, ids, ["sample_id", "response"], 16)
     assert sorted(e for batch in read for e in batch["sample_id"].to_pylist()) == sorted(ids)
 
 

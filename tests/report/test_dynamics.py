@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from unbraid.report.figures.dynamics import LOGGED, training
+from unbraid.report.figures.latent import LOGGED, training
 
 HISTORY = pl.DataFrame({"variant": "token", "seed": 0, "step": [1, 2]}).with_columns(
     **dict.fromkeys([*LOGGED, "base_reconstruction"], 0.5)

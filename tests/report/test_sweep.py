@@ -1,6 +1,6 @@
 from support import variant
 
-from unbraid.report.figures.sweep import sweeps
+from unbraid.report.figures.comparison import sweeps
 
 
 def test_a_sweep_is_three_variants_that_differ_in_beta_alone():

@@ -14,15 +14,12 @@ from unbraid.axes.fitting import FEWEST_PROMPTS
 from unbraid.axes.shares import counted
 from unbraid.errors import for_a_terminal
 from unbraid.report import summary
-from unbraid.report.excerpts import both_ends, excerpt_of_example
+from unbraid.report.excerpts import OTHER_ROLES, both_ends, excerpt_of_example
 from unbraid.report.explorer import LONGEST_RESPONSE, MOST_MARKS, explorer
 from unbraid.report.outline import LEAST_NAME_SCORE, Outline, outlines, percent
 from unbraid.report.payoff import findings, payoffs
-from unbraid.report.shown_prompts import ShownPrompts
-from unbraid.report.steps import steps_per_response
 from unbraid.report.templating import fill, script
-from unbraid.report.turns import OTHER_ROLES
-from unbraid.report.user_columns import NamedColumns, named_columns
+from unbraid.report.user_columns import NamedColumns, ShownPrompts, named_columns
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
@@ -55,7 +52,7 @@ def axes_page(
     `comparison` has the lines that sum up a comparison of levels, with which the page then opens.
     """
     axes = counted(axes, assignments)
-    by_name = outlines(axes, config["axes"], steps_per_response(axes, assignments, spans))
+    by_name = outlines(axes, config["axes"], spans)
     groups = list(by_name.values())
     scores = metrics.frame().to_dicts() if metrics else []
     by_truth: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
@@ -118,8 +115,6 @@ def _room_for_examples(groups: Sequence[Outline]) -> tuple[int | None, int]:
     """
     contrasts = (each for e in groups for entry in e.entries for each in entry.axis.contrasts)
     length = ROOM_FOR_EXAMPLES // max(1, sum(len(each["responses"]) for each in contrasts))
-    return (
-        (None, min(length, LONGEST_EXAMPLE))
-        if length >= SHORTEST_EXAMPLE
-        else (1, SHORTEST_EXAMPLE)
-    )
+    if length < SHORTEST_EXAMPLE:
+        return 1, SHORTEST_EXAMPLE
+    return None, min(length, LONGEST_EXAMPLE)

@@ -1,19 +1,21 @@
 """The responses that a page holds, as the data that `templates/explorer.js` reads."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from unbraid.axes.shares import NARROW_ROWS, VALUE
 from unbraid.report.excerpts import Mark, both_ends, excerpt
-from unbraid.report.outline import Outline
-from unbraid.report.sampling import WIDE_ROWS, Sample, rows_of, sample_of
-from unbraid.report.shown_prompts import ShownPrompts
-from unbraid.report.user_columns import NamedColumns, as_column
+from unbraid.report.outline import Entry, Outline
+from unbraid.report.templating import as_json
+from unbraid.report.user_columns import WIDE_ROWS, NamedColumns, ShownPrompts, as_column
 from unbraid.storage.frames import Table
-from unbraid.storage.tables import Row
+from unbraid.storage.tables import Row, read_parts
 
 # A table is held whole if it has so few responses, and they take so few bytes.
 MOST_RESPONSES, MOST_BYTES = 3000, 3_500_000
@@ -38,14 +40,12 @@ def explorer(
     shown_prompt: ShownPrompts,
 ) -> Explorer | None:
     """None if no response has a value. `responses` counts those of the whole table."""
-    sample = sample_of(assignments, MOST_RESPONSES if responses <= MOST_RESPONSES else SAMPLE_SIZE)
-    if not sample.ids:
+    ids = sample_ids(assignments, MOST_RESPONSES if responses <= MOST_RESPONSES else SAMPLE_SIZE)
+    if not ids:
         return None
-    rows = _shown_rows(sample.ids, assignments, spans, named, shown_prompt)
+    rows = _shown_rows(ids, assignments, spans, named, shown_prompt)
     # By id, so that they are read in a random order.
-    held = sorted(
-        _as_many_as_fit([rows[each] for each in sample.ids]), key=lambda e: e["sample_id"]
-    )
+    held = sorted(_as_many_as_fit([rows[each] for each in ids]), key=lambda e: e["sample_id"])
     names = dict.fromkeys(name for row in held for name in row["cells"])
     columns = [as_column(name, [row["cells"].get(name) for row in held]) for name in names]
     prompts = {row["prompt_id"]: row["prompt"] for row in held}
@@ -53,7 +53,7 @@ def explorer(
     # A lone group's axes serve the responses of every group.
     group_number = defaultdict(int, {name: number for number, name in enumerate(outlines)})
     data = {
-        "groups": [_group(outline, group_number, sample) for outline in outlines.values()],
+        "groups": [_group(outline) for outline in outlines.values()],
         "columns": columns,
         "prompts": list(prompts.values()),
         "responses": [
@@ -67,39 +67,31 @@ def explorer(
             for row in held
         ],
     }
-    return Explorer(_as_json(data), len(held), [column["name"] for column in columns])
+    return Explorer(as_json(data), len(held), [column["name"] for column in columns])
 
 
-def _group(outline: Outline, group_number: Mapping[str, int], sample: Sample) -> Row:
-    """One group's axes in the page's order, with each value's count in the whole table.
-
-    If some responses have no value on an axis, a last value stands for that.
-    """
-    counts: dict[int, dict[int | None, int]] = defaultdict(lambda: defaultdict(int))
-    for (group, axis, value), count in sample.counts.items():
-        if group_number[group] == group_number[outline.name]:
-            counts[axis][value] += count
+def _group(outline: Outline) -> Row:
+    """Describe one group's axes in the page's order, with counts from the whole table."""
     axes = [
         {
             "number": entry.axis.number,
             "title": entry.scored_title,
-            "values": [
-                {
-                    "label": value.label,
-                    "isAbsence": value.is_absence,
-                    "count": counts[entry.axis.number][value.number],
-                }
-                for value in entry.values
-            ]
-            + [{"label": "no value", "isAbsence": True, "count": counts[entry.axis.number][None]}]
-            * bool(counts[entry.axis.number][None]),
+            "values": list(_counted_values(entry)),
             "isYesOrNo": entry.is_yes_or_no,
             "isAside": bool(entry.axis.explained_by),
         }
         for entry in outline.entries
     ]
-    size = max((sum(each.values()) for each in counts.values()), default=0)
-    return {"size": size, "axes": axes}
+    sizes = ((e.axis.responses or 0) + (e.axis.without_value or 0) for e in outline.entries)
+    return {"size": max(sizes, default=0), "axes": axes}
+
+
+def _counted_values(entry: Entry) -> Iterator[Row]:
+    for value in entry.values:
+        count = round(value.share * (entry.axis.responses or 0))
+        yield {"label": value.label, "isAbsence": value.is_absence, "count": count}
+    if entry.axis.without_value:
+        yield {"label": "no value", "isAbsence": True, "count": entry.axis.without_value}
 
 
 def _shown_rows(
@@ -110,32 +102,23 @@ def _shown_rows(
     shown_prompt: ShownPrompts,
 ) -> dict[str, Row]:
     """Each response is cut as soon as it is read, so that few are ever in memory whole."""
-    values, marks = _values(ids, assignments), _marks(ids, spans)
-    ours = ["sample_id", "group", "prompt_id", "prompt", "response"]
-    shown: dict[str, Row] = {}
-    for batch in rows_of(assignments, ids, [*ours, *named.stored], WIDE_ROWS):
-        # The table repeats a response for each axis.
-        for place, sample_id in enumerate(batch["sample_id"].to_pylist()):
-            if sample_id not in shown:
+    marks, shown = _marks(ids, spans), dict[str, Row]()
+    keys = ["sample_id", "axis", "value"]
+    columns = [*keys, "group", "prompt_id", "prompt", "response", *named.stored]
+    for batch in rows_of(assignments, ids, columns, WIDE_ROWS):
+        for place, (sample_id, axis, value) in enumerate(pl.DataFrame(batch.select(keys)).rows()):
+            if sample_id not in shown:  # the table repeats a response for each axis
                 (row,) = batch.slice(place, 1).to_pylist()
-                shown[sample_id] = {name: row[name] for name in ours[:3]} | {
+                shown[sample_id] = {e: row[e] for e in ("sample_id", "group", "prompt_id")} | {
                     "prompt": both_ends(shown_prompt(row["prompt"]), LONGEST_PROMPT),
-                    "values": values[sample_id],
+                    "values": [],
                     "blocks": excerpt(row["response"] or "", marks[sample_id], LONGEST_RESPONSE),
                     "cells": named.cells_in(row),
                 }
+            values = shown[sample_id]["values"]  # by axis number
+            values += [None] * (axis + 1 - len(values))
+            values[axis] = value
     return shown
-
-
-def _values(ids: Sequence[str], assignments: Table) -> dict[str, list[int | None]]:
-    """Each response's values, by axis number."""
-    values: dict[str, list[int | None]] = defaultdict(list)
-    for batch in rows_of(assignments, ids, ["sample_id", "axis", "value"]):
-        for sample_id, axis, value in pl.DataFrame(batch).iter_rows():
-            own = values[sample_id]
-            own += [None] * (axis + 1 - len(own))
-            own[axis] = value
-    return values
 
 
 def _marks(ids: Sequence[str], spans: Table) -> dict[str, list[Mark]]:
@@ -161,11 +144,52 @@ def _as_many_as_fit(rows: Sequence[Row]) -> Iterator[Row]:
         stored += row["cells"].values()
         stored += [row["prompt"]] * (row["prompt_id"] not in prompts)
         prompts.add(row["prompt_id"])
-        if (room := room - len(_as_json(stored).encode())) < 0:
+        if (room := room - len(as_json(stored).encode())) < 0:
             return
         yield row
 
 
-def _as_json(data: Any) -> str:
-    """With no `<`, nothing in it can end the element, or begin a comment that hides its end."""
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+def sample_ids(assignments: Table, most: int) -> list[str]:
+    """Takes each value's first response, then each value's second, and so on.
+
+    First means with the least id. Ids are hashes of the text, so that is a random order which
+    the order of the rows does not change.
+    """
+    columns = [*VALUE, "sample_id"]
+    least = pl.DataFrame()
+    for part in read_parts(assignments.file, assignments.content, columns, NARROW_ROWS):
+        rows = pl.DataFrame(part)
+        if len(least):
+            rows = pl.concat([least.select(columns), _early_enough(rows, least, most)])
+        ranked = rows.sort("sample_id").with_columns(rank=pl.int_range(pl.len()).over(VALUE))
+        # The ids are copied, since each would else keep all of its part's text in memory.
+        least = ranked.filter(pl.col("rank") < most).with_columns(pl.col("sample_id") + "")
+    if least.is_empty():
+        return []
+    turns = least.group_by("sample_id").agg(pl.col("rank").min()).sort("rank", "sample_id")
+    return turns["sample_id"].head(most).to_list()
+
+
+def rows_of(
+    table: Table, ids: Collection[str], columns: Sequence[str], size: int = NARROW_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """These responses' rows, from `size` rows at a time. `columns` may be the user's own."""
+    wanted = pa.array(list(ids), pa.string())
+    with pq.ParquetFile(table.file, pre_buffer=False, buffer_size=2**20) as file:
+        for number in range(file.num_row_groups):
+            own = file.read_row_group(number, ["sample_id"], use_threads=False)["sample_id"]
+            is_wanted = pc.is_in(own, wanted).combine_chunks()
+            # Most of a large table is never unpacked: reading stops with the last row wanted.
+            batches = file.iter_batches(size, [number], columns, use_threads=False)
+            while is_wanted.true_count:
+                batch = next(batches)
+                here, is_wanted = is_wanted[: len(batch)], is_wanted[len(batch) :]
+                if here.true_count:
+                    yield batch.filter(here)
+
+
+def _early_enough(rows: pl.DataFrame, least: pl.DataFrame, most: int) -> pl.DataFrame:
+    """The rows that may be among the `most` first of their value. This spares sorting the rest."""
+    last = least.filter(rank=most - 1).select(*VALUE, last="sample_id")
+    rows = rows.join(last, VALUE, how="left", nulls_equal=True)
+    return rows.filter((pl.col("sample_id") < pl.col("last")).fill_null(True)).drop("last")

@@ -1,15 +1,21 @@
 """How the axes are presented, on the page and in a terminal: their titles, shares and order."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
+
+import polars as pl
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, Axis, Part
 from unbraid.axes.readers.labels import LabelReader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.rules.naming import names_of
+from unbraid.axes.shares import NARROW_ROWS
 from unbraid.settings.axis_names import namings_in
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import read_parts
 
 # A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
 LEAST_NAME_SCORE = 0.7
@@ -33,7 +39,14 @@ class Entry:
     axis: Axis
     depth: int = 0  # more for a finer kind of the entry above it
     is_named_by_the_user: bool = False
-    per_response: float | None = None  # of a kind of step: how many a response has, on average
+    spans: int = 0  # the places that it marks in the whole table
+
+    @property
+    def per_response(self) -> float | None:
+        """For a kind of step, the mean number of such sentences in a response."""
+        if self.axis.unit != "sentence" or not self.spans:
+            return None
+        return self.spans / ((self.axis.responses or 0) + (self.axis.without_value or 0))
 
     @property
     def has_written_title(self) -> bool:
@@ -147,17 +160,27 @@ class Outline:
 
 
 def outlines(
-    axes: Axes, names: Mapping[str, Mapping[Any, Any]], steps: Mapping[tuple[str, int], float]
+    axes: Axes, names: Mapping[str, Mapping[Any, Any]], spans: Table
 ) -> dict[str, Outline]:
-    """For each group. `names` are the config's `axes`, and `steps` from `steps_per_response`."""
-    namings, result = namings_in(names), {}
+    """Return each group's outline. `axes` are counted, and `names` is the config's `axes`."""
+    namings, steps, result = namings_in(names), _sentence_counts(axes, spans), {}
     for name, group in axes.groups.items():
         named = [key for key, naming in namings.get(name, {}).items() if naming.name]
-        entries = [Entry(e, 0, e.number in named, steps.get((name, e.number))) for e in group.axes]
+        entries = [Entry(e, 0, e.number in named, steps[name, e.number]) for e in group.axes]
         strategies = _nested([each for each in entries if not each.axis.explained_by])
         aside = _nested([each for each in entries if each.axis.explained_by])
         result[name] = Outline(name, group, strategies, aside)
     return result
+
+
+def _sentence_counts(axes: Axes, spans: Table) -> Counter[tuple[str, int]]:
+    """Count the spans by group and axis number. Only kinds of step need these counts."""
+    counts = Counter[tuple[str, int]]()
+    if any(axis.unit == "sentence" for group in axes.groups.values() for axis in group.axes):
+        for part in read_parts(spans.file, spans.content, ["group", "axis"], NARROW_ROWS):
+            for group, axis, count in pl.DataFrame(part).group_by("group", "axis").len().rows():
+                counts[axes.name_of_group(group), axis] += count
+    return counts
 
 
 def absent_values(axis: Axis) -> list[int]:

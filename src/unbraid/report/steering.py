@@ -1,18 +1,19 @@
 """The report's part on steering: each way to ask for a value, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import polars as pl
 
-from unbraid.analysis.judges import CLASSIFIER
+from unbraid.analysis.control import CLASSIFIER
 from unbraid.analysis.labellers import Labeller
 from unbraid.axes.strategies import NamedAxis
 from unbraid.reading.groups import group_among
-from unbraid.report.examples import Grid, grids
 from unbraid.storage.tables import Row
 
+PROMPTS_SHOWN = 4
+GAUSSIAN_CENTRES_SHOWN, CODES_SHOWN = 5, 12
 METHODS = {
     "exact": "exact steering",
     "vector": "steering vector",
@@ -20,6 +21,34 @@ METHODS = {
     "opening": "forced opening",
     "independent": "no steering",
 }
+
+
+@dataclass(frozen=True)
+class Grid:
+    group: str
+    # For each prompt, a row of the generations table under each centre, with its `label`.
+    responses: dict[str, list[Row]]
+
+
+def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | None) -> list[Grid]:
+    """One model's grid for each group. It shows the first prompts and centres, unselected."""
+    result = []
+    for rows in generations.filter(kind="centre").partition_by("group"):
+        is_shown = pl.col("draw") < (
+            CODES_SHOWN if rows["code"][0] is not None else GAUSSIAN_CENTRES_SHOWN
+        )
+        keys = ["prompt_id", "draw"]
+        rows = rows.filter(is_shown).unique(keys, keep="first").sort(keys)
+        by_prompt = rows.partition_by("prompt_id")[:PROMPTS_SHOWN]
+        responses = {
+            each["prompt"][0]: [
+                row | {"label": label(row["prompt"], row["response"]) if label else None}
+                for row in each.to_dicts()
+            ]
+            for each in by_prompt
+        }
+        result.append(Grid(rows["group"][0], responses))
+    return result
 
 
 @dataclass(frozen=True)
@@ -90,11 +119,7 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     low, high = (f"{each(row['value'] for row in controls):.0%}" for each in (min, max))
     chance = fmean(each.lines[-1].metrics["control"]["value"] for each in compared)
     variant, count = controls[0]["variant"], len(controls)
-    drift = (
-        metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"]
-        .to_numpy()
-        .mean()
-    )
+    drift = fmean(metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"])
     return (
         f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: the value asked for came "
         f"{low if low == high else f'{low} to {high}'} of the time, against {chance:.0%} "

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ class Script(NamedTuple):
 def script(name: str) -> Script:
     text = (TEMPLATES / name).read_text(encoding="utf-8")
     return Script(text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
+
+
+def as_json(data: Any) -> str:
+    """Return JSON for a <script> element. It has no `<`, which could end the element early."""
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def in_a_frame(page: str) -> str:

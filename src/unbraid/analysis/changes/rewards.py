@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from unbraid.analysis.changes.comparison import Comparison
-from unbraid.analysis.changes.estimates import Totals
+from unbraid.analysis.changes.comparison import Comparison, Totals
 from unbraid.analysis.changes.findings import ALIKE, correlation
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
 from unbraid.analysis.consequences import HAS_REPLIES, Replies

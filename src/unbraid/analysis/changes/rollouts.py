@@ -1,13 +1,12 @@
 """One group's responses as arrays, and the traits of them that are compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from unbraid.analysis.changes.repeated_rows import is_a_repeat
 from unbraid.axes.adding import groups_in
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST, ENVIRONMENT, LENGTH, PARTITION, TOPIC, Axis
@@ -19,6 +18,7 @@ from unbraid.storage.frames import Table
 
 NO_VALUE = -1
 MID_SENTENCE = r"[\p{L},]\s*\z"
+LEAST_COPIED = 0.9  # of a level's oversized cells are whole copies, or the level was not relogged
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,8 @@ class Rollouts:
 
     def in_series(self, series: Series) -> "Rollouts":
         """Those that take part in it, with their levels."""
-        own = {each.name: getattr(self, each.name) for each in fields(self)}
         level = series.of_response(self.row)
-        return Rollouts(**own | {"level": level}).where(level >= 0)
+        return replace(self, level=level).where(level >= 0)
 
     @cached_property
     def present(self) -> Array:
@@ -139,7 +138,7 @@ def read_rollouts(
     levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
     index = index.with_row_index("row").with_columns(**levels)
     index = index.filter(pl.min_horizontal(list(levels)) >= 0)
-    is_repeated = is_a_repeat(index, list(levels))
+    is_repeated = _is_logged_again(index, list(levels))
     repeated, index, result = index["row"].filter(is_repeated), index.filter(~is_repeated), {}
     for (name,), own in sorted(index.partition_by("group", as_dict=True).items()):
         searched = pl.Series(axes.groups[name].contrast_prompts, dtype=pl.String).implode()
@@ -176,3 +175,29 @@ def _scores(verdicts: Table) -> Array:
     columns = [pl.col("score"), *(each.alias(str(n)) for n, each in enumerate(rest))]
     parts = (part.select(columns) for part in verdicts.frames(["score", "others"]))
     return np.concatenate([part.to_numpy() for part in parts])
+
+
+def _is_logged_again(rows: pl.DataFrame, levels: list[str]) -> pl.Series:
+    """Flags the later copies among `rows`, which have `prompt_id`, a `text_hash` and `levels`.
+
+    A model may well give one response twice. So a level counts as relogged only if its prompts
+    have several times the usual number of responses, and every one of those has its copies.
+    """
+    cell = ["prompt_id", *levels]
+    sizes = rows.group_by(cell).len("size")
+    usual = sizes.group_by(levels).agg(pl.median("size"))["size"].quantile(0.1, "lower")
+    own = rows.with_columns(
+        size=pl.len().over(cell),
+        alike=pl.len().over(*cell, "text_hash"),
+        place=pl.int_range(pl.len()).over(*cell, "text_hash"),
+    )
+    times = (pl.col("size") / usual).round().cast(pl.Int64)
+    # The most copies into which the cell divides, with a usual number of responses in each.
+    divides = [
+        pl.when((times >= n) & (pl.col("alike") % n == 0).all().over(cell)).then(n)
+        for n in (4, 3, 2)
+    ]
+    own = own.with_columns(copies=pl.coalesce(*divides, 1), is_oversized=times > 1)
+    is_relogged = (pl.col("copies") > 1).filter("is_oversized").mean().over(levels) >= LEAST_COPIED
+    is_later = pl.col("place") >= pl.col("alike") // pl.col("copies")
+    return own.select((is_relogged & is_later).fill_null(False)).to_series()

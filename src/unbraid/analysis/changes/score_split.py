@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.analysis.changes.claims import Claim
-from unbraid.analysis.changes.gaps import OtherPrompts
+from unbraid.analysis.changes.claims import Claim, OtherPrompts
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
 from unbraid.analysis.estimates import Estimate, centred_within
 from unbraid.axes.features import Array

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 import polars as pl
+from scipy.special import comb
 
 from unbraid.analysis.changes.claims import Claim, Measured
 from unbraid.analysis.changes.comparison import Comparison
@@ -26,11 +27,11 @@ from unbraid.analysis.changes.rollouts import (
     traits_of,
 )
 from unbraid.analysis.changes.score_split import ScoreSplit, split_score
-from unbraid.analysis.changes.variety import Variety, variety_in
+from unbraid.analysis.payoff import MOST_AXES_COMBINED
 from unbraid.analysis.similar_prompts import LONGEST_PROMPT, PromptFeatures
 from unbraid.axes.adding import rows_at
 from unbraid.axes.axes import Axes
-from unbraid.axes.axis import CONTRAST
+from unbraid.axes.axis import CONTRAST, Axis
 from unbraid.axes.features import Array
 from unbraid.axes.search.across_levels import MOST_TRIED
 from unbraid.errors import UserError
@@ -39,10 +40,41 @@ from unbraid.reading.levels import Levels, Series, series_of
 from unbraid.reading.response_frames import models_part
 from unbraid.storage.frames import Table
 
+MOST_DRAWN = 8
 # How the error rate is shared out: among three single questions that are always asked, the rise
 # of what a score pays for, and all the other changes.
 OF_LENGTH, OF_SCORES, OF_VARIETY, OF_PAID, OF_VALUES = 0.15, 0.1, 0.05, 0.3, 0.4
 EXAMPLES_READ, WORDS_OF_AN_OPENING = 500, 4  # to find a typical response
+
+
+@dataclass(frozen=True, eq=False)
+class Variety:
+    """A strategy is here a combination of values on the best axes that the search found."""
+
+    drawn: int  # responses. Larger cells would show more strategies, so it is the same throughout.
+    claim: Claim  # on the number of strategies in so many responses from a cell
+
+
+def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Variety | None:
+    """It is None without strategies, or where a prompt has one response at a level."""
+    rollouts = comparison.rollouts
+    deep = [axis for axis in axes if axis.is_deep and axis.source != CONTRAST][:MOST_AXES_COMBINED]
+    sizes = np.bincount(rollouts.cell)[rollouts.cell]
+    usual = pl.DataFrame({"level": rollouts.level, "size": sizes}).group_by("level").median()
+    drawn = min(MOST_DRAWN, int(np.quantile(usual["size"], 0.1, method="lower")))
+    if drawn < 2 or not deep:
+        return None
+    values = {str(axis.number): rollouts.values_on(axis) for axis in deep}
+    frame = pl.DataFrame({"cell": rollouts.cell} | values)
+    alike = frame.select(pl.len().over(frame.columns)).to_series().to_numpy().astype(np.int64)
+    is_drawn = 1 - comb(sizes - alike, drawn) / comb(sizes, drawn).clip(1)
+    expected = np.bincount(rollouts.cell, is_drawn / alike)[rollouts.cell]
+    expected = np.where(sizes >= drawn, expected, np.nan)
+    claims = Measured(comparison, expected, sizes >= drawn).claims(
+        comparison.plain_contrasts, tests
+    )
+    surest = min(claims, key=lambda each: each.estimate.p_value(), default=None)
+    return Variety(drawn, surest) if surest else None
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from unbraid.analysis.changes.comparison import Comparison
-from unbraid.analysis.changes.estimates import Totals
+from unbraid.analysis.changes.claims import OtherPrompts
+from unbraid.analysis.changes.comparison import Comparison, Totals
 from unbraid.analysis.changes.findings import Change
-from unbraid.analysis.changes.gaps import OtherPrompts
 from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study

@@ -80,7 +80,16 @@ class Judge:
         The user's threshold is for the first name only.
         """
         threshold = None if place else self._verifier["passing_score"]
-        return _graded(verdict, threshold, self.names[place] in self.lower_is_better)
+        lower_is_better = self.names[place] in self.lower_is_better
+        if (score := verdict.get("score")) is None:
+            return verdict
+        if lower_is_better and verdict.get("problem"):  # the 0 of an error would be the best score
+            return Verdict(problem=FAILED, failure=verdict.get("failure"))
+        if threshold is None:
+            is_right = bool(score) != lower_is_better if score in (0, 1) else None
+            return verdict | Verdict(is_right=is_right)
+        passes = score <= threshold if lower_is_better else score >= threshold
+        return verdict | Verdict(is_right=passes and not verdict.get("problem"))
 
     def _by_function(self, cases: Sequence[Case]) -> Iterator[Verdict]:
         distinct = {repr(case): case for case in cases}
@@ -175,15 +184,3 @@ def _columns_under(name: str, cases: Cases) -> list[str]:
 def _no_column(name: str, seen: Iterable[str]) -> UserError:
     others = [each for each in seen if each not in (name, "prompt")]
     return UserError(f"No row has a column {name!r} to verify by. Choose from {others}.")
-
-
-def _graded(verdict: Verdict, threshold: float | None, lower_is_better: bool) -> Verdict:
-    if (score := verdict.get("score")) is None:
-        return verdict
-    if lower_is_better and verdict.get("problem"):  # the 0 of an error would be the best score
-        return Verdict(problem=FAILED, failure=verdict.get("failure"))
-    if threshold is None:
-        is_right = bool(score) != lower_is_better if score in (0, 1) else None
-        return verdict | Verdict(is_right=is_right)
-    passes = score <= threshold if lower_is_better else score >= threshold
-    return verdict | Verdict(is_right=passes and not verdict.get("problem"))

@@ -12,9 +12,10 @@ from unbraid.analysis.changes.study import Study
 from unbraid.axes.adding import rows_at
 from unbraid.axes.features import Array
 from unbraid.report.changes.sentences import name_of
-from unbraid.report.changes.units import number
+from unbraid.report.changes.wording import number
 from unbraid.report.excerpts import Mark, both_ends, excerpt
-from unbraid.report.shown_prompts import contexts_among, without_contexts
+from unbraid.report.templating import as_json
+from unbraid.report.user_columns import contexts_among, without_contexts
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
@@ -91,8 +92,7 @@ class Examples:
                 "blocks": excerpt(response, list(_first_marks(own)), most),
                 "facts": self._facts[place],
             }
-        data = {"views": self._views, "prompts": list(prompts), "responses": held}
-        return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+        return as_json({"views": self._views, "prompts": list(prompts), "responses": held})
 
     def _at_random(
         self, keys: Array, sides: Sequence[Array], count: int

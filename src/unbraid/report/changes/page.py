@@ -12,10 +12,10 @@ from unbraid.analysis.changes.study import Study
 from unbraid.axes.axis import CONTRAST
 from unbraid.errors import for_a_terminal
 from unbraid.report.axes_page import Page
-from unbraid.report.changes import claim_wording, sentences
+from unbraid.report.changes import sentences, wording
 from unbraid.report.changes.examples import Examples
 from unbraid.report.changes.plots import Plot, advantage_plot, change_plot, claim_plot
-from unbraid.report.changes.units import SCORE, STRATEGIES
+from unbraid.report.changes.wording import SCORE, STRATEGIES
 from unbraid.report.templating import fill, script
 from unbraid.storage.frames import Table
 
@@ -65,7 +65,7 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
         script=script("changes.js"),
         version=__version__,
         sentences=sentences,
-        interval_of=partial(claim_wording.interval_of, unit=SCORE),
+        interval_of=partial(wording.interval_of, unit=SCORE),
     )
     lines = [sentences.headline(study)]
     lines += [f"  {number}. {each}" for number, each in enumerate(told[:MOST_TOLD], 1)]

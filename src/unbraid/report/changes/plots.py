@@ -15,7 +15,7 @@ from unbraid.axes.features import Array
 from unbraid.reading.levels import Levels, Series
 from unbraid.report.changes.examples import Examples, Side
 from unbraid.report.changes.sentences import name_of
-from unbraid.report.changes.units import number, unit_of
+from unbraid.report.changes.wording import number, unit_of
 
 MOST_LINES, MOST_DOTS = 6, 200
 FEWEST_ON_A_CURVE = 4  # ordered levels. Fewer are shown as rows, as levels without an order are.
@@ -55,9 +55,7 @@ class Plot:
     lines: list[Line]
     format: Format
     dots: Sequence[tuple[float, float]] = ()  # single levels, where the points are windows of them
-    banded: int | None = (
-        0  # the line whose intervals are drawn, since several would hide each other
-    )
+    banded: int | None = 0  # the one line that gets a band, since several would hide each other
     stretches: Sequence[Stretch] = ()
     dates: Sequence[float] = ()  # the places of the levels that a sentence names
 

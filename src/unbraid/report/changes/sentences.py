@@ -11,14 +11,13 @@ from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rewards import Pay
 from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
-from unbraid.analysis.changes.study import Study
-from unbraid.analysis.changes.variety import Variety
+from unbraid.analysis.changes.study import Study, Variety
 from unbraid.analysis.estimates import Estimate
 from unbraid.axes.axis import CONTRAST, MEASURE
 from unbraid.axes.rules.typical import as_text
 from unbraid.reading.levels import OTHERS, Levels, remarks_on
-from unbraid.report.changes import claim_wording as wording
-from unbraid.report.changes.units import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
+from unbraid.report.changes import wording
+from unbraid.report.changes.wording import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
 from unbraid.report.outline import Entry, percent
 from unbraid.report.summary import listed
 
@@ -119,9 +118,8 @@ def withheld(study: Study) -> Iterator[str]:
     for change in (each for each in study.changes if each.claim.is_withheld):
         alike[change.comparison, type(change.claim.gaps[0])].append(change)
     for first, *others in alike.values():
-        yield verdict(study, first) + f" The same cause withholds {len(others)} more." * bool(
-            others
-        )
+        more = f" The same cause withholds {len(others)} more." if others else ""
+        yield verdict(study, first) + more
     yield from (score_split(study, each) for each in study.splits if each.claim.is_withheld)
     yield from (variety(study, each) for each in study.varieties if each.claim.is_withheld)
 
@@ -231,10 +229,7 @@ def dying_out(study: Study) -> Iterator[str]:
     for comparison in study.comparisons:
         own = (e for e in study.changes if e.comparison is comparison and e.is_dying_out)
         if names := [name_of(each.trait) for each in own]:
-            more = [f"{len(names) - MOST_NAMED} more"] * (len(names) > MOST_NAMED)
-            yield placed(
-                study, comparison, f"dying out: {listed(names[:MOST_NAMED] + more, 'and')}"
-            )
+            yield placed(study, comparison, f"dying out: {_first_few(names)}")
 
 
 def cautions(study: Study) -> list[str]:
@@ -243,8 +238,7 @@ def cautions(study: Study) -> list[str]:
     if len(rows := study.repeated_rows):
         places = np.unique([each.of_response[rows] for each in study.columns], axis=1).T
         where = [" ".join(map(Levels.called_one, study.columns, each)) for each in places]
-        more = [f"{len(where) - MOST_NAMED} more"] * (len(where) > MOST_NAMED)
-        logged = listed(where[:MOST_NAMED] + more, "and")
+        logged = _first_few(where)
         lines.insert(0, f"Logged more than once: {logged}. The {len(rows):,} copies are left out.")
     return lines
 
@@ -268,6 +262,11 @@ def placed(study: Study, comparison: Comparison, said: str, is_a_name: bool = Fa
     if place := place_of(study, comparison):
         return f"In {place}, {said}."
     return f"{said if is_a_name else said[:1].upper() + said[1:]}."
+
+
+def _first_few(names: list[str]) -> str:
+    more = [f"{len(names) - MOST_NAMED} more"] * (len(names) > MOST_NAMED)
+    return listed(names[:MOST_NAMED] + more, "and")
 
 
 def _subject(change: Change) -> str:
@@ -318,10 +317,8 @@ def _contrast(
 def _moves(change: Change) -> Iterator[str]:
     levels, unit = change.comparison.series.levels, unit_of(change.trait)
     for claim, halfway in change.moves:
-        (was, now), (before, after) = (
-            wording.figures_of(claim, unit),
-            claim.comparison.called(claim.sides),
-        )
+        was, now = wording.figures_of(claim, unit)
+        before, after = claim.comparison.called(claim.sides)
         when = f"around {levels.called_one(halfway)} (means of {before} and {after})"
         yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
@@ -332,12 +329,10 @@ def _pays(study: Study, each: Pay, what: str) -> str:
         verb = "is higher with" if estimate.value > 0 else "is lower with"
     else:
         verb = "pays for" if estimate.value > 0 else "penalises"
-    size = number(estimate.value, "+")
+    said = f"{each.score} {verb} {what}: {number(estimate.value, '+')}"
     if not each.is_on_the_same_prompt:
-        return f"{each.score} {verb} {what}: {size} among similar prompts"
-    return (
-        f"{each.score} {verb} {what}: {size} on the same prompt, over {estimate.prompts:,} prompts"
-    )
+        return f"{said} among similar prompts"
+    return f"{said} on the same prompt, over {estimate.prompts:,} prompts"
 
 
 def _verb(claim: Claim) -> str:

@@ -1,10 +1,20 @@
 """Figures that compare the finished models."""
 
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from textwrap import shorten
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from unbraid.report.figures.style import GREY, Captioned, legend_below, looks, panels
+from unbraid.analysis.variants import metric_means
+from unbraid.axes.strategies import NamedAxis
+from unbraid.reading.groups import group_among
+from unbraid.report.figures.style import COLOURS, GREY, Captioned, legend_below, looks, panels
 from unbraid.storage.frames import variants_in
 
 TITLES = {
@@ -18,6 +28,9 @@ TITLES = {
 SHARES = ("validity", "alignment", "consistency")
 MIN_NATS_SHOWN = 0.05  # or rounding errors would fill an axis
 INTERVALS = "A dot is one seed, and its bar a 95% interval over prompts."
+MIN_SWEEP_SIZE = 3
+COLUMNS, MOST_PANELS = 4, 24
+RIVALS = ["opening", "instruction", "vector"]
 
 
 def methods(metrics: pl.DataFrame) -> Captioned:
@@ -105,3 +118,93 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
         panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)
         panel.update_datalim([(MIN_NATS_SHOWN, 0)], updatey=False)
         panel.autoscale_view(scaley=False)
+
+
+def sweeps(variants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, float]]:
+    """Find each sweep's variants and their betas, rising, under its first variant's name."""
+    alike: dict[str, dict[str, float]] = defaultdict(dict)
+    for name, row in variants.items():
+        key = "effective_beta" if row["effective_beta"] else "beta"
+        alike[repr(sorted({**row, key: "any"}.items()))][name] = row[key]
+    return {
+        next(iter(betas)): dict(sorted(betas.items(), key=lambda item: item[1]))
+        for betas in alike.values()
+        if len(set(betas.values())) >= MIN_SWEEP_SIZE
+    }
+
+
+def beta_sweep(metrics: pl.DataFrame, found: Mapping[str, Mapping[str, float]]) -> Captioned:
+    means = metric_means(metrics)
+    base = means.filter(variant="base").row(0, named=True)
+    means = means.with_columns(reconstruction=1 - pl.col("loss_explained") / base["base_loss"])
+    figure, (axes,) = panels(1, 3, (2.6, 2.6), sharey=True)
+    names = {
+        "reconstruction": ("Loss given z, as a share of the base's", 1),
+        "validity": ("Validity", base["validity"]),
+        "marginal_kl": ("marginal_kl, nats", 0),
+    }
+    style = looks(list(found))
+    for (metric, (name, of_base)), panel in zip(names.items(), axes, strict=True):
+        for title, betas in found.items():
+            order = pl.DataFrame({"variant": list(betas), "beta": list(betas.values())})
+            line = order.join(means, "variant", maintain_order="left").drop_nulls("alignment")
+            panel.plot(line[metric], line["alignment"], label=title, **style[title])
+            for at, (beta, x, y) in enumerate(line.select("beta", metric, "alignment").rows()):
+                # On the side away from its neighbours, where the line is not.
+                is_peak = y >= fmean(line["alignment"][max(at - 1, 0) : at + 2])
+                offset = (0, 7 if is_peak else -13)
+                panel.annotate(
+                    f"{beta:g}", (x, y), offset, textcoords="offset points", size=8, ha="center"
+                )
+        panel.axvline(of_base, color=GREY, linewidth=0.8, zorder=0)
+        panel.set(xlabel=name, ylim=(0, 1.08))
+        panel.margins(x=0.18)
+    axes[0].set_ylabel("Alignment")
+    legend_below(figure)
+    return Captioned(
+        figure,
+        "A sweep of β, whose value stands beside each point; means over families and seeds, on "
+        "held-out prompts. The grey line is the base model. Left: the more of the loss z takes "
+        "up, the further left a point lies. Middle and right: what that costs in fidelity. The "
+        "best point is high and near the grey line.",
+    )
+
+
+def control_against_kl(
+    steering: pl.DataFrame, axes: Mapping[str, Sequence[NamedAxis]]
+) -> Captioned:
+    """Draw a panel for each axis, with a line for each guided model in the `steering` table."""
+    parts = steering.partition_by("group", "axis")[:MOST_PANELS]
+    rows, columns = math.ceil(len(parts) / COLUMNS), min(len(parts), COLUMNS)
+    figure, grid = panels(rows, columns, (2.3, 2.1), sharey=True)
+    for panel in grid.flat[len(parts) :]:
+        panel.set_visible(False)
+    for panel, own in zip(grid.flat, parts, strict=False):
+        keys, control = ["variant", "seed", "method", "setting"], own.filter(metric="control")
+        points = control.join(own.filter(metric="marginal_kl").select(*keys, kl="value"), keys)
+        for line in points.sort("kl").partition_by("variant", "seed"):
+            panel.plot(line["kl"], line["value"], ".-", color=COLOURS[0], label="other strengths")
+            chosen = line.filter(method="generator").row(0, named=True)
+            errors = [[chosen["value"] - chosen["low"]], [chosen["high"] - chosen["value"]]]
+            how = {"fmt": "o", "color": COLOURS[1], "label": "chosen strength", "zorder": 3}
+            panel.errorbar(chosen["kl"], chosen["value"], errors, **how)
+        if len(rivals := control.filter(pl.col("method").is_in(RIVALS))):
+            panel.axhline(rivals["value"].max(), color=COLOURS[2], ls="--", label="best rival")
+        chance = control.filter(method="independent")["value"][0]
+        panel.axhline(chance, color=GREY, ls=":", label="no steering")
+        group, place = own.select("group", "axis").row(0)
+        name = axes[group_among(axes, group)][place]["name"]
+        name = f"{group}: {name}" if steering["group"].n_unique() > 1 else name
+        panel.set(title=shorten(name, 30, placeholder="…"), xlim=(0, None), ylim=(None, 1.02))
+    figure.supylabel("Control", fontsize="medium")
+    for panel in grid.flat:
+        panel.set_xlabel("marginal_kl, nats")
+        panel.locator_params(axis="x", nbins=3)
+    legend_below(figure)
+    return Captioned(
+        figure,
+        "How often the value asked for came, against how far the generators' mixture lies from the "
+        "base model, at several strengths of the guide. Up and to the left is better. The strength "
+        "was chosen on validation prompts, and its bar is a 95% interval over prompts. A rival has "
+        "no router, and so no marginal_kl.",
+    )

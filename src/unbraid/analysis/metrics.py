@@ -1,20 +1,37 @@
-"""Metrics that need labels, for one model on one group. docs/paper.md defines them.
+"""Metrics that need no labels, for one model on one group. All are in nats a response."""
 
-Each frame has a `label` column: the strategies whose trace the response equals.
-"""
-
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from unbraid.analysis.estimates import Array, Bootstrap, BootstrapEstimate
-from unbraid.analysis.probes import probe
 
 RECOVERY_SHARE = 0.8
 COVERAGE_AT = (2, 3, 4, 5)
 Metrics = dict[str, BootstrapEstimate]
+PROBE_FOLDS = 5
+
+
+def likelihood_metrics(inferences: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
+    """`inferences` has a row for each held-out base sample, with its `log_base`."""
+    values = {
+        "kl": inferences["kl"],
+        "marginal_kl": inferences["log_base"] - inferences["log_marginal"],
+        "loss_explained": inferences["log_generator"] - inferences["log_base"],
+    }
+    return {
+        name: bootstrap.mean(column.to_list(), inferences["prompt_id"])
+        for name, column in values.items()
+    }
 
 
 def marginal_metrics(marginal: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
@@ -112,3 +129,33 @@ def _recovery(centre: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootst
         "strategies": bootstrap.exact(len(strategies), prompts),
         "codes": bootstrap.exact(len(codes), prompts),
     }
+
+
+def guess(features: NDArray[Any], classes: NDArray[Any], unseen: NDArray[Any]) -> NDArray[Any]:
+    """Predict the classes of `unseen` with a linear probe fitted to `features`."""
+    if len(set(classes)) == 1:
+        return np.repeat(classes[:1], len(unseen))
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    return np.asarray(classifier.fit(features, classes).predict(unseen))
+
+
+def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[BootstrapEstimate, BootstrapEstimate]:
+    """Accuracy on prompts that the probe was not fitted on, and the majority class's share.
+
+    Only rows with exactly one strategy count.
+    """
+    rows = rows.filter(pl.col("label").list.len() == 1)
+    prompts = rows["prompt_id"].to_list()
+    if len(set(prompts)) < 2:
+        return bootstrap.mean([], []), bootstrap.mean([], [])
+    has_codes = rows["code"].is_not_null().all()
+    z = rows["code"].to_dummies().to_numpy() if has_codes else np.array(rows["z"].to_list())
+    strategies = rows["label"].list.first().to_numpy()
+    guesses = np.empty_like(strategies)
+    for fit, held_out in GroupKFold(min(PROBE_FOLDS, len(set(prompts)))).split(z, groups=prompts):
+        guesses[held_out] = guess(z[fit], strategies[fit], z[held_out])
+    majority = Counter(strategies).most_common(1)[0][0]
+    return (
+        bootstrap.mean((guesses == strategies), prompts),
+        bootstrap.mean((strategies == majority), prompts),
+    )

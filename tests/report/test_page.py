@@ -1,7 +1,6 @@
 import polars as pl
 
-from unbraid.analysis.comparison import cautions, headline
-from unbraid.report.metric_tables import Cell, table
+from unbraid.report.page import Cell, cautions, headline, metric_table
 
 BASE = {"validity": 0.99, "finished": 1.0, "base_loss": 40.0}
 
@@ -49,7 +48,7 @@ def test_it_says_when_nothing_was_found():
 
 
 def test_a_cell_shows_the_interval_of_one_seed_or_the_range_of_several():
-    cells = table(metrics(one={"kl": 0.5}, many={"kl": [0.2, 0.8]}), "all", ["kl", "absent"])
+    cells = metric_table(metrics(one={"kl": 0.5}, many={"kl": [0.2, 0.8]}), "all", ["kl", "absent"])
     assert cells["one"] == [Cell("0.500", "0.45 to 0.55"), Cell()]
     assert cells["many"][0] == Cell("0.500", "0.20 to 0.80")
 
