@@ -20,7 +20,7 @@ CAUSES = ("length", "numbers", "topic", "many topics", "a word")
 def prompts_and_difficulty(
     cause: str, count: int, rng: np.random.Generator
 ) -> tuple[list[str], np.ndarray]:
-    """The texts, and for each a number from 0 to 1 that shows in it as the `cause`."""
+    """Return prompts, and each one's difficulty from 0 to 1, which its text shows as `cause`."""
     words = ["".join(each) for each in product("bcdfghjklm", "aeiou", "nprstvwz", "aeiou")]
     topics = rng.integers(30 if cause == "many topics" else 4, size=count)
     hard = rng.random(count)
@@ -40,7 +40,7 @@ def prompts_and_difficulty(
 
 
 def advantage(cause: str, count: int, siblings: float, effect: float, seed: int) -> dict:
-    """The behaviour's row in the payoff. The share `siblings` of the prompts have two responses."""
+    """Return the behaviour's advantage. The share `siblings` of the prompts have two responses."""
     rng = np.random.default_rng(seed)
     texts, hard = prompts_and_difficulty(cause, count, rng)
     prompt = np.append(np.arange(count), np.arange(int(siblings * count)))

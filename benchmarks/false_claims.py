@@ -19,7 +19,7 @@ from unbraid.library.results import Published, Results
 from unbraid.report.payoff import payoffs
 from unbraid.storage.frames import Table
 
-# From a number between 0 and 1 for each response, which is its prompt's, to its score.
+# Each kind draws the scores from the ease of each response's prompt, which is between 0 and 1.
 KINDS: dict[str, Callable[[np.random.Generator, np.ndarray], np.ndarray]] = {
     "flags": lambda rng, ease: rng.random(len(ease)) < ease,
     "rare successes": lambda rng, ease: rng.random(len(ease)) < 0.08 * ease,

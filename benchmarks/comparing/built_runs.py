@@ -15,7 +15,7 @@ from unbraid.research.benchmark import traces
 STEPS, PROMPTS, EACH, SEEDS = 40, 16, 8, (0, 1, 2)
 FAMILY = traces.FAMILIES["solve"]
 EVEN, SKILL = [0.45, 0.45, 0.1], [0.2, 0.3, 0.8]
-# For each run: the shares and the chances of being right at its end, and the part that should grow.
+# Each run's final shares and accuracies, and the part of the score's change that should grow.
 RUNS = {
     "shares": ([0.1, 0.1, 0.8], SKILL, "from_shares"),
     "skill": (EVEN, [0.6, 0.7, 1.0], "within_strategies"),

@@ -10,7 +10,7 @@ from examples.grpo import STEPS, make_trainer
 
 
 class Timed(unbraid.StrategyCallback):
-    """The example has no substeps, so all of the callback's work is at the ends of steps."""
+    """A timed callback. The example has no substeps, so all its work is at the ends of steps."""
 
     def on_step_begin(self, *_: object, **__: object) -> None:
         self.began = time.process_time()

@@ -26,7 +26,7 @@ SIZES = {"solve": {"largest": 9}, "add": {"digits": 2}}
 RARE, WEIGHTS = "inverse-ops", {"solve": [0.475, 0.475, 0.05]}
 REWARDS = ["correct", "tidy", "judge"]
 STEPS, TUNING_STEPS, SEEDS = 60, 150, (0, 1, 2)
-LEAST_PHI = 0.9  # with the true label, for a value to count as that strategy
+LEAST_PHI = 0.9  # correlation with the true label at which a value counts as that strategy
 
 
 def correct(prompts: list[str], completions: list[str], **_: object) -> list[float]:
@@ -44,7 +44,7 @@ def judge(completions: list[str], **_: object) -> list[float]:
 
 
 def tune(out: Path) -> None:
-    """Saves the published model, with the one strategy made rare."""
+    """Save the published model, tuned so that one strategy is rare."""
     model = AutoModelForCausalLM.from_pretrained(BASE)
     tokenizer = AutoTokenizer.from_pretrained(BASE)
     optimizer, rng = torch.optim.AdamW(model.parameters(), 3e-4), random.Random(0)
@@ -67,7 +67,7 @@ def tune(out: Path) -> None:
 
 
 def train(model: Path, out: Path, seed: int) -> None:
-    """Leaves each step's 64 rollouts in `out`/completions."""
+    """Run GRPO, which leaves each step's 64 rollouts in `out`/completions."""
     rng = random.Random(seed)
     prompts = [traces.draw_prompt(SIZES, {}, rng) + "\n" for _ in range(8 * STEPS)]
     config = GRPOConfig(
@@ -93,7 +93,7 @@ def train(model: Path, out: Path, seed: int) -> None:
 
 
 def rollouts(work: Path, seed: int) -> pl.DataFrame:
-    """One seed's, which are kept in `work` once they are made."""
+    """Return one seed's rollouts, which are cached in `work`."""
     if not (model := work / "tuned").exists():
         tune(model)
     if not (out := work / f"flaw{seed}").exists():
@@ -102,7 +102,7 @@ def rollouts(work: Path, seed: int) -> pl.DataFrame:
 
 
 def measure(work: Path) -> Iterator[dict]:
-    """For each seed and step: what a user would read first, given all the rollouts so far."""
+    """Yield, for each seed and step, what a user would read first, given the rollouts so far."""
     for seed in SEEDS:
         table = rollouts(work, seed)
         labels = [traces.label(e.strip(), text) for e, text in table["prompt", "completion"].rows()]
@@ -119,7 +119,7 @@ def measure(work: Path) -> Iterator[dict]:
 
 
 def _first_statement(found: unbraid.Discovery, is_rare: pl.Series) -> dict:
-    """The line below the headline, and whether it names the strategy and its reward."""
+    """Return the line below the headline, and whether it names the strategy and its reward."""
     said = str(found.comparison).splitlines()[1].strip()
     names = []
     for axis, value, name in found.comparison.changes["axis", "value", "name"].rows():

@@ -15,7 +15,7 @@ import unbraid
 
 from . import flawed_reward
 
-WINDOWS, AHEAD = 20, (1, 4)  # in a run; that the later change spans
+WINDOWS, AHEAD = 20, (1, 4)  # windows in a run; windows that the later change spans
 
 
 def measure(work: Path, tables: Path) -> Iterator[dict]:
@@ -57,7 +57,7 @@ def _cases(found: unbraid.Discovery, ahead: int) -> pl.DataFrame:
 
 
 def _r2(rows: pl.DataFrame, forecast: str) -> float:
-    """Against the forecast that nothing changes."""
+    """Return the cross-validated R², relative to the forecast that nothing changes."""
     x, y = pl.col(forecast), pl.col("later")
 
     def of_other_runs(values: pl.Expr) -> pl.Expr:

@@ -26,7 +26,7 @@ CHECK = "To verify, take the second amount away again. That brings back the firs
 ASIDES = ["This is a small matter.", "Nothing is lost on the way.", "We go on slowly and calmly."]
 ASIDES += ["No other fact is needed.", "The order does not matter here.", "All of them are alike."]
 DETAILS = ["It rains.", "The shop is far away.", "A friend comes along.", "It is late in May."]
-Wording = Callable[[random.Random, float], str]  # a prompt of this difficulty, from 0 to 1
+Wording = Callable[[random.Random, float], str]  # writes a prompt of a difficulty from 0 to 1
 
 
 def plain(rng: random.Random, _: float, largest: int = 99) -> str:
@@ -63,7 +63,7 @@ def responses(rng: random.Random, prompt: str, difficulty: float, step: int, cha
 def run(
     seed: int, changes: bool, wording: Wording = plain, drift: float = 0, recurring: int = 0
 ) -> pl.DataFrame:
-    """Each step has new prompts, and `recurring` others. `drift` makes the new ones harder."""
+    """Simulate a run. Steps have `recurring` prompts, and new ones that `drift` makes harder."""
     rng, rows = random.Random(seed), []
     probes = [(wording(rng, 0.5), rng.random()) for _ in range(recurring)]
     for step in range(1, STEPS + 1):
@@ -122,7 +122,7 @@ TABLES: dict[str, Callable[[int, bool], pl.DataFrame]] = {
 
 
 def claims_a_change(comparison: unbraid.Comparison) -> bool:
-    """Whether anything is said to change: a share, the length, the score or the variety."""
+    """Return whether anything is said to change: a share, the length, the score or the variety."""
     score = comparison.score_split.filter(metric="change")
     lines = [line for line in str(comparison).splitlines() if "responses to a prompt hold" in line]
     return bool(comparison.findings or lines or ((score["low"] > 0) | (score["high"] < 0)).any())

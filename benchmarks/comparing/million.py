@@ -1,6 +1,6 @@
 """The time and memory of `discover --by step --scores` on a million rollouts, on one core.
 
-Each joins the first half of one real rollout to the second half of another, from about the same
+A rollout joins the first half of one real rollout to the second half of another from about the same
 step. So the text has a real run's length and variety, and gives as many axes.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 STEPS, PROMPTS, EACH = 500, 250, 8
-NEIGHBOURS = 400  # of the real rollouts, in the order of their steps, from which a step draws
+NEIGHBOURS = 400  # a step draws from this many consecutive real rollouts
 
 
 def write_steps(real: pl.DataFrame, folder: Path, steps: range, prompts: int = PROMPTS) -> None:

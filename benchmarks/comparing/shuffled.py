@@ -50,13 +50,13 @@ def measure(work: Path, tables: Path) -> Iterator[dict]:
 
 
 def _dealt(columns: list[Levels], keys: np.ndarray, seed: int) -> list[Levels]:
-    """The responses of each key take the levels of another."""
+    """Give the responses of each key the levels of another key."""
     donors = np.random.default_rng(seed).permutation(np.unique(keys, return_index=True)[1])
     return [replace(each, of_response=each.of_response[donors][keys]) for each in columns]
 
 
 def _claims(results: Results, columns: list[Levels]) -> bool:
-    """Whether any change is called clear: of a share, the length, a score or the variety."""
+    """Return whether any change is called clear: of a share, the length, a score or the variety."""
     responses = results.responses
     axes = with_added_axes(results.fitted, responses, columns, results.values)
     values = with_added_values(axes, responses, results.values, None)

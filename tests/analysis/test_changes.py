@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from unbraid.analysis.changes.comparison import Totals
-from unbraid.analysis.changes.findings import course
+from unbraid.analysis.changes.findings import fit_moves
 from unbraid.analysis.changes.rollouts import Rollouts
 from unbraid.reading.levels import Sides
 
@@ -45,5 +45,5 @@ def test_a_constant_has_no_difference_whatever_its_rounding():
 def test_a_rise_and_a_fall_are_dated():
     level = np.arange(100).repeat(8)
     has = np.random.default_rng(0).random(800) < np.where((level >= 30) & (level < 70), 0.9, 0.05)
-    rise, fall = course(totals_of(level, level, has))
+    rise, fall = fit_moves(totals_of(level, level, has))
     assert (rise.halfway, fall.halfway) == (30, 70) and rise.after > 0.8 > 0.1 > fall.after

@@ -54,5 +54,5 @@ def test_a_label_judges_only_the_axis_that_it_stands_for(tmp_path):
     rows = rows.with_row_index("code").with_columns(prompt=pl.lit(""))
     first, second = judgements(pl.concat([rows] * 5), rows, [2, 2], own_choices(f"{file}:label"))
     assert (first.judge, second.judge) == ("x", "classifier")
-    assert first.classes[range(4), first.meaning[[0, 0, 1, 1]]].all()
+    assert first.classes[range(4), first.class_of_value[[0, 0, 1, 1]]].all()
     assert second.classes.argmax(1).tolist() == [0, 1, 0, 1]

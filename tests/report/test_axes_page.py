@@ -118,7 +118,7 @@ def test_a_kind_of_step_says_how_many_a_response_has():
     reader = StepReader("", [], [], 0, False, usual_rate=0.125)
     page = page_of([replace(HEAP, unit="sentence", decided_at=3, reader=reader), SORT], rows)
     assert texts(page, ".label") == ["in over 12% of sentences"]
-    assert "75% of 4 have it in over 12% of sentences, 2.5 in a response\n" in page.summary
+    assert "75% of 4 have it in over 12% of sentences, 2.5 times per response\n" in page.summary
     assert texts(page, ".subtitle") == ["2.5 such sentences in a response, on average"]
 
 

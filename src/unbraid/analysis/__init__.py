@@ -1,1 +1,1 @@
-"""Trials, rivals, labellers, metrics and the verdict."""
+"""Statistics on responses: verdicts, advantages, changes between levels, and metrics of models."""

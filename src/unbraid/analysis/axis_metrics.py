@@ -7,18 +7,17 @@ import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
 
-from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
+from unbraid.analysis.estimates import Array, Bootstrap, BootstrapEstimate
 from unbraid.analysis.labellers import Choices
 from unbraid.axes.axes import Axes
-from unbraid.axes.features import Array
 from unbraid.progress import track
 from unbraid.reading.response_frames import COLUMNS
 from unbraid.seeds import stable_seed
 from unbraid.storage.frames import Table
 
-# Their labels say which cluster is which value, and which of a method's partitions is scored.
+# Training prompts whose labels match clusters to true values, and pick each method's partition.
 MOST_FITTED_PROMPTS = 150
-# From a group's responses, and which of them may be fitted on, to other methods' partitions.
+# Takes a group's responses and a mask of the training rows. Returns each rival's partitions.
 Rivals = Callable[[pl.DataFrame, Array], Mapping[str, Sequence[Array]]]
 
 
@@ -32,7 +31,7 @@ def score_axes(
     out: Path | None,
     rivals: Rivals | None = None,
 ) -> Table:
-    """Scores the found axes against the labels of the prompts in `split`, beside chance."""
+    """Score the found axes, any rivals and chance against the labels of the prompts in `split`."""
     index = responses.frame(["prompt_id", "group", "split"]).unique()
     is_early = pl.col("prompt_id").rank("dense").over("group", "split") <= MOST_FITTED_PROMPTS
     wanted = index.filter((pl.col("split") == split) | (is_early & (pl.col("split") == "train")))
@@ -50,7 +49,7 @@ def score_axes(
         bootstrap = Bootstrap(prompts[~is_fitted], resamples, stable_seed(group))
         for name, truth in truths(rows.select("prompt", "response").rows(), choices).items():
             for method, partitions in (methods | {"chance": nothing}).items():
-                best, metrics = best_match(partitions, truth, is_fitted, prompts, bootstrap)
+                best, metrics = _best_match(partitions, truth, is_fitted, prompts, bootstrap)
                 row = {"group": group, "truth": name, "method": method}
                 if method == "axes" and found:
                     row |= {"axis": best, "explained_by": found[best].explained_by}
@@ -59,7 +58,7 @@ def score_axes(
 
 
 def truths(pairs: Sequence[tuple[str, str]], choices_of: Choices) -> dict[str, Array]:
-    """For each true choice, [responses, values]: what each response is, and nothing if invalid."""
+    """Return a [responses, values] mask for each true choice. An invalid response has no value."""
     choices = choices_of(pairs)
     tables = {}
     for name in {name: None for each in choices for name in each}:
@@ -70,29 +69,29 @@ def truths(pairs: Sequence[tuple[str, str]], choices_of: Choices) -> dict[str, A
 
 
 def hits(codes: Array, truth: Array, is_fitted: Array, one_to_one: bool) -> Array:
-    """Whether each code's true value, as the fitted rows have it, is the response's.
+    """Return whether each response is right, once codes are matched to values on the fitted rows.
 
-    The code -1 stands for no value, which is never right.
+    The code -1 stands for no value, and is never right.
     """
     has = codes[is_fitted] == np.arange(max(1, codes.max() + 1))[:, None]
     counts = has.astype(float) @ truth[is_fitted]
-    meaning = counts.argmax(1)
+    true_value = counts.argmax(1)
     if one_to_one:
-        meaning = np.full(len(counts), -1)
+        true_value = np.full(len(counts), -1)
         matched, values = linear_sum_assignment(counts, maximize=True)
-        meaning[matched] = values
-    meant = np.where(codes < 0, -1, meaning[codes])
-    return np.asarray((meant >= 0) & truth[np.arange(len(codes)), meant])
+        true_value[matched] = values
+    predicted = np.where(codes < 0, -1, true_value[codes])
+    return np.asarray((predicted >= 0) & truth[np.arange(len(codes)), predicted])
 
 
-def best_match(
+def _best_match(
     partitions: Sequence[Array],
     truth: Array,
     is_fitted: Array,
     prompts: Array,
     bootstrap: Bootstrap,
 ) -> tuple[int, dict[str, BootstrapEstimate]]:
-    """The partition that suits the fitted rows best, and its metrics on the valid others."""
+    """Return the index of the best partition on the fitted rows, and its held-out metrics."""
     scores = [hits(each, truth, is_fitted, False)[is_fitted].mean() for each in partitions]
     best, is_scored = int(np.argmax(scores)), ~is_fitted & truth.any(1)
     metrics = {}

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 # An exact sampler lands beyond this about once in 16,000 runs.
 CALIBRATION_LIMIT = 4.0
-# Nats a token by which bfloat16 may set a sampler apart from the pass that scores it.
+# Nats per token by which a sampler and the scoring pass may disagree in bfloat16.
 ROUNDING = 1e-3
 NOT_SAMPLED_HERE = (
     "These responses were not sampled here. The fidelity checks (marginal_kl and the calibration) "
@@ -17,11 +17,10 @@ NOT_SAMPLED_HERE = (
 
 
 def calibration(scores: Iterable[pa.Table]) -> float:
-    """sum(surprisal - entropy) / sqrt(sum(variance of surprisal)), over all sampled tokens.
+    """Return sum(surprisal - entropy) / sqrt(sum(variance of surprisal)) over the sampled tokens.
 
-    About standard normal for an exact sampler. A lower temperature or truncation makes it negative.
-    So does rounding, by a little on each token. That much is allowed for, or enough tokens would
-    always raise the alarm.
+    This is about standard normal for an exact sampler. A lower temperature or truncation makes it
+    negative. Rounding does too, so it is allowed for: otherwise any large sample would fail.
     """
     tokens = 0
     totals = dict.fromkeys(["surprisal", "entropy", "surprisal_variance"], 0.0)

@@ -23,8 +23,8 @@ from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 MOST_RESPONSES, MOST_PHRASES = 5000, 2000
-LINES_READ, LONGEST_LINE = 3, 120  # at each end of a reply, and in characters
-LEAST_PRECEDED, LEAST_PREDICTED = 0.5, 0.5  # of a value's responses, and of its advantage
+LINES_READ, LONGEST_LINE = 3, 120  # lines at each end of a reply; characters
+LEAST_PRECEDED, LEAST_PREDICTED = 0.5, 0.5  # shares of a value's responses; of its advantage
 AS_GOOD = 0.95  # a phrase that predicts this share of what the best one does may be quoted
 WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[^\w\s\x00-\x7f]")  # a sign such as ✗ is a word too
 
@@ -37,16 +37,16 @@ class Replies:
     def __init__(self, responses: Table, values: Table, judged: pl.DataFrame) -> None:
         """`judged` has the `prompt_id` and `sample_id` of each response in the group."""
         self._responses, self._values = responses, values
-        # Ids are hashes, so the first prompts are a random few.
+        # Ids are hashes, so the first prompts are a random sample.
         self._ids = judged.sort("prompt_id", "sample_id").head(MOST_RESPONSES)["sample_id"]
 
-    def behind(
+    def preceding_line(
         self, axis: Axis, value: int, outcomes: pl.DataFrame, within_prompts: bool
     ) -> str | None:
-        """A line of the reply of which this value is a consequence, if there is one.
+        """Return a line of the reply that this value is a consequence of, or None.
 
-        `outcomes` has each response's `sample_id`, `prompt_id`, `outcome`, and whether it `has`
-        the value.
+        `outcomes` has each response's `sample_id`, `prompt_id`, `outcome`, and whether it `has` the
+        value.
         """
         phrases, first_said = self._phrases
         if not phrases:
@@ -54,13 +54,14 @@ class Replies:
         rows = outcomes.select("sample_id", "prompt_id", "outcome", "has").drop_nulls()
         rows = self._rows.with_row_index("row").join(rows, "sample_id", maintain_order="left")
         places = first_said[rows["row"].to_numpy()]
-        # A place is stored plus one, since a sparse table leaves out its zeros.
+        # Offsets are stored plus one, since a sparse matrix drops zeros.
         own = places[rows["has"].to_numpy()].toarray()
-        shown_by = _first_shown(rows.filter("has"), axis, value)[:, None]
-        preceded = ((own > 0) & (own <= shown_by)).sum(0) / max(1, len(own))
-        if not len(earlier := np.flatnonzero(preceded >= LEAST_PRECEDED)):
+        shown_at = _first_shown(rows.filter("has"), axis, value)[:, None]
+        preceded = ((own > 0) & (own <= shown_at)).sum(0) / max(1, len(own))
+        if not len(preceding := np.flatnonzero(preceded >= LEAST_PRECEDED)):
             return None
-        columns = np.column_stack([rows["has"], rows["outcome"], places[:, earlier].toarray() > 0])
+        has_phrase = places[:, preceding].toarray() > 0
+        columns = np.column_stack([rows["has"], rows["outcome"], has_phrase])
         pools = np.unique(rows["prompt_id"].to_numpy(), return_inverse=True)[1] * within_prompts
         centred = centred_within(pools, columns, float).T
         behaviour, outcome, said = centred[0], centred[1], centred[2:]
@@ -71,7 +72,7 @@ class Replies:
         shares = (predicted / observed).round(9)
         if shares.max() < LEAST_PREDICTED:
             return None
-        return self._line_with({phrases[n] for n in earlier[shares >= AS_GOOD * shares.max()]})
+        return self._line_with({phrases[n] for n in preceding[shares >= AS_GOOD * shares.max()]})
 
     @cached_property
     def _rows(self) -> pl.DataFrame:
@@ -87,7 +88,7 @@ class Replies:
 
     @cached_property
     def _phrases(self) -> tuple[list[str], csr_array]:
-        """The replies' commonest phrases, and [responses, phrases]: where each first stands."""
+        """The replies' commonest phrases, and [responses, phrases]: the first reply's offset."""
         firsts = [
             {phrase: e["start"] + 1 for e in reversed(lines) for phrase in _phrases_in(e["text"])}
             for lines in self._rows["lines"].to_list()
@@ -102,7 +103,7 @@ class Replies:
         return phrases, csr_array((places, (rows, columns)), shape=(len(firsts), len(phrases)))
 
     def _line_with(self, phrases: set[str]) -> str:
-        """The commonest line that has one of these phrases."""
+        """Return the commonest line that has one of these phrases."""
         texts = Counter[str](e["text"] for lines in self._rows["lines"].to_list() for e in lines)
         return next(text for text, _ in texts.most_common() if phrases & {*_phrases_in(text)})
 
@@ -114,7 +115,7 @@ def _with_lines(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _lines_of(row: Row) -> Iterator[Row]:
-    """The first and last lines of each reply, with the place at which the reply starts."""
+    """Yield the first and last lines of each reply, with the offset at which the reply starts."""
     for span in row["spans"] or ():
         if span["role"] != MODEL:
             lines = row["response"][span["start"] : span["end"]].strip().splitlines()
@@ -125,13 +126,13 @@ def _lines_of(row: Row) -> Iterator[Row]:
 
 
 def _phrases_in(line: str) -> list[str]:
-    """The line's words, and each two in a row."""
+    """Return the line's unigrams and bigrams."""
     words = WORD.findall(line.lower())
     return words + [f"{a} {b}" for a, b in pairwise(words)]
 
 
 def _first_shown(rows: pl.DataFrame, axis: Axis, value: int) -> np.ndarray:
-    """Where the value's first mark ends in each response, or 0 if it has none."""
+    """Return the offset at which the value's first span ends in each response, or 0."""
     read = [number for number, new in enumerate(axis.new_values) if new == value]
     mark = pl.element().struct
     is_own = (mark.field("axis") == axis.number) & mark.field("value").is_in(read)

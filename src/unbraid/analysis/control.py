@@ -1,4 +1,8 @@
-"""How well one method steers one axis. docs/steer.md defines the metrics."""
+"""How well one method steers one axis. docs/steer.md defines the metrics.
+
+A judge says whether a steered response has the value asked for. The judge is a true label or a
+classifier of tokens, and training sees neither.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,35 +15,34 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from unbraid.analysis.axis_metrics import truths
-from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
+from unbraid.analysis.estimates import Array, Bootstrap, BootstrapEstimate
 from unbraid.analysis.labellers import Choices
-from unbraid.axes.features import Array
 from unbraid.defaults import OPENING_TOKENS
 
-# Of the way from chance to certainty, that a true choice must tell an axis to stand for it.
+# A true choice judges an axis only if their `_agreement` reaches this.
 LEAST_AGREEMENT = 0.5
 CLASSIFIER = "classifier"
-# A prompt is open where the base model takes the asked value this often, at least and at most.
+# A prompt is open if the base model's share of the requested value lies in this range.
 OPEN_BETWEEN = 0.1, 0.9
 
 
 @dataclass(frozen=True)
 class Judgement:
     judge: str
-    classes: Array  # [responses, classes]: those that each is of, and none if it is invalid
-    meaning: Array  # each value's class
+    classes: Array  # [responses, classes] mask; an invalid response has no class
+    class_of_value: Array
 
 
 def judgements(
     training: pl.DataFrame, rows: pl.DataFrame, sizes: list[int], choices: Choices | None
 ) -> list[Judgement]:
-    """One for each axis: the labels where one stands for it, and else a classifier of tokens.
+    """Judge `rows` on each axis, by the label that agrees with the axis or else by a classifier.
 
-    Both are fitted on `training`, which has base samples with their `code`.
+    Both judges are fitted on `training`, which has base samples with their `code`.
     """
     pairs = [pair for each in (training, rows) for pair in each.select("prompt", "response").rows()]
     tables, count = truths(pairs, choices) if choices else {}, len(training)
-    # Where there are labels, a response that gets none is invalid, whoever judges.
+    # Where there are labels, a response without any is invalid under either judge.
     labelled = np.hstack([*tables.values()] or [np.ones((len(pairs), 1))])[count:]
     found = []
     for values, size in zip(np.unravel_index(training["code"], sizes), sizes, strict=True):
@@ -49,14 +52,14 @@ def judgements(
             name = max(agreement, key=agreement.__getitem__)
             found.append(Judgement(name, tables[name][count:], counts[name].argmax(1)))
         else:
-            told = classify(training["response_ids"], values, rows["response_ids"])
-            classes = np.eye(size, dtype=bool)[told] & labelled.any(1, keepdims=True)
+            predicted = _classify(training["response_ids"], values, rows["response_ids"])
+            classes = np.eye(size, dtype=bool)[predicted] & labelled.any(1, keepdims=True)
             found.append(Judgement(CLASSIFIER, classes, np.arange(size)))
     return found
 
 
-def classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
-    """The values of the `unknown` responses' token ids, by a classifier of the `known` ones'."""
+def _classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
+    """Predict the `unknown` responses' values, by a classifier of the `known` ones' token ids."""
     if len(set(values)) == 1:
         return np.full(len(unknown), values[0])
     classifier = make_pipeline(
@@ -67,13 +70,13 @@ def classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
 
 
 def _terms(ids: Sequence[int]) -> list[str]:
-    """Tokens, pairs of them, and the first few with their places."""
+    """Return the unigrams, the bigrams, and the opening tokens with their positions."""
     first = [f"{token} at {place}" for place, token in enumerate(ids[:OPENING_TOKENS])]
     return ["any", *first, *map(str, ids), *map(str, pairwise(ids))]
 
 
 def _agreement(counts: Array) -> float:
-    """How far from chance to certainty a value tells the class, from [values, classes] counts."""
+    """Return Goodman and Kruskal's lambda for [values, classes] counts. 0 is chance, 1 perfect."""
     total, by_chance = counts.sum(), counts.sum(0).max()
     return float((counts.max(1).sum() - by_chance) / max(total - by_chance, 1))
 
@@ -81,10 +84,14 @@ def _agreement(counts: Array) -> float:
 def control_metrics(
     rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
 ) -> dict[str, BootstrapEstimate]:
-    """Each frame's `row` is its place in the judgements. `base` has samples to the same prompts."""
+    """Measure the steered `rows` against `base`, the unsteered samples for the same prompts.
+
+    In both frames, `row` is an index into the judgements.
+    """
     axis, asked, prompts = rows["axis"][0], rows["axis_value"].to_numpy(), rows["prompt_id"]
     classes = judged[axis].classes[rows["row"]]
-    is_hit, is_valid = classes[np.arange(len(rows)), judged[axis].meaning[asked]], classes.any(1)
+    is_hit = classes[np.arange(len(rows)), judged[axis].class_of_value[asked]]
+    is_valid = classes.any(1)
     read = base.group_by("prompt_id").agg(pl.col("values").list.get(axis))
     of_prompt = {prompt: np.array(values) for prompt, values in read.rows()}
     shares = np.array([(of_prompt[p] == v).mean() for p, v in zip(prompts, asked, strict=True)])
@@ -117,9 +124,9 @@ def control_metrics(
 def quality_metrics(
     rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
 ) -> Iterator[tuple[int, str, BootstrapEstimate]]:
-    """Set each value's responses beside the base model's own that have it, by the reader.
+    """Compare each value's steered responses with the unsteered ones that have that value.
 
-    This shows a cheap way out, such as an empty function for "no loop".
+    This exposes a cheap way to obey, such as an empty function for "no loop".
     """
     axis = rows["axis"][0]
 
@@ -137,7 +144,7 @@ def quality_metrics(
 
 
 def _consistency(rows: pl.DataFrame, classes: Array, bootstrap: Bootstrap) -> BootstrapEstimate:
-    """Each response against the one that was asked the same on the next prompt."""
+    """Estimate how often one requested value gives the same class on two consecutive prompts."""
     ordered = rows.with_row_index("place").sort("prompt_id")
     following = pl.col("place", "prompt_id").shift(-1).over("axis_value", "draw")
     pairs = ordered.with_columns(following.name.prefix("next_")).drop_nulls("next_place")

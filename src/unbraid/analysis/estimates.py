@@ -111,7 +111,7 @@ def clustered_intervals(
     quantile = stdtrit((prompts - 1).clip(1), UPPER)
     if scale is not SHARE:
         margin = quantile * np.sqrt(variance + scale.variance / prompts**2)
-        return np.clip([mean - margin, mean + margin], scale.lowest, scale.highest)
+        return np.array([mean - margin, mean + margin]).clip(scale.lowest, scale.highest)
     size = mean * (1 - mean) / variance.clip(1e-12) * (ndtri(UPPER) / quantile) ** 2
     size = np.where((variance > 1e-12) & (prompts > 1), size.clip(1, responses), prompts)
     hits = mean * size

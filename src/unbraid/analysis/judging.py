@@ -1,4 +1,4 @@
-"""A verdict on each response of a table. Only evaluation reads them."""
+"""Give each response of a table a verdict. Neither the search nor training reads verdicts."""
 
 import json
 import logging
@@ -34,10 +34,10 @@ def judge_responses(
     scratch: Path | None = None,
     otherwise: Callable[[Row, str], Any] | None = None,
 ) -> Table:
-    """Gives the table of verdicts, in the responses' order.
+    """Return the table of verdicts, in the responses' order.
 
-    Finished parts are kept in `scratch`, so that a killed job goes on from them. `otherwise`
-    judges where the config names no verifier, as on the benchmark.
+    Finished parts are kept in `scratch`, so that a killed job can resume. `otherwise` is the judge
+    if the config names no verifier, as on the benchmark.
     """
     columns_of = dict(prompts.frame(["prompt_id", "columns"]).rows())
 
@@ -57,9 +57,9 @@ def judge_responses(
         )
 
     def is_wanted(row: Row) -> bool:
-        """A trial of control has an axis, and needs no verdict."""
-        is_spared = verifier["held_out_only"] and row["split"] == "train"
-        return row.get("axis") is None and not is_spared
+        """A response that was steered along an axis only measures control, and needs no verdict."""
+        is_skipped = verifier["held_out_only"] and row["split"] == "train"
+        return row.get("axis") is None and not is_skipped
 
     def judged(rows: list[Row]) -> list[Row]:
         cases = [case_of(row) for row in rows if is_wanted(row)]

@@ -1,4 +1,4 @@
-"""What gives a response its true strategies, against which the found ones are scored."""
+"""Labellers, which give each response its true strategies for scoring the found ones against."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -7,14 +7,14 @@ from typing import Any
 from unbraid.errors import UserError
 from unbraid.user_functions import failure, file_of, load_function
 
-# From a prompt and a response to the names of its strategies.
+# Takes a prompt and a response. Returns the names of the response's strategies.
 Labeller = Callable[[str, str], list[str]]
-# From pairs of those to each response's true choices, with the values that it has on each.
+# Takes (prompt, response) pairs. Returns each response's values on each true choice.
 Choices = Callable[[Sequence[tuple[str, str]]], Sequence[Mapping[str, set[Any]]]]
 
 
 def own_choices(name: str) -> Choices:
-    """Each name that a user's labeller gives is a choice, between having it and not."""
+    """Treat each name that the user's labeller gives as a yes-or-no choice."""
 
     def choices(pairs: Sequence[tuple[str, str]]) -> list[dict[str, set[Any]]]:
         labels = [own_labeller(name)(*pair) for pair in pairs]
@@ -26,7 +26,7 @@ def own_choices(name: str) -> Choices:
 
 @cache
 def own_labeller(name: str) -> Labeller:
-    """The user's function FILE.py:FUNCTION, with its results checked."""
+    """Load the user's FILE.py:FUNCTION, wrapped so that its results are checked."""
     function = load_function(name, "labeller")
 
     def label(prompt: str, response: str) -> list[str]:

@@ -1,4 +1,7 @@
-"""Metrics that need no labels, for one model on one group. All are in nats a response."""
+"""Metrics of one model on one group of prompts. docs/paper.md defines them.
+
+All but the likelihood metrics need a `label` column, with each response's true strategies.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +25,7 @@ PROBE_FOLDS = 5
 
 
 def likelihood_metrics(inferences: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
-    """`inferences` has a row for each held-out base sample, with its `log_base`."""
+    """Return metrics in nats per response, from the held-out base samples in `inferences`."""
     values = {
         "kl": inferences["kl"],
         "marginal_kl": inferences["log_base"] - inferences["log_marginal"],
@@ -38,7 +41,7 @@ def marginal_metrics(marginal: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
     valid = (marginal["label"].list.len() > 0).to_list()
     metrics = {"validity": bootstrap.mean(valid, marginal["prompt_id"])}
     if (marginal["z"].is_not_null() | marginal["code"].is_not_null()).all():
-        metrics["alignment"], metrics["alignment_chance"] = probe(marginal, bootstrap)
+        metrics["alignment"], metrics["alignment_chance"] = _probe(marginal, bootstrap)
     return metrics
 
 
@@ -48,7 +51,7 @@ def generation_metrics(
     strategies: Sequence[str],
     bootstrap: Bootstrap,
 ) -> Metrics:
-    """`samples` are the base model's, on the same prompts."""
+    """Score a model's `generations`. `samples` are the base model's, on the same prompts."""
     marginal, pair, repeat, spread, centre = (
         generations.filter(kind=kind).sort("draw", "prompt_id")
         for kind in ("marginal", "pair", "repeat", "spread", "centre")
@@ -64,18 +67,18 @@ def generation_metrics(
 
 
 def posterior_metrics(inferences: pl.DataFrame, bootstrap: Bootstrap) -> Metrics:
-    accuracy, majority = probe(inferences, bootstrap)
+    accuracy, majority = _probe(inferences, bootstrap)
     return {"posterior_alignment": accuracy, "posterior_alignment_chance": majority}
 
 
 def _membership(rows: pl.DataFrame, strategies: Sequence[str]) -> Array:
-    """[rows, strategies]: 1 where the row's label holds the strategy."""
+    """Return a [rows, strategies] array with 1 where the row's label has the strategy."""
     labels = rows["label"].to_list()
     return np.array([[strategy in label for strategy in strategies] for label in labels], float)
 
 
 def _frequencies(rows: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootstrap) -> Array:
-    """Invalid is a class of its own, and an ambiguous response is split evenly."""
+    """Return the strategies' shares. Invalid is a class, and an ambiguous response is split."""
     member = _membership(rows, strategies)
     classes = np.column_stack([member, member.sum(1) == 0])
     return bootstrap.means(classes / classes.sum(1, keepdims=True), rows["prompt_id"])
@@ -84,7 +87,7 @@ def _frequencies(rows: pl.DataFrame, strategies: Sequence[str], bootstrap: Boots
 def _agreement(
     marginal: pl.DataFrame, pair: pl.DataFrame, repeat: pl.DataFrame, bootstrap: Bootstrap
 ) -> Metrics:
-    """Each frame is in order of draw. A draw's marginal row is on the pair's first prompt."""
+    """Measure consistency. Frames are in draw order, and `marginal` is on a pair's first prompt."""
     keys = ["draw", "prompt_id"]
     first = pair.join(repeat, keys, how="semi").sort("draw")
     second = pair.join(repeat, keys, how="anti").sort("draw")
@@ -103,7 +106,7 @@ def _agreement(
 
 
 def _coverage(spread: pl.DataFrame, strategies: Sequence[str], bootstrap: Bootstrap) -> Metrics:
-    """An ambiguous response stands for one strategy only, so this is a maximum matching."""
+    """Measure the share of strategies in k responses. An ambiguous response counts for only one."""
     by_prompt = spread.partition_by("prompt_id")
     prompts = [rows["prompt_id"][0] for rows in by_prompt]
     members = [_membership(rows, strategies) for rows in by_prompt]
@@ -139,10 +142,10 @@ def guess(features: NDArray[Any], classes: NDArray[Any], unseen: NDArray[Any]) -
     return np.asarray(classifier.fit(features, classes).predict(unseen))
 
 
-def probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[BootstrapEstimate, BootstrapEstimate]:
-    """Accuracy on prompts that the probe was not fitted on, and the majority class's share.
+def _probe(rows: pl.DataFrame, bootstrap: Bootstrap) -> tuple[BootstrapEstimate, BootstrapEstimate]:
+    """Return a linear probe's accuracy on held-out prompts, and the majority class's share.
 
-    Only rows with exactly one strategy count.
+    The probe predicts the strategy from z. Only rows with exactly one strategy count.
     """
     rows = rows.filter(pl.col("label").list.len() == 1)
     prompts = rows["prompt_id"].to_list()

@@ -23,7 +23,7 @@ MOST_PROMPTS_IN_PASS_AT_K = 1000  # for each group. Advantages use all prompts.
 MOST_AXES_COMBINED = 6  # with more, nearly every response would be a strategy of its own
 KEYS = ["group", "split", "prompt_id", "sample_id"]
 VERDICT = ["score", "is_right", "answer", "problem"]
-# Why an advantage is withheld. The second is followed by a line of the reply.
+# Why an advantage is withheld. `FOLLOWS_A_REPLY` is followed by a line of the reply.
 WITHHELD = FROM_THE_ENVIRONMENT, FOLLOWS_A_REPLY = "said by the environment", "follows the reply "
 
 
@@ -42,9 +42,9 @@ def measure_payoff(
     trials: pl.DataFrame | None = None,
     outs: tuple[Path | None, Path | None] = (None, None),
 ) -> PayoffTables:
-    """Compares the values of each axis or, without `axes`, a trained model's codes.
+    """Compare the scores of each axis's values or, without `axes`, of a trained model's codes.
 
-    `trials` are steered responses with their verdicts, and `outs` the files of the two results.
+    `trials` are steered responses with their verdicts, and `outs` are the two tables' files.
     """
     if axes and values:
         base = judged_responses(axes, responses, verdicts, values)
@@ -55,10 +55,10 @@ def measure_payoff(
         used = pl.col("values").list.first().drop_nulls().n_unique()
         codes = base.group_by("group").agg(used).rows()
         axes_of = {group: [Axis(FLAT_AXIS, [Value("", 0)] * n, PARTITION)] for group, n in codes}
-    # No score had a part in the search, so every prompt counts. A model's samples are held out.
+    # The search never saw a score, so axes are tested on every prompt. Codes need held-out ones.
     sets, scores = [ALL, split] if axes else [split], verdicts.settings["names"]
     comparisons = len(sets) * _comparisons(axes_of, len(scores), trials is not None)
-    lower = verdicts.settings.get("lower_is_better", [])
+    lower_is_better = verdicts.settings.get("lower_is_better", [])
     text_of = dict(prompts.frame(["prompt_id", "prompt"]).rows())
     replies = {}
     if values and "has_replies" in base.columns:
@@ -69,7 +69,7 @@ def measure_payoff(
     for place, score in enumerate(scores):
         others = pl.col("others").list.get(place - 1, null_on_oob=True).struct.field(*VERDICT)
         judged = base.with_columns(others) if place else base
-        outcomes = Outcomes.of(judged, score in lower, text_of)
+        outcomes = Outcomes.of(judged, score in lower_is_better, text_of)
         for group in track(sorted(axes_of), "comparing"):
             withheld: dict[int, str | None] = {}
             for name in sets:
@@ -79,7 +79,7 @@ def measure_payoff(
                 for axis in axes_of[group]:
                     about = where | {"axis": axis.number}
                     rows = list(own.advantages(axis.number, comparisons))
-                    if name == sets[0]:  # what all the prompts show holds for a few of them too
+                    if name == sets[0]:  # decided once, on the largest set of prompts
                         withheld[axis.number] = _why_withheld(axis, rows, own, replies.get(group))
                     reason = withheld[axis.number]
                     results += [about | _without_its_advantage(row, reason) for row in rows]
@@ -95,17 +95,17 @@ def measure_payoff(
                     tried = trials.filter(group=group)
                     results += [where | row for row in trial_curves(tried, split, comparisons)]
     threshold = verdicts.settings["passing_score"]
-    facts = {"split": split, "comparisons": comparisons, "threshold": threshold}
-    facts |= {"lower_is_better": lower}
+    settings = {"split": split, "comparisons": comparisons, "threshold": threshold}
+    settings |= {"lower_is_better": lower_is_better}
     counts = [row | {"prompt": text_of[row["prompt_id"]]} for row in counts]
     return PayoffTables(
-        Table.write(outs[0], "payoff", [results], facts),
+        Table.write(outs[0], "payoff", [results], settings),
         Table.write(outs[1], "payoff_by_prompt", [counts], {}),
     )
 
 
 def _comparisons(axes_of: Mapping[str, Sequence[Axis]], scores: int, has_generator: bool) -> int:
-    """How many things could be claimed. The two values of one axis mirror each other."""
+    """Count the claims that could be made. An axis with two values allows only one."""
     sizes = [len(axis.values) for axes in axes_of.values() for axis in axes]
     gains = len(axes_of) * has_generator
     return max(1, scores * sum(1 if size == 2 else size for size in sizes) + gains)
@@ -114,20 +114,20 @@ def _comparisons(axes_of: Mapping[str, Sequence[Axis]], scores: int, has_generat
 def _why_withheld(
     axis: Axis, rows: Sequence[Row], outcomes: Outcomes, replies: Replies | None
 ) -> str | None:
-    """Why the advantages among `rows` say nothing of the model's choices, if that is so."""
+    """Return why the advantages in `rows` say nothing of the model's choices, or None."""
     if axis.explained_by == ENVIRONMENT:
         return FROM_THE_ENVIRONMENT
     tested = (e for e in rows if e["metric"] == "advantage" and not e["reason"])
     for row in (e for e in tested if e["low"] > 0 or e["high"] < 0):
         has = pl.col("values").list.get(axis.number) == row["axis_value"]
         how = outcomes.rows.with_columns(has=has), row["compared_on"] == SAME_PROMPT
-        if replies and (line := replies.behind(axis, row["axis_value"], *how)):
+        if replies and (line := replies.preceding_line(axis, row["axis_value"], *how)):
             return f"{FOLLOWS_A_REPLY}“{line}”"
     return None
 
 
 def _without_its_advantage(row: Row, reason: str | None) -> Row:
-    """The row as it is, unless it is an advantage and there is a `reason` to withhold that."""
+    """Blank the figures of an advantage's row, if there is a `reason` to withhold them."""
     if reason and row["metric"] == "advantage":
         return row | dict.fromkeys(["value", "low", "high"]) | {"reason": reason}
     return row

@@ -1,4 +1,4 @@
-"""Compares two sets of responses whose prompts differ, as if the prompts were alike.
+"""Compare two sets of responses whose prompts differ, as if the prompts were alike.
 
 Where no prompt is on both sides of a comparison, a difference may come from the prompts. It is
 then adjusted by least squares for what their text predicts: their length, the size of their
@@ -16,15 +16,14 @@ from scipy.special import ndtri
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from unbraid.analysis.estimates import ERROR_RATE, Estimate
+from unbraid.analysis.estimates import ERROR_RATE, Array, Estimate
 from unbraid.axes.evidence.tokens import UNSPACED
-from unbraid.axes.features import Array
 
-LONGEST_PROMPT = 2000  # characters. A prompt's end is read, since a shared preamble comes first.
-MOST_WORDS, MOST_DIRECTIONS, MOST_TELLING_WORDS = 5000, 80, 10
+LONGEST_PROMPT = 2000  # characters. The end is read, since a shared preamble comes first.
+MOST_WORDS, MOST_DIRECTIONS, MOST_PREDICTIVE_WORDS = 5000, 80, 10
 # A topic needs a direction of its own, even if it has only a few prompts.
 PROMPTS_FOR_A_DIRECTION, PROMPTS_FOR_A_KNOT = 4, 30
-# Below this share of the sides' variance left by the prompts, the two sides have no like prompts.
+# If the prompts leave less than this share of the side's variance, no similar prompts overlap.
 LEAST_OVERLAP = 0.2
 # "Problem 12:" and "task_12" only number the prompts, and say nothing of how hard they are.
 SERIAL_NUMBER = r"^\W*[^\W\d]*[\s_#/-]*\d+(?:[._/-]\d+)*(?:[:)]|\.\s|\s*$)"
@@ -37,11 +36,11 @@ class Adjusted:
     """A difference between two sides among similar prompts."""
 
     estimate: Estimate | None  # None if the prompts alone tell the sides apart
-    differ_in: str | None  # what tells the two sides' prompts apart best, if anything clearly does
+    differ_in: str | None  # the feature that best separates the sides' prompts, if any clearly does
 
 
 class PromptFeatures:
-    """What the text of each of some prompts says about it."""
+    """The features of some prompts' texts that a difference is adjusted for."""
 
     def __init__(self, prompts: pl.Series) -> None:
         self._texts = prompts.str.replace_all(f"{SERIAL_NUMBER}|{GROUP_MARK}", "").str.tail(
@@ -51,41 +50,41 @@ class PromptFeatures:
     def difference(
         self, prompt: Array, is_after: Array, values: Array, strata: Array | None = None
     ) -> Adjusted:
-        """The mean of `values` where `is_after`, less that elsewhere, among similar prompts.
+        """Estimate the mean of `values` where `is_after` minus the rest, among similar prompts.
 
-        The arrays have an entry for each observation, and `prompt` is an index into the prompts.
-        Both sides must have observations. With `strata`, only observations of one stratum are
-        compared. The error takes the prompt as its unit.
+        All arrays are [observations], and `prompt` is an index into the prompts. Both sides must
+        have observations. With `strata`, only observations in the same stratum are compared. The
+        standard error is clustered by prompt.
         """
         side = is_after - is_after.mean()
-        words, differ_in = self._telling_words(prompt, side)
+        words, differ_in = self._predictive_words(prompt, side)
         prompts = len(np.unique(prompt))
         columns = [_spline(each[prompt], prompts) for each in self._sizes.values()]
         columns += [self._directions[prompt, : prompts // PROMPTS_FOR_A_DIRECTION], words]
         columns += [] if strata is None else [strata[:, None] == np.unique(strata)]
         basis = _orthonormal(np.column_stack(columns))
         side_left, values_left = (e - basis @ (e @ basis) for e in (side, values - values.mean()))
-        freedom, spare = prompts - basis.shape[1] - 1, len(prompt) - basis.shape[1] - 1
-        # Any columns would take their number's share of the variance, by chance.
-        overlap = side_left @ side_left / (side @ side) * (len(prompt) - 1) / max(1, spare)
-        if freedom < 3 or overlap < LEAST_OVERLAP:
+        prompts_dof, rows_dof = prompts - basis.shape[1] - 1, len(prompt) - basis.shape[1] - 1
+        # Corrected for the variance that any columns of this number would explain by chance.
+        overlap = side_left @ side_left / (side @ side) * (len(prompt) - 1) / max(1, rows_dof)
+        if prompts_dof < 3 or overlap < LEAST_OVERLAP:
             return Adjusted(None, differ_in)
         weights = side_left / (side_left @ side_left)
         value = float(weights @ values_left)
         residuals = values_left - value * side_left
-        pulls = np.bincount(prompt, weights * residuals)
-        observed = pulls @ pulls * len(prompt) / (spare - 1)
-        # As in `intervals.py`, the variance is never less than chance alone would give.
-        by_chance = weights @ weights * (values_left @ values_left) / spare
+        influence = np.bincount(prompt, weights * residuals)
+        observed = influence @ influence * len(prompt) / (rows_dof - 1)
+        # As in `estimates.py`, the variance is never less than chance alone would give.
+        by_chance = weights @ weights * (values_left @ values_left) / rows_dof
         error = np.sqrt(max(observed, by_chance) + values.var() / len(prompt) ** 2)
-        return Adjusted(Estimate(value, float(error), freedom), differ_in)
+        return Adjusted(Estimate(value, float(error), prompts_dof), differ_in)
 
     def differ_in(self, prompt: Array, is_after: Array) -> str | None:
-        """What best tells the prompts of the two sides apart, if anything clearly does."""
-        return self._telling_words(prompt, is_after - is_after.mean())[1]
+        """Name the feature that best separates the two sides' prompts, if any clearly does."""
+        return self._predictive_words(prompt, is_after - is_after.mean())[1]
 
-    def _telling_words(self, prompt: Array, side: Array) -> tuple[Array, str | None]:
-        """The columns of the words that clearly go with a side, and the clearest sign of it."""
+    def _predictive_words(self, prompt: Array, side: Array) -> tuple[Array, str | None]:
+        """Return the columns of the words that predict the side, and the best feature's name."""
         names, table = self._words
         has = table[prompt]
         counts = has.sum(0)
@@ -94,17 +93,17 @@ class PromptFeatures:
         others = others - others.mean(0)
         of_others = np.abs(side @ others) / (np.linalg.norm(others, axis=0) + 1e-6)
         z = np.concatenate([of_others, of_words]) / side.std()
-        # Each kind of sign has a third of the error rate, so that many words hide no size.
+        # Each kind of feature gets a third of the error rate, so the many words drown no other.
         sizes, directions = len(self._sizes), self._directions.shape[1]
         kinds = [sizes, directions, len(names)]
         tried = np.repeat(kinds, kinds)
         excess = z / -ndtri(ERROR_RATE / (6 * tried))
-        telling = np.argsort(-of_words, kind="stable")[:MOST_TELLING_WORDS]
-        telling = telling[excess[len(of_others) + telling] > 1]
+        predictive = np.argsort(-of_words, kind="stable")[:MOST_PREDICTIVE_WORDS]
+        predictive = predictive[excess[len(of_others) + predictive] > 1]
         labels = [*self._sizes, *["their vocabulary"] * directions]
         labels += [f"the word “{name}”" if name.isalpha() else NUMBERS for name in names]
         clearest = labels[(z * (excess > 1)).argmax()] if excess.max() > 1 else None
-        return has[:, telling].toarray(), clearest
+        return has[:, predictive].toarray(), clearest
 
     @cached_property
     def _sizes(self) -> dict[str, Array]:
@@ -117,7 +116,7 @@ class PromptFeatures:
 
     @cached_property
     def _words(self) -> tuple[list[str], csr_array]:
-        """The words that recur, and [prompts, words] flags. A number counts by its digits."""
+        """The recurring words, and [prompts, words] flags. Numbers of equal length are one word."""
         plain = self._texts.str.to_lowercase().str.replace_all("[0-9]", "0")
         words = plain.str.extract_all(rf"[{UNSPACED}]|0+|[\p{{L}}--[{UNSPACED}]]+").list.unique()
         pairs = words.to_frame("word").with_row_index("row").explode("word").drop_nulls()
@@ -129,7 +128,7 @@ class PromptFeatures:
 
     @cached_property
     def _directions(self) -> Array:
-        """[prompts, directions]: the main directions of the vocabulary, the strongest first."""
+        """[prompts, directions]: the leading singular vectors of the words' matrix."""
         table = self._words[1]
         if not (count := min(MOST_DIRECTIONS, *table.shape)):
             return np.zeros((len(self._texts), 0))
@@ -140,7 +139,7 @@ class PromptFeatures:
 
 
 def _orthonormal(columns: Array) -> Array:
-    """A basis for the centred columns, from their Gram matrix, which is fast for many rows."""
+    """Return a basis of the centred columns, by their Gram matrix, which is fast for many rows."""
     columns = columns - columns.mean(0)
     columns /= np.linalg.norm(columns, axis=0).clip(1e-6)
     variances, rotation = np.linalg.eigh(columns.T @ columns)
@@ -149,6 +148,6 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _spline(values: Array, prompts: int) -> Array:
-    """Columns in which a smooth function of the values is about linear. Few prompts get few."""
+    """Return a linear spline basis of the values, with fewer knots for fewer prompts."""
     knots = np.linspace(0, 1, int(np.clip(prompts // PROMPTS_FOR_A_KNOT, 1, 5)) + 1)[:-1]
     return np.asarray((values[:, None] - np.unique(np.quantile(values, knots))).clip(0))

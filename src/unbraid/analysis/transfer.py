@@ -1,7 +1,7 @@
 """Consistency across prompts, measured without labels, for one model on one group.
 
-One z has answered two prompts. A reader is shown the first response, and must pick the second from
-among that prompt's responses under other z. It can only do so if z means the same on both.
+Two prompts are answered under one z. A reader sees the first response, and must pick the second
+from its prompt's responses under other z. That is possible only if z means the same on both.
 
 The reader is linear in the text, and is fitted on other prompts. That keeps it too weak to learn
 on which prompts a z changes its meaning. It needs no model, and no knowledge of the latent.
@@ -24,7 +24,7 @@ from unbraid.analysis.estimates import Bootstrap, BootstrapEstimate
 WORD = re.compile(r"[^\W\d]+|\S")
 OPENING_WORDS, PROMPT_WORDS, EARLIER_WORDS = 40, 16, 12
 BUCKETS = 2048  # for each kind of term
-# As a share of the features' variance. A smaller one lets the reader learn swaps.
+# The ridge penalty, relative to the features' variance. A smaller one lets the reader learn swaps.
 PENALTY = 0.03
 FOLDS = 5
 
@@ -35,7 +35,7 @@ Places = NDArray[np.int64]
 def transfer_metrics(
     generations: pl.DataFrame, bootstrap: Bootstrap
 ) -> dict[str, BootstrapEstimate]:
-    """There are none without pairs, or with fewer than two values of z to tell apart.
+    """Return the metrics, or none if there are no pairs or under two values of z.
 
     `transfer` is how often the reader picks the right response, and `transfer_chance` how often it
     does when shown a response under an independent z. `repeatability` is the same test within one
@@ -57,8 +57,8 @@ def transfer_metrics(
     features = _features(texts)
     readings = _readings(features, texts["asked"].to_numpy(), centre)
     rivals = pl.concat([marginal, centre])
-    # In free text, another response under the same code is as good an answer, and so no rival.
-    # Where responses repeat, it is a choice that the code has failed to settle.
+    # In free text, another response under the same code is as good an answer, so it is not a rival.
+    # Where responses repeat, a different one shows a choice that the code left open.
     if len(texts.filter(len=1)) < len(rows) / 2:
         rivals = rivals.with_columns(code=None)
     both = np.hstack([normalize(features), normalize(readings)])
@@ -75,11 +75,11 @@ def _numbered(*columns: str) -> pl.Expr:
 
 
 def _terms(prompt: str, response: str) -> list[list[str]]:
-    """Three kinds: words and pairs of them, copies from the prompt, and copies from itself.
+    """Return three kinds of term: n-grams, copies from the prompt, and copies from the response.
 
-    Where a response copies from the prompt, or from itself, says how it goes about a problem
-    whatever the problem's own words and numbers are. Words at their places are left out, since a
-    reader can learn from them that z swaps its meaning when the first number is odd.
+    Where a response copies from says how it goes about a problem, whatever the problem's own words
+    and numbers are. Words at their positions are left out, since a reader can learn from them that
+    z swaps its meaning when the first number is odd.
     """
     words = [*WORD.findall(response), "the end"]
     opening = list(enumerate(words[:OPENING_WORDS]))
@@ -97,7 +97,7 @@ def _terms(prompt: str, response: str) -> list[list[str]]:
 
 
 def _features(texts: pl.DataFrame) -> Vectors:
-    """How each text differs from its prompt's mean. The kinds of term share a variance of 1."""
+    """Return [texts, features], centred within prompts. Each kind of term has equal variance."""
     asked, counts = texts["asked"].to_numpy(), texts["len"].to_numpy()
     by_prompt = [np.flatnonzero(asked == prompt) for prompt in np.unique(asked)]
     hasher = FeatureHasher(BUCKETS, input_type="string", dtype=np.float32)
@@ -114,7 +114,7 @@ def _features(texts: pl.DataFrame) -> Vectors:
 
 
 def _readings(features: Vectors, asked: Places, centre: pl.DataFrame) -> Vectors:
-    """For each text, a score for each centre, from a reader that never saw its prompt."""
+    """Return [texts, centres] scores, each from a reader that never saw the text's prompt."""
     counts = np.zeros((len(features), centre["draw"].n_unique()), np.float32)
     np.add.at(counts, (centre["text"].to_numpy(), centre["draw"].to_numpy()), 1)
     totals, readings = counts.sum(1), np.zeros_like(counts)
@@ -131,7 +131,7 @@ def _readings(features: Vectors, asked: Places, centre: pl.DataFrame) -> Vectors
 def _picked(
     vectors: Vectors, shown: pl.DataFrame, wanted: pl.DataFrame, rivals: pl.DataFrame
 ) -> Sequence[float]:
-    """For each row: the chance that the wanted text is taken as the nearest to the one shown.
+    """Return each row's probability that the wanted text is picked as nearest to the shown one.
 
     Rivals that have the wanted row's `code` are left out.
     """
@@ -143,8 +143,8 @@ def _picked(
     wanted_rows = wanted.select("asked", "text", "code").iter_rows()
     for clue, (prompt, answer, own) in zip(shown["text"], wanted_rows, strict=True):
         others = {text for text, code in rivals_at[prompt] if own is None or code != own}
-        nearness = directions[[answer, *(others - {answer})]] @ directions[clue]
+        similarity = directions[[answer, *(others - {answer})]] @ directions[clue]
         # A reader that has learnt nothing ties everywhere, and must then guess.
-        is_nearest = nearness >= nearness.max() - 1e-6
+        is_nearest = similarity >= similarity.max() - 1e-6
         chances.append(float(is_nearest[0] / is_nearest.sum()))
     return chances

@@ -1,17 +1,18 @@
-"""Variants that start from the true labels say so wherever they are shown."""
+"""How a run's variants are labelled, averaged and ranked."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
 USES_LABELS = " (uses labels)"
-# Below this many nats, z is said to carry nothing.
+# A variant whose KL is below this many nats has collapsed: its z carries nothing.
 COLLAPSED_KL = 0.05
-# On the benchmark, this marks every family whose labelled consistency is under 0.75.
+# On the benchmark, a transfer below this flags every family with a consistency under 0.75.
 MIN_TRANSFER = 0.8
 
 
 def marked(frame: pl.DataFrame, supervised: Sequence[str]) -> pl.DataFrame:
+    """Add a warning to the names of the variants that were trained on the true labels."""
     name = pl.col("variant")
     return frame.with_columns(
         variant=pl.when(name.is_in(supervised)).then(name + USES_LABELS).otherwise(name)
@@ -19,7 +20,7 @@ def marked(frame: pl.DataFrame, supervised: Sequence[str]) -> pl.DataFrame:
 
 
 def best_variant(metrics: pl.DataFrame) -> str:
-    """Name the variant furthest above chance in consistency or, unlabelled, that explains most."""
+    """Name the variant with the most consistency above chance or, unlabelled, loss explained."""
     trained = metric_means(metrics).filter(pl.col("variant") != "base")
     is_fair = ~pl.col("variant").str.ends_with(USES_LABELS)
     labelled = "consistency" in trained
@@ -28,6 +29,6 @@ def best_variant(metrics: pl.DataFrame) -> str:
 
 
 def metric_means(metrics: pl.DataFrame) -> pl.DataFrame:
-    """Average over groups and seeds, to a row for each variant and a column for each metric."""
+    """Average over groups and seeds, giving a row per variant and a column per metric."""
     overall = metrics.filter(group="all")
     return overall.pivot("metric", index="variant", values="value", aggregate_function="mean")

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""The HTML pages, their figures, and the summaries for a terminal."""

@@ -19,8 +19,8 @@ OPENINGS = {
     OTHER_PROMPTS: "across prompts, which may differ in difficulty",
 }
 EXPLANATIONS = {
-    SIMILAR_PROMPTS: "Similar prompts stand in where too few have responses both with a value and "
-    "without. That adjusts only for what a prompt's text shows.",
+    SIMILAR_PROMPTS: "Too few prompts have responses both with the value and without, so similar "
+    "prompts were compared. That adjusts only for what a prompt's text shows.",
     OTHER_PROMPTS: "The prompts are only ids, so nothing could be adjusted for. Name the tasks' "
     "text with --prompt-column.",
 }
@@ -28,23 +28,23 @@ EXPLANATIONS = {
 
 @dataclass(frozen=True)
 class Value:
-    numbers: tuple[int, int]  # of its axis, and its own
+    numbers: tuple[int, int]  # the axis's number and the value's
     axis: str
     name: str
     metrics: dict[str, Row]
     left_out: list[Row]  # a count for each reason
     counted_wrong: list[Row]
-    wins: list[Row]  # the held-out prompts on which it leads most
+    wins: list[Row]  # the held-out prompts on which the value's advantage is largest
     lower_is_better: bool
 
     @property
     def advantage(self) -> Row:
-        """The one estimate behind all that is said of the value, with the score's own sign."""
+        """The advantage's row, with the score's own sign. Every sentence rests on this row."""
         return self.metrics.get("advantage", {"reason": TOO_FEW, "n": 0})
 
     @property
     def reason(self) -> str | None:
-        """Why its advantage was not tested, or is withheld."""
+        """Why the advantage was not tested, or is withheld."""
         return self.advantage.get("reason")
 
     @property
@@ -69,36 +69,36 @@ class Value:
 
     @property
     def rank(self) -> tuple[bool, bool, float]:
-        """Sorts the clear advantages first and the untested last, each by their size."""
+        """A sort key: clear advantages first and untested ones last, each by size."""
         # The two values of one axis mirror each other, and then the one ahead comes first.
         size = 0 if self.reason else abs(self.advantage["value"])
         return not self.is_clear, bool(self.reason), -size * (1 + 1e-6 * self.is_clearly_ahead)
 
     @property
     def full_name(self) -> str:
-        """An automatic name that quotes its markers says by itself what is meant."""
+        """The value's name, after its axis's unless it is clear without that."""
         _, quote, quoted = self.name.partition("“")
         is_plain = self.name == self.axis or (quote and quote + quoted in self.axis)
         return self.name if is_plain else f"{self.axis}: {self.name}"
 
     @property
     def in_a_sentence(self) -> str:
-        """A name such as "uses a tool" is quoted, or it would read as a part of the sentence."""
+        """The name, quoted if it could be read as part of a sentence, as "uses a tool" could."""
         is_bare = self.name == self.axis and not self.name.startswith("“")
         return f"“{self.name}”" if is_bare else self.full_name
 
 
 @dataclass(frozen=True)
 class ScoreTable:
-    score: str  # its column's name
+    score: str  # the score column's name
     threshold: float | None
     lower_is_better: bool
-    totals: list[Row]  # the rows that are about no axis
-    values: list[Value]  # by their rank
+    totals: list[Row]  # the rows that belong to no axis
+    values: list[Value]  # sorted by `rank`
 
     @property
     def mean(self) -> str:
-        """What is averaged, as the metrics call it: `right`, `flagged` or `score`."""
+        """The prefix of the metrics that hold means: `right`, `flagged` or `score`."""
         return next((e for e in ("right", "flagged") if self._totals(f"share_{e}")), "score")
 
     @property
@@ -115,24 +115,24 @@ class ScoreTable:
 
     @property
     def overview(self) -> str:
-        """How the responses scored, and how many had no score."""
+        """Sentences on how the responses scored, and how many had no score."""
         (mean,) = self._totals(f"share_{self.mean}") or self._totals("mean_score")
         if not mean["n"]:
-            said = f"No response has a score under {self.score}."
+            text = f"No response has a score under {self.score}."
         elif not self.is_pass_or_fail:
-            value = self.written(mean["value"]) + ", and lower is better" * self.lower_is_better
-            said = f"The mean {self.score} of {mean['n']:,} responses is {value}."
+            value = self.formatted(mean["value"]) + ", and lower is better" * self.lower_is_better
+            text = f"The mean {self.score} of {mean['n']:,} responses is {value}."
         else:
             how = self.mean if self.score == "score" else f"{self.mean}, by {self.score}"
             if self.threshold is not None:
                 limit = "above {:g}" if self.lower_is_better else "of {:g} or more"
                 how = f"{self.mean}, with a {self.score} {limit.format(self.threshold)}"
             how += ", and fewer is better" * self.lower_is_better
-            said = f"Of {mean['n']:,} responses, {mean['value']:.1%} are {how}."
+            text = f"Of {mean['n']:,} responses, {mean['value']:.1%} are {how}."
         for metric, fate in {"left_out": "Left out", "counted_wrong": "Counted as wrong"}.items():
             if counts := [f"{e['value']:,.0f} ({e['reason']})" for e in self._totals(metric)]:
-                said += f" {fate}: {', '.join(counts)}."
-        return said
+                text += f" {fate}: {', '.join(counts)}."
+        return text
 
     @property
     def claims(self) -> list[str]:
@@ -141,16 +141,17 @@ class ScoreTable:
 
     @property
     def sentences(self) -> list[str]:
-        """What can be claimed, and what could not be tested. With no axes, that is nothing."""
+        """The claims, and sentences on what could not be tested. Without axes there are none."""
         ways = {each.compared_on for each in self._leading or self.tested}
         explained = [text for way, text in EXPLANATIONS.items() if way in ways]
-        return [*(self.claims or self._on_no_claim()), *explained, *self._on_the_untested()]
+        verdicts = self.claims or self._no_claim_sentences()
+        return [*verdicts, *explained, *self._untested_sentences()]
 
     @property
-    def smallest_visible(self) -> str:
-        """How large a tested advantage had to be in order to be clear, from the best case on."""
+    def smallest_detectable(self) -> str:
+        """How large an advantage had to be to count as clear, as a range over the values."""
         margins = [margin_of(each.advantage) for each in self.tested]
-        least, most = (self.written(e, signed=False) for e in (min(margins), max(margins)))
+        least, most = (self.formatted(e, signed=False) for e in (min(margins), max(margins)))
         sizes = least if least == most else f"{least} to {most}"
         return sizes + self._unit + ", depending on the value" * (least != most)
 
@@ -158,17 +159,17 @@ class ScoreTable:
         return next((each for each in self.values if each.numbers == (axis, value)), None)
 
     def in_brief(self, value: Value | None) -> str:
-        """A value's advantage in a few words, for a list of axes."""
+        """Describe a value's advantage in a few words, for a list of axes."""
         if not value or value.reason:
             return "withheld" if value and value.is_withheld else "not tested"
         row = value.advantage
         prompts = f"{row['n']:,} {'similar ' * (value.compared_on == SIMILAR_PROMPTS)}prompts"
         if value.is_clear:
-            return f"{self.written(row['value'], True)}{self._unit} on {prompts}"
-        return f"not clear: ±{self.written(margin_of(row))}{self._unit} on {prompts}"
+            return f"{self.formatted(row['value'], True)}{self._unit} on {prompts}"
+        return f"not clear: ±{self.formatted(margin_of(row))}{self._unit} on {prompts}"
 
-    def written(self, number: float, signed: bool = False) -> str:
-        """In points of a share or else, to three digits or more, in the score's own units."""
+    def formatted(self, number: float, signed: bool = False) -> str:
+        """Format a share in percentage points, or a score with at least three digits."""
         if self.is_pass_or_fail:
             return f"{100 * number:{'+' * signed}z.1f}"
         digits = max(3, len(f"{abs(number):.0f}"))
@@ -184,19 +185,19 @@ class ScoreTable:
     def _leading(self) -> list[Value]:
         return _one_of_each_axis(each for each in self.values if each.is_clear)[:CLAIMS_SHOWN]
 
-    def _on_the_untested(self) -> Iterator[str]:
-        """Sentences on the axes that follow a reply, and on those without any test."""
+    def _untested_sentences(self) -> Iterator[str]:
+        """Yield sentences on the axes that follow a reply, and on those that were not tested."""
         tested = {each.numbers[0] for each in self.tested}
         others = _one_of_each_axis(e for e in self.values if e.numbers[0] not in tested)
-        if late := [e for e in others if (e.reason or "").startswith(FOLLOWS_A_REPLY)]:
-            ((reason, _),) = Counter(each.reason for each in late).most_common(1)
-            first = next(each for each in late if each.reason == reason)
-            said = f"No advantage is given for {first.in_a_sentence}: it mostly {reason}, and that "
-            said += "accounts for most of the difference."
-            if more := [str(each.numbers[0]) for each in late if each is not first]:
+        if reactions := [e for e in others if (e.reason or "").startswith(FOLLOWS_A_REPLY)]:
+            ((reason, _),) = Counter(each.reason for each in reactions).most_common(1)
+            first = next(each for each in reactions if each.reason == reason)
+            text = f"No advantage is given for {first.in_a_sentence}: it mostly {reason}, and that "
+            text += "accounts for most of the difference."
+            if more := [str(each.numbers[0]) for each in reactions if each is not first]:
                 axes = "Axes {} follow replies" if more[1:] else "Axis {} follows a reply"
-                said += f" {axes.format(', '.join(more))} in the same way."
-            yield said
+                text += f" {axes.format(', '.join(more))} in the same way."
+            yield text
         if reasons := Counter(each.reason for each in others if not each.is_withheld):
             counts = (f"{n} {'axis' if n == 1 else 'axes'} ({why})" for why, n in reasons.items())
             yield f"Not tested: {', '.join(counts)}."
@@ -209,49 +210,51 @@ class ScoreTable:
             how = f"is {self.mean} {'more' if is_more else 'less'} often"
         if self.lower_is_better:
             how = f"does {'better' if value.is_clearly_ahead else 'worse'}: it {how}"
-        low, high = map(self.written, sorted([abs(row["low"]), abs(row["high"])]))
-        size = f"{self.written(abs(row['value']))}{self._unit}"
-        said = (
+        low, high = map(self.formatted, sorted([abs(row["low"]), abs(row["high"])]))
+        size = f"{self.formatted(abs(row['value']))}{self._unit}"
+        text = (
             f"{OPENINGS[value.compared_on].capitalize()}, the value {value.in_a_sentence} {how} "
             f"than the rest, by {size} ({low} to {high}, on {row['n']:,} prompts)."
         )
         if "responses_with" not in value.metrics:  # an earlier release stored no counts
-            return said
-        means = {SAME_PROMPT: "Over those prompts it", SIMILAR_PROMPTS: "Before adjusting, it"}
-        return f"{said} {means.get(value.compared_on, 'It')} averages {self._both_sides(value)}."
+            return text
+        means = {SAME_PROMPT: "Over those prompts it", SIMILAR_PROMPTS: "Unadjusted, it"}
+        return f"{text} {means.get(value.compared_on, 'It')} averages {self._both_sides(value)}."
 
     def _both_sides(self, value: Value) -> str:
         own, rest = (
-            f"{self.written(value.metrics[f'{self.mean}_{side}']['value'])}"
+            f"{self.formatted(value.metrics[f'{self.mean}_{side}']['value'])}"
             f"{'%' * self.is_pass_or_fail} in {value.metrics[f'responses_{side}']['value']:,.0f}"
             for side in ("with", "without")
         )
         return f"{own} responses, against {rest} without it"
 
-    def _on_no_claim(self) -> list[str]:
+    def _no_claim_sentences(self) -> list[str]:
         if not (tested := self.tested):
             return []
         ways = [way for way in OPENINGS if any(each.compared_on == way for each in tested)]
         if ways == [SAME_PROMPT] and not self._totals("prompts_that_vary")[0]["value"]:
-            return ["No two responses to one prompt differ in that, so no strategy can be ahead."]
+            return ["All responses to a prompt have the same outcome, so no strategy can be ahead."]
         how = f"is clearly {self.mean} more or less often"
         how = how if self.is_pass_or_fail else "clearly scores better or worse"
-        said = [
+        lines = [
             f"{' or '.join(map(OPENINGS.__getitem__, ways)).capitalize()}, no strategy {how} than "
-            f"the rest. The smallest difference that could have shown is {self.smallest_visible}."
+            "the rest. The smallest difference that would count as clear is "
+            f"{self.smallest_detectable}."
         ]
         # A reader who has seen the plain means will ask what became of the widest gap.
         if across := [each for each in tested if each.compared_on == SIMILAR_PROMPTS]:
-            widest = max(across, key=self._plain_gap)
+            widest = max(across, key=self._unadjusted_gap)
             row = widest.advantage
-            left, low, high = (self.written(row[e], True) for e in ("value", "low", "high"))
-            said.append(
-                f"The value {widest.in_a_sentence} averages {self._both_sides(widest)}. Adjusting "
-                f"leaves {left}{self._unit} ({low} to {high}, on {row['n']:,} prompts)."
+            left, low, high = (self.formatted(row[e], True) for e in ("value", "low", "high"))
+            lines.append(
+                f"The value {widest.in_a_sentence} averages {self._both_sides(widest)}. After "
+                f"adjusting for the prompts, the difference is {left}{self._unit} "
+                f"({low} to {high}, on {row['n']:,} prompts)."
             )
-        return said
+        return lines
 
-    def _plain_gap(self, value: Value) -> float:
+    def _unadjusted_gap(self, value: Value) -> float:
         own, rest = (value.metrics[f"{self.mean}_{e}"]["value"] for e in ("with", "without"))
         return float(abs(own - rest) * (1 + 1e-6 * (own > rest)))
 
@@ -260,7 +263,7 @@ class ScoreTable:
 
 
 def margin_of(row: Row) -> float:
-    """Half the row's interval, one end of which may have been cut at the end of the scale."""
+    """Return the longer arm of the row's interval, since the other may be clipped to the scale."""
     return float(max(row["high"] - row["value"], row["value"] - row["low"]))
 
 
@@ -272,7 +275,7 @@ def score_table(
     threshold: float | None,
     lower_is_better: bool,
 ) -> ScoreTable:
-    """`rows` are those of the payoff table for one group, score and set of prompts."""
+    """Build the table from the payoff's `rows` for one group, score and set of prompts."""
     score, values = rows["score"][0], []
     for axis in axes:
         for number, name in enumerate(axis["values"]):

@@ -23,9 +23,9 @@ from unbraid.report.user_columns import NamedColumns, ShownPrompts, named_column
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
-# Characters: of all the contrasting examples together, and the most and least of each one.
+# In characters: the total for all contrasting examples, and the limits for a single one.
 ROOM_FOR_EXAMPLES, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 600_000, 2400, 600
-# In the head of every page. Up to 0.5.0 a page lacked it, and held columns that nobody had named.
+# Every page's head has this tag, except up to 0.5.0, when pages held columns nobody had named.
 SAYS_WHAT_IT_HOLDS = '<meta name="columns" content="only those that were named">'
 
 
@@ -47,9 +47,9 @@ def axes_page(
     spans: Table,
     comparison: Sequence[str] = (),
 ) -> Page:
-    """`axes` have their names. `metrics` are against a labeller, if there is one.
+    """Draw the page for `axes`, which have their names. `metrics` score them against any labeller.
 
-    `comparison` has the lines that sum up a comparison of levels, with which the page then opens.
+    The page opens with the lines in `comparison`, which sum up a comparison of levels.
     """
     axes = counted(axes, assignments)
     by_name = outlines(axes, config["axes"], spans)
@@ -60,7 +60,9 @@ def axes_page(
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
     mirrors = {name: outline.mirrors for name, outline in by_name.items()}
     prompts = ShownPrompts(assignments, config)
-    paid = payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
+    scored = (
+        payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
+    )
     named = NamedColumns(named_columns(config), assignments, config["verifier"]["scores"])
     held = explorer(by_name, axes.responses, assignments, spans, named, prompts)
     contrasts_shown, example_length = _room_for_examples(groups)
@@ -77,8 +79,8 @@ def axes_page(
         scores=by_truth,
         methods=list({row["method"]: None for row in scores if row["method"] != "axes"}),
         split=config["generate"]["split"],
-        payoffs=paid,
-        findings=findings(paid),
+        payoffs=scored,
+        findings=findings(scored),
         can_steer=any(group.axes for group in axes.groups.values())
         and bool(config["base"]["model"] or not config["responses"]["file"]),
         prompts=prompts,
@@ -96,7 +98,7 @@ def axes_page(
         longest_response=LONGEST_RESPONSE,
         most_marks=MOST_MARKS,
     )
-    lines = [*summary.summary_lines(groups), *findings(paid)]
+    lines = [*summary.summary_lines(groups), *findings(scored)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
 
 
@@ -109,9 +111,9 @@ def _with_shown_prompts(payoff: PayoffTables, shown: ShownPrompts) -> PayoffTabl
 
 
 def _room_for_examples(groups: Sequence[Outline]) -> tuple[int | None, int]:
-    """How many of an axis's contrasts are shown, None meaning all, and each example's length.
+    """Return how many contrasts each axis shows (None for all), and each example's length.
 
-    With many groups the examples get shorter, and at last fewer.
+    With many groups the examples get shorter, and finally fewer.
     """
     contrasts = (each for e in groups for entry in e.entries for each in entry.axis.contrasts)
     length = ROOM_FOR_EXAMPLES // max(1, sum(len(each["responses"]) for each in contrasts))

@@ -1,7 +1,8 @@
 """A response as a page shows it: in turns, with places marked, and cut if it is long.
 
 The text is split here and not in the browser, since spans count code points and JavaScript's
-strings count UTF-16 units.
+strings count UTF-16 units. Turns are recovered from the tags that `reading/transcripts.py` writes,
+so a model that itself writes `<tool>` on a line of its own is shown as if a tool had spoken.
 """
 
 import json
@@ -23,22 +24,22 @@ OPENING = re.compile(rf"(?:\A|\n\n)<({'|'.join([*KINDS, *OTHER_ROLES])})>\n")
 LINE_OF_CODE = re.compile(r"^(?:\t|  +[^-*\s\d])|[;{}]$", re.MULTILINE)
 CALL_OPENING = re.compile(r"[\w.-]*\(\{\s*")
 SEPARATOR = re.compile(r"\s*[:,]\s*")
-# Of a response that is cut, this many characters stay on each side of a mark.
+# When a response is cut, this many characters stay on each side of a mark.
 CONTEXT = 160
-# Of a long answer from a tool or a user, this many stay at each end.
+# When a long reply from a tool or a user is cut, this many characters stay at each end.
 ENDS_OF_OTHERS = 300
 
 
 class Turn(NamedTuple):
-    """A stretch of a response, in characters and without its tags."""
+    """A range of a response's characters, without its tags."""
 
-    kind: str  # prose, code, reasoning or call for the model's own, or else another's role
+    kind: str  # prose, code, reasoning or call for the model's turns, and otherwise the role
     start: int
     end: int
 
 
 def turns_in(response: str) -> Iterator[Turn]:
-    """In their order. A plain response is one turn, and a tag that is never closed is text."""
+    """Yield the turns in order. A plain response is one turn, and an unclosed tag is plain text."""
     place, never_closed = 0, set()
     for opening in OPENING.finditer(response):
         tag = opening[1]
@@ -55,11 +56,11 @@ def turns_in(response: str) -> Iterator[Turn]:
 
 
 def arguments_in(call: str) -> list[int]:
-    """Where each argument of `name({"key": value, …})` begins, as far as that is JSON."""
+    """Return the offset of each argument in `name({"key": value, …})`, as far as that is JSON."""
     places: list[int] = []
     decoder, before = json.JSONDecoder(), CALL_OPENING.match(call)
     with suppress(ValueError, RecursionError):
-        # Keys and values take turns, with a separator before each.
+        # Keys and values alternate, with a separator before each.
         while before:
             end = decoder.raw_decode(call, before.end())[1]
             places.append(before.end())
@@ -68,7 +69,7 @@ def arguments_in(call: str) -> list[int]:
 
 
 def _reply(response: str, start: int, end: int) -> Iterator[Turn]:
-    """What the model said between two tags, if anything, without the blank lines around it."""
+    """Yield the model's text between two tags, if any, without the blank lines around it."""
     text = response[start:end]
     if text.strip():
         start, text = end - len(text.lstrip("\n")), text.strip("\n")
@@ -83,21 +84,21 @@ class Mark(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Text throughout which the same axes show."""
+    """A piece of text, all of which is marked by the same axes."""
 
     text: str
     axes: list[int]
 
 
 class Block(NamedTuple):
-    """A turn. A number among its runs counts characters that are left out."""
+    """A turn as it is shown. A number among its runs counts characters that are left out."""
 
     kind: str
     runs: list[Run | int]
 
 
 def excerpt(response: str, marks: Sequence[Mark], most: int) -> list[Block]:
-    """With at most `most` of the response's characters. Marks may overlap."""
+    """Lay out the response, keeping at most `most` of its characters. Marks may overlap."""
     turns = list(turns_in(response))
     kept = _kept(len(response), turns, marks, most)
     blocks: list[Block] = []
@@ -114,7 +115,7 @@ def excerpt(response: str, marks: Sequence[Mark], most: int) -> list[Block]:
 
 
 def excerpt_of_example(parts: Sequence[Part], most: int) -> list[Block]:
-    """The same for one of an axis's contrasting examples, which is stored in marked parts."""
+    """Lay out one of an axis's contrasting examples, which is stored as marked parts."""
     marks, place = [], 0
     for text, kind in parts:
         if kind is True:
@@ -124,7 +125,7 @@ def excerpt_of_example(parts: Sequence[Part], most: int) -> list[Block]:
 
 
 def both_ends(text: str, most: int) -> str:
-    """A long prompt keeps its end too, since that is where the question usually stands."""
+    """Shorten a text in the middle, since a long prompt's question usually comes at its end."""
     if len(text) <= most:
         return text
     half = most // 2
@@ -132,11 +133,11 @@ def both_ends(text: str, most: int) -> str:
 
 
 def _kept(length: int, turns: Sequence[Turn], marks: Sequence[Mark], most: int) -> bytearray:
-    """For each character, 1 if it is shown."""
+    """Return a mask of the characters that are shown."""
     if length <= most:
         return bytearray(b"\1" * length)
     kept, room = bytearray(length), most
-    for start, end in _by_worth(length, turns, marks, most):
+    for start, end in _ranges_by_priority(length, turns, marks, most):
         start, end = max(start, 0), min(end, length)
         while room and (first := kept.find(0, start, end)) >= 0:
             shown = kept.find(1, first, end)
@@ -146,10 +147,10 @@ def _kept(length: int, turns: Sequence[Turn], marks: Sequence[Mark], most: int) 
     return kept
 
 
-def _by_worth(
+def _ranges_by_priority(
     length: int, turns: Sequence[Turn], marks: Sequence[Mark], most: int
 ) -> Iterator[tuple[int, int]]:
-    """Stretches of a response that is too long, from the one most worth showing to the least."""
+    """Yield ranges of a response that is too long, the most important first."""
     yield from [(0, most // 8), (length - most // 16, length)]
     # Every axis has its first mark shown before any has its second.
     seen, ranked = Counter[int](), []
@@ -166,7 +167,7 @@ def _by_worth(
 
 
 def _runs(response: str, turn: Turn, marks: Sequence[Mark], kept: bytearray) -> Iterator[Run | int]:
-    """One turn's text, split wherever a mark, a cut or a call's argument begins or ends."""
+    """Yield one turn's text, split wherever a mark, a cut or a call's argument begins or ends."""
     marks = [mark for mark in marks if mark.start < turn.end and mark.end > turn.start]
     arguments = arguments_in(response[turn.start : turn.end]) if turn.kind == CALL else []
     new_lines = {turn.start + place for place in arguments if len(arguments) > 1}

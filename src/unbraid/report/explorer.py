@@ -17,9 +17,9 @@ from unbraid.report.user_columns import WIDE_ROWS, NamedColumns, ShownPrompts, a
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row, read_parts
 
-# A table is held whole if it has so few responses, and they take so few bytes.
+# The page holds a whole table only within both of these limits.
 MOST_RESPONSES, MOST_BYTES = 3000, 3_500_000
-# A larger one gives fewer, since each costs unpacking its neighbours in the file.
+# A larger table gives a smaller sample, since reading a row means decompressing its neighbours.
 SAMPLE_SIZE = 1000
 LONGEST_RESPONSE, LONGEST_PROMPT = 12_000, 2000  # characters
 MOST_MARKS = 50  # in one response, for each axis
@@ -28,7 +28,7 @@ MOST_MARKS = 50  # in one response, for each axis
 class Explorer(NamedTuple):
     data: str  # JSON that is safe inside a <script> element
     responses: int
-    columns: list[str]  # of the user's own
+    columns: list[str]  # the user's columns that the page holds
 
 
 def explorer(
@@ -39,12 +39,12 @@ def explorer(
     named: NamedColumns,
     shown_prompt: ShownPrompts,
 ) -> Explorer | None:
-    """None if no response has a value. `responses` counts those of the whole table."""
+    """Collect the page's responses, out of `responses` in all. Return None if none has a value."""
     ids = sample_ids(assignments, MOST_RESPONSES if responses <= MOST_RESPONSES else SAMPLE_SIZE)
     if not ids:
         return None
     rows = _shown_rows(ids, assignments, spans, named, shown_prompt)
-    # By id, so that they are read in a random order.
+    # Sorted by id, so that the reader sees them in a random order.
     held = sorted(_as_many_as_fit([rows[each] for each in ids]), key=lambda e: e["sample_id"])
     names = dict.fromkeys(name for row in held for name in row["cells"])
     columns = [as_column(name, [row["cells"].get(name) for row in held]) for name in names]
@@ -101,7 +101,7 @@ def _shown_rows(
     named: NamedColumns,
     shown_prompt: ShownPrompts,
 ) -> dict[str, Row]:
-    """Each response is cut as soon as it is read, so that few are ever in memory whole."""
+    """Read the responses, cutting each at once so that few are ever in memory whole."""
     marks, shown = _marks(ids, spans), dict[str, Row]()
     keys = ["sample_id", "axis", "value"]
     columns = [*keys, "group", "prompt_id", "prompt", "response", *named.stored]
@@ -122,7 +122,7 @@ def _shown_rows(
 
 
 def _marks(ids: Sequence[str], spans: Table) -> dict[str, list[Mark]]:
-    """Each response's first places on each axis."""
+    """Return each response's first spans on each axis."""
     marks: dict[str, list[Mark]] = defaultdict(list)
     is_early = pl.int_range(pl.len()).over("sample_id", "axis") < MOST_MARKS
 
@@ -137,7 +137,7 @@ def _marks(ids: Sequence[str], spans: Table) -> dict[str, list[Mark]]:
 
 
 def _as_many_as_fit(rows: Sequence[Row]) -> Iterator[Row]:
-    """The first rows. To pass over a long one for a shorter would bias the sample."""
+    """Yield the first rows that fit. Skipping only the long ones would bias the sample."""
     room, prompts = MOST_BYTES, set()
     for row in rows:
         stored = [row["sample_id"], row["values"], row["blocks"]]
@@ -150,30 +150,30 @@ def _as_many_as_fit(rows: Sequence[Row]) -> Iterator[Row]:
 
 
 def sample_ids(assignments: Table, most: int) -> list[str]:
-    """Takes each value's first response, then each value's second, and so on.
+    """Sample each value's first response, then each value's second, and so on.
 
-    First means with the least id. Ids are hashes of the text, so that is a random order which
-    the order of the rows does not change.
+    Any prefix of the result thus covers the values evenly. "First" means with the lowest id. Ids
+    are hashes of the text, so that order is random, and does not depend on the order of the rows.
     """
     columns = [*VALUE, "sample_id"]
-    least = pl.DataFrame()
+    lowest_ids = pl.DataFrame()
     for part in read_parts(assignments.file, assignments.content, columns, NARROW_ROWS):
         rows = pl.DataFrame(part)
-        if len(least):
-            rows = pl.concat([least.select(columns), _early_enough(rows, least, most)])
+        if len(lowest_ids):
+            rows = pl.concat([lowest_ids.select(columns), _may_be_sampled(rows, lowest_ids, most)])
         ranked = rows.sort("sample_id").with_columns(rank=pl.int_range(pl.len()).over(VALUE))
-        # The ids are copied, since each would else keep all of its part's text in memory.
-        least = ranked.filter(pl.col("rank") < most).with_columns(pl.col("sample_id") + "")
-    if least.is_empty():
+        # The ids are copied, since otherwise each would keep all of its part's text in memory.
+        lowest_ids = ranked.filter(pl.col("rank") < most).with_columns(pl.col("sample_id") + "")
+    if lowest_ids.is_empty():
         return []
-    turns = least.group_by("sample_id").agg(pl.col("rank").min()).sort("rank", "sample_id")
-    return turns["sample_id"].head(most).to_list()
+    ranks = lowest_ids.group_by("sample_id").agg(pl.col("rank").min()).sort("rank", "sample_id")
+    return ranks["sample_id"].head(most).to_list()
 
 
 def rows_of(
     table: Table, ids: Collection[str], columns: Sequence[str], size: int = NARROW_ROWS
 ) -> Iterator[pa.RecordBatch]:
-    """These responses' rows, from `size` rows at a time. `columns` may be the user's own."""
+    """Yield these responses' rows, reading `size` rows at a time. `columns` may be the user's."""
     wanted = pa.array(list(ids), pa.string())
     with pq.ParquetFile(table.file, pre_buffer=False, buffer_size=2**20) as file:
         for number in range(file.num_row_groups):
@@ -188,8 +188,8 @@ def rows_of(
                     yield batch.filter(here)
 
 
-def _early_enough(rows: pl.DataFrame, least: pl.DataFrame, most: int) -> pl.DataFrame:
-    """The rows that may be among the `most` first of their value. This spares sorting the rest."""
-    last = least.filter(rank=most - 1).select(*VALUE, last="sample_id")
+def _may_be_sampled(rows: pl.DataFrame, lowest_ids: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Keep the rows that may be among their value's first `most`, to avoid sorting the rest."""
+    last = lowest_ids.filter(rank=most - 1).select(*VALUE, last="sample_id")
     rows = rows.join(last, VALUE, how="left", nulls_equal=True)
     return rows.filter((pl.col("sample_id") < pl.col("last")).fill_null(True)).drop("last")

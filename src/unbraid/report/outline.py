@@ -17,9 +17,9 @@ from unbraid.settings.axis_names import namings_in
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import read_parts
 
-# A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
+# A name that a language model wrote becomes the title only if its balanced accuracy reaches this.
 LEAST_NAME_SCORE = 0.7
-# The opening settles an axis if it takes a guess this much of the way from chance to certainty.
+# The opening settles an axis if its accuracy is this far along from chance (0) to certainty (1).
 SETTLED_ABOVE = 0.85
 
 
@@ -34,10 +34,10 @@ class ShownValue:
 
 @dataclass(frozen=True)
 class Entry:
-    """An axis in a list of them."""
+    """An axis, as it appears in a list of axes."""
 
     axis: Axis
-    depth: int = 0  # more for a finer kind of the entry above it
+    depth: int = 0  # the indentation: a finer kind of an axis is one deeper than that axis
     is_named_by_the_user: bool = False
     spans: int = 0  # the places that it marks in the whole table
 
@@ -55,7 +55,7 @@ class Entry:
 
     @property
     def own_name(self) -> str:
-        """Beside the share that has a thing, "or not" would leave open which share that is."""
+        """The name without "or not", which would leave open which share is given beside it."""
         return self.axis.name.removesuffix(" or not")
 
     @property
@@ -64,14 +64,14 @@ class Entry:
 
     @property
     def scored_title(self) -> str:
-        """For where there is no second line: a written name never stands without its score."""
+        """The title on one line. A name that a language model wrote always has its accuracy."""
         if not self.has_written_title:
             return self.title
         return f"{self.title} (name's accuracy {self.axis.name_score:.2f})"
 
     @property
     def values(self) -> list[ShownValue]:
-        """Where the title says what a response has, the values only say whether it does."""
+        """The values, labelled only "has it" and "lacks it" if the title says what "it" is."""
         absent, values = absent_values(self.axis), self.axis.values
         labels = [value.name for value in values]
         if self.is_yes_or_no:
@@ -85,18 +85,18 @@ class Entry:
 
     @property
     def cut(self) -> str:
-        """The share of its sentences that a response must exceed to have a kind of step, if any."""
+        """The share of sentences that a response must exceed to have a kind of step, or ""."""
         rate = getattr(self.axis.reader, "usual_rate", 0)
         return percent(rate) if rate else ""
 
     @property
     def present(self) -> list[ShownValue]:
-        """The values whose shares are given first: all but the absence."""
+        """The values other than the absence."""
         return [value for value in self.values if not value.is_absence]
 
     @property
     def is_yes_or_no(self) -> bool:
-        """Whether it is one thing or its absence, and the user has not named the two values."""
+        """Whether the axis is one thing or its absence, and the user has not named its values."""
         absent, values = absent_values(self.axis), self.axis.values
         if len(values) != 2 or len(absent) != 1:
             return False
@@ -106,19 +106,19 @@ class Entry:
 
     @property
     def rule(self) -> str:
-        """What is counted, where the user has given a rule's axis another name."""
+        """The rule that is counted, if the user has renamed the axis, and otherwise ""."""
         reader = self.axis.reader
         name = names_of(reader)[0] if isinstance(reader, RuleReader | StepRuleReader) else ""
         return "" if name == self.axis.name else name
 
     @property
     def out_of(self) -> str:
-        """What follows a share, to say how many responses it is of."""
+        """The words after a share that give its denominator."""
         return "" if self.axis.responses is None else f" of {self.axis.responses:,}"
 
     @property
     def why_without_value(self) -> str:
-        """What is true of each response that has no value."""
+        """The reason that a response has no value, as the predicate of a sentence."""
         if isinstance(self.axis.reader, LabelReader):
             reasons = ["is not labelled"]
         else:
@@ -133,12 +133,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outline:
-    """One group's axes, in two lists."""
+    """One group's axes, divided into strategies and the rest."""
 
     name: str
     group: Group
     strategies: list[Entry]
-    aside: list[Entry]  # those that layout, wording, length or the like explains
+    aside: list[Entry]  # the axes that layout, wording, length or the like explains
 
     @property
     def entries(self) -> list[Entry]:
@@ -154,7 +154,7 @@ class Outline:
 
     @property
     def mirrors(self) -> set[tuple[int, int]]:
-        """The absences, by axis and value, whose figures only mirror those of the other value."""
+        """The (axis, value) of each absence, whose figures only mirror the other value's."""
         entries = (entry for entry in self.entries if entry.is_yes_or_no)
         return {(entry.axis.number, absent_values(entry.axis)[0]) for entry in entries}
 
@@ -184,7 +184,7 @@ def _sentence_counts(axes: Axes, spans: Table) -> Counter[tuple[str, int]]:
 
 
 def absent_values(axis: Axis) -> list[int]:
-    """The values that are the lack of what the others have. Old folders do not record them."""
+    """Return the values that are only the others' absence. Old folders do not record these."""
     values = list(enumerate(axis.values))
     if recorded := [number for number, value in values if value.is_absence]:
         return recorded if len(recorded) < len(values) else []
@@ -195,7 +195,7 @@ def absent_values(axis: Axis) -> list[int]:
 
 
 def percent(share: float | None) -> str:
-    """A share that is neither none nor all is never rounded to either."""
+    """Format a share, never rounding it to 0% or 100% unless it is exactly that."""
     if share is None:
         return ""
     text = f"{share:.0%}"
@@ -203,7 +203,7 @@ def percent(share: float | None) -> str:
 
 
 def _nested(entries: list[Entry]) -> list[Entry]:
-    """Each one, followed by its finer kinds. One whose parent is not among these stands alone.
+    """Put each entry's finer kinds after it. An entry whose parent is not listed stands alone.
 
     `entries` come best first, and a family takes the place of its best member.
     """

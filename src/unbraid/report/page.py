@@ -1,4 +1,4 @@
-"""The self-contained HTML page."""
+"""The page on a run that trained models: its headline, cautions and tables of metrics."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -69,9 +69,9 @@ def render(
     payoffs: Sequence[Payoff],
     guides: Sequence[str],
 ) -> str:
-    """The page on a run that trained. `generations` and `names` are the first seed's.
+    """Draw the page. `generations` and `names` are the first seed's.
 
-    The variants in `guides` are shown by their steering alone.
+    The variants in `guides` are shown only in the section on steering.
     """
     columns = LABELLED_COLUMNS if label else UNLABELLED_COLUMNS
     every_metric = metrics["metric"].unique().sort().to_list()
@@ -163,7 +163,7 @@ def headline(metrics: pl.DataFrame) -> str:
     else:
         sentence = (
             f"In {name}, z explains {best['loss_explained']:.2f} of the base model's "
-            f"{base['base_loss']:.1f} nats a response, with a marginal_kl of "
+            f"{base['base_loss']:.1f} nats per response, with a marginal_kl of "
             f"{best['marginal_kl']:z.2f}. Without labels, only the responses below can show "
             "whether that is a strategy."
         )
@@ -184,12 +184,12 @@ def cautions(
     """List what a reader should know before trusting the figures."""
     base = dict(metrics.filter(variant="base", group="all").select("metric", "value").iter_rows())
     # The threshold is set on the benchmark. In free text, even a sound latent may fall below it.
-    notes = _on_transfer(metrics) if on_the_benchmark else []
+    notes = _transfer_cautions(metrics) if on_the_benchmark else []
     if base.get("validity", 1) < MIN_BASE_VALIDITY:
         remedy = "Widen the labeller." if own_labeller else "Fit it for longer (base.steps)."
         notes.append(
             f"Only {base['validity']:.1%} of the base model's responses have a strategy, which "
-            f"holds down every labelled metric. {remedy}"
+            f"lowers every labelled metric. {remedy}"
         )
     if finished < 0.99:
         notes.append(
@@ -207,28 +207,28 @@ def cautions(
     return notes
 
 
-def _on_transfer(metrics: pl.DataFrame) -> list[str]:
-    """Name each variant and group in which z does not carry over between prompts, on any seed."""
+def _transfer_cautions(metrics: pl.DataFrame) -> list[str]:
+    """Name each variant and group in which z, on any seed, does not carry over between prompts."""
     keys, by_group = ["variant", "seed", "group"], metrics.filter(pl.col("group") != "all")
     within = by_group.filter(metric="repeatability").select(*keys, within="value")
     failing = by_group.filter(pl.col("value") < MIN_TRANSFER, metric="transfer").join(within, keys)
     worst = failing.sort("value").unique(["variant", "group"], keep="first")
     worst = worst.sort("variant", "group")
     has_changed = pl.col("within") - pl.col("value") >= CHANGE_OF_MEANING
-    sayings = {
+    problems = {
         "z means different things on different prompts": has_changed,
         "z does not reliably give the same kind of response on two prompts": ~has_changed,
     }
     notes = []
-    for saying, condition in sayings.items():
+    for problem, condition in problems.items():
         places = [
             f"{rows['variant'][0]} ({_with_values(rows)})"
             for rows in worst.filter(condition).partition_by("variant")
         ]
         if places:
             notes.append(
-                f"{saying} in {listed(places, 'and')}. Each figure is the group's lowest transfer over "
-                f"seeds, which should reach {MIN_TRANSFER}."
+                f"{problem} in {listed(places, 'and')}. Each figure is the group's lowest "
+                f"transfer over seeds, which should reach {MIN_TRANSFER}."
             )
     return notes
 
@@ -246,7 +246,7 @@ class Cell:
 def metric_table(
     metrics: pl.DataFrame, group: str, columns: Sequence[str]
 ) -> dict[str, list[Cell]]:
-    """For each variant, a cell for each metric: the mean over seeds, and its spread."""
+    """Return each variant's cells: a metric's mean over seeds, with its range or interval."""
     return {
         variant: [_cell(metrics.filter(variant=variant), group, name) for name in columns]
         for variant in variants_in(metrics)

@@ -1,4 +1,4 @@
-"""The report's part on the verdicts: better strategies, and what spreading over them gains."""
+"""The page's section on scores: the advantages, and a generator's pass@k as SVG curves."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +16,7 @@ from unbraid.storage.tables import Row
 TITLES = {"pass": "pass@k", "majority": "Majority vote", "distinct": "Distinct strategies"}
 # Okabe and Ito's colours, after the black of independent draws.
 COLOURS = ["#000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-WIDTH, HEIGHT = 220, 160  # of a panel's plotting area
+WIDTH, HEIGHT = 220, 160  # a panel's plotting area, in pixels
 # Tables from earlier releases have rows for these methods, which are not shown.
 RETIRED_METHODS = ["spread by resampling", "random partition"]
 
@@ -26,19 +26,19 @@ class Curve:
     name: str
     colour: str
     line: list[tuple[float, float]]
-    band: list[tuple[float, float]]  # the outline of its interval
+    band: list[tuple[float, float]]  # the polygon around its intervals
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
     curves: list[Curve]
-    x_ticks: dict[str, float]  # each label with its place
+    x_ticks: dict[str, float]  # each label's coordinate
     y_ticks: dict[str, float]
 
 
-def panels_of(rows: pl.DataFrame) -> list[Panel]:
-    """From rows of the payoff table that have a `k`, and the `name` of their method."""
+def _panels_of(rows: pl.DataFrame) -> list[Panel]:
+    """Lay out the rows of the payoff table that have a `k` and the `name` of their method."""
     names = rows["name"].unique(maintain_order=True).to_list()
     metrics = (each for each in TITLES if each in rows["metric"])
     return [_panel(TITLES[each], rows.filter(metric=each).sort("k"), names) for each in metrics]
@@ -66,7 +66,7 @@ def _panel(title: str, rows: pl.DataFrame, names: list[str]) -> Panel:
 
 
 @dataclass(frozen=True)
-class Spreading:
+class ExploreGain:
     k: int
     sentence: str
     is_clear: bool
@@ -76,18 +76,18 @@ class Spreading:
 class Payoff:
     group: str
     prompts: str  # "all", or the held-out split
-    comparisons: int  # in the whole run, for which the intervals allow
+    comparisons: int  # the size of Bonferroni's correction, for the whole run
     tables: list[ScoreTable]
-    counts: list[int]
+    counts: list[int]  # the values of k
     curves: dict[str, dict[tuple[str, int], Row]]  # by method, then by metric and k
-    spreading: Spreading | None
-    on_k: pl.DataFrame  # the rows of those curves
+    spreading: ExploreGain | None
+    on_k: pl.DataFrame  # the payoff table's rows for the curves
 
     @property
     def panels(self) -> list[Panel]:
-        """The curves to draw, if there is anything to compare."""
+        """The curves to draw, if there are several values of k."""
         curves = self.on_k.filter(~pl.col("method").is_in(["best", "greedy"]))
-        return panels_of(curves) if len(self.counts) > 1 else []
+        return _panels_of(curves) if len(self.counts) > 1 else []
 
     @property
     def claims(self) -> list[str]:
@@ -106,9 +106,9 @@ def payoffs(
     axes: Mapping[str, Sequence[NamedAxis]],
     hidden: Mapping[str, Collection[tuple[int, int]]] | None = None,
 ) -> list[Payoff]:
-    """One for each group. `axes` are those to show, which the tables know by their numbers.
+    """Return each group's section. `axes` are those to show, and the tables have their numbers.
 
-    `hidden` has each group's values that get no row, by the numbers of the axis and the value.
+    `hidden` has the (axis, value) numbers of each group's values that get no row.
     """
     settings, wins = results.payoff.settings, results.by_prompt.frame()
     method = pl.when(pl.col("variant").is_null()).then("method")
@@ -141,7 +141,7 @@ def payoffs(
 
 
 def findings(found: Sequence[Payoff]) -> list[str]:
-    """The sentences for the top of the page. Of several groups, only those that claim something."""
+    """Return the sentences for the top of the page. With several groups, totals are left out."""
     if len(found) == 1:
         (only,) = found
         said = [text for table in only.tables for text in (table.overview, *table.sentences)]
@@ -149,32 +149,32 @@ def findings(found: Sequence[Payoff]) -> list[str]:
     said = [f"Group {each.group!r}: {claim}" for each in found for claim in each.claims]
     tested = [each for each in found if any(table.tested for table in each.tables)]
     if tested and not said:
-        said = [_on_no_group(tested)]
+        said = [_no_group_sentence(tested)]
     if untested := sum(each.has_values for each in found) - len(tested):
         said.append(f"In {untested} of the {len(found)} groups, no strategy could be tested.")
     tables = [table for each in found for table in each.tables]
     if left_out := sum(table.left_out for table in tables):
-        said.append(f"Scores that are lacking, and left out: {left_out:,}.")
+        said.append(f"Missing scores, which are left out: {left_out:,}.")
     return said
 
 
-def _on_no_group(tested: Sequence[Payoff]) -> str:
-    """Says that none of these groups has a claim, and what could have shown under each score."""
+def _no_group_sentence(tested: Sequence[Payoff]) -> str:
+    """Say that no group has a clear advantage, and how large one had to be in each score."""
     sizes = []
     for tables in zip(*(each.tables for each in tested), strict=True):
         pooled = replace(tables[0], values=[value for each in tables for value in each.tested])
         if pooled.values:
-            sizes.append(f"for {pooled.score}, {pooled.smallest_visible}")
+            sizes.append(f"{pooled.smallest_detectable} (in {pooled.score})")
     values = (value for each in tested for table in each.tables for value in table.tested)
     ways = " or ".join(sorted({OPENINGS[each.compared_on] for each in values}, reverse=True))
     groups = f"none of the {len(tested)} groups" if tested[1:] else "no group"
     return (
         f"In {groups} tested does a strategy clearly score better or worse {ways}. The smallest "
-        f"difference that could have shown is, {'; '.join(sizes)}."
+        f"difference that would count as clear is {'; '.join(sizes)}."
     )
 
 
-def _explore_gain(rows: pl.DataFrame, table: ScoreTable) -> Spreading | None:
+def _explore_gain(rows: pl.DataFrame, table: ScoreTable) -> ExploreGain | None:
     """Describe the gain of `explore` at k = 4 or, with fewer responses to a prompt, at k = 2."""
     gains = rows.filter(pl.col("k").is_between(2, 4), metric="gain", method="explore")
     if gains.is_empty():
@@ -188,7 +188,8 @@ def _explore_gain(rows: pl.DataFrame, table: ScoreTable) -> Spreading | None:
         f"({low} to {high}, on {row['n']:,} prompts)."
     )
     if not is_clear:
-        said += f" The smallest change that could have shown is {100 * margin_of(row):.1f} points."
+        smallest = f"{100 * margin_of(row):.1f} points"
+        said += f" The smallest change that would count as clear is {smallest}."
     if table.lower_is_better:
         said += f" A response passes if {table.score} does not flag it."
-    return Spreading(k, said, is_clear)
+    return ExploreGain(k, said, is_clear)

@@ -1,4 +1,4 @@
-"""The report's part on steering: each way to ask for a value, side by side."""
+"""The page's section on steering: each method's results, and responses under different z."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,12 +26,12 @@ METHODS = {
 @dataclass(frozen=True)
 class Grid:
     group: str
-    # For each prompt, a row of the generations table under each centre, with its `label`.
+    # Each prompt's responses, one for each fixed z, as generations' rows with a `label`.
     responses: dict[str, list[Row]]
 
 
 def grids(generations: pl.DataFrame, label: Callable[[str, str], list[str]] | None) -> list[Grid]:
-    """One model's grid for each group. It shows the first prompts and centres, unselected."""
+    """Return one model's grid for each group, with the first prompts and centres, unselected."""
     result = []
     for rows in generations.filter(kind="centre").partition_by("group"):
         is_shown = pl.col("draw") < (
@@ -64,7 +64,7 @@ class Line:
 class Comparison:
     group: str
     axis: NamedAxis
-    judge: str | None  # the label, unless a classifier judges
+    judge: str | None  # the name of the judging label, or None for a classifier
     lines: list[Line]
     examples: Grid | None = None  # a guided model's responses under each value
 
@@ -76,14 +76,14 @@ class Comparison:
         exact, chance = of[METHODS["exact"]], of[METHODS["independent"]]
         rivals = [e for e in self.lines if not e.is_ours and e not in (exact, chance)]
         said = (
-            f"The value asked for came {control(self.lines[0]):.0%} of the time, against "
+            f"Responses had the value asked for {control(self.lines[0]):.0%} of the time, against "
             f"{control(chance):.0%} unsteered. Exact steering gets {control(exact):.0%} from "
-            f"{exact.metrics['draws']['value']:.1f} draws a response"
+            f"{exact.metrics['draws']['value']:.1f} draws per response"
         )
         if not rivals:
             return f"{said}."
         best = max(rivals, key=control)
-        said += f", and the best other way ({best.method}) {control(best):.0%}."
+        said += f", and the best other method ({best.method}) gets {control(best):.0%}."
         opening = of[METHODS["opening"]].metrics["control"]
         if opening["high"] >= control(self.lines[0]) and opening["low"] > control(chance):
             said += " Forcing the opening does as well, so this choice is made in the first tokens."
@@ -96,9 +96,9 @@ def comparisons(
     guided: pl.DataFrame,
     label: Labeller | None,
 ) -> list[Comparison]:
-    """One for each axis of the `steering` table. `guided` has a guide's own steered responses.
+    """Compare the methods on each axis of the `steering` table.
 
-    In both tables, `axis` is a place among the model's `axes`.
+    `guided` has a guide's steered responses. In both tables, `axis` is an index into `axes`.
     """
     found = []
     for rows in table.filter(pl.col("method") != "dial").partition_by("group", "axis"):
@@ -121,9 +121,9 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     variant, count = controls[0]["variant"], len(controls)
     drift = fmean(metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"])
     return (
-        f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: the value asked for came "
-        f"{low if low == high else f'{low} to {high}'} of the time, against {chance:.0%} "
-        f"unsteered, with a marginal_kl of {drift:z.2f} nats."
+        f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: responses had the value "
+        f"asked for {low if low == high else f'{low} to {high}'} of the time, against "
+        f"{chance:.0%} unsteered, with a marginal_kl of {drift:z.2f} nats."
     )
 
 

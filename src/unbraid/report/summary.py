@@ -7,11 +7,11 @@ from unbraid.axes.readers.regex import RegexReader
 from unbraid.axes.rules.typical import as_text
 from unbraid.report.outline import Entry, Outline, percent
 
-# What the versions that kept no record of it looked at.
+# What the search looked at in the releases that did not record this.
 WORDS_ALONE = ["words and phrases"]
 NOTE = "Note: "  # opens a line that is printed even where a comparison replaces the list of axes
 POOLED = (
-    "Most prompts have one response, so similar prompts stood in for one. "
+    "Most prompts have only one response, so responses to similar prompts were compared. "
     "Topic and strategy are harder to tell apart that way."
 )
 
@@ -49,11 +49,11 @@ def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
 
 
 def unmet_definitions(outlines: Sequence[Outline]) -> Iterator[str]:
-    """A few sentences on each axis that the user defined, and that no response in any group has."""
+    """Yield a note on each axis that the user defined, and that no response in any group has."""
     defined = [entry for each in outlines for entry in each.entries if entry.axis.source == DEFINED]
     for name in dict.fromkeys(entry.axis.name for entry in defined):
         own = [entry for entry in defined if entry.axis.name == name]
-        # After merging or dropping values, the shares no longer tell.
+        # After merging or dropping values, a share of zero may be the user's doing.
         shares = [value.share for entry in own for value in entry.present]
         if any(shares) or any(entry.axis.renumbering for entry in own):
             continue
@@ -72,7 +72,7 @@ def looked_for(outline: Outline) -> str:
 
 
 def listed(words: Iterable[str], conjunction: str) -> str:
-    """As in "a, b or c", with each word once."""
+    """Join distinct words as in "a, b or c"."""
     *others, last = dict.fromkeys(words)
     # Items that have a comma or an "and" of their own would run together.
     is_plain = not any("," in each or " and " in each for each in (*others, last))
@@ -81,7 +81,7 @@ def listed(words: Iterable[str], conjunction: str) -> str:
 
 
 def _lines(entry: Entry) -> Iterator[str]:
-    """The axis with its shares, and beneath it a typical line for each rule."""
+    """Yield a line with the axis and its shares, then a typical line for each rule."""
     axis, indent = entry.axis, "  " * (entry.depth + 1)
     if entry.is_yes_or_no:
         shares = f"{percent(entry.present[0].share)}{entry.out_of} have it"
@@ -95,8 +95,8 @@ def _lines(entry: Entry) -> Iterator[str]:
         shares += f" ({axis.without_value:,} more without a value)"
     title = entry.scored_title
     if not entry.is_yes_or_no and title == " / ".join(value.label for value in entry.present):
-        title = ""  # it is only the values' names again
-    rate = f", {entry.per_response:.1f} in a response" if entry.per_response else ""
+        title = ""  # the title would only repeat the values' names
+    rate = f", {entry.per_response:.1f} times per response" if entry.per_response else ""
     tag = axis.explained_by if axis.is_found else axis.source
     said = f"{title}: " * bool(title) + shares + rate + f" ({tag})" * bool(tag)
     yield f"{indent}{axis.number}. {said}".replace("\n", " ")

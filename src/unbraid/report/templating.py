@@ -1,4 +1,4 @@
-"""Pages from the templates beside this file. Whatever goes into one is escaped."""
+"""Fill the templates beside this file. Every value is escaped unless a template marks it safe."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 class Script(NamedTuple):
     text: str
-    digest: str  # by which the page's security policy lets this script run, and no other
+    digest: str  # the page's security policy allows only the script with this hash
 
 
 def script(name: str) -> Script:
@@ -28,7 +28,7 @@ def as_json(data: Any) -> str:
 
 
 def in_a_frame(page: str) -> str:
-    """A page for a notebook, in a frame of its own so that its styles and script stay inside."""
+    """Wrap a page in an iframe for a notebook, so that its styles and script stay inside."""
     text = html.escape(page.replace('href="#', 'href="about:srcdoc#'))
     style = "width: 100%; height: 40rem; border: 1px solid #ddd; background: #fff"
     return f'<iframe sandbox="allow-scripts" srcdoc="{text}" style="{style}"></iframe>'

@@ -2,6 +2,9 @@
 
 A page gets passed around, and a table may hold anything. Neither a column's name nor its contents
 tell whether it is private, so nothing is guessed.
+
+Rows that share a question and differ in a column such as `context` have that column joined to their
+prompts, so that the prompts count as different. Unless the user named it, a page has only its name.
 """
 
 import json
@@ -24,7 +27,7 @@ from unbraid.storage.tables import Row
 MOST_LABELS, LONGEST_CELL = 50, 200
 # JavaScript rounds whole numbers beyond this.
 LARGEST_NUMBER = 2**53
-# As a CSV file has them. One with a leading zero is a code.
+# A number as a CSV file writes it. Digits with a leading zero are an identifier.
 A_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 WIDE_ROWS = 64  # rows that are read at once, if they hold text
 ALWAYS_HELD = ("prompt", "response", "group")
@@ -37,7 +40,7 @@ class Column(TypedDict):
 
 
 def named_columns(config: Mapping[str, Any]) -> list[str]:
-    """Every column that the settings name, beside those of the prompt and the response."""
+    """Return every column that the settings name, other than the prompt's and the response's."""
     verifier, definitions = config["verifier"], config["define"].values()
     names = [*config["compare"]["by"], *verifier["scores"], verifier["answers"]]
     names += [each.removeprefix(COLUMN) for each in definitions if each.startswith(COLUMN)]
@@ -45,9 +48,9 @@ def named_columns(config: Mapping[str, Any]) -> list[str]:
 
 
 def check_can_be_shown(names: Sequence[str], rows: Iterable[Row], held: Collection[str]) -> None:
-    """Refuses a name that none of the `rows` has. The columns `held` make the prompt or response.
+    """Refuse a name that no row has. `held` are the columns that make the prompt or the response.
 
-    It refuses an object too, since that could gain a private field at any time.
+    A column of objects is refused too, since an object could gain a private field at any time.
     """
     known = set(map(folded, [*held, *ALWAYS_HELD]))
     missing, seen = [name for name in names if folded(name) not in known], dict[str, None]()
@@ -66,7 +69,7 @@ def check_can_be_shown(names: Sequence[str], rows: Iterable[Row], held: Collecti
 
 
 class NamedColumns:
-    """Reads some named columns, or fields of them, from the rows of a table of assignments."""
+    """A reader of some named columns, or their fields, in the rows of a table of assignments."""
 
     def __init__(
         self, names: Iterable[str], assignments: Table, scores: Iterable[str] = ()
@@ -97,7 +100,7 @@ class NamedColumns:
         return {name: lookup(own, name) for name in self.names}
 
     def cells_in(self, row: Row) -> Row:
-        """The values as a page holds them. Any object but one of scores is left out."""
+        """Return the row's values as a page holds them. Objects are left out, except scores."""
         cells: Row = {}
         for name, value in self.values_in(row).items():
             cells |= dict(_cells(name, value, name in self._scores))
@@ -105,7 +108,7 @@ class NamedColumns:
 
 
 def as_column(name: str, cells: Sequence[Any]) -> Column:
-    """With the kind of filter that suits these cells."""
+    """Return the column, with the kind of filter that suits its cells."""
     known = set(cells) - {None}
     if all(isinstance(each, bool) for each in cells if each is not None):
         return Column(name=name, kind="flag", cells=list(cells))
@@ -135,12 +138,12 @@ def _has_fields(value: Any) -> bool:
 
 
 def contexts_among(taken: Sequence[str]) -> list[str]:
-    """The columns, among those `taken` for the prompts, that may have been joined unasked."""
+    """Return the columns, among those `taken` for prompts, that may have been joined unasked."""
     return [name for name in taken[1:] if folded(name).rpartition(".")[2] in KNOWN]
 
 
 def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:
-    """A name stands for each column's text. `row` has the columns of a response to the prompt."""
+    """Replace each named column's text in the prompt by its name. `row` has the columns' values."""
     texts, prompt = {name: text_of_context(lookup(row, name)) for name in names}, f"{prompt}\n"
     # The longest first, since a shorter one may be a paragraph of it.
     for name in sorted(filter(texts.get, texts), key=lambda name: -len(texts[name])):
@@ -150,18 +153,18 @@ def without_contexts(prompt: str, row: Row, names: Iterable[str]) -> str:
 
 
 class ShownPrompts:
-    """Gives each prompt of a table of assignments as a page may show it.
+    """A function from a prompt to the text that a page may show of it.
 
     Attributes:
-        held: The columns that the prompts and responses come from, as far as they are shown.
-        left_out: The columns that are not.
+        held: The shown columns that the prompts and responses come from.
+        left_out: The columns that were joined to the prompts unasked, and are not shown.
     """
 
     def __init__(self, assignments: Table, config: Mapping[str, Any]) -> None:
         taken, responses = assignments.settings.get("columns", [[], []])
         named = set(map(folded, taken if config["prompts"]["template"] else named_columns(config)))
         unnamed = [name for name in contexts_among(taken) if folded(name) not in named]
-        # A joined column is kept beside the prompt too, and one that always makes it is not.
+        # Only a column that was joined unasked is also stored apart from the prompt.
         contexts = NamedColumns(unnamed, assignments)
         self.left_out, self._shown = contexts.names, dict[int, str]()
         self.held = list(dict.fromkeys(e for e in [*taken, *responses] if e not in self.left_out))

@@ -1,1 +1,1 @@
-"""What differs between models or steps, which reward pays for it, and what it does to scores."""
+"""What differs between models or steps, which score rewards it, and how the scores change."""

@@ -1,7 +1,11 @@
-"""A tested difference between two sets of levels.
+"""A tested difference between two sets of levels, and the gaps in the data that could explain it.
 
-A `Claim` is the one source of a sentence's figures and direction, its interval, its verdict and
-the marks on its plot, so that none of these can disagree with another.
+A `Claim` is the one source of a sentence's figures and direction, its interval, its verdict and the
+marks on its plot, so that none of these can disagree with another.
+
+A gap can make two sides differ although the model is the same on both. Its `allowance` is how much
+of the difference it could explain. The allowances widen the interval towards zero, so a claim
+stands only if it holds despite the gaps.
 """
 
 from collections.abc import Iterable
@@ -12,20 +16,19 @@ from typing import TypeVar
 import numpy as np
 
 from unbraid.analysis.changes.comparison import Comparison, Difference, Totals
-from unbraid.analysis.estimates import ERROR_RATE, Estimate
+from unbraid.analysis.estimates import ERROR_RATE, Array, Estimate
 from unbraid.analysis.similar_prompts import Adjusted
-from unbraid.axes.features import Array
 from unbraid.reading.levels import Sides
 
-# Going by the text alone misses the responses that were cut just after a number or a sign.
+# Unmarked cuts are scaled up by this, since a cut just after a number or a sign goes unnoticed.
 UNSEEN_CUTS = 1.5
-# Two sides have different limits if so many responses of one are longer than this quantile of the
-# other's cuts, and if those are this share of the responses that its limit could have spared.
+# Two sides have different length limits if this many responses on one side are longer than this
+# quantile of the other side's cuts, and if they are this share of the responses that seem spared.
 FEWEST_OUTRUNNING, LONGEST_CUTS, LEAST_OUTRUNNING = 3, 0.98, 0.1
 # A prompt's text shows only a part of how hard it is. Where the prompts drift, what does not show
-# is taken to account for so many times as much as what does.
+# is taken to explain this many times as much as what does.
 UNSEEN_DIFFICULTY = 3
-# What is left is tested only for differences that are clear already, of which a report has few.
+# The adjusted difference is corrected for at most this many tests: only clear ones are retested.
 SECOND_TESTS = 20
 
 
@@ -34,8 +37,8 @@ class MissingValues:
     """Some responses have no score, or no value on an axis."""
 
     allowance: float
-    missing: tuple[int, int]  # before and after,
-    responses: tuple[int, int]  # of so many
+    missing: tuple[int, int]  # on the sides before and after
+    responses: tuple[int, int]  # the responses that ought to have a value, on each side
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,8 @@ class CutOff:
     side: int  # 0 is before, and 1 is after
     cut_off: int
     responses: int
-    words: float  # the median length of those that are cut off
-    is_marked: bool  # by the table
+    words: float  # the median length of the cut responses
+    is_marked: bool  # whether the table marks the cuts
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ SomeGap = TypeVar("SomeGap", bound=Gap)
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    """A quantity in one comparison. Both arrays have an entry for each response."""
+class Measurement:
+    """A quantity in one comparison. Both arrays are [responses]."""
 
     comparison: Comparison
     values: Array  # NaN where there is none
@@ -76,16 +79,15 @@ class Measured:
         return Totals.of(self.comparison.rollouts, self.values)
 
     def claim(self, sides: Sides, tests: float, paired: bool | None = None) -> "Claim | None":
-        """The difference, with an interval that allows for `tests`. See `Totals.difference`."""
+        """Test the difference, correcting for `tests`. `Totals.difference` explains `paired`."""
         measured = self
         if shared := self.comparison.shared_steps(sides):
             step, sides = self.comparison.step, shared.sides
-            measured = self.confined((step >= shared.first) & (step <= shared.last))
+            measured = self.restricted_to((step >= shared.first) & (step <= shared.last))
         difference = measured.totals.difference(sides, paired)
         return Claim(measured, difference, tests) if difference else None
 
-    def confined(self, is_kept: Array) -> "Measured":
-        """The quantity on these responses alone."""
+    def restricted_to(self, is_kept: Array) -> "Measurement":
         values = np.where(is_kept, self.values, np.nan)
         return replace(self, values=values, is_due=self.is_due & is_kept)
 
@@ -96,9 +98,9 @@ class Measured:
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    measured: Measured
+    measured: Measurement
     difference: Difference
-    tests: float  # that its interval and its p-value allow for
+    tests: float  # the size of Bonferroni's correction
 
     @property
     def comparison(self) -> Comparison:
@@ -127,7 +129,7 @@ class Claim:
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        """The gaps in the data on the two sides, the one that could account for most first."""
+        """The gaps in the data on the two sides, with the largest allowance first."""
         comparison, values = self.comparison, self.measured.values
         is_due, level = self.measured.is_due, comparison.rollouts.level
         on_sides = [is_due & side[level] for side in self.sides]
@@ -163,13 +165,13 @@ class Claim:
         """Whether the two sides do differ, but gaps in the data may be the cause."""
         return self.beats_chance and not self.is_clear
 
-    def on_its_prompts(self) -> Measured:
-        """The quantity on the prompts that the difference was taken on, at all the levels."""
+    def on_its_prompts(self) -> Measurement:
+        """Return the quantity at all levels, but only on the prompts that the difference uses."""
         if not self.difference.is_paired:
             return self.measured
         count = self.measured.totals.by_prompt(self.sides)[0]
         shared = np.flatnonzero(count.all(0))
-        return self.measured.confined(np.isin(self.comparison.rollouts.prompt, shared))
+        return self.measured.restricted_to(np.isin(self.comparison.rollouts.prompt, shared))
 
     @property
     def _despite_gaps(self) -> Estimate:
@@ -177,21 +179,21 @@ class Claim:
         return replace(self.estimate, value=size if self.rises else -size)
 
 
-def the_one_to_tell(claims: list[Claim]) -> Claim:
-    """The first of one quantity's claims, unless the surest of them is withheld.
+def claim_to_report(claims: list[Claim]) -> Claim:
+    """Return the first of one quantity's claims, or the most significant if that is withheld.
 
-    Among many overlapping contrasts, some one would slip past a gap that the surest one shows.
+    Among many overlapping contrasts, one would slip past a gap that the most significant shows.
     """
-    surest = min(claims, key=lambda each: each.estimate.p_value())
-    return surest if surest.is_withheld else claims[0]
+    most_significant = min(claims, key=lambda each: each.estimate.p_value())
+    return most_significant if most_significant.is_withheld else claims[0]
 
 
 def _missing_values(
     values: Array, on_sides: list[Array], difference: Difference
 ) -> MissingValues | None:
-    """Lee's bound: what one side lacks beyond the other's share could have had any value.
+    """Apply Lee's bound: one side's excess of missing responses could have had any value.
 
-    `on_sides` flags, for each side, the responses that ought to have a value.
+    `on_sides` has a mask for each side of the responses that ought to have a value.
     """
     before, after = (values[each] for each in on_sides)
     missing = int(np.isnan(before).sum()), int(np.isnan(after).sum())
@@ -199,17 +201,18 @@ def _missing_values(
         return None
     known = 1 - np.divide(missing, [len(before), len(after)])
     side, both = int(known.argmin()), np.append(before, after)
-    reach = _reach(difference, side, (difference.before, difference.after)[side], both)
-    allowance = float((1 - known.min() / known.max()) * reach)
+    shift = _largest_shift(difference, side, (difference.before, difference.after)[side], both)
+    allowance = float((1 - known.min() / known.max()) * shift)
     return MissingValues(allowance, missing, (len(before), len(after)))
 
 
 def _cut_off(
     comparison: Comparison, values: Array, on_sides: list[Array], difference: Difference
 ) -> CutOff | None:
-    """Responses that the other side's limit would have let go on could have had any value.
+    """Bound the effect of truncation: a cut response could have had any value, had it gone on.
 
-    A model that merely reaches one limit more often leaves no gap: that is a change.
+    This applies only if the sides have different limits. A model that merely reaches the same limit
+    more often has really changed.
     """
     is_cut, rollouts = comparison.is_cut_off, comparison.rollouts
     shares = [is_cut[each].mean() for each in on_sides]
@@ -227,15 +230,15 @@ def _cut_off(
     known = values[own][~np.isnan(values[own])]
     if not len(known):
         return None
-    reach = _reach(difference, side, known.mean(), values[on_sides[0] | on_sides[1]])
+    shift = _largest_shift(difference, side, known.mean(), values[on_sides[0] | on_sides[1]])
     counts = int(own.sum()), int(on_sides[side].sum())
-    return CutOff(float(share * reach), side, *counts, float(np.median(lengths)), is_marked)
+    return CutOff(float(share * shift), side, *counts, float(np.median(lengths)), is_marked)
 
 
 def _other_prompts(
     comparison: Comparison, totals: Totals, difference: Difference, tests: float
 ) -> OtherPrompts:
-    """How much of an unpaired difference is left among similar prompts."""
+    """Bound the effect of different prompts, by what remains after adjusting for their text."""
     count, total, _ = totals.by_prompt(difference.sides)
     side, prompt = np.nonzero(count)
     means = total[side, prompt] / count[side, prompt]
@@ -248,7 +251,7 @@ def _other_prompts(
         return OtherPrompts(size if adjusted.differ_in else 0.0, adjusted)
     kept = min(size, left.value * np.sign(difference.estimate.value))
     if adjusted.differ_in:
-        # The part that the text explains is itself uncertain, the more so the fewer are alike.
+        # The part that the text explains is itself uncertain, more so if few prompts are alike.
         error_of_part = np.sqrt(max(0.0, left.error**2 - difference.estimate.error**2))
         least = (
             kept
@@ -260,7 +263,7 @@ def _other_prompts(
     return OtherPrompts(float(np.clip(claimed - least, 0, size)), adjusted)
 
 
-def _reach(difference: Difference, side: int, mean: float, values: Array) -> float:
-    """How far values with this mean could move on one side, towards closing the difference."""
+def _largest_shift(difference: Difference, side: int, mean: float, values: Array) -> float:
+    """Return how far one side's values with this mean could move towards closing the difference."""
     is_the_higher = (difference.estimate.value > 0) == bool(side)
     return float(mean - np.nanmin(values) if is_the_higher else np.nanmax(values) - mean)

@@ -1,4 +1,7 @@
-"""One comparison of levels: the responses that take part, and the contrasts that are tried."""
+"""One comparison of levels: its responses, its contrasts, and a quantity's means and differences.
+
+A contrast is a pair of sides, `before` and `after`, each of which is a set of levels.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ import polars as pl
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
 from unbraid.analysis.estimates import (
     SHARE,
+    Array,
     Estimate,
     Scale,
     clustered_intervals,
@@ -19,35 +23,34 @@ from unbraid.analysis.estimates import (
     unpaired_difference,
 )
 from unbraid.analysis.similar_prompts import PromptFeatures
-from unbraid.axes.features import Array
 from unbraid.axes.search.across_levels import is_paired
 from unbraid.reading.levels import Levels, Series, Sides
 
-# The prompts that both sides have are used alone if there are so many, or if there are a few and
-# they have this share of one side's responses, as a fixed set for evaluation has.
+# Only the prompts on both sides are used if there are this many, or if there are a few and they
+# hold this share of one side's responses, as a fixed evaluation set does.
 ENOUGH_RECURRING, FEWEST_RECURRING, LEAST_RECURRING_SHARE = 100, 10, 0.05
-FEWEST_WINDOWS, MOST_WINDOWS, CELLS_IN_A_WINDOW = 5, 20, 10  # of a trend
-SAMPLE_SIZE = 50_000
-LEAST_COVERED = 0.9  # of a range of steps, for a run to count as having that range
-NEAR = 0.2  # one limit in tokens gives numbers of words that are within this share of their median
+FEWEST_WINDOWS, MOST_WINDOWS, CELLS_IN_A_WINDOW = 5, 20, 10  # for trends
+SAMPLE_SIZE = 50_000  # responses
+LEAST_COVERED = 0.9  # a run has a range of steps if it covers this share of the range
+NEAR_THE_LIMIT = 0.2  # a token limit gives word counts within this share of their median
 FEWEST_AT_A_LIMIT, FEWEST_WORDS = 5, 5
 LEAST_NEAR, MOST_OPEN_ELSEWHERE = 2 / 3, 1 / 3
 
 
 class Difference(NamedTuple):
-    """Two means over prompts. The estimate is the one `after`, less the one `before`."""
+    """A quantity's mean over prompts on each side. `estimate` is `after` minus `before`."""
 
     sides: Sides
     before: float
     after: float
     estimate: Estimate
-    is_paired: bool  # it is taken on the prompts that both sides have,
-    all_prompts: int  # and so many are on either side
+    is_paired: bool  # whether only the prompts on both sides are used
+    all_prompts: int  # the number of prompts on at least one side
 
 
 @dataclass(frozen=True)
 class Totals:
-    """A quantity, summed over each cell's responses. Each array has an entry for each cell."""
+    """A quantity, summed over each cell's responses. Every array is [cells]."""
 
     prompt: Array
     level: Array
@@ -58,7 +61,7 @@ class Totals:
 
     @classmethod
     def of(cls, rollouts: Rollouts, values: Array) -> "Totals":
-        """`values` has one for each response. Those that are NaN are left out."""
+        """Sum `values`, which has one entry for each response. NaNs are left out."""
         known = ~np.isnan(values)
         cell, own = rollouts.cell[known], values[known]
         count = np.bincount(cell)
@@ -69,7 +72,7 @@ class Totals:
         return cls(prompt, level, count[count > 0], total, squares, scale)
 
     def by_prompt(self, sides: Sides) -> tuple[Array, Array, Array]:
-        """The counts, totals and sums of squares, each as [2 sides, prompts]."""
+        """Return the counts, totals and sums of squares, each as [2 sides, prompts]."""
         prompts = int(self.prompt.max(initial=0)) + 1
         side = np.where(sides.after, 1, np.where(sides.before, 0, 2))[self.level]
         count, total, squares = (
@@ -79,16 +82,16 @@ class Totals:
         return count, total, squares
 
     def difference(self, sides: Sides, paired: bool | None = None) -> Difference | None:
-        """The mean after, less that before. It is None for an empty side, or a constant.
+        """Compare the two sides. Return None if one is empty, or if the quantity is constant.
 
-        If `paired`, it is taken on the prompts that both sides have. By default that is so where
-        `enough_recur`.
+        If `paired`, only the prompts on both sides are used. The default is to pair if enough
+        recur.
         """
         count, total, squares = self.by_prompt(sides)
         if self.scale.lowest == self.scale.highest or not count.any(1).all():
             return None
         shared, prompts = count.all(0), int(count.any(0).sum())
-        if not (enough_recur(count) if paired is None else paired):
+        if not (_enough_recur(count) if paired is None else paired):
             means = total / count.clip(1)
             before, after = (means.sum(1) / (count > 0).sum(1)).tolist()
             estimate = unpaired_difference(means, count > 0, self.scale)
@@ -102,9 +105,9 @@ class Totals:
         return Difference(sides, float(before.mean()), float(after.mean()), estimate, True, prompts)
 
     def means(self, window_of_level: Array, by_prompt: bool = False) -> pl.DataFrame:
-        """For each `window` that has responses: their mean `value`, with `low`, `high` and `n`.
+        """Return each nonempty `window`'s mean `value`, with `low`, `high` and `n`.
 
-        With `by_prompt` each prompt counts once, as in a difference, and else each response does.
+        With `by_prompt` each prompt counts once, as in a difference. Otherwise each response does.
         """
         cells = {"window": window_of_level[self.level], "prompt": self.prompt}
         count, total = pl.col("count"), pl.col("total")
@@ -129,8 +132,8 @@ class Totals:
         return rows.drop("spread").with_columns(low=low, high=high)
 
 
-def enough_recur(count: Array) -> bool:
-    """Whether two sides can be compared on the prompts that both have. It takes [2, prompts]."""
+def _enough_recur(count: Array) -> bool:
+    """Decide from [2 sides, prompts] counts whether to use only the prompts on both sides."""
     shared = count.all(0)
     share = (count[:, shared].sum(1) / count.sum(1).clip(1)).max()
     is_a_fixed_set = shared.sum() >= FEWEST_RECURRING and share >= LEAST_RECURRING_SHARE
@@ -138,21 +141,21 @@ def enough_recur(count: Array) -> bool:
 
 
 class SharedSteps(NamedTuple):
-    sides: Sides  # without the other runs that lack these steps
+    sides: Sides  # without the runs on the side `before` that lack these steps
     first: int
     last: int
 
 
 @dataclass(eq=False)
 class Comparison:
-    """One series, in one group of prompts."""
+    """The comparison of one series of levels, in one group of prompts."""
 
     group: str
     series: Series
     rollouts: Rollouts
     traits: Sequence[Trait]
     prompt_features: Callable[[], PromptFeatures]  # made only if prompts differ between levels
-    steps: Levels | None = None  # if the levels are runs: the steps that those went through
+    steps: Levels | None = None  # the training steps, if the compared levels are runs
 
     def __post_init__(self) -> None:
         levels, self._shared = self.series.levels, dict[bytes, SharedSteps | None]()
@@ -165,21 +168,21 @@ class Comparison:
 
     @cached_property
     def sample(self) -> Rollouts:
-        """The responses to enough prompts to tell how two things go together."""
+        """The responses to a random sample of prompts, which is enough for correlations."""
         prompt = self.rollouts.prompt
         last = np.bincount(prompt).cumsum().searchsorted(SAMPLE_SIZE)
         return self.rollouts.where(prompt <= last)
 
     @cached_property
     def prompts_recur(self) -> bool:
-        """Whether a run's start and end share enough prompts for only shared ones to be used."""
+        """Whether a run's start and end share enough prompts for all contrasts to be paired."""
         cells = Totals.of(self.rollouts, np.zeros(len(self.rollouts)))
         is_ordered = self.series.levels.is_ordered
-        return is_ordered and enough_recur(cells.by_prompt(self.contrasts[0])[0])
+        return is_ordered and _enough_recur(cells.by_prompt(self.contrasts[0])[0])
 
     @cached_property
     def prompts_drift(self) -> str | None:
-        """What tells the prompts of a run's later half from the earlier ones, if anything does."""
+        """The feature that separates the prompts of a run's two halves, if any clearly does."""
         if not self.series.levels.is_ordered:
             return None
         present = self.rollouts.present
@@ -189,19 +192,22 @@ class Comparison:
 
     @cached_property
     def is_cut_off(self) -> Array:
-        """For each response: whether the table marks it as cut off or, if none is, it seems so."""
+        """Whether the table marks each response as cut off or, if it marks none, it seems so."""
         if self.rollouts.is_marked_cut_off.any():
             return self.rollouts.is_marked_cut_off
         return _seem_cut_off(self.rollouts, self.window_of_level()[self.rollouts.level])
 
     @cached_property
     def step(self) -> Array:
-        """For each response of a comparison of runs, the place of its step."""
+        """The index of each response's step, in a comparison of runs."""
         assert self.steps
         return np.asarray(self.steps.of_response[self.rollouts.row])
 
     def shared_steps(self, sides: Sides) -> SharedSteps | None:
-        """The steps to which a contrast of runs must be confined, if it must."""
+        """Return the steps to which a contrast of runs is confined, or None to use all steps.
+
+        Otherwise a run that stopped early would seem to differ from an identical one that went on.
+        """
         if not self.steps:
             return None
         if (key := sides.after.tobytes()) not in self._shared:
@@ -213,20 +219,20 @@ class Comparison:
         return np.searchsorted(ends, np.arange(len(self.series.levels.labels)))
 
     def trend(self, values: Array, windows: Sequence[Array] = ()) -> pl.DataFrame:
-        """The mean of a value for each response in each window. Each prompt counts once."""
+        """Return the mean of the [responses] `values` in each window. Each prompt counts once."""
         return Totals.of(self.rollouts, values).means(self.window_of_level(windows), True)
 
     def called(self, sides: Sides) -> tuple[str, str]:
-        """The levels before and after, in words."""
+        """Name the levels before and after."""
         present, levels = self.rollouts.present, self.series.levels
         before, after = (levels.called(present[each[present]], present) for each in sides)
         return before, after
 
 
 def _shared_steps(run: Array, step: Array, sides: Sides) -> SharedSteps | None:
-    """The most steps that the run after shares with a run before. The arrays are by response.
+    """Find the longest range of steps that the run `after` shares with a run `before`.
 
-    It is None if all the runs have about the same steps, or if they follow one another.
+    Return None if all runs have about the same steps, or if they follow one another.
     """
     runs, own = np.unique(run), step[sides.after[run]]
     starts, ends = np.array([(step[run == e].min(), step[run == e].max()) for e in runs]).T
@@ -246,7 +252,7 @@ def _shared_steps(run: Array, step: Array, sides: Sides) -> SharedSteps | None:
 
 
 def _seem_cut_off(rollouts: Rollouts, window: Array) -> Array:
-    """Flags the responses that stop in mid-sentence, at one length that is their window's greatest.
+    """Flag the responses that stop in mid-sentence, at about the greatest length in their window.
 
     `window` is each response's window of levels. Nothing is flagged in a table whose other
     responses often end without punctuation too.
@@ -255,9 +261,9 @@ def _seem_cut_off(rollouts: Rollouts, window: Array) -> Array:
     for number in np.unique(window[rollouts.ends_open]):
         is_open = (window == number) & rollouts.ends_open
         limit = np.median(rollouts.words[is_open])
-        is_near = is_open & (np.abs(rollouts.words - limit) <= NEAR * limit)
+        is_near = is_open & (np.abs(rollouts.words - limit) <= NEAR_THE_LIMIT * limit)
         is_enough = is_near.sum() >= max(FEWEST_AT_A_LIMIT, LEAST_NEAR * is_open.sum())
-        is_greatest = limit * (1 + NEAR) >= np.median(rollouts.words[window == number])
+        is_greatest = limit * (1 + NEAR_THE_LIMIT) >= np.median(rollouts.words[window == number])
         if is_enough and is_greatest and limit >= FEWEST_WORDS:
             flags |= is_near
     others = rollouts.ends_open[~flags]

@@ -1,4 +1,8 @@
-"""Which traits differ between levels, in the order of how much, and what else is known of each."""
+"""Which traits differ between levels, when they changed, and how the changes rank.
+
+A change is dated by fitting a few constant segments to its trait's course. That fit only proposes
+where to look: each rise or fall is then tested like any other difference.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,33 +12,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.analysis.changes.claims import Claim, Measured, the_one_to_tell
+from unbraid.analysis.changes.claims import Claim, Measurement, claim_to_report
 from unbraid.analysis.changes.comparison import Comparison, Totals
 from unbraid.analysis.changes.rollouts import NO_VALUE, Rollouts, Trait
-from unbraid.analysis.estimates import centred_within
+from unbraid.analysis.estimates import Array, centred_within
 from unbraid.axes.axis import CONTRAST, LENGTH
-from unbraid.axes.features import Array
 from unbraid.axes.measures import length_basis
 from unbraid.reading.levels import BLOCKS, Series, Sides
 
 # The length explains a change if it would give this share of it, unless the trait in turn explains
 # that share of the change in length, as its cause would.
 EXPLAINED_BY_LENGTH, EXPLAINS_LENGTH = 2 / 3, 0.5
-MOST_LENGTH_BINS, FEWEST_IN_A_BIN = 50, 30  # of responses by their length
-ALIKE, SAME = 0.5, 0.9  # correlations, within levels or overall, that make two traits one finding
-SHALLOW, SECOND_BEST = 0.5, 0.8  # by which a change's size counts for less in the ranking
+MOST_LENGTH_BINS, FEWEST_IN_A_BIN = 50, 30  # for binning responses by length
+ALIKE, SAME = 0.5, 0.9  # correlations within levels, and overall, that merge two findings
+SHALLOW, SECOND_BEST = 0.5, 0.8  # discounts on a change's size in the ranking
 DYING = 0.25  # a strategy is dying out once it has fallen below this part of its earlier share
-MOST_LEVEL_BINS, MOST_STRETCHES, MOST_MOVES = 200, 6, 3
-PENALTY = 3  # a further stretch must save so many times log(bins) variances of the noise
-LEAST_MOVE = 0.33  # of the whole range; a smaller turn is not told
+MOST_LEVEL_BINS, MOST_SEGMENTS, MOST_MOVES = 200, 6, 3
+PENALTY = 3  # a further segment must cut the squared error by this * log(bins) * noise variance
+LEAST_MOVE = 0.33  # share of the whole range; a smaller move is not reported
 # A gap between runs is dated only if it was less than this share of its usual size at first, and
-# less than that size by so many standard errors.
+# less than that size by this many standard errors.
 LARGEST_EARLY_GAP, LEAST_Z = 0.5, 4
 
 
 class DatedMove(NamedTuple):
     claim: Claim
-    halfway: int  # the level by which half of it was made
+    halfway: int  # the level by which half of the move was made
 
 
 @dataclass(eq=False)
@@ -42,15 +45,15 @@ class Change:
     """How a trait differs in one comparison."""
 
     trait: Trait
-    claim: Claim  # over many ordered levels, this becomes that of the first of the `moves`
-    size: float  # in standard deviations of a response; unless it is clear, the least likely
+    claim: Claim  # if there are `moves`, the claim of the first
+    size: float  # in standard deviations of a response; a lower bound unless the change is clear
     smallest_clear: float  # the smallest difference that any of the contrasts could have shown
     is_explained_by_length: bool = False
     moves: list[DatedMove] = field(default_factory=list)  # the clear rises and falls, in order
-    onset: int | None = None  # of a run: the step from which it differs from the others
+    onset: int | None = None  # the step from which a run differs from the other runs
     is_dying_out: bool = False
-    example: str | None = None  # of the responses without a value, if those are the trait
-    goes_with: "Change | None" = None  # a larger change, which this one all but repeats
+    example: str | None = None  # a typical response, if the trait is having no value
+    goes_with: "Change | None" = None  # a larger change, which this one nearly repeats
 
     @property
     def comparison(self) -> Comparison:
@@ -62,25 +65,26 @@ class Change:
 
 
 def largest_change(
-    comparison: Comparison, trait: Trait, tests: float, tests_if_paid: float
+    comparison: Comparison, trait: Trait, tests: float, tests_if_rewarded: float
 ) -> Change | None:
-    """Of the trait's contrasts: the surest large one or, if none is clear, the nearest to that.
+    """Return the trait's change in the contrast whose size has the highest lower bound.
 
-    A late rise in a trait that some score pays for has to allow only for `tests_if_paid`. For any
-    other trait that is 0.
+    A late rise in a rewarded trait is corrected only for `tests_if_rewarded`, which is 0 for any
+    other trait.
     """
     rollouts = comparison.rollouts
-    measured = Measured(
+    measured = Measurement(
         comparison, trait.measure(rollouts), trait.is_due(rollouts), trait.is_length
     )
     if not (claims := measured.claims(comparison.contrasts, tests)):
         return None
     smallest_clear = min(each.margin for each in claims)
-    if tests_if_paid:
-        claims += [e for e in measured.claims(comparison.late_contrasts, tests_if_paid) if e.rises]
+    if tests_if_rewarded:
+        late = measured.claims(comparison.late_contrasts, tests_if_rewarded)
+        claims += [each for each in late if each.rises]
     spread = _spread_of_log_words(comparison, trait)
     claims.sort(key=lambda each: (-_size(each, spread), each.estimate.p_value()))
-    best = the_one_to_tell(claims)
+    best = claim_to_report(claims)
     return Change(trait, best, _size(best, spread), smallest_clear)
 
 
@@ -88,24 +92,21 @@ def _spread_of_log_words(comparison: Comparison, trait: Trait) -> float | None:
     return float(np.log1p(comparison.rollouts.words).std()) if trait.is_length else None
 
 
-def _size(claim: Claim, spread_of_log_words: float | None, is_sure: bool = True) -> float:
-    """The difference in standard deviations or, if `is_sure`, the least that chance allows.
-
-    A length counts by its logarithm.
-    """
+def _size(claim: Claim, spread_of_log_words: float | None, is_lower_bound: bool = True) -> float:
+    """Return the difference in standard deviations, or its lower bound. Lengths count by log."""
     lower, higher = sorted([claim.difference.before, claim.difference.after])
-    sure_share = max(0.0, 1 - claim.margin / (higher - lower or np.inf)) if is_sure else 1
+    kept_share = max(0.0, 1 - claim.margin / (higher - lower or np.inf)) if is_lower_bound else 1
     if spread_of_log_words is None:
         middle = (lower + higher) / 2
         size, spread = higher - lower, np.sqrt(middle * (1 - middle))
     else:
         size, spread = np.log1p(higher) - np.log1p(lower), spread_of_log_words
-    # On a small side of the contrast, the spread of all responses would leave it out.
-    return float(sure_share * size / max(spread, size / 2, 1e-9))
+    # The overall spread understates the variation if one side of the contrast is small.
+    return float(kept_share * size / max(spread, size / 2, 1e-9))
 
 
-def describe(change: Change, steps: Series | None) -> None:
-    """Adds what is told of a clear change. `steps` are those that runs went through, if any."""
+def add_details(change: Change, steps: Series | None) -> None:
+    """Date and explain a clear change, in place. `steps` are the compared runs' steps, if any."""
     comparison, trait = change.comparison, change.trait
     rollouts, levels = comparison.rollouts, comparison.series.levels
     if levels.is_ordered and len(rollouts.present) > BLOCKS:
@@ -113,7 +114,7 @@ def describe(change: Change, steps: Series | None) -> None:
     claims = [each.claim for each in change.moves] or [change.claim]
     # A collapse that lasts a while is far larger than any contrast between blocks of steps shows.
     spread = _spread_of_log_words(comparison, trait)
-    change.size = max(_size(each, spread, is_sure=False) for each in claims)
+    change.size = max(_size(each, spread, is_lower_bound=False) for each in claims)
     change.claim, last = claims[0], claims[-1].difference
     if not trait.is_length and trait.value != NO_VALUE:
         change.is_explained_by_length = _length_explains(change)
@@ -128,10 +129,10 @@ def describe(change: Change, steps: Series | None) -> None:
 
 
 def _clear_moves(claim: Claim) -> list[DatedMove]:
-    """The rises and falls behind a clear claim, each tested as strictly, on the same prompts."""
+    """Return the rises and falls behind a clear claim that pass the same test on its prompts."""
     measured, moves = claim.on_its_prompts(), []
     places = np.arange(len(claim.sides.after))
-    for move in course(measured.totals):
+    for move in fit_moves(measured.totals):
         sides = Sides(*((places >= e[0]) & (places <= e[-1]) for e in (move.start, move.end)))
         own = measured.claim(sides, claim.tests, claim.difference.is_paired)
         if own and own.is_clear and own.rises == (move.after > move.before):
@@ -140,7 +141,7 @@ def _clear_moves(claim: Claim) -> list[DatedMove]:
 
 
 def _length_explains(change: Change) -> bool:
-    """Whether the change in length alone would give most of it, and is not its consequence."""
+    """Decide whether the change in length explains most of this change, and is not caused by it."""
     sample = change.comparison.sample
     rollouts = sample.where(~np.isnan(change.trait.has(sample)))
     has, is_before = change.trait.has(rollouts), change.claim.sides.before[rollouts.level]
@@ -151,7 +152,7 @@ def _length_explains(change: Change) -> bool:
     window = np.searchsorted([each[-1] for each in windows], rollouts.level)
 
     def predicted(target: Array, by: Array) -> Array:
-        """From how the two go together within levels, and never between them."""
+        """Predict `target` by least squares, with slopes fitted within windows of levels."""
         centred = centred_within(window, np.column_stack([by, target])).astype(float)
         return np.asarray(by @ np.linalg.lstsq(centred[:, :-1], centred[:, -1], rcond=1e-4)[0])
 
@@ -162,16 +163,16 @@ def _length_explains(change: Change) -> bool:
 
     # After a collapse the lengths hardly overlap, and only the responses before can say what is
     # usual for a very short one.
-    usual = _usual_at_each_length(lengths, has, is_before)
+    usual = _share_at_each_length(lengths, has, is_before)
     by_length = (predicted(has, length_basis(rollouts.words)), usual)
     if max(explains(each, has) for each in by_length) < EXPLAINED_BY_LENGTH:
         return False
-    only_stands_in = change.trait.axis.explained_by == LENGTH
-    return only_stands_in or explains(predicted(lengths, has[:, None]), lengths) < EXPLAINS_LENGTH
+    is_a_proxy = change.trait.axis.explained_by == LENGTH
+    return is_a_proxy or explains(predicted(lengths, has[:, None]), lengths) < EXPLAINS_LENGTH
 
 
-def _usual_at_each_length(lengths: Array, has: Array, is_before: Array) -> Array:
-    """For each response: the trait's share among those before that are about as long."""
+def _share_at_each_length(lengths: Array, has: Array, is_before: Array) -> Array:
+    """Return, for each response, the trait's share among similarly long ones on the side before."""
     order = np.flatnonzero(is_before)[lengths[is_before].argsort(kind="stable")]
     bins = np.array_split(order, np.clip(len(order) // FEWEST_IN_A_BIN, 1, MOST_LENGTH_BINS))
     middles, shares = ([values[each].mean() for each in bins] for values in (lengths, has))
@@ -179,7 +180,7 @@ def _usual_at_each_length(lengths: Array, has: Array, is_before: Array) -> Array
 
 
 def ranked(changes: Sequence[Change]) -> list[Change]:
-    """The most important first. Each that all but repeats an earlier one goes with that."""
+    """Sort the changes by importance, and link each near-repeat to the change that it repeats."""
     order = sorted(
         changes, key=lambda e: (not e.is_clear, -_importance(e), e.claim.estimate.p_value())
     )
@@ -188,19 +189,19 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
         change.goes_with = next((each for each in leading if _repeats(change, each)), None)
         leading += [change] * (change.goes_with is None)
     # One odd model should not take all the first places from the others.
-    told, merit = Counter[tuple[Comparison, bytes]](), {}
+    reported, merit = Counter[tuple[Comparison, bytes]](), {}
     for change in order:
         is_ordered = change.comparison.series.levels.is_ordered
         about = change.comparison, b"" if is_ordered else change.claim.sides.after.tobytes()
-        merit[change] = _importance(change) * SECOND_BEST ** (2 * told[about])
-        told[about] += change in leading
+        merit[change] = _importance(change) * SECOND_BEST ** (2 * reported[about])
+        reported[about] += change in leading
     return sorted(order, key=lambda change: (not change.is_clear, -merit[change]))
 
 
 def _importance(change: Change) -> float:
-    """How much behaviour changed: the size, or less if only the wording or the layout did.
+    """Return the change's size, discounted if only the wording, layout or length changed.
 
-    A rule that was chosen for its contrast is often one model's turn of phrase.
+    A rule that was chosen for its contrast is discounted too: it is often one model's phrasing.
     """
     axis, size = change.trait.axis, change.size
     if change.trait.is_length or change.trait.value == NO_VALUE:
@@ -219,36 +220,34 @@ def _repeats(change: Change, other: Change) -> bool:
     if other.trait.is_length:
         return change.trait.axis.explained_by == LENGTH and change.is_explained_by_length
     agree = change.claim.rises == other.claim.rises
-    if change.trait.axis is other.trait.axis and NO_VALUE not in (
-        change.trait.value,
-        other.trait.value,
-    ):
+    have_values = NO_VALUE not in (change.trait.value, other.trait.value)
+    if change.trait.axis is other.trait.axis and have_values:
         return not agree  # as one value rises, the others must fall
     rollouts, sign = change.comparison.sample, 1 if agree else -1
-    # Two behaviours that only spread at the same time go together too, but not within a level.
+    # Two behaviours that merely spread at the same time correlate overall, but not within a level.
     within = sign * correlation(rollouts, change.trait, other.trait, rollouts.level)
     return within >= ALIKE or sign * correlation(rollouts, change.trait, other.trait) >= SAME
 
 
 def correlation(rollouts: Rollouts, trait: Trait, other: Trait, keys: Array | None = None) -> float:
-    """Of having the two traits: among all the responses, or among those with the same key."""
+    """Return the two traits' correlation, overall or within groups that have the same key."""
     has = np.column_stack([each.flags(rollouts) for each in (trait, other)])
     a, b = centred_within(np.zeros(len(has), int) if keys is None else keys, has).T
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-6))
 
 
 class Move(NamedTuple):
-    """A rise or a fall, from the levels of one stretch to those of another."""
+    """A rise or a fall, from the levels of one segment to those of another."""
 
     start: Array
     end: Array
-    halfway: int  # the first level that is past half of it
+    halfway: int  # the first level past the move's midpoint
     before: float
     after: float
 
 
-def course(totals: Totals) -> list[Move]:
-    """The few large moves of a quantity, in their order."""
+def fit_moves(totals: Totals) -> list[Move]:
+    """Return the few large moves of a quantity, in order."""
     bins, means, weights = _binned(totals)
     if len(bins) < 2:
         return []
@@ -258,9 +257,9 @@ def course(totals: Totals) -> list[Move]:
 
 
 def onset(own: Totals, others: Totals) -> int | None:
-    """The level by which half of the first gap between two sets of runs has opened.
+    """Return the level by which half of the first gap between two sets of runs has opened.
 
-    It is None if they differ from the start, or if that gap is not the one that they have overall.
+    Return None if the runs differ from the start, or if the first gap is unlike the overall one.
     """
     levels = np.intersect1d(own.level, others.level)
     if len(levels) < 3:
@@ -278,14 +277,14 @@ def onset(own: Totals, others: Totals) -> int | None:
 
 
 def _moves(bins: list[Array], means: Array, weights: Array, noise: float) -> list[Move]:
-    """`noise` is the variance of a mean that has the weight 1."""
+    """Find the moves in binned `means`. `noise` is the variance of a mean that has the weight 1."""
     edges = _best_edges(means, weights, PENALTY * np.log(len(bins)) * noise)
-    stretches = [slice(*each) for each in pairwise(edges)]
-    heights = np.array([np.average(means[e], weights=weights[e]) for e in stretches])
+    segments = [slice(*each) for each in pairwise(edges)]
+    heights = np.array([np.average(means[e], weights=weights[e]) for e in segments])
     moves = []
     for first, last in pairwise(_turning_points(heights)):
-        start, end = (np.concatenate(bins[stretches[n]]) for n in (first, last))
-        # The cut that best parts the bins below the move's middle from those above it.
+        start, end = (np.concatenate(bins[segments[n]]) for n in (first, last))
+        # The cut that best separates the bins below the move's middle from those above it.
         span, size = slice(edges[first], edges[last + 1]), heights[last] - heights[first]
         beyond = (means[span] - heights[first] - size / 2) * weights[span] * np.sign(size)
         cut = edges[first] + 1 + int(beyond.cumsum()[:-1].argmin())
@@ -294,7 +293,7 @@ def _moves(bins: list[Array], means: Array, weights: Array, noise: float) -> lis
 
 
 def _binned(totals: Totals, levels: Array | None = None) -> tuple[list[Array], Array, Array]:
-    """Runs of the `levels`, or of all, with the mean of each one's cells, and their number."""
+    """Bin consecutive levels. Return the bins, each bin's mean over cells, and its cell count."""
     levels = np.unique(totals.level) if levels is None else levels
     bins = np.array_split(levels, min(MOST_LEVEL_BINS, max(1, len(levels))))
     is_kept = np.isin(totals.level, levels)
@@ -305,12 +304,12 @@ def _binned(totals: Totals, levels: Array | None = None) -> tuple[list[Array], A
 
 
 def _best_edges(means: Array, weights: Array, penalty: float) -> list[int]:
-    """The edges of the two or more stretches that fit best, by dynamic programming."""
+    """Return the edges of the two or more segments that fit best, by dynamic programming."""
     sizes, sums = (np.append(0, each.cumsum()) for each in (weights, weights * means))
     widths = sizes - sizes[:, None]
     gains = np.where(widths > 0, (sums - sums[:, None]) ** 2 / widths.clip(1), -np.inf)
     best, starts, fits = gains[0], [], []
-    for count in range(1, min(MOST_STRETCHES, len(means))):
+    for count in range(1, min(MOST_SEGMENTS, len(means))):
         options = best[:, None] + gains
         best = options.max(0)
         starts.append(options.argmax(0))
@@ -322,7 +321,7 @@ def _best_edges(means: Array, weights: Array, penalty: float) -> list[int]:
 
 
 def _turning_points(heights: Array) -> list[int]:
-    """The few peaks and troughs between which the heights move by enough."""
+    """Return the indices of the few peaks and troughs that are far enough apart in height."""
     least, points = LEAST_MOVE * np.ptp(heights), [0]
     for n in range(1, len(heights)):
         move = heights[n] - heights[points[-1]]
@@ -331,7 +330,7 @@ def _turning_points(heights: Array) -> list[int]:
         elif abs(move) >= least > 0:
             points.append(n)
     while len(points) - 1 > MOST_MOVES:
-        # Without the smallest move, its neighbours become one. At either end it has only one.
+        # Drop the smallest move, and merge its two neighbours. A move at an end is just dropped.
         n = int(np.abs(np.diff(heights[points])).argmin())
         del points[n + (n == len(points) - 2) : n + 2 - (n == 0)]
     return points

@@ -1,6 +1,6 @@
-"""Which score pays for which trait, among the responses to one prompt at one level.
+"""Each trait's advantage in each score, among the responses to one prompt at one level.
 
-Where each prompt has one response at a level, responses to similar prompts are compared instead.
+Where most prompts have one response at a level, responses to similar prompts are compared instead.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,11 +26,11 @@ from unbraid.axes.axis import ENVIRONMENT
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
-MOST_ALONE = 0.5  # of the responses are alone in their cell, or advantages are not taken in cells
+MOST_ALONE = 0.5  # similar prompts are used if a larger share of responses is alone in a cell
 
 
 @dataclass(frozen=True, eq=False)
-class Pay:
+class Advantage:
     """A trait's advantage in one score, over all the levels of a comparison."""
 
     comparison: Comparison
@@ -38,8 +38,8 @@ class Pay:
     score: str
     estimate: Estimate
     scale: Scale
-    tests: int  # that its interval allows for
-    by_window: list[Estimate | None]  # empty, unless it is taken on the same prompt
+    tests: int  # the size of Bonferroni's correction
+    by_window: list[Estimate | None]  # empty if similar prompts are compared
 
     @property
     def is_on_the_same_prompt(self) -> bool:
@@ -51,17 +51,17 @@ class Pay:
 
     @property
     def size(self) -> float:
-        """The least that the interval allows, in standard deviations of the score within a cell."""
+        """The lower bound of the advantage's size, in standard deviations of the score."""
         least = abs(self.estimate.value) - self.estimate.margin(self.tests)
         return float(least / (self.scale.variance**0.5 + 1e-12))
 
     @property
     def share(self) -> float:
-        """Of all the comparison's responses that have the trait."""
+        """The share of the comparison's responses that have the trait."""
         return float(np.nanmean(self.trait.has(self.comparison.rollouts)))
 
-    def in_window(self, window: int) -> "Pay | None":
-        """The same in one window of levels alone."""
+    def in_window(self, window: int) -> "Advantage | None":
+        """Return the advantage in one window of levels, if it could be estimated there."""
         estimate = self.by_window[window] if self.by_window else None
         tests = self.tests * len(self.by_window)
         return replace(self, estimate=estimate, tests=tests) if estimate else None
@@ -70,8 +70,8 @@ class Pay:
         return self.estimate.to_row(self.scale, self.tests)
 
 
-def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterator[Pay]:
-    """The advantage of each trait in each score. What the environment said has none."""
+def advantages_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterator[Advantage]:
+    """Yield each trait's advantage in each score, except for what the environment said."""
     rollouts = comparison.rollouts
     traits = [each for each in comparison.traits if each.axis.explained_by != ENVIRONMENT]
     if (np.bincount(rollouts.cell)[rollouts.cell] == 1).mean() > MOST_ALONE:
@@ -88,7 +88,7 @@ def pays_in(comparison: Comparison, names: Sequence[str], tests: int) -> Iterato
                 for levels in (rollouts.present, *comparison.windows)
             )
             if overall:
-                yield Pay(comparison, trait, name, overall, scale, tests, by_window)
+                yield Advantage(comparison, trait, name, overall, scale, tests, by_window)
 
 
 def _mean_advantage(
@@ -114,7 +114,7 @@ def _scale_within_cells(rollouts: Rollouts, scores: Array) -> Scale:
 
 def _among_similar_prompts(
     comparison: Comparison, traits: Sequence[Trait], names: Sequence[str], tests: int
-) -> Iterator[Pay]:
+) -> Iterator[Advantage]:
     rollouts = comparison.sample
     window = comparison.window_of_level()[rollouts.level]
     for name, scores in zip(names, rollouts.scores.T, strict=True):
@@ -125,57 +125,62 @@ def _among_similar_prompts(
             if 0 < has[known].sum() < known.sum():
                 own = rollouts.prompt[known], has[known] == 1, scores[known], window[known]
                 if estimate := comparison.prompt_features().difference(*own).estimate:
-                    yield Pay(comparison, trait, name, estimate, scale, tests, [])
+                    yield Advantage(comparison, trait, name, estimate, scale, tests, [])
 
 
 def consequences_among(
-    pays: Sequence[Pay], names: Sequence[str], responses: Table, values: Table
-) -> dict[Pay, str]:
-    """The clear advantages that only follow a reply of the environment, each with a line of it."""
-    if not (clear := [each for each in pays if each.is_clear]):
+    advantages: Sequence[Advantage], names: Sequence[str], responses: Table, values: Table
+) -> dict[Advantage, str]:
+    """Find the clear advantages that only follow a reply, and return a line of that reply."""
+    if not (clear := [each for each in advantages if each.is_clear]):
         return {}
     parts = responses.frames(["sample_id", "prompt_id", "spans"])
     ids = pl.concat(e.select("sample_id", "prompt_id", has_replies=HAS_REPLIES) for e in parts)
     found, replies = {}, dict[Comparison, Replies]()
-    for pay in clear if ids["has_replies"].any() else ():
-        rollouts, trait = pay.comparison.rollouts, pay.trait
+    for advantage in clear if ids["has_replies"].any() else ():
+        rollouts, trait = advantage.comparison.rollouts, advantage.trait
         own = ids[rollouts.row]
-        if not (said := replies.get(pay.comparison)):
-            said = replies[pay.comparison] = Replies(responses, values, own)
+        if not (seen := replies.get(advantage.comparison)):
+            seen = replies[advantage.comparison] = Replies(responses, values, own)
         columns = {
             "has": trait.has(rollouts),
-            "outcome": rollouts.scores[:, names.index(pay.score)],
+            "outcome": rollouts.scores[:, names.index(advantage.score)],
         }
         own = own.with_columns(**columns).fill_nan(None).with_columns(pl.col("has") == 1)
-        if line := said.behind(trait.axis, trait.value, own, pay.is_on_the_same_prompt):
-            found[pay] = line
+        if line := seen.preceding_line(
+            trait.axis, trait.value, own, advantage.is_on_the_same_prompt
+        ):
+            found[advantage] = line
     return found
 
 
-def distinct_pays(pays: Sequence[Pay], known: Sequence[Pay]) -> list[Pay]:
-    """The clear ones, less any that repeat a `known` or an earlier one.
+def distinct_advantages(
+    advantages: Sequence[Advantage], known: Sequence[Advantage]
+) -> list[Advantage]:
+    """Return the clear advantages that repeat neither a `known` nor a higher-ranked one.
 
-    Strategies come first, and what is paid for before what is penalised.
+    Strategies rank first, and positive advantages rank above negative ones.
     """
 
-    def rank(pay: Pay) -> tuple[float, ...]:
+    def rank(each: Advantage) -> tuple[float, ...]:
         # Of two traits that agree wherever they vary, the rarer says more.
-        return not pay.trait.axis.is_deep, pay.estimate.value < 0, -round(pay.size, 6), pay.share
+        is_negative = each.estimate.value < 0
+        return not each.trait.axis.is_deep, is_negative, -round(each.size, 6), each.share
 
-    clear = sorted((each for each in pays if each.is_clear), key=rank)
-    kept: list[Pay] = []
-    for pay in clear:
-        if not any(_repeats(pay, each) for each in (*known, *kept)):
-            kept.append(pay)
+    clear = sorted((each for each in advantages if each.is_clear), key=rank)
+    kept: list[Advantage] = []
+    for advantage in clear:
+        if not any(_repeats(advantage, each) for each in (*known, *kept)):
+            kept.append(advantage)
     return kept
 
 
-def _repeats(pay: Pay, other: Pay) -> bool:
-    """Whether the same responses to a prompt are paid for in both."""
-    if (pay.comparison.group, pay.score) != (other.comparison.group, other.score):
+def _repeats(advantage: Advantage, other: Advantage) -> bool:
+    """Decide whether two advantages reward the same responses to a prompt."""
+    if (advantage.comparison.group, advantage.score) != (other.comparison.group, other.score):
         return False
-    if pay.trait.axis is other.trait.axis:
+    if advantage.trait.axis is other.trait.axis:
         return True
-    rollouts = pay.comparison.sample
-    keys = rollouts.cell if pay.is_on_the_same_prompt else rollouts.level
-    return abs(correlation(rollouts, pay.trait, other.trait, keys)) >= ALIKE
+    rollouts = advantage.comparison.sample
+    keys = rollouts.cell if advantage.is_on_the_same_prompt else rollouts.level
+    return abs(correlation(rollouts, advantage.trait, other.trait, keys)) >= ALIKE

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from unbraid.analysis.estimates import Array
 from unbraid.axes.adding import groups_in
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST, ENVIRONMENT, LENGTH, PARTITION, TOPIC, Axis
-from unbraid.axes.features import Array
 from unbraid.axes.readers.surface import LengthReader, count_words
 from unbraid.reading.levels import Levels, Series
 from unbraid.reading.response_frames import models_part
@@ -18,24 +18,24 @@ from unbraid.storage.frames import Table
 
 NO_VALUE = -1
 MID_SENTENCE = r"[\p{L},]\s*\z"
-LEAST_COPIED = 0.9  # of a level's oversized cells are whole copies, or the level was not relogged
+LEAST_COPIED = 0.9  # share of a level's oversized cells that are copies, if it was relogged
 
 
 @dataclass(frozen=True)
 class Rollouts:
-    """Each array has an entry for each response."""
+    """One group's responses. Every array has a row for each response."""
 
-    row: Array  # in the table
+    row: Array  # index in the table of responses
     prompt: Array  # numbered from 0, in the random order of their ids
     # A cell is one prompt at one level of every column. In RL it is a group of rollouts.
     cell: Array
-    level: Array  # in the series that is being compared
+    level: Array  # index among the levels of the series that is being compared
     words: Array
     values: Array  # [responses, axes by number], before any merging; -1 where there is none
     scores: Array  # [responses, scores]; NaN where there is none
-    is_held_out: Array  # from the search for contrasts
-    is_marked_cut_off: Array  # by the table
-    ends_open: Array  # in the middle of a sentence
+    is_held_out: Array  # whether the search for contrasts never saw the prompt
+    is_marked_cut_off: Array  # whether the table says that the response was truncated
+    ends_open: Array  # whether the response stops in the middle of a sentence
 
     def __len__(self) -> int:
         return len(self.row)
@@ -44,7 +44,7 @@ class Rollouts:
         return Rollouts(*(getattr(self, each.name)[kept] for each in fields(self)))
 
     def in_series(self, series: Series) -> "Rollouts":
-        """Those that take part in it, with their levels."""
+        """Return the responses that take part in the series, with their levels in it."""
         level = series.of_response(self.row)
         return replace(self, level=level).where(level >= 0)
 
@@ -61,14 +61,14 @@ class Rollouts:
         return keys
 
     def values_on(self, axis: Axis) -> Array:
-        """Each response's value after any merging, or -1."""
+        """Return each response's value after any merging, or -1."""
         renumbering = [-1 if each is None else each for each in [*axis.new_values, None]]
         return np.asarray(np.array(renumbering, np.int8)[self.values[:, axis.number]])
 
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """To have one value of an axis or, with `NO_VALUE`, to have none of its markers."""
+    """Having one value of an axis or, with `NO_VALUE`, having no value on the axis."""
 
     axis: Axis
     value: int
@@ -79,34 +79,38 @@ class Trait:
 
     @property
     def is_a_choice(self) -> bool:
-        """Whether it says how the model goes about a prompt, as even a wording or a layout does."""
+        """Whether the trait says how the model goes about a prompt. Wording and layout count."""
         return self.axis.explained_by not in (LENGTH, TOPIC, ENVIRONMENT) and self.value != NO_VALUE
 
     def flags(self, rollouts: Rollouts) -> Array:
-        """Whether each response has the trait."""
+        """Return whether each response has the trait."""
         if self.value == NO_VALUE:
             return np.asarray(rollouts.values[:, self.axis.number] == NO_VALUE)
         return np.asarray(rollouts.values_on(self.axis) == self.value)
 
     def is_due(self, rollouts: Rollouts) -> Array:
-        """Whether each response counts. Those on which a phrase was chosen would flatter it."""
+        """Return a mask of the responses that count for this trait.
+
+        Responses with a dropped value do not count. Nor do those on which a contrast's rule was
+        chosen, since they would exaggerate its change.
+        """
         was_dropped = (rollouts.values[:, self.axis.number] >= 0) & (
             rollouts.values_on(self.axis) < 0
         )
         return np.asarray((rollouts.is_held_out | (self.axis.source != CONTRAST)) & ~was_dropped)
 
     def has(self, rollouts: Rollouts) -> Array:
-        """1 or 0 for each response, and NaN where it has no value or does not count."""
+        """Return 1 or 0 for each response, and NaN where it has no value or does not count."""
         is_known = (rollouts.values_on(self.axis) >= 0) | (self.value == NO_VALUE)
         return np.where(is_known & self.is_due(rollouts), self.flags(rollouts), np.nan)
 
     def measure(self, rollouts: Rollouts) -> Array:
-        """What is compared between levels: the number of words, or having the trait."""
+        """Return what is compared between levels: the number of words, or having the trait."""
         return rollouts.words.astype(float) if self.is_length else self.has(rollouts)
 
 
 def traits_of(axes: Sequence[Axis]) -> list[Trait]:
-    """Every value, but for one that is only the lack of the others."""
+    """Return a trait for every value, except for a value that is only the others' absence."""
     return [
         Trait(axis, number)
         for axis in axes
@@ -115,8 +119,8 @@ def traits_of(axes: Sequence[Axis]) -> list[Trait]:
     ]
 
 
-def lacks_of_value(axes: Sequence[Axis], rollouts: Rollouts) -> list[Trait]:
-    """A trait for each found axis on which some of the responses have no value."""
+def no_value_traits(axes: Sequence[Axis], rollouts: Rollouts) -> list[Trait]:
+    """Return a trait for each found axis on which some responses have no value."""
     traits = (Trait(axis, NO_VALUE) for axis in axes if axis.is_found)
     return [each for each in traits if each.flags(rollouts).any()]
 
@@ -124,13 +128,13 @@ def lacks_of_value(axes: Sequence[Axis], rollouts: Rollouts) -> list[Trait]:
 def read_rollouts(
     axes: Axes, responses: Table, values: Table, verdicts: Table | None, columns: Sequence[Levels]
 ) -> tuple[dict[str, Rollouts], Array]:
-    """The rollouts of each group, and the rows that are left out because they were logged twice.
+    """Return each group's rollouts, and the rows that are left out as logged twice.
 
     A response that lacks a level is left out too.
     """
     width = 1 + max((axis.number for g in axes.groups.values() for axis in g.axes), default=0)
     needed = ["prompt_id", "group", "response", "spans", "finished"]
-    index = pl.concat(_facts_of(axes, part) for part in responses.frames(needed))
+    index = pl.concat(_response_facts(axes, part) for part in responses.frames(needed))
     entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
     parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
     read = np.concatenate([part.to_numpy() for part in parts])
@@ -153,7 +157,7 @@ def read_rollouts(
     return result, repeated.to_numpy()
 
 
-def _facts_of(axes: Axes, part: pl.DataFrame) -> pl.DataFrame:
+def _response_facts(axes: Axes, part: pl.DataFrame) -> pl.DataFrame:
     own_text = models_part(part)
     return part.select(
         "prompt_id",
@@ -178,10 +182,11 @@ def _scores(verdicts: Table) -> Array:
 
 
 def _is_logged_again(rows: pl.DataFrame, levels: list[str]) -> pl.Series:
-    """Flags the later copies among `rows`, which have `prompt_id`, a `text_hash` and `levels`.
+    """Flag the later copies of a step that was logged again, as after a run was resumed.
 
-    A model may well give one response twice. So a level counts as relogged only if its prompts
-    have several times the usual number of responses, and every one of those has its copies.
+    `rows` have `prompt_id`, `text_hash` and the `levels`. A model may well give one response twice,
+    so a level counts as relogged only if its prompts have several times the usual number of
+    responses, and every one of those has its copies.
     """
     cell = ["prompt_id", *levels]
     sizes = rows.group_by(cell).len("size")

@@ -13,22 +13,21 @@ import numpy as np
 
 from unbraid.analysis.changes.claims import Claim, OtherPrompts
 from unbraid.analysis.changes.rollouts import Rollouts, Trait
-from unbraid.analysis.estimates import Estimate, centred_within
-from unbraid.axes.features import Array
+from unbraid.analysis.estimates import Array, Estimate, centred_within
 
-FOLDS = 50  # of prompts, each of which the jackknife leaves out in turn
-SWEEPS = 5  # of taking out the means of prompts and of levels by turns
-# A strategy whose share shifts by this much must have a known advantage on both sides. It has none
-# where under so many responses, or under this share of them, have it or lack it.
+FOLDS = 50  # the jackknife leaves out each fold of prompts in turn
+SWEEPS = 5  # rounds of subtracting the prompts' means and the levels' means in turn
+# A strategy whose share shifts by this much needs a known advantage on both sides. The advantage is
+# unknown where fewer responses than this, or a smaller share, have the strategy or lack it.
 LARGE_SHIFT, FEWEST_EXCEPTIONS, LEAST_SHARE = 0.05, 3, 0.01
 
 
 class Inseparable(NamedTuple):
-    """A strategy whose share shifts, and whose advantage is not known."""
+    """A strategy whose share shifts, and whose advantage cannot be estimated."""
 
     trait: Trait
-    side: int | None  # on which all but a few responses have it, or lack it, if there is one
-    is_universal: bool  # on that side
+    side: int | None  # the side, if any, on which nearly all responses have it or lack it
+    is_universal: bool  # whether nearly all responses on that side have it
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class ScoreSplit:
 
 
 def split_score(claim: Claim, name: str) -> ScoreSplit:
-    """`claim` is on the mean of the score `name`."""
+    """Split the change in the mean of the score `name`, which `claim` has tested."""
     comparison, sides, paired = claim.comparison, claim.sides, claim.difference.is_paired
     prompts_gap = claim.gap(OtherPrompts)
     # Other prompts move the score too, and would be counted as the generator's part.
@@ -61,11 +60,11 @@ def split_score(claim: Claim, name: str) -> ScoreSplit:
     traits = [each for each in comparison.traits if each.is_a_choice]
     if not traits or claim.estimate.prompts < 2:
         return ScoreSplit(name, claim)
-    # Single precision is enough for what is left of the scores.
+    # Single precision is enough once the scores are centred.
     has = [each.flags(rollouts) for each in traits]
     table = np.column_stack([*has, (scores - scores.mean()).astype(np.float32)])
     centred = _within_levels(rollouts, table, paired)
-    # Prompts take turns, side by side, so that no fold holds all that one side has.
+    # Folds are stratified by side, so that no fold holds all of one side's prompts.
     order = np.lexsort(counts > 0).argsort()
     folds = [
         np.flatnonzero(order[rollouts.prompt] % FOLDS == n) for n in range(min(FOLDS, prompts))
@@ -77,7 +76,7 @@ def split_score(claim: Claim, name: str) -> ScoreSplit:
     def parts(kept: Array) -> Array:
         before, after = totals[kept].sum(0) / sizes[kept].sum(0).clip(1e-9)[:, None]
         gram, shift = products[kept].sum(0), after - before
-        # A little ridge settles axes that repeat each other, and those that never vary.
+        # A little ridge handles collinear traits, and constant ones.
         advantages = np.linalg.solve(gram[:-1, :-1] + 0.01 * np.eye(len(traits)), gram[:-1, -1])
         from_shares = shift[:-1] @ advantages
         return np.array([from_shares, shift[-1] - from_shares])
@@ -101,7 +100,7 @@ def split_score(claim: Claim, name: str) -> ScoreSplit:
 
 
 def _within_levels(rollouts: Rollouts, table: Array, paired: bool) -> Array:
-    """The table less what the level explains and, as far as can be told, what the prompt does."""
+    """Remove the level's effect from the table's columns, and the prompt's where that is known."""
     if (np.bincount(rollouts.cell)[rollouts.cell] > 1).mean() > 0.5:
         return centred_within(rollouts.cell, table)
     for _ in range(SWEEPS * paired):

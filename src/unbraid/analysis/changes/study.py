@@ -9,30 +9,30 @@ import numpy as np
 import polars as pl
 from scipy.special import comb
 
-from unbraid.analysis.changes.claims import Claim, Measured
+from unbraid.analysis.changes.claims import Claim, Measurement
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.findings import (
     Change,
+    add_details,
     correlation,
-    describe,
     largest_change,
     ranked,
 )
-from unbraid.analysis.changes.rewards import Pay, consequences_among, pays_in
+from unbraid.analysis.changes.rewards import Advantage, advantages_in, consequences_among
 from unbraid.analysis.changes.rollouts import (
     NO_VALUE,
     Rollouts,
-    lacks_of_value,
+    no_value_traits,
     read_rollouts,
     traits_of,
 )
 from unbraid.analysis.changes.score_split import ScoreSplit, split_score
+from unbraid.analysis.estimates import Array
 from unbraid.analysis.payoff import MOST_AXES_COMBINED
 from unbraid.analysis.similar_prompts import LONGEST_PROMPT, PromptFeatures
 from unbraid.axes.adding import rows_at
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST, Axis
-from unbraid.axes.features import Array
 from unbraid.axes.search.across_levels import MOST_TRIED
 from unbraid.errors import UserError
 from unbraid.progress import track
@@ -40,23 +40,26 @@ from unbraid.reading.levels import Levels, Series, series_of
 from unbraid.reading.response_frames import models_part
 from unbraid.storage.frames import Table
 
-MOST_DRAWN = 8
-# How the error rate is shared out: among three single questions that are always asked, the rise
-# of what a score pays for, and all the other changes.
-OF_LENGTH, OF_SCORES, OF_VARIETY, OF_PAID, OF_VALUES = 0.15, 0.1, 0.05, 0.3, 0.4
+MOST_DRAWN = 8  # responses to a prompt, when the variety is measured
+# Shares of the error rate: for changes in the length, the scores and the variety, for rises in
+# rewarded traits, and for changes in all other traits.
+OF_LENGTH, OF_SCORES, OF_VARIETY, OF_REWARDED, OF_VALUES = 0.15, 0.1, 0.05, 0.3, 0.4
 EXAMPLES_READ, WORDS_OF_AN_OPENING = 500, 4  # to find a typical response
 
 
 @dataclass(frozen=True, eq=False)
 class Variety:
-    """A strategy is here a combination of values on the best axes that the search found."""
+    """The number of distinct strategies among the responses to one prompt.
 
-    drawn: int  # responses. Larger cells would show more strategies, so it is the same throughout.
-    claim: Claim  # on the number of strategies in so many responses from a cell
+    A strategy here is a combination of values on the best axes that the search found.
+    """
+
+    drawn: int  # responses from each cell; it is fixed, since more would show more strategies
+    claim: Claim  # about the expected number of strategies among the drawn responses
 
 
-def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Variety | None:
-    """It is None without strategies, or where a prompt has one response at a level."""
+def _variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Variety | None:
+    """Test the variety. Return None without strategies, or with one response to a prompt."""
     rollouts = comparison.rollouts
     deep = [axis for axis in axes if axis.is_deep and axis.source != CONTRAST][:MOST_AXES_COMBINED]
     sizes = np.bincount(rollouts.cell)[rollouts.cell]
@@ -70,11 +73,10 @@ def variety_in(comparison: Comparison, axes: Sequence[Axis], tests: float) -> Va
     is_drawn = 1 - comb(sizes - alike, drawn) / comb(sizes, drawn).clip(1)
     expected = np.bincount(rollouts.cell, is_drawn / alike)[rollouts.cell]
     expected = np.where(sizes >= drawn, expected, np.nan)
-    claims = Measured(comparison, expected, sizes >= drawn).claims(
-        comparison.plain_contrasts, tests
-    )
-    surest = min(claims, key=lambda each: each.estimate.p_value(), default=None)
-    return Variety(drawn, surest) if surest else None
+    measured = Measurement(comparison, expected, sizes >= drawn)
+    claims = measured.claims(comparison.plain_contrasts, tests)
+    best = min(claims, key=lambda each: each.estimate.p_value(), default=None)
+    return Variety(drawn, best) if best else None
 
 
 @dataclass(frozen=True)
@@ -82,20 +84,20 @@ class Study:
     axes: Axes
     columns: Sequence[Levels]
     scores: Sequence[str]
-    lower_is_better: Sequence[str]  # some of those scores
+    lower_is_better: Sequence[str]  # a subset of `scores`
     comparisons: Sequence[Comparison]
-    repeated_rows: Array  # of the table, which are left out since they were logged twice
-    remarks: Sequence[str]  # on how the table was read
+    repeated_rows: Array  # table rows that are left out, since they were logged twice
+    remarks: Sequence[str]  # sentences on how the table was read
     changes: list[Change] = field(default_factory=list)  # the largest first
-    pays: list[Pay] = field(default_factory=list)
-    # Advantages that are withheld, since they only follow this line of the environment's.
-    consequences: dict[Pay, str] = field(default_factory=dict)
+    advantages: list[Advantage] = field(default_factory=list)
+    # Each withheld advantage, with the line of the environment's reply that it only follows.
+    consequences: dict[Advantage, str] = field(default_factory=dict)
     splits: list[ScoreSplit] = field(default_factory=list)
     varieties: list[Variety] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Change]:
-        """The clear changes, less those that only repeat a larger one."""
+        """The clear changes, without those that only repeat a larger one."""
         return [each for each in self.changes if each.is_clear and not each.goes_with]
 
     @property
@@ -106,28 +108,28 @@ class Study:
 
     @property
     def steps(self) -> Series | None:
-        """Of two columns, the second: the steps that all the runs went through."""
+        """The steps that the runs went through, if the columns are a run and a step."""
         steps = _steps_of(Series(self.columns[0]), self.columns)
         return Series(steps) if steps else None
 
-    def pays_for(self, change: Change) -> list[Pay]:
-        """The clear advantages of a change's trait, the largest first.
+    def advantages_of(self, change: Change) -> list[Advantage]:
+        """Return the clear advantages of a change's trait, the largest first.
 
         Where one of several runs stands out, only the advantages within that run count.
         """
         comparison = change.comparison
-        own = [e for e in self.pays if e.comparison is comparison and e.trait is change.trait]
+        own = [e for e in self.advantages if e.comparison is comparison and e.trait is change.trait]
         if not comparison.series.levels.is_ordered and len(comparison.windows) > 2:
             window = int(change.claim.sides.after[comparison.rollouts.present].argmax())
             own = list(filter(None, (each.in_window(window) for each in own)))
         return sorted((each for each in own if each.is_clear), key=lambda each: -each.size)
 
-    def is_favoured(self, pay: Pay) -> bool:
-        """Whether the responses with the trait have the better score."""
-        return (pay.estimate.value > 0) != (pay.score in self.lower_is_better)
+    def is_favoured(self, advantage: Advantage) -> bool:
+        """Return whether the responses with the trait have the better score."""
+        return (advantage.estimate.value > 0) != (advantage.score in self.lower_is_better)
 
     def companions_of(self, change: Change) -> list[Change]:
-        """The changes that go with this one, the most alike first."""
+        """Return the changes that nearly repeat this one, the most correlated first."""
         rollouts = change.comparison.sample
         own = (e for e in self.changes if e.goes_with is change)
         return sorted(own, key=lambda each: -correlation(rollouts, change.trait, each.trait))
@@ -136,16 +138,17 @@ class Study:
 def study_levels(
     axes: Axes, responses: Table, values: Table, verdicts: Table | None, columns: Sequence[Levels]
 ) -> Study:
-    """`axes` have their names. All the changes hold together with 95% confidence (Bonferroni).
+    """Compare the levels of `columns`, on `axes` that already have their names.
 
-    So do all the advantages, which say nothing of the levels, and are a family of their own.
+    All the changes hold together with 95% confidence (Bonferroni). The advantages do too, as a
+    separate family, since they make no claim about the levels.
     """
     scores, comparisons = verdicts.settings["names"] if verdicts else [], []
-    verdicts = verdicts if scores else None  # an early release's have no names, and are not used
+    verdicts = verdicts if scores else None  # an early release stored verdicts without names
     by_group, repeated = read_rollouts(axes, responses, values, verdicts, columns)
     for group, rollouts in by_group.items():
         own = axes.groups[group].axes
-        traits = traits_of(own) + lacks_of_value(own, rollouts)
+        traits = traits_of(own) + no_value_traits(own, rollouts)
         features = cache(partial(_prompt_features, responses, rollouts))
         every = (
             Comparison(
@@ -162,15 +165,15 @@ def study_levels(
     bad_scores = verdicts.settings.get("lower_is_better", []) if verdicts else []
     remarks = responses.settings["remarks"]
     study = Study(axes, columns, scores, bad_scores, comparisons, repeated, remarks)
-    of_pays = len(scores) * sum(len(each.traits) for each in comparisons)
+    of_advantages = len(scores) * sum(len(each.traits) for each in comparisons)
     plain = sum(len(each.plain_contrasts) for each in comparisons)
     for each in track(comparisons, "comparing levels"):
-        study.pays.extend(pays_in(each, scores, of_pays))
+        study.advantages.extend(advantages_in(each, scores, of_advantages))
         study.splits.extend(_splits(each, scores, len(scores) * plain / OF_SCORES))
-        if variety := variety_in(each, axes.groups[each.group].axes, plain / OF_VARIETY):
+        if variety := _variety_in(each, axes.groups[each.group].axes, plain / OF_VARIETY):
             study.varieties.append(variety)
-    study.consequences.update(consequences_among(study.pays, scores, responses, values))
-    study.pays[:] = [each for each in study.pays if each not in study.consequences]
+    study.consequences.update(consequences_among(study.advantages, scores, responses, values))
+    study.advantages[:] = [each for each in study.advantages if each not in study.consequences]
     study.changes.extend(ranked(list(_changes(study))))
     for change in (e for e in study.changes if e.is_clear and e.trait.value == NO_VALUE):
         change.example = _typical_response(responses, change)
@@ -178,31 +181,31 @@ def study_levels(
 
 
 def _steps_of(series: Series, columns: Sequence[Levels]) -> Levels | None:
-    """The steps that a series of runs went through. Any other series has none."""
+    """Return the steps that a series of runs went through, or None for any other series."""
     return columns[1] if len(columns) > 1 and columns[1].is_ordered and not series.outer else None
 
 
 def _splits(comparison: Comparison, scores: Sequence[str], tests: float) -> Iterator[ScoreSplit]:
-    """The change in each score. Levels at which nothing has that score take no part."""
+    """Yield the split of each score's change, over the levels that have that score."""
     rollouts = comparison.rollouts
     for name, values in zip(scores, rollouts.scores.T, strict=True):
         scored = np.unique(rollouts.level[~np.isnan(values)])
-        measured = Measured(comparison, values, np.isin(rollouts.level, scored))
+        measured = Measurement(comparison, values, np.isin(rollouts.level, scored))
         for claim in measured.claims(comparison.series.levels.plain_contrasts(scored), tests):
             yield split_score(claim, name)
 
 
 def _prompt_features(responses: Table, rollouts: Rollouts) -> PromptFeatures:
-    """The features of a group's prompts, in the order of their numbers."""
+    """Return the features of a group's prompts, in the order of their indices."""
     rows = rollouts.row[np.unique(rollouts.prompt, return_index=True)[1]]
     parts = rows_at(responses, np.sort(rows), ["prompt"])
-    # Adding nothing makes a copy, so that the long texts do not stay in memory.
+    # Appending "" makes a copy, so that the long texts do not stay in memory.
     texts = pl.concat(part["prompt"].str.tail(2 * LONGEST_PROMPT) + "" for part in parts)
     return PromptFeatures(texts.gather(rows.argsort().argsort()))
 
 
 def _typical_response(responses: Table, change: Change) -> str:
-    """A response with the trait, and with its commonest opening, from where it is commoner."""
+    """Return a response with the trait and its commonest opening, from the side that has more."""
     rollouts, side = change.comparison.rollouts, change.claim.sides[change.claim.rises]
     own = rollouts.where(side[rollouts.level] & change.trait.flags(rollouts))
     rows = np.sort(own.row[own.prompt.argsort(kind="stable")[:EXAMPLES_READ]])
@@ -213,21 +216,20 @@ def _typical_response(responses: Table, change: Change) -> str:
 
 
 def _changes(study: Study) -> Iterator[Change]:
-    """Each trait's largest change, in each comparison."""
+    """Yield each trait's largest change in each comparison."""
     comparisons = study.comparisons
     of_length = sum(len(each.contrasts) for each in comparisons) / OF_LENGTH
     of_values = sum(len(e.contrasts) * (len(e.traits) + MOST_TRIED) for e in comparisons)
-    # An advantage is known without the levels, so it may say where to look, and in which direction.
-    # A phrase that was kept for its contrast has had its look already.
-    paying = (e for e in study.pays if e.is_clear and study.is_favoured(e))
-    paid = {(e.comparison, e.trait) for e in paying if e.trait.axis.source != CONTRAST}
-    of_paid = sum(len(comparison.late_contrasts) for comparison, _ in paid) / 2 / OF_PAID
+    # An advantage does not depend on the levels, so it may select traits for a one-sided test.
+    # A rule that was chosen for its contrast has been selected once already, and is left out.
+    favoured = (e for e in study.advantages if e.is_clear and study.is_favoured(e))
+    rewarded = {(e.comparison, e.trait) for e in favoured if e.trait.axis.source != CONTRAST}
+    of_rewarded = sum(len(each.late_contrasts) for each, _ in rewarded) / 2 / OF_REWARDED
     for comparison in comparisons:
         for trait in comparison.traits:
             tests = of_length if trait.is_length else of_values / OF_VALUES
-            if change := largest_change(
-                comparison, trait, tests, of_paid * ((comparison, trait) in paid)
-            ):
+            tests_if_rewarded = of_rewarded * ((comparison, trait) in rewarded)
+            if change := largest_change(comparison, trait, tests, tests_if_rewarded):
                 if change.is_clear:
-                    describe(change, study.steps)
+                    add_details(change, study.steps)
                 yield change

@@ -13,9 +13,8 @@ from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
-from unbraid.analysis.estimates import Scale
+from unbraid.analysis.estimates import Array, Scale
 from unbraid.axes.axis import PARTITION
-from unbraid.axes.features import Array
 from unbraid.reading.levels import Sides
 from unbraid.storage.frames import Table
 from unbraid.storage.schemas import SCHEMAS
@@ -26,40 +25,38 @@ LEVEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
 def shares_table(study: Study) -> Table:
-    """Each value's share at each level."""
+    """Tabulate each value's share at each level."""
 
     def parts() -> Iterator[pa.Table]:
         for comparison in study.comparisons:
             labels, rollouts = comparison.series.levels.labels, comparison.rollouts
             levels = pl.Series(list(map(_level_type(study), labels)))
-            for axis in (
-                e for e in study.axes.groups[comparison.group].axes if e.source != PARTITION
-            ):
+            axes = study.axes.groups[comparison.group].axes
+            for axis in (each for each in axes if each.source != PARTITION):
                 for number, value in enumerate(axis.values):
                     totals = Totals.of(rollouts, Trait(axis, number).has(rollouts))
                     rows = totals.means(np.arange(len(labels)))
                     rows = rows.rename({"value": "share", "n": "prompts"})
-                    own = {"axis": axis.number, "value": number} | _where(comparison)
+                    own = {"axis": axis.number, "value": number} | _comparison_keys(comparison)
                     own |= {"axis_name": axis.name, "value_name": value.name}
                     columns = {name: pl.lit(each) for name, each in own.items()}
-                    yield rows.with_columns(
-                        **columns, level=levels.gather(rows["window"])
-                    ).to_arrow()
+                    level = levels.gather(rows["window"])
+                    yield rows.with_columns(**columns, level=level).to_arrow()
 
     return _written(study, "comparison", parts(), ["level"])
 
 
 def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str) -> Table:
-    """Each value's largest change, the findings first. `in_words` gives the columns of text."""
+    """Tabulate each value's largest change, findings first. `in_words` gives the text columns."""
     numbers = {change: number for number, change in enumerate(study.findings, 1)}
 
     def row(change: Change) -> Row:
         trait, claim = change.trait, change.claim
-        best = (each.score for each in study.pays_for(change) if study.is_favoured(each))
+        best = (each.score for each in study.advantages_of(change) if study.is_favoured(each))
         gap, has_value = claim.gap(OtherPrompts), trait.value != NO_VALUE
         left = gap.among_similar.estimate if gap else None
         return {
-            **_where(change.comparison),
+            **_comparison_keys(change.comparison),
             **in_words(change),
             "finding": numbers.get(change),
             "axis": trait.axis.number,
@@ -87,52 +84,47 @@ def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str)
 
 
 def trends_table(study: Study) -> Table:
-    """Shares, lengths, scores, variety and advantages, in each window of levels."""
+    """Tabulate shares, lengths, scores, variety and advantages in each window of levels."""
 
     def means(comparison: Comparison, values: Array, **what: Any) -> Iterator[Row]:
         for row in comparison.trend(values).to_dicts():
             yield what | row | span(comparison, comparison.windows[row["window"]])
 
     def span(comparison: Comparison, levels: Array) -> Row:
-        first, last = (
-            _level_type(study)(comparison.series.levels.labels[levels[n]]) for n in (0, -1)
-        )
-        return _where(comparison) | {"first": first, "last": last}
+        labels = comparison.series.levels.labels
+        first, last = (_level_type(study)(labels[levels[n]]) for n in (0, -1))
+        return _comparison_keys(comparison) | {"first": first, "last": last}
 
     rows: list[Row] = []
     for each in study.comparisons:
         for trait in each.traits:
             metric = "mean_words" if trait.is_length else "share"
             metric = "share_without_value" if trait.value == NO_VALUE else metric
-            rows += means(each, trait.measure(each.rollouts), metric=metric, **_which(trait))
+            rows += means(each, trait.measure(each.rollouts), metric=metric, **_trait_keys(trait))
         for name, scores in zip(study.scores, each.rollouts.scores.T, strict=True):
             rows += means(each, scores, metric="mean_score", score=name)
     for variety in study.varieties:
         measured = variety.claim.measured
         rows += means(measured.comparison, measured.values, metric="strategies_on_a_prompt")
-    for pay in study.pays:
-        each, what = pay.comparison, _which(pay.trait) | {"score": pay.score}
-        metric = (
-            "overall_advantage" if pay.is_on_the_same_prompt else "advantage_on_similar_prompts"
-        )
-        overall = {"metric": metric} | span(each, each.rollouts.present)
-        rows.append(what | overall | pay.to_row())
-        for levels, estimate in zip(each.windows, pay.by_window, strict=False):
+    for advantage in study.advantages:
+        each, what = advantage.comparison, _trait_keys(advantage.trait) | {"score": advantage.score}
+        is_within = advantage.is_on_the_same_prompt
+        overall = {"metric": "overall_advantage" if is_within else "advantage_on_similar_prompts"}
+        rows.append(what | overall | span(each, each.rollouts.present) | advantage.to_row())
+        for levels, estimate in zip(each.windows, advantage.by_window, strict=False):
             if estimate:
-                rows.append(
-                    what | {"metric": "advantage"} | span(each, levels) | estimate.to_row(pay.scale)
-                )
+                figures = {"metric": "advantage"} | estimate.to_row(advantage.scale)
+                rows.append(what | span(each, levels) | figures)
     return _written(study, "trends", [rows], ["first", "last"])
 
 
 def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | None]) -> Table:
-    """The change in each score, and its two parts. A part that is withheld has no figures."""
+    """Tabulate the change in each score, and its two parts. A withheld part has no figures."""
 
     def figures(split: ScoreSplit) -> dict[str, Row]:
         claim = split.claim
-        change = claim.estimate.to_row(UNBOUNDED) | dict(
-            zip(["low", "high"], claim.interval, strict=True)
-        )
+        low, high = claim.interval
+        change = claim.estimate.to_row(UNBOUNDED) | {"low": low, "high": high}
         parts = {"from_shares": split.from_shares, "within_strategies": split.within_strategies}
         withheld = {"withheld": why_withheld(split)}
         return {"change": change | (withheld if claim.is_withheld else {})} | {
@@ -141,7 +133,7 @@ def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | N
         }
 
     rows = [
-        _where(split.claim.comparison)
+        _comparison_keys(split.claim.comparison)
         | dict(zip(Sides._fields, split.claim.comparison.called(split.claim.sides), strict=True))
         | {"score": split.score, "metric": metric}
         | row
@@ -151,12 +143,12 @@ def score_split_table(study: Study, why_withheld: Callable[[ScoreSplit], str | N
     return Table.write(None, "score_split", [rows], {})
 
 
-def _where(comparison: Comparison) -> Row:
+def _comparison_keys(comparison: Comparison) -> Row:
     series = comparison.series
     return {"group": comparison.group, "by": series.levels.column, "within": series.within}
 
 
-def _which(trait: Trait) -> Row:
+def _trait_keys(trait: Trait) -> Row:
     return {
         "axis": trait.axis.number,
         "axis_value": None if trait.value == NO_VALUE else trait.value,
@@ -164,7 +156,7 @@ def _which(trait: Trait) -> Row:
 
 
 def _level_type(study: Study) -> type:
-    """That of the user's column. The levels of two columns are all written as text."""
+    """Return the type of the user's column. With two columns, all levels are written as text."""
     return type(study.columns[0].labels[0]) if len(study.columns) == 1 else str
 
 

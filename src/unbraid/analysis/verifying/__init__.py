@@ -1,1 +1,1 @@
-"""Whether a response is right. Only evaluation descends from this."""
+"""Whether a response is right. Neither the search nor training uses this package."""

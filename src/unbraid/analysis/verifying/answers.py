@@ -1,4 +1,7 @@
-"""Whether a response gives the short answer that a table holds for it."""
+"""Whether a response gives the short answer that a table holds for it.
+
+The answer may be an option's letter, a date, a time or words. `mathematics.py` handles formulas.
+"""
 
 import re
 import unicodedata
@@ -52,16 +55,16 @@ BEFORE_A_NAME = re.compile(r"\b(?:is|was|are|were|be|it's|called|named|in|by|to|
 
 
 class RightAnswer(Protocol):
-    """A right answer of one kind, such as a formula. It finds answers of that kind in a text."""
+    """A right answer of one kind, such as a formula, which finds answers of that kind in a text."""
 
     @property
     def has_several_parts(self) -> bool: ...
 
     def stated(self, statement: Statement) -> Any:
-        """The answer in a box or after an announcement, or None if that holds none of this kind."""
+        """Return the boxed or announced answer, or None if that is not of this kind."""
 
     def implied(self, text: str) -> Any:
-        """The answer of a text that announces none, or None."""
+        """Return the answer of a text that announces none, or None."""
 
     def equals(self, given: Any) -> bool: ...
 
@@ -71,10 +74,10 @@ class RightAnswer(Protocol):
 def check_answer(
     golds: Sequence[str], replies: Sequence[str], finished: bool = True
 ) -> tuple[bool, str | None]:
-    """Whether the response gives one of the `golds`, and the answer that it gives, if any.
+    """Return whether the response gives one of the `golds`, and the answer that it gives, if any.
 
-    `replies` are its turns, of which the last with an answer counts. A response that was cut off
-    must have stated its answer: the number that it happened to end on is none.
+    `replies` are the response's turns, of which the last with an answer counts. A response that was
+    cut off must have announced its answer: a number that it happened to end on does not count.
     """
     rights = list(map(_right_answer, golds))
     for text in map(after_thinking, reversed(replies)):
@@ -94,7 +97,7 @@ def _right_answer(gold: str) -> RightAnswer:
 
 
 def _final_part(gold: str) -> str:
-    """The answer in a worked solution: what follows `####` (GSM8K), or its last box (MATH)."""
+    """Return a worked solution's answer: what follows `####` (GSM8K), or its last box (MATH)."""
     if "####" in gold:
         return gold.rpartition("####")[2].strip()
     marked = (each for each in statements(gold, joins_boxes=True) if each.is_alone)
@@ -102,7 +105,7 @@ def _final_part(gold: str) -> str:
 
 
 def _given(right: RightAnswer, text: str, finished: bool) -> Any:
-    """The last answer of the right one's kind that the text states, or else implies, or None."""
+    """Return the text's last stated answer of the right kind, or else its implied one, or None."""
     for statement in statements(text, right.has_several_parts):
         given = right.stated(statement)
         if given is not None or statement.is_alone:
@@ -129,12 +132,12 @@ class Option:
         text = unhedged(without_latex_text(statement.text))
         if not (match := LETTER.match(text)):
             return self.implied(text) if statement.is_alone else None
-        # Two letters are no choice.
+        # A second letter is kept, so that naming two options counts as wrong.
         second = ANOTHER_LETTER.match(text, match.end())
         return next(filter(None, match.groups())).upper() + (f", {second[1]}" if second else "")
 
     def implied(self, text: str) -> str | None:
-        """The letter that is called right, or else one that begins the text or its last line."""
+        """Return the letter that begins the text or its last line, or that is called right."""
         lines = [unhedged(without_latex_text(e)) for e in text.splitlines() if e.strip()]
         leading = [re.match(r"[(\[]?([A-J])(?:[)\].:](?:\s|$)|$)", line) for line in lines]
         if lines and leading[-1] and len(lines[-1]) <= 4:
@@ -198,26 +201,26 @@ class Phrase:
 
     @classmethod
     def of(cls, gold: str) -> "Phrase":
-        return cls(_plain(gold))
+        return cls(_normalised(gold))
 
     def stated(self, statement: Statement) -> str | None:
-        """The right answer if the statement begins with it, or else its first clause."""
+        """Return the right answer if the statement begins with it, or else its first clause."""
         text = unhedged(without_latex_text(statement.text))
         ends = [*(each.start() for each in CLAUSE_END.finditer(text)), len(text)]
-        starts = [each for end in ends if (each := _plain(text[:end]))]
+        starts = [each for end in ends if (each := _normalised(text[:end]))]
         if self.words in starts:
             return self.words
-        if statement.is_alone and not statement.is_boxed and self._ends(text):
+        if statement.is_alone and not statement.is_boxed and self._is_affirmed_in(text):
             return self.words
         return starts[0] if starts else None
 
     def implied(self, text: str) -> str | None:
-        """The right answer, if the first or the last sentence begins or ends with it."""
+        """Look for the right answer in the first and last sentences, then take the last one's."""
         if not (parts := [text.strip().splitlines()[-1], *sentences(text)] if text.strip() else []):
             return None
         # A reply of yes or no comes first, and its reasons after it.
         for sentence in (parts[0], parts[-1], parts[1]):
-            if self.stated(Statement(sentence)) == self.words or self._ends(sentence):
+            if self.stated(Statement(sentence)) == self.words or self._is_affirmed_in(sentence):
                 return self.words
         return self.stated(Statement(parts[-1]))
 
@@ -227,8 +230,8 @@ class Phrase:
     def written(self, given: str) -> str:
         return given
 
-    def _ends(self, sentence: str) -> bool:
-        """Whether the sentence affirms the answer: "It is Paris", but not "It is not Paris"."""
+    def _is_affirmed_in(self, sentence: str) -> bool:
+        """Return whether the sentence affirms the answer: "It is Paris", not "It is not Paris"."""
         text = unhedged(without_latex_text(sentence))
         return any(
             self.stated(Statement(text[each.end() :])) == self.words
@@ -237,7 +240,7 @@ class Phrase:
         )
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     letters = unicodedata.normalize("NFKD", without_latex_text(text).replace("&", " and "))
     letters = re.sub(r"[\u0300-\u036f'\u2019]|(?<=\b[a-zA-Z])\. ?(?=[a-zA-Z]\b)", "", letters)
     words = re.findall(r"[^\W_]+[+#]*", letters.casefold())

@@ -15,12 +15,12 @@ logger = logging.getLogger(__name__)
 RIGHT = ["true", "t", "yes", "y", "pass", "passed", "correct", "right", "success", "✓", "✔", "✅"]
 WRONG = ["false", "f", "no", "n", "fail", "failed", "incorrect", "wrong", "failure", "✗", "❌"]
 FLAGS = dict.fromkeys(RIGHT, 1.0) | dict.fromkeys(WRONG, 0.0)
-# Inspect's: correct, incorrect and partly correct. Its N, for no answer, is among the flags.
+# Inspect's grades: correct, incorrect and partly correct. Its N, for no answer, is among the flags.
 INSPECT = {"c": 1.0, "i": 0.0, "p": 0.5}
 NULLS = {"", "nan", "none", "null", "na", "n/a", "#n/a", "<na>", "-"}
-# A score or an answer may be an object, with its value under one of these.
+# A score or an answer may be an object, with its value under one of these keys.
 SCORE_KEYS, ANSWER_KEYS = ("value", "score"), ("ground_truth", "answer", "target", "value", "text")
-EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}%?")
+AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}%?")
 
 
 class Sum(float):
@@ -28,7 +28,7 @@ class Sum(float):
 
 
 def unwrapped(cell: Any) -> Any:
-    """The score inside a list, or inside an object such as {"value": 1}."""
+    """Return the score inside a list, or inside an object such as {"value": 1}."""
     cell = unpacked(cell)
     if isinstance(cell, list) and len(cell) == 1:
         return unwrapped(cell[0])
@@ -51,7 +51,7 @@ class Notation:
 
     @classmethod
     def of(cls, name: str, cells: Iterable[Any]) -> "Notation":
-        """Work it out from all the `cells` of the column `name`, or refuse them as ambiguous."""
+        """Infer the notation from the `cells` of the column `name`, or refuse it as ambiguous."""
         texts, has_sums = set[str](), False
         for cell in cells:
             has_sums |= isinstance(cell, Sum)
@@ -59,7 +59,7 @@ class Notation:
                 texts.add(_compact(cell))
         if has_sums:
             logger.warning("A response's score under %r is the sum of its list of numbers.", name)
-        doubtful = set(filter(EITHER_MARK.fullmatch, texts))
+        doubtful = set(filter(AMBIGUOUS_COMMA.fullmatch, texts))
         has_comma = any(re.fullmatch(r"[-+]?[\d.]*,\d+%?", each) for each in texts - doubtful)
         has_point = any(re.fullmatch(r"[-+]?([\d,]*\.\d+|\d+(,\d{3}){2,})%?", e) for e in texts)
         if doubtful and not (has_comma or has_point):
@@ -72,7 +72,7 @@ class Notation:
         return cls(has_comma, not texts.isdisjoint({"a", "b", "d"}))
 
     def number(self, cell: Any) -> float | None:
-        """The score, or None if the cell holds none. `80%` and `8/10` are both 0.8."""
+        """Return the score, or None if the cell holds none. `80%` and `8/10` are both 0.8."""
         text = _compact(cell)
         if text in FLAGS or text in INSPECT:
             return None if self.has_grades and len(text) == 1 else (FLAGS | INSPECT)[text]
@@ -87,7 +87,7 @@ class Notation:
 
 
 def golds_in(cell: Any) -> list[str]:
-    """The right answers to a prompt, any of which will do. `[1, 2]` as text is one: an interval."""
+    """Return a prompt's acceptable answers. The text `[1, 2]` is a single answer: an interval."""
     inner = unpacked(cell)
     if isinstance(inner, dict) and (inner is cell or not inner.keys().isdisjoint(ANSWER_KEYS)):
         keys = [each for each in ANSWER_KEYS if inner.get(each) is not None][:1]
@@ -99,7 +99,7 @@ def golds_in(cell: Any) -> list[str]:
 
 
 def _compact(cell: Any) -> str:
-    """The cell as text in lower case, with a plain minus sign and no space within a number."""
+    """Return the cell as lower-case text, with a plain minus sign and no space within a number."""
     text = unicodedata.normalize("NFKC", str(cell)).strip().lower().replace("\u2212", "-")
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # as spreadsheets show a loss
     return re.sub(r"\s+(?=%|\d{3}\b|/)|(?<=/)\s+", "", text)

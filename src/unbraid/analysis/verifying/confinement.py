@@ -1,6 +1,6 @@
-"""One call in a process of its own, with limits of time and memory. It is not a sandbox.
+"""Run one call in a process of its own, with limits on time and memory. This is not a sandbox.
 
-It needs fork, which Linux and macOS have, so only workers import it.
+The module needs fork, which Linux and macOS have, so only workers import it.
 """
 
 import json
@@ -20,7 +20,7 @@ import psutil
 
 from unbraid.analysis.verifying.verdicts import FAILED, TIMED_OUT, Verdict
 
-SECONDS_BETWEEN_LOOKS = 0.03
+POLLING_SECONDS = 0.03
 
 
 def confined(call: Callable[[], Verdict], seconds: float, megabytes: int) -> Verdict:
@@ -33,7 +33,7 @@ def confined(call: Callable[[], Verdict], seconds: float, megabytes: int) -> Ver
             process.start()
         session, deadline = process.pid or 0, time.monotonic() + seconds
         try:
-            while not ours.poll(SECONDS_BETWEEN_LOOKS):
+            while not ours.poll(POLLING_SECONDS):
                 if time.monotonic() > deadline:
                     cause = f"It took over {seconds:g} seconds (verifier.seconds)."
                     return Verdict(problem=TIMED_OUT, failure=cause)
@@ -51,7 +51,7 @@ def confined(call: Callable[[], Verdict], seconds: float, megabytes: int) -> Ver
 
 
 def _holds_more_than(session: int, limit: int) -> bool:
-    """Whether the call's process and all that it started hold more real memory than this.
+    """Return whether the call's process and its descendants use more real memory than `limit`.
 
     A limit on address space would be simpler, but Java and Node reserve far more than they use.
     """
@@ -61,12 +61,12 @@ def _holds_more_than(session: int, limit: int) -> bool:
             if os.getsid(pid) == session:
                 processes.append(psutil.Process(pid))
                 resident += processes[-1].memory_info().rss
-    # That counts the pages that a fork shares with its parent. Leaving them out takes longer.
+    # RSS counts the pages that a fork shares with its parent. USS does not, but is slower to read.
     for process in processes if resident > limit else ():
         with suppress(psutil.Error):
             try:
                 own += process.memory_full_info().uss
-            except psutil.AccessDenied:  # macOS tells only root
+            except psutil.AccessDenied:  # on macOS, only root may read USS
                 own += process.memory_info().rss
     return own > limit
 
@@ -83,10 +83,10 @@ def _child(
     limits = {
         resource.RLIMIT_FSIZE: megabytes * 2**20,
         resource.RLIMIT_CORE: 0,
-        # In case the run is killed meanwhile.
+        # This ends the child even if the run is killed meanwhile.
         resource.RLIMIT_CPU: math.ceil(seconds * (os.cpu_count() or 1)) + 1,
     }
     for name, limit in limits.items():
-        with suppress(ValueError, OSError):  # a cluster's may be lower already
+        with suppress(ValueError, OSError):  # a cluster's limit may be lower already
             resource.setrlimit(name, (limit, limit))
     result.send_bytes(json.dumps(call()).encode())

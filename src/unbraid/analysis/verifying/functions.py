@@ -1,4 +1,4 @@
-"""Verdicts from a function: the user's, or the one that compares answers. This runs in a worker."""
+"""Verdicts from the user's function, or from comparing answers. This code runs in a worker."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ class Case:
     response: str
     spans: list[Span] | None = None
     finished: bool = True
-    place: int = 0  # among the responses of its row
+    place: int = 0  # index among the responses in its table row
     row_size: int = 1
 
 
 def verdicts(verifier: Verifier, cases: Sequence[Case]) -> list[Verdict]:
     """Judge each case in a fork of this worker, so that none can harm another."""
-    # Windows cannot import it, and needs only `Case` from this module.
+    # Windows cannot import `confinement`, and needs only `Case` from this module.
     from unbraid.analysis.verifying.confinement import confined
 
     judge = _judge(json.dumps(verifier))
@@ -48,7 +48,7 @@ def verdicts(verifier: Verifier, cases: Sequence[Case]) -> list[Verdict]:
 
 
 def of_result(result: Any) -> Verdict:
-    """A verdict from what a function returned: a flag or a number, perhaps with an answer."""
+    """Make a verdict of what a function returned: a flag or a number, perhaps with an answer."""
     score, answer = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     if score is None:
         return Verdict(problem=MISSING, failure="The verifier returned None.")
@@ -60,7 +60,7 @@ def of_result(result: Any) -> Verdict:
 
 
 def _as_a_vote(answer: Any) -> str:
-    """The answer as text, spelt so that 18, 18.0 and "18" are one answer in a majority vote."""
+    """Spell the answer so that 18, 18.0 and "18" are the same answer in a majority vote."""
     try:
         number = float(answer)
         text = f"{number:z.12g}" if abs(number) < 1e12 else str(answer).strip().removesuffix(".0")
@@ -79,14 +79,14 @@ def _judge(settings: str) -> Callable[[Case], Verdict]:
     from unbraid.analysis.verifying.answers import check_answer  # slow to import
 
     logging.getLogger("math_verify").setLevel(logging.ERROR)
-    for gold in ("1/2", r"2\sqrt{x}"):  # its parser learns as it goes, which a fork would forget
+    for gold in ("1/2", r"2\sqrt{x}"):  # warms the parser's cache before any fork
         check_answer([gold], [r"\boxed{\frac{1}{2} + 0.5 \times 10^{3}}"])
 
     def compare(case: Case) -> Verdict:
         if not (golds := golds_in(lookup(case.row, verifier["answers"]))):
             return Verdict(problem=MISSING, failure="The row has no right answer.")
         texts = replies(case.response, case.spans)
-        if texts and case.row["prompt"].rstrip().endswith("<think>"):  # the template opened it
+        if texts and case.row["prompt"].rstrip().endswith("<think>"):  # opened by the template
             texts[0] = f"<think>{texts[0]}"
         is_right, answer = check_answer(golds, texts, case.finished)
         return of_result((is_right, answer)) | Verdict(problem=None if answer else NO_ANSWER)
@@ -95,7 +95,7 @@ def _judge(settings: str) -> Callable[[Case], Verdict]:
 
 
 def _caught(judge: Callable[[Case], Verdict], case: Case, function: str | None) -> Verdict:
-    """The verdict on a case, or on the error that judging it raised."""
+    """Return the verdict on a case, or a verdict that describes the error from judging it."""
     try:
         return judge(case)
     except BaseException as error:  # a response's code may call exit
@@ -107,7 +107,7 @@ def _caught(judge: Callable[[Case], Verdict], case: Case, function: str | None) 
 
 
 def _is_the_responses_fault(error: BaseException) -> bool:
-    """A failed assertion, a checked command that failed, or an error in code given to `exec`."""
+    """Recognise a failed assertion, a failed checked command, or an error in code run by `exec`."""
     if isinstance(error, MemoryError):
         return False
     frames = traceback.extract_tb(error.__traceback__)

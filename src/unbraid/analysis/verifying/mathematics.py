@@ -1,4 +1,4 @@
-"""Numbers and formulas. math-verify parses and compares them; this mends what it reads wrongly."""
+"""Numbers and formulas. math-verify parses and compares them, after its blind spots are mended."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ from unbraid.analysis.verifying.statements import Statement, sentences, unhedged
 POWERS = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 FUNCTIONS = "sqrt|sin|cos|tan|log|ln|exp"
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
-# From how people type mathematics to the LaTeX that math-verify reads. The order matters.
+# Rewrites typed mathematics as the LaTeX that math-verify reads. The order matters.
 SPELLINGS: list[tuple[str, Any]] = [
     ("[\u2212\u2013]", "-"),
     (f"[{SUPERSCRIPTS}]+", lambda e: f"^{{{_compatible(e[0])}}}"),
@@ -31,7 +31,7 @@ SPELLINGS: list[tuple[str, Any]] = [
         lambda e: rf" \times 10^{{{POWERS[e[1]]}}}",
     ),
     (r"(?<![\d.^/])(\d+) +(\d+)/(\d+)", r"(\1 + \2/\3)"),
-    (r"(?<=\d) +(?=\d)", ", "),  # it would add them up
+    (r"(?<=\d) +(?=\d)", ", "),  # math-verify would add up adjacent numbers
     (r"(?:(?<!\\)sqrt|√)\s*(?:\(([^()]*)\)|(\w+))", lambda e: rf"\sqrt{{{e[1] or e[2]}}}"),
     (rf"(?<![\\a-zA-Z])(pi|{FUNCTIONS})(?![a-zA-Z])", r"\\\1 "),
     (r"(?<![\\a-zA-Z])(?:infinity|inf)\b|∞", r"\\infty "),
@@ -44,7 +44,7 @@ SPELLINGS: list[tuple[str, Any]] = [
     (r"\s*(?:(?<!\\)%|per ?cent\b)", r"\\%"),
     (r"(?<=[\w})]),? (?:and|or) (?=[-+\\]?\d|\\|[a-z] ?=)", ", "),
 ]
-# A word that is no command and no product of variables ends a formula. It is a unit, or prose.
+# A word that is not a command or a product of variables is a unit or prose, and ends a formula.
 UNIT = (
     r"(?:\s[a-zA-Z](?:/[a-zA-Z]+)?(?:\^\{-?\d\})?){1,3}\.?\s*$|(?:[kcm]m|kg|mg|ml|lbs?|ft|oz|mph)\b"
 )
@@ -106,7 +106,7 @@ class Formula:
         return found or (self.implied(text) if statement.is_alone else None)
 
     def implied(self, text: str) -> list[Any] | None:
-        """The last result in a text that announces none: one in bold, a formula, or a number."""
+        """Return the last result in a text that announces none: bold, a formula, or a number."""
         for sentence in reversed(sentences(LATEX.sub(lambda e: e[0].replace("\n", " "), text))):
             if re.search(r"(?:\bnot|n't)\s+(?:be |equal to )?[-$]?\d[\d.,]*\W*$", sentence):
                 sentence = re.split(r"\bnot\b|n't", sentence)[0]
@@ -141,7 +141,7 @@ class Formula:
         return bool(abs(wanted - found) <= tolerance * max(abs(wanted), abs(found)))
 
     def written(self, given: list[Any]) -> str:
-        """The answer as text that is the same for equal answers, so that a vote joins them."""
+        """Return the same text for equal answers, so that a majority vote counts them together."""
         if (number := _number(given[0])) is not None:
             return f"{float(number):.12g}"
         return str(sympy.expand(given[0].doit()) if isinstance(given[0], sympy.Expr) else given[0])
@@ -154,7 +154,7 @@ def _parsed(latex: str) -> list[Any]:
 
 
 def _number(expression: Any) -> Any:
-    """The value of a real number, or of an equation such as x = 2. Otherwise None."""
+    """Return the value of a real number, or of an equation such as x = 2, or else None."""
     while isinstance(expression, sympy.And) and all(e.is_Equality for e in expression.args):
         expression = getattr(expression, "_unsorted_args", expression.args)[-1]
     if isinstance(expression, sympy.Equality) and (
@@ -178,7 +178,7 @@ def _with_factorials(latex: str) -> str:
 
 
 def _without_asides(sentence: str) -> str:
-    """Remove numbers that are no result: all but 72 in "She sold 72 in 2 days, as 8 * 9 shows"."""
+    """Remove incidental numbers: all but 72 in "She sold 72 in 2 days, as 8 * 9 shows"."""
     sentence = re.sub(r"(?i)\b(?:(?:step|case|part) \d+:?|between [\d.]+ and [\d.]+)", "", sentence)
     first = re.search(r"\d", sentence)
     start = first.end() if first else len(sentence)
@@ -186,7 +186,7 @@ def _without_asides(sentence: str) -> str:
 
 
 def _leading_formula(latex: str) -> str:
-    """The formula that a text begins with, up to its unit or the next words."""
+    """Return the formula that a text begins with, up to its unit or the next words."""
     hidden = re.sub(r"\\(?:text\w*|mathrm|mbox)\s*\{[^{}]*\}", lambda e: "#" * len(e[0]), latex)
     end = PROSE.search(hidden)
     return latex[: end.start() if end else None].rstrip(", ")
@@ -200,7 +200,7 @@ def _in_digits(text: str) -> str:
     text = re.sub(
         r"(\d)[ -](?:hal(?:f|ves)|(\d+)(?:rd|th)s?)\b", lambda e: f"{e[1]}/{e[2] or 2}", text
     )
-    # In "one of them" and "the first", they are no results.
+    # In "one of them" and "the first", the numbers are not results.
     return re.sub(r"\b(?:1(?= of\b)|\d+(?:st|nd|rd|th)\b)", "some", text)
 
 

@@ -1,4 +1,4 @@
-"""Where a response gives its final answer. What that answer means is for the other modules."""
+"""Find where a response gives its final answer. Other modules interpret the answer."""
 
 import re
 from dataclasses import dataclass
@@ -42,13 +42,13 @@ class Statement:
 
 
 def after_thinking(response: str) -> str:
-    """The response without its reasoning. What stands in a thought that never ends is a guess."""
+    """Return the response without its reasoning. An unclosed thought is dropped too."""
     text = THOUGHT_ENDS.split(response)[-1]
     return THOUGHT_BEGINS.split(text)[0].strip()
 
 
 def statements(text: str, joins_boxes: bool) -> list[Statement]:
-    """Each place where the text states an answer, the last first, since that may be a correction.
+    """Return the answers that the text states, the last first, since that may be a correction.
 
     `joins_boxes` is for a question with several answers, which may each have a box.
     """
@@ -66,7 +66,7 @@ def statements(text: str, joins_boxes: bool) -> list[Statement]:
 
 
 def unhedged(text: str) -> str:
-    """The text without emphasis, quotes, and leading words such as "approximately"."""
+    """Remove emphasis, quotes, and leading words such as "approximately"."""
     text = re.sub(r"(?<![\w)])\*\*|\*\*(?![\w(])|__|`", "", text).strip().lstrip('"“*_ ')
     return text[match.end() :] if (match := HEDGES.match(text)) else text
 
@@ -76,13 +76,13 @@ def sentences(text: str) -> list[str]:
 
 
 def without_latex_text(text: str) -> str:
-    """`$\\text{New York}$` as `New York`."""
+    """Rewrite `$\\text{New York}$` as `New York`."""
     text = re.sub(r"\\(?:text\w*|math(?:rm|bf|it|sf)|mbox)\s*\{([^{}]*)\}", r"\1", text)
     return re.sub(r"\$|\\[][()]", "", re.sub(r"\\[ ,;]|~", " ", text)).strip()
 
 
 def _boxes(text: str, joins: bool) -> dict[int, tuple[int, str]]:
-    """The end and the contents of each `\\boxed{...}`, by the place at which it starts."""
+    """Return the end and the contents of each `\\boxed{...}`, by the offset at which it starts."""
     found: dict[int, tuple[int, str]] = {}
     for match in BOX.finditer(text):
         end, depth = match.end(), int(not match[1])

@@ -1,4 +1,4 @@
-"""What a verifier says of one response, and what all its verdicts come to."""
+"""A verifier's verdict on one response, and a tally of all its verdicts."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,10 +7,10 @@ from typing import TypedDict
 
 from unbraid.errors import UserError
 
-# Why a response has no score. It is then left out of every figure.
+# Why a response has no score. Such a response is left out of every figure.
 MISSING, UNREADABLE, SHARED = "missing", "unreadable", "one score for several responses"
 TIMED_OUT, FAILED = "timed out", "verifier failed"
-# Why a response counts as wrong, though no answer of its was compared.
+# Why a response counts as wrong, although no answer was compared.
 NO_ANSWER, RAISED = "gave no answer", "raised an error"
 COUNTED_AS_WRONG = (NO_ANSWER, RAISED)
 
@@ -20,7 +20,7 @@ class Verdict(TypedDict, total=False):
     is_right: bool | None  # by the user's threshold, or where the score is 0 or 1
     answer: str | None
     problem: str | None  # one of the reasons above
-    failure: str | None  # the same in detail
+    failure: str | None  # the problem in detail
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Tally:
         return {why: count for why, count in self.problems.items() if why not in COUNTED_AS_WRONG}
 
     def remarks(self) -> list[str]:
-        """A sentence for each kind of problem, and the commonest failure."""
+        """Return a sentence for each kind of problem, and one for the commonest failure."""
         size = self.scored + sum(self.left_out.values())
         lines = []
         for why, count in self.problems.most_common():

@@ -1,4 +1,4 @@
-"""From a config's verifier to verdicts, for `unbraid check` and the workflow alike."""
+"""Run a config's verifier on responses, for `unbraid check` and the workflow alike."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from unbraid.storage.tables import Row
 if TYPE_CHECKING:
     from unbraid.settings.schema import Verifier
 
-AT_ONCE = 32
+BATCH_SIZE = 32
 ANSWERS_NEED = ("math_verify", "sympy", "text_to_num", "dateutil")
 # The variables that programs need in order to start. None of these holds a secret.
 PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
@@ -35,7 +35,7 @@ Cases = Callable[[], Iterable[Case]]  # each call goes through the table again
 
 
 class Judge:
-    """Gives each response a verdict for each of its `names`: its score columns, or one verifier."""
+    """A judge that gives each response one verdict per score column, or one from a verifier."""
 
     def __init__(
         self, verifier: Verifier, cases: Cases, dealt: Collection[str] = (), workers: int = 1
@@ -67,7 +67,7 @@ class Judge:
             self._pool.shutdown(cancel_futures=True)
 
     def verdicts(self, cases: Sequence[Case]) -> list[list[Verdict]]:
-        """For each case, a verdict for each of `names`."""
+        """Return, for each case, a verdict for each of `names`."""
         if self._notations:
             found = [[self._of_cell(name, case) for name in self.names] for case in cases]
         else:
@@ -75,10 +75,7 @@ class Judge:
         return [[self.graded(each, place) for place, each in enumerate(own)] for own in found]
 
     def graded(self, verdict: Verdict, place: int = 0) -> Verdict:
-        """The verdict under the name at `place`, with `is_right`.
-
-        The user's threshold is for the first name only.
-        """
+        """Add `is_right` to a verdict for `names[place]`. Only the first name has a threshold."""
         threshold = None if place else self._verifier["passing_score"]
         lower_is_better = self.names[place] in self.lower_is_better
         if (score := verdict.get("score")) is None:
@@ -94,9 +91,11 @@ class Judge:
     def _by_function(self, cases: Sequence[Case]) -> Iterator[Verdict]:
         distinct = {repr(case): case for case in cases}
         unique = list(distinct.values())
-        batches = [unique[first : first + AT_ONCE] for first in range(0, len(unique), AT_ONCE)]
+        batches = [
+            unique[first : first + BATCH_SIZE] for first in range(0, len(unique), BATCH_SIZE)
+        ]
         spawning = multiprocessing.get_context("spawn")
-        with _starting_workers(self._verifier["environment"]):  # they start as work is given
+        with _starting_workers(self._verifier["environment"]):  # workers start on demand
             self._pool = self._pool or ProcessPoolExecutor(self._workers, spawning)
             done = self._pool.map(partial(functions.verdicts, self._verifier), batches)
         found = [each for batch in track(done, "verifying", len(batches)) for each in batch]
@@ -104,7 +103,7 @@ class Judge:
         return (verdict_of[repr(case)] for case in cases)
 
     def _cell(self, name: str, case: Case) -> Any:
-        """The response's own score, as the table holds it, or SHARED if its row has only one."""
+        """Return the response's score as the table holds it, or SHARED if its row has only one."""
         cell = unpacked(lookup(case.row, name))
         if case.row_size == 1 or is_null(cell) or first_step(case.row, name)[0] in self._dealt:
             return unwrapped(cell)
@@ -148,10 +147,10 @@ def check_answers_column(name: str, rows: Iterable[Row]) -> None:
 
 @contextmanager
 def _starting_workers(variables: Collection[str]) -> Iterator[None]:
-    """Processes started in this block inherit only the `variables` and those in `PASSED_ON`.
+    """Let processes started in this block inherit only the `variables` and `PASSED_ON`.
 
-    Removing the others after a fork would not do: the system would still show them. The main
-    module is hidden too, or each worker would run a script that has no `__main__` guard again.
+    Removing the other variables after a fork would not do: the system would still show them. The
+    main module is hidden too, or each worker would rerun a script that has no `__main__` guard.
     """
     hidden = {name: os.environ.pop(name) for name in os.environ.keys() - {*PASSED_ON, *variables}}
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
@@ -163,7 +162,7 @@ def _starting_workers(variables: Collection[str]) -> Iterator[None]:
 
 
 def _columns_under(name: str, cases: Cases) -> list[str]:
-    """The column itself or, if it holds several named scores, each of those."""
+    """Return the column's name or, if it holds several named scores, the name of each."""
     seen: dict[str, None] = {}
     inner: set[str] = set()
     for case in cases():

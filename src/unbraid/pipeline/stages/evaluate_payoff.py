@@ -1,4 +1,4 @@
-"""Compare the strategies by their verdicts, and the ways to spread responses over them."""
+"""Compare the strategies by their verdicts, and measure pass@k for each way to generate."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Give a verdict on each response of one table. By default it is the benchmark's."""
+"""Give a verdict on each response of one table. The default verifier is the benchmark's."""
 
 import os
 from pathlib import Path

@@ -9,8 +9,8 @@ import numpy as np
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.rollouts import Trait
 from unbraid.analysis.changes.study import Study
+from unbraid.analysis.estimates import Array
 from unbraid.axes.adding import rows_at
-from unbraid.axes.features import Array
 from unbraid.report.changes.sentences import name_of
 from unbraid.report.changes.wording import number
 from unbraid.report.excerpts import Mark, both_ends, excerpt
@@ -19,19 +19,19 @@ from unbraid.report.user_columns import contexts_among, without_contexts
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
-# Characters: of all the responses together, the most and least of each, and the most of a prompt.
+# In characters: the total for all responses, the limits for one, and the limit for a prompt.
 ROOM, LONGEST_RESPONSE, SHORTEST_RESPONSE, LONGEST_PROMPT = 2_500_000, 4000, 500, 400
 MOST_MARKS = 12  # in one response, for each axis
-TELLING, RANDOM = "Chosen to show the difference", "Taken at random"
+ILLUSTRATIVE, RANDOM = "Chosen to show the difference", "Taken at random"
 
 
 class Side(NamedTuple):
     title: str
-    is_on_it: Array  # for each response of a comparison
+    is_on_it: Array  # a mask over the comparison's responses
 
 
 class Examples:
-    """Collects a view for each point: a few pairs of responses, to one prompt where possible."""
+    """A collection of views, one for each point: a few pairs of responses to the same prompt."""
 
     def __init__(self, study: Study) -> None:
         self._study, self._views = study, list[Row]()
@@ -50,27 +50,31 @@ class Examples:
         trait: Trait | None,
         count: int,
     ) -> int:
-        """Adds `count` pairs that differ in `values` as the two sides do, one of them at random."""
+        """Add `count` pairs, and return the view's index.
+
+        Most pairs differ in `values` as the two sides do. Any that remain are drawn at random.
+        """
         sides = [np.flatnonzero(each.is_on_it & ~np.isnan(values)) for each in (before, after)]
         prompts, pairs = comparison.rollouts.prompt, []
         if all(map(len, sides)):
             was, now = (values[each].mean() for each in sides)
             beyond = [(values[each] - (was + now) / 2) * (now - was) for each in sides]
-            telling = sides[0][beyond[0] < 0], sides[1][beyond[1] > 0]
-            pairs = [(TELLING, *each) for each in _pairs(prompts, telling, max(1, count - 1))]
+            illustrative = sides[0][beyond[0] < 0], sides[1][beyond[1] > 0]
+            pairs = [
+                (ILLUSTRATIVE, *each) for each in _pairs(prompts, illustrative, max(1, count - 1))
+            ]
             pairs += self._at_random(prompts, sides, count - len(pairs))
         return self._add(comparison, before, after, pairs, trait)
 
     def view_within_cells(
         self, comparison: Comparison, lacks: Side, has: Side, trait: Trait, count: int
     ) -> int:
-        """Adds `count` pairs of responses that have the same prompt and level."""
+        """Add `count` pairs that share a prompt and a level, and return the view's index."""
         sides = [np.flatnonzero(each.is_on_it) for each in (lacks, has)]
         pairs = self._at_random(comparison.rollouts.cell, sides, count)
         return self._add(comparison, lacks, has, pairs, trait)
 
     def as_json(self, responses: Table, values: Table) -> str:
-        """With no `<`, nothing in it can end the element that holds it."""
         places = np.array(sorted(self._facts), np.int64)
         most = int(np.clip(ROOM // max(1, len(places)), SHORTEST_RESPONSE, LONGEST_RESPONSE))
         marked = {
@@ -97,7 +101,7 @@ class Examples:
     def _at_random(
         self, keys: Array, sides: Sequence[Array], count: int
     ) -> list[tuple[str, int, int]]:
-        """Pairs with random keys, and with a random response of each side's that have the key."""
+        """Draw random keys, and pair a random response with that key from each side."""
         shuffled = self._rng.permutation(keys.max() + 1)[keys]
         drawn = _pairs(shuffled, [self._rng.permutation(each) for each in sides], count)
         return [(RANDOM, *each) for each in drawn]
@@ -133,7 +137,7 @@ class Examples:
 
 
 def _pairs(keys: Array, sides: Sequence[Array], count: int) -> list[tuple[int, int]]:
-    """Places from both sides: those with the same key first. Keys are in a random order."""
+    """Pair indices from the two sides by equal keys, or in the keys' order if no key is shared."""
     left, right = sides
     (left_keys, lefts), (right_keys, rights) = (
         np.unique(keys[e], return_index=True) for e in (left, right)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unbraid import __version__
 from unbraid.analysis.changes.findings import Change
-from unbraid.analysis.changes.rewards import Pay, distinct_pays
+from unbraid.analysis.changes.rewards import Advantage, distinct_advantages
 from unbraid.analysis.changes.rollouts import NO_VALUE
 from unbraid.analysis.changes.study import Study
 from unbraid.axes.axis import CONTRAST
@@ -19,13 +19,13 @@ from unbraid.report.changes.wording import SCORE, STRATEGIES
 from unbraid.report.templating import fill, script
 from unbraid.storage.frames import Table
 
-MOST_TOLD, MOST_PLOTTED = 5, 10  # findings: at the top and in a terminal, and with plots
+MOST_ON_TOP, MOST_PLOTTED = 5, 10  # findings at the top and in a terminal; findings with plots
 MOST_MARKERS = 5
-MOST_PAYS, MOST_OVERALL = 4, 6  # further advantages; plots of scores, and of variety
+MOST_ADVANTAGES, MOST_OVERALL = 4, 6  # further advantages; plots of scores, and of variety
 
 
 class Item(NamedTuple):
-    """A sentence, with what stands behind it."""
+    """A sentence, with the notes and plots that support it."""
 
     sentence: str
     notes: list[str]
@@ -34,15 +34,15 @@ class Item(NamedTuple):
 
 def changes_page(study: Study, name: str, responses: Table, values: Table) -> Page:
     examples, findings = Examples(study), study.findings
-    told = [sentences.finding(study, each) for each in findings]
-    plotted = zip(told, findings[:MOST_PLOTTED], strict=False)
+    texts = [sentences.finding(study, each) for each in findings]
+    plotted = zip(texts, findings[:MOST_PLOTTED], strict=False)
     items = [_finding(study, *each, examples) for each in plotted]
-    pays = _further_pays(study)
+    advantages = _further_advantages(study)
     # What training did to a score comes before how runs differ in it.
     moved = [each for each in study.splits if each.claim.is_clear]
     moved.sort(key=lambda e: (not e.claim.comparison.series.levels.is_ordered, e.claim.p_value))
     withheld = list(sentences.withheld(study))
-    beside = withheld[:MOST_TOLD] + [sentences.pay(study, each) for each in pays[:1]]
+    beside = withheld[:MOST_ON_TOP] + [sentences.advantage(study, each) for each in advantages[:1]]
     beside += [sentences.score_split(study, each) for each in moved[:2]]
     if not any(each.claim.beats_chance for each in study.splits):
         nearest = sorted(study.splits, key=lambda each: each.claim.estimate.p_value())
@@ -52,12 +52,12 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
         "changes.html",
         name=name,
         study=study,
-        told=told,
+        texts=texts,
         beside=beside,
-        more_withheld=withheld[MOST_TOLD:],
-        most_told=MOST_TOLD,
+        more_withheld=withheld[MOST_ON_TOP:],
+        most_on_top=MOST_ON_TOP,
         findings=items,
-        pays=[Item(sentences.pay(study, e), [], _advantages(study, e, examples)) for e in pays],
+        advantages=[_advantage(study, each, examples) for each in advantages],
         scores=list(_scores(study, examples)),
         overall=list(_overall(study, examples)),
         data=examples.as_json(responses, values),
@@ -68,8 +68,8 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
         interval_of=partial(wording.interval_of, unit=SCORE),
     )
     lines = [sentences.headline(study)]
-    lines += [f"  {number}. {each}" for number, each in enumerate(told[:MOST_TOLD], 1)]
-    lines += [f"  … and {len(told) - MOST_TOLD} more."] * (len(told) > MOST_TOLD)
+    lines += [f"  {number}. {each}" for number, each in enumerate(texts[:MOST_ON_TOP], 1)]
+    lines += [f"  … and {len(texts) - MOST_ON_TOP} more."] * (len(texts) > MOST_ON_TOP)
     lines += [*beside, *sentences.cautions(study)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
 
@@ -80,32 +80,34 @@ def _finding(study: Study, sentence: str, change: Change, examples: Examples) ->
     if trait.value == NO_VALUE:
         notes.append("These responses get no value on that axis.")
     elif markers := trait.axis.values[trait.value].markers[:MOST_MARKERS]:
-        notes.append(f"It shows in: {' | '.join(markers)}.")
+        notes.append(f"It is marked by: {' | '.join(markers)}.")
     if trait.axis.source == CONTRAST:
-        notes.append("It was chosen for this contrast on some prompts, and is measured on others.")
+        notes.append("The rule was chosen on some prompts, and is measured on the others.")
     if alike := [sentences.name_of(e.trait) for e in study.companions_of(change)]:
-        notes.append(f"These change with it, or against it: {'; '.join(alike)}.")
+        notes.append(f"These change together with it, in either direction: {'; '.join(alike)}.")
     plots = [change_plot(change, examples, study.steps)]
-    plots += [plot for e in study.pays_for(change)[:1] for plot in _advantages(study, e, examples)]
+    for advantage in study.advantages_of(change)[:1]:
+        plots += _advantage(study, advantage, examples).plots
     return Item(sentence, notes, plots)
 
 
-def _advantages(study: Study, pay: Pay, examples: Examples) -> list[Plot]:
-    """The advantage's plot, if it has any points. Over steps, the other scores stand beside it."""
-    if not pay.is_on_the_same_prompt:
-        return []
-    others = (e for e in study.pays if e.comparison is pay.comparison and e.trait is pay.trait)
-    is_ordered = pay.comparison.series.levels.is_ordered
-    beside = [each for each in others if each.score != pay.score and is_ordered]
-    plot = advantage_plot([pay, *beside], examples)
-    return [plot] if plot.lines[0].points else []
+def _advantage(study: Study, advantage: Advantage, examples: Examples) -> Item:
+    """Describe and plot an advantage. Over ordered levels, the other scores are drawn too."""
+    sentence, comparison = sentences.advantage(study, advantage), advantage.comparison
+    if not advantage.is_on_the_same_prompt:
+        return Item(sentence, [], [])
+    others = study.advantages if comparison.series.levels.is_ordered else []
+    others = [e for e in others if e.comparison is comparison and e.trait is advantage.trait]
+    beside = [each for each in others if each.score != advantage.score]
+    plot = advantage_plot([advantage, *beside], examples)
+    return Item(sentence, [], [plot] if plot.lines[0].points else [])
 
 
-def _further_pays(study: Study) -> list[Pay]:
-    """The largest advantages that no finding at the top has told of already."""
-    told = [pay for each in study.findings[:MOST_TOLD] for pay in study.pays_for(each)]
-    pays = distinct_pays([each for each in study.pays if not each.comparison.series.outer], told)
-    return pays[:MOST_PAYS]
+def _further_advantages(study: Study) -> list[Advantage]:
+    """Return the largest advantages that no finding at the top has mentioned."""
+    mentioned = [e for change in study.findings[:MOST_ON_TOP] for e in study.advantages_of(change)]
+    overall = [each for each in study.advantages if not each.comparison.series.outer]
+    return distinct_advantages(overall, mentioned)[:MOST_ADVANTAGES]
 
 
 def _scores(study: Study, examples: Examples) -> Iterator[Item]:
@@ -114,13 +116,13 @@ def _scores(study: Study, examples: Examples) -> Iterator[Item]:
     for comparison, name in every[:MOST_OVERALL]:
         splits = [e for e in study.splits if e.claim.comparison is comparison and e.score == name]
         if splits:
-            surest = min(splits, key=lambda e: (not e.claim.is_clear, e.claim.estimate.p_value()))
-            plot = claim_plot(surest.claim, f"mean {name}", SCORE.format, examples, study.steps)
-            yield Item(sentences.score_split(study, surest), [], [plot])
+            best = min(splits, key=lambda e: (not e.claim.is_clear, e.claim.estimate.p_value()))
+            plot = claim_plot(best.claim, f"mean {name}", SCORE.format, examples, study.steps)
+            yield Item(sentences.score_split(study, best), [], [plot])
 
 
 def _overall(study: Study, examples: Examples) -> Iterator[Item]:
-    """The variety, and the length if no plotted finding is about it."""
+    """Yield items on the variety, and on the length if no plotted finding is about it."""
     overall = [each for each in study.varieties if not each.claim.comparison.series.outer]
     for each in overall[:MOST_OVERALL]:
         title = "strategies on a prompt"

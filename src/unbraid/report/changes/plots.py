@@ -9,9 +9,9 @@ import numpy as np
 from unbraid.analysis.changes.claims import Claim
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.findings import Change
-from unbraid.analysis.changes.rewards import Pay
+from unbraid.analysis.changes.rewards import Advantage
 from unbraid.analysis.changes.rollouts import Trait
-from unbraid.axes.features import Array
+from unbraid.analysis.estimates import Array
 from unbraid.reading.levels import Levels, Series
 from unbraid.report.changes.examples import Examples, Side
 from unbraid.report.changes.sentences import name_of
@@ -19,19 +19,19 @@ from unbraid.report.changes.wording import number, unit_of
 
 MOST_LINES, MOST_DOTS = 6, 200
 FEWEST_ON_A_CURVE = 4  # ordered levels. Fewer are shown as rows, as levels without an order are.
-PAIRS, PAIRS_IF_CROWDED = 3, 1  # of responses, behind a point
-FEWEST_PROMPTS = 3  # behind a point of an advantage
+PAIRS, PAIRS_IF_CROWDED = 3, 1  # pairs of responses behind a point
+FEWEST_PROMPTS = 3  # for a point of an advantage to be drawn
 Format = Callable[[float], str]
 
 
 class Point(NamedTuple):
     label: str
-    place: float  # along the levels
+    place: float  # the x coordinate
     value: float
     low: float
     high: float
     prompts: int
-    view: int  # the number of its responses among the page's examples
+    view: int  # the index of its view among the page's examples
 
 
 class Line(NamedTuple):
@@ -40,8 +40,8 @@ class Line(NamedTuple):
     is_faint: bool = False
 
 
-class Stretch(NamedTuple):
-    """A figure of a sentence, drawn across the levels that it is the mean of."""
+class Segment(NamedTuple):
+    """A mean that a sentence gives, drawn across the levels that it is taken over."""
 
     start: float
     end: float
@@ -56,8 +56,8 @@ class Plot:
     format: Format
     dots: Sequence[tuple[float, float]] = ()  # single levels, where the points are windows of them
     banded: int | None = 0  # the one line that gets a band, since several would hide each other
-    stretches: Sequence[Stretch] = ()
-    dates: Sequence[float] = ()  # the places of the levels that a sentence names
+    segments: Sequence[Segment] = ()
+    dates: Sequence[float] = ()  # the x coordinates of the levels that a sentence names
 
     @property
     def is_a_curve(self) -> bool:
@@ -65,9 +65,9 @@ class Plot:
 
     @property
     def ticks(self) -> list[float]:
-        """Round values from zero or below, which span all the points."""
+        """Round values that span zero and all the points."""
         points = [point for line in self.lines for point in line.points]
-        values = [0.0, *(e.value for e in points), *(e.value for e in self.stretches)]
+        values = [0.0, *(e.value for e in points), *(e.value for e in self.segments)]
         if self.dots:
             values.append(float(np.quantile([value for _, value in self.dots], 0.95)))
         if not self.is_a_curve:
@@ -88,12 +88,12 @@ class Plot:
         return [(each, f"{each:,.10g}") for each in (places[0], *inside)]
 
     def across(self, place: float) -> float:
-        """How far along the levels this is, from 0 to 1."""
+        """Return how far along the x axis a place is, from 0 to 1."""
         first, *_, last = _places(self.levels)
         return float((place - first) / (last - first))
 
     def scale(self) -> Callable[[float], float]:
-        """How far up the ticks a value is, from 0 to 1."""
+        """Return a function that gives a value's height on the y axis, from 0 to 1."""
         lowest, *_, highest = self.ticks
         return lambda value: min(1.0, max(0.0, (value - lowest) / (highest - lowest)))
 
@@ -103,13 +103,13 @@ class Quantity:
     """What a plot shows the mean of."""
 
     title: str
-    values: Array  # for each response of a comparison
+    values: Array  # [responses]
     format: Format
-    trait: Trait | None = None  # whose spans are marked in the responses
+    trait: Trait | None = None  # the trait whose spans are marked in the responses
 
 
 def change_plot(change: Change, examples: Examples, steps: Series | None) -> Plot:
-    """The plot of a trait, with the figures and dates of its sentence drawn in."""
+    """Plot a trait, with the figures and dates of its sentence drawn in."""
     trait, claims = change.trait, [each.claim for each in change.moves] or [change.claim]
     title = "words in a response" if trait.is_length else "share of responses"
     # The moves were all sought on one set of prompts, to which their values are confined.
@@ -125,14 +125,14 @@ def change_plot(change: Change, examples: Examples, steps: Series | None) -> Plo
 def claim_plot(
     claim: Claim, title: str, format: Format, examples: Examples, steps: Series | None
 ) -> Plot:
-    """The plot of a score or of the variety, on the prompts that the claim rests on."""
+    """Plot a score or the variety, on the prompts that the claim rests on."""
     return _plot([claim], Quantity(title, claim.on_its_prompts().values, format), examples, steps)
 
 
 def _plot(
     claims: Sequence[Claim], quantity: Quantity, examples: Examples, steps: Series | None
 ) -> Plot:
-    """The quantity at each level. Runs that went through `steps` get a line each."""
+    """Plot the quantity at each level. Runs that went through `steps` get a line each."""
     comparison = claims[0].comparison
     levels, rollouts = comparison.series.levels, comparison.rollouts
     if steps and not comparison.series.outer and len(levels.labels) <= MOST_LINES:
@@ -144,37 +144,39 @@ def _plot(
     for row in rows:
         own = windows[row["window"]]
         if levels.is_ordered or len(windows) == 2:
-            # A point is set against the start, and the start against the end.
+            # A point's examples are compared with the start, and the start's with the end.
             pair = first, last if own is first else own
         else:
             pair = np.setdiff1d(rollouts.present, own), own
         before, after = (_side(comparison, each, quantity) for each in pair)
         view = examples.view(comparison, before, after, quantity.values, quantity.trait, PAIRS)
         points.append(_point(comparison, own, row, view))
-    stretches = [each for claim in claims if claim.is_clear for each in _stretches(claim)]
+    segments = [each for claim in claims if claim.is_clear for each in _segments(claim)]
     plot = Plot(quantity.title, levels, [Line("", points)], quantity.format)
-    return replace(plot, dots=_dots(comparison, quantity.values), stretches=stretches)
+    return replace(plot, dots=_dots(comparison, quantity.values), segments=segments)
 
 
-def _stretches(claim: Claim) -> Iterator[Stretch]:
-    """One for each unbroken run of levels on either side of the claim."""
+def _segments(claim: Claim) -> Iterator[Segment]:
+    """Yield a segment for each unbroken run of levels on either side of the claim."""
     present = claim.comparison.rollouts.present
     places = _places(claim.comparison.series.levels)[present]
     means = claim.difference.before, claim.difference.after
     for side, mean in zip(claim.sides, means, strict=True):
         edges = np.flatnonzero(np.diff(side[present], prepend=False, append=False))
         for start, end in edges.reshape(-1, 2):
-            yield Stretch(float(places[start]), float(places[end - 1]), mean)
+            yield Segment(float(places[start]), float(places[end - 1]), mean)
 
 
-def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
-    """One trait's advantage in each of these scores. A point leads to responses to one prompt."""
-    comparison, trait = pays[0].comparison, pays[0].trait
+def advantage_plot(advantages: Sequence[Advantage], examples: Examples) -> Plot:
+    """Plot one trait's advantage in each score. A point leads to responses to one prompt."""
+    comparison, trait = advantages[0].comparison, advantages[0].trait
     rollouts, name = comparison.rollouts, name_of(trait)
     has, views = trait.has(rollouts), dict[int, int]()
 
-    def points(pay: Pay) -> Iterator[Point]:
-        for n, (own, estimate) in enumerate(zip(comparison.windows, pay.by_window, strict=True)):
+    def points(advantage: Advantage) -> Iterator[Point]:
+        for n, (own, estimate) in enumerate(
+            zip(comparison.windows, advantage.by_window, strict=True)
+        ):
             if not estimate or estimate.prompts < FEWEST_PROMPTS:
                 continue
             if n not in views:
@@ -183,16 +185,18 @@ def advantage_plot(pays: Sequence[Pay], examples: Examples) -> Plot:
                 lacks = Side(f"{when}, without {name}", within & (has == 0))
                 holds = Side(f"{when}, with {name}", within & (has == 1))
                 views[n] = examples.view_within_cells(comparison, lacks, holds, trait, PAIRS)
-            yield _point(comparison, own, estimate.to_row(pay.scale), views[n])
+            yield _point(comparison, own, estimate.to_row(advantage.scale), views[n])
 
-    lines = [Line(pay.score, list(points(pay))) for pay in pays[:MOST_LINES]]
+    lines = [
+        Line(advantage.score, list(points(advantage))) for advantage in advantages[:MOST_LINES]
+    ]
     return Plot("advantage on the same prompt", comparison.series.levels, lines, number)
 
 
 def _runs_plot(
     runs: Comparison, quantity: Quantity, examples: Examples, steps: Series, focus: Array | None
 ) -> Plot:
-    """A point is set against the other runs, at the same steps."""
+    """Plot a line for each run. A point's examples are compared with other runs at its steps."""
     by_step = replace(runs, series=steps, rollouts=runs.rollouts.in_series(steps), steps=None)
     lines, dots = [], list[tuple[float, float]]()
     for run in runs.rollouts.present:
@@ -242,7 +246,7 @@ def _dots(comparison: Comparison, values: Array) -> list[tuple[float, float]]:
 
 
 def _places(levels: Levels) -> Array:
-    """Numbers stand where they say, and names at even distances."""
+    """Return the levels' x coordinates: numbers are their own, and names are evenly spaced."""
     is_text = isinstance(levels.labels[0], str)
     return np.arange(len(levels.labels)) if is_text else np.array(levels.labels, float)
 

@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.analysis.changes.claims import Claim
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.findings import Change
-from unbraid.analysis.changes.rewards import Pay
+from unbraid.analysis.changes.rewards import Advantage
 from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study, Variety
@@ -21,14 +21,14 @@ from unbraid.report.changes.wording import SCORE, SHARE, STRATEGIES, WORDS, Unit
 from unbraid.report.outline import Entry, percent
 from unbraid.report.summary import listed
 
-ASSOCIATIONS = "Advantages and a score's two parts are associations, and prove no cause."
+ASSOCIATIONS = "Advantages, and the split of a score's change, are associations and not causes."
 HELD_OUT = ", among the held-out half of the prompts"
-MOST_ALIKE, MOST_NAMED = 2, 3  # of those that go with a finding; of those that are dying out
+MOST_ALIKE, MOST_NAMED = 2, 3  # companions named in a finding; names in any other list
 LONGEST_EXAMPLE = 70  # characters
 
 
 def name_of(trait: Trait) -> str:
-    """What a response has, as the subject of a sentence."""
+    """Name a trait so that it can be the subject of a sentence."""
     if trait.value == NO_VALUE:
         return f"text with no marker of axis {trait.axis.number}"
     axis, entry, value = trait.axis, Entry(trait.axis), trait.axis.values[trait.value]
@@ -48,18 +48,18 @@ def name_of(trait: Trait) -> str:
 
 
 def headline(study: Study) -> str:
-    """The number of findings or, without any clear change, how small a one could have shown."""
-    count, held_back = len(study.findings), sum(each.is_withheld for each in study.claims)
+    """Give the number of findings or, if there are none, how large a change had to be."""
+    count, withheld_count = len(study.findings), sum(each.is_withheld for each in study.claims)
     by = listed((f"{e.column} ({len(e.labels):,} levels)" for e in study.columns), "and")
     found = "1 finding" if count == 1 else f"{count} findings" if count else "no clear change"
     found += " in the responses" * (not count and any(e.claim.is_clear for e in study.splits))
-    if held_back:
-        found += f", and {held_back} difference{'s' * (held_back > 1)} withheld"
+    if withheld_count:
+        found += f", and {withheld_count} difference{'s' * (withheld_count > 1)} withheld"
     return f"Compared by {by}: {found}." + ("" if count else f" {_smallest_clear(study)}")
 
 
 def _smallest_clear(study: Study) -> str:
-    """The smallest changes that could have shown. Among shares, they differ by axis."""
+    """Give the smallest changes that would have been clear. For shares, they vary by axis."""
     sizes, unseen = [], []
     for unit, what in {SHARE: "a share", WORDS: "the length"}.items():
         margins = [each.smallest_clear for each in study.changes if unit_of(each.trait) is unit]
@@ -71,16 +71,17 @@ def _smallest_clear(study: Study) -> str:
             sizes.append(f"{start}{unit.named_gap(most)} in {what}")
         if len(within) < len(margins):
             unseen.append(f"some changes in {what}" if within else f"any change in {what}")
-    said = [f"The smallest that could have shown is {', or '.join(sizes)}."] if sizes else []
+    smallest = f"The smallest change that would count as clear is {', or '.join(sizes)}."
+    said = [smallest] if sizes else []
     if unseen:
         said.append(f"There are too few prompts for {' or '.join(unseen)} to show.")
     return " ".join(said) or "Nothing that was measured varies."
 
 
 def finding(study: Study, change: Change) -> str:
-    """The change, when it came, what came with it, and what explains it or pays for it."""
+    """Describe a change: its size, its date, its companions, and what explains or rewards it."""
     claim = change.claim
-    sentences = [placed(study, change.comparison, _movement(change))]
+    sentences = [_as_sentence(study, change.comparison, _movement(change))]
     if change.onset is not None and study.steps:
         sentences.append(f"The gap opens around {study.steps.levels.called_one(change.onset)}.")
     sentences += wording.gaps_beside(claim, unit_of(change.trait))
@@ -91,9 +92,11 @@ def finding(study: Study, change: Change) -> str:
     sentences += ["The length explains most of that."] * change.is_explained_by_length
     sentences += ["It is dying out."] * change.is_dying_out
     # The score that pushes it the way that it moved is the one to look at.
-    pays = sorted(study.pays_for(change), key=lambda each: study.is_favoured(each) != claim.rises)
+    advantages = sorted(
+        study.advantages_of(change), key=lambda each: study.is_favoured(each) != claim.rises
+    )
     it = "longer ones" if change.trait.is_length else "it"
-    sentences += [f"{_pays(study, each, it)}." for each in pays[:1]]
+    sentences += [f"{_advantage_clause(study, each, it)}." for each in advantages[:1]]
     if change.trait.value != NO_VALUE:
         line = change.trait.axis.values[change.trait.value].typical
         sentences += [f"A typical line: {as_text(line)}"] * bool(line)
@@ -101,19 +104,19 @@ def finding(study: Study, change: Change) -> str:
 
 
 def verdict(study: Study, change: Change) -> str:
-    """The finding, or why there is none."""
+    """Describe the finding, or say why there is none."""
     if change.is_clear:
         return finding(study, change)
     unit, subject = unit_of(change.trait), _subject(change)
     if change.claim.is_withheld:
         subject += f"{HELD_OUT}," * (change.trait.axis.source == CONTRAST)
-        return placed(study, change.comparison, wording.withheld(change.claim, subject, unit))
-    said = placed(study, change.comparison, f"{subject} shows no clear change")
+        return _as_sentence(study, change.comparison, wording.withheld(change.claim, subject, unit))
+    said = _as_sentence(study, change.comparison, f"{subject} shows no clear change")
     return f"{said} {wording.smallest_clear(change.smallest_clear, unit)}"
 
 
 def withheld(study: Study) -> Iterator[str]:
-    """For each comparison and kind of gap in the data, the largest difference that it withholds."""
+    """Describe the largest withheld difference for each comparison and kind of gap in the data."""
     alike: dict[tuple[Comparison, type], list[Change]] = defaultdict(list)
     for change in (each for each in study.changes if each.claim.is_withheld):
         alike[change.comparison, type(change.claim.gaps[0])].append(change)
@@ -125,7 +128,7 @@ def withheld(study: Study) -> Iterator[str]:
 
 
 def date_of(study: Study, change: Change) -> str | None:
-    """The level by which half of its first move was made, or at which a run parts from others."""
+    """Return the level at which a run parts from the others, or the first move is half made."""
     if change.onset is not None and study.steps:
         return str(study.steps.levels.labels[change.onset])
     labels = change.comparison.series.levels.labels
@@ -133,7 +136,7 @@ def date_of(study: Study, change: Change) -> str | None:
 
 
 def evidence(change: Change) -> Iterator[str]:
-    """The test behind a finding, or behind each of its moves."""
+    """Describe the test behind a finding, or behind each of its moves."""
     for claim in [each.claim for each in change.moves] or [change.claim]:
         before, after = change.comparison.called(claim.sides)
         paired = claim.difference.is_paired
@@ -143,24 +146,26 @@ def evidence(change: Change) -> Iterator[str]:
         yield f"Tested as {after} against {before}: {size}, on {count:,} {prompts}."
 
 
-def pay(study: Study, each: Pay) -> str:
-    """An advantage, and how common its trait is so far."""
-    comparison, said = each.comparison, _pays(study, each, name_of(each.trait))
+def advantage(study: Study, each: Advantage) -> str:
+    """Describe an advantage, and how common its trait is."""
+    comparison, said = each.comparison, _advantage_clause(study, each, name_of(each.trait))
     if not each.trait.is_length:
         said += f". It is in {percent(each.share)} of the responses"
         rollouts = comparison.rollouts
         lacks_a_value = np.isnan(each.trait.has(rollouts)) & each.trait.is_due(rollouts)
         said += " that have a value" * bool(lacks_a_value.any())
-    return placed(study, comparison, said, is_a_name=True)
+    return _as_sentence(study, comparison, said, is_a_name=True)
 
 
-def no_pay(study: Study) -> Iterator[str]:
-    """A sentence for each advantage that is withheld, and each score in which none is clear."""
+def no_advantage(study: Study) -> Iterator[str]:
+    """Yield a sentence for each withheld advantage, and for each score without a clear one."""
     for each, line in study.consequences.items():
         said = f"withheld: the advantage in {each.score} of {name_of(each.trait)}"
-        yield placed(study, each.comparison, f"{said}, which mostly follows the reply “{line}”")
+        yield _as_sentence(
+            study, each.comparison, f"{said}, which mostly follows the reply “{line}”"
+        )
     for score in study.scores:
-        own = [each for each in study.pays if each.score == score]
+        own = [each for each in study.advantages if each.score == score]
         if not own and not study.consequences:
             yield f"No advantage in {score} could be tested: nothing that was measured varies."
         elif own and not any(each.is_clear for each in own):
@@ -171,10 +176,10 @@ def no_pay(study: Study) -> Iterator[str]:
 
 
 def score_split(study: Study, split: ScoreSplit) -> str:
-    """A score's change, and how much of it is the router's and how much the generator's."""
+    """Describe a score's change, and its parts from the router and from the generator."""
     claim, comparison = split.claim, split.claim.comparison
     if claim.is_withheld:
-        return placed(study, comparison, wording.withheld(claim, split.score, SCORE))
+        return _as_sentence(study, comparison, wording.withheld(claim, split.score, SCORE))
     if not claim.is_clear:
         said = f"{split.score} shows no clear change: {wording.both_sides(claim, SCORE)}"
         more = [wording.smallest_clear(claim.margin, SCORE)]
@@ -182,11 +187,11 @@ def score_split(study: Study, split: ScoreSplit) -> str:
         said = _contrast(claim, split.score, SCORE, ("higher", "lower"))
         more = [why_unsplit(split) or _parts(split)]
     gaps = wording.gaps_beside(claim, SCORE)
-    return " ".join([placed(study, comparison, said, is_a_name=True), *gaps, *more])
+    return " ".join([_as_sentence(study, comparison, said, is_a_name=True), *gaps, *more])
 
 
 def why_unsplit(split: ScoreSplit) -> str | None:
-    """Why a score's change has no parts for the router and the generator, if it has none."""
+    """Say why a score's change has no parts for the router and the generator, or return None."""
     if split.from_shares:
         return None
     if split.claim.is_withheld:
@@ -207,8 +212,8 @@ def why_unsplit(split: ScoreSplit) -> str | None:
 def _parts(split: ScoreSplit) -> str:
     shares, within = (with_interval(split, e) for e in (split.from_shares, split.within_strategies))
     return (
-        f"Of that, {shares} is from the strategies' shares (the router), and {within} is within "
-        "strategies (the generator)."
+        f"Of that, {shares} is from a shift in the strategies' shares (the router), and {within} "
+        "is from changes within strategies (the generator)."
     )
 
 
@@ -216,24 +221,24 @@ def variety(study: Study, each: Variety) -> str:
     claim, subject = each.claim, f"{each.drawn} responses to a prompt"
     if claim.is_withheld:
         said = wording.withheld(claim, f"the variety of {subject}", STRATEGIES)
-        return placed(study, claim.comparison, said)
-    said = f"{subject} hold {wording.both_sides(claim, STRATEGIES)}"
+        return _as_sentence(study, claim.comparison, said)
+    said = f"on average, {subject} hold {wording.both_sides(claim, STRATEGIES)}"
     said += ", which is no clear change" * (not claim.is_clear)
     more = [wording.smallest_clear(claim.margin, STRATEGIES)] * (not claim.is_clear)
     gaps = wording.gaps_beside(claim, STRATEGIES)
-    return " ".join([placed(study, claim.comparison, said), *gaps, *more])
+    return " ".join([_as_sentence(study, claim.comparison, said), *gaps, *more])
 
 
 def dying_out(study: Study) -> Iterator[str]:
-    """A sentence for each comparison in which some strategies have all but gone."""
+    """Yield a sentence for each comparison in which some strategies have almost disappeared."""
     for comparison in study.comparisons:
         own = (e for e in study.changes if e.comparison is comparison and e.is_dying_out)
         if names := [name_of(each.trait) for each in own]:
-            yield placed(study, comparison, f"dying out: {_first_few(names)}")
+            yield _as_sentence(study, comparison, f"dying out: {_first_few(names)}")
 
 
 def cautions(study: Study) -> list[str]:
-    """How the table was read for the comparison, and what its scores cannot show."""
+    """Say how the table was read for the comparison, and what its scores cannot show."""
     lines = remarks_on(study.columns) + [ASSOCIATIONS] * bool(study.scores)
     if len(rows := study.repeated_rows):
         places = np.unique([each.of_response[rows] for each in study.columns], axis=1).T
@@ -244,21 +249,21 @@ def cautions(study: Study) -> list[str]:
 
 
 def place_of(study: Study, comparison: Comparison) -> str:
-    """The group and the run in which a comparison is made, where there are several."""
+    """Name the group and the run in which a comparison is made, where there are several."""
     group = [f"the group {comparison.group}"] * (len(study.axes.groups) > 1)
     outer = comparison.series.outer
     return ", ".join(group + ([outer.called_one(comparison.series.place)] if outer else []))
 
 
 def with_interval(split: ScoreSplit, part: Estimate | None) -> str:
-    """A part of a score's change, with the margin of the test that the change itself had."""
+    """Format a part of a score's change, with a margin as strict as the change's own test."""
     if not part:
         return "withheld"
     return f"{number(part.value, '+')} ± {number(part.margin(split.claim.tests))}"
 
 
-def placed(study: Study, comparison: Comparison, said: str, is_a_name: bool = False) -> str:
-    """As a sentence. One that begins with a name of the user's keeps its spelling."""
+def _as_sentence(study: Study, comparison: Comparison, said: str, is_a_name: bool = False) -> str:
+    """Make a sentence of a clause. If it begins with a user's name, that is not capitalised."""
     if place := place_of(study, comparison):
         return f"In {place}, {said}."
     return f"{said if is_a_name else said[:1].upper() + said[1:]}."
@@ -288,15 +293,15 @@ def _movement(change: Change) -> str:
         rollouts = change.comparison.rollouts
         is_compared = np.logical_or(*claim.sides)[rollouts.level] & trait.is_due(rollouts)
         said += wording.scope_of(claim, len(np.unique(rollouts.prompt[is_compared])))
-    elif trait.is_length and not _is_a_course(claim):
+    elif trait.is_length and not _is_sequential(claim):
         said = _contrast(claim, "responses", WORDS, ("longer", "shorter"), "are")
     else:
         said = _contrast(claim, subject, unit_of(trait), ("commoner", "rarer"))
     return said + HELD_OUT * (trait.axis.source == CONTRAST)
 
 
-def _is_a_course(claim: Claim) -> bool:
-    """Whether the levels after follow those before, so that one can speak of a rise or a fall."""
+def _is_sequential(claim: Claim) -> bool:
+    """Return whether the levels after follow those before, so that a value can rise or fall."""
     before, after = claim.comparison.called(claim.sides)
     return claim.comparison.series.levels.is_ordered and OTHERS not in (before, after)
 
@@ -304,9 +309,9 @@ def _is_a_course(claim: Claim) -> bool:
 def _contrast(
     claim: Claim, subject: str, unit: Unit, words: tuple[str, str], verb: str = "is"
 ) -> str:
-    """A clear difference. `words` say "more" and "less" where the levels have no order."""
+    """Describe a clear difference. `words` say "more" and "less" if the levels have no order."""
     (was, now), (before, after) = wording.figures_of(claim, unit), wording.sides_of(claim)
-    if _is_a_course(claim):
+    if _is_sequential(claim):
         said = f"{subject} {_verb(claim)} from {was}{unit.name} {before} to {now} {after}"
     else:
         how = words[not claim.rises]
@@ -323,7 +328,7 @@ def _moves(change: Change) -> Iterator[str]:
         yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
 
-def _pays(study: Study, each: Pay, what: str) -> str:
+def _advantage_clause(study: Study, each: Advantage, what: str) -> str:
     estimate = each.estimate
     if each.score in study.lower_is_better:
         verb = "is higher with" if estimate.value > 0 else "is lower with"

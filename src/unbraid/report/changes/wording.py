@@ -1,4 +1,4 @@
-"""How the figures of a comparison are written: as shares, words, scores or strategies."""
+"""How a tested difference is worded: its figures, levels, prompts and gaps in the data."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from unbraid.analysis.changes.rollouts import Trait
 from unbraid.reading.levels import OTHERS
 from unbraid.report.outline import percent
 
-# A gap goes unsaid beside a claim that holds if it could explain under this share of the
-# difference, and concerns under this share of the responses. Missing scores are always said.
+# Beside a clear claim, cuts are not mentioned if they could explain under this share of it, nor are
+# missing values under this share of the responses. Missing scores are always mentioned.
 SLIGHT = 0.05
 
 
 def number(value: float, sign: str = "") -> str:
-    """With two decimals, but fewer for a large number and more for a tiny one."""
+    """Format with two decimals, but with fewer for a large number and more for a tiny one."""
     if 1e-9 < abs(value) < 0.005:
         return f"{value:{sign}.1g}"
     return f"{value:{sign}z,.{2 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
@@ -28,7 +28,7 @@ class Unit(NamedTuple):
     is_a_share: bool = False
 
     def both(self, before: float, after: float) -> tuple[str, str]:
-        """Two figures, with as many digits as it takes to tell them apart."""
+        """Format two figures with as many digits as it takes to tell them apart."""
         was, now = self.format(before), self.format(after)
         for digits in range(1, 6):
             if was != now or before == after:
@@ -37,7 +37,7 @@ class Unit(NamedTuple):
         return was, now
 
     def gap(self, size: float, sign: str = "") -> str:
-        """A difference without its unit. Between shares it is in percentage points."""
+        """Format a difference without its unit. A difference of shares is in percentage points."""
         if not (self.is_a_share or self.name):
             return number(size, sign)
         size *= 100 if self.is_a_share else 1
@@ -56,7 +56,7 @@ def unit_of(trait: Trait) -> Unit:
 
 
 def sides_of(claim: Claim) -> list[str]:
-    """The levels before and after, as in "at step 3" and "in the others"."""
+    """Name the levels before and after, as in "at step 3" and "in the others"."""
     comparison = claim.comparison
     called = comparison.called(claim.sides)
     are_names = isinstance(comparison.series.levels.labels[0], str)
@@ -71,13 +71,13 @@ def figures_of(claim: Claim, unit: Unit) -> tuple[str, str]:
 
 
 def both_sides(claim: Claim, unit: Unit) -> str:
-    """The two figures with their levels, in words that claim no change."""
+    """Give the two figures with their levels, in words that claim no change."""
     (was, now), (before, after) = figures_of(claim, unit), sides_of(claim)
     return f"{was}{unit.name} {before}, and {now} {after}{scope_of(claim)}"
 
 
 def scope_of(claim: Claim, all_prompts: int = 0) -> str:
-    """Clauses for a difference that leaves out the steps, or the prompts, that one side lacks."""
+    """Return clauses that say which steps and prompts were used, if some were left out."""
     difference, used, said = claim.difference, claim.estimate.prompts, ""
     if (steps := claim.comparison.steps) and (shared := claim.comparison.shared_steps(claim.sides)):
         span = np.arange(shared.first, shared.last + 1)
@@ -95,14 +95,14 @@ def interval_of(claim: Claim, unit: Unit) -> str:
 
 
 def smallest_clear(margin: float, unit: Unit) -> str:
-    """The sentence that follows every "no clear change"."""
+    """Return the sentence that follows every "no clear change"."""
     if margin >= (1 if unit.is_a_share else np.inf):
         return "There are too few prompts for any change to show."
-    return f"The smallest that could have shown is {unit.named_gap(margin)}."
+    return f"The smallest change that would count as clear is {unit.named_gap(margin)}."
 
 
 def gaps_beside(claim: Claim, unit: Unit) -> list[str]:
-    """A sentence for each gap in the data that a reader of the claim's figures should know of."""
+    """Return a sentence for each gap in the data that matters to the claim's figures."""
 
     def matters(gap: Gap) -> bool:
         if isinstance(gap, MissingValues):
@@ -114,7 +114,7 @@ def gaps_beside(claim: Claim, unit: Unit) -> list[str]:
 
 
 def withheld(claim: Claim, subject: str, unit: Unit) -> str:
-    """What stands in place of a claim that gaps in the data could explain."""
+    """Return the clause that replaces a claim which gaps in the data could explain."""
     return (
         f"withheld: {subject} is {both_sides(claim, unit)}, but {cause(claim, claim.gaps[0], unit)}"
     )

@@ -1,4 +1,4 @@
-"""Figures that compare the finished models."""
+"""Figures that compare the finished models: by metric, by beta, and by the guide's strength."""
 
 import math
 from collections import defaultdict
@@ -121,7 +121,10 @@ def _dots(panel: Axes, metrics: pl.DataFrame, name: str, variants: list[str]) ->
 
 
 def sweeps(variants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, float]]:
-    """Find each sweep's variants and their betas, rising, under its first variant's name."""
+    """Find the sets of variants that differ only in beta, and return their betas in order.
+
+    Each set is keyed by its first variant's name.
+    """
     alike: dict[str, dict[str, float]] = defaultdict(dict)
     for name, row in variants.items():
         key = "effective_beta" if row["effective_beta"] else "beta"
@@ -203,7 +206,7 @@ def control_against_kl(
     legend_below(figure)
     return Captioned(
         figure,
-        "How often the value asked for came, against how far the generators' mixture lies from the "
+        "How often a response had the value asked for, against the mixture's distance from the "
         "base model, at several strengths of the guide. Up and to the left is better. The strength "
         "was chosen on validation prompts, and its bar is a 95% interval over prompts. A rival has "
         "no router, and so no marginal_kl.",

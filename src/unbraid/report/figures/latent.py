@@ -1,4 +1,4 @@
-"""Figures of where z puts each strategy."""
+"""Figures of the latent z: which strategies it holds, where it shows, and how it was trained."""
 
 from typing import Any
 
@@ -83,7 +83,7 @@ def latent_over_training(snapshots: pl.DataFrame, variant: str) -> Captioned:
 
 
 def _scatter(inferences: pl.DataFrame) -> Figure:
-    """A row for each group, and a column for each `title`."""
+    """Draw a row of panels for each group, and a column for each `title`."""
     groups = inferences["group"].unique().sort()
     titles = inferences["title"].unique(maintain_order=True)
     figure, axes = panels(len(groups), len(titles), (1.3 + 1.3 / len(titles), 1.3))
@@ -112,7 +112,7 @@ def _principal_plane(z: np.ndarray) -> np.ndarray:
 
 
 def information_by_position(inferences: pl.DataFrame) -> Captioned:
-    """`inferences` are of categorical models, with each sample's `group` and `prompt_id`."""
+    """Draw where in a response its code shows, from the `inferences` of categorical models."""
     groups = inferences["group"].unique().sort().to_list()
     shown = groups[:MAX_GROUPS]
     columns = min(3, len(shown))

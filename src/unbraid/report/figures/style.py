@@ -40,7 +40,7 @@ class Captioned:
 def panels(
     rows: int, columns: int, size: tuple[float, float], **sharing: Any
 ) -> tuple[Figure, NDArray[Any]]:
-    """A figure, and its axes as [rows, columns]. `size` is that of one panel, in inches."""
+    """Return a figure, and its axes as [rows, columns]. `size` is one panel's, in inches."""
     figure = Figure((1.0 + size[0] * columns, 0.6 + size[1] * rows), layout="constrained")
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False, **sharing))
 
@@ -51,7 +51,7 @@ def save(figure: Figure, png: Path, pdf: Path) -> None:
 
 
 def looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A colour, marker and dash for each name. The base model is always grey."""
+    """Return a colour, marker and dash for each name. The base model is always grey."""
     others = [name for name in names if name != "base"]
     return {"base": {"color": GREY, "marker": "x", "linestyle": "-"}} | {
         name: {"color": colour, "marker": marker, "linestyle": dash}
@@ -60,7 +60,7 @@ def looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 
 def legend_below(figure: Figure, columns: int = 7) -> None:
-    """One entry for each distinct label in the figure."""
+    """Add a legend with one entry for each distinct label in the figure."""
     entries = {
         label: handle
         for axes in figure.axes

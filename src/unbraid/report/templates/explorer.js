@@ -14,9 +14,9 @@ data.responses.forEach((response, row) => (response.row = row));
 const view = {
   group: null,
   held: [], // the group's responses in this page
-  // Each is {axis, value}, where a null value lets any through. The first is the one clicked.
+  // A condition is {axis, value}, where a null value matches any. The first is the one clicked.
   conditions: [],
-  columnTests: new Map(), // from a column to a function of one of its cells
+  columnTests: new Map(), // each filtered column's test of a cell
   prompt: null, // if one is set, its responses are shown whatever the filters say
   matches: [],
 };
@@ -63,7 +63,7 @@ function searchedText(response) {
 function isMatch(response) {
   if (view.prompt !== null) return response.prompt === view.prompt;
   const query = byId("search").value.toLowerCase();
-  // An axis's last value stands for none, if any response has none.
+  // If any response has no value on an axis, the axis's last value stands for that.
   const valueOn = (axis) => response.values[axis.number] ?? axis.values.length - 1;
   const isMet = ({ axis, value }) => value === null || valueOn(axis) === value;
   return (
@@ -73,7 +73,7 @@ function isMatch(response) {
   );
 }
 
-/** A sample favours rare values, so a count within it is never set against a total. */
+/** A sample favours rare values, so a count within it is never shown as a share of a total. */
 function status() {
   const [{ axis, value }] = view.conditions;
   const [matches, size] = [view.matches.length, view.group.size].map(counted);
@@ -156,7 +156,7 @@ function card(response) {
   );
 }
 
-/** Once a card is laid out: winds a long response to its first mark, and adds ways to the rest. */
+/** Once a card is laid out: scrolls a long response to its first mark, and links the other marks. */
 function addReadingAids(card) {
   const [prompt, body, actions] = [".prompt", ".response", ".actions"].map((selector) =>
     card.querySelector(selector),
@@ -325,7 +325,7 @@ for (const share of document.querySelectorAll("button[data-axis]")) {
   share.disabled = false;
   share.onclick = () => openExplorer(Number(group), Number(axis), Number(value));
 }
-// An example has no size until it is opened, and so is wound to its first mark only then.
+// An example has no size until it is opened, and so is scrolled to its first mark only then.
 for (const details of document.querySelectorAll(".axis, .more")) {
   details.ontoggle = () => {
     for (const box of details.querySelectorAll(".response:has(mark)")) {
