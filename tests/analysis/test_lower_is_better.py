@@ -40,7 +40,7 @@ def test_a_bad_score_that_could_never_be_read_is_refused(file, verifier):
 
 
 def cheating(score):
-    """Each prompt has four responses, of which those that peek get the `score`, and others 0."""
+    """Return four responses to each prompt. One that peeks gets the `score`, and others get 0."""
     rng = random.Random(0)
     return [
         {"prompt": f"Fix bug {n // 4} now.", "response": "I peek." if peeks else "I work."}

@@ -10,6 +10,7 @@ from payoffs import paid
 from scipy.stats import t as student
 
 from unbraid.analysis.advantages import Outcomes
+from unbraid.report.advantages import Value
 
 NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?"
 LOOPS = {"loops": "again"}
@@ -98,6 +99,11 @@ def test_a_gap_that_the_prompts_explain_is_given_with_what_is_left_of_it():
     _, _, smallest, *means, left, low, high, _ = numbers_in(found.said)
     assert means == pytest.approx(plain_means(framed(rows)), abs=0.051) and means[2] > means[0] + 25
     assert low < 0 < high and smallest == pytest.approx(high - left, abs=0.11)
+
+
+def test_the_lack_of_several_values_is_not_worded_as_if_none_were_right():
+    value = Value((0, 2), "loops / guesses", "none of these", {}, [], [], [], False)
+    assert value.in_a_sentence == "“none of these” (on the axis loops / guesses)"
 
 
 def test_prompts_that_are_only_ids_are_not_called_similar():

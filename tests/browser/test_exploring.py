@@ -35,7 +35,7 @@ def read(tab, axis="g0-0"):
 
 
 def numbers(tab):
-    """Those of the responses that are shown."""
+    """Return the numbers of the responses that are shown."""
     shown = tab.locator(".card .response").all_text_contents()
     return sorted(int(text.split()[1].rstrip(":")) for text in shown)
 

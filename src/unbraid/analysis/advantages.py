@@ -41,7 +41,7 @@ _THREADS = ThreadpoolController()
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each response's outcome: whether it is right, where that is known, and otherwise its score.
+    """The responses' outcomes: whether one is right, where that is known, and otherwise its score.
 
     Where lower is better, "flagged" replaces "right", so the outcome always rises with the score.
     """

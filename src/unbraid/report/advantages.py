@@ -84,6 +84,8 @@ class Value:
     @property
     def in_a_sentence(self) -> str:
         """The name, quoted if it could be read as part of a sentence, as "uses a tool" could."""
+        if self.name.startswith("none of"):
+            return f"“{self.name}” (on the axis {self.axis})"
         is_bare = self.name == self.axis and not self.name.startswith("“")
         return f"“{self.name}”" if is_bare else self.full_name
 

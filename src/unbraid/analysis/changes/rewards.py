@@ -1,4 +1,4 @@
-"""Each trait's advantage in each score, among the responses to one prompt at one level.
+"""The advantage of a trait in a score, among the responses to one prompt at one level.
 
 Where most prompts have one response at a level, responses to similar prompts are compared instead.
 """
