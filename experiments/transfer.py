@@ -11,9 +11,9 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.analysis.bootstrap import Bootstrap
-from unbraid.analysis.comparison import MIN_TRANSFER
+from unbraid.analysis.estimates import Bootstrap
 from unbraid.analysis.transfer import transfer_metrics
+from unbraid.analysis.variants import MIN_TRANSFER
 from unbraid.storage.tables import Row
 
 KEYS = ["variant", "seed", "group"]

@@ -109,7 +109,7 @@ class Recount:
         self.check_pay(rows)
         if found := self.take(r"The gap opens around step (\d+)"):
             assert int(found[0]) == gaps.STEPS / 2 + 1
-        self.take(r"The smallest that could have shown is [\d.]+")  # the next test holds that
+        self.take(r"would count as clear is [\d.]+")  # the next test holds that
         assert not re.search(r"\d", self.left), self.left
 
     def take(self, pattern):
@@ -252,13 +252,13 @@ def test_every_number_in_every_sentence_is_that_of_the_raw_rows(kind):
 
 def test_no_clear_change_says_the_smallest_that_it_could_have_seen():
     comparison = compared("no gap")
-    least, most = re.search(r"could have shown is (\d+) to (\d+) points", str(comparison)).groups()
+    least, most = re.search(r"count as clear is (\d+) to (\d+) points", str(comparison)).groups()
     shares = comparison.changes.filter(pl.col("name") != "greater length")
     assert_written(f"{least}%", shares["smallest_clear"].min())
     assert_written(f"{most}%", shares["smallest_clear"].max())
     assert (shares["smallest_clear"] <= shares["high"] - shares["change"] + 1e-9).all()
     score = comparison.score_split.filter(metric="change").row(0, named=True)
-    said = re.search(r"reward shows no clear change.* could have shown is (.*)\.", str(comparison))
+    said = re.search(r"reward shows no clear change.* count as clear is (.*)\.", str(comparison))
     assert_written(said[1], score["high"] - score["value"])
 
 

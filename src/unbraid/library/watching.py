@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from unbraid.analysis.changes.estimates import leads_in_cells
 from unbraid.analysis.changes.rollouts import traits_of
+from unbraid.analysis.estimates import advantages_within
 from unbraid.axes.axes import PUBLISHED, Axes
 from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch
@@ -113,7 +113,7 @@ def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
         if not np.isnan(has).all():
             metrics[f"share/{key}"] = float(np.nanmean(has))
         for name, own in scores.items():
-            if len(leads := leads_in_cells(prompts, has, own)[1]):
+            if len(leads := advantages_within(prompts, has, own).advantage):
                 metrics[f"{name}/{key}"] = float(leads.mean())
     return metrics
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.analysis.bootstrap import Bootstrap, mean_over_groups
-from unbraid.analysis.likelihood_metrics import likelihood_metrics
-from unbraid.analysis.strategy_metrics import (
+from unbraid.analysis.estimates import Bootstrap, mean_over_groups
+from unbraid.analysis.metrics import (
     Metrics,
     generation_metrics,
+    likelihood_metrics,
     marginal_metrics,
     posterior_metrics,
 )

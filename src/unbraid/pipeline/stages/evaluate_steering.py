@@ -4,9 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.analysis.bootstrap import Bootstrap
-from unbraid.analysis.control import control_metrics, quality_metrics
-from unbraid.analysis.judges import judgements
+from unbraid.analysis.control import control_metrics, judgements, quality_metrics
+from unbraid.analysis.estimates import Bootstrap
 from unbraid.model.samples import clustered_samples
 from unbraid.pipeline.axis_numbers import numbers_of_axes
 from unbraid.pipeline.labelling import Labelling, choices_for

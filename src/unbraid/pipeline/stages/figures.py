@@ -5,13 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.analysis.comparison import best_variant
-from unbraid.analysis.naming import USES_LABELS, marked
+from unbraid.analysis.variants import USES_LABELS, best_variant, marked
 from unbraid.pipeline.axis_numbers import read_by_place
-from unbraid.report.figures import base_model, comparison, latent, sweep
-from unbraid.report.figures.dial import control_against_kl
-from unbraid.report.figures.dynamics import training
-from unbraid.report.figures.information import information_by_position
+from unbraid.report.figures import base_model, comparison, latent
+from unbraid.report.figures.comparison import control_against_kl
+from unbraid.report.figures.latent import information_by_position, training
 from unbraid.report.figures.style import Captioned, save
 from unbraid.settings.schema import Training
 from unbraid.storage.frames import read_frame, read_held_out, variants_in
@@ -68,8 +66,10 @@ def run(
         drawn["coverage"] = comparison.coverage(results.filter(is_main))
         over_time = read(snapshot_inferences, "snapshot_inferences").filter(is_main)
         drawn |= _of_latents(results, inferred, over_time, held_out)
-        if found := sweep.sweeps({n: row for n, row in variants.items() if n not in supervised}):
-            drawn["beta"] = sweep.beta_sweep(results, found)
+        if found := comparison.sweeps(
+            {n: row for n, row in variants.items() if n not in supervised}
+        ):
+            drawn["beta"] = comparison.beta_sweep(results, found)
     if len(history := read(histories, "history").filter(is_main)):
         drawn["training"] = training(history, read(dynamics, "dynamics").filter(is_main))
     if probes and len(probed := read_frame(probes, "probes")):

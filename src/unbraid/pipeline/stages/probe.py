@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from unbraid.analysis.bootstrap import Bootstrap
-from unbraid.analysis.probes import guess
+from unbraid.analysis.estimates import Bootstrap
+from unbraid.analysis.metrics import guess
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.features.extraction import POSITIONS, read_states

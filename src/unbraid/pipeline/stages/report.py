@@ -5,8 +5,8 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from unbraid.analysis.calibration import calibration
-from unbraid.analysis.naming import marked
 from unbraid.analysis.payoff import PayoffTables
+from unbraid.analysis.variants import marked
 from unbraid.axes.axes import Axes
 from unbraid.axes.strategies import NamedAxis
 from unbraid.pipeline.axis_numbers import read_by_place
