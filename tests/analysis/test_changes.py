@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from unbraid.analysis.changes.courses import course
-from unbraid.analysis.changes.estimates import Totals, leads_in_cells
+from unbraid.analysis.changes.comparison import Totals
+from unbraid.analysis.changes.findings import fit_moves
 from unbraid.analysis.changes.rollouts import Rollouts
 from unbraid.reading.levels import Sides
 
@@ -42,14 +42,8 @@ def test_a_constant_has_no_difference_whatever_its_rounding():
     assert totals_of(prompt, prompt % 2, np.full(700, np.log(2))).difference(TWO) is None
 
 
-def test_an_advantage_is_taken_within_cells_only():
-    cell, has = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([1, 0, 0, 1, 1, 1, 0])
-    cells, leads, _ = leads_in_cells(cell, has, np.array([1, 2, 4, 9, 9, 5, np.nan]))
-    assert cells.tolist() == [0] and leads.tolist() == [-2]
-
-
 def test_a_rise_and_a_fall_are_dated():
     level = np.arange(100).repeat(8)
     has = np.random.default_rng(0).random(800) < np.where((level >= 30) & (level < 70), 0.9, 0.05)
-    rise, fall = course(totals_of(level, level, has))
+    rise, fall = fit_moves(totals_of(level, level, has))
     assert (rise.halfway, fall.halfway) == (30, 70) and rise.after > 0.8 > 0.1 > fall.after

@@ -10,6 +10,7 @@ from payoffs import paid
 from scipy.stats import t as student
 
 from unbraid.analysis.advantages import Outcomes
+from unbraid.report.advantages import Value
 
 NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?"
 LOOPS = {"loops": "again"}
@@ -59,8 +60,8 @@ def test_across_prompts_each_number_follows_from_the_rows(each):
     slope = has @ score / (has @ has)
     errors = np.linalg.norm(has * (score - slope * has)), np.linalg.norm(has) * score.std()
     assert size == pytest.approx(-slope, abs=2) and size < means[2] - means[0] - 25
-    # Two claims could be made on each of two sets of prompts.
-    margin = student.ppf(1 - 0.025 / 4, prompts) * max(errors) / (has @ has)
+    # One claim could be made on each of two sets of prompts.
+    margin = student.ppf(1 - 0.025 / 2, prompts) * max(errors) / (has @ has)
     assert (high - low) / 2 == pytest.approx(margin, rel=0.15)
     row = found.advantage()
     stored = [-100 * row[name] for name in ("value", "high", "low")]
@@ -82,15 +83,14 @@ def test_on_the_same_prompt_each_number_follows_from_the_rows(effect):
     leads, count = mixed["rest"] - mixed["own"], len(mixed)
     within = raw.group_by("prompt").agg(v=score.var())["v"].mean()
     variance = max(leads.var(), mixed["chance"].mean()) + within / count
-    # One axis and one gain could be claimed, on all prompts and on the held-out ones.
-    margin = student.ppf(1 - 0.025 / 4, count - 1) * np.sqrt(variance / count)
+    # One advantage could be claimed, on all prompts and on the held-out ones.
+    margin = student.ppf(1 - 0.025 / 2, count - 1) * np.sqrt(variance / count)
     expected = [leads.mean(), leads.mean() - margin, leads.mean() + margin, count]
     expected += [mixed["own"].mean(), mixed["a"].sum(), mixed["rest"].mean(), mixed["b"].sum()]
     (sentence,) = found.groups[0].tables[0].sentences
     assert sentence.startswith("On the same prompt, " + ("the value" if effect else "no strategy"))
     assert numbers_in(sentence) == pytest.approx(expected if effect else [margin], abs=0.051)
-    *_, gain, low, high, _, smallest = numbers_in(found.groups[0].spreading.sentence)
-    assert low < 0 < high and smallest == pytest.approx(high - gain, abs=0.11)
+    assert found.said.endswith(sentence) and not found.groups[0].curves
 
 
 def test_a_gap_that_the_prompts_explain_is_given_with_what_is_left_of_it():
@@ -99,6 +99,11 @@ def test_a_gap_that_the_prompts_explain_is_given_with_what_is_left_of_it():
     _, _, smallest, *means, left, low, high, _ = numbers_in(found.said)
     assert means == pytest.approx(plain_means(framed(rows)), abs=0.051) and means[2] > means[0] + 25
     assert low < 0 < high and smallest == pytest.approx(high - left, abs=0.11)
+
+
+def test_the_lack_of_several_values_is_not_worded_as_if_none_were_right():
+    value = Value((0, 2), "loops / guesses", "none of these", {}, [], [], [], False)
+    assert value.in_a_sentence == "“none of these” (on the axis loops / guesses)"
 
 
 def test_prompts_that_are_only_ids_are_not_called_similar():

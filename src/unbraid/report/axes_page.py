@@ -14,21 +14,18 @@ from unbraid.axes.fitting import FEWEST_PROMPTS
 from unbraid.axes.tables import counted
 from unbraid.errors import for_a_terminal
 from unbraid.report import summary
-from unbraid.report.excerpts import both_ends, excerpt_of_example
+from unbraid.report.excerpts import OTHER_ROLES, both_ends, excerpt_of_example
 from unbraid.report.explorer import LONGEST_RESPONSE, MOST_MARKS, explorer
 from unbraid.report.outline import LEAST_NAME_SCORE, Outline, outlines, percent
 from unbraid.report.payoff import findings, payoffs
-from unbraid.report.shown_prompts import ShownPrompts
-from unbraid.report.steps import steps_per_response
 from unbraid.report.templating import fill, script
-from unbraid.report.turns import OTHER_ROLES
-from unbraid.report.user_columns import NamedColumns, named_columns
+from unbraid.report.user_columns import NamedColumns, ShownPrompts, named_columns
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
-# Characters: of all the contrasting examples together, and the most and least of each one.
+# In characters: the total for all contrasting examples, and the limits for a single one.
 ROOM_FOR_EXAMPLES, LONGEST_EXAMPLE, SHORTEST_EXAMPLE = 600_000, 2400, 600
-# In the head of every page. Up to 0.5.0 a page lacked it, and held columns that nobody had named.
+# Every page's head has this tag, except up to 0.5.0, when pages held columns nobody had named.
 SAYS_WHAT_IT_HOLDS = '<meta name="columns" content="only those that were named">'
 
 
@@ -50,12 +47,12 @@ def axes_page(
     spans: Table,
     comparison: Sequence[str] = (),
 ) -> Page:
-    """`axes` have their names. `metrics` are against a labeller, if there is one.
+    """Draw the page for `axes`, which have their names. `metrics` score them against any labeller.
 
-    `comparison` has the lines that sum up a comparison of levels, with which the page then opens.
+    The page opens with the lines in `comparison`, which sum up a comparison of levels.
     """
     axes = counted(axes, assignments)
-    by_name = outlines(axes, config["axes"], steps_per_response(axes, assignments, spans))
+    by_name = outlines(axes, config["axes"], spans)
     groups = list(by_name.values())
     scores = metrics.frame().to_dicts() if metrics else []
     by_truth: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
@@ -63,7 +60,9 @@ def axes_page(
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
     mirrors = {name: outline.mirrors for name, outline in by_name.items()}
     prompts = ShownPrompts(assignments, config)
-    paid = payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
+    scored = (
+        payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
+    )
     named = NamedColumns(named_columns(config), assignments, config["verifier"]["scores"])
     held = explorer(by_name, axes.responses, assignments, spans, named, prompts)
     contrasts_shown, example_length = _room_for_examples(groups)
@@ -80,8 +79,8 @@ def axes_page(
         scores=by_truth,
         methods=list({row["method"]: None for row in scores if row["method"] != "axes"}),
         split=config["generate"]["split"],
-        payoffs=paid,
-        findings=findings(paid),
+        payoffs=scored,
+        findings=findings(scored),
         can_steer=any(group.axes for group in axes.groups.values())
         and bool(config["base"]["model"] or not config["responses"]["file"]),
         prompts=prompts,
@@ -99,7 +98,7 @@ def axes_page(
         longest_response=LONGEST_RESPONSE,
         most_marks=MOST_MARKS,
     )
-    lines = [*summary.summary_lines(groups), *findings(paid)]
+    lines = [*summary.summary_lines(groups), *findings(scored)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
 
 
@@ -112,14 +111,12 @@ def _with_shown_prompts(payoff: PayoffTables, shown: ShownPrompts) -> PayoffTabl
 
 
 def _room_for_examples(groups: Sequence[Outline]) -> tuple[int | None, int]:
-    """How many of an axis's contrasts are shown, None meaning all, and each example's length.
+    """Return how many contrasts each axis shows (None for all), and each example's length.
 
-    With many groups the examples get shorter, and at last fewer.
+    With many groups the examples get shorter, and finally fewer.
     """
     contrasts = (each for e in groups for entry in e.entries for each in entry.axis.contrasts)
     length = ROOM_FOR_EXAMPLES // max(1, sum(len(each["responses"]) for each in contrasts))
-    return (
-        (None, min(length, LONGEST_EXAMPLE))
-        if length >= SHORTEST_EXAMPLE
-        else (1, SHORTEST_EXAMPLE)
-    )
+    if length < SHORTEST_EXAMPLE:
+        return 1, SHORTEST_EXAMPLE
+    return None, min(length, LONGEST_EXAMPLE)

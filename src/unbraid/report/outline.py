@@ -1,19 +1,25 @@
 """How the axes are presented, on the page and in a terminal: their titles, shares and order."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
+
+import polars as pl
 
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, Axis, Part
 from unbraid.axes.readers.labels import LabelReader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.rules.naming import names_of
+from unbraid.axes.tables import NARROW_ROWS
 from unbraid.settings.axis_names import namings_in
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import read_parts
 
-# A language model's name leads only if its balanced accuracy reaches this. Chance is 0.5.
+# A name that a language model wrote becomes the title only if its balanced accuracy reaches this.
 LEAST_NAME_SCORE = 0.7
-# The opening settles an axis if it takes a guess this much of the way from chance to certainty.
+# The opening settles an axis if its accuracy is this far along from chance (0) to certainty (1).
 SETTLED_ABOVE = 0.85
 
 
@@ -28,12 +34,19 @@ class ShownValue:
 
 @dataclass(frozen=True)
 class Entry:
-    """An axis in a list of them."""
+    """An axis, as it appears in a list of axes."""
 
     axis: Axis
-    depth: int = 0  # more for a finer kind of the entry above it
+    depth: int = 0  # the indentation: a finer kind of an axis is one deeper than that axis
     is_named_by_the_user: bool = False
-    per_response: float | None = None  # of a kind of step: how many a response has, on average
+    spans: int = 0  # the places that it marks in the whole table
+
+    @property
+    def per_response(self) -> float | None:
+        """For a kind of step, the mean number of such sentences in a response."""
+        if self.axis.unit != "sentence" or not self.spans:
+            return None
+        return self.spans / ((self.axis.responses or 0) + (self.axis.without_value or 0))
 
     @property
     def has_written_title(self) -> bool:
@@ -42,7 +55,7 @@ class Entry:
 
     @property
     def own_name(self) -> str:
-        """Beside the share that has a thing, "or not" would leave open which share that is."""
+        """The name without "or not", which would leave open which share is given beside it."""
         return self.axis.name.removesuffix(" or not")
 
     @property
@@ -51,14 +64,14 @@ class Entry:
 
     @property
     def scored_title(self) -> str:
-        """For where there is no second line: a written name never stands without its score."""
+        """The title on one line. A name that a language model wrote always has its accuracy."""
         if not self.has_written_title:
             return self.title
         return f"{self.title} (name's accuracy {self.axis.name_score:.2f})"
 
     @property
     def values(self) -> list[ShownValue]:
-        """Where the title says what a response has, the values only say whether it does."""
+        """The values, labelled only "has it" and "lacks it" if the title says what "it" is."""
         absent, values = absent_values(self.axis), self.axis.values
         labels = [value.name for value in values]
         if self.is_yes_or_no:
@@ -72,18 +85,18 @@ class Entry:
 
     @property
     def cut(self) -> str:
-        """The share of its sentences that a response must exceed to have a kind of step, if any."""
+        """The share of sentences that a response must exceed to have a kind of step, or ""."""
         rate = getattr(self.axis.reader, "usual_rate", 0)
         return percent(rate) if rate else ""
 
     @property
     def present(self) -> list[ShownValue]:
-        """The values whose shares are given first: all but the absence."""
+        """The values other than the absence."""
         return [value for value in self.values if not value.is_absence]
 
     @property
     def is_yes_or_no(self) -> bool:
-        """Whether it is one thing or its absence, and the user has not named the two values."""
+        """Whether the axis is one thing or its absence, and the user has not named its values."""
         absent, values = absent_values(self.axis), self.axis.values
         if len(values) != 2 or len(absent) != 1:
             return False
@@ -93,19 +106,19 @@ class Entry:
 
     @property
     def rule(self) -> str:
-        """What is counted, where the user has given a rule's axis another name."""
+        """The rule that is counted, if the user has renamed the axis, and otherwise ""."""
         reader = self.axis.reader
         name = names_of(reader)[0] if isinstance(reader, RuleReader | StepRuleReader) else ""
         return "" if name == self.axis.name else name
 
     @property
     def out_of(self) -> str:
-        """What follows a share, to say how many responses it is of."""
+        """The words after a share that give its denominator."""
         return "" if self.axis.responses is None else f" of {self.axis.responses:,}"
 
     @property
     def why_without_value(self) -> str:
-        """What is true of each response that has no value."""
+        """The reason that a response has no value, as the predicate of a sentence."""
         if isinstance(self.axis.reader, LabelReader):
             reasons = ["is not labelled"]
         else:
@@ -120,12 +133,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outline:
-    """One group's axes, in two lists."""
+    """One group's axes, divided into strategies and the rest."""
 
     name: str
     group: Group
     strategies: list[Entry]
-    aside: list[Entry]  # those that layout, wording, length or the like explains
+    aside: list[Entry]  # the axes that layout, wording, length or the like explains
 
     @property
     def entries(self) -> list[Entry]:
@@ -141,27 +154,37 @@ class Outline:
 
     @property
     def mirrors(self) -> set[tuple[int, int]]:
-        """The absences, by axis and value, whose figures only mirror those of the other value."""
+        """The (axis, value) of each absence, whose figures only mirror the other value's."""
         entries = (entry for entry in self.entries if entry.is_yes_or_no)
         return {(entry.axis.number, absent_values(entry.axis)[0]) for entry in entries}
 
 
 def outlines(
-    axes: Axes, names: Mapping[str, Mapping[Any, Any]], steps: Mapping[tuple[str, int], float]
+    axes: Axes, names: Mapping[str, Mapping[Any, Any]], spans: Table
 ) -> dict[str, Outline]:
-    """For each group. `names` are the config's `axes`, and `steps` from `steps_per_response`."""
-    namings, result = namings_in(names), {}
+    """Return each group's outline. `axes` are counted, and `names` is the config's `axes`."""
+    namings, steps, result = namings_in(names), _sentence_counts(axes, spans), {}
     for name, group in axes.groups.items():
         named = [key for key, naming in namings.get(name, {}).items() if naming.name]
-        entries = [Entry(e, 0, e.number in named, steps.get((name, e.number))) for e in group.axes]
+        entries = [Entry(e, 0, e.number in named, steps[name, e.number]) for e in group.axes]
         strategies = _nested([each for each in entries if not each.axis.explained_by])
         aside = _nested([each for each in entries if each.axis.explained_by])
         result[name] = Outline(name, group, strategies, aside)
     return result
 
 
+def _sentence_counts(axes: Axes, spans: Table) -> Counter[tuple[str, int]]:
+    """Count the spans by group and axis number. Only kinds of step need these counts."""
+    counts = Counter[tuple[str, int]]()
+    if any(axis.unit == "sentence" for group in axes.groups.values() for axis in group.axes):
+        for part in read_parts(spans.file, spans.content, ["group", "axis"], NARROW_ROWS):
+            for group, axis, count in pl.DataFrame(part).group_by("group", "axis").len().rows():
+                counts[axes.name_of_group(group), axis] += count
+    return counts
+
+
 def absent_values(axis: Axis) -> list[int]:
-    """The values that are the lack of what the others have. Old folders do not record them."""
+    """Return the values that are only the others' absence. Old folders do not record these."""
     values = list(enumerate(axis.values))
     if recorded := [number for number, value in values if value.is_absence]:
         return recorded if len(recorded) < len(values) else []
@@ -172,7 +195,7 @@ def absent_values(axis: Axis) -> list[int]:
 
 
 def percent(share: float | None) -> str:
-    """A share that is neither none nor all is never rounded to either."""
+    """Format a share, never rounding it to 0% or 100% unless it is exactly that."""
     if share is None:
         return ""
     text = f"{share:.0%}"
@@ -180,7 +203,7 @@ def percent(share: float | None) -> str:
 
 
 def _nested(entries: list[Entry]) -> list[Entry]:
-    """Each one, followed by its finer kinds. One whose parent is not among these stands alone.
+    """Put each entry's finer kinds after it. An entry whose parent is not listed stands alone.
 
     `entries` come best first, and a family takes the place of its best member.
     """
