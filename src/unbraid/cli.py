@@ -14,6 +14,7 @@ from typing import Any
 from unbraid import __version__, commands, model_commands
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
+from unbraid.example_table import example
 from unbraid.pipeline_files import PIPELINE
 
 logger = logging.getLogger("unbraid")
@@ -145,6 +146,9 @@ def _parser() -> argparse.ArgumentParser:
     jobs = ["find", "steer", "benchmark"]
     config.add_argument("job", nargs="?", choices=jobs, default="find", help="whose come first")
     config.set_defaults(run=commands.config)
+    example_table = command("example", help="print the path of a small table to try")
+    example_table.set_defaults(run=lambda _: print(example()))
+
     snakefile = command("snakefile", help="print the workflow's path, for `snakemake -s`")
     snakefile.set_defaults(run=lambda _: print(PIPELINE / "Snakefile"))
     unlock = command("unlock", help="clear the lock in this folder, if its run has died")

@@ -64,7 +64,9 @@ def test_a_changed_setting_still_reruns_what_it_touches(folder):
 def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(folder):
     cheap = {"finish_model", "collect", "evaluate", "figures", "report", "label", "probe"}
     cheap |= {"steer", "steer_rivals", "evaluate_steering"}  # which that release lacked
-    assert {job.split(".")[0] for job in planned(folder, "own/config.yaml", *OWN)} == cheap
+    # In that release, the evaluation of a warm start on one's own prompts had other inputs.
+    own = {job.split(".")[0] for job in planned(folder, "own/config.yaml", *OWN)}
+    assert own == cheap | {"generate"}
     records = {file: file.read_bytes() for file in folder.glob(".snakemake/metadata/*")}
     assert "train.global_token.0" not in planned(folder, "pinned.yaml", "-n")
     assert records and records == {file: file.read_bytes() for file in records}

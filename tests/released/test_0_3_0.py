@@ -18,6 +18,10 @@ from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.tables import every_column, read_table
 
 
+# These stages had other inputs in 0.3.0, so Snakemake runs them again. They train nothing.
+EVALUATION = {"generate", "steer", "steer_rivals"}
+
+
 @pytest.fixture
 def folder(tmp_path):
     """Every test gets its own copy, since some upgrade it."""
@@ -81,13 +85,13 @@ def test_its_axes_stay_until_a_new_search_is_asked_for(folder):
 
 def test_its_product_would_get_new_reports_and_keep_its_samples_axes_and_model(folder):
     planned = set(re.findall(r"logs/(\w+)", command(folder, "run --out product --dry-run")))
-    assert {"verify", "evaluate_payoff", "finish_model", "report"} <= planned <= CHEAP
+    assert {"verify", "evaluate_payoff", "finish_model", "report"} <= planned <= CHEAP | EVALUATION
 
 
 def test_its_run_with_named_codes_gets_new_reports_and_keeps_its_model_and_names(folder):
     command(folder, "run --out codes")
     done = {log.name.split(".")[0] for log in (folder / "codes").glob("logs/*.log")}
-    assert {"finish_model", "evaluate", "report"} <= done <= CHEAP
+    assert {"finish_model", "evaluate", "report"} <= done <= CHEAP | EVALUATION
     assert not re.search("^codes", (folder / "codes/config.yaml").read_text(), re.MULTILINE)
     test_its_models_and_axes_give_the_same_probabilities_and_responses(folder)
 

@@ -141,7 +141,7 @@ def test_naming_and_defining_in_its_search_keep_the_stored_axes(folder, name, tm
     before = pl.read_parquet(out / "assignments.parquet")[keys]
     (out / "axes/values.parquet").unlink()  # as a refused command of that release left it
 
-    settings = {"axes.default.1": "mine"}
+    settings = {"axes.default.0": "mine"}
     after = unbraid.discover(None, out=out, settings=settings, define={"e": "e"}).assignments
     assert after.filter(pl.col("axis_name") != "e")[keys].equals(before)
-    assert set(after.filter(axis=1)["axis_name"]) == {"mine"}
+    assert set(after.filter(axis=0)["axis_name"]) == {"mine"}

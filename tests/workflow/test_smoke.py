@@ -67,10 +67,12 @@ def test_every_metric_has_a_value_inside_its_interval_for_every_family(smoke, va
         rows.filter(is_probe)["metric"]
     )
     assert rows.filter(group="grid")["value"].null_count() == 0
-    rows = rows.drop_nulls("value")
-    assert (rows["low"] - 1e-9 <= rows["value"]).all() and (
-        rows["value"] <= rows["high"] + 1e-9
-    ).all()
+    # An interval is widened to hold its value, so only strict bounds show that it was measured.
+    shares = rows.filter(
+        pl.col("metric").is_in(["validity", "consistency"]), pl.col("value").is_between(0.05, 0.95)
+    )
+    assert len(shares) >= 5
+    assert (shares["low"] < shares["value"]).all() and (shares["value"] < shares["high"]).all()
 
 
 def test_the_metrics_of_grid_are_those_of_models_next_to_a_sound_base(smoke):
