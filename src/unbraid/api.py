@@ -40,21 +40,21 @@ def discover(
     cores: int | None = None,
     overwrite: bool = False,
 ) -> Discovery:
-    """Finds the axes in a table that has several responses to each prompt.
+    """Find the axes in a table that has several responses to each prompt.
 
     Args:
         responses: A data frame, a list of dicts, a file, a folder, a glob, or "hf:NAME".
-        out: A folder for the results. A later call there redoes only what has changed. Without
-            one, all stays in memory.
+        out: A folder for the results. A later call there keeps its axes, unless it changes a
+            setting of the search. Without a folder, everything stays in memory.
         scores: A column of scores, or several, to see which values pay.
         lower_is_better: A column of scores of which more is bad, such as a cost, or several. They
             need not be among `scores` too.
         by: A column of models, checkpoints or steps, or two such as ["run", "step"]. The result
-            then has a `comparison`. With `out`, a later call keeps the axes of a folder of files
-            that has grown, and reads only the new ones.
+            then has a `comparison`.
         show: A further column for the page to hold as a filter, or several.
         define: Axes of your own, by name. Each is a regular expression, a function of (prompt,
-            response), "FILE.py:FUNCTION", or "column:NAME".
+            response), "FILE.py:FUNCTION", "column:NAME", or an `unbraid.Reader`.
+        evidence: Objects of `unbraid.Evidence`, whose facts the search may use in its rules.
         model: A Hugging Face name or a folder, whose features are searched too. It needs `out`
             and the full install.
         prompt_column: The column of the prompt, if it is not a usual one.
@@ -66,8 +66,15 @@ def discover(
             search in memory is returned with a warning.
         name_model: The model to ask there.
         settings: Any keys of the config, such as {"discover.most_axes": 5}.
-        cores: How many to use for a verifier, or for a run with a model. The default is all.
-        overwrite: Lets these responses replace the results that `out` holds from others.
+        cores: How many cores to use for a verifier, or for a run with a model. The default is all.
+        overwrite: Asks for a new search, and lets these responses replace others in `out`.
+
+    Example:
+        >>> found = unbraid.discover(unbraid.example())
+        >>> print(found)
+        Found: 24 axes.
+          0. raises an error: 6% of 1,864 have it
+        ...
     """
     server = Server.if_named(name_server, name_model)
     define = define or {}
@@ -116,7 +123,7 @@ def run(
     cores: int | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Samples, searches and trains, as the command does. Returns the folder, for `unbraid.load`.
+    """Sample, search and train, as `unbraid run` does. Return the folder, for `unbraid.load`.
 
     Args:
         prompts: A list of texts or of conversations, or whatever `discover` takes.
@@ -124,7 +131,7 @@ def run(
         model: A Hugging Face name, or a folder.
         responses: A table to train on, in place of `prompts` and of sampling.
         settings: Any keys of the config, such as {"train.steps": 400}.
-        cores: How many to use. The default is all.
+        cores: How many cores to use. The default is all.
         overwrite: Lets other `responses` replace the results that `out` holds.
     """
     keys = ({"base.model": model} if model else {}) | dict(settings or {})

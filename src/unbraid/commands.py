@@ -156,11 +156,15 @@ def apply(arguments: argparse.Namespace) -> None:
         return
     keys = ["axis", "axis_name", "value", "value_name"]
     counts = pl.scan_parquet(file, glob=False).group_by(keys).len().collect(engine="streaming")
+    absences = set(found.axes.filter("is_absence")["value_name"])
     for rows in counts.sort(keys, nulls_last=True).partition_by("axis", "axis_name"):
         known = rows.drop_nulls("value")["value_name", "len"].rows()
         total = sum(n for _, n in known)
-        shares = ", ".join(f"{name} {n / total:.0%}" for name, n in known)
-        said = [f"{shares} of {total:,}"] if total else []
+        shares = ", ".join(f"{name} {n / total:.0%}" for name, n in known) + f" of {total:,}"
+        present = [(name, n) for name, n in known if name not in absences]
+        if len(present) <= 1 and all(e in ("yes", rows["axis_name"][0]) for e, _ in present):
+            shares = f"{sum(n for _, n in present) / max(1, total):.0%} of {total:,} have it"
+        said = [shares] if total else []
         said += [f"{n:,} without a value" for n in rows.filter(pl.col("value").is_null())["len"]]
         line = f"  {rows['axis'][0]}. {rows['axis_name'][0]}: {'; '.join(said)}"
         print(for_a_terminal(line.replace("\n", " ")), file=sys.stderr)

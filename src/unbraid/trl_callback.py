@@ -35,6 +35,10 @@ class StrategyCallback(TrainerCallback):
         axes: A `Discovery`, or its folder. Without one, axes are fitted on the first steps, and
             kept in `unbraid/found`.
         fit_after: The number of those steps. It doubles until the search finds something.
+
+    Example:
+        >>> trainer.add_callback(unbraid.StrategyCallback(trainer))
+        >>> trainer.train()  # logs unbraid/share/… and unbraid/advantage/…
     """
 
     def __init__(

@@ -17,7 +17,6 @@ import unbraid
 from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.tables import every_column, read_table
 
-
 # These stages had other inputs in 0.3.0, so Snakemake runs them again. They train nothing.
 EVALUATION = {"generate", "steer", "steer_rivals"}
 

@@ -116,6 +116,11 @@ class Comparison:
     """How responses differ between models or steps. `Discovery.compare` gives one.
 
     It prints as its findings, and shows its whole page in a notebook.
+
+    Example:
+        >>> print(found.compare("model"))
+        Compared by model (2 levels): ... findings.
+          1. A response that has a docstring is commoner in 360M: 23%, against 11% in 135M. ...
     """
 
     def __init__(self, compared: Compared, assignments: Callable[[], Table]) -> None:
@@ -157,11 +162,15 @@ class Comparison:
         return self._assignments().with_users_columns()
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> Path:
-        """Writes the four tables and `comparison.html` to the folder `out`, and returns that.
+        """Write the four tables and `comparison.html` to the folder `out`, and return the folder.
 
         Args:
             out: A folder.
             overwrite: Lets it replace another comparison there. A file of yours is never replaced.
+
+        Example:
+            >>> (found.compare("model").save("compared") / "comparison.html").exists()
+            True
         """
         folder = Path(out).expanduser().absolute()
         check_is_outside_results(folder)

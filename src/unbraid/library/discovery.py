@@ -45,12 +45,17 @@ def load_axes(
     define: Mapping[str, Definition] | None = None,
     evidence: Sequence[Evidence] | None = None,
 ) -> "Discovery":
-    """Opens axes that were found before.
+    """Open axes that were found before.
 
     Args:
         path: A folder of `discover`, of `Discovery.save`, or of a run that searched for axes.
         define: For each axis that was defined by a function, that function again, by the axis's
-            name. Only `apply` needs it. A folder holds no code, and runs none.
+            name. Likewise for a reader. Only `apply` needs these, as a folder holds no code.
+        evidence: The objects of `unbraid.Evidence` that the search was given, again.
+
+    Example:
+        >>> unbraid.load_axes(found.save("saved")).axes.equals(found.axes)
+        True
     """
     try:
         published = Published.of_folder(folder := Path(path).expanduser())
@@ -64,6 +69,12 @@ class Discovery:
     """The axes of a table of responses. `unbraid.discover` and `unbraid.load_axes` give one.
 
     It prints as a line for each axis, and shows its whole page in a notebook.
+
+    Example:
+        >>> found.axes.filter(axis=0)["value_name"].to_list()
+        ['not: raises an error', 'raises an error']
+        >>> found.assignments.filter(axis=0, value=1).height
+        111
     """
 
     def __init__(self, published: Published) -> None:
@@ -98,17 +109,17 @@ class Discovery:
 
     @cached_property
     def spans(self) -> pl.DataFrame | None:
-        """Where each value shows in each response. A folder of an earlier release has none."""
+        """A row for each place at which a value shows, or None for a folder from before 0.5."""
         return self._published.spans.with_users_columns() if self._published.spans else None
 
     @cached_property
     def payoff(self) -> pl.DataFrame | None:
-        """Which values score higher, with intervals. It is None without scores or a verifier."""
+        """The advantages of the values, with intervals, or None without scores or a verifier."""
         return self._published.payoff.payoff.frame() if self._published.payoff else None
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        """How the responses differ between levels. It is None unless `discover` was given `by`."""
+        """The comparison of levels, or None unless `discover` was given `by`."""
         compared = self._published.compared
         return Comparison(compared, lambda: self._published.assignments) if compared else None
 
@@ -119,7 +130,7 @@ class Discovery:
         scores: str | Sequence[str] | None = None,
         lower_is_better: str | Sequence[str] | None = None,
     ) -> Comparison:
-        """Says how the responses differ between models, checkpoints or steps. It writes nothing.
+        """Say how the responses differ between models, checkpoints or steps, and write nothing.
 
         It measures length and layout too, and searches for phrases that tell the levels apart.
 
@@ -127,6 +138,10 @@ class Discovery:
             by: A column of the table, or two, such as ["run", "step"].
             scores: A column of scores, or several. The default is those of the search.
             lower_is_better: A column of scores of which more is bad, or several.
+
+        Example:
+            >>> found.compare("model").findings[0].partition(". ")[0]
+            'A response that has a docstring is commoner in 360M: 23%, against 11% in 135M'
         """
         if not by:
             raise UserError("Name a column to compare by, such as the model's or the step's.")
@@ -156,7 +171,7 @@ class Discovery:
         prompt_template: str | None = None,
         response_column: str | Sequence[str] | None = None,
     ) -> pl.DataFrame:
-        """Gives each response of another table its value on each axis. It needs no model.
+        """Give each response of another table its value on each axis. It needs no model.
 
         For a result too large for memory, use `apply_to_folder`.
 
@@ -168,6 +183,11 @@ class Discovery:
 
         Returns:
             A frame like `assignments`, in which `split` is null.
+
+        Example:
+            >>> rows = [{"prompt": "Fail.", "response": "def fail(): raise ValueError()"}]
+            >>> found.apply(rows).filter(axis=0)["value_name"].to_list()
+            ['raises an error']
         """
         columns = _columns(prompt_column, prompt_template, response_column)
         return Application(self._published, responses, columns).in_memory().with_users_columns()
@@ -185,16 +205,19 @@ class Discovery:
         lower_is_better: str | Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """As `apply`, but streams a table of any size to a file, whose path it returns.
+        """Apply the axes to a table of any size, streaming it to a file. Return that file's path.
 
         Args:
             responses: As for `apply`, and so are the three arguments that name columns.
             out: The folder for `assignments.parquet`.
-            by: A column of models or steps, or two. The folder then gets a comparison too, and a
-                later call reads only the files that `responses` has gained.
+            by: A column of models or steps, or two. The folder then gets a comparison too.
             scores: For that comparison: a column of scores, or several.
-            lower_is_better: Likewise, for scores of which more is bad.
+            lower_is_better: For that comparison: scores of which more is bad.
             overwrite: Lets it replace the assignments of another table there.
+
+        Example:
+            >>> print(found.apply_to_folder(unbraid.example(), "applied"))
+            applied/assignments.parquet
         """
         columns = _columns(prompt_column, prompt_template, response_column)
         if (scores or lower_is_better) and not by:
@@ -205,7 +228,7 @@ class Discovery:
         return folder / ASSIGNMENTS
 
     def named(self, names: Mapping[int | str, Any], *, group: str | None = None) -> "Discovery":
-        """The same axes by other names, in memory. Nothing is searched again.
+        """Return the same axes under other names, in memory. Nothing is searched again.
 
         Args:
             names: For an axis's number, or the name of a defined one: its new name, "drop", or
@@ -213,6 +236,10 @@ class Discovery:
                 with the same name are merged, and one called "drop" is left out. Values count as
                 the search gave them, before any merging.
             group: Whose axes these are, if there are several groups.
+
+        Example:
+            >>> found.named({0: {"errors": ["none", "raises"]}}).axes["value_name"][:2].to_list()
+            ['none', 'raises']
         """
         results, config = self._published.results, self._published.config
         if group is None and len(results.fitted.groups) > 1:
@@ -223,12 +250,16 @@ class Discovery:
         return Discovery(self._published.again({**config, "axes": axes}))
 
     def save(self, out: Folder, *, overwrite: bool = False) -> Path:
-        """Writes the axes, the tables and the page, for `unbraid.load_axes` and `unbraid apply`.
+        """Write the axes, the tables and the page, for `unbraid.load_axes` and `unbraid apply`.
 
         Args:
             out: A folder, which is returned. It will hold the responses too.
             overwrite: Lets it replace axes that were saved there before. A run's own folder, or
                 a file of yours, is never replaced.
+
+        Example:
+            >>> (found.save("kept") / "report.html").exists()
+            True
         """
         folder = Path(out).expanduser().absolute()
         check_is_outside_results(folder)

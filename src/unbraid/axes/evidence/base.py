@@ -57,7 +57,7 @@ class Evidence(Source, ABC):
         ...         slices = re.finditer(r"\[[^][]*:[^][]*\]", row["response"])
         ...         return [unbraid.Feature("takes a slice", *each.span()) for each in slices]
         >>> found = unbraid.discover(unbraid.example(), evidence=[Slices()])
-        >>> "takes a slice" in found.axes["markers"].explode()
+        >>> "takes a slice" in found.axes["axis_name"]
         True
     """
 
