@@ -72,12 +72,13 @@ def test_text_that_would_be_garbled_as_excels_is_refused(read):
             read("p.txt", b"Write a poem.\n" + garbled)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32-be", "cp1252"])
 @pytest.mark.parametrize("sampled", range(30, 38))
 def test_the_encoding_of_a_long_file_is_that_of_its_start(read, monkeypatch, encoding, sampled):
     monkeypatch.setattr(text_files, "SAMPLED_BYTES", sampled)
     lines = [f"{n}€€€€€€" for n in range(9)]
-    assert [each.text for each in read("p.txt", "\n".join(lines).encode(encoding))] == lines
+    text = "\ufeff" * encoding.endswith("-be") + "\n".join(lines)
+    assert [each.text for each in read("p.txt", text.encode(encoding))] == lines
     with pytest.raises(UserError, match="not UTF-8 text"):
         read("p.txt", b"plain\n" * 9 + b"caf\xe9 au lait")
 

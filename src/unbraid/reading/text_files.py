@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from unbraid.errors import UserError
 
@@ -94,6 +94,8 @@ def _encoding_of(path: Path, may_grow: bool) -> str:
     """
     with pa.input_stream(str(path)) as stream:
         sample = io.BufferedReader(_Bytes(stream, path, may_grow)).read(SAMPLED_BYTES)
+    if (marked := EncodingDetector.strip_byte_order_mark(sample)[1]) not in (None, "utf-8"):
+        return str(marked)  # its characters span several bytes, so the sample cannot be cut
     if len(sample) == SAMPLED_BYTES:
         sample = sample.rpartition(b"\n")[0]  # so that the sample does not end within a character
     elif may_grow and (cut := BEGUN_CHARACTER.search(sample[-3:])):
