@@ -28,17 +28,16 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 
 from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.outlooks import Outlook, read_outlooks
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import score
+from unbraid.model.backbone.step_features import Outlook, read_outlooks
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.guides import load_model, save_head
-from unbraid.model.guiding.fitting import Responses, fit_head
-from unbraid.model.guiding.strength import marginal_kls
+from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 from unbraid.settings.declaring import defaults_of
 from unbraid.settings.schema import Config
 from unbraid.storage.tables import (

@@ -14,10 +14,9 @@ from unbraid.model.backbone.loading import PLAIN, load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.folders.guides import load_model
+from unbraid.model.guiding.feature_cache import BoundedRecorder
 from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.kept_outlooks import BoundedRecorder
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of
+from unbraid.model.samples import cap_of, framing_of
 from unbraid.pipeline.stages import fit_guide
 from unbraid.storage.tables import Row, read_rows
 

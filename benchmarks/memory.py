@@ -9,11 +9,11 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.factorization import Factorization
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 
 VOCABULARY, PROMPT, RESPONSE, BATCH = 150_000, 32, 512, 6
 # SmolLM2-135M's, but a third as deep, so that the baseline fits in 16 GB.

@@ -14,14 +14,13 @@ from transformers import PreTrainedModel
 
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Batch, Example, collate
+from unbraid.model.backbone.logits import pick
 from unbraid.model.backbone.passes import normalised
-from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
-from unbraid.model.latents.categorical import categorical_kl
-from unbraid.model.latents.coded import pair
+from unbraid.model.latents.categorical import categorical_kl, pair
 from unbraid.model.latents.gaussian import from_head
+from unbraid.model.training.data import Draw
 from unbraid.model.training.objective import Step, best_posterior, reconstruction
-from unbraid.model.training.schedule import Draw
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:

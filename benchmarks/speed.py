@@ -18,17 +18,17 @@ from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.loading import PLAIN, Loading, load_base
+from unbraid.model.backbone.logits import score
 from unbraid.model.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
-from unbraid.model.backbone.reference import score
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import locate
+from unbraid.model.training.data import Draw, assigned_steps
 from unbraid.model.training.loop import _optimizers, add_gradients
 from unbraid.model.training.objective import Step
 from unbraid.model.training.optimizers import Descent
-from unbraid.model.training.schedule import Draw, assigned_steps
 from unbraid.research.benchmark.traces import draw_prompts
 
 EACH, CODES = 8, 3

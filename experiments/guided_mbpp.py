@@ -16,8 +16,7 @@ import unbraid
 from unbraid.model.backbone.loading import load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of, held_out_samples
+from unbraid.model.samples import cap_of, framing_of, held_out_samples
 
 constructs = runpy.run_path(str(Path(__file__).parents[1] / "examples/mbpp.py"))["constructs"]
 LABEL_OF = {"iterates": "iteration", "branches": "if", "raises": "raise"}

@@ -8,23 +8,21 @@ from support import CPU, disturbed, random_examples, variant
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from unbraid.errors import UserError
-from unbraid.model.backbone import gradient_checkpointing, known_faults
+from unbraid.model.backbone import loading, memory
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example, collate
-from unbraid.model.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
-from unbraid.model.backbone.logits import log_probs_from, token_losses
+from unbraid.model.backbone.logits import log_probs_from, pick, score, token_losses
+from unbraid.model.backbone.memory import recompute_if_need_be, recompute_layers
 from unbraid.model.backbone.precision import in_float32
-from unbraid.model.backbone.reference import score
 from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
-from unbraid.model.drawing import pick
-from unbraid.model.engines import cache
+from unbraid.model.engines import decoders
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.engines.with_vllm import vllm_applies_whole
 from unbraid.model.features.extraction import read_features
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 from unbraid.research.benchmark.small_llama import word_tokenizer
 
 TEXT = {"vocab_size": 12, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
@@ -219,11 +217,11 @@ def test_features_reach_the_experts():
 
 def test_a_batch_is_no_larger_than_its_cache_has_room_for(monkeypatch):
     a_row = 100 * 2 * 2 * 8 * 4  # tokens, layers, keys and values, their width, and bytes
-    monkeypatch.setattr(cache, "free_memory", lambda _: 7.5 * a_row / cache.MAX_MEMORY_SHARE)
+    monkeypatch.setattr(decoders, "free_memory", lambda _: 7.5 * a_row / decoders.MAX_MEMORY_SHARE)
     model = tiny("qwen3")
     assert (
-        cache.rows_that_fit(model, 100)
-        == cache.rows_that_fit(unwrap(disturbed(model).generator), 100)
+        decoders.rows_that_fit(model, 100)
+        == decoders.rows_that_fit(unwrap(disturbed(model).generator), 100)
         == 7
     )
 
@@ -259,18 +257,18 @@ def test_long_rope_is_refused_where_it_would_depend_on_the_batch():
 def test_an_old_transformers_is_refused_only_for_the_models_that_it_gets_wrong(
     monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(known_faults, "_is_old", lambda: True)
+    monkeypatch.setattr(loading, "_is_old", lambda: True)
     (stored := word_tokenizer(["add"])).save_pretrained(tmp_path)
-    known_faults.check_tokenizer(stored, tmp_path)
-    known_faults.check_attention(AutoConfig.for_model("llama"))
+    loading.check_tokenizer(stored, tmp_path)
+    loading.check_attention(AutoConfig.for_model("llama"))
     with pytest.raises(UserError, match="splits text otherwise"):
-        known_faults.check_tokenizer(word_tokenizer(["def"]), tmp_path)
+        loading.check_tokenizer(word_tokenizer(["def"]), tmp_path)
     with pytest.raises(UserError, match="soft cap"):
-        known_faults.check_attention(AutoConfig.for_model("gemma2"))
+        loading.check_attention(AutoConfig.for_model("gemma2"))
 
 
 @pytest.mark.parametrize(("free", "is_on"), [(10**9, False), (10**5, True)])
 def test_layers_are_checkpointed_when_memory_is_short(monkeypatch, free, is_on):
-    monkeypatch.setattr(gradient_checkpointing, "free_memory", lambda _: free)
+    monkeypatch.setattr(memory, "free_memory", lambda _: free)
     recompute_if_need_be(model := tiny("qwen3"), 100)
     assert model.model.layers[0].training == is_on

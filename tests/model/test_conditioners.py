@@ -8,15 +8,15 @@ from support import CPU, disturbed, factorization, random_examples, tiny_model
 from unbraid.model.backbone import packing
 from unbraid.model.backbone.adapters import save_adapter, unwrap
 from unbraid.model.backbone.batches import Example, collate
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.logits import log_probs_from, token_losses
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.latents.coded import pair
+from unbraid.model.latents.categorical import pair
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 from unbraid.research.benchmark.small_llama import word_tokenizer
 
 EXAMPLES = random_examples(4) * 2

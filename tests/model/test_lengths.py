@@ -4,7 +4,8 @@ from support import tiny_model
 from unbraid.errors import UserError
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.lengths import cap_for, first_lengths
+from unbraid.model.samples import cap_for
+from unbraid.pipeline.stages.choose_length import first_lengths
 from unbraid.research.benchmark.small_llama import word_tokenizer
 
 

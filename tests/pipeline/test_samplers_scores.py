@@ -3,7 +3,7 @@
 import pytest
 
 from unbraid.errors import UserError
-from unbraid.model.backbone.reference import COLUMNS
+from unbraid.model.backbone.logits import COLUMNS
 from unbraid.pipeline.stages import score
 from unbraid.storage.tables import every_column, read_rows, read_settings, read_table, write_table
 

@@ -17,7 +17,7 @@ import unbraid
 from unbraid.analysis.calibration import calibration
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import PLAIN, load_base
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import score
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine

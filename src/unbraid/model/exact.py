@@ -21,11 +21,10 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.features.reading_axes import read_axes
 from unbraid.model.samples import NO_FRAMING, framing_of
 from unbraid.model.steering import calls
 from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response
-from unbraid.model.steering.rejection import first_accepted
+from unbraid.model.steering.rejection import first_accepted, read_axes
 from unbraid.reading.conversations import as_messages, written_out
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Vllm

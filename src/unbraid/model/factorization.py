@@ -19,9 +19,9 @@ from unbraid.model.backbone.logits import in_chunks, log_probs_from, surprisal_o
 from unbraid.model.backbone.precision import in_float32
 from unbraid.model.conditioning.base import Condition, Conditioner
 from unbraid.model.conditioning.registry import CONDITIONERS
+from unbraid.model.generator import Parameters
 from unbraid.model.latents.base import Codes, Latent
 from unbraid.model.latents.registry import LATENTS
-from unbraid.model.latents.strategies import Parameters
 from unbraid.model.training.objective import Step, reconstruction
 from unbraid.settings.schema import Training
 

@@ -1,17 +1,23 @@
 """The parts of the samples table that later stages work on. The rest is never in memory."""
 
 import heapq
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
+
 from unbraid.reading.groups import UNGROUPED
-from unbraid.storage.tables import Row, among, read_parts, read_rows, read_settings
+from unbraid.storage.tables import Row, among, read_parts, read_rows, read_settings, read_table
 
 # Of one prompt's samples. More add little, and the search has them all in memory.
 MOST_SAMPLES = 32
 NO_FRAMING: Row = {"prefill": None, "stop": [], "template": None}
+# The cap is so many times the length within which this share of the responses end.
+ENDING_SHARE, MARGIN = 0.9, 1.25
+STEP = 32  # a cap is a multiple of this
 
 
 def framing_of(samples: Path) -> Row:
@@ -76,3 +82,16 @@ def distinct_responses(samples: Path, most_prompts: int, use_groups: bool) -> li
 def _parts(samples: Path, split: str) -> Iterator[list[Row]]:
     for part in read_parts(samples, "samples"):
         yield part.filter(among("split", [split])).to_pylist()
+
+
+def cap_for(lengths: Sequence[int]) -> int:
+    usual = np.quantile(lengths, ENDING_SHARE, method="inverted_cdf")
+    return STEP * math.ceil(MARGIN * usual / STEP)
+
+
+def cap_of(samples: Path) -> int:
+    """The cap under which these samples were drawn, or one that suits a user's own responses."""
+    if cap := read_settings(samples, "samples")["sample"].get("max_new_tokens"):
+        return int(cap)
+    ids = read_table(samples, "samples", ["response_ids"])["response_ids"]
+    return cap_for([len(each) for each in ids])

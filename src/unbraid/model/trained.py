@@ -23,9 +23,8 @@ from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.factorizations import base_of
 from unbraid.model.folders.finding import find_model
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.processor import guiding
-from unbraid.model.latents.strategies import Parameters, row_of
+from unbraid.model.generator import Parameters, row_of
+from unbraid.model.guiding.guided import Guided, guiding
 from unbraid.model.samples import framing_in
 from unbraid.model.steering import calls
 from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response

@@ -7,8 +7,8 @@ from support import CPU, disturbed, tiny_model
 from unbraid.analysis.calibration import CALIBRATION_LIMIT, calibration
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.logits import token_losses
-from unbraid.model.evaluation.inference import infer
-from unbraid.model.latents.coded import pair
+from unbraid.model.latents.categorical import pair
+from unbraid.pipeline.stages.generate import infer
 
 
 def test_nearly_identical_codes_carry_nothing():

@@ -3,7 +3,7 @@ import torch
 from support import random_examples
 
 from unbraid.model.backbone.batches import group_by_length
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import score
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from checkout import python
 from support import CPU, ROOT, tiny_model
 
 from unbraid.model.backbone import memory
-from unbraid.model.backbone.embeddings import embeddings
+from unbraid.model.evaluation.axis_rivals import embeddings
 from unbraid.research.benchmark.small_llama import word_tokenizer
 
 

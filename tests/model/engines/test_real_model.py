@@ -10,11 +10,9 @@ from unbraid.analysis.calibration import CALIBRATION_LIMIT, calibration
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import load_base
-from unbraid.model.backbone.logits import in_chunks
+from unbraid.model.backbone.logits import COLUMNS, in_chunks, pick, score, scores_of
 from unbraid.model.backbone.passes import predicting_states
-from unbraid.model.backbone.reference import COLUMNS, score, scores_of
 from unbraid.model.backbone.text import check_context, encode_prompts
-from unbraid.model.drawing import pick
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.folders.base_folders import locate

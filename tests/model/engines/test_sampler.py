@@ -16,7 +16,7 @@ from unbraid.model.backbone.text import (
     end_token_ids,
 )
 from unbraid.model.conditioning.base import Condition
-from unbraid.model.conditioning.embedding_shift import EmbeddingShift
+from unbraid.model.conditioning.conditioners import EmbeddingShift
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.engines.with_transformers import TransformersSampler

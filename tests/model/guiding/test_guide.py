@@ -11,16 +11,14 @@ from support import tiny_model, variant
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
-from unbraid.model.backbone.outlooks import Outlook, read_outlooks
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import score
+from unbraid.model.backbone.step_features import Outlook, read_outlooks
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.guiding.axis_values import OPEN, AxisValues
-from unbraid.model.guiding.fitting import Responses, fit_head
-from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.kept_outlooks import BoundedRecorder, KeptOutlooks
-from unbraid.model.guiding.processor import guiding
-from unbraid.model.guiding.strength import marginal_kls, strengths_within
+from unbraid.model.guiding.feature_cache import BoundedRecorder, KeptOutlooks
+from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls, strengths_within
+from unbraid.model.guiding.guided import Guided, guiding
 from unbraid.model.guiding.tally import RunningTally
 
 PROMPT, LENGTH, SIZES = [1, 2], 4, [2, 3]

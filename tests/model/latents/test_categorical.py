@@ -18,12 +18,11 @@ from support import (
 
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.logits import token_losses
-from unbraid.model.evaluation.inference import infer
 from unbraid.model.factorization import Factorization
-from unbraid.model.latents.categorical import categorical_kl
-from unbraid.model.latents.coded import pair
+from unbraid.model.latents.categorical import categorical_kl, pair
 from unbraid.model.latents.gaussian import _directions
 from unbraid.model.training.objective import Step, best_posterior
+from unbraid.pipeline.stages.generate import infer
 
 CODES = {"small": 2, "large": 3}
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from support import factorization
 
-from unbraid.model.latents.points import cluster_centres, farthest_apart
+from unbraid.model.latents.gaussian import cluster_centres, farthest_apart
 
 
 def test_only_codes_that_the_router_uses_on_these_prompts_are_tried(llama):

@@ -8,8 +8,8 @@ import torch
 from support import CPU, disturbed, posterior, prior, tiny_model, variant
 
 from unbraid.model.backbone.batches import Example, collate
-from unbraid.model.evaluation.inference import infer
 from unbraid.model.training.objective import Step, objective
+from unbraid.pipeline.stages.generate import infer
 
 RESPONSES = [Example([1, 0], list(ids), [1.0, 1.0]) for ids in product([0, 1], repeat=2)]
 GRID = torch.linspace(-25, 25, 4001)[:, None]

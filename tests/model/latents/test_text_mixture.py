@@ -5,7 +5,7 @@ from support import CPU, disturbed, random_examples
 
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.folders.factorizations import load_weights, save_weights
-from unbraid.model.latents.text_mixture import BUCKETS, OPENING, patterns
+from unbraid.model.latents.mixtures import BUCKETS, OPENING, patterns
 
 
 def test_a_way_of_copying_looks_the_same_whatever_is_copied():

@@ -4,8 +4,7 @@ from support import variant
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
-from unbraid.model.training.data import TrainingData
-from unbraid.model.training.schedule import draws_from, schedule
+from unbraid.model.training.data import TrainingData, draws_from, schedule
 from unbraid.storage.tables import write_table
 
 SETTINGS = variant("warm_start", steps=5, batch_size=4)

@@ -7,8 +7,8 @@ from support import disturbed, random_examples, tiny_model, trained, variant
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
 from unbraid.model.factorization import Factorization
+from unbraid.model.training.data import draws_from
 from unbraid.model.training.optimizers import Muon
-from unbraid.model.training.schedule import draws_from
 
 SHORT = variant("global_token", steps=3, batch_size=8, latent_dimensions=3)
 

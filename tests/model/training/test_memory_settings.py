@@ -7,10 +7,10 @@ import torch
 from support import ARCHITECTURES, disturbed, random_examples, tiny_model, variant
 
 from unbraid.model.backbone.adapters import unwrap
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
+from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 
 DRAW = Draw(random_examples(12), torch.randn(12, 3, generator=torch.Generator().manual_seed(0)))
 pytestmark = [

@@ -7,8 +7,7 @@ from support import CPU
 
 from unbraid.model.backbone.batches import collate
 from unbraid.model.backbone.logits import token_losses
-from unbraid.research.benchmark.fitting import COST_OF_A_MISTAKE, lesson_losses
-from unbraid.research.benchmark.lessons import Syllabus, lesson
+from unbraid.research.benchmark.fitting import COST_OF_A_MISTAKE, Syllabus, lesson, lesson_losses
 
 RESPONSES = {(3, 4, 0): 0.5, (3, 5, 6, 0): 0.25, (7, 0): 0.25}
 LESSONS = [lesson([1, 2], response, RESPONSES) for response in RESPONSES]

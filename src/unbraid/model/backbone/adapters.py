@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from unbraid.model.backbone.layers import decoder_layers
+from unbraid.model.backbone.hooks import decoder_layers
 from unbraid.model.backbone.products import OneDnnLinear
 
 ADAPTER_FILE = "adapter_model.safetensors"

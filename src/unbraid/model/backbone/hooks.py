@@ -6,6 +6,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from torch import nn
+from transformers import PreTrainedModel
+
+from unbraid.errors import UserError
 
 # A module, and a function that replaces its output.
 Hook = tuple[nn.Module, Callable[[Any], Any]]
@@ -28,3 +31,11 @@ def now_and_again() -> tuple[AbstractContextManager[None], AbstractContextManage
 
 def _on_output(change: Callable[[Any], Any]) -> Callable[..., Any]:
     return lambda _, __, output: change(output)
+
+
+def decoder_layers(model: PreTrainedModel) -> nn.ModuleList:
+    count = model.config.get_text_config().num_hidden_layers
+    for module in model.get_decoder().modules():
+        if isinstance(module, nn.ModuleList) and len(module) == count:
+            return module
+    raise UserError("This model has no list of layers. Use the variant `product`.")

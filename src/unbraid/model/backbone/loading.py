@@ -9,18 +9,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+import transformers
+from packaging.version import Version
 from safetensors import SafetensorError
+from tokenizers import Tokenizer
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
     GenerationConfig,
+    PretrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
 
 from unbraid.errors import UserError, first_line
-from unbraid.model.backbone.known_faults import check_attention, check_tokenizer
 from unbraid.model.backbone.products import cpu_has_bfloat16, onednn_is_faster, use_onednn
 from unbraid.model.engines.gpus import visible_gpus
 from unbraid.settings.schema import Compute
@@ -28,6 +31,8 @@ from unbraid.settings.schema import Compute
 logger = logging.getLogger(__name__)
 CPU = torch.device("cpu")
 LARGE_BYTES = 10**8
+FIXED_IN = Version("5.27")
+PROBE = "Let's add 12345 and x_1, café.\n\n    def f(): pass"
 
 
 @dataclass(frozen=True)
@@ -129,3 +134,26 @@ def _as_user_errors(folder: Path) -> Iterator[None]:
             f"{folder} does not load ({first_line(error)}). The base must be a causal language "
             "model with safetensors weights and a tokenizer."
         ) from error
+
+
+def check_attention(config: PretrainedConfig) -> None:
+    if _is_old() and getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        raise _refusal("leaves out this model's soft cap on attention")
+
+
+def check_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    if _is_old() and (file := folder / "tokenizer.json").is_file():
+        stored = Tokenizer.from_file(str(file)).encode(PROBE, add_special_tokens=False).ids
+        if tokenizer.encode(PROBE, add_special_tokens=False) != stored:
+            raise _refusal("splits text otherwise than this model's tokenizer.json does")
+
+
+def _is_old() -> bool:
+    return Version(transformers.__version__) < FIXED_IN
+
+
+def _refusal(fault: str) -> UserError:
+    return UserError(
+        f"transformers {transformers.__version__} {fault}. "
+        f"Run: pip install 'transformers>={FIXED_IN}'"
+    )

@@ -3,18 +3,22 @@
 With a large vocabulary the logits of a batch outweigh everything else, so they never exist at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.batches import Batch
+from unbraid.model.backbone.batches import Batch, Example, in_batches
 from unbraid.model.backbone.packing import allow_packing
 from unbraid.model.backbone.passes import predicting_states
 from unbraid.model.conditioning.base import Condition
+from unbraid.storage.tables import Row
 
 MAX_LOGITS = {"cpu": 2**23, "cuda": 2**27}
+COLUMNS = ("surprisal", "entropy", "surprisal_variance")
+# Nats a token by which two engines may disagree. Rounding to bfloat16 on both sides stays below it.
+MAX_GAP = 0.08
 
 
 def log_probs_from(model: PreTrainedModel, states: Tensor) -> Tensor:
@@ -83,3 +87,40 @@ def entropy_and_variance(log_probs: Tensor) -> list[Tensor]:
     terms = finite.exp().mul_(finite)
     entropy = -terms.sum(1)
     return [entropy, (terms.mul_(finite).sum(1) - entropy.square()).clamp(min=0)]
+
+
+@torch.inference_mode()
+def score(model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int) -> list[Row]:
+    """Give each token's surprisal, and that surprisal's mean (the entropy) and variance under p."""
+    keys = [(tuple(example.prompt_ids), tuple(example.response_ids)) for example in examples]
+    distinct = dict(zip(keys, examples, strict=True))
+    longest = max(len(example.response_ids) for example in examples)
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
+        scores = token_scores(model, batch, predicting_states(model, batch))
+        return {n: batch.from_response(s, longest) for n, s in zip(COLUMNS, scores, strict=True)}
+
+    columns = in_batches(compute, list(distinct.values()), model.device, tokens_per_pass, "scoring")
+    score_of = {
+        key: {name: columns[name][row, : len(key[1])].tolist() for name in COLUMNS}
+        for row, key in enumerate(distinct)
+    }
+    return [score_of[key] for key in keys]
+
+
+def token_scores(model: PreTrainedModel, batch: Batch, states: Tensor) -> list[Tensor]:
+    """Compute the COLUMNS from the predicting `states`, each as [rows, positions]."""
+    targets = batch.targets
+    scores = in_chunks(model, states, lambda log_probs, span: scores_of(log_probs, targets[span]))
+    return [batch.at_response(values) for values in scores]
+
+
+def scores_of(log_probs: Tensor, tokens: Tensor) -> list[Tensor]:
+    return [surprisal_of(log_probs, tokens), *entropy_and_variance(log_probs)]
+
+
+def pick(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw an index from each row by inverse transform, in float64 so that rare ones are exact."""
+    cumulative = probabilities.double().cumsum(-1)
+    targets = uniforms.to(cumulative).clamp(max=1 - 1e-15)[:, None] * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, targets, right=True)[:, 0]

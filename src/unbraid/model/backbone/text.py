@@ -1,15 +1,22 @@
 """Text to token ids and back. Ids are kept from then on, since retokenizing changes them."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cache, cached_property
+from typing import Any
 
+from jinja2 import TemplateError
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.errors import UserError
-from unbraid.model.backbone.chat_template import ChatTemplate, Settings
 from unbraid.reading.conversations import Messages
 
+logger = logging.getLogger(__name__)
 # For models fitted on the benchmark: a line end closes the prompt.
 PLAIN_TEMPLATE = "{% for message in messages %}{{ message['content'] + '\\n' }}{% endfor %}"
+PROBE = "unbraid-probe"
+Settings = Mapping[str, Any] | None
 
 
 def encode_prompts(
@@ -105,3 +112,105 @@ def check_context(
                 f"more for its response, that is beyond the model's context of {context}. "
                 f"Shorten the prompt, or lower {setting}."
             )
+
+
+class ChatTemplate:
+    """`settings` are `sample.template`. A chat's first message may carry its `tools`."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings = None) -> None:
+        self._tokenizer, settings = tokenizer, settings or {}
+        self.is_used = bool(tokenizer.chat_template) and settings.get("apply", True)
+        self._arguments = dict(settings.get("arguments", {}))
+        self._clock = _stopped_clock(settings["date"]) if "date" in settings else ""
+
+    def render(self, chats: Sequence[Messages]) -> list[str]:
+        """Write out each chat, up to where the reply begins. Templated text stays as it is."""
+        # Chats with the same roles and keys fare alike, so one of each shape is checked.
+        shapes = {tuple((turn["role"], *sorted(turn)) for turn in chat): chat for chat in chats}
+        for chat in shapes.values():
+            self._check_nothing_is_dropped(chat)
+        return [
+            chat[0]["content"] if self._is_applied(chat) else self._apply(chat) for chat in chats
+        ]
+
+    def end_of_turn(self) -> int | None:
+        """The special token that closes a reply, which may not be the tokenizer's end token."""
+        chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PROBE}]
+        after = self._apply(chat, open_reply=False).partition(PROBE)[2].lstrip()
+        added = self._tokenizer.added_tokens_decoder.items()
+        return next(
+            (n for n, token in added if str(token).strip() and after.startswith(str(token))), None
+        )
+
+    def _apply(self, chat: Messages, open_reply: bool = True) -> str:
+        turns = [{key: value for key, value in turn.items() if key != "tools"} for turn in chat]
+        try:
+            tools = chat[0].get("tools")
+            source = self._tokenizer.get_chat_template(tools=tools)
+            text = self._tokenizer.apply_chat_template(
+                turns,
+                tools,
+                chat_template=self._clock + source if "strftime_now" in source else None,
+                add_generation_prompt=open_reply,
+                tokenize=False,
+                **self._arguments,
+            )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise UserError(
+                f"The model's chat template refuses a prompt ({error}). Change its turns."
+            ) from error
+        return str(text)
+
+    @cached_property
+    def _markers(self) -> tuple[tuple[str, ...], str]:
+        """The special tokens that the template puts before a prompt, and all text after it."""
+        before, _, after = self._apply([{"role": "user", "content": PROBE}]).partition(PROBE)
+        special = map(str, self._tokenizer.added_tokens_decoder.values())
+        return tuple(token for token in special if token.strip() and token in before), after.strip()
+
+    def _is_applied(self, chat: Messages) -> bool:
+        """Whether the user has already put this prompt through the template."""
+        text = chat[0]["content"].lstrip()
+        if len(chat) > 1 or not text.startswith(("<", "[")):
+            return False
+        openers, ending = self._markers
+        if not text.startswith(openers):
+            return False
+        if ending not in text:
+            raise UserError(
+                f"The prompt {text[:60]!r} holds the model's chat template, but not its last "
+                f"part, {ending!r}. Give the prompt without the template."
+            )
+        return True
+
+    def _check_nothing_is_dropped(self, chat: Messages) -> None:
+        if len(chat) == 1 and len(chat[0]) == 2:
+            return
+        marked = [turn | {"content": f"{PROBE}-{n}-"} for n, turn in enumerate(chat)]
+        whole = self._apply(marked)
+        for turn in marked:
+            if turn["content"] not in whole and "tool_calls" not in turn:
+                raise UserError(
+                    f"The model's chat template leaves out a turn with the role {turn['role']!r}. "
+                    "Give it a role that the template knows, such as system or user."
+                )
+        for key in ("tools", "tool_calls"):
+            without = [{name: v for name, v in turn.items() if name != key} for turn in marked]
+            if without != marked and self._apply(without) == whole:
+                _warn_once(key)
+
+
+def _stopped_clock(date: str) -> str:
+    """Write a Jinja macro that fixes `strftime_now` at this date.
+
+    transformers takes only data as a template's arguments, so a function cannot be passed.
+    """
+    day = datetime.fromisoformat(date)
+    fields = [f"%{code}" for code in [*"aAbBdeFHIjmMpSyY", "-d", "-m"]]
+    filters = "".join(f" | replace('{field}', '{day.strftime(field)}')" for field in fields)
+    return "{% macro strftime_now(form) %}{{ form" + filters + " }}{% endmacro %}"
+
+
+@cache
+def _warn_once(key: str) -> None:
+    logger.warning("The model's chat template leaves out %r, so the model does not see them.", key)

@@ -8,7 +8,7 @@ from typing import Protocol
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from unbraid.model.backbone.outlooks import Outlook
+from unbraid.model.backbone.step_features import Outlook
 from unbraid.model.backbone.text import reaches_a_stop
 
 

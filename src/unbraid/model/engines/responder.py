@@ -13,8 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import Loading
-from unbraid.model.backbone.logits import token_losses
-from unbraid.model.backbone.reference import MAX_GAP
+from unbraid.model.backbone.logits import MAX_GAP, token_losses
 from unbraid.model.backbone.text import decode_response, end_token_ids
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.gpus import visible_gpus

@@ -14,14 +14,11 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.logits import MAX_LOGITS
-from unbraid.model.backbone.outlooks import Outlook, watched_states, watching
+from unbraid.model.backbone.logits import COLUMNS, MAX_LOGITS, pick, scores_of
 from unbraid.model.backbone.products import prepacked
-from unbraid.model.backbone.reference import COLUMNS, scores_of
+from unbraid.model.backbone.step_features import Outlook, watched_states, watching
 from unbraid.model.conditioning.base import Condition
-from unbraid.model.drawing import pick
-from unbraid.model.engines.cache import rows_that_fit, seats
-from unbraid.model.engines.decoders import Cohort, decoder_for
+from unbraid.model.engines.decoders import Cohort, decoder_for, rows_that_fit, seats
 from unbraid.model.engines.interface import Completion, Ending, Guidance, Recorder, Request
 from unbraid.progress import track
 

@@ -18,8 +18,11 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Example
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder
 from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row
 
@@ -117,3 +120,27 @@ def all_trials(
     if not labelled and len(centres) > 1 and len(prompts) > 1:
         trials += pair_trials(prompts, choices, draws)
     return trials
+
+
+def run_trials(
+    responder: Responder,
+    model: Factorization | PreTrainedModel,
+    trials: Sequence[Trial],
+    variant: str,
+    seed: int,
+    max_new_tokens: int,
+) -> list[Row]:
+    rows = [
+        {"variant": variant, "seed": seed, "kind": trial.kind, "draw": trial.draw}
+        | {column: trial.prompt[column] for column in ("prompt_id", "group", "prompt")}
+        for trial in trials
+    ]
+    requests = [Request(trial.prompt["prompt_ids"], trial.seed(variant, seed)) for trial in trials]
+    if isinstance(model, PreTrainedModel):
+        responses = responder.respond(model, requests, max_new_tokens)
+    else:
+        latents = torch.stack([trial.z for trial in trials if trial.z is not None])
+        rows = [row | model.latent.columns(z) for row, z in zip(rows, latents, strict=True)]
+        condition = model.condition(latents)
+        responses = responder.respond(model.generator, requests, max_new_tokens, False, condition)
+    return [row | response for row, response in zip(rows, responses, strict=True)]

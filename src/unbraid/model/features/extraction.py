@@ -12,9 +12,9 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from unbraid.model.backbone.batches import Batch, Example, in_batches
-from unbraid.model.backbone.gradient_checkpointing import recompute_if_need_be
+from unbraid.model.backbone.logits import token_scores
+from unbraid.model.backbone.memory import recompute_if_need_be
 from unbraid.model.backbone.passes import read
-from unbraid.model.backbone.reference import token_scores
 
 MOST_FEATURES = 1024
 PROFILE_TOKENS, MAX_SURPRISAL = 32, 3.0

@@ -18,7 +18,7 @@ from unbraid.axes.strategies import (
     strategy_number,
 )
 from unbraid.errors import UserError
-from unbraid.model.latents.strategies import Parameters, Strategies
+from unbraid.model.generator import Parameters, Strategies
 from unbraid.reading.groups import UNGROUPED
 from unbraid.storage.tables import Row
 

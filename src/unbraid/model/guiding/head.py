@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.outlooks import Outlook
+from unbraid.model.backbone.step_features import Outlook
 from unbraid.model.guiding.tally import Progress, Tally
 
 HIDDEN = 128

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch, Example
-from unbraid.model.latents.strategies import Parameters, Strategies
+from unbraid.model.generator import Parameters, Strategies
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training
 

@@ -18,9 +18,8 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.passes import normalised, read
+from unbraid.model.generator import Parameters
 from unbraid.model.latents.base import Codes, Latent, zero_linear
-from unbraid.model.latents.points import cluster_centres, farthest_apart
-from unbraid.model.latents.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import Training
@@ -210,3 +209,19 @@ def _directions(codes: Tensor, dimensions: int) -> Tensor:
         for code in range(2 * dimensions, int(codes.max()) + 1)
     ]
     return nn.functional.normalize(torch.cat([axes, -axes, *others])).to(codes.device)[codes]
+
+
+def farthest_apart(points: Tensor, count: int) -> Tensor:
+    """Take the two points farthest apart, and then each time the one farthest from those taken."""
+    distances = torch.cdist(points, points)
+    taken = [int(distances.amax(1).argmax())]
+    while len(taken) < count:
+        taken.append(int(distances[taken].amin(0).argmax()))
+    return points[taken]
+
+
+def cluster_centres(points: Tensor, count: int) -> Tensor:
+    from sklearn.cluster import KMeans  # slow to import, and few calls get here
+
+    search = KMeans(count, init=farthest_apart(points, count).numpy(), max_iter=100, tol=0)
+    return torch.from_numpy(search.fit(points.numpy()).cluster_centers_)

@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch, Example, in_batches
+from unbraid.model.generator import Parameters
 from unbraid.model.latents.base import Codes, zero_linear
-from unbraid.model.latents.categorical import Categorical
-from unbraid.model.latents.coded import pair
-from unbraid.model.latents.strategies import Parameters
+from unbraid.model.latents.categorical import Categorical, pair
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training
 

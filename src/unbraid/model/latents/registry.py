@@ -13,10 +13,8 @@ class Entry(NamedTuple):
 
 LATENTS = {
     "gaussian": Entry("unbraid.model.latents.gaussian:Gaussian", has_codes=False),
-    "gaussian_mixture": Entry(
-        "unbraid.model.latents.gaussian_mixture:GaussianMixture", has_codes=False
-    ),
-    "text_mixture": Entry("unbraid.model.latents.text_mixture:TextMixture", has_codes=False),
+    "gaussian_mixture": Entry("unbraid.model.latents.mixtures:GaussianMixture", has_codes=False),
+    "text_mixture": Entry("unbraid.model.latents.mixtures:TextMixture", has_codes=False),
     "categorical": Entry("unbraid.model.latents.categorical:Categorical", has_codes=True),
     "product": Entry("unbraid.model.latents.product:Product", has_codes=True, has_axes=True),
     "guided": Entry(

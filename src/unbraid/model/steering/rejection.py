@@ -1,7 +1,40 @@
 """Exact steering: draw from the base model, and accept with the reader's probability."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import polars as pl
+import torch
+from transformers import PreTrainedModel
+
+from unbraid.axes.axis import Axis
+from unbraid.axes.features import Array, Vocabulary
+from unbraid.axes.readers.base import Batch
+from unbraid.model.backbone.batches import Example
+from unbraid.model.features.extraction import read_features
+from unbraid.model.features.stored import SEARCHED
+from unbraid.storage.tables import Row
+
+
+def read_axes(
+    axes: Sequence[Axis],
+    vocabulary: Vocabulary,
+    base: PreTrainedModel,
+    max_tokens_per_pass: int,
+    rows: Sequence[Row],
+) -> list[Array]:
+    """h(z|x,y) on each axis, as [rows, values]. Rows have their texts and their token ids."""
+
+    @cache
+    def model_features() -> Array:
+        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
+        features = read_features(base, examples, max_tokens_per_pass)
+        return torch.cat([features[name] for name in SEARCHED], 1).numpy()
+
+    texts = pl.DataFrame({name: [row[name] for row in rows] for name in ("prompt", "response")})
+    batch = Batch(texts, vocabulary, lambda _: model_features())
+    return [axis.read(batch) for axis in axes]
 
 
 def first_accepted(chances: Iterable[float], rng: random.Random) -> tuple[int, int, bool]:

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import torch
@@ -13,14 +15,15 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from unbraid.defaults import OPENING_TOKENS
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.model.conditioning.base import Condition
+from unbraid.model.conditioning.conditioners import LayerVectors
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
+from unbraid.model.features.extraction import read_states
 from unbraid.model.steering.rejection import first_accepted
-from unbraid.model.steering.setup import Setup, values_at
-from unbraid.model.steering.trials import control_trials
-from unbraid.model.steering.vectors import PlainVectors, at_one_layer, mean_differences
+from unbraid.model.steering.trials import Setup, control_trials, values_at
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Steering
 from unbraid.storage.tables import Row
@@ -30,6 +33,7 @@ INSTRUCTIONS = [
     "Use {name} in your answer.\n\n{prompt}",
     "{prompt}\n\nImportant: your response must follow this strategy: {name}.",
 ]
+MOST_PROMPTS, MOST_SAMPLES = 40, 8
 
 
 class Ask(NamedTuple):
@@ -199,3 +203,43 @@ def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int
             how = {"method": "exact", "setting": f"at most {len(own)} draws", "draws": draws}
             steered.append(rows[order[taken]] | trial | how)
     return steered + rows
+
+
+class PlainVectors(LayerVectors):
+    """Adds vectors at their own size, where `LayerVectors` scales them to the hidden state."""
+
+    def unit(self, states: Tensor) -> float:
+        return 1.0
+
+
+def mean_differences(setup: Setup) -> list[Tensor]:
+    """For each axis, how far each value moves the states: [values, layers, width].
+
+    Responses are compared only within a prompt, on the prompts that show the most codes.
+    """
+    by_prompt = itemgetter("prompt_id")
+    sets = (
+        list(islice(samples, MOST_SAMPLES))
+        for _, samples in groupby(sorted(setup.training, key=by_prompt), by_prompt)
+    )
+    varied = sorted(sets, key=lambda samples: -len({row["code"] for row in samples}))[:MOST_PROMPTS]
+    rows = [row for samples in varied for row in samples]
+    states = read_states(setup.base, examples_of(rows), setup.tokens_per_pass)["layer"][:, 1:]
+    values, sizes = torch.tensor([row["values"] for row in rows]), list(map(len, varied))
+    differences = []
+    for axis, count in enumerate(setup.sizes):
+        indicators = _centred(torch.eye(count)[values[:, axis]], sizes)
+        totals = torch.einsum("rv,rlw->vlw", indicators, states)
+        differences.append(totals / indicators.square().sum(0).clamp(min=1)[:, None, None])
+    return differences
+
+
+def at_one_layer(differences: Tensor, layer: int, scale: float) -> Tensor:
+    """Make the conditioner's vectors, [values, its width], which are zero outside `layer`."""
+    vectors = torch.zeros_like(differences)
+    vectors[:, layer] = scale * differences[:, layer]
+    return vectors.flatten(1)
+
+
+def _centred(values: Tensor, sizes: Sequence[int]) -> Tensor:
+    return torch.cat([part - part.mean(0) for part in values.split(list(sizes))])

@@ -15,10 +15,10 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.batches import collate, group_by_length, group_by_prompt
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.checkpoints import Checkpoints, State
+from unbraid.model.training.data import Draw, assigned_steps
 from unbraid.model.training.data_parallel import ONE_PROCESS, DataParallel
 from unbraid.model.training.objective import Step, beta_at, objective, reconstruction
 from unbraid.model.training.optimizers import Descent, Muon
-from unbraid.model.training.schedule import Draw, assigned_steps
 from unbraid.progress import track
 from unbraid.settings.schema import Training
 

@@ -2,31 +2,35 @@
 
 import logging
 import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from unbraid.errors import UserError, first_line
 from unbraid.model.backbone.adapters import unwrap
-from unbraid.model.backbone.gradient_checkpointing import recompute_if_need_be, recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.memory import recompute_if_need_be, recompute_layers
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy
 from unbraid.model.folders.checkpoints import Checkpoints
 from unbraid.model.folders.factorizations import load_weights, save_factorization, save_weights
 from unbraid.model.latents.registry import LATENTS
-from unbraid.model.training.data import TrainingData
+from unbraid.model.training.data import TrainingData, assigned_steps
 from unbraid.model.training.data_parallel import DataParallel
 from unbraid.model.training.guidance import Guide
 from unbraid.model.training.loop import train
 from unbraid.model.training.objective import effective_beta_factor
-from unbraid.model.training.schedule import assigned_steps
-from unbraid.model.training.tracking import NO_TRACKING, curves
 from unbraid.settings.schema import Compute, Tracking, Training
 from unbraid.storage.atomic import atomically
 from unbraid.storage.tables import Row, write_manifest, write_table
 
 logger = logging.getLogger(__name__)
+NO_TRACKING: Tracking = {"tensorboard": False, "wandb_project": None}
 
 
 @dataclass(frozen=True)
@@ -123,3 +127,37 @@ class Session:
         handover = assigned_steps(self.training)
         evenly = {steps * i // count for i in range(count if steps else 0)}
         return sorted(evenly | {handover} if handover else evenly)
+
+
+@contextmanager
+def curves(
+    tracking: Tracking, folder: Path, run_id: str, settings: Mapping[str, Any], first_step: int
+) -> Iterator[Callable[[Mapping[str, float]], None]]:
+    """Yield a function that logs one step's record. A resumed job has the same `run_id`."""
+    board = run = None
+    with ExitStack() as stack:
+        if tracking["tensorboard"]:
+            from torch.utils.tensorboard import SummaryWriter
+
+            board = stack.enter_context(SummaryWriter(str(folder), purge_step=first_step))
+        if project := tracking["wandb_project"]:
+            wandb = import_module("wandb")
+            folder.mkdir(parents=True, exist_ok=True)
+            where = {"project": project, "name": folder.name, "id": run_id, "dir": folder}
+            try:
+                run = stack.enter_context(wandb.init(**where, config=settings, resume="allow"))
+            except wandb.Error as error:
+                raise UserError(
+                    f"Weights & Biases did not start ({first_line(error)}). "
+                    "Run `wandb login`, or set WANDB_MODE=offline."
+                ) from error
+
+        def log(record: Mapping[str, float]) -> None:
+            values = {name: value for name, value in record.items() if name != "step"}
+            if board:
+                for name, value in values.items():
+                    board.add_scalar(name, value, record["step"])
+            if run:
+                run.log(values, step=record["step"])
+
+        yield log

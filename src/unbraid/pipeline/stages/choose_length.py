@@ -2,9 +2,13 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+
+from transformers import PreTrainedModel
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
@@ -12,8 +16,7 @@ from unbraid.model.backbone.text import check_context, context_length, encode_pr
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.lengths import LONGEST, cap_for, first_lengths
-from unbraid.model.samples import NO_FRAMING
+from unbraid.model.samples import ENDING_SHARE, NO_FRAMING, STEP, cap_for
 from unbraid.pipeline.estimate import estimate
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Config, Vllm
@@ -21,6 +24,11 @@ from unbraid.storage.tables import Row, read_rows, read_settings
 
 logger = logging.getLogger(__name__)
 FIRST_SAMPLES = 32
+LONGEST = 16384
+REMEDY = (
+    "Give sample.stop the strings that end a response, or use a model that is tuned to chat. To "
+    "work on beginnings alone, set sample.max_new_tokens to a number."
+)
 
 
 def run(
@@ -69,3 +77,31 @@ def _earlier_cap(samples: Path, base: Path, framing: Row) -> int | None:
         if is_alike and before.get("cap_was_chosen") and before["model"] == identity(base):
             return int(before["sample"]["max_new_tokens"])
     return None
+
+
+def first_lengths(
+    responder: Responder, model: PreTrainedModel, requests: Sequence[Request], longest: int
+) -> list[int]:
+    """Sample until enough responses have ended, or to `longest` tokens. Return all their lengths.
+
+    It goes on in rounds, so that a few responses that never end cost little.
+    """
+    lengths, going = list[int](), list(requests)
+    length, allowed = 0, (1 - ENDING_SHARE) * len(requests)
+    while len(going) > allowed and length < longest:
+        more = min(max(2 * STEP, length // 2), longest - length)
+        drawn = zip(going, responder.respond(model, going, more), strict=True)
+        going = []
+        for request, row in drawn:
+            if row["finished"]:
+                lengths.append(length + len(row["response_ids"]))
+            else:
+                ids = request.prompt_ids + row["response_ids"]
+                going.append(replace(request, prompt_ids=ids, seed=request.seed // 2))
+        length += more
+    if len(going) > len(lengths):
+        raise UserError(
+            f"{len(going)} of the first {len(requests)} responses did not end within {length:,} "
+            f"tokens, so most would be cut off. {REMEDY}"
+        )
+    return lengths + [length] * len(going)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.features.stored import write_features
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.model.samples import distinct_responses

@@ -7,15 +7,21 @@ from pathlib import Path
 import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.backbone.text import PLAIN_TEMPLATE, encode_prompts
 from unbraid.model.folders.base_folders import locate
 from unbraid.model.folders.checkpoints import Checkpoints
 from unbraid.model.training.optimizers import Descent
 from unbraid.research.benchmark.family import Size
-from unbraid.research.benchmark.fitting import fine_tuning_optimizers, fit, scratch_optimizers
-from unbraid.research.benchmark.lessons import Lesson, Syllabus, lesson
+from unbraid.research.benchmark.fitting import (
+    Lesson,
+    Syllabus,
+    fine_tuning_optimizers,
+    fit,
+    lesson,
+    scratch_optimizers,
+)
 from unbraid.research.benchmark.small_llama import small_llama, word_tokenizer
 from unbraid.research.benchmark.traces import draw_prompt, trace_distribution, vocabulary
 from unbraid.seeds import stable_seed

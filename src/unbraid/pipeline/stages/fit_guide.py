@@ -5,12 +5,9 @@ from pathlib import Path
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.folders.factorizations import describe_folder
 from unbraid.model.folders.guides import save_head, sizes_in_the_head
-from unbraid.model.guiding.fitting import fit_head
+from unbraid.model.guiding.fitting import Lessons, fit_head, strengths_within
 from unbraid.model.guiding.head import embedding_table
-from unbraid.model.guiding.lessons import Lessons
-from unbraid.model.guiding.strength import strengths_within
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of
+from unbraid.model.samples import cap_of, framing_of
 from unbraid.settings.schema import Compute, Training
 from unbraid.storage.tables import Row
 

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import Example, in_batches
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.backbone.memory import set_aside
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.evaluation.generations import run_trials
-from unbraid.model.evaluation.inference import infer, posterior_draws
 from unbraid.model.evaluation.trials import (
     Choices,
     LatentChoices,
     Trial,
     all_trials,
     marginal_trials,
+    run_trials,
 )
+from unbraid.model.factorization import Factorization
 from unbraid.model.folders.factorizations import load_factorization, load_weights
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of, held_out_samples
+from unbraid.model.samples import cap_of, framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Generate, Vllm
@@ -115,3 +115,28 @@ def run(
         write(out, "generations", [partial(in_full, group) for group in prompts_of])
         parts = [partial(early_responses, *each) for each in stages]
         write(snapshot_generations, "snapshot_generations", parts)
+
+
+@torch.inference_mode()
+def infer(
+    model: Factorization, examples: Sequence[Example], draws: int, seed: int, tokens_per_pass: int
+) -> list[Row]:
+    """For each example: a z from the posterior, KL(q || r), E_q log g, and log p_phi(y|x)."""
+    rng = torch.Generator().manual_seed(seed)
+    longest = max(len(example.response_ids) for example in examples)
+    compute = partial(model.latent.score, model, draws=draws, longest=longest, rng=rng)
+    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass, "inferring"))
+
+
+@torch.inference_mode()
+def posterior_draws(
+    model: Factorization, examples: Sequence[Example], seed: int, tokens_per_pass: int
+) -> list[Row]:
+    """Draw only the z of `infer`, which costs far less. A latent with codes gives no rows."""
+    compute = partial(model.latent.snapshot, model, rng=torch.Generator().manual_seed(seed))
+    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass))
+
+
+def _as_rows(columns: dict[str, Tensor]) -> list[Row]:
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.evaluation.generations import run_trials
-from unbraid.model.evaluation.trials import Choices, all_trials
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of, held_out_samples
+from unbraid.model.evaluation.trials import Choices, all_trials, run_trials
+from unbraid.model.samples import cap_of, framing_of, held_out_samples
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Generate, Vllm
 from unbraid.storage.shards import kept_tables

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from unbraid.model.backbone.gradient_checkpointing import recompute_layers
 from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.features.stored import write_features
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import Row, among, read_rows, read_table, write_table

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.outlooks import bytes_per_position, read_outlooks
+from unbraid.model.backbone.step_features import bytes_per_position, read_outlooks
 from unbraid.model.folders.base_folders import check_sampled_from, identity
-from unbraid.model.guiding.kept_outlooks import KeptOutlooks
+from unbraid.model.guiding.feature_cache import KeptOutlooks
 from unbraid.progress import track
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import Row, among, read_parts, read_rows

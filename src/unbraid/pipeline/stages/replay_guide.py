@@ -6,9 +6,8 @@ import torch
 
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.guides import load_model
+from unbraid.model.guiding.fitting import Lessons, marginal_kls
 from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.lessons import Lessons
-from unbraid.model.guiding.strength import marginal_kls
 from unbraid.model.steering.trials import dial_settings
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import write_table

@@ -1,22 +1,27 @@
 """Sample y ~ p for some of the prompts, of every split. Wrong and unfinished responses stay in."""
 
 import json
+import logging
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from unbraid import __version__
+from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.outlooks import bytes_per_position
+from unbraid.model.backbone.step_features import bytes_per_position
 from unbraid.model.backbone.text import check_context, encode_prompts
-from unbraid.model.earlier_samples import EarlierSamples
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.guiding.kept_outlooks import BoundedRecorder, KeptOutlooks
+from unbraid.model.guiding.feature_cache import BoundedRecorder, KeptOutlooks
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
-from unbraid.storage.tables import Row, count_rows, write_parts
+from unbraid.storage.tables import Row, among, count_rows, read_settings, read_table, write_parts
+
+logger = logging.getLogger(__name__)
+RESPONSE = ["response", "response_ids", "finished", "sampler_scores"]
 
 
 def run(
@@ -93,3 +98,41 @@ def run(
         Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"], keeps_scores=True)
     ) as responder:
         write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)
+
+
+class EarlierSamples:
+    """Those in `path` to these prompts, if they were drawn under the same `settings`."""
+
+    def __init__(self, path: Path | None, settings: Row, prompt_ids: Sequence[str]) -> None:
+        self._table = None
+        try:
+            if path and path.exists() and _alike(read_settings(path, "samples"), settings):
+                columns = ["sample_id", "prompt_id", "prompt_ids", *RESPONSE]
+                table = read_table(path, "samples", columns, among("prompt_id", prompt_ids))
+                self._table = table.combine_chunks()
+                logger.info("Up to %d samples that were drawn before are kept.", len(table))
+        except UserError:
+            logger.info("The earlier samples cannot be read, so all are drawn afresh.")
+
+    def responses(self, samples: Sequence[Row]) -> dict[str, Row]:
+        """By `sample_id`. A prompt whose tokens have changed has none."""
+        if self._table is None:
+            return {}
+        ids_of = {row["sample_id"]: row["prompt_ids"] for row in samples}
+        rows = self._table.filter(among("sample_id", ids_of)).to_pylist()
+        kept = (row for row in rows if row["prompt_ids"] == ids_of[row["sample_id"]])
+        return {row["sample_id"]: {name: row[name] for name in RESPONSE} for row in kept}
+
+
+def _alike(before: Row, now: Row) -> bool:
+    """Whether samples with these two stamps come from one distribution, and by the same code."""
+    if any(before[key] != now[key] for key in ("model", "sampler")):  # a user's own have no sampler
+        return False
+    endings = [(e["sample"]["max_new_tokens"], e["sample"]["stop"]) for e in (before, now)]
+    is_edited = before["version"] == now["version"] and before["code"] != now["code"]
+    return (
+        endings[0] == endings[1]
+        and before["seed"] == now["seed"]
+        and before["precision"] in (None, now["precision"])
+        and not is_edited
+    )

@@ -8,8 +8,8 @@ import torch
 
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.logits import COLUMNS, MAX_GAP, score
 from unbraid.model.backbone.precision import in_float32
-from unbraid.model.backbone.reference import COLUMNS, MAX_GAP, score
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.settings.schema import Compute
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard

@@ -11,10 +11,8 @@ from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.guides import load_model
 from unbraid.model.guiding.guided import Guided
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of
-from unbraid.model.steering.setup import Setup, setups
-from unbraid.model.steering.trials import Generator
+from unbraid.model.samples import cap_of, framing_of
+from unbraid.model.steering.trials import Generator, Setup, setups
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Vllm
 from unbraid.storage.shards import kept_tables

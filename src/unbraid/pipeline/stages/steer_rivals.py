@@ -13,10 +13,9 @@ from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.guides import load_model
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of
+from unbraid.model.samples import cap_of, framing_of
 from unbraid.model.steering.rivals import Rivals, exact_steering
-from unbraid.model.steering.setup import Setup, setups
+from unbraid.model.steering.trials import Setup, setups
 from unbraid.pipeline.model_names import model_names
 from unbraid.progress import track
 from unbraid.reading.groups import group_among

@@ -7,12 +7,12 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from unbraid.report.figures.style import save
-from unbraid.research.theory import figures, fitting
+from unbraid.research.theory import fitting
 from unbraid.storage.tables import Row
 
 EXPERIMENTS: dict[str, tuple[Callable[[], Iterable[Row]], Callable[[pl.DataFrame], Figure]]] = {
-    "information": (fitting.information_by_beta, figures.information_by_beta),
-    "recovery": (fitting.recovery_by_capacity, figures.recovery_by_capacity),
+    "information": (fitting.information_by_beta, fitting.plot_information_by_beta),
+    "recovery": (fitting.recovery_by_capacity, fitting.plot_recovery_by_capacity),
 }
 
 

@@ -3,10 +3,10 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 
-from unbraid.research.benchmark import decoys
 from unbraid.research.benchmark.families import (
     addition,
     conversion,
@@ -26,11 +26,14 @@ FAMILIES: dict[str, Family] = {
 }
 # Every small Llama has these, in this order.
 VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
+OPENINGS = ["well, let me see", "ok, here is the plan", "good question, i can do it"]
+ANSWER_WORDS = ["ans", "result"]
+RESTATING = "we have"
 
 
 def vocabulary(families: Iterable[str], separators: Sequence[str], buried: bool) -> list[str]:
     """List every token that these families' prompts and traces are made of."""
-    phrases = [*decoys.OPENINGS, *decoys.ANSWER_WORDS, decoys.RESTATING] if buried else []
+    phrases = [*OPENINGS, *ANSWER_WORDS, RESTATING] if buried else []
     words = re.findall("[a-z]+|.", " ".join(phrases))
     return list(dict.fromkeys([*VOCABULARY, *separators, *families, *words]))
 
@@ -61,7 +64,7 @@ def trace_distribution(
     weights = strategy_weights.get(family.name, family.weights or [1.0] * len(family.strategies))
     distribution: dict[str, float] = defaultdict(float)
     for strategy, weight in zip(family.strategies, weights, strict=True):
-        ways = list(decoys.wordings(prompt, family.trace(prompt, strategy), separators, buried))
+        ways = list(wordings(prompt, family.trace(prompt, strategy), separators, buried))
         for text, _ in ways if weight else ():
             distribution[text] += weight / sum(weights) / len(ways)
     return dict(distribution)
@@ -104,6 +107,21 @@ def _responses(
     family, found = _family(prompt), defaultdict(list)
     for name in family.strategies:
         trace = family.trace(prompt, name)
-        for text, wording in decoys.wordings(prompt, trace, separators, buried):
+        for text, wording in wordings(prompt, trace, separators, buried):
             found[text].append((name, wording))
     return dict(found)
+
+
+def wordings(
+    prompt: str, trace: str, separators: Sequence[str], buried: bool
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield every way to write the trace, each with the choices that it made.
+
+    A buried trace has a random opening and then the problem again, so its strategy shows late.
+    """
+    openings, words = (OPENINGS, ANSWER_WORDS) if buried else ([""], ANSWER_WORDS[:1])
+    for separator, opening, word in product(separators, openings, words):
+        steps = [opening, f"{RESTATING} {prompt.partition(':')[2]}"] if buried else []
+        text = SEPARATOR.join([*steps, trace.replace("ans:", f"{word}:")])
+        choices = {"opening": opening, "separator": separator, "answer word": word}
+        yield text.replace(SEPARATOR, separator), choices

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING
 import torch
 from peft import PeftModel
 from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, MixtureSameFamily
 from torch.nn.functional import normalize, pad
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch
+from unbraid.model.backbone.logits import pick
+from unbraid.model.generator import Parameters
 from unbraid.model.latents.base import Codes, zero_linear
-from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, from_head
-from unbraid.model.latents.gaussian_mixture import GaussianMixture
-from unbraid.model.latents.strategies import Parameters
+from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, Gaussian, from_head
 from unbraid.settings.schema import Training
 
 if TYPE_CHECKING:
@@ -36,6 +37,48 @@ HIDDEN = 384
 # Patterns are sparse and of unit length, so their weights must move faster than a head on states.
 FASTER = 10
 NO_TOKEN = 0  # ids are raised by one to make room for this
+
+
+class GaussianMixture(Gaussian):
+    """All prompts share the components, and the router only weighs them.
+
+    So a z from one prompt's router lies where another prompt's would put one.
+    """
+
+    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
+        super().__init__(base, width, settings, codes)
+        count = settings["router_components"]
+        self.router = zero_linear(self.state_width, count)
+        means = torch.randn(count, self.dimensions)
+        self.components = nn.Parameter(torch.cat([means, torch.zeros_like(means)], 1))
+
+    def distribution(self, parameters: Parameters) -> Distribution:
+        if "logits" not in parameters:
+            return super().distribution(parameters)
+        weights = Categorical(logits=parameters["logits"], validate_args=False)
+        components = super().distribution(from_head(parameters["components"]))
+        return MixtureSameFamily(weights, components, validate_args=False)
+
+    def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
+        rate = self.settings["latent_learning_rate"]
+        return super().heads() | {"components": (self.components, rate)}
+
+    def _routed(self, states: Tensor) -> Parameters:
+        components = self.components.expand(len(states), -1, -1)
+        routed = {"logits": self.router(states), "components": components}
+        whole = self.distribution(routed)
+        return routed | {"mean": whole.mean, "deviation": whole.stddev}
+
+    def _kl(self, q: Distribution, router: Distribution, draws: Tensor) -> Tensor:
+        return -q.entropy() - router.log_prob(draws).mean(0)
+
+    def _draw(self, parameters: Parameters, rng: torch.Generator, *draws: int) -> Tensor:
+        if "logits" not in parameters:
+            return super()._draw(parameters, rng, *draws)
+        weights = parameters["logits"].softmax(1)
+        rows = torch.arange(len(weights), device=weights.device).expand(*draws, -1)
+        chosen = pick(weights[rows.flatten()], torch.rand(rows.numel(), generator=rng))
+        return super()._draw(from_head(parameters["components"][rows, chosen.view_as(rows)]), rng)
 
 
 class TextMixture(GaussianMixture):

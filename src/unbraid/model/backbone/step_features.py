@@ -13,8 +13,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Example, collate, group_by_prompt
-from unbraid.model.backbone.hooks import hooked
-from unbraid.model.backbone.layers import decoder_layers
+from unbraid.model.backbone.hooks import decoder_layers, hooked
 from unbraid.model.backbone.logits import in_chunks
 from unbraid.model.backbone.passes import normalised, read
 

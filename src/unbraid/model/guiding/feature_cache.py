@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from unbraid.model.backbone.outlooks import CANDIDATES, DEPTHS, Outlook
+from unbraid.model.backbone.step_features import CANDIDATES, DEPTHS, Outlook
 from unbraid.seeds import stable_id
 from unbraid.storage.atomic import atomically
 from unbraid.storage.tables import Row
