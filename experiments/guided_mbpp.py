@@ -16,7 +16,7 @@ import unbraid
 from unbraid.model.backbone.loading import load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.samples import cap_of, framing_of, held_out_samples
+from unbraid.model.samples import cap_of, framing_of, prompts_by_group
 
 constructs = runpy.run_path(str(Path(__file__).parents[1] / "examples/mbpp.py"))["constructs"]
 LABEL_OF = {"iterates": "iteration", "branches": "if", "raises": "raise"}
@@ -39,7 +39,7 @@ def two_at_once(run: Path) -> Trials:
 
 def of_an_adapter(run: Path, adapter: str) -> Trials:
     samples, (base, tokenizer) = run / "samples.parquet", load_base(run / "base")
-    (prompts,) = held_out_samples(samples, "test", 0)[0].values()
+    (prompts,) = prompts_by_group(samples, "test").values()
     requests = [Request(row["prompt_ids"], seed) for seed, row in enumerate(prompts)]
     merged = PeftModel.from_pretrained(base, adapter).merge_and_unload()
     responder = Responder(tokenizer, 256, stop=framing_of(samples)["stop"])

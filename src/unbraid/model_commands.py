@@ -28,7 +28,8 @@ def generate(arguments: argparse.Namespace) -> None:
             "and --variant."
         )
     require_full_install("unbraid generate")
-    from unbraid.model.trained import load, load_exact
+    from unbraid.model.exact import load_exact
+    from unbraid.model.trained import load
 
     given = vars(arguments)
     loading = {name: given[name] for name in ("vllm", "trust_remote_code")}

@@ -2,7 +2,6 @@
 
 import math
 import random
-import weakref
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -16,50 +15,60 @@ from unbraid.axes.defined import Definition, functions_in
 from unbraid.axes.features import Array
 from unbraid.axes.readers.labels import FunctionReader
 from unbraid.axes.strategies import by_names, fixed_values, place_of_axis
-from unbraid.defaults import MAX_NEW_TOKENS, MOST_DRAWS, ROUTING_DRAWS
+from unbraid.defaults import MAX_NEW_TOKENS, MOST_DRAWS, ROUTING_DRAWS, SAMPLING_BATCH
 from unbraid.errors import UserError
-from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.loading import load_base
 from unbraid.model.engines.interface import Request
-from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.samples import NO_FRAMING, framing_of
 from unbraid.model.steering import calls
-from unbraid.model.steering.calls import TOKENS_PER_PASS, Prompts, Response
+from unbraid.model.steering.calls import TOKENS_PER_PASS, Folder, Prompts, Response
 from unbraid.model.steering.rejection import first_accepted, read_axes
-from unbraid.reading.conversations import as_messages, written_out
 from unbraid.seeds import stable_seed
-from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import Row
 
 
-class ExactModel:
+def load_exact(
+    path: Folder,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    vllm: bool | Folder = False,
+    trust_remote_code: bool = False,
+    batch_size: int = SAMPLING_BATCH,
+    define: Mapping[str, Any] | None = None,
+) -> "ExactModel":
+    """Load a run's base model, to steer it along the run's axes by rejection, without training.
+
+    Args:
+        path: The folder of a run that has a model and found axes.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
+        vllm: True to generate on vLLM, or the path of a Python that has it, as for `load`.
+        trust_remote_code: Whether the base model may run Python code of its own.
+        batch_size: How many responses to generate at once, where memory allows.
+        define: To steer an axis that was defined by a function, that function again, by its name.
+
+    Returns:
+        A model that draws from the base model until a response has the strategy asked for.
+    """
+    options = calls.checked_options(device, precision, vllm, trust_remote_code, batch_size)
+    return ExactModel(Path(path).expanduser(), options, define or {})
+
+
+class ExactModel(calls.LoadedModel):
     """Made by `unbraid.load_exact`. A value whose chance is r costs 1/r draws."""
 
-    def __init__(
-        self,
-        run: Path,
-        loading: Loading,
-        vllm: Vllm | None,
-        batch_size: int,
-        define: Mapping[str, Definition] | None = None,
-    ) -> None:
-        self._fitted = Axes.of_folder(run).with_functions(functions_in(define or {}))
+    def __init__(self, run: Path, options: calls.Options, define: Mapping[str, Definition]) -> None:
+        self._fitted = Axes.of_folder(run).with_functions(functions_in(define))
         if not (run / "base").is_dir():
             raise UserError(f"{run} has no model to draw from. Run it again with --model.")
-        self._axes = {name: axes for name, axes in self._fitted.as_named().items() if axes}
-        if not self._axes:
+        axes = {group: named for group, named in self._fitted.as_named().items() if named}
+        if not axes:
             raise UserError(f"No axis was found in {run}. Its report says what to try.")
         samples = run / "samples.parquet"
         framing = framing_of(samples) if samples.exists() else NO_FRAMING
-        self._base, tokenizer = load_base(run / "base", loading)
-        self._encoder = calls.Encoder(self._base, tokenizer, framing)
-        engine = vllm_engine(vllm, run / "base", loading)
-        self._responder = Responder(tokenizer, batch_size, engine, framing["stop"])
-        weakref.finalize(self, self._responder.close)
-
-    @property
-    def axes(self) -> dict[str, dict[str, list[str | None]]]:
-        """For each group, its axes with the names of their values."""
-        return {g: {e["name"]: list(e["values"]) for e in own} for g, own in self._axes.items()}
+        base, tokenizer = load_base(run / "base", options.loading)
+        super().__init__(base, tokenizer, run / "base", framing, axes, options)
 
     def generate(
         self,
@@ -85,12 +94,14 @@ class ExactModel:
             details: Gives each as an `unbraid.Response` in place of a text.
         """
         calls.check_counts(most_draws=most_draws, max_new_tokens=max_new_tokens)
-        group, ids = self._group(group), self._prompt_rows(prompts, max_new_tokens)
-        asked = calls.for_each_prompt(strategy, len(ids))
+        group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)
+        asked = calls.for_each_prompt(strategy, len(inputs))
         if not all(isinstance(each, Mapping | None) for each in asked):
             raise UserError(f"Give the strategy as values of axes, from {self.axes[group]}.")
         fixed = [fixed_values(each or {}, self._axes[group]) for each in asked]
-        return self._steered(ids, fixed, group, most_draws, max_new_tokens, seed, details)
+        stream = calls.random_source(seed).initial_seed()
+        accepted = self._rejection_sample(inputs, fixed, group, most_draws, max_new_tokens, stream)
+        return calls.handed_over(accepted, max_new_tokens, details)
 
     def infer(
         self,
@@ -110,11 +121,8 @@ class ExactModel:
             group: The prompts' group, if the run has several.
             finished: False if the responses are only beginnings.
         """
-        group = self._group(group)
-        place = place_of_axis(axis, self._axes[group])
-        pairs = self._encoder.pairs(prompts, responses, finished)
-        rows = [a | b for a, b in zip(self._prompt_rows(prompts, 0), pairs, strict=True)]
-        chances = torch.tensor(self._read(rows, group, [place])[place], dtype=torch.float32)
+        rows = self._sample_rows(prompts, responses, finished)
+        chances = self._chances(rows, self._group(group), axis)
         return Categorical(chances.clamp(min=1e-30))  # a dropped value leaves a row of zeros
 
     def route(
@@ -138,73 +146,68 @@ class ExactModel:
             seed: For repeatable responses.
         """
         calls.check_counts(draws=draws, max_new_tokens=max_new_tokens)
-        group, ids = self._group(group), self._prompt_rows(prompts, max_new_tokens)
-        place, stream = (
-            place_of_axis(axis, self._axes[group]),
-            calls.random_source(seed).initial_seed(),
+        group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)
+        place_of_axis(axis, self._axes[group])  # refuses an unknown axis before any sampling
+        stream = calls.random_source(seed).initial_seed()
+        rows = self._draw(
+            inputs,
+            list(product(range(len(inputs)), range(draws))),
+            max_new_tokens,
+            stream,
         )
-        rows = self._draw(ids, list(product(range(len(ids)), range(draws))), max_new_tokens, stream)
-        chances = torch.tensor(self._read(rows, group, [place])[place], dtype=torch.float32)
-        return Categorical(chances.unflatten(0, (-1, draws)).mean(1).clamp(min=1e-30))
+        chances = self._chances(rows, group, axis).unflatten(0, (-1, draws))
+        return Categorical(chances.mean(1).clamp(min=1e-30))
 
-    def _steered(
+    def _rejection_sample(
         self,
-        ids: Sequence[Row],
+        inputs: Sequence[Row],
         fixed: Sequence[Mapping[int, int]],
         group: str,
         most_draws: int,
         max_new_tokens: int,
-        seed: int | None,
-        details: bool,
-    ) -> list[Any]:
-        stream = calls.random_source(seed).initial_seed()
-        drawn: list[list[Row]] = [[] for _ in ids]
+        stream: int,
+    ) -> list[Response]:
+        drawn: list[list[Row]] = [[] for _ in inputs]
         results: dict[int, Response] = {}
         made = 0
-        while waiting := [row for row in range(len(ids)) if row not in results]:
+        while waiting := [row for row in range(len(inputs)) if row not in results]:
             # Rounds grow, so that a rare value takes few passes and a common one wastes few draws.
             made, before = min(most_draws, made + 1 + made // 2), made
             places = list(product(waiting, range(before, made)))
-            rows = self._draw(ids, places, max_new_tokens, stream)
+            rows = self._draw(inputs, places, max_new_tokens, stream)
             read = self._read(rows, group, {axis for each in fixed for axis in each})
             for n, ((row, _), response) in enumerate(zip(places, rows, strict=True)):
                 chance = math.prod(read[axis][n, value] for axis, value in fixed[row].items())
                 values = {axis: int(own[n].argmax()) for axis, own in read.items() if own[n].any()}
                 drawn[row].append(response | {"chance": chance, "values": values})
             for row in waiting:
-                chances = [each["chance"] for each in drawn[row]]
-                taken, _, accepted = first_accepted(
-                    chances, random.Random(stable_seed(stream, row))
-                )
+                rng = random.Random(stable_seed(stream, row))
+                taken, _, accepted = first_accepted([each["chance"] for each in drawn[row]], rng)
                 if accepted:
                     own = drawn[row][taken]
                     named = by_names(own["values"] | dict(fixed[row]), self._axes[group])
                     results[row] = Response(own["response"], named, own["finished"], made)
             if made == most_draws and (missed := [row for row in waiting if row not in results]):
                 raise UserError(
-                    f"None of {made} draws had the strategy, for {len(missed)} of {len(ids)} "
+                    f"None of {made} draws had the strategy, for {len(missed)} of {len(drawn)} "
                     f"prompts (at {missed[:10]}). Raise most_draws (--most-draws), ask for fewer "
-                    "axes at once, or train a generator: unbraid run --variant product."
+                    "axes at once, or fit a guide with `unbraid run`."
                 )
-        return calls.handed_over([results[n] for n in range(len(ids))], max_new_tokens, details)
+        return [results[row] for row in range(len(inputs))]
 
     def _draw(
-        self, ids: Sequence[Row], places: Sequence[tuple[int, int]], most: int, stream: int
+        self, inputs: Sequence[Row], places: Sequence[tuple[int, int]], most: int, stream: int
     ) -> list[Row]:
         requests = [
-            Request(ids[row]["prompt_ids"], stable_seed(stream, row, draw)) for row, draw in places
+            Request(inputs[row]["prompt_ids"], stable_seed(stream, row, draw))
+            for row, draw in places
         ]
         drawn = self._responder.respond(self._base, requests, most)
-        return [ids[row] | response for (row, _), response in zip(places, drawn, strict=True)]
+        return [inputs[row] | response for (row, _), response in zip(places, drawn, strict=True)]
 
-    def _prompt_rows(self, prompts: Prompts, room: int) -> list[Row]:
-        """Each prompt's token ids, and its text as a function that defines an axis gets it."""
-        texts = (
-            e if isinstance(e, str) else written_out(as_messages(e, "prompts"))
-            for e in calls.listed(prompts)
-        )
-        ids = self._encoder.prompts(prompts, room)
-        return [{"prompt": a, "prompt_ids": b} for a, b in zip(texts, ids, strict=True)]
+    def _chances(self, rows: Sequence[Row], group: str, axis: int | str) -> torch.Tensor:
+        place = place_of_axis(axis, self._axes[group])
+        return torch.tensor(self._read(rows, group, [place])[place], dtype=torch.float32)
 
     def _read(self, rows: Sequence[Row], group: str, asked: Collection[int]) -> dict[int, Array]:
         """By each axis's place. One whose function was not given is read only if it is `asked`."""
@@ -220,6 +223,6 @@ class ExactModel:
     def _group(self, group: str | None) -> str:
         if group is None and len(self._axes) == 1:
             return next(iter(self._axes))
-        if group not in self._axes:
+        if group is None or group not in self._axes:
             raise UserError(f"Name the prompts' group, from {list(self._axes)}.")
         return group

@@ -1,17 +1,16 @@
 """A backbone, a latent and a conditioner. Router and generator are two roles of one adapter."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from peft import PeftModel
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from unbraid.errors import UserError
 from unbraid.model.backbone import passes
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch, Example, in_batches
@@ -19,14 +18,12 @@ from unbraid.model.backbone.logits import in_chunks, log_probs_from, surprisal_o
 from unbraid.model.backbone.precision import in_float32
 from unbraid.model.conditioning.base import Condition, Conditioner
 from unbraid.model.conditioning.registry import CONDITIONERS
-from unbraid.model.generator import Parameters
 from unbraid.model.latents.base import Codes, Latent
 from unbraid.model.latents.registry import LATENTS
+from unbraid.model.protocol import AxisStrategy, Parameters, rows_of
+from unbraid.model.training.guidance import Tilt
 from unbraid.model.training.objective import Step, reconstruction
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.training.guidance import Tilt
 
 
 class Factorization(nn.Module):
@@ -34,9 +31,8 @@ class Factorization(nn.Module):
 
     def __init__(self, base: PreTrainedModel, settings: Training, codes: Codes) -> None:
         super().__init__()
-        self.base, self.settings = base, settings
+        self.base, self.settings, self.adapter_rank = base, settings, settings["lora_rank"]
         self.generator = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
-        # Older folders have no such setting.
         conditioner = resolve_name(CONDITIONERS[settings["conditioner"]])
         self.conditioner: Conditioner = conditioner(unwrap(self.generator))
         latent = resolve_name(LATENTS[settings["latent"]].path)
@@ -62,17 +58,47 @@ class Factorization(nn.Module):
             found |= {key: (weight, rate) for key, weight in weights}
         return found
 
-    def condition(self, z: Tensor) -> Condition:
+    def condition(self, z: Tensor, strengths: Tensor | None = None) -> Condition:
+        if strengths is not None:
+            raise UserError("Only the variant `guided` has `strength`. This model has an adapter.")
         return Condition(self.conditioner, self.latent.embed(z.to(self.device)))
+
+    def strength_of(self, place: int, axis: int) -> float | None:
+        return None
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         return in_batches(partial(self.latent.prior, self), examples, self.device, tokens_per_pass)
 
-    prior_to_draw_from = prior
-
     def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         compute = partial(self.latent.posterior, self)
         return in_batches(compute, examples, self.device, tokens_per_pass)
+
+    @torch.no_grad()
+    def choose(
+        self,
+        examples: Sequence[Example],
+        strategies: Sequence[Any],
+        group: str | None,
+        rng: torch.Generator,
+        tokens_per_pass: int,
+    ) -> Tensor:
+        """Return a z for each prompt. The router draws whatever its strategy leaves open."""
+        latent, prior = self.latent, self.prior(examples, tokens_per_pass)
+        if all(strategy is None for strategy in strategies):
+            return latent.draw(prior, range(len(examples)), rng)
+        chosen = []
+        for row, strategy in zip(rows_of(prior), strategies, strict=True):
+            if isinstance(strategy, Mapping | None):
+                given = latent.fixing(row, strategy) if strategy else row
+                chosen.append(latent.draw(given, [0], rng))
+            else:
+                chosen.append(latent.of_strategy(row, strategy, group))
+        return torch.cat(chosen)
+
+    def spread(
+        self, prior: Parameters, held: AxisStrategy, count: int, rng: torch.Generator
+    ) -> Tensor:
+        return self.latent.spread(self.latent.fixing(prior, held) if held else prior, 0, count, rng)
 
     def router_input(self, batch: Batch) -> Tensor:
         return passes.normalised(passes.prompt_states(unwrap(self.generator), batch))

@@ -29,15 +29,13 @@ def framing_in(settings: Row) -> Row:
     return {key: settings[key] for key in NO_FRAMING}
 
 
-def held_out_samples(
-    samples: Path, split: str, most: int
-) -> tuple[dict[str, list[Row]], list[Row]]:
-    """For each group, one sample of each prompt. And up to `most` samples of each group."""
+def prompts_by_group(samples: Path, split: str) -> dict[str, list[Row]]:
+    """Return, for each group, one sample of each of its prompts in this split."""
     one_of = {row["prompt_id"]: row for part in _parts(samples, split) for row in part}
     groups = defaultdict(list)
     for prompt in sorted(one_of):
         groups[one_of[prompt]["group"]].append(one_of[prompt])
-    return dict(sorted(groups.items())), some_of_each_group(samples, split, most)
+    return dict(sorted(groups.items()))
 
 
 def some_of_each_group(samples: Path, split: str, most: int) -> list[Row]:

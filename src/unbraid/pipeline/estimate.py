@@ -43,10 +43,8 @@ def estimate(
     tokens = _tokens(config, plan, prompts, ids, groups, response)
     weights = sum(weight.numel() for weight in model.parameters())
     tokens_a_second = EFFICIENCY * _operations_a_second(model, loading, threads) / (2 * weights)
-    seconds = (
-        tokens / tokens_a_second
-        + (9 + 2 * len(plan.jobs) if plan.jobs else 4) * SECONDS_TO_START_A_JOB
-    )
+    jobs = 9 + 2 * len(plan.jobs) if plan.jobs else 4
+    seconds = tokens / tokens_a_second + jobs * SECONDS_TO_START_A_JOB
     seconds += groups * SECONDS_TO_ASSIGN * (plan.axes_use_model or bool(plan.trained_jobs))
     minutes = max(2, round(seconds / 60))
     duration = f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"

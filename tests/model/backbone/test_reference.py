@@ -28,4 +28,4 @@ def test_scores_ignore_padding_batch_size_and_row_order(any_model, tokens_per_pa
 
 
 def test_groups_stay_within_their_tokens_and_lose_no_row():
-    assert group_by_length([3, 50, 4, 5, 2], max_tokens_per_pass=10) == [[1], [3, 2], [0, 4]]
+    assert group_by_length([3, 50, 4, 5, 2], tokens_per_pass=10) == [[1], [3, 2], [0, 4]]

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 import torch
 from scipy.stats import chisquare
-from support import tiny_model, variant
+from support import tiny_model
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
@@ -49,7 +49,7 @@ def model():
     embeddings = BASE.get_input_embeddings().weight.detach()
     head = fit_head(as_responses(sample(1500)), [*SIZES, 1], [False] * 3, embeddings, 0)
     latent = AxisValues({"default": SIZES}, {"default": 2})
-    return Guided(BASE, head, torch.full((3,), 16.0), latent, variant("guided"))
+    return Guided(BASE, head, torch.full((3,), 16.0), latent)
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,10 @@
 import pytest
 import torch
-from support import variant
+from support import draws_from, variant
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
-from unbraid.model.training.data import TrainingData, draws_from, schedule
+from unbraid.model.training.data import TrainingData, schedule
 from unbraid.storage.tables import write_table
 
 SETTINGS = variant("warm_start", steps=5, batch_size=4)

@@ -2,12 +2,11 @@ import copy
 
 import pytest
 import torch
-from support import disturbed, random_examples, tiny_model, trained, variant
+from support import disturbed, draws_from, random_examples, tiny_model, trained, variant
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
 from unbraid.model.factorization import Factorization
-from unbraid.model.training.data import draws_from
 from unbraid.model.training.optimizers import Muon
 
 SHORT = variant("global_token", steps=3, batch_size=8, latent_dimensions=3)

@@ -71,9 +71,9 @@ def _excluded_layers(base: PreTrainedModel, frozen_share: float) -> list[str]:
     ]
 
 
-def unwrap(adapted: PeftModel) -> PreTrainedModel:
-    """Return the Hugging Face model inside peft's wrapper. Its layers still apply the adapter."""
-    return cast(PreTrainedModel, adapted.get_base_model())
+def unwrap(model: PeftModel | PreTrainedModel) -> PreTrainedModel:
+    """Return the Hugging Face model inside any peft wrapper. Its layers still apply the adapter."""
+    return cast(PreTrainedModel, model.get_base_model() if isinstance(model, PeftModel) else model)
 
 
 def save_adapter(

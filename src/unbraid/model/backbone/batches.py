@@ -99,33 +99,27 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     )
 
 
-def group_by_length(lengths: Sequence[int], max_tokens_per_pass: int) -> list[list[int]]:
+def group_by_length(lengths: Sequence[int], tokens_per_pass: int) -> list[list[int]]:
     """Group indices by similar length, so that each padded group fits a pass or has one row."""
-    return _fill(
-        sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, max_tokens_per_pass
-    )
+    return _fill(sorted(range(len(lengths)), key=lambda i: -lengths[i]), lengths, tokens_per_pass)
 
 
-def group_by_prompt(examples: Sequence[Example], max_tokens_per_pass: int) -> list[list[int]]:
+def group_by_prompt(examples: Sequence[Example], tokens_per_pass: int) -> list[list[int]]:
     """Group as `group_by_length` does, but keep a prompt's examples together, for packing."""
 
     def key(index: int) -> tuple[int, list[int], list[int]]:
         example = examples[index]
         return len(example.prompt_ids), example.prompt_ids, example.response_ids
 
-    return _fill(
-        sorted(range(len(examples)), key=key), list(map(len, examples)), max_tokens_per_pass
-    )
+    return _fill(sorted(range(len(examples)), key=key), list(map(len, examples)), tokens_per_pass)
 
 
-def _fill(
-    order: Sequence[int], lengths: Sequence[int], max_tokens_per_pass: int
-) -> list[list[int]]:
+def _fill(order: Sequence[int], lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
     groups: list[list[int]] = []
     width = 0
     for index in order:
         width = max(width, lengths[index])
-        if groups and (len(groups[-1]) + 1) * width <= max_tokens_per_pass:
+        if groups and (len(groups[-1]) + 1) * width <= max_tokens:
             groups[-1].append(index)
         else:
             groups.append([index])
@@ -137,14 +131,14 @@ def in_batches(
     compute: Callable[[Batch], Mapping[str, Tensor]],
     examples: Sequence[Example],
     device: torch.device,
-    max_tokens_per_pass: int,
+    tokens_per_pass: int,
     progress_label: str | None = None,
 ) -> dict[str, Tensor]:
     """Run `compute` batch by batch, and join its results on the CPU, in the examples' order.
 
     With a `progress_label`, it reports its progress under that name.
     """
-    groups = group_by_prompt(examples, max_tokens_per_pass)
+    groups = group_by_prompt(examples, tokens_per_pass)
     results: dict[str, Tensor] = {}
     for rows in track(groups, progress_label) if progress_label else groups:
         for name, values in compute(collate([examples[row] for row in rows], device)).items():

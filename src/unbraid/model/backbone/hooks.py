@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -20,17 +21,17 @@ def hooked(hooks: Sequence[Hook]) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(_ACTIVE.reset, _ACTIVE.set([*_ACTIVE.get(), *hooks]))
         for module, change in hooks:
-            stack.enter_context(module.register_forward_hook(_on_output(change)))
+            stack.enter_context(module.register_forward_hook(partial(_changed, change)))
         yield
+
+
+def _changed(change: Callable[[Any], Any], module: nn.Module, inputs: Any, output: Any) -> Any:
+    return change(output)
 
 
 def now_and_again() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
     """Give torch's checkpoint its `context_fn`: the repeated pass gets the hooks active now."""
     return nullcontext(), hooked(_ACTIVE.get())
-
-
-def _on_output(change: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda _, __, output: change(output)
 
 
 def decoder_layers(model: PreTrainedModel) -> nn.ModuleList:

@@ -6,6 +6,7 @@ A guide's head reads nothing else of the model. The sampler computes all of it a
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -59,16 +60,13 @@ def watching(model: PreTrainedModel) -> Iterator[dict[int, Tensor]]:
     """Keep the watched layers' outputs in the latest pass, as [tokens, width] by their depth."""
     layers, outputs = decoder_layers(model), dict[int, Tensor]()
 
-    def keeping(place: int) -> Any:
-        def keep(output: Any) -> None:
-            states = output[0] if isinstance(output, tuple) else output
-            # Gemma 3n has several streams, of which the first is the main one.
-            outputs[place] = (states[0] if states.ndim == 4 else states).flatten(0, 1)
-
-        return keep
+    def keep(depth: int, output: Any) -> None:
+        states = output[0] if isinstance(output, tuple) else output
+        # Gemma 3n has several streams, of which the first is the main one.
+        outputs[depth] = (states[0] if states.ndim == 4 else states).flatten(0, 1)
 
     watched = [layers[max(0, round(depth * len(layers)) - 1)] for depth in DEPTHS]
-    with hooked([(layer, keeping(place)) for place, layer in enumerate(watched)]):
+    with hooked([(layer, partial(keep, depth)) for depth, layer in enumerate(watched)]):
         yield outputs
 
 

@@ -1,5 +1,6 @@
 """Text to token ids and back. Ids are kept from then on, since retokenizing changes them."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -11,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.errors import UserError
 from unbraid.reading.conversations import Messages
+from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 # For models fitted on the benchmark: a line end closes the prompt.
@@ -45,6 +47,14 @@ def encode_prompts(
     whole = [text + end for text, end in zip(texts, prefills, strict=True)]
     # A template has already written any start token.
     return list(tokenizer(whole, add_special_tokens=not chat_template.is_used)["input_ids"])
+
+
+def encode_prompt_rows(
+    tokenizer: PreTrainedTokenizerBase, rows: Sequence[Row], framing: Mapping[str, Any]
+) -> list[list[int]]:
+    """Tokenize rows of the prompts table, with the `prefill` and `template` in `framing`."""
+    prompts = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
+    return encode_prompts(tokenizer, prompts, framing["prefill"], framing["template"])
 
 
 def encode_responses(

@@ -74,7 +74,7 @@ class Responder:
                 completions = self._on_vllm(model).sample(asked, max_new_tokens, greedy, on_passes)
             else:
                 how = self._ending(model), self._batch_size, self._keeps_scores, recorder
-                sampler = TransformersSampler(_inner(model), *how)
+                sampler = TransformersSampler(unwrap(model), *how)
                 completions = sampler.sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
@@ -126,15 +126,11 @@ class Responder:
         return end_token_ids(model, self._tokenizer)
 
     def _ending(self, model: PreTrainedModel | PeftModel) -> Ending:
-        return Ending(self.end_tokens(_inner(model)), self._stop, self._tokenizer)
+        return Ending(self.end_tokens(unwrap(model)), self._stop, self._tokenizer)
 
     def _on_vllm(self, model: PreTrainedModel | PeftModel) -> VllmSampler:
         assert self._engine
         return VllmSampler(self._engine, model, self._ending(model))
-
-
-def _inner(model: PreTrainedModel | PeftModel) -> PreTrainedModel:
-    return unwrap(model) if isinstance(model, PeftModel) else model
 
 
 def _with_extra_position(

@@ -8,7 +8,7 @@ import random
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -30,17 +30,13 @@ LOGITS_AT_ONCE = MAX_LOGITS | {"cpu": 2**18}
 Start = tuple[int, tuple[int, ...], bytes]
 
 
+@dataclass(frozen=True)
 class TransformersSampler:
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        ending: Ending,
-        batch_size: int,
-        keeps_scores: bool = False,
-        recorder: Recorder | None = None,
-    ) -> None:
-        self.model, self.ending, self.batch_size = model, ending, batch_size
-        self.keeps_scores, self.recorder = keeps_scores, recorder
+    model: PreTrainedModel
+    ending: Ending
+    batch_size: int
+    keeps_scores: bool = False  # whether completions carry their tokens' COLUMNS
+    recorder: Recorder | None = None
 
     @torch.inference_mode()
     def sample(
@@ -103,9 +99,8 @@ class _Run:
                 rows += [first_row + row for row in cohort.row_of.values()]
                 first_row += len(cohort.leaders)
             logits, states = (_joined(each) for each in zip(*passes, strict=True))
-            for number, token in zip(
-                numbers, self._draw(numbers, rows, logits, states), strict=True
-            ):
+            tokens = self._draw(numbers, rows, logits, states)
+            for number, token in zip(numbers, tokens, strict=True):
                 self._responses[number].append(token)
             for cohort in cohorts:
                 yield from self._branch(cohort)

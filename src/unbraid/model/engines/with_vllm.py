@@ -1,7 +1,5 @@
 """Sampling on vLLM, which pins its own torch and so runs in a process of its own."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging
@@ -149,7 +147,7 @@ class VllmSampler:
         if ending.stop:
             engine.decode_responses()
         self._adapted = model if isinstance(model, PeftModel) else None
-        self._model = unwrap(model) if isinstance(model, PeftModel) else model
+        self._model = unwrap(model)
 
     def sample(
         self,
@@ -176,10 +174,8 @@ class VllmSampler:
             selected = condition and condition.select(rows)
             replaced = {}
             if selected and selected.conditioner.is_an_adapter:
-                replaced, selected = (
-                    selected.conditioner.as_adapter(self._model, selected.vectors[0]),
-                    None,
-                )
+                replaced = selected.conditioner.as_adapter(self._model, selected.vectors[0])
+                selected = None
             message = {
                 "prompts": [request.prompt_ids for request in batch],
                 "seeds": [request.seed for request in batch],

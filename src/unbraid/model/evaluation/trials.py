@@ -27,6 +27,7 @@ from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
+    # Only for types, so that an edit of training does not redo the base model's generations.
     from unbraid.model.factorization import Factorization
 
 SPREAD = 5

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from unbraid.defaults import MAX_NEW_TOKENS
 from unbraid.errors import UserError
@@ -18,6 +19,7 @@ from unbraid.model.backbone.batches import Example, collate, group_by_length
 from unbraid.model.backbone.logits import in_chunks, log_probs_from
 from unbraid.model.backbone.passes import predicting_states
 from unbraid.model.backbone.step_features import Outlook
+from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Guidance, Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.factorization import Factorization
@@ -63,6 +65,16 @@ class Teacher(ABC):
     def control(self, examples: Sequence[Example]) -> float | None:
         """The share of these responses that follow z, if the teacher can tell."""
         return None
+
+    def sample(
+        self,
+        model: PreTrainedModel | PeftModel,
+        requests: Sequence[Request],
+        condition: Condition | Guidance | None = None,
+    ) -> list[Example]:
+        drawn = self.responder.respond(model, requests, self.max_new_tokens, False, condition)
+        pairs = zip(requests, drawn, strict=True)
+        return [Example(request.prompt_ids, row["response_ids"]) for request, row in pairs]
 
 
 class Distilled(NamedTuple):
@@ -111,9 +123,7 @@ def distilled(teacher: Teacher, prompts: list[list[int]], steps: int) -> Distill
     with torch.no_grad():
         kl, control = _mean_kl(teacher, student, tests), None
         if (teachers := teacher.control([each.example for each in tests])) is not None:
-            drawn = teacher.responder.respond(student, held_out, teacher.max_new_tokens)
-            pairs = zip(held_out, drawn, strict=True)
-            control = teacher.control([Example(a.prompt_ids, b["response_ids"]) for a, b in pairs])
+            control = teacher.control(teacher.sample(student, held_out))
     return Distilled(student, kl, control, teachers)
 
 
@@ -142,13 +152,8 @@ class TrainedTeacher(Teacher):
         return student, settings["learning_rate"]
 
     def lessons(self, requests: Sequence[Request], for_training: bool) -> list[Lesson]:
-        model, condition = (
-            self.model.generator,
-            self.model.condition(self.z.expand(len(requests), -1)),
-        )
-        drawn = self.responder.respond(model, requests, self.max_new_tokens, False, condition)
-        pairs = zip(requests, drawn, strict=True)
-        return [Lesson(Example(request.prompt_ids, row["response_ids"])) for request, row in pairs]
+        condition = self.model.condition(self.z.expand(len(requests), -1))
+        return list(map(Lesson, self.sample(self.model.generator, requests, condition)))
 
     def kl(self, student: PeftModel, lessons: Sequence[Lesson]) -> Tensor:
         batch = collate([each.example for each in lessons], self.model.device)
@@ -177,16 +182,9 @@ class GuidedTeacher(Teacher):
         obedience = torch.tensor([1, 0.5 if for_training else 1]).repeat(len(requests))
         guide = self.model.condition(self.z.expand(len(requests), -1))
         noting = _Noting(guide, obedience[: len(requests)].to(self.model.base.device))
-        drawn = self.responder.respond(
-            self.model.base, requests, self.max_new_tokens, False, noting
-        )
-        return [
-            Lesson(
-                Example(request.prompt_ids, row["response_ids"]),
-                tuple(map(torch.stack, zip(*notes, strict=True))),
-            )
-            for request, row, notes in zip(requests, drawn, noting.notes, strict=True)
-        ]
+        examples = self.sample(self.model.base, requests, noting)
+        targets = (tuple(map(torch.stack, zip(*notes, strict=True))) for notes in noting.notes)
+        return list(map(Lesson, examples, targets))
 
     def kl(self, student: PeftModel, lessons: Sequence[Lesson]) -> Tensor:
         batch = collate([each.example for each in lessons], self.model.base.device)

@@ -9,27 +9,32 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
-from transformers import PreTrainedModel
 
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import examples_of
+from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.features.extraction import read_features
 from unbraid.progress import track
+from unbraid.settings.schema import Compute
 from unbraid.storage.scratch import once
 from unbraid.storage.shards import SAMPLES_IN_A_PART
 from unbraid.storage.tables import Row, read_table
 
 SEARCHED = ("states", "gains", "profile")
-Features = dict[str, torch.Tensor]
 
 
 def write_features(
-    rows: Sequence[Row], model: PreTrainedModel, tokens_per_pass: int, scratch: Path, out: Path
+    rows: Sequence[Row], base: Path, compute: Compute, scratch: Path, out: Path
 ) -> None:
-    def write_part(span: slice, file: Path) -> None:
-        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows[span]]
-        save_file(read_features(model, examples, tokens_per_pass), file)
+    """Write the features of `rows` to `out`. Finished parts wait in `scratch`, for a resumption."""
+    model, _ = load_base(base, Loading.of(compute))
+    if compute["gradient_checkpointing"]:
+        recompute_layers(model)
 
-    features: Features = {}
+    def write_part(span: slice, file: Path) -> None:
+        save_file(read_features(model, examples_of(rows[span]), compute["tokens_per_pass"]), file)
+
+    features: dict[str, torch.Tensor] = {}
     for first in track(range(0, len(rows), SAMPLES_IN_A_PART), "reading"):
         span = slice(first, first + SAMPLES_IN_A_PART)
         part = load_file(once(scratch / str(first), partial(write_part, span)))

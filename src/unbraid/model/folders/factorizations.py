@@ -23,6 +23,7 @@ from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter
 from unbraid.model.backbone.loading import PLAIN, Loading, load_base
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
+from unbraid.model.samples import NO_FRAMING
 from unbraid.settings.schema import Training
 from unbraid.storage.migration import current_weight_name
 from unbraid.storage.tables import read_manifest, write_manifest
@@ -51,7 +52,7 @@ def describe_folder(
     pin = read_manifest(base_folder, "base")["pin"]
     if pin is None:
         place_model(base_folder, folder / "base", link_or_copy)
-    facts = {"prefill": None, "stop": [], "template": None} | facts
+    facts = NO_FRAMING | facts
     write_manifest(folder, "factorization", settings, seed=seed, pin=pin, **facts)
 
 
@@ -88,17 +89,21 @@ def save_weights(model: Factorization, folder: Path, pin: Mapping[str, str] | No
 
 
 def load_weights(model: Factorization, folder: Path) -> None:
+    for role, adapter in model.adapters().items():
+        set_peft_model_state_dict(adapter, read_weights(folder, f"{role}/{ADAPTER_FILE}"))
+    stored = {current_weight_name(key): w for key, w in read_weights(folder, LATENT_FILE).items()}
+    for name, weight in _latent_weights(model).items():
+        weight.data.copy_(stored[name])
+
+
+def read_weights(folder: Path, name: str) -> dict[str, Tensor]:
     try:
-        for role, adapter in model.adapters().items():
-            set_peft_model_state_dict(adapter, load_file(folder / role / ADAPTER_FILE))
-        stored = {current_weight_name(key): w for key, w in load_file(folder / LATENT_FILE).items()}
+        return load_file(folder / name)
     except (OSError, SafetensorError) as error:
         raise UserError(
             f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "
             "or copy the whole folder again."
         ) from error
-    for name, weight in _latent_weights(model).items():
-        weight.data.copy_(stored[name])
 
 
 def _latent_weights(model: Factorization) -> dict[str, Tensor]:

@@ -9,20 +9,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from safetensors.torch import save_file
+from transformers import PreTrainedTokenizerBase
 
-from unbraid.errors import UserError, first_line
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.factorization import Factorization
-from unbraid.model.folders.factorizations import load_factorization
+from unbraid.model.folders.factorizations import load_factorization, read_weights
 from unbraid.model.guiding.axis_values import AxisValues
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.guiding.head import Head
 from unbraid.model.guiding.tally import Tally
 from unbraid.model.latents.registry import LATENTS
-from unbraid.storage.tables import Row, read_manifest
+from unbraid.storage.tables import read_manifest
 
 HEAD_FILE = "head.safetensors"
 
@@ -33,9 +31,8 @@ def sizes_in_the_head(sizes: Mapping[str, Sequence[int]]) -> list[int]:
 
 
 def save_head(head: Head, folder: Path) -> None:
-    save_file(
-        {name: each.contiguous() for name, each in head.state_dict().items()}, folder / HEAD_FILE
-    )
+    weights = {name: each.contiguous() for name, each in head.state_dict().items()}
+    save_file(weights, folder / HEAD_FILE)
 
 
 def load_model(
@@ -46,17 +43,7 @@ def load_model(
     if not LATENTS[manifest["settings"]["latent"]].is_guided:
         return load_factorization(folder, loading, base_folder)
     base, tokenizer = load_base(base_folder, loading)
-    return _load_guided(folder, manifest, base), tokenizer
-
-
-def _load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
-    try:
-        stored = load_file(folder / HEAD_FILE)
-    except (OSError, SafetensorError) as error:
-        raise UserError(
-            f"{folder} is incomplete ({first_line(error)}). Give its run's command again, "
-            "or copy the whole folder again."
-        ) from error
+    stored = read_weights(folder, HEAD_FILE)
     tally = Tally(*(stored[f"tally.{name}"] for name in ("keys", "weights", "biases", "is_rate")))
     widths = (stored[f"{name}.weight"].shape[1] for name in ("of_state", "of_embedding"))
     head = Head(tally, sizes_in_the_head(manifest["codes"]), stored["tokens"], *widths)
@@ -64,6 +51,4 @@ def _load_guided(folder: Path, manifest: Row, base: PreTrainedModel) -> Guided:
     latent = AxisValues(manifest["codes"], manifest["leading"])
     latent.read_manifest(manifest)
     strengths = torch.tensor(manifest["strengths"], dtype=torch.float32, device=base.device)
-    return Guided(
-        base, head.requires_grad_(False).to(base.device), strengths, latent, manifest["settings"]
-    )
+    return Guided(base, head.requires_grad_(False).to(base.device), strengths, latent), tokenizer

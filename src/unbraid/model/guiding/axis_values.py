@@ -10,21 +10,15 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from unbraid.axes.strategies import (
-    BEST,
     NamedAxis,
     by_names,
     fixed_values,
     place_of_axis,
-    strategy_number,
 )
-from unbraid.errors import UserError
-from unbraid.model.generator import Parameters, Strategies
-from unbraid.reading.groups import UNGROUPED
+from unbraid.model.protocol import AxisStrategy, Parameters, Strategies
 from unbraid.storage.tables import Row
 
 OPEN = -1
-# `explore` passes over a value that the router gives less than this on the prompt.
-LEAST_SHARE = 0.01
 
 
 class AxisValues(Strategies):
@@ -36,7 +30,7 @@ class AxisValues(Strategies):
     """
 
     def __init__(self, sizes: Mapping[str, Sequence[int]], leading: Mapping[str, int]) -> None:
-        self.codes, self._leading = {group: list(own) for group, own in sizes.items()}, leading
+        self.codes, self.leading = {group: list(own) for group, own in sizes.items()}, leading
         self.most_axes = max(1, *map(len, sizes.values()))
         # The head has all groups' axes in a row.
         self._first_axes = [0, *accumulate(map(len, sizes.values()))]
@@ -53,83 +47,49 @@ class AxisValues(Strategies):
         """Until a model's folder is finished, it offers only the leading axes, by their places."""
         if "axes" in manifest:
             self._axes: dict[str, list[NamedAxis]] = manifest["axes"]
-        self._best: dict[str, int] = manifest.get("best", {})
+        self.best = manifest.get("best", {})
         self.names = {group: _names_of_codes(axes) for group, axes in self._axes.items()}
 
     def axes_of(self, place: int) -> list[NamedAxis]:
         return self._axes[list(self.codes)[place]]
-
-    def place_of(self, group: str) -> int:
-        return 0 if UNGROUPED in self.codes else list(self.codes).index(group)
 
     def in_head(self, groups: Tensor | int, axes: Tensor | int) -> Tensor:
         """The places among all the head's axes of these groups' axes. The two are broadcast."""
         firsts = torch.tensor(self._first_axes, device=torch.as_tensor(groups).device)
         return firsts[groups] + axes
 
-    def check_group(self, group: str) -> None:
-        if group not in self.codes:
-            raise UserError(f"There is no group {group!r}. Choose from {list(self.codes)}.")
-
     def distribution(self, parameters: Parameters) -> Categorical:
         """Over the codes: an axis is taken at random, and then its value."""
+        groups = parameters["groups"].tolist()
         rows = [
             torch.stack([chances[pair] for pair in self._pairs(place)] or [torch.tensor(1.0)])
-            for place, chances in zip(
-                parameters["groups"].tolist(), parameters["chances"], strict=True
-            )
+            for place, chances in zip(groups, parameters["chances"], strict=True)
         ]
         return Categorical(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True))
 
     def marginal(self, parameters: Parameters, axis: Any) -> Categorical:
-        rows = []
-        for group, chances in zip(
-            parameters["groups"].tolist(), parameters["chances"], strict=True
-        ):
+        rows, groups = [], parameters["groups"].tolist()
+        for group, chances in zip(groups, parameters["chances"], strict=True):
             place = place_of_axis(axis, axes := self.axes_of(group))
             rows.append(chances[place, : len(axes[place]["values"])])
         return Categorical(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True))
 
-    def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
-        """The router takes each axis alone, so the other axes' chances stay as they are."""
-        asked, chances = prior["asked"].clone(), prior["chances"].clone()
+    def fixing(self, prior: Parameters, strategy: AxisStrategy) -> Parameters:
+        """Fix some axes' values. The router treats axes as independent, so no other changes."""
+        chances = prior["chances"].clone()
         for row, group in enumerate(prior["groups"].tolist()):
             for axis, value in fixed_values(strategy, self.axes_of(group)).items():
-                asked[row, axis], chances[row, axis] = value, torch.eye(chances.shape[2])[value]
-        return prior | {"asked": asked, "chances": chances}
+                chances[row, axis] = torch.eye(chances.shape[2])[value]
+        return prior | {"chances": chances}
 
-    def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
-        """Open axes stay open: the base model then decides them, exactly as it would alone."""
-        return torch.cat([prior["groups"][:, None], prior["asked"]], 1)[list(rows)]
-
-    def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Take each value of the first axis, and then the other leading axes' less likely values.
-
-        An axis's likeliest value is much like no steering, so it is asked for only once.
-        """
-        (held,), order = self.draw(prior, [row], rng), list[Tensor]()
-        for axis in range(self._leading[list(self.codes)[int(held[0])]]):
-            shares, values = prior["chances"][row, axis].sort(descending=True)
-            if len(likely := values[shares >= LEAST_SHARE]) > 1:
-                order += [self._with(held, axis, value) for value in likely[bool(order) :].tolist()]
-        return torch.stack(order or [held]).repeat(count, 1)[:count]
-
-    def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
-        found = []
-        for place in prior["groups"].tolist():
-            name, z = list(self.codes)[place], self._open(place)
-            if isinstance(strategy, str) and strategy == BEST and BEST not in self.names[name]:
-                if name not in self._best:
-                    raise UserError("No strategy is known to be best. Give the run a verifier.")
-                code = self._best[name]
-            else:
-                code = strategy_number(strategy, self.names[name], f"the group {name!r}")
-            found.append(self._with(z, *pairs[code]) if (pairs := self._pairs(place)) else z)
-        return torch.stack(found)
-
-    def given(self, prior: Parameters, z: Any) -> Tensor:
-        """A caller's z is a code."""
-        return self.of_strategy(prior, z.tolist() if isinstance(z, Tensor) else z, None)
+    def z_of(self, strategy: Any, place: int) -> Tensor:
+        """Return a strategy's z in the group with this index. Axes that it omits stay OPEN."""
+        if isinstance(strategy, Mapping | None):
+            asked = fixed_values(strategy or {}, self.axes_of(place))
+        else:
+            code = self.code_of(strategy, place)
+            asked = dict(self._pairs(place)[code : code + 1])
+        return torch.tensor([place, *(asked.get(axis, OPEN) for axis in range(self.most_axes))])
 
     def described(self, z: Tensor) -> Any:
         return by_names(_asked_in(z), self.axes_of(int(z[0])))
@@ -143,28 +103,14 @@ class AxisValues(Strategies):
     ) -> list[tuple[Any, Tensor]]:
         """By default they are the leading axes' values, since each takes long to distil."""
         place = self.place_of(group)
-        leading = [pair for pair in self._pairs(place) if pair[0] < self._leading[group]]
-        points = []
-        for strategy in strategies or range(len(leading)):
-            z = self._open(place)
-            if isinstance(strategy, Mapping):
-                for pair in fixed_values(strategy, self.axes_of(place)).items():
-                    z = self._with(z, *pair)
-            else:
-                (z,) = self.of_strategy({"groups": z[:1]}, strategy, group)
-            points.append((self.described(z), z))
-        return points
+        leading = [pair for pair in self._pairs(place) if pair[0] < self.leading[group]]
+        points = [self.z_of(strategy, place) for strategy in strategies or range(len(leading))]
+        return [(self.described(z), z) for z in points]
 
     def _pairs(self, place: int) -> list[tuple[int, int]]:
         """Each code's axis and value."""
         axes = enumerate(self.axes_of(place))
         return [(axis, value) for axis, own in axes for value in range(len(own["values"]))]
-
-    def _open(self, place: int) -> Tensor:
-        return torch.tensor([place, *[OPEN] * self.most_axes])
-
-    def _with(self, z: Tensor, axis: int, value: int) -> Tensor:
-        return z.index_fill(0, torch.tensor(1 + axis), value)
 
 
 def _asked_in(z: Tensor) -> dict[int, int]:

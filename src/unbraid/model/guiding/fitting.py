@@ -91,7 +91,7 @@ def fit_head(
             inputs *= masks[int(torch.randint(batch, ())) :][: len(some)]
             vectors = head.token_vectors(responses.tokens[some, None].to(device), embeddings)
             logits = head(inputs, vectors, _on(device, drawn.at(some)))[:, 0]
-            log_chances = logits.movedim(-1, 0).log_softmax(0).movedim(0, -1)
+            log_chances = logits.movedim(-1, 0).log_softmax(0).movedim(0, -1)  # for speed
             optimizer.zero_grad()
             (-(targets[some].to(device) * log_chances).sum() / batch).backward()
             optimizer.step()
@@ -191,10 +191,8 @@ class Lessons:
         fitted = Axes.load(found)
         self.leading = axes_of_codes(fitted, assignments)
         self.axes = axes = axes_of_codes(fitted, assignments, with_others=True)  # as in the head
-        ids, self._kept = (
-            json.loads(states.read_bytes()),
-            KeptOutlooks(states.parent, identity(base)),
-        )
+        ids = json.loads(states.read_bytes())
+        self._kept = KeptOutlooks(states.parent, identity(base))
         self._rows = read_rows(samples, "samples", among("sample_id", ids))
         if not all(map(self._kept.file_of, self._rows)):
             raise UserError(f"Some files in {states.parent} are lost. Delete it, and run again.")

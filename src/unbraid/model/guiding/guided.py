@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +13,14 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example
 from unbraid.model.backbone.step_features import Outlook, read_outlooks, watched_states, watching
 from unbraid.model.engines.interface import Guidance
-from unbraid.model.generator import Parameters
 from unbraid.model.guiding import tilting
 from unbraid.model.guiding.axis_values import OPEN, AxisValues
 from unbraid.model.guiding.head import Head, embedding_table, option_of, option_shares
 from unbraid.model.guiding.tally import RunningTally
-from unbraid.settings.schema import Training
+from unbraid.model.protocol import AxisStrategy, Parameters
+
+# `explore` skips a value to which the router gives less than this on the prompt.
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Guided:
     head: Head
     strengths: Tensor
     latent: AxisValues
-    settings: Training
+    adapter_rank = None
 
     @property
     def generator(self) -> PreTrainedModel:
@@ -38,44 +41,64 @@ class Guided:
     def embeddings(self) -> Tensor:
         return embedding_table(self.base)
 
-    def condition(self, z: Tensor, strengths: Tensor | None = None) -> "Steering":
+    def condition(self, z: Tensor, strengths: Tensor | None = None) -> "HeadGuidance":
         """Guide one request by each z, at that request's strength or else at each axis's own."""
-        return Steering(self, z, strengths)
+        return HeadGuidance(self, z, strengths)
 
     def check_is_the_base(self, model: PreTrainedModel) -> None:
         """Refuse a caller's model unless it is the one whose states the head learnt to read."""
         ours, theirs = self.embeddings, embedding_table(model)
-        if ours.device != theirs.device:
-            raise UserError(
-                f"That model is on {theirs.device}, and this one on {ours.device}. Move it."
-            )
-        if ours.shape != theirs.shape or not ours[:64].float().allclose(
-            theirs[:64].float(), 0.01, 1e-4
-        ):
+        if (device := theirs.device) != ours.device:
+            raise UserError(f"That model is on {device}, and this one on {ours.device}. Move it.")
+        our_rows, their_rows = ours[:64].float(), theirs[:64].float()
+        if ours.shape != theirs.shape or not our_rows.allclose(their_rows, rtol=0.01, atol=1e-4):
             raise UserError(
                 "That is not this guide's base model. Load the one that its run sampled."
             )
 
-    def prior_to_draw_from(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
-        """Drawing needs only each prompt's group, so where that is known the pass is spared."""
-        if len(self.latent.codes) > 1 and examples[0].group == UNKNOWN_GROUP:
-            return self.prior(examples, tokens_per_pass)
-        return self._parameters(
-            examples, self.head.has_value.cpu().float().repeat(len(examples), 1, 1)
-        )
+    def strength_of(self, place: int, axis: int) -> float:
+        return float(self.strengths[self.latent.in_head(place, axis)])
+
+    def choose(
+        self,
+        examples: Sequence[Example],
+        strategies: Sequence[Any],
+        group: str | None,
+        rng: torch.Generator,
+        tokens_per_pass: int,
+    ) -> Tensor:
+        """Return a z for each prompt. Nothing is drawn: the base model decides the open axes."""
+        places = [each.group if len(self.latent.codes) > 1 else 0 for each in examples]
+        if UNKNOWN_GROUP in places:
+            places = self.prior(examples, tokens_per_pass)["groups"].tolist()
+        return torch.stack(list(map(self.latent.z_of, strategies, places)))
+
+    def spread(
+        self, prior: Parameters, held: AxisStrategy, count: int, rng: torch.Generator
+    ) -> Tensor:
+        """Take each value of the first axis, and then the other leading axes' less likely values.
+
+        Asking for an axis's likeliest value is much like not steering, so that is done only once.
+        """
+        latent, place = self.latent, int(prior["groups"])
+        start, (chances,) = latent.z_of(held, place), latent.fixing(prior, held)["chances"]
+        order: list[Tensor] = []
+        for axis in range(latent.leading[list(latent.codes)[place]]):
+            shares, values = chances[axis].sort(descending=True)
+            if len(likely := values[shares >= LEAST_SHARE]) > 1:
+                for value in likely[1:] if order else likely:
+                    order.append(start.index_fill(0, torch.tensor(1 + axis), value))
+        return torch.stack(order or [start]).repeat(count, 1)[:count]
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         """The router: the head's chances at each prompt's end."""
         prompts = [Example(each.prompt_ids, [0]) for each in examples]
-        outlook = Outlook.joined(read_outlooks(self.base, prompts, tokens_per_pass)).to(
-            self.base.device
-        )
-        numbers = torch.arange(len(prompts), device=self.base.device)
+        device, parts = self.base.device, read_outlooks(self.base, prompts, tokens_per_pass)
+        outlook, numbers = Outlook.joined(parts).to(device), torch.arange(len(parts), device=device)
         progress = RunningTally(self.head.tally, len(prompts)).progress(numbers, outlook.candidates)
         chances = self.head.chances(outlook, progress, self.embeddings)
-        return self._parameters(
-            examples, torch.einsum("po,poav->pav", option_shares(outlook), chances).cpu()
-        )
+        expected = torch.einsum("po,poav->pav", option_shares(outlook), chances)
+        return self._parameters(examples, expected.cpu())
 
     def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         """The head's chances after each response's last token."""
@@ -95,10 +118,10 @@ class Guided:
         groups = torch.where(groups == UNKNOWN_GROUP, chances[:, -1].argmax(1), groups)
         axes = self.latent.in_head(groups[:, None], torch.arange(self.latent.most_axes))
         own = chances[torch.arange(len(groups))[:, None], axes.clamp(max=chances.shape[1] - 1)]
-        return {"groups": groups, "asked": torch.full_like(axes, OPEN), "chances": own}
+        return {"groups": groups, "chances": own}
 
 
-class Steering(Guidance):
+class HeadGuidance(Guidance):
     """Guides some requests, each by its own z. Several axes' weights multiply."""
 
     def __init__(self, model: Guided, z: Tensor, strengths: Tensor | None) -> None:

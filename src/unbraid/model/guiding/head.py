@@ -33,10 +33,8 @@ class Head(nn.Module):
         self.tally, self.tokens = tally, nn.Buffer(tokens)
         has_value = torch.arange(max(sizes)) < torch.tensor(list(sizes))[:, None]
         self.has_value = nn.Buffer(has_value, persistent=False)
-        self.mean, self.scale = (
-            nn.Buffer(torch.zeros(state_width)),
-            nn.Buffer(torch.ones(state_width)),
-        )
+        self.mean = nn.Buffer(torch.zeros(state_width))
+        self.scale = nn.Buffer(torch.ones(state_width))
         outputs = has_value.numel()
         self.of_state = nn.Linear(state_width, HIDDEN)
         self.of_progress = nn.Linear(outputs + 1, HIDDEN, bias=False)

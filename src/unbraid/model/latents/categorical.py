@@ -1,40 +1,31 @@
 """The categorical latent: a few codes for each group, so that sums over z are exact."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, distributions, nn
 from transformers import PreTrainedModel
 
 from unbraid.axes.strategies import (
-    BEST,
     NamedAxis,
     by_names,
     fixed_values,
     place_of_axis,
-    strategy_number,
 )
-from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.model.backbone.logits import pick
 from unbraid.model.conditioning.registry import CONDITIONERS
-from unbraid.model.generator import Parameters
-from unbraid.model.latents.base import Codes, Latent, zero_linear
+from unbraid.model.latents.base import Codes, Latent, Network, zero_linear
+from unbraid.model.protocol import Parameters
 from unbraid.model.training.objective import Step, Terms, best_posterior, reconstruction
-from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
 
 # A code is in use on some prompts when the router gives it this share of their responses, or
 # a fifth of an even share where there are very many.
@@ -43,7 +34,7 @@ MIN_SHARE_IN_USE = 0.01
 NEGLIGIBLE_SHARE = 1e-3
 
 
-class CodedLatent(Latent):
+class Categorical(Latent):
     """A z is a pair of integers: the group's place in `codes`, and a code of that group."""
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
@@ -57,7 +48,10 @@ class CodedLatent(Latent):
         self.values = nn.Buffer(numbers.expand(len(codes), -1)[..., None], persistent=False)
         self._axes: dict[str, list[NamedAxis]] = {}
         self._flat_axis: dict[str, int] = {}  # by group, the number of the axis `code`
-        self._best: dict[str, int] = {}
+        self.best = {}
+        self.router = zero_linear(self.state_width, self.exists.numel())
+        self.group_reader = zero_linear(self.state_width, len(codes))
+        self.embeddings = nn.Parameter(self._initial_vectors(*self.exists.shape, width))
 
     def distribution(self, parameters: Parameters) -> distributions.Distribution:
         return distributions.Categorical(logits=parameters["logits"])
@@ -67,7 +61,7 @@ class CodedLatent(Latent):
 
     def read_manifest(self, manifest: Row) -> None:
         self.names = self.names | manifest.get("names", {})
-        self._axes, self._best = manifest.get("axes", {}), manifest.get("best", {})
+        self._axes, self.best = manifest.get("axes", {}), manifest.get("best", {})
         self._flat_axis = manifest.get("flat_axis", {})
 
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
@@ -85,30 +79,8 @@ class CodedLatent(Latent):
         (codes,) = torch.where(shares >= min(MIN_SHARE_IN_USE, 0.2 / len(shares)))
         return pair(prior["groups"][0].expand_as(codes), codes)
 
-    def place_of(self, group: str) -> int:
-        return 0 if UNGROUPED in self.codes else list(self.codes).index(group)
-
-    def check_group(self, group: str) -> None:
-        if group not in self.codes:
-            raise UserError(f"There is no group {group!r}. Choose from {list(self.codes)}.")
-
     def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
-        groups = prior["groups"]
-        codes = torch.zeros_like(groups)
-        for place in groups.unique().tolist():
-            name = list(self.codes)[place]
-            owner = f"the group {name!r}"
-            if isinstance(strategy, str) and strategy == BEST and BEST not in self.names[name]:
-                if name not in self._best:
-                    raise UserError("No strategy is known to be best. Give the run a verifier.")
-                codes[groups == place] = self._best[name]
-            else:
-                codes[groups == place] = strategy_number(strategy, self.names[name], owner)
-        return pair(groups, codes)
-
-    def given(self, prior: Parameters, z: Any) -> Tensor:
-        """A caller's z is a code."""
-        return self.of_strategy(prior, z.tolist() if isinstance(z, Tensor) else z, None)
+        return pair(prior["groups"], self.code_of(strategy, int(prior["groups"])))
 
     def described(self, z: Tensor) -> Any:
         place, code = z[:2].tolist()
@@ -152,7 +124,7 @@ class CodedLatent(Latent):
                 points.append((by_names(fixed, axes), self.with_open_axes(place, fixed)))
             else:
                 code = strategy if fixed is None else fixed.get(0)  # flat codes are one axis
-                (z,) = self.of_strategy({"groups": torch.tensor([place])}, code, group)
+                z = torch.tensor([place, self.code_of(code, place)])
                 points.append((self.described(z), z))
         return points
 
@@ -173,39 +145,21 @@ class CodedLatent(Latent):
         shares = parameters["logits"].softmax(1)[:, None] @ by_value
         return distributions.Categorical(probs=shares[:, 0])
 
-
-def pair(groups: Tensor, codes: Tensor | int) -> Tensor:
-    """Make each row's z from its group's place and its code."""
-    return torch.stack([groups, torch.zeros_like(groups) + codes], dim=-1)
-
-
-class Categorical(CodedLatent):
-    """Each code has a vector of its own."""
-
-    def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
-        super().__init__(base, width, settings, codes)
-        max_codes = self.exists.shape[1]
-        self.router = zero_linear(self.state_width, len(codes) * max_codes)
-        self.group_reader = zero_linear(self.state_width, len(codes))
-        self.embeddings = nn.Parameter(self._initial_vectors(len(codes), max_codes, width))
-
     def embed(self, z: Tensor) -> Tensor:
         return self.embeddings[z[..., 0], z[..., 1]]
 
-    def prior(self, model: Factorization, batch: Batch) -> Parameters:
+    def prior(self, model: Network, batch: Batch) -> Parameters:
         states = model.router_input(batch)
         inferred = self.group_reader(states).argmax(1)
         groups = torch.where(batch.groups == UNKNOWN_GROUP, inferred, batch.groups)
         return {"groups": groups, "logits": self._log_router(states, groups)}
 
-    def posterior(self, model: Factorization, batch: Batch) -> Parameters:
+    def posterior(self, model: Network, batch: Batch) -> Parameters:
         prior = self.prior(model, batch)
         losses = self.losses_by_code(model, replace(batch, groups=prior["groups"]))
         return prior | {"logits": prior["logits"] - losses.sum(-1).T}
 
-    def losses_by_code(
-        self, model: Factorization, batch: Batch, wanted: Tensor | None = None
-    ) -> Tensor:
+    def losses_by_code(self, model: Network, batch: Batch, wanted: Tensor | None = None) -> Tensor:
         """Compute -log g under each code, as [codes, rows, positions].
 
         It is 0 outside `wanted`, a mask of [rows, codes] that by default has all of a row's codes.
@@ -217,11 +171,11 @@ class Categorical(CodedLatent):
         losses[codes, rows] = model.token_losses(pairs, pair(pairs.groups, codes))
         return losses
 
-    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
         if step.follows_assignments:
             prompts, states = model.both_roles(batch, pair(batch.groups, batch.codes))
             log_router = self._log_router(prompts, batch.groups)
-            q = torch.eye(log_router.shape[1], device=model.device)[batch.codes]
+            q = torch.eye(log_router.shape[1], device=batch.ids.device)[batch.codes]
         else:
             prompts = model.router_input(batch)
             log_router = self._log_router(prompts, batch.groups)
@@ -254,7 +208,7 @@ class Categorical(CodedLatent):
         return fmean(kl[-20:]) < fmean(kl[:handover][-20:]) / 2
 
     def score(
-        self, model: Factorization, batch: Batch, draws: int, longest: int, rng: torch.Generator
+        self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
         """The posterior is exact, by Bayes' rule, after each token. So is the marginal."""
         log_router, losses = self.prior(model, batch)["logits"], self.losses_by_code(model, batch)
@@ -281,7 +235,7 @@ class Categorical(CodedLatent):
 
     @torch.no_grad()
     def _best_posterior(
-        self, model: Factorization, batch: Batch, log_router: Tensor, step: Step
+        self, model: Network, batch: Batch, log_router: Tensor, step: Step
     ) -> Tensor:
         is_likely = log_router > math.log(NEGLIGIBLE_SHARE)
         losses = self.losses_by_code(model, batch, is_likely)
@@ -292,3 +246,8 @@ class Categorical(CodedLatent):
 
 def categorical_kl(q: Tensor, log_router: Tensor) -> Tensor:
     return (torch.xlogy(q, q) - q * log_router.masked_fill(q == 0, 0)).sum(-1)
+
+
+def pair(groups: Tensor, codes: Tensor | int) -> Tensor:
+    """Make each row's z from its group's place and its code."""
+    return torch.stack([groups, torch.zeros_like(groups) + codes], dim=-1)

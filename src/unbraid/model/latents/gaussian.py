@@ -1,11 +1,9 @@
 """The published latent: a diagonal Gaussian, whose posterior is a second adapter."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -18,15 +16,12 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.passes import normalised, read
-from unbraid.model.generator import Parameters
-from unbraid.model.latents.base import Codes, Latent, zero_linear
+from unbraid.model.latents.base import Codes, Latent, Network, zero_linear
+from unbraid.model.protocol import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
-
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
 
 LOG_VARIANCE_LIMIT = 8.0
 STARTING_LOG_VARIANCE = -4.0
@@ -62,10 +57,10 @@ class Gaussian(Latent):
         vectors: Tensor = self.projection(z)
         return vectors if self.mlp is None else vectors + self.mlp(z)
 
-    def prior(self, model: Factorization, batch: Batch) -> Parameters:
+    def prior(self, model: Network, batch: Batch) -> Parameters:
         return self._routed(model.router_input(batch))
 
-    def posterior(self, model: Factorization, batch: Batch) -> Parameters:
+    def posterior(self, model: Network, batch: Batch) -> Parameters:
         """From the mean hidden state over the response."""
         reading = read(unwrap(self.reader), batch.ids, batch.lengths)
         states = reading.sums(reading.states, batch.response_shares[:, : reading.place.shape[1]])
@@ -75,7 +70,7 @@ class Gaussian(Latent):
         normal = Normal(parameters["mean"], parameters["deviation"], validate_args=False)
         return Independent(normal, 1, validate_args=False)
 
-    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
         q = posterior = self.distribution(self.posterior(model, batch))
         side_loss: Tensor | float = 0.0
         if step.follows_assignments:
@@ -107,7 +102,7 @@ class Gaussian(Latent):
         self._centres = manifest.get("centres", {})
 
     def score(
-        self, model: Factorization, batch: Batch, draws: int, longest: int, rng: torch.Generator
+        self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
         """The marginal is importance-weighted, so in expectation it is a lower bound.
 
@@ -127,9 +122,7 @@ class Gaussian(Latent):
             "log_marginal": log_weights.logsumexp(0) - math.log(len(z)),
         }
 
-    def snapshot(
-        self, model: Factorization, batch: Batch, rng: torch.Generator
-    ) -> dict[str, Tensor]:
+    def snapshot(self, model: Network, batch: Batch, rng: torch.Generator) -> dict[str, Tensor]:
         return {"z": self._draw(self.posterior(model, batch), rng)}
 
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
@@ -144,22 +137,28 @@ class Gaussian(Latent):
 
     def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
         """The report's centre for the group or, with no group to go by, a fixed point."""
+        if isinstance(strategy, Tensor) and strategy.shape == (self.dimensions,):
+            return strategy[None]
         number = strategy_number(strategy, self.names[UNGROUPED], "a Gaussian model")
         if group is None and len(self._centres) == 1:
             (group,) = self._centres
         if group in self._centres:
-            return self.given(prior, self._centres[group][number])
+            return torch.tensor([self._centres[group][number]])
         return prior["mean"] + prior["deviation"] * _fixed_points(self.dimensions)[number]
 
-    def given(self, prior: Parameters, z: Any) -> Tensor:
-        rows, size = prior["mean"].shape
+    def as_strategy(self, z: Any, prompts: int) -> list[Tensor]:
+        size = self.dimensions
         try:
             vectors = torch.as_tensor(z, dtype=torch.float32)
         except (TypeError, ValueError):
             vectors = torch.zeros(0)
-        if vectors.shape not in [(size,), (1, size), (rows, size)] or not vectors.isfinite().all():
+        is_shaped = vectors.shape in [(size,), (1, size), (prompts, size)]
+        if not (is_shaped and vectors.isfinite().all()):
             raise UserError(f"z must be {size} finite numbers, or a row of them for each prompt.")
-        return vectors.expand(rows, size)
+        return list(vectors.expand(prompts, size))
+
+    def described(self, z: Tensor) -> Any:
+        return z.tolist()
 
     def groups(self) -> list[str]:
         return list(self._centres) or [UNGROUPED]

@@ -6,10 +6,6 @@ number. A posterior that reads its states then gives one z to different strategi
 prompts, and training never undoes that. The patterns read here look alike on every prompt.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from peft import PeftModel
 from torch import Tensor, nn
@@ -19,13 +15,10 @@ from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.logits import pick
-from unbraid.model.generator import Parameters
-from unbraid.model.latents.base import Codes, zero_linear
+from unbraid.model.latents.base import Codes, Network, zero_linear
 from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, Gaussian, from_head
+from unbraid.model.protocol import Parameters
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
 
 # Each of a response's first tokens is compared with the prompt's last, and with those before it.
 OPENING, LOOK_BACK = 40, 12
@@ -95,7 +88,7 @@ class TextMixture(GaussianMixture):
         nn.init.normal_(self.hidden.weight, std=0.5)
         self.correction = zero_linear(HIDDEN, 2 * self.dimensions)
 
-    def posterior(self, model: Factorization, batch: Batch) -> Parameters:
+    def posterior(self, model: Network, batch: Batch) -> Parameters:
         found = patterns(batch)
         correction = self.correction(nn.functional.gelu(self.hidden(found)))
         return from_head(self.posterior_head(found) + correction)

@@ -1,26 +1,20 @@
 """The product latent: one value on each of a group's axes, as their readers gave them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch, Example, in_batches
-from unbraid.model.generator import Parameters
-from unbraid.model.latents.base import Codes, zero_linear
+from unbraid.model.latents.base import Codes, Network, zero_linear
 from unbraid.model.latents.categorical import Categorical, pair
+from unbraid.model.protocol import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
 
 ROUTER_RATE = 0.03
 PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
@@ -60,7 +54,7 @@ class Product(Categorical):
         vectors = self.embeddings[groups, axes, self.values[z[:, 0], z[:, 1]]]
         return (vectors * is_fixed[..., None]).sum(1)
 
-    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
         """One pass a sample, however many combinations there are.
 
         Until it is refitted, the router does not read the prompt, which saves a pass over that.
@@ -78,7 +72,7 @@ class Product(Categorical):
         )
 
     def refit_router(
-        self, model: Factorization, examples: Sequence[Example], tokens_per_pass: int
+        self, model: Network, examples: Sequence[Example], tokens_per_pass: int
     ) -> None:
         """Fit the router to all prompts, with the L2 penalty that is best on a held-out fifth."""
         prompts = {tuple(e.prompt_ids): replace(e, response_ids=[]) for e in examples}
@@ -88,11 +82,15 @@ class Product(Categorical):
         def read(batch: Batch) -> dict[str, Tensor]:
             return {"states": model.router_input(batch)}
 
-        states = in_batches(read, [*prompts.values()], model.device, tokens_per_pass)["states"]
+        states = in_batches(read, [*prompts.values()], self.values.device, tokens_per_pass)[
+            "states"
+        ]
         table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
-        rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
+        rows, times = torch.tensor(table, device=self.values.device).unique(
+            dim=0, return_counts=True
+        )
         numbers, groups, codes = rows.T
-        states, is_held_out = states.to(model.device)[numbers], numbers % 5 == 0
+        states, is_held_out = states.to(self.values.device)[numbers], numbers % 5 == 0
         counts: Tensor = times.float()
         values, mean = self.values[groups, codes][:, None], states.mean(0)
         self._fit_group_reader(states, groups)

@@ -94,10 +94,8 @@ class Candidate:
         """Return this candidate as a row of the clusters table."""
         row: Row = {"view": self.view, "codes": self.codes, "information": self.information}
         for prefix, found in {"": self.real, "null_": self.null}.items():
-            row[f"{prefix}stability"], row[f"{prefix}stability_error"] = (
-                found.stability,
-                found.error,
-            )
+            row[f"{prefix}stability"] = found.stability
+            row[f"{prefix}stability_error"] = found.error
             row[f"{prefix}conditional_entropy"] = found.entropy
         return row
 

@@ -3,21 +3,29 @@
 import math
 import secrets
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from unbraid.axes.strategies import NamedAxis
 from unbraid.errors import UserError
+from unbraid.model.backbone.loading import Loading
 from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
-from unbraid.reading.conversations import Messages, as_messages, checked_ending
+from unbraid.model.engines.responder import Responder, vllm_engine
+from unbraid.reading.conversations import Messages, as_messages, checked_ending, written_out
 from unbraid.seeds import stable_seed
+from unbraid.settings.schema import Vllm
 from unbraid.storage.tables import Row
 
 Prompts = str | Sequence[str | Messages]
+Folder = str | PathLike[str]
 TOKENS_PER_PASS = 2048
 MOST_STRENGTH = 1000
 LEAST_TEMPERATURE = 1e-4  # below this, the likeliest token is taken
@@ -43,41 +51,88 @@ class Response:
     accepted: bool = True
 
 
-@dataclass(frozen=True)
-class Encoder:
-    """Tokenizes a caller's text as the run did: with its prefill and its chat template."""
+class Options(NamedTuple):
+    """The checked arguments that `load` and `load_exact` have in common."""
 
-    base: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
-    framing: Row
+    loading: Loading
+    vllm: Vllm | None
+    batch_size: int
 
-    def prompts(self, prompts: Prompts, max_new_tokens: int) -> list[list[int]]:
+
+def checked_options(
+    device: str, precision: str, vllm: bool | Folder, trust_remote_code: bool, batch_size: int
+) -> Options:
+    if device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
+    if precision not in ("auto", "float32", "bfloat16"):
+        raise UserError(f"precision must be auto, float32 or bfloat16, not {precision!r}.")
+    check_counts(batch_size=batch_size)
+    engine: Vllm = {
+        "python": None if isinstance(vllm, bool) else str(vllm),
+        "requirements": None,
+        "tensor_parallel": 1,
+        "memory_share": 0.85,
+        "options": {},
+    }
+    loading = Loading.named(device, precision, trust_remote_code)
+    return Options(loading, engine if vllm else None, batch_size)
+
+
+class LoadedModel:
+    """A base model with its axes. It tokenizes and samples as the run that made it did."""
+
+    def __init__(
+        self,
+        base: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        base_folder: Path,
+        framing: Row,
+        axes: Mapping[str, list[NamedAxis]],
+        options: Options,
+        adapter_rank: int | None = None,
+    ) -> None:
+        self._base, self._tokenizer, self._framing, self._axes = base, tokenizer, framing, axes
+        engine = vllm_engine(options.vllm, base_folder, options.loading, adapter_rank)
+        self._responder = Responder(tokenizer, options.batch_size, engine, framing["stop"])
+        weakref.finalize(self, self._responder.close)
+
+    @property
+    def axes(self) -> dict[str, dict[str, list[str | None]]]:
+        """For each group, its axes with the names of their values. Flat codes are one axis."""
+        return {
+            group: {axis["name"]: list(axis["values"]) for axis in axes}
+            for group, axes in self._axes.items()
+        }
+
+    def _prompt_rows(self, prompts: Prompts, max_new_tokens: int = 0) -> list[Row]:
+        """Check a caller's prompts, and return each one's text and token ids."""
         chats = [
-            prompt if isinstance(prompt, str) else _conversation(prompt, f"prompts[{place}]")
-            for place, prompt in enumerate(listed(prompts))
+            prompt if isinstance(prompt, str) else _conversation(prompt, f"prompts[{index}]")
+            for index, prompt in enumerate(_listed(prompts))
         ]
         if not chats or not all(chats):
             raise UserError("Give at least one prompt, and no empty one.")
-        encoded = encode_prompts(
-            self.tokenizer, chats, self.framing["prefill"], self.framing["template"]
-        )
-        check_context(self.base, list(map(str, chats)), encoded, max_new_tokens, "max_new_tokens")
-        return encoded
+        framing = self._framing
+        encoded = encode_prompts(self._tokenizer, chats, framing["prefill"], framing["template"])
+        texts = [chat if isinstance(chat, str) else written_out(chat) for chat in chats]
+        check_context(self._base, texts, encoded, max_new_tokens, "max_new_tokens")
+        return [{"prompt": x, "prompt_ids": ids} for x, ids in zip(texts, encoded, strict=True)]
 
-    def pairs(self, prompts: Prompts, responses: str | Sequence[str], finished: bool) -> list[Row]:
-        """Encode each prompt with its response, as a row of the samples table."""
-        ids, texts = self.prompts(prompts, 0), listed(responses)
-        if len(texts) != len(ids) or not all(isinstance(text, str) and text for text in texts):
-            raise UserError(f"Give one response, as text, for each of the {len(ids)} prompts.")
-        encoded = encode_responses(self.tokenizer, texts, finished, self.framing["template"])
-        rows = []
-        for prompt, x, text, y in zip(listed(prompts), ids, texts, encoded, strict=True):
-            check_context(self.base, [str(prompt)], [x], len(y), "its length")
-            rows.append({"prompt_ids": x, "response": text, "response_ids": y})
+    def _sample_rows(
+        self, prompts: Prompts, responses: str | Sequence[str], finished: bool
+    ) -> list[Row]:
+        """Check a caller's prompts and responses, and return them as rows of a samples table."""
+        rows, texts = self._prompt_rows(prompts), _listed(responses)
+        if len(texts) != len(rows) or not all(isinstance(text, str) and text for text in texts):
+            raise UserError(f"Give one response, as text, for each of the {len(rows)} prompts.")
+        encoded = encode_responses(self._tokenizer, texts, finished, self._framing["template"])
+        for row, text, ids in zip(rows, texts, encoded, strict=True):
+            check_context(self._base, [row["prompt"]], [row["prompt_ids"]], len(ids), "its length")
+            row |= {"response": text, "response_ids": ids}
         return rows
 
 
-def listed(items: Any) -> list[Any]:
+def _listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, str) else list(items)
 
 
@@ -121,7 +176,7 @@ def handed_over(responses: Sequence[Response], max_new_tokens: int, details: boo
     total = len(responses)
     if cut := sum(not response.finished for response in responses):
         message = f"{cut} of {total} responses stopped at max_new_tokens={max_new_tokens}."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=3)
     return [response if details else response.text for response in responses]
 
 

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from unbraid.axes.axis import Axis
 from unbraid.axes.features import Array, Vocabulary
 from unbraid.axes.readers.base import Batch
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.features.extraction import read_features
 from unbraid.model.features.stored import SEARCHED
 from unbraid.storage.tables import Row
@@ -21,15 +21,14 @@ def read_axes(
     axes: Sequence[Axis],
     vocabulary: Vocabulary,
     base: PreTrainedModel,
-    max_tokens_per_pass: int,
+    tokens_per_pass: int,
     rows: Sequence[Row],
 ) -> list[Array]:
     """h(z|x,y) on each axis, as [rows, values]. Rows have their texts and their token ids."""
 
     @cache
     def model_features() -> Array:
-        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
-        features = read_features(base, examples, max_tokens_per_pass)
+        features = read_features(base, examples_of(rows), tokens_per_pass)
         return torch.cat([features[name] for name in SEARCHED], 1).numpy()
 
     texts = pl.DataFrame({name: [row[name] for row in rows] for name in ("prompt", "response")})

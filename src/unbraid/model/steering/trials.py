@@ -1,8 +1,6 @@
 """What a trial of steering needs for one group: its prompts, its axes' samples, and a reader."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,16 +12,14 @@ from transformers import PreTrainedModel
 
 from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
+from unbraid.axes.defined import functions_in
 from unbraid.axes.features import Array
-from unbraid.model.backbone.batches import examples_of
+from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.logits import score
-from unbraid.model.conditioning.base import Condition
-from unbraid.model.engines.interface import Guidance, Request
+from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.factorization import Factorization
-from unbraid.model.generator import Parameters, row_of
-from unbraid.model.guiding.guided import Guided
-from unbraid.model.samples import clustered_samples, held_out_samples
+from unbraid.model.protocol import FactoredModel, rows_of
+from unbraid.model.samples import clustered_samples, prompts_by_group
 from unbraid.model.steering.rejection import read_axes
 from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row, among, read_table
@@ -68,8 +64,9 @@ def setups(
     samples: Path,
     reference: Path,
     assignments: Path,
-    axes: Axes | None,
-    model: Factorization | Guided,
+    found: Path | None,
+    define: Mapping[str, str],
+    model: FactoredModel,
     split: str,
     most_prompts: int,
     tokens_per_pass: int,
@@ -78,7 +75,8 @@ def setups(
 
     Without `axes`, the model's posterior is the reader.
     """
-    held_out, validation = (held_out_samples(samples, each, 0)[0] for each in (split, "validation"))
+    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
+    held_out, validation = (prompts_by_group(samples, each) for each in (split, "validation"))
     for group in held_out:
         place = model.latent.place_of(group)
         sizes = [len(axis["values"]) for axis in model.latent.axes_of(place)]
@@ -106,9 +104,7 @@ def setups(
 
 
 @torch.no_grad()
-def _posterior(
-    model: Factorization | Guided, place: int, most: int, rows: Sequence[Row]
-) -> list[Array]:
+def _posterior(model: FactoredModel, place: int, most: int, rows: Sequence[Row]) -> list[Array]:
     return [model.posterior(examples_of(rows, place), most)["logits"].softmax(1).numpy()]
 
 
@@ -122,20 +118,21 @@ def control_trials(prompts: Sequence[Row], axis: int, values: int, repeats: int)
     ]
 
 
-def dial_settings(chosen: float, dial: Sequence[float]) -> list[tuple[str, str, float]]:
-    """The method, setting and strength of a guide's own trials, and then of those on its dial."""
+def dial_settings(chosen: float, dial: Sequence[float]) -> list[Row]:
+    """List a guide's trials at its `chosen` strength, and then at each multiple in `dial`."""
+    strengths = [("generator", chosen), *(("dial", times * chosen) for times in dial)]
     return [
-        ("dial" if place else "generator", f"strength {times * chosen:.3g}", times * chosen)
-        for place, times in enumerate([1, *dial])
+        {"method": method, "setting": f"strength {strength:.3g}", "strength": strength}
+        for method, strength in strengths
     ]
 
 
 @dataclass(frozen=True)
-class Generator:
+class GeneratorTrials:
     """Draws z as `Model.generate` and `Model.explore` do, and samples the generator under it."""
 
     setup: Setup
-    model: Factorization | Guided
+    model: FactoredModel
     responder: Responder
     max_new_tokens: int
     seed: int
@@ -145,13 +142,14 @@ class Generator:
 
         A guide is also tried at the multiples of its strength that are in `dial`.
         """
-        latent, prompts = self.model.latent, self.setup.prompts
-        prior, trials, z = self._prior(prompts), list[Row](), list[Tensor]()
-        rows = [row for row in range(len(prompts)) for _ in range(repeats)]
+        prompts, examples = self.setup.prompts, self._examples(self.setup.prompts)
+        repeated = [example for example in examples for _ in range(repeats)]
+        trials, z, pass_size = list[Row](), list[Tensor](), self.setup.tokens_per_pass
         for axis, count in enumerate(self.setup.sizes):
             rng = torch.Generator().manual_seed(self.seed + axis)
-            drawn = [latent.draw(latent.fixing(prior, {axis: e}), rows, rng) for e in range(count)]
-            by_prompt = torch.stack(drawn).unflatten(1, (-1, repeats)).transpose(0, 1).flatten(0, 2)
+            asked = [{axis: value} for value in range(count) for _ in repeated]
+            drawn = self.model.choose(repeated * count, asked, None, rng, pass_size)
+            by_prompt = drawn.unflatten(0, (count, -1, repeats)).transpose(0, 1).flatten(0, 2)
             for way in self._ways(axis, dial):
                 trials += [trial | way for trial in control_trials(prompts, axis, count, repeats)]
                 z.append(by_prompt)
@@ -159,24 +157,18 @@ class Generator:
 
     def exploring(self, prompts: Sequence[Row], count: int) -> list[Row]:
         """Generate `count` responses to each prompt, spread over the strategies."""
-        prior, rng = self._prior(prompts), torch.Generator()
-        z = [
-            self.model.latent.spread(row_of(prior, row), 0, count, rng)
-            for row in range(len(prompts))
-        ]
+        priors = self.model.prior(self._examples(prompts), self.setup.tokens_per_pass)
+        rng = torch.Generator()
+        z = [self.model.spread(prior, {}, count, rng) for prior in rows_of(priors)]
         trials = [e | {"method": "explore", "draw": draw} for e in prompts for draw in range(count)]
         return self.setup.with_values(self._respond(trials, torch.cat(z)))
 
     def _ways(self, axis: int, dial: Sequence[float]) -> list[Row]:
-        if not isinstance(self.model, Guided):
-            return [{"method": "generator"}]
-        in_head = self.model.latent.in_head(self.model.latent.place_of(self.setup.group), axis)
-        settings = dial_settings(float(self.model.strengths[in_head]), dial)
-        return [dict(zip(("method", "setting", "strength"), e, strict=True)) for e in settings]
+        strength = self.model.strength_of(self.model.latent.place_of(self.setup.group), axis)
+        return [{"method": "generator"}] if strength is None else dial_settings(strength, dial)
 
-    def _prior(self, prompts: Sequence[Row]) -> Parameters:
-        examples = examples_of(prompts, self.model.latent.place_of(self.setup.group))
-        return self.model.prior(examples, self.setup.tokens_per_pass)
+    def _examples(self, prompts: Sequence[Row]) -> list[Example]:
+        return examples_of(prompts, self.model.latent.place_of(self.setup.group))
 
     def _respond(self, trials: Sequence[Row], z: Tensor) -> list[Row]:
         # The trials of one prompt and draw share their random numbers. So they differ only where
@@ -185,11 +177,8 @@ class Generator:
             Request(e["prompt_ids"], stable_seed(self.seed, e["prompt_id"], "axis" in e, e["draw"]))
             for e in trials
         ]
-        condition: Condition | Guidance
-        if isinstance(self.model, Guided) and "strength" in trials[0]:
-            condition = self.model.condition(z, torch.tensor([e["strength"] for e in trials]))
-        else:
-            condition = self.model.condition(z)
+        strengths = [trial["strength"] for trial in trials if "strength" in trial]
+        condition = self.model.condition(z, torch.tensor(strengths) if strengths else None)
         generator = self.model.generator
         drawn = self.responder.respond(generator, requests, self.max_new_tokens, False, condition)
         for row in drawn:

@@ -3,7 +3,7 @@
 All samples are in memory only as an index. Tokens are read for those that the schedule draws.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -129,13 +129,6 @@ def schedule(
     for step in range(settings["steps"]):
         chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
         yield chosen, torch.randn(size, width, generator=generator)
-
-
-def draws_from(examples: Sequence[Example], settings: Training, seed: int) -> Iterator[Draw]:
-    groups = torch.tensor([each.group for each in examples])
-    codes = torch.tensor([UNASSIGNED if each.code is None else each.code for each in examples])
-    for places, noise in schedule(groups, codes, settings, seed):
-        yield Draw([examples[place] for place in places], noise)
 
 
 def assigned_steps(settings: Training) -> int:

@@ -1,11 +1,8 @@
 """The one loop that trains every variant."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -17,13 +14,11 @@ from unbraid.model.factorization import Factorization
 from unbraid.model.folders.checkpoints import Checkpoints, State
 from unbraid.model.training.data import Draw, assigned_steps
 from unbraid.model.training.data_parallel import ONE_PROCESS, DataParallel
+from unbraid.model.training.guidance import Guide
 from unbraid.model.training.objective import Step, beta_at, objective, reconstruction
 from unbraid.model.training.optimizers import Descent, Muon
 from unbraid.progress import track
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.training.guidance import Guide
 
 logger = logging.getLogger(__name__)
 RECORDED = ("reconstruction", "base_reconstruction", "kl")

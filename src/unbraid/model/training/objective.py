@@ -10,19 +10,14 @@
 A variant is a choice of settings for these lines.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from unbraid.model.backbone.batches import Batch
+from unbraid.model.training.guidance import Guide
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.training.guidance import Guide
 
 # A response whose every surprisal is below this has no branch point to stress.
 NEGLIGIBLE_SURPRISAL = 1e-6

@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.text import check_context, context_length, encode_prompts
+from unbraid.model.backbone.text import check_context, context_length, encode_prompt_rows
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
@@ -49,8 +49,7 @@ def run(
         return
     loading, rows = Loading.of(compute), read_rows(prompts, "prompts")
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
-    turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-    ids = encode_prompts(tokenizer, turns, framing["prefill"], framing["template"])
+    ids = encode_prompt_rows(tokenizer, rows, framing)
     check_context(model, [row["prompt"] for row in rows], ids, 1)
     longest = min(LONGEST, (context_length(model) or 2 * LONGEST) - max(map(len, ids)))
     # Ids are hashes, so the first prompts are a random few.

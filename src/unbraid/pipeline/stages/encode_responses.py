@@ -1,11 +1,10 @@
 """A user's responses as the model's tokens, in place of samples."""
 
-import json
 from pathlib import Path
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_outline
-from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
+from unbraid.model.backbone.text import check_context, encode_prompt_rows, encode_responses
 from unbraid.model.folders.base_folders import identity
 from unbraid.model.samples import NO_FRAMING
 from unbraid.reading.transcripts import ONLY_SINGLE_REPLIES, has_tools_or_turns
@@ -17,10 +16,10 @@ def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_c
     if any(map(has_tools_or_turns, spans)):
         raise UserError(f"The table has tool calls or several turns. {ONLY_SINGLE_REPLIES}")
     model, tokenizer = load_outline(base, Loading(trust_remote_code=trust_remote_code))
+    framing = NO_FRAMING | {"template": template}
 
     def encoded(rows: list[Row]) -> list[Row]:
-        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-        prompts = encode_prompts(tokenizer, turns, None, template)
+        prompts = encode_prompt_rows(tokenizer, rows, framing)
         for row, x in zip(rows, prompts, strict=True):
             # One that was cut off gets no end token, or the model would learn to stop there.
             finished = row["finished"] is not False or not row["response"]
@@ -29,11 +28,6 @@ def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_c
             row |= {"prompt_ids": x, "response_ids": y, "finished": finished}
         return rows
 
-    framing = NO_FRAMING | {"template": template}
     parts = (encoded(part.to_pylist()) for part in read_parts(responses, "responses"))
-    write_parts(
-        out,
-        "samples",
-        parts,
-        {"model": identity(base), "sampler": None, "sample": framing},
-    )
+    settings = {"model": identity(base), "sampler": None, "sample": framing}
+    write_parts(out, "samples", parts, settings)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.features.stored import write_features
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.model.samples import distinct_responses
@@ -25,10 +23,6 @@ def run(
     """Row i of the tensors in `out` belongs to the samples in row i of `feature_index`."""
     check_sampled_from(base, samples)
     distinct = distinct_responses(samples, most_prompts, use_groups)
-    model, _ = load_base(base, Loading.of(compute))
-    if compute["gradient_checkpointing"]:
-        recompute_layers(model)
-
-    write_features(distinct, model, compute["tokens_per_pass"], scratch, out)
+    write_features(distinct, base, compute, scratch, out)
     settings = {"most_prompts": most_prompts, "use_groups": use_groups}
     write_table(feature_index, "feature_index", distinct, settings)

@@ -20,9 +20,8 @@ from unbraid.model.evaluation.trials import (
     marginal_trials,
     run_trials,
 )
-from unbraid.model.factorization import Factorization
 from unbraid.model.folders.factorizations import load_factorization, load_weights
-from unbraid.model.samples import cap_of, framing_of, held_out_samples
+from unbraid.model.samples import cap_of, framing_of, prompts_by_group, some_of_each_group
 from unbraid.progress import track
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Compute, Generate, Vllm
@@ -54,7 +53,8 @@ def run(
     loading, most_tokens = Loading.of(compute), compute["tokens_per_pass"]
     model, tokenizer = load_factorization(factorization, loading, base)
     manifest = read_manifest(snapshots, "snapshots")
-    prompts_of, scored = held_out_samples(samples, generate["split"], generate["scored_samples"])
+    prompts_of = prompts_by_group(samples, generate["split"])
+    scored = some_of_each_group(samples, generate["split"], generate["scored_samples"])
     examples = [
         Example(row["prompt_ids"], row["response_ids"], group=model.latent.place_of(row["group"]))
         for row in scored
@@ -73,9 +73,14 @@ def run(
     def in_full(group: str) -> list[Row]:
         return run_trials(responder, model, trials[group], variant, seed, cap)
 
-    def inferred() -> list[Row]:
-        results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
-        return [each | result for each, result in zip(names, results, strict=True)]
+    @torch.inference_mode()
+    def inferred(compute: Callable[..., dict[str, Tensor]], label: str | None) -> list[Row]:
+        """Run one of the latent's passes on the scored samples. Without columns, give no rows."""
+        seeded = partial(compute, model, rng=torch.Generator().manual_seed(seed))
+        columns = in_batches(seeded, examples, model.device, most_tokens, label)
+        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+        results = (dict(zip(columns, row, strict=True)) for row in rows)
+        return [each | result for each, result in zip(names, results, strict=False)]
 
     def early_responses(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
@@ -84,8 +89,7 @@ def run(
 
     def early_latents(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
-        drawn = posterior_draws(model, examples, seed, most_tokens)
-        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=False)]
+        return [row | {"step": step} for row in inferred(model.latent.snapshot, None)]
 
     def write(path: Path, name: str, parts: Sequence[Callable[[], list[Row]]]) -> None:
         numbered = enumerate(track(parts, name.replace("_", " ")))
@@ -97,7 +101,9 @@ def run(
     # Only labels can score a snapshot.
     stages = list(folders.items()) if labelled else []
     # All that needs the model itself comes first, so that vLLM can have the whole GPU.
-    write(inferences, "inferences", [inferred])
+    longest = max(len(example.response_ids) for example in examples)
+    score = partial(model.latent.score, draws=generate["importance_draws"], longest=longest)
+    write(inferences, "inferences", [partial(inferred, score, "inferring")])
     write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])
     early = {step: early_trials(weights) for step, weights in stages}
     load_weights(model, factorization)
@@ -106,7 +112,7 @@ def run(
     )
     trials = {group: planned(plan, group) for group in prompts_of}
     bring_back = set_aside(model) if vllm else None
-    engine = vllm_engine(vllm, base, loading, manifest["settings"]["lora_rank"])
+    engine = vllm_engine(vllm, base, loading, model.adapter_rank)
     stop = framing_of(samples)["stop"]
     responder = Responder(
         tokenizer, compute["sampling_batch"], engine, stop, on_leaving_vllm=bring_back
@@ -115,28 +121,3 @@ def run(
         write(out, "generations", [partial(in_full, group) for group in prompts_of])
         parts = [partial(early_responses, *each) for each in stages]
         write(snapshot_generations, "snapshot_generations", parts)
-
-
-@torch.inference_mode()
-def infer(
-    model: Factorization, examples: Sequence[Example], draws: int, seed: int, tokens_per_pass: int
-) -> list[Row]:
-    """For each example: a z from the posterior, KL(q || r), E_q log g, and log p_phi(y|x)."""
-    rng = torch.Generator().manual_seed(seed)
-    longest = max(len(example.response_ids) for example in examples)
-    compute = partial(model.latent.score, model, draws=draws, longest=longest, rng=rng)
-    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass, "inferring"))
-
-
-@torch.inference_mode()
-def posterior_draws(
-    model: Factorization, examples: Sequence[Example], seed: int, tokens_per_pass: int
-) -> list[Row]:
-    """Draw only the z of `infer`, which costs far less. A latent with codes gives no rows."""
-    compute = partial(model.latent.snapshot, model, rng=torch.Generator().manual_seed(seed))
-    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass))
-
-
-def _as_rows(columns: dict[str, Tensor]) -> list[Row]:
-    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -6,7 +6,7 @@ from pathlib import Path
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.evaluation.trials import Choices, all_trials, run_trials
-from unbraid.model.samples import cap_of, framing_of, held_out_samples
+from unbraid.model.samples import cap_of, framing_of, prompts_by_group
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Generate, Vllm
 from unbraid.storage.shards import kept_tables
@@ -29,7 +29,7 @@ def run(
     cap = max_new_tokens or cap_of(samples)
     loading = Loading.of(compute)
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
-    prompts_of, _ = held_out_samples(samples, generate["split"], 0)
+    prompts_of = prompts_by_group(samples, generate["split"])
     engine, stop = vllm_engine(vllm, base, loading), framing_of(samples)["stop"]
     responder = Responder(tokenizer, compute["sampling_batch"], engine, stop)
 

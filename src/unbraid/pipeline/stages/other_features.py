@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.memory import recompute_layers
 from unbraid.model.features.stored import write_features
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import Row, among, read_rows, read_table, write_table
@@ -26,8 +24,5 @@ def run(
     for row in read_rows(samples, "samples", ~among("sample_id", seen)):
         first = alike.setdefault((row["prompt_id"], *row["response_ids"]), row | {"sample_ids": []})
         first["sample_ids"].append(row["sample_id"])
-    model, _ = load_base(base, Loading.of(compute))
-    if compute["gradient_checkpointing"]:
-        recompute_layers(model)
-    write_features(list(alike.values()), model, compute["tokens_per_pass"], scratch, out)
+    write_features(list(alike.values()), base, compute, scratch, out)
     write_table(feature_index, "feature_index", list(alike.values()), {})

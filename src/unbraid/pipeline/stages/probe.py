@@ -6,7 +6,7 @@ import numpy as np
 
 from unbraid.analysis.bootstrap import Bootstrap
 from unbraid.analysis.probes import guess
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.features.extraction import POSITIONS, read_states
 from unbraid.model.samples import some_of_each_group
@@ -35,8 +35,7 @@ def run(
     groups = {row["group"] for row in fitted} & {row["group"] for row in held_out}
     for group in track(sorted(groups), "probing"):
         members = [row for row in fitted + held_out if row["group"] == group]
-        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in members]
-        states = read_states(model, examples, compute["tokens_per_pass"])
+        states = read_states(model, examples_of(members), compute["tokens_per_pass"])
         strategies = np.array([row["strategy"] for row in members])
         fit = np.array([row["split"] == "train" for row in members])
         prompts = [row["prompt_id"] for row in members if row["split"] != "train"]

@@ -28,11 +28,7 @@ def run(samples: Path, base: Path, out: Path, *, megabytes: int, compute: Comput
     def every() -> list[Row]:
         columns = ["sample_id", "prompt_ids", "response_ids"]
         return [
-            {
-                "id": row["sample_id"],
-                "bytes": size * len(row["response_ids"]),
-                "file": kept.file_of(row),
-            }
+            {"id": row["sample_id"], "tokens": len(row["response_ids"]), "file": kept.file_of(row)}
             for part in read_parts(samples, "samples", columns)
             for row in part.to_pylist()
         ]
@@ -42,7 +38,7 @@ def run(samples: Path, base: Path, out: Path, *, megabytes: int, compute: Comput
     used, wanted = kept.keep_only({row["file"] for row in rows}, bound), []
     missing = [row for row in rows if not (row["file"] and row["file"].exists())]
     for row in missing if used < FULL_SHARE * bound else ():
-        if (used := used + row["bytes"]) <= bound:
+        if (used := used + size * row["tokens"]) <= bound:
             wanted.append(row["id"])
     if wanted:
         model, _ = load_base(base, loading)

@@ -41,9 +41,8 @@ def run(
         place = model.latent.place_of(row["group"])
         about = {"variant": variant, "seed": seed} | {k: row[k] for k in ("group", "prompt_id")}
         for axis in range(len(model.latent.axes_of(place))):
-            in_head = int(model.latent.in_head(place, axis))
-            settings = dial_settings(float(model.strengths[in_head]), dial)
-            for (method, setting, _), kl in zip(settings, own[:, in_head].tolist(), strict=True):
-                how = {"method": method, "setting": setting, "axis": axis}
-                results.append(about | how | {"marginal_kl": kl})
+            settings = dial_settings(model.strength_of(place, axis), dial)
+            of_axis = own[:, int(model.latent.in_head(place, axis))].tolist()
+            for setting, kl in zip(settings, of_axis, strict=True):
+                results.append(about | setting | {"axis": axis, "marginal_kl": kl})
     write_table(out, "fidelity", results, {"split": split})

@@ -10,7 +10,7 @@ from unbraid import __version__
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
 from unbraid.model.backbone.step_features import bytes_per_position
-from unbraid.model.backbone.text import check_context, encode_prompts
+from unbraid.model.backbone.text import check_context, encode_prompt_rows
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
@@ -52,8 +52,7 @@ def run(
     own = Shard(prompts, "prompts", size, shard, compute["shards"])
 
     def encoded(rows: list[Row]) -> list[list[int]]:
-        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-        ids = encode_prompts(tokenizer, turns, sample["prefill"], sample["template"])
+        ids = encode_prompt_rows(tokenizer, rows, sample)
         check_context(model, [row["prompt"] for row in rows], ids, cap)
         return ids
 
@@ -66,14 +65,13 @@ def run(
         responses = kept.responses(samples)
         new = [row for row in samples if row["sample_id"] not in responses]
         requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in new]
-        drawn = (
-            with_states(new, requests) if keeps_states else responder.respond(model, requests, cap)
-        )
+        drawn = draw_responses(new, requests)
         responses |= zip([row["sample_id"] for row in new], drawn, strict=True)
         return [row | responses[row["sample_id"]] for row in samples]
 
-    def with_states(new: list[Row], requests: list[Request]) -> list[Row]:
-        assert keeps_states
+    def draw_responses(new: list[Row], requests: list[Request]) -> list[Row]:
+        if not keeps_states:
+            return responder.respond(model, requests, cap)
         folder, megabytes = keeps_states
         share = len(new) / (count_rows(prompts, "prompts") * sample["per_prompt"])
         order = sorted(range(len(new)), key=lambda number: new[number]["sample_id"])

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import torch
 
-from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.logits import COLUMNS, MAX_GAP, score
 from unbraid.model.backbone.precision import in_float32
@@ -27,8 +27,7 @@ def run(
     model, _ = load_base(base, Loading.of(compute))
 
     def scores_of(rows: list[Row]) -> list[Row]:
-        examples = [Example(row["prompt_ids"], row["response_ids"]) for row in rows]
-        return score(model, examples, compute["tokens_per_pass"]) if rows else []
+        return score(model, examples_of(rows), compute["tokens_per_pass"]) if rows else []
 
     def add_scores(rows: list[Row]) -> None:
         for row, scores in zip(rows, scores_of(rows), strict=True):

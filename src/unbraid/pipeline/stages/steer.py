@@ -5,14 +5,11 @@ from pathlib import Path
 
 import torch
 
-from unbraid.axes.axes import Axes
-from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.guided import Guided
 from unbraid.model.samples import cap_of, framing_of
-from unbraid.model.steering.trials import Generator, Setup, setups
+from unbraid.model.steering.trials import GeneratorTrials, Setup, setups
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Vllm
 from unbraid.storage.shards import kept_tables
@@ -46,14 +43,14 @@ def run(
     cap = max_new_tokens or cap_of(samples)
     loading = Loading.of(compute)
     model, tokenizer = load_model(factorization, loading, base)
-    # A guide runs the base model itself, so its sampler's scores say what is plausible.
-    is_guided = isinstance(model, Guided)
-    engine = None if is_guided else vllm_engine(vllm, base, loading, model.settings["lora_rank"])
+    # A guide samples the base model itself, so its sampler's scores can judge plausibility.
+    is_guided = model.adapter_rank is None
+    engine = None if is_guided else vllm_engine(vllm, base, loading, model.adapter_rank)
     stop = framing_of(samples)["stop"]
     responder = Responder(tokenizer, compute["sampling_batch"], engine, stop, is_guided)
 
     def rows_of(setup: Setup) -> list[Row]:
-        generator = Generator(setup, model, responder, cap, seed)
+        generator = GeneratorTrials(setup, model, responder, cap, seed)
         rows = generator.fixing(repeats, dial)
         if explored:
             rows += generator.exploring(setup.prompts, explored)
@@ -62,8 +59,7 @@ def run(
         return [row | {"variant": variant, "seed": seed} for row in rows]
 
     limits = most_prompts, compute["tokens_per_pass"]
-    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
-    groups = list(setups(samples, reference, assignments, axes, model, split, *limits))
+    groups = list(setups(samples, reference, assignments, found, define, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "steering"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})

@@ -1,14 +1,11 @@
 """Ask for the same values in other ways: exactly, and by openings, instructions and vectors."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from unbraid.axes.axes import Axes
-from unbraid.axes.defined import functions_in
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
@@ -58,34 +55,22 @@ def run(
     responder = Responder(tokenizer, compute["sampling_batch"], engine, framing["stop"])
 
     def names_in(setup: Setup) -> list[list[str | None]]:
-        group, known = (
-            group_among(model.latent.codes, setup.group),
-            model_names(found, named_codes, names, memo),
-        )
+        group = group_among(model.latent.codes, setup.group)
+        known = model_names(found, named_codes, names, memo)
         if known.axes:
             return [axis["values"] for axis in known.axes[group]]
         return [known.codes.get(group) or [None] * setup.sizes[0]]
 
-    def hotter(setup: Setup) -> Iterator[Row]:
-        trials: list[Row] = [
-            row | {"draw": draw} for row in setup.prompts for draw in range(explored)
+    def unsteered(setup: Setup, method: str, draws: int, temperature: float = 1.0) -> list[Row]:
+        """Sample the base model at a temperature, or greedily if the method is `greedy`."""
+        labels: list[Row] = [{"method": method, "draw": draw} for draw in range(draws)]
+        trials = [prompt | label for prompt in setup.prompts for label in labels]
+        requests = [
+            Request(e["prompt_ids"], stable_seed(seed, e["prompt_id"], e["draw"]), temperature)
+            for e in trials
         ]
-        for temperature in steering["temperatures"] if trials else ():
-            requests = [
-                Request(e["prompt_ids"], stable_seed(seed, e["prompt_id"], e["draw"]), temperature)
-                for e in trials
-            ]
-            drawn = responder.respond(model.base, requests, cap)
-            how = {"method": f"temperature {temperature:g}"}
-            yield from setup.with_values([a | b | how for a, b in zip(trials, drawn, strict=True)])
-
-    def greedy(setup: Setup) -> list[Row]:
-        prompts = setup.prompts if explored else []
-        requests = [Request(row["prompt_ids"], 0) for row in prompts]
-        drawn = responder.respond(model.base, requests, cap, greedy=True)
-        how = {"method": "greedy", "draw": 0}
-        rows = [prompt | response | how for prompt, response in zip(prompts, drawn, strict=True)]
-        return rows and setup.with_values(rows)
+        drawn = responder.respond(model.base, requests, cap, greedy=method == "greedy")
+        return setup.with_values([a | b for a, b in zip(trials, drawn, strict=True)])
 
     def rows_of(setup: Setup) -> list[Row]:
         tested = among("prompt_id", [row["prompt_id"] for row in setup.prompts])
@@ -99,11 +84,14 @@ def run(
             messages = {row["prompt_id"]: row["messages"] for row in held_out if instructs}
             how = responder, tokenizer, cap, seed, names_in(setup), messages
             rows += Rivals(setup, steering, *how, framing).rows()
-        return [*rows, *hotter(setup), *greedy(setup)]
+        if explored:
+            for temperature in steering["temperatures"]:
+                rows += unsteered(setup, f"temperature {temperature:g}", explored, temperature)
+            rows += unsteered(setup, "greedy", 1)
+        return rows
 
     limits = steering["prompts"], compute["tokens_per_pass"]
-    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
-    groups = list(setups(samples, reference, assignments, axes, model, split, *limits))
+    groups = list(setups(samples, reference, assignments, found, define, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "rivals"))
     with closing(responder):
         write_parts(out, "steered", parts, {"split": split})
