@@ -29,7 +29,7 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.logits import score
-from unbraid.model.backbone.step_features import Outlook, read_outlooks
+from unbraid.model.backbone.step_features import StepFeatures, read_step_features
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.factorization import Factorization
@@ -144,7 +144,9 @@ def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[st
     responses = Responses(
         torch.tensor([token for row in rows for token in row["response_ids"]]),
         torch.tensor([len(row["response_ids"]) for row in rows]),
-        Outlook.joined(read_outlooks(base, examples_of(rows), compute["tokens_per_pass"])),
+        StepFeatures.joined(
+            read_step_features(base, examples_of(rows), compute["tokens_per_pass"])
+        ),
         torch.eye(2)[torch.tensor([[row["code"], 0] for row in rows])],
     )
     embeddings = base.get_input_embeddings().weight.detach()

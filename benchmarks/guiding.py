@@ -51,7 +51,7 @@ def measure(run: Path) -> Iterator[str]:
     # One response to a prompt, so that neither side shares any work.
     some = [Request(row["prompt_ids"], 0) for row in rows[: PLAIN_BATCH * EACH : EACH]]
     responder = Responder(tokenizer, BATCH, stop=stop)
-    z = model.latent.fixed_points(model.latent.groups()[0], [1])[0][1].expand(len(some), -1)
+    z = model.latent.export_points(model.latent.groups()[0], [1])[0][1].expand(len(some), -1)
 
     def cost(is_steered: bool) -> float:
         guide = model.condition(z) if is_steered else None

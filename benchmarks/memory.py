@@ -9,7 +9,7 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example
-from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.backbone.memory import enable_checkpointing
 from unbraid.model.factorization import Factorization
 from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
@@ -45,5 +45,5 @@ def _one_step(tokens_per_pass: int | None, recomputes: bool) -> None:
         plain.add_gradients(plain.with_pefts_own_layers(model), draw, step)
         return
     for adapter in model.adapters().values() if recomputes else ():
-        recompute_layers(unwrap(adapter))
+        enable_checkpointing(unwrap(adapter))
     add_gradients(model, draw, step, tokens_per_pass)

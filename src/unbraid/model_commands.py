@@ -77,6 +77,8 @@ def export(arguments: argparse.Namespace) -> None:
 
 
 def _strategy(text: str | None, names: Mapping[str, Sequence[str | None]] | None = None) -> Any:
+    """Parse `--strategy`: a code's number or name, or AXIS=VALUE pairs separated by commas."""
+
     def word(each: str) -> int | str:
         return int(each) if is_number(each) and len(each) < 10 else each
 

@@ -12,7 +12,7 @@ from unbraid.model.backbone import loading, memory
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.logits import log_probs_from, pick, score, token_losses
-from unbraid.model.backbone.memory import recompute_if_need_be, recompute_layers
+from unbraid.model.backbone.memory import checkpoint_if_memory_is_short, enable_checkpointing
 from unbraid.model.backbone.precision import in_float32
 from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
 from unbraid.model.engines import decoders
@@ -141,7 +141,7 @@ def training(model):
 
 def checkpointed_features(model):
     plain = read_features(model, EXAMPLES, 1000)
-    recompute_layers(model)
+    enable_checkpointing(model)
     torch.testing.assert_close(read_features(model, EXAMPLES, 1000), plain)
 
 
@@ -270,5 +270,5 @@ def test_an_old_transformers_is_refused_only_for_the_models_that_it_gets_wrong(
 @pytest.mark.parametrize(("free", "is_on"), [(10**9, False), (10**5, True)])
 def test_layers_are_checkpointed_when_memory_is_short(monkeypatch, free, is_on):
     monkeypatch.setattr(memory, "free_memory", lambda _: free)
-    recompute_if_need_be(model := tiny("qwen3"), 100)
+    checkpoint_if_memory_is_short(model := tiny("qwen3"), 100)
     assert model.model.layers[0].training == is_on

@@ -9,7 +9,7 @@ from unbraid.model.backbone import packing
 from unbraid.model.backbone.adapters import save_adapter, unwrap
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.logits import log_probs_from, token_losses
-from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.backbone.memory import enable_checkpointing
 from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
@@ -58,7 +58,7 @@ def test_rows_that_share_a_pass_get_the_gradient_of_padded_ones(
 @every_conditioner
 def test_gradient_checkpointing_repeats_the_pass_under_the_same_z(conditioner):
     model = model_with(conditioner)
-    recompute_layers(unwrap(model.generator))
+    enable_checkpointing(unwrap(model.generator))
     torch.testing.assert_close(gradient(model), gradient(model_with(conditioner)))
 
 

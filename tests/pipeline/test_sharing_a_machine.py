@@ -89,11 +89,11 @@ def test_jobs_take_no_gpu_that_the_plan_did_not_count(model, device, gpus, taken
 def test_generate_needs_the_model_no_more_once_vllm_may_start(pipeline, tmp_path, monkeypatch):
     def forbid_passes(model):
         model.prior = model.posterior = model.token_losses = None
-        set_aside.append(model)
+        offload.append(model)
 
-    set_aside = []
+    offload = []
     monkeypatch.setattr(generate, "set_aside", forbid_passes)
     monkeypatch.setattr(generate, "vllm_engine", lambda *_: None)
     pipeline.run("generate", tmp_path / "out", vllm=CONFIG["vllm"])
-    assert set_aside
+    assert offload
     pipeline.assert_undisturbed("generate", tmp_path / "out")

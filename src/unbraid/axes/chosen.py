@@ -11,14 +11,14 @@ from unbraid.settings.axis_names import Merges
 from unbraid.settings.schema import MOST_AXES, MOST_COMBINATIONS
 from unbraid.storage.tables import read_settings
 
-# Of the axes that the search finds, a guided model is evaluated on this many.
+# A guided model is evaluated on this many of the axes that the search finds.
 LEADING_FOUND_AXES = 3
 # A guide's head has an output for each value of each axis, and its memory grows with them.
 MOST_OUTPUTS = 256
 
 
 class Wanted(TypedDict):
-    """Which axes a variant asks for. A found one goes by number, so a new name changes nothing."""
+    """The axes that a variant asks for. Found axes go by number, so renaming changes nothing."""
 
     numbers: list[int]
     named: dict[str, list[int]]  # by group: the axes that the user's names stand for
@@ -30,12 +30,12 @@ class Wanted(TypedDict):
 
 
 def key_of(axis: Axis) -> int | str:
-    """What an axis, as it was fitted, goes by in the config."""
+    """Return an axis's key in the config: a found axis's number, or a defined axis's name."""
     return axis.number if axis.is_found else axis.name
 
 
 def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
-    """Those that are asked for or, if none is, the best deep ones that fit in one model."""
+    """Return the requested axes or, by default, the best deep axes that a model can take."""
     if wanted["numbers"] or wanted["named"] or wanted["defined"]:
         keys = [*wanted["numbers"], *wanted["named"].get(group, []), *wanted["defined"]]
         chosen = [axis for axis in axes if axis.number in keys or key_of(axis) in keys]
@@ -46,7 +46,7 @@ def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
             own, found = ([e for e in deep if e.is_found == each] for each in (False, True))
             deep = own + found[:LEADING_FOUND_AXES]
         elif wanted["several"]:
-            deep = _that_fit(deep)
+            deep = _axes_that_fit(deep)
         chosen = deep or kept[:1]
     return chosen[: MOST_AXES if wanted["several"] else 1]
 
@@ -54,7 +54,7 @@ def choose(axes: list[Axis], wanted: Wanted, group: str) -> list[Axis]:
 def other_axes(
     axes: list[Axis], leading: list[Axis], wanted: Wanted, group: str, groups: int
 ) -> list[Axis]:
-    """The axes that a guide learns beside the leading ones, as far as its head has room."""
+    """Return the axes that a guide learns besides the leading ones, as many as fit in its head."""
     taken, most_values = {e.number for e in leading}, max([2, *(len(e.values) for e in leading)])
     left = [
         e
@@ -70,8 +70,8 @@ def other_axes(
     return sorted(others, key=lambda axis: axis.number)
 
 
-def _that_fit(axes: list[Axis]) -> list[Axis]:
-    """The user's own axes have the first claim. A finer kind would only repeat its parent."""
+def _axes_that_fit(axes: list[Axis]) -> list[Axis]:
+    """Take as many axes as one product can: the user's own first, and sub-kinds of others last."""
     chosen, combinations = list[Axis](), 1
     for axis in sorted(axes, key=lambda axis: (axis.is_found, axis.parent is not None)):
         if len(chosen) < MOST_AXES and combinations * len(axis.values) <= MOST_COMBINATIONS:
@@ -83,9 +83,9 @@ def _that_fit(axes: list[Axis]) -> list[Axis]:
 def axes_of_codes(
     fitted: Axes, assignments: Path, with_others: bool = False
 ) -> dict[str, list[Axis]]:
-    """For each group, the axes that these first codes were made from, with values as merged.
+    """Return, for each group, the axes that the first codes were made from, with merged values.
 
-    `with_others` adds those that a guide learns beside them.
+    `with_others` adds the axes that a guide learns besides those.
     """
     facts = read_settings(assignments, "assignments")
     others = facts.get("others", {}) if with_others else {}
@@ -101,7 +101,7 @@ def axes_of_codes(
 def names_of_axes(
     fitted: Axes, assignments: Path, names: Mapping[str, Any]
 ) -> dict[str, list[NamedAxis]]:
-    """The same axes by the user's names. One that is dropped from the report keeps its own."""
+    """Return a model's axes under the user's names. A dropped axis keeps its fitted name."""
     named, result = fitted.named(names), {}
     for group, axes in axes_of_codes(fitted, assignments, with_others=True).items():
         by_number = {axis.number: axis for axis in named.groups[group].axes}

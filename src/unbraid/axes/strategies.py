@@ -10,7 +10,7 @@ BEST = "best"
 
 
 class NamedAxis(TypedDict):
-    number: int  # in the report
+    number: int  # the axis's number in the report
     name: str
     values: list[str | None]
 
@@ -25,23 +25,24 @@ def strategy_number(strategy: Any, names: Sequence[str | None], owner: str) -> i
     raise UserError(f"There is no strategy {strategy!r}: {owner} has {numbers}{named}.")
 
 
-def place_of_axis(axis: Any, axes: Sequence[NamedAxis]) -> int:
-    for place, each in enumerate(axes):
+def axis_index(axis: Any, axes: Sequence[NamedAxis]) -> int:
+    for index, each in enumerate(axes):
         if axis in (each["name"], each["number"]):
-            return place
+            return index
     known = ", ".join(f"{each['number']} ({each['name']!r})" for each in axes) or "none"
     raise UserError(f"There is no axis {axis!r}. This model's group has {known}.")
 
 
 def fixed_values(strategy: Mapping[Any, Any], axes: Sequence[NamedAxis]) -> dict[int, int]:
-    """By each axis's place among these."""
+    """Resolve a strategy's names and numbers to {index among `axes`: value}."""
     fixed = {}
     for axis, value in strategy.items():
-        if (place := place_of_axis(axis, axes)) in fixed:
-            raise UserError(f"The axis {axes[place]['name']!r} is given twice. Give it once.")
-        fixed[place] = strategy_number(value, axes[place]["values"], f"the axis {axis!r}")
+        if (index := axis_index(axis, axes)) in fixed:
+            raise UserError(f"The axis {axes[index]['name']!r} is given twice. Give it once.")
+        fixed[index] = strategy_number(value, axes[index]["values"], f"the axis {axis!r}")
     return fixed
 
 
 def by_names(values: Mapping[int, int], axes: Sequence[NamedAxis]) -> dict[str, Any]:
+    """Turn {index among `axes`: value} into names, keeping the number of an unnamed value."""
     return {axes[a]["name"]: axes[a]["values"][value] or value for a, value in values.items()}

@@ -1,1 +1,1 @@
-"""All that needs torch: running a model, training a factorization of it, and steering it."""
+"""Everything that needs torch: running a model, fitting a factorization of it, and steering it."""

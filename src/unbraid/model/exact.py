@@ -14,7 +14,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.defined import Definition, functions_in
 from unbraid.axes.features import Array
 from unbraid.axes.readers.labels import FunctionReader
-from unbraid.axes.strategies import by_names, fixed_values, place_of_axis
+from unbraid.axes.strategies import axis_index, by_names, fixed_values
 from unbraid.defaults import MAX_NEW_TOKENS, MOST_DRAWS, ROUTING_DRAWS, SAMPLING_BATCH
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import load_base
@@ -101,7 +101,7 @@ class ExactModel(calls.LoadedModel):
         fixed = [fixed_values(each or {}, self._axes[group]) for each in asked]
         stream = calls.random_source(seed).initial_seed()
         accepted = self._rejection_sample(inputs, fixed, group, most_draws, max_new_tokens, stream)
-        return calls.handed_over(accepted, max_new_tokens, details)
+        return calls.as_results(accepted, max_new_tokens, details)
 
     def infer(
         self,
@@ -147,7 +147,7 @@ class ExactModel(calls.LoadedModel):
         """
         calls.check_counts(draws=draws, max_new_tokens=max_new_tokens)
         group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)
-        place_of_axis(axis, self._axes[group])  # refuses an unknown axis before any sampling
+        axis_index(axis, self._axes[group])  # refuses an unknown axis before any sampling
         stream = calls.random_source(seed).initial_seed()
         rows = self._draw(
             inputs,
@@ -167,16 +167,17 @@ class ExactModel(calls.LoadedModel):
         max_new_tokens: int,
         stream: int,
     ) -> list[Response]:
+        """Draw in rounds until every prompt has an accepted response. `stream` seeds the draws."""
         drawn: list[list[Row]] = [[] for _ in inputs]
         results: dict[int, Response] = {}
         made = 0
         while waiting := [row for row in range(len(inputs)) if row not in results]:
             # Rounds grow, so that a rare value takes few passes and a common one wastes few draws.
             made, before = min(most_draws, made + 1 + made // 2), made
-            places = list(product(waiting, range(before, made)))
-            rows = self._draw(inputs, places, max_new_tokens, stream)
+            indices = list(product(waiting, range(before, made)))
+            rows = self._draw(inputs, indices, max_new_tokens, stream)
             read = self._read(rows, group, {axis for each in fixed for axis in each})
-            for n, ((row, _), response) in enumerate(zip(places, rows, strict=True)):
+            for n, ((row, _), response) in enumerate(zip(indices, rows, strict=True)):
                 chance = math.prod(read[axis][n, value] for axis, value in fixed[row].items())
                 values = {axis: int(own[n].argmax()) for axis, own in read.items() if own[n].any()}
                 drawn[row].append(response | {"chance": chance, "values": values})
@@ -196,26 +197,27 @@ class ExactModel(calls.LoadedModel):
         return [results[row] for row in range(len(inputs))]
 
     def _draw(
-        self, inputs: Sequence[Row], places: Sequence[tuple[int, int]], most: int, stream: int
+        self, inputs: Sequence[Row], indices: Sequence[tuple[int, int]], most: int, stream: int
     ) -> list[Row]:
+        """Sample the base model once for each (prompt index, draw number)."""
         requests = [
             Request(inputs[row]["prompt_ids"], stable_seed(stream, row, draw))
-            for row, draw in places
+            for row, draw in indices
         ]
         drawn = self._responder.respond(self._base, requests, most)
-        return [inputs[row] | response for (row, _), response in zip(places, drawn, strict=True)]
+        return [inputs[row] | response for (row, _), response in zip(indices, drawn, strict=True)]
 
     def _chances(self, rows: Sequence[Row], group: str, axis: int | str) -> torch.Tensor:
-        place = place_of_axis(axis, self._axes[group])
-        return torch.tensor(self._read(rows, group, [place])[place], dtype=torch.float32)
+        index = axis_index(axis, self._axes[group])
+        return torch.tensor(self._read(rows, group, [index])[index], dtype=torch.float32)
 
     def _read(self, rows: Sequence[Row], group: str, asked: Collection[int]) -> dict[int, Array]:
-        """By each axis's place. One whose function was not given is read only if it is `asked`."""
+        """Read the axes, by index. An axis that lacks its function is skipped unless `asked`."""
         own = self._fitted.groups[group]
         axes = {
-            place: axis
-            for place, axis in enumerate(own.axes)
-            if place in asked or not isinstance(axis.reader, FunctionReader) or axis.reader.function
+            index: axis
+            for index, axis in enumerate(own.axes)
+            if index in asked or not isinstance(axis.reader, FunctionReader) or axis.reader.function
         }
         read = read_axes(list(axes.values()), own.vocabulary, self._base, TOKENS_PER_PASS, rows)
         return dict(zip(axes, read, strict=True))

@@ -1,4 +1,4 @@
-"""A backbone, a latent and a conditioner. Router and generator are two roles of one adapter."""
+"""A trained factorization: a frozen base model, a LoRA adapter, a latent and a conditioner."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -27,7 +27,7 @@ from unbraid.settings.schema import Training
 
 
 class Factorization(nn.Module):
-    """The generator starts as the base model. The router reads the prompt without z."""
+    """A `FactoredModel` whose one adapter serves both the generator and the router."""
 
     def __init__(self, base: PreTrainedModel, settings: Training, codes: Codes) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Factorization(nn.Module):
         return {name: p for name, p in self.named_parameters() if p.requires_grad}
 
     def heads(self) -> dict[str, tuple[nn.Parameter, float]]:
-        """What is learned outside the adapters, by its stored name, with its learning rate."""
+        """Return each weight outside the adapters with its learning rate, by its stored name."""
         rate = self.settings["latent_learning_rate"]
         found = {name: (weight, rate) for name, weight in self.conditioner.named_parameters()}
         for name, (head, rate) in self.latent.heads().items():
@@ -63,7 +63,7 @@ class Factorization(nn.Module):
             raise UserError("Only the variant `guided` has `strength`. This model has an adapter.")
         return Condition(self.conditioner, self.latent.embed(z.to(self.device)))
 
-    def strength_of(self, place: int, axis: int) -> float | None:
+    def strength_of(self, index: int, axis: int) -> float | None:
         return None
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
@@ -89,7 +89,7 @@ class Factorization(nn.Module):
         chosen = []
         for row, strategy in zip(rows_of(prior), strategies, strict=True):
             if isinstance(strategy, Mapping | None):
-                given = latent.fixing(row, strategy) if strategy else row
+                given = latent.conditioned(row, strategy) if strategy else row
                 chosen.append(latent.draw(given, [0], rng))
             else:
                 chosen.append(latent.of_strategy(row, strategy, group))
@@ -98,30 +98,33 @@ class Factorization(nn.Module):
     def spread(
         self, prior: Parameters, held: AxisStrategy, count: int, rng: torch.Generator
     ) -> Tensor:
-        return self.latent.spread(self.latent.fixing(prior, held) if held else prior, 0, count, rng)
+        return self.latent.spread(
+            self.latent.conditioned(prior, held) if held else prior, 0, count, rng
+        )
 
     def router_input(self, batch: Batch) -> Tensor:
+        """Compute the normalised state at each prompt's last token, without z."""
         return passes.normalised(passes.prompt_states(unwrap(self.generator), batch))
 
     def predicting_states(self, batch: Batch, z: Tensor) -> Tensor:
-        """The generator's state before each response token."""
+        """Compute the generator's state before each response token."""
         return passes.predicting_states(unwrap(self.generator), batch, self.condition(z))
 
-    def both_roles(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]:
-        """`router_input` and `predicting_states`, in one pass."""
+    def router_input_and_states(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute `router_input` and `predicting_states`, in one pass if possible."""
         model, condition = unwrap(self.generator), self.condition(z)
         prompts, rest = passes.prompt_and_predicting_states(model, batch, condition)
         return passes.normalised(prompts), rest
 
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor:
-        """-log g(y_t | x, z, y_<t), as [rows, positions], to compare with other z's."""
+        """Compute -log g(y_t | x, z, y_<t) in float32: [rows, positions]. Not for gradients."""
         with in_float32(self.generator):
             return token_losses(unwrap(self.generator), batch, self.condition(z))
 
     def reconstruction(
         self, batch: Batch, states: Tensor, step: Step, tilt: Tilt | None = None
     ) -> Tensor:
-        """R for each row, from the generator's `predicting_states`."""
+        """Compute the loss R of each row, from the generator's `predicting_states`."""
         trust, targets = step.settings["trust_base_above"], batch.targets
         with torch.no_grad():
             base_states = passes.predicting_states(self.base, batch) if trust < 1 or tilt else None
@@ -130,12 +133,13 @@ class Factorization(nn.Module):
             sampled = surprisal_of(log_probs, targets[some])
             if base_states is None:
                 return [sampled]
-            # Not exp, which is slow for tiny results.
+            # softmax is used because exp is slow for tiny results.
             base = log_probs_from(self.base, base_states[some]).softmax(1)
             if tilt:
                 guided = -(tilt(base, some) * log_probs).sum(1)
                 return [sampled.lerp(guided, step.settings["guided_share"])]
-            # Where the base model is all but sure, its sampled token adds noise and no strategy.
+            # Where the base model is nearly certain, a sampled token adds noise and no strategy, so
+            # the target is the base model's distribution.
             return [torch.where(base.amax(1) > trust, -(base * log_probs).sum(1), sampled)]
 
         (losses,) = in_chunks(unwrap(self.generator), states, measure)

@@ -48,20 +48,20 @@ class Strategies(ABC):
         """Return the table cells that record one z."""
 
     @abstractmethod
-    def described(self, z: Tensor) -> Any:
+    def describe(self, z: Tensor) -> Any:
         """Return one z in a form that a caller can ask for again."""
 
     @abstractmethod
-    def fixed_points(
+    def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
         """Return each strategy to export as its description, and one z that suits every prompt."""
 
-    def axes_of(self, place: int) -> list[NamedAxis]:
+    def axes_of(self, index: int) -> list[NamedAxis]:
         """Return the axes of the group with this index."""
         raise UserError("A Gaussian model has no axes. Train the variant `guided`.")
 
-    def fixing(self, prior: Parameters, strategy: AxisStrategy) -> Parameters:
+    def conditioned(self, prior: Parameters, strategy: AxisStrategy) -> Parameters:
         """Condition the prior on some axes having the given values."""
         raise UserError("A Gaussian model has no axes. Give its strategy as a number.")
 
@@ -76,13 +76,13 @@ class Strategies(ABC):
     def groups(self) -> list[str]:
         return list(self.names)
 
-    def place_of(self, group: str) -> int:
+    def group_index(self, group: str) -> int:
         """Return a group's index. A model that was fitted without groups has only the index 0."""
         return list(self.codes).index(group) if self.codes and UNGROUPED not in self.codes else 0
 
-    def code_of(self, strategy: Any, place: int) -> int:
+    def code_of(self, strategy: Any, index: int) -> int:
         """Return the code that a number, a name or "best" means in the group with this index."""
-        group = list(self.codes)[place]
+        group = list(self.codes)[index]
         if not isinstance(strategy, str) or strategy != BEST or BEST in self.names[group]:
             return strategy_number(strategy, self.names[group], f"the group {group!r}")
         if group not in self.best:
@@ -128,7 +128,7 @@ class FactoredModel(Protocol):
     ) -> Tensor:
         """Return `count` diverse z for a one-row prior, all with the `held` values of axes."""
 
-    def strength_of(self, place: int, axis: int) -> float | None:
+    def strength_of(self, index: int, axis: int) -> float | None:
         """Return the default strength of an axis of a group, if the model has strengths."""
 
     def condition(self, z: Tensor, strengths: Tensor | None = None) -> Condition | Guidance:

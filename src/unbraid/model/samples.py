@@ -1,4 +1,4 @@
-"""The parts of the samples table that later stages work on. The rest is never in memory."""
+"""Read the parts of the samples table that a stage needs, without loading all of it."""
 
 import heapq
 import math
@@ -12,16 +12,16 @@ import numpy as np
 from unbraid.reading.groups import UNGROUPED
 from unbraid.storage.tables import Row, among, read_parts, read_rows, read_settings, read_table
 
-# Of one prompt's samples. More add little, and the search has them all in memory.
+# The most samples of one prompt to search. More add little, and the search holds all in memory.
 MOST_SAMPLES = 32
 NO_FRAMING: Row = {"prefill": None, "stop": [], "template": None}
-# The cap is so many times the length within which this share of the responses end.
+# The cap on length is MARGIN times the length within which ENDING_SHARE of the responses end.
 ENDING_SHARE, MARGIN = 0.9, 1.25
 STEP = 32  # a cap is a multiple of this
 
 
 def framing_of(samples: Path) -> Row:
-    """How these responses were begun and ended. Whatever is generated from them follows suit."""
+    """Return the samples' prefill, stop strings and template, which later generation reuses."""
     return framing_in(read_settings(samples, "samples")["sample"])
 
 
@@ -39,7 +39,7 @@ def prompts_by_group(samples: Path, split: str) -> dict[str, list[Row]]:
 
 
 def some_of_each_group(samples: Path, split: str, most: int) -> list[Row]:
-    """Always the same samples. Their ids are hashes, so the first are a random few."""
+    """Return up to `most` samples of each group: a fixed random subset, since ids are hashes."""
     first: dict[str, list[Row]] = defaultdict(list)
     for part in _parts(samples, split) if most else ():
         for row in part:
@@ -50,7 +50,7 @@ def some_of_each_group(samples: Path, split: str, most: int) -> list[Row]:
 
 
 def clustered_samples(samples: Path, assignments: Path, group: str) -> list[Row]:
-    """A group's training samples that have a first code, with that `code`."""
+    """Return a group's training samples that were assigned a first code, with that `code`."""
     assigned = read_rows(assignments, "assignments", among("group", [group, UNGROUPED]))
     code_of = {row["sample_id"]: row["code"] for row in assigned}
     rows = read_rows(samples, "samples", among("group", [group]) & among("sample_id", code_of))
@@ -58,7 +58,10 @@ def clustered_samples(samples: Path, assignments: Path, group: str) -> list[Row]
 
 
 def distinct_responses(samples: Path, most_prompts: int, use_groups: bool) -> list[Row]:
-    """Group by group, on the first prompts of each. Their ids are hashes, so those are random."""
+    """Return the distinct training responses by group, each with the `sample_ids` that share it.
+
+    Only `most_prompts` prompts of each group are used: a random subset, since ids are hashes.
+    """
     prompts_of = defaultdict(set)
     for part in read_parts(samples, "samples", ["group", "prompt_id", "split"]):
         for row in part.filter(among("split", ["train"])).to_pylist():
@@ -88,7 +91,7 @@ def cap_for(lengths: Sequence[int]) -> int:
 
 
 def cap_of(samples: Path) -> int:
-    """The cap under which these samples were drawn, or one that suits a user's own responses."""
+    """Return the length cap that these samples had, or one that suits a user's own responses."""
     if cap := read_settings(samples, "samples")["sample"].get("max_new_tokens"):
         return int(cap)
     ids = read_table(samples, "samples", ["response_ids"])["response_ids"]

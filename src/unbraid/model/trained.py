@@ -113,7 +113,7 @@ class Model(calls.LoadedModel):
         """
         prior = self._model.prior(self._examples(prompts, 0, group), TOKENS_PER_PASS)
         if held := _axis_values(strategy):
-            prior = self._latent.fixing(prior, held)
+            prior = self._latent.conditioned(prior, held)
         return self._distribution(axis, prior)
 
     @torch.no_grad()
@@ -138,7 +138,9 @@ class Model(calls.LoadedModel):
         Returns:
             The posterior q(z|x,y), laid out as by `route`. Its `mode` is each response's strategy.
         """
-        pairs = examples_of(self._sample_rows(prompts, responses, finished), self._place_of(group))
+        pairs = examples_of(
+            self._sample_rows(prompts, responses, finished), self._group_index(group)
+        )
         return self._distribution(axis, self._model.posterior(pairs, TOKENS_PER_PASS))
 
     def generate(
@@ -186,7 +188,7 @@ class Model(calls.LoadedModel):
         latents = self._model.choose(examples, strategies, group, rng, TOKENS_PER_PASS)
         temperature = 0.0 if greedy else temperature
         drawn = self._sample(examples, latents, max_new_tokens, rng, temperature, strength)
-        return calls.handed_over(drawn, max_new_tokens, details)
+        return calls.as_results(drawn, max_new_tokens, details)
 
     def explore(
         self,
@@ -231,7 +233,7 @@ class Model(calls.LoadedModel):
             latents = torch.cat([self._model.spread(row, held, n, rng) for row in rows_of(priors)])
         repeated = [example for example in examples for _ in range(n)]
         drawn = self._sample(repeated, latents, max_new_tokens, rng, temperature, strength)
-        results = calls.handed_over(drawn, max_new_tokens, details)
+        results = calls.as_results(drawn, max_new_tokens, details)
         return results if is_one else [results[i : i + n] for i in range(0, len(results), n)]
 
     def guiding(
@@ -262,10 +264,10 @@ class Model(calls.LoadedModel):
         if group is None and len(groups) > 1:
             raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
         guided.check_is_the_base(model)
-        place = self._place_of(group or groups[0])
+        index = self._group_index(group or groups[0])
 
         def guidance_for(rows: int) -> Guidance:
-            z = [guided.latent.z_of(each, place) for each in calls.for_each_prompt(strategy, rows)]
+            z = [guided.latent.z_of(each, index) for each in calls.for_each_prompt(strategy, rows)]
             return guided.condition(torch.stack(z), calls.checked_strengths(strength, rows))
 
         return guiding(model, guidance_for)
@@ -296,7 +298,7 @@ class Model(calls.LoadedModel):
         """
         from unbraid.model.exporting.adapters import Export  # few calls get here
 
-        self._place_of(group)  # refuses an unknown group
+        self._group_index(group)  # refuses an unknown group
         calls.check_counts(steps=steps)
         ids = None if prompts is None else [e["prompt_ids"] for e in self._prompt_rows(prompts)]
         export = Export(self._model, self._responder, self._folder, ids, steps)
@@ -307,15 +309,15 @@ class Model(calls.LoadedModel):
             return self._latent.distribution(parameters)
         return self._latent.marginal(parameters, axis)
 
-    def _place_of(self, group: str | None) -> int:
+    def _group_index(self, group: str | None) -> int:
         if group is None:
             return UNKNOWN_GROUP
         if (codes := self._latent.codes) and group not in codes:  # a Gaussian model takes any
             raise UserError(f"There is no group {group!r}. Choose from {list(codes)}.")
-        return self._latent.place_of(group)
+        return self._latent.group_index(group)
 
     def _examples(self, prompts: Prompts, max_new_tokens: int, group: str | None) -> list[Example]:
-        return examples_of(self._prompt_rows(prompts, max_new_tokens), self._place_of(group))
+        return examples_of(self._prompt_rows(prompts, max_new_tokens), self._group_index(group))
 
     @torch.no_grad()
     def _sample(
@@ -336,7 +338,7 @@ class Model(calls.LoadedModel):
         condition = model.condition(latents, calls.checked_strengths(strength, len(latents)))
         rows = self._responder.respond(model.generator, requests, max_new_tokens, greedy, condition)
         return [
-            Response(row["response"], self._latent.described(z), row["finished"])
+            Response(row["response"], self._latent.describe(z), row["finished"])
             for row, z in zip(rows, latents, strict=True)
         ]
 

@@ -1,4 +1,4 @@
-"""Users know an axis by its number in axes.parquet, and a model by its place among its own.
+"""Convert between an axis's number in axes.parquet and its place (index) among a model's axes.
 
 The tables of single jobs, `steered` and `fidelity`, hold places. The table `steering` holds
 numbers, and its settings list each group's numbers in the order of the places.
@@ -17,20 +17,20 @@ from unbraid.storage.tables import read_settings
 
 
 def number_of_flat_axis(searched: Path | None, group: str) -> int:
-    """Flat codes follow the axes in `searched`, whether or not axes.parquet shows them too."""
+    """Return the number of the axis `code`, which comes after the axes in `searched`."""
     axes = Axes.load(searched).of(group) if searched else []
     return sum(axis.source != PARTITION for axis in axes)
 
 
 def numbers_of_axes(assignments: Path, searched: Path | None, group: str) -> list[int]:
-    """The number at each place of a model that began from the codes in `assignments`."""
+    """List the numbers of the axes of a model that started from the codes in `assignments`."""
     if numbers := read_settings(assignments, "assignments").get("numbers"):
         return list(numbers[group_among(numbers, group)])
     return [number_of_flat_axis(searched, group)]
 
 
 def read_by_place(steering: Path) -> pl.DataFrame:
-    """The table `steering` with places under `axis`. One that lists no numbers holds places."""
+    """Read the table `steering` with places under `axis`. Older tables already hold places."""
     table = read_frame(steering, "steering")
     numbers: Mapping[str, Sequence[int]] = read_settings(steering, "steering").get("numbers", {})
     if not numbers:

@@ -24,7 +24,7 @@ NOT_FOR_TEMPLATES = {
 
 
 def workflow_config(given: Mapping[str, Any]) -> Config:
-    """As `resolve`, with the further checks that a run of the workflow needs."""
+    """Resolve a config, and make the further checks that a run of the workflow needs."""
     config = resolve(given)
     checks = (_variant_conflicts, _tool_conflicts, _benchmark_conflicts)
     if problems := [problem for check in checks for problem in check(config)]:

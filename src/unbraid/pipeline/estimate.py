@@ -1,4 +1,4 @@
-"""How long a run will take here, from its arithmetic and a moment's timing of this machine."""
+"""Estimate a run's duration from its count of operations and a short timing of this machine."""
 
 import time
 from collections import Counter
@@ -35,7 +35,7 @@ def estimate(
 ) -> str:
     """Say in a sentence how long the run will take.
 
-    `ids` are the prompts' tokens, and `response` is the number of a response's.
+    `ids` are the prompts' tokens, and `response` is the expected number of tokens in a response.
     """
     threads = threads or torch.get_num_threads()
     plan, loading = Plan(config), Loading.of(config["compute"])

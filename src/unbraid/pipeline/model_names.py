@@ -19,7 +19,7 @@ class ModelNames:
 
     @property
     def codes(self) -> dict[str, list[str | None]]:
-        """By group, the names of the flat codes or of all combinations of the axes' values."""
+        """For each group, the names of the flat codes, or of all combinations of axes' values."""
         return self.flat or {
             group: [" + ".join(map(str, e)) or None for e in product(*(a["values"] for a in own))]
             for group, own in self.axes.items()
@@ -29,9 +29,10 @@ class ModelNames:
 def model_names(
     found: Path | None, source: Path | None, names: Mapping[str, Any], memo: str
 ) -> ModelNames:
-    """`source` has the first codes: made from the axes in `found` or, without that, flat ones.
+    """Name a model's codes or axes by `names`, which is the config's `axes`.
 
-    `names` is the config's `axes`. Codes that come from no `source` have none.
+    `source` is the table of first codes. They were made from the axes in `found` or, without that,
+    are flat. Without a `source` there are no names.
     """
     if source and found:
         return ModelNames({}, names_of_axes(Axes.load(found), source, names))

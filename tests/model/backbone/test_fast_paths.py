@@ -66,7 +66,7 @@ def test_one_pass_for_both_roles_gives_what_two_do(architecture):
     batch = collate(EXAMPLES, CPU)
     generator = predicting_states(unwrap(model.generator), batch, model.condition(z))
     apart = model.router_input(batch), generator
-    torch.testing.assert_close(model.both_roles(batch, z), apart, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(model.router_input_and_states(batch, z), apart, atol=1e-4, rtol=1e-4)
 
 
 def test_features_are_the_same_packed_and_padded(any_model, monkeypatch):

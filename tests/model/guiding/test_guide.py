@@ -12,11 +12,11 @@ from support import tiny_model
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.logits import score
-from unbraid.model.backbone.step_features import Outlook, read_outlooks
+from unbraid.model.backbone.step_features import StepFeatures, read_step_features
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.guiding.axis_values import OPEN, AxisValues
-from unbraid.model.guiding.feature_cache import BoundedRecorder, KeptOutlooks
+from unbraid.model.guiding.feature_cache import BoundedRecorder, FeatureCache
 from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls, strengths_within
 from unbraid.model.guiding.guided import Guided, guiding
 from unbraid.model.guiding.tally import RunningTally
@@ -38,10 +38,12 @@ def sample(count, guide=None, recorder=None):
 
 
 def as_responses(drawn):
-    outlooks = read_outlooks(BASE, [Example(PROMPT, ids) for ids in drawn], 4096)
+    all_features = read_step_features(BASE, [Example(PROMPT, ids) for ids in drawn], 4096)
     chances = torch.eye(3)[torch.tensor([[*values_of(ids), 0] for ids in drawn])]
     lengths = torch.full((len(drawn),), LENGTH)
-    return Responses(torch.tensor(drawn).flatten(), lengths, Outlook.joined(outlooks), chances)
+    return Responses(
+        torch.tensor(drawn).flatten(), lengths, StepFeatures.joined(all_features), chances
+    )
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +71,9 @@ def generators_chances(model, value, strength):
     guide = model.condition(
         torch.tensor([[0, OPEN, value]] * count), torch.full((count,), strength)
     )
-    outlook, rows, total = as_responses(EVERY).outlook, torch.arange(count), torch.zeros(count)
+    features, rows, total = as_responses(EVERY).features, torch.arange(count), torch.zeros(count)
     for step in range(LENGTH):
-        here = outlook.at(rows * LENGTH + step)
+        here = features.at(rows * LENGTH + step)
         log_probs = (here.log_probs + guide.tilts(rows, here)).log_softmax(1)
         total += log_probs[here.candidates == ids[:, step, None]]
         guide.follow(rows, ids[:, step])
@@ -151,13 +153,13 @@ def test_it_steers_transformers_own_generate_and_refuses_beams(model):
 def test_the_sampler_keeps_the_states_of_a_pass_within_its_bound(tmp_path):
     recorder = BoundedRecorder(range(39, -1, -1), most_positions=10 * LENGTH + 1)
     drawn = sample(40, recorder=recorder)
-    outlooks = recorder.outlooks()
-    assert list(outlooks) == list(range(30, 40))
-    rows = [{"prompt_ids": PROMPT, "response_ids": drawn[number]} for number in outlooks]
-    KeptOutlooks(tmp_path, "one").add(rows, outlooks.values())
-    (read,) = read_outlooks(BASE, [Example(PROMPT, drawn[30])], 99)
-    torch.testing.assert_close(KeptOutlooks(tmp_path, "one")[rows[0]], read, atol=5e-3, rtol=0)
-    assert KeptOutlooks(tmp_path, "another model").file_of(rows[0]) is None
+    all_features = recorder.by_request()
+    assert list(all_features) == list(range(30, 40))
+    rows = [{"prompt_ids": PROMPT, "response_ids": drawn[number]} for number in all_features]
+    FeatureCache(tmp_path, "one").add(rows, all_features.values())
+    (read,) = read_step_features(BASE, [Example(PROMPT, drawn[30])], 99)
+    torch.testing.assert_close(FeatureCache(tmp_path, "one")[rows[0]], read, atol=5e-3, rtol=0)
+    assert FeatureCache(tmp_path, "another model").file_of(rows[0]) is None
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-9])
-    assert KeptOutlooks(tmp_path, "one").file_of(rows[0]) is None
+    assert FeatureCache(tmp_path, "one").file_of(rows[0]) is None

@@ -31,12 +31,12 @@ def test_the_router_is_a_distribution_over_each_groups_own_combinations(model):
 def test_fixing_one_axis_conditions_the_others(model):
     prior = model.latent.prior(model, BATCH)
     joint = prior["logits"].exp().view(3, 2, 3)
-    given = model.latent.fixing(prior, {"ending": "stop"})
+    given = model.latent.conditioned(prior, {"ending": "stop"})
     expected = joint[..., 1] / joint[..., 1].sum(1, keepdim=True)
     torch.testing.assert_close(model.latent.marginal(given, "approach").probs, expected)
     torch.testing.assert_close(model.latent.marginal(prior, 2).probs, joint.sum(1))
     drawn = model.latent.draw(given, [0] * 50, torch.Generator())
-    assert {model.latent.described(z)["ending"] for z in drawn} == {"stop"}
+    assert {model.latent.describe(z)["ending"] for z in drawn} == {"stop"}
 
 
 @torch.no_grad()
@@ -49,7 +49,7 @@ def test_a_spread_shows_every_value_as_soon_as_it_can(llama):
 
 
 def test_an_open_axis_adds_nothing_to_the_vector(model):
-    ((said, z),) = model.latent.fixed_points("a", [{"ending": "restate"}])
+    ((said, z),) = model.latent.export_points("a", [{"ending": "restate"}])
     assert said == {"ending": "restate"}
     assert torch.equal(model.latent.embed(z[None])[0], model.latent.embeddings[0, 1, 2])
 
@@ -64,7 +64,7 @@ def test_an_open_axis_adds_nothing_to_the_vector(model):
 )
 def test_a_wrong_request_is_told_what_there_is(model, strategy, said):
     with pytest.raises(UserError, match=said):
-        model.latent.fixing(model.latent.prior(model, BATCH), strategy)
+        model.latent.conditioned(model.latent.prior(model, BATCH), strategy)
 
 
 def test_training_learns_that_two_axes_go_together_in_one_pass_a_step(llama):

@@ -7,7 +7,7 @@ import torch
 from support import ARCHITECTURES, disturbed, random_examples, tiny_model, variant
 
 from unbraid.model.backbone.adapters import unwrap
-from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.backbone.memory import enable_checkpointing
 from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
@@ -48,7 +48,7 @@ def test_checkpointing(architecture, codes):
 
         return gradient(architecture, codes, prepare=prepare), len(passes)
 
-    (plain, once), (recomputed, twice) = map(with_passes_counted, (id, recompute_layers))
+    (plain, once), (recomputed, twice) = map(with_passes_counted, (id, enable_checkpointing))
     assert twice > once
     torch.testing.assert_close(recomputed, plain)
 

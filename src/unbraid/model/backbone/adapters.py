@@ -18,7 +18,7 @@ from unbraid.model.backbone.products import OneDnnLinear
 
 ADAPTER_FILE = "adapter_model.safetensors"
 MAMBA = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
-# Up to this many weights, one product with W + BA is cheaper than three with W, A and B.
+# Up to this many weights, one matrix product with W + BA is cheaper than three with W, A and B.
 MAX_WEIGHTS_TO_FOLD = 128 * 256
 
 
@@ -27,8 +27,9 @@ def with_adapter(
 ) -> PeftModel:
     """Add a LoRA adapter to a copy of the model that shares its frozen weights.
 
-    Each role gets such a copy, so no pass has to switch adapters. Never merge the result: that
-    would write into the shared weights. The lowest `frozen_share` of the layers get no adapter.
+    Every adapter gets its own copy, so no pass has to switch adapters. Never merge the result,
+    which would write into the shared weights. The lowest `frozen_share` of the layers get no
+    adapter.
     """
     base.requires_grad_(False)
     twin = copy.deepcopy(base, memo={id(weight): weight for weight in base.parameters()})
@@ -45,7 +46,7 @@ def with_adapter(
     for module in adapted.modules():
         if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, OneDnnLinear):
             weight = cast(nn.Linear, module.base_layer).weight
-            # In bfloat16 the update would be rounded away.
+            # In bfloat16, adding BA to W would round the update away.
             folds = weight.dtype == torch.float32 and weight.numel() <= MAX_WEIGHTS_TO_FOLD
             module.__class__ = FoldedLinear if folds else LeanLinear
             for down in module.lora_A.values():
@@ -54,7 +55,7 @@ def with_adapter(
 
 
 def _excluded_layers(base: PreTrainedModel, frozen_share: float) -> list[str]:
-    """Name the frozen layers, those that no text passes through, and those a fused kernel reads."""
+    """Name the layers that get no adapter: frozen, outside the text model, or in a fused kernel."""
     is_wrapper = base.config.get_text_config() is not base.config
     text_modules = set(base.get_decoder().modules() if is_wrapper else base.modules())
     if frozen_share:
@@ -105,7 +106,7 @@ def unfold(model: nn.Module) -> None:
 
 
 class FoldedLinear(lora.Linear):
-    """A LoRA layer that makes one product, with W + BA."""
+    """A LoRA layer that does a single matrix product, with W + BA."""
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         (name,) = self.active_adapters

@@ -27,13 +27,13 @@ class Example:
 
 @dataclass(frozen=True)
 class Batch:
-    """Padded on the right, so causal attention alone keeps padding out of every result."""
+    """Examples padded on the right, so that causal attention alone hides the padding."""
 
     ids: Tensor  # [rows, positions]: prompt, response, padding
     prompt_lengths: Tensor  # [rows]
     in_response: Tensor  # [rows, positions]
     surprisal: Tensor  # [rows, positions], 0 outside the response
-    entropy: Tensor  # likewise
+    entropy: Tensor  # [rows, positions], 0 outside the response
     groups: Tensor  # [rows]
     codes: Tensor  # [rows], 0 where none is assigned
 
@@ -43,12 +43,12 @@ class Batch:
 
     @property
     def targets(self) -> Tensor:
-        """The response tokens of all rows, one after another."""
+        """The response tokens of all rows, concatenated."""
         return self.ids[self.in_response]
 
     @property
     def response_shares(self) -> Tensor:
-        """[rows, positions]: the weights of a mean over each response."""
+        """The weights of a mean over each response's tokens: [rows, positions]."""
         return self.in_response / self.in_response.sum(1, keepdim=True)
 
     def select(self, rows: Tensor) -> "Batch":
@@ -66,14 +66,14 @@ class Batch:
         return values.new_zeros(self.ids.shape).masked_scatter(self.in_response, values)
 
     def from_response(self, values: Tensor, count: int) -> Tensor:
-        """Cut [..., rows, positions] down to each response's first `count`, padded with 0."""
+        """Cut [..., rows, positions] to each response's first `count` tokens, padded with 0."""
         places = self.prompt_lengths[:, None] + torch.arange(count, device=values.device)
         padded = torch.nn.functional.pad(values, (0, count))
         return padded.gather(-1, places.expand(*values.shape[:-1], count))
 
 
 def examples_of(rows: Sequence[Mapping[str, Any]], group: int = 0) -> list[Example]:
-    """Take rows of the samples table, or of prompts alone, as examples of one group."""
+    """Turn rows of the samples table, or prompts alone, into examples of one group."""
     return [Example(row["prompt_ids"], row.get("response_ids", []), group=group) for row in rows]
 
 
@@ -115,6 +115,7 @@ def group_by_prompt(examples: Sequence[Example], tokens_per_pass: int) -> list[l
 
 
 def _fill(order: Sequence[int], lengths: Sequence[int], max_tokens: int) -> list[list[int]]:
+    """Split the indices, in order, into groups whose padded size is within `max_tokens`."""
     groups: list[list[int]] = []
     width = 0
     for index in order:

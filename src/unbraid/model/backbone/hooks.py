@@ -1,4 +1,4 @@
-"""Forward hooks that last for one pass, and for its repetition under gradient checkpointing."""
+"""A model's decoder layers, and forward hooks that also hold under gradient checkpointing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -29,8 +29,8 @@ def _changed(change: Callable[[Any], Any], module: nn.Module, inputs: Any, outpu
     return change(output)
 
 
-def now_and_again() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    """Give torch's checkpoint its `context_fn`: the repeated pass gets the hooks active now."""
+def checkpoint_contexts() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+    """Be checkpointing's `context_fn`: the recomputed pass gets the hooks that are active now."""
     return nullcontext(), hooked(_ACTIVE.get())
 
 

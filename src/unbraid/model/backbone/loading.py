@@ -42,7 +42,7 @@ class Loading:
     device: torch.device = CPU
     dtype: torch.dtype = torch.float32
     trust_remote_code: bool = False
-    narrows_large_models: bool = False  # to bfloat16, in which a small one gains nothing
+    downcasts_large_models: bool = False  # to bfloat16, which gains nothing on a small one
 
     @classmethod
     def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
@@ -68,14 +68,14 @@ class Loading:
 
     @classmethod
     def of(cls, compute: Compute) -> Loading:
-        """Follow the `compute` settings, under which a CPU may take bfloat16 for a large model."""
+        """Follow the `compute` settings. A CPU may then use bfloat16 for a large model."""
         named = cls.named(compute["device"], compute["precision"], compute["trust_remote_code"])
         may_choose = compute["precision"] == "auto" and named.device == CPU
-        return replace(named, narrows_large_models=may_choose and cpu_has_bfloat16())
+        return replace(named, downcasts_large_models=may_choose and cpu_has_bfloat16())
 
     def dtype_for(self, folder: Path) -> torch.dtype:
         size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-        return torch.bfloat16 if self.narrows_large_models and size > LARGE_BYTES else self.dtype
+        return torch.bfloat16 if self.downcasts_large_models and size > LARGE_BYTES else self.dtype
 
 
 PLAIN = Loading()
@@ -100,7 +100,7 @@ def load_base(
 def load_outline(
     folder: Path, loading: Loading = PLAIN
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """Load a model's settings and shapes without its weights, which takes no time or memory."""
+    """Load a model's config and shapes without its weights, which is fast and needs no memory."""
     trust = loading.trust_remote_code
     with _as_user_errors(folder), torch.device("meta"):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
@@ -137,11 +137,13 @@ def _as_user_errors(folder: Path) -> Iterator[None]:
 
 
 def check_attention(config: PretrainedConfig) -> None:
+    """Refuse a model whose attention an older transformers silently computes wrongly."""
     if _is_old() and getattr(config.get_text_config(), "attn_logit_softcapping", None):
         raise _refusal("leaves out this model's soft cap on attention")
 
 
 def check_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    """Refuse a tokenizer that an older transformers silently builds wrongly."""
     if _is_old() and (file := folder / "tokenizer.json").is_file():
         stored = Tokenizer.from_file(str(file)).encode(PROBE, add_special_tokens=False).ids
         if tokenizer.encode(PROBE, add_special_tokens=False) != stored:

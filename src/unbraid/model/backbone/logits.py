@@ -1,6 +1,7 @@
-"""From hidden states to losses, a few tokens at a time.
+"""From hidden states to losses, scores and sampled tokens.
 
-With a large vocabulary the logits of a batch outweigh everything else, so they never exist at once.
+With a large vocabulary, a batch's logits would take more memory than everything else. So they are
+computed for a chunk of tokens at a time.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +18,8 @@ from unbraid.storage.tables import Row
 
 MAX_LOGITS = {"cpu": 2**23, "cuda": 2**27}
 COLUMNS = ("surprisal", "entropy", "surprisal_variance")
-# Nats a token by which two engines may disagree. Rounding to bfloat16 on both sides stays below it.
+# How far two engines' log-probabilities may differ, in nats a token. Rounding to bfloat16 on both
+# sides stays below this.
 MAX_GAP = 0.08
 
 
@@ -41,8 +43,8 @@ def in_chunks(
 ) -> list[Tensor]:
     """Call `measure(log_probs, tokens)` on each chunk of tokens, and join the values it returns.
 
-    A gradient flows from the first value only. That depends on its own token's state alone, so its
-    gradient is taken at once, and nothing of the chunk has to be kept for the backward pass.
+    Only the first value carries a gradient. A token's value depends only on its own state, so the
+    gradient is taken at once, and no logits are kept for the backward pass.
     """
     output_layer = model.get_output_embeddings()
     size = max(1, MAX_LOGITS[states.device.type] // len(output_layer.weight))
@@ -74,7 +76,7 @@ def surprisal_of(log_probs: Tensor, targets: Tensor) -> Tensor:
 def token_losses(
     model: PreTrainedModel, batch: Batch, condition: Condition | None = None
 ) -> Tensor:
-    """Minus the log-probability of each response token: [rows, positions]."""
+    """Return the negative log-probability of each response token: [rows, positions]."""
     targets, states = batch.targets, predicting_states(model, batch, condition)
     (losses,) = in_chunks(model, states, lambda log_p, span: [surprisal_of(log_p, targets[span])])
     return batch.at_response(losses)
@@ -82,7 +84,7 @@ def token_losses(
 
 @torch.no_grad()
 def entropy_and_variance(log_probs: Tensor) -> list[Tensor]:
-    """The mean and variance of the surprisal of a token drawn from each row."""
+    """Return the mean and the variance of the surprisal of a token drawn from each row."""
     finite = log_probs.clamp(min=-80)  # also spares exp its slow path for tiny results
     terms = finite.exp().mul_(finite)
     entropy = -terms.sum(1)
@@ -91,7 +93,7 @@ def entropy_and_variance(log_probs: Tensor) -> list[Tensor]:
 
 @torch.inference_mode()
 def score(model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int) -> list[Row]:
-    """Give each token's surprisal, and that surprisal's mean (the entropy) and variance under p."""
+    """Run the reference pass: each token's surprisal, with its mean (the entropy) and variance."""
     keys = [(tuple(example.prompt_ids), tuple(example.response_ids)) for example in examples]
     distinct = dict(zip(keys, examples, strict=True))
     longest = max(len(example.response_ids) for example in examples)

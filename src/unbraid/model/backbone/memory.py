@@ -1,4 +1,4 @@
-"""How much memory there is, and making room."""
+"""How much memory is free, and two ways to save some: offloading, and gradient checkpointing."""
 
 import logging
 import os
@@ -13,23 +13,23 @@ from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from unbraid.errors import UserError
-from unbraid.model.backbone.hooks import now_and_again
+from unbraid.model.backbone.hooks import checkpoint_contexts
 
 logger = logging.getLogger(__name__)
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By the controller's name: the files with the limit and the use, and the entry for cache that
-# could be dropped. In version 2 of cgroups that name is empty.
+# For each cgroup controller: the file with the limit, the file with the usage, and the entry for
+# reclaimable cache. In cgroups version 2, the controller's name is empty.
 CGROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
-# What a layer keeps of a token for the backward pass, in hidden states, with an adapter's share.
+# How many hidden states' worth of activations a layer with an adapter keeps for each token.
 STATES_KEPT = 48
-MAX_MEMORY_SHARE = 0.6  # of what is free
+MAX_MEMORY_SHARE = 0.6  # of free memory, for those activations
 
 
 def free_memory(device: torch.device) -> int:
-    """Count the free bytes. On the CPU, that is at most what is left of the job's share."""
+    """Count the free bytes. On the CPU, limits set by a cgroup or by SLURM count too."""
     if device.type != "cuda":
         return int(min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_in_slurm()]))
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -59,7 +59,7 @@ def _left_in_slurm() -> Iterator[int]:
         yield max(1, share * 2**20 - psutil.Process().memory_info().rss)
 
 
-def set_aside(model: torch.nn.Module) -> Callable[[], object]:
+def offload(model: torch.nn.Module) -> Callable[[], object]:
     """Move a model off its GPU, for another process. Returns a function that moves it back."""
     bring_back = partial(model.to, next(model.parameters()).device)
     model.cpu()
@@ -67,7 +67,7 @@ def set_aside(model: torch.nn.Module) -> Callable[[], object]:
     return bring_back
 
 
-def recompute_if_need_be(model: PreTrainedModel, tokens: int) -> None:
+def checkpoint_if_memory_is_short(model: PreTrainedModel, tokens: int) -> None:
     """Turn checkpointing on if a pass over this many tokens would not fit in memory without it."""
     config = model.config.get_text_config()
     kept = tokens * config.num_hidden_layers * STATES_KEPT * config.hidden_size
@@ -75,16 +75,17 @@ def recompute_if_need_be(model: PreTrainedModel, tokens: int) -> None:
     is_short = kept * model.dtype.itemsize > MAX_MEMORY_SHARE * free_memory(model.device)
     if is_short and is_off and model.supports_gradient_checkpointing:
         logger.info("Memory is short, so gradient checkpointing is on.")
-        recompute_layers(model)
+        enable_checkpointing(model)
 
 
-def recompute_layers(model: PreTrainedModel) -> None:
+def enable_checkpointing(model: PreTrainedModel) -> None:
+    """Turn on gradient checkpointing: keep each layer's input, and recompute the rest."""
     layers = _layers(model)
     if not (layers and model.supports_gradient_checkpointing):
         raise UserError("This model cannot checkpoint. Unset compute.gradient_checkpointing.")
     # transformers renamed this method within the versions that we support.
     enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
-    enable({"use_reentrant": False, "context_fn": now_and_again})
+    enable({"use_reentrant": False, "context_fn": checkpoint_contexts})
     # A layer checkpoints only in training mode. Its parts stay in eval mode, to keep dropout off.
     for layer in layers:
         layer.training = True

@@ -1,8 +1,8 @@
-"""A batch as one row of tokens, without padding, and with each shared beginning only once.
+"""Sequence packing: a batch as one row of tokens, with no padding and each shared prefix once.
 
-Every layer but attention treats tokens one by one, so it can work on that row. Attention spreads
-the tokens out into rows again, and the model's own function does the rest. A system
-prompt, or a prompt with all its samples and codes, then costs one pass.
+Every layer but attention treats tokens independently, so it can work on that row. For attention the
+tokens are spread into rows again, and the model's own attention function runs on those. A system
+prompt, or a prompt shared by many samples and codes, is then computed only once.
 """
 
 import sys
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-# Attention is the only way in which their tokens meet. Other models run padded.
+# In these architectures, tokens interact only through attention. Other models run padded.
 PACKABLE = {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gpt2"}
 MIN_FILL = 0.7  # each row of an attention block fills at least this share of its width
 _PREFIX = "packed_"
@@ -25,8 +25,8 @@ _PREFIX = "packed_"
 
 @dataclass(frozen=True)
 class Packing:
-    place: Tensor  # [rows, positions]: which token of the one row stands here; any, in padding
-    origin: Tensor  # [tokens]: one place where each token stands, in the flattened rows
+    place: Tensor  # [rows, positions]: the index in the packed row; arbitrary in padding
+    origin: Tensor  # [tokens]: a position of each packed token in the flattened batch
     # For attention: the rows again, in blocks of similar length, flattened one after another.
     blocks: list[tuple[int, int]]  # rows and positions
     into_blocks: Tensor
@@ -34,11 +34,11 @@ class Packing:
 
 
 def pack(keys: Tensor, lengths: Tensor) -> Packing:
-    """Pack the rows. Two share their tokens as long as their `keys` agree. No key may be -1."""
+    """Pack the rows. Two rows share tokens for as long as their `keys` agree. No key may be -1."""
     rows, width = keys.shape
     in_row = np.arange(width) < lengths.numpy(force=True)[:, None]
     padded = np.where(in_row, keys.numpy(force=True), -1)
-    # Once sorted, a row shares its longest beginning with the row before it.
+    # Once sorted, a row shares its longest prefix with the row before it.
     order = np.lexsort(padded.T[::-1])
     is_new = in_row[order]
     is_new[1:] &= ~np.logical_and.accumulate(padded[order[1:]] == padded[order[:-1]], axis=1)
@@ -77,7 +77,7 @@ def allow_packing(model: PreTrainedModel) -> bool:
     if model.config.model_type not in PACKABLE or not is_built_in:
         return False
     if attention in ("sdpa", "eager"):
-        # For good, not for one pass: gradient checkpointing repeats the pass later.
+        # The change is permanent, because gradient checkpointing repeats a pass later.
         model.config._attn_implementation = attention = _PREFIX + attention
     return attention.startswith(_PREFIX)
 
@@ -94,7 +94,10 @@ def _attend(
     attend_to_caches: Callable[..., Tensor] | None = None,
     **options: Any,
 ) -> Any:
-    """The sampler collects a prompt's `keys_and_values`, and from then on attends by itself."""
+    """Run attention on a packed row, or hand it to the sampler's `attend_to_caches`.
+
+    While the sampler reads its prompts, it collects each layer's `keys_and_values`.
+    """
     if attend_to_caches:
         return attend_to_caches(module, query, key, value, **options), None
     if keys_and_values is not None:
@@ -104,7 +107,7 @@ def _attend(
     if packing is None:
         return attend(module, query, key, value, mask, **options)
     dtype = query.dtype
-    if query.is_cpu:  # where attention in bfloat16 is the slower
+    if query.is_cpu:  # on a CPU, attention is slower in bfloat16
         query, key, value = query.float(), key.float(), value.float()
     sizes = [rows * width for rows, width in packing.blocks]
     spread = (

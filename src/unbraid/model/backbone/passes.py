@@ -14,12 +14,12 @@ from unbraid.model.conditioning.base import Condition
 
 
 @dataclass(frozen=True)
-class Reading:
+class HiddenStates:
     """The hidden states of one pass. A token that several rows share is stored once."""
 
     states: Tensor  # [tokens, width]: what the output layer reads
-    layers: tuple[Tensor, ...]  # where asked for, each like `states`
-    place: Tensor  # [rows, positions]: the token that stands here
+    layers: tuple[Tensor, ...]  # if asked for, each layer's output, shaped like `states`
+    place: Tensor  # [rows, positions]: the index into `states` of each position
 
     def sums(self, values: Tensor, weights: Tensor) -> Tensor:
         """Sum each row's `values`, [tokens, width], under its `weights`, [rows, positions]."""
@@ -27,11 +27,11 @@ class Reading:
         return by_token.scatter_add(1, self.place, weights.float()) @ values.float()
 
     def at(self, positions: Tensor) -> Tensor:
-        """Each row's state at its position: [rows, width]."""
+        """Return each row's state at the given position: [rows, width]."""
         return self.states.index_select(0, self.place.gather(1, positions[:, None])[:, 0])
 
     def predicting(self, batch: Batch) -> Tensor:
-        """The state before each response token: [response tokens, width]."""
+        """Return the state that predicts each response token: [response tokens, width]."""
         before = self.place[:, : batch.ids.shape[1] - 1][batch.in_response[:, 1:]]
         return self.states.index_select(0, before)
 
@@ -57,11 +57,12 @@ def read(
     start: Tensor | None = None,
     keep_layers: bool = False,
     keys_and_values: list[Tensor] | None = None,
-) -> Reading:
-    """Run one pass over the first `lengths` tokens of each row of `ids`.
+) -> HiddenStates:
+    """Run one forward pass over the first `lengths` tokens of each row of `ids`.
 
-    `start` is each row's position from which it has its `condition` and shares no more tokens.
-    A packed pass appends each layer's to `keys_and_values`, as [2, heads, tokens, size].
+    From its `start` position on, a row has its `condition` and shares no tokens with other rows. A
+    packed pass appends each layer's keys and values to `keys_and_values`, as [2, heads, tokens,
+    head size].
     """
     ids = ids[:, : int(lengths.max())]
     width = ids.shape[1]
@@ -71,7 +72,7 @@ def read(
     if allow_packing(model):
         keys = ids
         if condition and condition.conditioner.reaches_the_prompt:
-            keys = ids * len(ids) + condition.first_alike()[:, None]
+            keys = ids * len(ids) + condition.first_equal_rows()[:, None]
         elif start is not None:
             keys = torch.where(place[:1] == start[:, None], -2 - place, ids)
         packing = pack(keys, lengths)
@@ -99,13 +100,13 @@ def read(
     # Gemma 3n has several streams, of which the first is the main one.
     streams = (layer[0] if layer.ndim == 4 else layer for layer in output.hidden_states or ())
     layers = tuple(layer.flatten(0, 1) for layer in streams)
-    return Reading(states[0].flatten(0, 1), layers, place)
+    return HiddenStates(states[0].flatten(0, 1), layers, place)
 
 
 def predicting_states(
     model: PreTrainedModel, batch: Batch, condition: Condition | None = None
 ) -> Tensor:
-    """The state before each response token."""
+    """Compute the state that predicts each response token: [response tokens, width]."""
     if condition and condition.conditioner.adds_a_position:
         batch = batch.with_last_prompt_token_twice()
     start = batch.prompt_lengths - 1 if condition else None
@@ -114,7 +115,7 @@ def predicting_states(
 
 
 def prompt_states(model: PreTrainedModel, batch: Batch) -> Tensor:
-    """The state at the last prompt token."""
+    """Compute the state at each prompt's last token: [rows, width]."""
     return read(model, batch.ids, batch.prompt_lengths).at(batch.prompt_lengths - 1)
 
 

@@ -1,7 +1,7 @@
-"""Matrix products on AMD processors with AVX-512.
+"""Faster matrix products on AMD processors with AVX-512.
 
-torch sends float32 products to MKL, which does not use those instructions there. oneDNN, which
-torch also carries, does. It is twice as fast on Zen 5, and a little faster on Zen 4.
+torch sends float32 products to MKL, which does not use AVX-512 on AMD. oneDNN, which torch also
+carries, does. It is twice as fast on Zen 5, and a little faster on Zen 4.
 """
 
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def use_onednn(model: nn.Module) -> None:
 def prepacked(model: nn.Module, passes: int) -> Iterator[None]:
     """Keep a copy of the weights in oneDNN's own layout, for many passes over a few rows.
 
-    Otherwise it makes that copy in every product, which then takes up to twice as long.
+    Otherwise oneDNN makes that copy in every product, which then takes up to twice as long.
     """
     layers = [
         layer

@@ -1,6 +1,6 @@
-"""What the frozen model shows before each token: some hidden states, and the likeliest tokens.
+"""What the frozen model offers at each decoding step: some hidden states, and its top tokens.
 
-A guide's head reads nothing else of the model. The sampler computes all of it anyway.
+A guide's head reads nothing else of the model, and the sampler computes all of it anyway.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,37 +18,38 @@ from unbraid.model.backbone.hooks import decoder_layers, hooked
 from unbraid.model.backbone.logits import in_chunks
 from unbraid.model.backbone.passes import normalised, read
 
-# The states are those after these shares of the layers. Stored heads depend on both constants.
+# The hidden states are read after these shares of the layers. Changing either constant would break
+# stored heads.
 DEPTHS = (0.5, 0.75, 1.0)
 CANDIDATES = 48
 
 
-class Outlook(NamedTuple):
-    """Each tensor has a row for each position at which a token is to be chosen."""
+class StepFeatures(NamedTuple):
+    """The head's input at some decoding steps. Every tensor has a row for each position."""
 
     states: Tensor  # [positions, depths * width], normalised, in float16
     candidates: Tensor  # [positions, candidates]: the likeliest tokens, the likeliest first
-    log_probs: Tensor  # theirs
+    log_probs: Tensor  # [positions, candidates]
 
     @classmethod
-    def of(cls, states: Tensor, log_probs: Tensor) -> "Outlook":
-        """Make it from `watched_states` and the log-probabilities of the whole vocabulary."""
+    def of(cls, states: Tensor, log_probs: Tensor) -> "StepFeatures":
+        """Build the features from `captured_states` and all tokens' log-probabilities."""
         top = _likeliest(log_probs)
         return cls(states, top.indices.int(), top.values)
 
     @classmethod
-    def joined(cls, parts: Sequence["Outlook"]) -> "Outlook":
+    def joined(cls, parts: Sequence["StepFeatures"]) -> "StepFeatures":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
-    def at(self, positions: Tensor | slice | list[int]) -> "Outlook":
-        return Outlook(*(each[positions] for each in self))
+    def at(self, positions: Tensor | slice | list[int]) -> "StepFeatures":
+        return StepFeatures(*(each[positions] for each in self))
 
-    def to(self, device: torch.device | str) -> "Outlook":
-        return Outlook(*(each.to(device) for each in self))
+    def to(self, device: torch.device | str) -> "StepFeatures":
+        return StepFeatures(*(each.to(device) for each in self))
 
-    def split(self, lengths: Sequence[int]) -> list["Outlook"]:
+    def split(self, lengths: Sequence[int]) -> list["StepFeatures"]:
         parts = zip(*(each.split(list(lengths)) for each in self), strict=True)
-        return [Outlook(*part) for part in parts]
+        return [StepFeatures(*part) for part in parts]
 
 
 def bytes_per_position(model: PreTrainedModel) -> int:
@@ -56,8 +57,8 @@ def bytes_per_position(model: PreTrainedModel) -> int:
 
 
 @contextmanager
-def watching(model: PreTrainedModel) -> Iterator[dict[int, Tensor]]:
-    """Keep the watched layers' outputs in the latest pass, as [tokens, width] by their depth."""
+def capturing_states(model: PreTrainedModel) -> Iterator[dict[int, Tensor]]:
+    """Capture the latest pass's output at each of DEPTHS, as [tokens, width], by its index."""
     layers, outputs = decoder_layers(model), dict[int, Tensor]()
 
     def keep(depth: int, output: Any) -> None:
@@ -70,29 +71,31 @@ def watching(model: PreTrainedModel) -> Iterator[dict[int, Tensor]]:
         yield outputs
 
 
-def watched_states(outputs: dict[int, Tensor], tokens: Tensor) -> Tensor:
-    """The states of an `Outlook` at these tokens of a pass, from what `watching` kept."""
+def captured_states(outputs: dict[int, Tensor], tokens: Tensor) -> Tensor:
+    """Select and normalise some tokens' hidden states from what `capturing_states` captured."""
     return torch.cat([normalised(outputs[n][tokens]) for n in range(len(DEPTHS))], 1).half()
 
 
 @torch.no_grad()
-def read_outlooks(
+def read_step_features(
     model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int
-) -> list[Outlook]:
-    """For each example, the outlook before each token of its response, on the CPU."""
-    found: dict[int, Outlook] = {}
+) -> list[StepFeatures]:
+    """Compute, for each example, the features before every response token. They go to the CPU."""
+    found: dict[int, StepFeatures] = {}
     for rows in group_by_prompt(examples, tokens_per_pass):
         batch = collate([examples[row] for row in rows], model.device)
-        with watching(model) as outputs:
+        with capturing_states(model) as outputs:
             reading = read(model, batch.ids, batch.lengths - 1)
         numbers = torch.arange(len(reading.states), device=model.device)
         tokens = replace(reading, states=numbers).predicting(batch)
         log_probs, candidates = in_chunks(
             model, reading.states[tokens], lambda each, _: list(_likeliest(each))
         )
-        outlook = Outlook(watched_states(outputs, tokens), candidates.int(), log_probs).to("cpu")
+        features = StepFeatures(captured_states(outputs, tokens), candidates.int(), log_probs).to(
+            "cpu"
+        )
         lengths = [len(examples[row].response_ids) for row in rows]
-        found.update(zip(rows, outlook.split(lengths), strict=True))
+        found.update(zip(rows, features.split(lengths), strict=True))
     return [found[row] for row in range(len(examples))]
 
 

@@ -1,4 +1,7 @@
-"""Text to token ids and back. Ids are kept from then on, since retokenizing changes them."""
+"""Text to token ids and back, through the model's chat template.
+
+Responses are stored as ids, because tokenizing their text again can give other ids.
+"""
 
 import json
 import logging
@@ -80,7 +83,7 @@ def decode_response(
 
 
 def reaches_a_stop(tokenizer: PreTrainedTokenizerBase, stop: Sequence[str], ids: list[int]) -> bool:
-    """Whether the last token completes a stop string."""
+    """Tell whether the last token completes a stop string."""
     # No token is shorter than a byte, so this many tokens cover the longest stop string.
     tail = _decoded(tokenizer, ids[-1 - max(len(string.encode()) for string in stop) :])
     return any(string in tail for string in stop)
@@ -100,7 +103,7 @@ def context_length(model: PreTrainedModel) -> int | None:
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
-        # Beyond this, every position's encoding depends on the longest row of the batch.
+        # Beyond the original context, position encodings depend on the batch's longest row.
         return int(
             rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
         )
@@ -125,17 +128,21 @@ def check_context(
 
 
 class ChatTemplate:
-    """`settings` are `sample.template`. A chat's first message may carry its `tools`."""
+    """Applies a model's chat template, and notices when it silently drops part of a chat.
+
+    `settings` is the config's `sample.template`. A chat's first message may carry its `tools`.
+    """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings = None) -> None:
         self._tokenizer, settings = tokenizer, settings or {}
         self.is_used = bool(tokenizer.chat_template) and settings.get("apply", True)
         self._arguments = dict(settings.get("arguments", {}))
-        self._clock = _stopped_clock(settings["date"]) if "date" in settings else ""
+        self._clock = _fixed_date_macro(settings["date"]) if "date" in settings else ""
 
     def render(self, chats: Sequence[Messages]) -> list[str]:
-        """Write out each chat, up to where the reply begins. Templated text stays as it is."""
-        # Chats with the same roles and keys fare alike, so one of each shape is checked.
+        """Write out each chat, up to where the reply begins. Templated text is left unchanged."""
+        # A template treats chats with the same roles and keys alike, so checking one of each is
+        # enough.
         shapes = {tuple((turn["role"], *sorted(turn)) for turn in chat): chat for chat in chats}
         for chat in shapes.values():
             self._check_nothing_is_dropped(chat)
@@ -144,7 +151,7 @@ class ChatTemplate:
         ]
 
     def end_of_turn(self) -> int | None:
-        """The special token that closes a reply, which may not be the tokenizer's end token."""
+        """Find the special token that closes a reply. It may differ from the end token."""
         chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PROBE}]
         after = self._apply(chat, open_reply=False).partition(PROBE)[2].lstrip()
         added = self._tokenizer.added_tokens_decoder.items()
@@ -173,13 +180,13 @@ class ChatTemplate:
 
     @cached_property
     def _markers(self) -> tuple[tuple[str, ...], str]:
-        """The special tokens that the template puts before a prompt, and all text after it."""
+        """The special tokens that the template puts before a prompt, and the text after it."""
         before, _, after = self._apply([{"role": "user", "content": PROBE}]).partition(PROBE)
         special = map(str, self._tokenizer.added_tokens_decoder.values())
         return tuple(token for token in special if token.strip() and token in before), after.strip()
 
     def _is_applied(self, chat: Messages) -> bool:
-        """Whether the user has already put this prompt through the template."""
+        """Tell whether the user has already put this prompt through the template."""
         text = chat[0]["content"].lstrip()
         if len(chat) > 1 or not text.startswith(("<", "[")):
             return False
@@ -210,8 +217,8 @@ class ChatTemplate:
                 _warn_once(key)
 
 
-def _stopped_clock(date: str) -> str:
-    """Write a Jinja macro that fixes `strftime_now` at this date.
+def _fixed_date_macro(date: str) -> str:
+    """Write a Jinja macro that makes `strftime_now` always give this date.
 
     transformers takes only data as a template's arguments, so a function cannot be passed.
     """

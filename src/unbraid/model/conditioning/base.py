@@ -1,4 +1,4 @@
-"""How z reaches the generator."""
+"""The base class of conditioners, which feed z into the generator's forward passes."""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
@@ -11,22 +11,23 @@ from transformers import PreTrainedModel
 
 
 class Conditioner(nn.Module, ABC):
-    """Applies a vector of `width`, which the latent makes from z, to the generator's passes.
+    """Applies a vector of size `width`, which the latent makes from z, to the generator's passes.
 
-    It is built from the generator. A vector of zeros must leave the generator as it was. Its
-    weights and buffers are stored under their own names.
+    A conditioner is built from the generator. A vector of zeros must leave the generator unchanged.
+    The conditioner's weights and buffers are stored under their own names.
     """
 
     width: int
-    # A code's vector starts this large: enough to tell codes apart, too little to move the model.
+    # The standard deviation of a code's initial vector: enough to tell codes apart, and too little
+    # to change the model.
     starting_deviation: ClassVar[float] = 0.05
-    # vLLM takes prompt embeddings and adapters, and nothing else.
+    # vLLM can run the conditioner if this or `is_an_adapter` is True.
     changes_only_prompt_embeddings: ClassVar[bool] = False
-    # If False, no vector may change a token before the prompt's last, so rows can share those.
+    # If False, tokens before the prompt's last are unaffected, so rows can share them.
     reaches_the_prompt: ClassVar[bool] = False
-    # Under one z, the generator is a plain adapter: `as_adapter` gives it.
+    # If True, the generator under one z is a plain adapter, which `as_adapter` returns.
     is_an_adapter: ClassVar[bool] = False
-    # The generator then gets the prompt's last token twice.
+    # If True, the prompt's last token is repeated, to give z a position of its own.
     adds_a_position: ClassVar[bool] = False
 
     def __init__(self, base: PreTrainedModel) -> None:
@@ -36,13 +37,13 @@ class Conditioner(nn.Module, ABC):
     def applied(
         self, model: PreTrainedModel, embeddings: Tensor, vectors: Tensor, offsets: Tensor
     ) -> AbstractContextManager[Tensor]:
-        """Surrounds one forward pass of `model`, and gives the embeddings to run it on.
+        """Wrap one forward pass of `model`, and yield the embeddings to run it on.
 
-        The tensors start with [rows, tokens]. An offset counts from the prompt's last token.
+        Every tensor's shape starts with [rows, tokens]. Offsets count from the prompt's last token.
         """
 
     def as_adapter(self, model: PreTrainedModel, vector: Tensor) -> dict[str, Tensor]:
-        """The weights of `model` to replace, for exactly this vector's effect."""
+        """Return the weights to replace in `model`, so that it acts as it does under `vector`."""
         raise NotImplementedError
 
 
@@ -57,11 +58,11 @@ class Condition:
         return replace(self, vectors=self.vectors[rows])
 
     def row_keys(self) -> list[bytes]:
-        """A key for each row, which is equal for rows that have the same vector."""
+        """Return a hashable key for each row. Rows with the same vector have the same key."""
         return [vector.tobytes() for vector in self.vectors.numpy(force=True)]
 
-    def first_alike(self) -> Tensor:
-        """For each row, the index of the first row that has the same vector."""
+    def first_equal_rows(self) -> Tensor:
+        """Return, for each row, the index of the first row that has the same vector."""
         first: dict[bytes, int] = {}
         rows = [first.setdefault(key, row) for row, key in enumerate(self.row_keys())]
         return torch.tensor(rows, device=self.vectors.device)
@@ -69,6 +70,6 @@ class Condition:
     def applied(
         self, model: PreTrainedModel, embeddings: Tensor, rows: Tensor, offsets: Tensor
     ) -> AbstractContextManager[Tensor]:
-        """Surround one forward pass. `rows` says which row each token belongs to."""
+        """Wrap one forward pass. `rows` gives the batch row of each token."""
         vectors = self.vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         return self.conditioner.applied(model, embeddings, vectors, offsets)

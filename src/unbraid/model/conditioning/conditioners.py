@@ -1,4 +1,4 @@
-"""z as a shift of the last prompt token's embedding."""
+"""The built-in conditioners."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,12 +16,12 @@ from unbraid.model.conditioning.base import Conditioner
 
 # A vector's unit, as a share of the state's mean size, so that one learning rate suits all layers.
 UNIT = 0.1
-# Gates move as fast as the shared part learns, which otherwise takes up what z should.
+# The gates' gain. Slower gates would leave the shared adapter to learn what z should carry.
 GAIN = 2.0
 
 
 class EmbeddingShift(Conditioner):
-    """It adds no position, so any engine that takes prompt embeddings can run it."""
+    """Adds z to the last prompt token's embedding. Any engine that takes embeddings can run it."""
 
     changes_only_prompt_embeddings = True
 
@@ -31,8 +31,8 @@ class EmbeddingShift(Conditioner):
         some_tokens = torch.arange(min(1024, vocabulary), device=base.device)
         embeddings = base.get_input_embeddings()(some_tokens).detach().float()
         self.width = embeddings.shape[1]
-        # Shifts are in units of a typical embedding, so one learning rate suits many models.
-        # It is stored under this name, so the name must stay.
+        # Shifts are in units of a typical embedding, so one learning rate suits many models. Stored
+        # models use this buffer's name.
         self.embedding_size = nn.Buffer(embeddings.square().mean().sqrt())
 
     def applied(
@@ -43,12 +43,17 @@ class EmbeddingShift(Conditioner):
 
 
 class ExtraPosition(EmbeddingShift):
-    """The generator starts away from the base model, which has never seen that position."""
+    """Gives z a position of its own between the prompt and the response, as published.
+
+    The base model has never seen that position, so the generator does not start equal to it.
+    """
 
     adds_a_position = True
 
 
 class LayerVectors(Conditioner):
+    """Adds a vector after every layer, at every position from the prompt's last token on."""
+
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__(base)
         self.width = len(decoder_layers(base)) * base.config.get_text_config().hidden_size
@@ -73,7 +78,10 @@ class LayerVectors(Conditioner):
 
 
 class AdapterGates(Conditioner):
-    """It acts on the prompt too, so under one z the generator is exactly a plain adapter."""
+    """Gates each rank of the generator's LoRA adapter by z: B diag(1 + g) A.
+
+    The gates act on the prompt too, so under one z the generator is exactly a plain adapter.
+    """
 
     reaches_the_prompt = is_an_adapter = True
     starting_deviation = 0.7  # B starts at zero, so any gates leave the base model as it is
@@ -81,7 +89,7 @@ class AdapterGates(Conditioner):
     def __init__(self, base: PreTrainedModel) -> None:
         super().__init__(base)
         unfold(base)
-        # A plain dict, so that they stay the generator's modules and not this one's.
+        # A plain dict, so that these modules are not registered as this module's children.
         self._downs = _down_projections(base)
         self._ranks = [down.out_features for down in self._downs.values()]
         self.width = sum(self._ranks)
@@ -107,7 +115,7 @@ def _scale(gates: Tensor, output: Tensor) -> Tensor:
 
 
 def _down_projections(model: PreTrainedModel) -> dict[str, nn.Linear]:
-    """Find each layer's A, by its weight's name. Experts see only some tokens, and get no gates."""
+    """Find each layer's LoRA A matrix. Experts see only some tokens, so they get no gates."""
     return {
         f"{name}.lora_A.{adapter}.weight": down
         for name, module in model.named_modules()

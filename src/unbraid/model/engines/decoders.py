@@ -1,7 +1,10 @@
-"""Two ways to run a model one token at a time, for the built-in sampler.
+"""Two ways for the built-in sampler to run a model token by token, with their key-value caches.
 
-A *cohort* is the responses that were begun in one pass, and so are all equally far along. Those of
-them that are the same so far share a row of its cache.
+A *cohort* is a set of responses that started in the same pass, and so have the same length.
+Responses in it that are identical so far share a row of its cache.
+
+The caches are updated in place. transformers' own cache copies itself for every new token and every
+change of rows, which takes half of the sampling time on a CPU.
 """
 
 import inspect
@@ -26,13 +29,13 @@ from unbraid.model.conditioning.base import Condition
 
 # The cache's share of free memory. The rest is for the pass over the prompts, and for other jobs.
 MAX_MEMORY_SHARE = 0.4
-GROWTH = 64  # positions that a cohort's cache gains at least, when it is full
+GROWTH = 64  # the fewest positions by which a full cache grows
 
 
 @dataclass
 class Cohort:
-    row_of: dict[int, int]  # of each unfinished request, by its number
-    leaders: list[int]  # for each row, one request that it serves
+    row_of: dict[int, int]  # the cache row of each unfinished request, by its number
+    leaders: list[int]  # for each cache row, one request that uses it
     next_tokens: list[int]  # for each row
     age: int = 0  # how many tokens each response has
     cache: Any = None
@@ -40,7 +43,11 @@ class Cohort:
 
 @dataclass
 class Decoder(ABC):
-    """Its passes return the next token's logits for each row, and where in the pass that row is."""
+    """Runs the model for cohorts. A pass returns two tensors, with an entry for each cache row.
+
+    The first has the next token's logits, and the second the index of the row's last token in the
+    pass.
+    """
 
     model: PreTrainedModel
     condition: Condition | None  # with a vector for each request
@@ -50,11 +57,11 @@ class Decoder(ABC):
 
     @abstractmethod
     def start(self, cohort: Cohort, prompts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
-        """Read a prompt for each row, and give the cohort its cache."""
+        """Prefill a prompt for each row, and give the cohort its cache."""
 
     @abstractmethod
     def advance(self, cohorts: Sequence[Cohort]) -> tuple[Tensor, Tensor]:
-        """Read each row's next token."""
+        """Feed each row its next token."""
 
     @abstractmethod
     def reorder(self, cohort: Cohort, parents: list[int]) -> None:
@@ -81,7 +88,7 @@ def decoder_for(
 
 
 class PackedDecoder(Decoder):
-    """All cohorts' tokens form one row, and only attention takes the cohorts one at a time."""
+    """Packs all cohorts' tokens into one row. Only attention runs cohort by cohort."""
 
     mixes_cohorts = True
 
@@ -117,7 +124,7 @@ class PackedDecoder(Decoder):
 def _attend_to_caches(
     cohorts: Sequence[Cohort], layer: nn.Module, *queries_keys_values: Tensor, **options: Any
 ) -> Tensor:
-    """From [1, heads, tokens, size] for each of the three, to [1, tokens, heads, size]."""
+    """Attend, from three tensors of [1, heads, tokens, size] to [1, tokens, heads, size]."""
     sizes = [len(cohort.leaders) for cohort in cohorts]
     parts = (states[0].transpose(0, 1).split(sizes) for states in queries_keys_values)
     how = layer.layer_idx, options.get("scaling"), options.get("sliding_window")
@@ -128,7 +135,7 @@ def _attend_to_caches(
 
 
 class PaddedDecoder(Decoder):
-    """For any architecture: one cohort at a time, padded on the left, in the model's own cache."""
+    """Runs any architecture: one cohort at a time, left-padded, in the model's own cache."""
 
     mixes_cohorts = False
     _mask: Tensor
@@ -137,7 +144,7 @@ class PaddedDecoder(Decoder):
         width = max(map(len, prompts))
         self._mask = self._tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts])
         result = self._forward(cohort, self._tensor([[0] * (width - len(p)) + p for p in prompts]))
-        make_room(cohort.cache, len(cohort.row_of), self.max_new_tokens)
+        preallocate(cohort.cache, len(cohort.row_of), self.max_new_tokens)
         return result
 
     def advance(self, cohorts: Sequence[Cohort]) -> tuple[Tensor, Tensor]:
@@ -178,32 +185,33 @@ def rows_that_fit(model: PreTrainedModel, tokens: int) -> int:
     return max(1, int(MAX_MEMORY_SHARE * free_memory(model.device) / row_bytes))
 
 
-def make_room(cache: Cache, rows: int, new_tokens: int) -> None:
-    """Let the cache grow in place to this many rows. Layers of other kinds stay as they are."""
+def preallocate(cache: Cache, rows: int, new_tokens: int) -> None:
+    """Preallocate the cache for this many rows and tokens. Other kinds of layer are left alone."""
     for place, layer in enumerate(cache.layers):
         if type(layer) is DynamicLayer and layer.keys is not None and layer.values is not None:
             cache.layers[place] = _PreallocatedLayer(layer.keys, layer.values, rows, new_tokens)
 
 
-def seats(parents: Sequence[int]) -> list[int]:
+def assign_rows(parents: Sequence[int]) -> list[int]:
     """Give each branch a row of the cache: its parent's where it can, since that needs no copy."""
-    heir_of = {row: child for child, row in enumerate(parents) if row < len(parents)}
-    free = (row for row in range(len(parents)) if row not in heir_of)
-    return [row if heir_of.get(row) == child else next(free) for child, row in enumerate(parents)]
+    child_in = {row: child for child, row in enumerate(parents) if row < len(parents)}
+    free = (row for row in range(len(parents)) if row not in child_in)
+    return [row if child_in.get(row) == child else next(free) for child, row in enumerate(parents)]
 
 
 class CohortCache:
-    """The keys and values of rows that grow in step. Shorter prompts are padded on the left."""
+    """The keys and values of rows that grow together. Shorter prompts are padded on the left."""
 
     def __init__(
         self, layers: Sequence[Tensor], place: Tensor, lengths: Tensor, most_rows: int
     ) -> None:
-        """Take the prompts from a packed pass, whose `layers` are each [2, heads, tokens, size].
+        """Copy the prompts' keys and values from a packed pass.
 
-        `place` is that pass's, and the rows may later branch into `most_rows`.
+        Every item of `layers` is [2, heads, tokens, size], and `place` maps [rows, positions] to
+        those tokens. The rows may later branch into `most_rows`.
         """
         self._length = place.shape[1]
-        self._padding = self._length - lengths  # of each row
+        self._padding = self._length - lengths  # [rows]
         self._is_padded = bool(self._padding.any())
         columns = torch.arange(self._length, device=place.device) - self._padding[:, None]
         tokens = place.gather(1, columns.clamp(min=0))
@@ -246,7 +254,8 @@ class CohortCache:
         if window and window < self._length:
             keys, values = keys[:, :, -window:], values[:, :, -window:]
             mask = None if mask is None else mask[..., -window:]
-        # The heads that share a key count as its positions, so that the cache is never repeated.
+        # Query heads that share a key head are treated as its query positions, so that the cache
+        # need not be repeated for them.
         grouped = query.unflatten(1, (key.shape[1], -1))
         attention = nn.functional.scaled_dot_product_attention
         return attention(grouped, keys, values, mask, scale=scale).flatten(1, 2)
@@ -259,7 +268,7 @@ class CohortCache:
 
     @property
     def _in_use(self) -> Tensor:
-        """[layers, 2, rows, heads, positions, size]"""
+        """The filled part of the store: [layers, 2, rows, heads, positions, size]."""
         return self._store[:, :, : len(self._padding), :, : self._length]
 
 

@@ -34,7 +34,7 @@ def visible_gpus() -> list[str]:
 
 @contextmanager
 def own_gpus(wanted: int, jobs_per_gpu: int) -> Iterator[None]:
-    """Wait for `wanted` GPUs that have room, and show CUDA only those. Without GPUs, do nothing."""
+    """Wait for `wanted` GPUs with a free slot, and hide the others. Without GPUs, do nothing."""
     gpus = visible_gpus()
     if gpus and wanted > len(gpus):
         raise UserError(
@@ -49,7 +49,7 @@ def own_gpus(wanted: int, jobs_per_gpu: int) -> Iterator[None]:
     folder = Path(tempfile.gettempdir(), f"unbraid-gpus-{owner}")
     folder.mkdir(mode=0o700, exist_ok=True)
     for attempt in count():
-        # Locks, because they end with their process however it dies.
+        # A file lock is released when its process ends, however the process dies.
         with ExitStack() as locks:
             taken: list[str] = []
             for slot, gpu in product(range(jobs_per_gpu), gpus):

@@ -1,4 +1,4 @@
-"""What every sampler does: draw from the model's own distribution, ids in and ids out."""
+"""What samplers take and return. Both work on token ids, and never truncate the distribution."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Protocol
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from unbraid.model.backbone.step_features import Outlook
+from unbraid.model.backbone.step_features import StepFeatures
 from unbraid.model.backbone.text import reaches_a_stop
 
 
@@ -24,7 +24,7 @@ class Request:
 class Completion:
     response_ids: list[int]  # with the end token, where one was drawn
     finished: bool  # False where the length cap stopped it
-    scores: list[list[float]] | None = None  # the reference pass's columns, if they were kept
+    scores: list[list[float]] | None = None  # the reference pass's COLUMNS, if they were kept
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Ending:
 
     token_ids: Sequence[int]
     stop: Sequence[str] = ()
-    tokenizer: PreTrainedTokenizerBase | None = None  # for those strings
+    tokenizer: PreTrainedTokenizerBase | None = None  # to find the stop strings
 
     def is_reached(self, ids: list[int]) -> bool:
         if ids[-1] in self.token_ids:
@@ -42,20 +42,20 @@ class Ending:
 
 
 class Guidance(ABC):
-    """Reweights the likeliest next tokens of some requests, which go by their numbers.
+    """Reweights the likeliest next tokens of some requests, which are identified by index.
 
-    At each step, the sampler asks for `tilts`, draws, and tells `follow` what it drew.
+    At each step, the sampler asks for `tilts`, draws the tokens, and passes them to `follow`.
     """
 
     @abstractmethod
-    def tilts(self, requests: Tensor, outlook: Outlook) -> Tensor:
-        """What to add to the logits of the outlook's candidates: [requests, candidates]."""
+    def tilts(self, requests: Tensor, features: StepFeatures) -> Tensor:
+        """Return what to add to the candidate tokens' logits: [requests, candidates]."""
 
     @abstractmethod
     def follow(self, requests: Tensor, tokens: Tensor) -> None:
-        """Take note of the token that each of those requests has got."""
+        """Update the state of these requests with the tokens that were drawn."""
 
 
 class Recorder(Protocol):
-    def add(self, requests: Sequence[int], outlook: Outlook) -> None:
-        """Take the outlook before the next token of each of these requests."""
+    def add(self, requests: Sequence[int], features: StepFeatures) -> None:
+        """Record the step features before the next token of each of these requests."""

@@ -1,4 +1,4 @@
-"""Generate responses as rows of a table, on vLLM where it is faithful and else on transformers."""
+"""Generate responses as table rows: on vLLM where it matches our model, else on transformers."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ CHECKED_RESPONSES, CHECKED_TOKENS = 4, 16  # to compare vLLM with the generator
 
 
 class Responder:
-    """Samples on `engine` where there is one, and otherwise in this process."""
+    """Samples on a vLLM `engine` if there is one, and otherwise in this process."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Responder:
         condition: Condition | Guidance | None = None,
         recorder: Recorder | None = None,
     ) -> list[Row]:
-        """Give a row for each request. vLLM shows no states to a guide or a `recorder`."""
+        """Return a row for each request. A `Guidance` or a `recorder` cannot run on vLLM."""
         on_passes = condition if isinstance(condition, Condition) else None
         assert not (self._engine and isinstance(condition, Guidance))
         if self._engine and on_passes and not vllm_applies(on_passes):
@@ -100,7 +100,7 @@ class Responder:
     def _check_vllm(
         self, model: PeftModel, requests: Sequence[Request], condition: Condition | None
     ) -> None:
-        """Leave vLLM unless it runs the generator that was trained. It skips weights silently."""
+        """Leave vLLM unless its log-probabilities match ours. It can skip weights silently."""
         self._is_checked, sampler = True, self._on_vllm(model)
         requests = [replace(request, temperature=1.0) for request in requests[:CHECKED_RESPONSES]]
         condition = condition and condition.select(slice(CHECKED_RESPONSES))
@@ -158,7 +158,7 @@ def vllm_engine(
         "trust_remote_code": loading.trust_remote_code,
         "tensor_parallel_size": vllm["tensor_parallel"],
         "max_model_len": -1,  # as long as fits
-        # In float32, the noise that picks a token is too coarse for rare ones.
+        # In float32, the Gumbel noise is too coarse to draw rare tokens correctly.
         "use_fp64_gumbel": True,
     }
     if loading.device.type == "cuda":

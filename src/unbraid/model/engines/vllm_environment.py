@@ -45,7 +45,7 @@ def vllm_python(python: str | None = None, requirements: str | None = None) -> P
 
 
 def _install(command: list[str | Path]) -> None:
-    # Else pip would take the main environment's packages for this one's.
+    # With PYTHONPATH set, pip would count the main environment's packages as installed.
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     result = subprocess.run(command, capture_output=True, text=True, env=variables)
     logger.debug("%s", result.stdout + result.stderr)

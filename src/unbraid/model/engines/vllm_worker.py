@@ -1,7 +1,7 @@
 """The program that runs in vLLM's own environment, where unbraid is not installed.
 
-Each line of its input is a JSON object: first the engine's options, then a batch of requests.
-It answers each with a line on the file descriptor that its argument names.
+Every line of its input is a JSON object: first the engine's options, and then batches of requests.
+It answers each line on the file descriptor that its argument names.
 """
 
 import json

@@ -16,17 +16,17 @@ from transformers import PreTrainedModel
 
 from unbraid.model.backbone.logits import COLUMNS, MAX_LOGITS, pick, scores_of
 from unbraid.model.backbone.products import prepacked
-from unbraid.model.backbone.step_features import Outlook, watched_states, watching
+from unbraid.model.backbone.step_features import StepFeatures, captured_states, capturing_states
 from unbraid.model.conditioning.base import Condition
-from unbraid.model.engines.decoders import Cohort, decoder_for, rows_that_fit, seats
+from unbraid.model.engines.decoders import Cohort, assign_rows, decoder_for, rows_that_fit
 from unbraid.model.engines.interface import Completion, Ending, Guidance, Recorder, Request
 from unbraid.progress import track
 
-# A new cohort begins once this share of the batch is free. Sooner, there would be many small ones.
+# A new cohort starts once this share of the batch is free. A lower share makes many small ones.
 FREE_SHARE = 1 / 3
 # On a CPU, this many logits stay in the processor's cache from one operation to the next.
 LOGITS_AT_ONCE = MAX_LOGITS | {"cpu": 2**18}
-# What a response starts from: its prompt's length, its prompt, and its z.
+# What a response starts from: its prompt's length, its prompt's tokens, and its z's key.
 Start = tuple[int, tuple[int, ...], bytes]
 
 
@@ -46,7 +46,7 @@ class TransformersSampler:
         greedy: bool = False,
         condition: Condition | Guidance | None = None,
     ) -> list[Completion]:
-        """A completion for each request, in order: at its temperature, with no truncation.
+        """Return a completion for each request, sampled at its temperature without truncation.
 
         `greedy` takes the likeliest token instead. `condition` has a row for each request.
         """
@@ -57,7 +57,7 @@ class TransformersSampler:
 
 
 class _Run:
-    """One call of `sample`. Requests go by their numbers."""
+    """The state of one call of `sample`. A request's number is its index."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class _Run:
 
     def completions(self) -> Iterator[tuple[int, Completion]]:
         """Yield each request's number and its completion, as soon as that ends."""
-        # Sorted, prompts of similar length share a cohort, and equal ones stand together.
+        # Sorting puts prompts of similar length into one cohort, and equal prompts side by side.
         waiting = deque(sorted(range(len(self._requests)), key=self._starts.__getitem__))
         longest = max((len(request.prompt_ids) for request in self._requests), default=0)
         fitting = rows_that_fit(self._sampler.model, longest + self._decoder.max_new_tokens)
@@ -112,39 +112,39 @@ class _Run:
         return Cohort({n: row_of[self._starts[n]] for n in numbers}, list(leader_of.values()), [])
 
     def _pass(self, cohorts: list[Cohort]) -> tuple[Tensor, Tensor]:
-        """Each row's logits and, if anything needs them, its watched states."""
-        is_watched = bool(self._guidance or self._sampler.recorder)
-        with watching(self._sampler.model) if is_watched else nullcontext() as outputs:
+        """Run one pass. Return each row's logits and, if they are needed, its hidden states."""
+        needs_states = bool(self._guidance or self._sampler.recorder)
+        with capturing_states(self._sampler.model) if needs_states else nullcontext() as outputs:
             if cohorts[0].age:
                 logits, places = self._decoder.advance(cohorts)
             else:
                 prompts = [self._requests[number].prompt_ids for number in cohorts[0].leaders]
                 logits, places = self._decoder.start(cohorts[0], prompts)
-        return logits, watched_states(outputs, places) if outputs else logits[:, :0]
+        return logits, captured_states(outputs, places) if outputs else logits[:, :0]
 
     def _draw(
         self, numbers: list[int], rows: list[int], logits: Tensor, states: Tensor
     ) -> list[int]:
-        """The next token of each of these requests, whose rows of the pass are `rows`."""
+        """Draw the next token of each of these requests. `rows` gives their rows in the pass."""
         device, recorder, tilts = logits.device, self._sampler.recorder, None
         asked, places = (torch.tensor(each, device=device) for each in (numbers, rows))
         at_once = max(1, LOGITS_AT_ONCE[device.type] // logits.shape[1])
-        log_probs, outlooks = logits.float(), []
+        log_probs, all_features = logits.float(), []
         for some, their_states in zip(log_probs.split(at_once), states.split(at_once), strict=True):
             some.copy_(some.log_softmax(1))
-            outlooks += [Outlook.of(their_states, some)] if states.numel() else []
-        if outlooks:
-            outlook = Outlook.joined(outlooks).at(places)
+            all_features += [StepFeatures.of(their_states, some)] if states.numel() else []
+        if all_features:
+            features = StepFeatures.joined(all_features).at(places)
             if recorder:
-                recorder.add(numbers, outlook)
+                recorder.add(numbers, features)
             if self._guidance:
-                tilts = self._guidance.tilts(asked, outlook)
+                tilts = self._guidance.tilts(asked, features)
         uniforms = torch.tensor([self._streams[n].random() for n in numbers], dtype=torch.float64)
         drawn, scores = [], []
         for span in (slice(first, first + at_once) for first in range(0, len(rows), at_once)):
             own = weights = log_probs[places[span]]
             if tilts is not None:
-                weights = own.scatter_add(1, outlook.candidates[span].long(), tilts[span])
+                weights = own.scatter_add(1, features.candidates[span].long(), tilts[span])
             weights = weights / self._temperatures[asked[span], None]
             drawn.append(
                 weights.argmax(1) if self._greedy else pick(weights.softmax(1), uniforms[span])
@@ -158,7 +158,7 @@ class _Run:
         return list(torch.cat(drawn).tolist())
 
     def _branch(self, cohort: Cohort) -> Iterator[tuple[int, Completion]]:
-        """Yield the responses that have ended. Each distinct way to go on gets a row."""
+        """Yield the responses that have ended, and give each distinct continuation a cache row."""
         cohort.age, branch_of = cohort.age + 1, {}
         for number, row in cohort.row_of.items():
             finished = self._sampler.ending.is_reached(response := self._responses[number])
@@ -169,18 +169,18 @@ class _Run:
             else:
                 branch_of[number] = row, response[-1]
         leader_of = {branch: number for number, branch in branch_of.items()}
-        seat_of = dict(zip(leader_of, seats([row for row, _ in leader_of]), strict=True))
-        branches = sorted(leader_of, key=seat_of.__getitem__)
+        new_row_of = dict(zip(leader_of, assign_rows([row for row, _ in leader_of]), strict=True))
+        branches = sorted(leader_of, key=new_row_of.__getitem__)
         parents = [row for row, _ in branches]
         if parents and parents != list(range(len(cohort.leaders))):
             self._decoder.reorder(cohort, parents)
-        cohort.row_of = {number: seat_of[branch] for number, branch in branch_of.items()}
+        cohort.row_of = {number: new_row_of[branch] for number, branch in branch_of.items()}
         cohort.leaders = [leader_of[branch] for branch in branches]
         cohort.next_tokens = [token for _, token in branches]
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
-    """Without the copy that `cat` would make of a single part."""
+    """Concatenate tensors, without copying if there is only one."""
     return parts[0] if len(parts) == 1 else torch.cat([part.to(parts[-1].dtype) for part in parts])
 
 

@@ -35,7 +35,7 @@ ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_CPU_KVCACHE_SPACE": "2",
 }
-LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has kernels for
+LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the ranks that vLLM has kernels for
 REQUESTS_AT_ONCE, MAX_ADAPTERS = 1024, 256
 
 
@@ -44,7 +44,7 @@ class NoAdapters(UserError):
 
 
 def vllm_applies_whole(adapted: PeftModel) -> bool:
-    """Whether vLLM applies all of this adapter. It skips experts and multimodal wrappers."""
+    """Tell whether vLLM applies all of this adapter. It skips experts and multimodal wrappers."""
     config = unwrap(adapted).config
     return not adapted.active_peft_config.target_parameters and config.get_text_config() is config
 
@@ -71,9 +71,9 @@ class Engine:
         self._adapters: dict[str, int] = {}
 
     def add_adapter(self, adapted: PeftModel, replaced: Mapping[str, Tensor]) -> tuple[int, str]:
-        """Save the adapter's present weights for vLLM, and return its number and folder there."""
-        # Else vLLM wraps the embedding layer too, which fails when a step has both prompt
-        # embeddings and tokens.
+        """Save the adapter's current weights for vLLM, and return their id and folder."""
+        # Without this list vLLM also wraps the embedding layer, which fails when a step has both
+        # prompt embeddings and tokens.
         layers = {name.rpartition(".")[2] for name in adapted.targeted_module_names}
         self._options.setdefault("lora_target_modules", sorted(layers))
         save_adapter(adapted, latest := self.folder / "latest", replaced=replaced)
@@ -94,14 +94,14 @@ class Engine:
             self._pipes = self._start()
             self.ask(self._options)
         questions, answers = self._pipes
-        with suppress(BrokenPipeError, ValueError):  # it has stopped
+        with suppress(BrokenPipeError, ValueError):  # the worker has stopped
             print(json.dumps(message), file=questions, flush=True)
         if line := answers.readline():
             return json.loads(line)
-        self._processes.close()  # it may still be writing its last words
+        self._processes.close()  # wait until it has written all of its output
         output = (self.folder / "output").read_text(errors="replace")
         logger.debug("vLLM's output:\n%s", output)
-        # The first error is the cause, and the rest are its echoes in other processes.
+        # The first error is the cause. The others follow from it in vLLM's other processes.
         errors = re.sub(r".*\bWARNING\b.*", "", output)
         causes = re.findall(r"\b\w*(?:Error|Exception): .+", errors) or ["it gave no reason"]
         raise (NoAdapters if "does not support LoRA" in causes[0] else UserError)(
@@ -136,7 +136,7 @@ class Engine:
 
 def _stop(process: subprocess.Popen[str]) -> None:
     try:
-        process.communicate(timeout=30)  # the end of its input ends it
+        process.communicate(timeout=30)  # closing its input ends the worker
     except subprocess.TimeoutExpired:
         process.kill()
 

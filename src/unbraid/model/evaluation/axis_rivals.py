@@ -1,4 +1,4 @@
-"""Simpler ways to part responses. Each gives some partitions, of which the best is scored."""
+"""Baselines for the axes: simpler ways to partition responses."""
 
 from collections.abc import Mapping, Sequence
 
@@ -31,23 +31,24 @@ def rivals(
     code_of: Mapping[str, int],
     seed: int,
 ) -> dict[str, list[Array]]:
+    """Return each baseline's partitions of the rows, of which evaluation scores the best."""
     ids = rows["sample_id"].to_list()
     first_words = split(rows["response"].str.strip_chars()).list.first().fill_null("")
     distinct = rows["response"].unique(maintain_order=True)
     places = rows["response"].cast(pl.Enum(distinct)).to_physical().to_numpy()
     meanings = embeddings(distinct.to_list(), ENCODER).numpy()[places]
     return {
-        "warm_start": [_carried_over(ids, features, code_of)],
+        "warm_start": [_warm_start_codes(ids, features, code_of)],
         "first word": [first_words.rank("dense").to_numpy().astype(int) - 1],
         "k-means on embeddings": _k_means(meanings, rows, is_fitted, seed),
         "k-means on gradients": _k_means(features.of("gains", ids), rows, is_fitted, seed),
     }
 
 
-def _carried_over(
+def _warm_start_codes(
     ids: Sequence[str], features: StoredFeatures, code_of: Mapping[str, int]
 ) -> Array:
-    """The warm start's codes, on held-out responses too."""
+    """Extend the warm start's codes to held-out responses, with a classifier on the features."""
     known = [each for each in ids if each in code_of]
     codes = np.array([code_of[each] for each in known])
     if len(set(codes)) < 2:
@@ -57,7 +58,7 @@ def _carried_over(
 
 
 def _k_means(points: Array, rows: pl.DataFrame, is_fitted: Array, seed: int) -> list[Array]:
-    """As they are, and less each prompt's mean, which would else be what is clustered."""
+    """Cluster the points, both raw and centred by prompt. Raw points tend to cluster by prompt."""
     prompts = rows["prompt_id"].rank("dense").to_numpy().astype(int) - 1
     totals = np.zeros((prompts.max() + 1, points.shape[1]), dtype=points.dtype)
     np.add.at(totals, prompts, points)
@@ -74,7 +75,7 @@ def embeddings(texts: Sequence[str], name: str) -> Tensor:
     """Embed each text as the mean of the encoder's last hidden states, at unit length."""
     folder, _ = locate(name, None)
     try:
-        # Unless it is told, transformers keeps the precision in which the model was stored.
+        # Without a dtype, transformers keeps the precision in which the model was stored.
         model = AutoModel.from_pretrained(folder, use_safetensors=True, dtype=torch.float32).eval()
         tokenizer = AutoTokenizer.from_pretrained(folder)
     except (OSError, ValueError, SafetensorError) as error:

@@ -47,9 +47,9 @@ class Trial:
 
 
 class Choices:
-    """Ways to choose z on one group's prompts, which are named by their index.
+    """Chooses z for one group's prompts, which are identified by index.
 
-    Without a factorization there is no z, and every sample is independent.
+    This class is for the base model, which has no z, so that every sample is independent.
     """
 
     def from_router(self, prompts: Sequence[int]) -> Sequence[Tensor | None]:
@@ -67,7 +67,7 @@ class LatentChoices(Choices):
         self, model: Factorization, prompts: Sequence[Row], seed: int, tokens_per_pass: int
     ) -> None:
         self._latent, self._rng = model.latent, torch.Generator().manual_seed(seed)
-        group = model.latent.place_of(prompts[0]["group"])
+        group = model.latent.group_index(prompts[0]["group"])
         examples = [Example(row["prompt_ids"], [], group=group) for row in prompts]
         self._prior = model.prior(examples, tokens_per_pass)
 
@@ -104,10 +104,10 @@ def pair_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Tr
 def all_trials(
     prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
 ) -> list[Trial]:
-    """List one group's trials of every kind. Each centre is tried `repeats` times on a prompt.
+    """List one group's trials of every kind. A centre is tried `repeats` times on each prompt.
 
-    Unless `labelled`, spreads are left out, and so are pairs where there are no two centres for
-    a reader to tell apart.
+    Without labels there are no spreads. Pairs then need a classifier to judge them, so they are
+    left out unless there are at least two centres.
     """
     trials = marginal_trials(prompts, choices, draws)
     if labelled:
@@ -131,6 +131,7 @@ def run_trials(
     seed: int,
     max_new_tokens: int,
 ) -> list[Row]:
+    """Generate each trial's response, as a row of the generations table."""
     rows = [
         {"variant": variant, "seed": seed, "kind": trial.kind, "draw": trial.draw}
         | {column: trial.prompt[column] for column in ("prompt_id", "group", "prompt")}

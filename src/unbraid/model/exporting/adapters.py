@@ -1,4 +1,8 @@
-"""One adapter for each chosen strategy, in a folder with a model card."""
+"""Export one peft adapter for each chosen strategy, with a model card.
+
+In a card, a user's text appears only in indented blocks, as a Python or JSON literal, so that it
+cannot be read as Markdown.
+"""
 
 import json
 import re
@@ -43,11 +47,11 @@ MOVED = (
 
 @dataclass(frozen=True)
 class Adapter:
-    name: str  # of its folder
+    name: str  # the name of its folder
     group: str
     strategy: Any
     rank: int
-    # If it was distilled, what was measured on held-out prompts.
+    # For a distilled adapter, these were measured on held-out prompts.
     kl: float | None = None
     control: float | None = None
     generators_control: float | None = None
@@ -71,7 +75,7 @@ class Export:
         if strategies and len(groups) > 1:
             raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
         with torch.no_grad():
-            points = {name: self.model.latent.fixed_points(name, strategies) for name in groups}
+            points = {name: self.model.latent.export_points(name, strategies) for name in groups}
         try:
             if out.exists() and (out.is_file() or any(out.iterdir())):
                 raise UserError(f"{out} is not an empty folder. Export to a new one.")
@@ -108,7 +112,7 @@ class Export:
     def _save(
         self, out: Path, base: Mapping[str, Any], group: str, z: Tensor
     ) -> tuple[PeftModel, Sequence[float | None]]:
-        """Save the adapter for one z. Return it, and the figures of any distillation."""
+        """Save the adapter for one z. Return it, with the measurements of any distillation."""
         model = self.model
         if isinstance(model, Factorization) and model.conditioner.is_an_adapter:
             (vector,) = model.condition(z[None]).vectors
@@ -126,7 +130,7 @@ class Export:
 
 
 def _folder_name(group: str, strategy: Any, taken: Sequence[str]) -> str:
-    """For example, {"approach": "equation"} gives approach-equation, and 2 gives strategy-2."""
+    """Name a strategy's folder: {"approach": "equation"} gives approach-equation."""
     parts = chain(*strategy.items()) if isinstance(strategy, dict) else [strategy]
     words = dict.fromkeys(re.findall("[A-Za-z0-9]+", " ".join(map(str, [group, *parts]))))
     name = "-".join(words)[:60].lower()

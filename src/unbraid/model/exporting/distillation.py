@@ -1,4 +1,4 @@
-"""Train an adapter to imitate a generator under one z, where that generator is no adapter."""
+"""Distil a generator under one z into a LoRA adapter, if it is not an adapter already."""
 
 import random
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Example, collate, group_by_length
 from unbraid.model.backbone.logits import in_chunks, log_probs_from
 from unbraid.model.backbone.passes import predicting_states
-from unbraid.model.backbone.step_features import Outlook
+from unbraid.model.backbone.step_features import StepFeatures
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Guidance, Request
 from unbraid.model.engines.responder import Responder
@@ -33,18 +33,19 @@ from unbraid.reading.groups import UNGROUPED
 from unbraid.storage.tables import among, read_table
 
 BATCH, HELD_OUT, TOKENS_PER_PASS = 8, 64, 1024
-# A guide's adapter. It leaves the lower layers alone, which spares their backward pass.
+# The adapter that a guide is distilled into. The lower layers get none, which saves their backward
+# pass.
 RANK, LEARNING_RATE, FROZEN_SHARE = 16, 2e-3, 0.5
 
 
-class Lesson(NamedTuple):
+class Rollout(NamedTuple):
     example: Example
-    targets: tuple[Tensor, ...] = ()  # whatever its teacher has noted for each token
+    targets: tuple[Tensor, ...] = ()  # what the teacher recorded for each token
 
 
 @dataclass(frozen=True)
 class Teacher(ABC):
-    """A generator under one z."""
+    """A generator under one z, which the student adapter imitates."""
 
     z: Tensor
     responder: Responder
@@ -52,18 +53,18 @@ class Teacher(ABC):
 
     @abstractmethod
     def student(self) -> tuple[PeftModel, float]:
-        """Make the adapter as it starts, and say at what rate it should learn."""
+        """Return the student's initial adapter, and its learning rate."""
 
     @abstractmethod
-    def lessons(self, requests: Sequence[Request], for_training: bool) -> list[Lesson]:
-        """Answer these requests."""
+    def rollouts(self, requests: Sequence[Request], for_training: bool) -> list[Rollout]:
+        """Generate the teacher's response to each request."""
 
     @abstractmethod
-    def kl(self, student: PeftModel, lessons: Sequence[Lesson]) -> Tensor:
-        """The KL from the teacher to the student, summed over these lessons' tokens."""
+    def kl(self, student: PeftModel, rollouts: Sequence[Rollout]) -> Tensor:
+        """Return the KL from the teacher to the student, summed over the responses' tokens."""
 
     def control(self, examples: Sequence[Example]) -> float | None:
-        """The share of these responses that follow z, if the teacher can tell."""
+        """Return the share of these responses that follow z, or None if the teacher cannot tell."""
         return None
 
     def sample(
@@ -80,7 +81,7 @@ class Teacher(ABC):
 class Distilled(NamedTuple):
     student: PeftModel
     kl: float  # from the teacher on held-out prompts, in nats a response
-    control: float | None  # on those prompts
+    control: float | None  # on the held-out prompts
     teachers_control: float | None
 
 
@@ -110,28 +111,28 @@ def distilled(teacher: Teacher, prompts: list[list[int]], steps: int) -> Distill
     others = shuffled[count:]
     asked = [Request(others[n % len(others)], HELD_OUT + n) for n in range(steps * BATCH // 2)]
     with torch.no_grad():
-        lessons, tests = teacher.lessons(asked, True), teacher.lessons(held_out, False)
+        rollouts, tests = teacher.rollouts(asked, True), teacher.rollouts(held_out, False)
     torch.manual_seed(0)
     student, rate = teacher.student()
     learned = [weight for weight in student.eval().parameters() if weight.requires_grad]
     descent = Descent([Muon(learned, rate)], steps)
-    twice = rng.sample(lessons, len(lessons)) + rng.sample(lessons, len(lessons))
+    twice = rng.sample(rollouts, len(rollouts)) + rng.sample(rollouts, len(rollouts))
     for step in track(range(steps), "distilling"):
         with torch.enable_grad():
             _mean_kl(teacher, student, twice[step * BATCH : (step + 1) * BATCH])
         descent.step()
     with torch.no_grad():
         kl, control = _mean_kl(teacher, student, tests), None
-        if (teachers := teacher.control([each.example for each in tests])) is not None:
+        if (teachers_control := teacher.control([each.example for each in tests])) is not None:
             control = teacher.control(teacher.sample(student, held_out))
-    return Distilled(student, kl, control, teachers)
+    return Distilled(student, kl, control, teachers_control)
 
 
-def _mean_kl(teacher: Teacher, student: PeftModel, lessons: Sequence[Lesson]) -> float:
+def _mean_kl(teacher: Teacher, student: PeftModel, rollouts: Sequence[Rollout]) -> float:
     """Measure the KL from the teacher to the student. If gradients are on, backpropagate it."""
     total = 0.0
-    for rows in group_by_length([len(each.example) for each in lessons], TOKENS_PER_PASS):
-        loss = teacher.kl(student, [lessons[row] for row in rows]) / len(lessons)
+    for rows in group_by_length([len(each.example) for each in rollouts], TOKENS_PER_PASS):
+        loss = teacher.kl(student, [rollouts[row] for row in rows]) / len(rollouts)
         if loss.requires_grad:
             loss.backward()
         total += loss.item()
@@ -140,7 +141,7 @@ def _mean_kl(teacher: Teacher, student: PeftModel, lessons: Sequence[Lesson]) ->
 
 @dataclass(frozen=True)
 class TrainedTeacher(Teacher):
-    """A trained generator. The student starts as its adapter, and has to do without its z."""
+    """A trained generator. The student starts as a copy of its adapter, but gets no z."""
 
     model: Factorization
 
@@ -151,14 +152,14 @@ class TrainedTeacher(Teacher):
         set_peft_model_state_dict(student, weights)
         return student, settings["learning_rate"]
 
-    def lessons(self, requests: Sequence[Request], for_training: bool) -> list[Lesson]:
+    def rollouts(self, requests: Sequence[Request], for_training: bool) -> list[Rollout]:
         condition = self.model.condition(self.z.expand(len(requests), -1))
-        return list(map(Lesson, self.sample(self.model.generator, requests, condition)))
+        return list(map(Rollout, self.sample(self.model.generator, requests, condition)))
 
-    def kl(self, student: PeftModel, lessons: Sequence[Lesson]) -> Tensor:
-        batch = collate([each.example for each in lessons], self.model.device)
+    def kl(self, student: PeftModel, rollouts: Sequence[Rollout]) -> Tensor:
+        batch = collate([each.example for each in rollouts], self.model.device)
         with torch.no_grad():
-            states = self.model.predicting_states(batch, self.z.expand(len(lessons), -1))
+            states = self.model.predicting_states(batch, self.z.expand(len(rollouts), -1))
 
         def kl(log_probs: Tensor, span: slice) -> list[Tensor]:
             target = log_probs_from(unwrap(self.model.generator), states[span]).detach()
@@ -169,26 +170,28 @@ class TrainedTeacher(Teacher):
 
 @dataclass(frozen=True)
 class GuidedTeacher(Teacher):
-    """A guide. Its targets are the chances of its candidates, and of all other tokens together."""
+    """A guide. The targets are its probabilities of the candidates, and of all other tokens."""
 
     model: Guided
 
     def student(self) -> tuple[PeftModel, float]:
         return with_adapter(self.model.base, RANK, RANK, FROZEN_SHARE), LEARNING_RATE
 
-    def lessons(self, requests: Sequence[Request], for_training: bool) -> list[Lesson]:
-        # A student will miss some turns, and must learn what to do then. So half of the responses
-        # that it learns from are steered only half as hard as their targets say.
+    def rollouts(self, requests: Sequence[Request], for_training: bool) -> list[Rollout]:
+        # A student will sometimes stray, and must learn to recover. So half of the training
+        # responses are steered at half the tilt, while their targets keep the full tilt.
         obedience = torch.tensor([1, 0.5 if for_training else 1]).repeat(len(requests))
         guide = self.model.condition(self.z.expand(len(requests), -1))
-        noting = _Noting(guide, obedience[: len(requests)].to(self.model.base.device))
-        examples = self.sample(self.model.base, requests, noting)
-        targets = (tuple(map(torch.stack, zip(*notes, strict=True))) for notes in noting.notes)
-        return list(map(Lesson, examples, targets))
+        recording = _RecordingGuidance(guide, obedience[: len(requests)].to(self.model.base.device))
+        examples = self.sample(self.model.base, requests, recording)
+        targets = (
+            tuple(map(torch.stack, zip(*records, strict=True))) for records in recording.records
+        )
+        return list(map(Rollout, examples, targets))
 
-    def kl(self, student: PeftModel, lessons: Sequence[Lesson]) -> Tensor:
-        batch = collate([each.example for each in lessons], self.model.base.device)
-        candidates, targets = map(torch.cat, zip(*(each.targets for each in lessons), strict=True))
+    def kl(self, student: PeftModel, rollouts: Sequence[Rollout]) -> Tensor:
+        batch = collate([each.example for each in rollouts], self.model.base.device)
+        candidates, targets = map(torch.cat, zip(*(each.targets for each in rollouts), strict=True))
 
         def kl(log_probs: Tensor, span: slice) -> list[Tensor]:
             own = log_probs.gather(1, candidates[span].long())
@@ -205,18 +208,20 @@ class GuidedTeacher(Teacher):
         return float(((read == asked) | (asked == OPEN)).all(1).float().mean())
 
 
-class _Noting(Guidance):
-    """Notes each request's candidates and targets, and follows the guide by its `obedience`."""
+class _RecordingGuidance(Guidance):
+    """Records each request's candidates and targets, and scales the tilts by `obedience`."""
 
     def __init__(self, guide: Guidance, obedience: Tensor) -> None:
         self._guide, self._obedience = guide, obedience
-        self.notes: list[list[tuple[Tensor, Tensor]]] = [[] for _ in obedience]
+        self.records: list[list[tuple[Tensor, Tensor]]] = [[] for _ in obedience]
 
-    def tilts(self, requests: Tensor, outlook: Outlook) -> Tensor:
-        tilts = self._guide.tilts(requests, outlook)
-        targets = (option_shares(outlook).log() + torch.nn.functional.pad(tilts, (0, 1))).softmax(1)
-        for request, *note in zip(requests.tolist(), outlook.candidates, targets, strict=True):
-            self.notes[request].append((note[0], note[1]))
+    def tilts(self, requests: Tensor, features: StepFeatures) -> Tensor:
+        tilts = self._guide.tilts(requests, features)
+        targets = (option_shares(features).log() + torch.nn.functional.pad(tilts, (0, 1))).softmax(
+            1
+        )
+        for request, *record in zip(requests.tolist(), features.candidates, targets, strict=True):
+            self.records[request].append((record[0], record[1]))
         return tilts * self._obedience[requests, None]
 
     def follow(self, requests: Tensor, tokens: Tensor) -> None:

@@ -1,1 +1,1 @@
-"""What the frozen model computes on a response, and the axes that show only there."""
+"""The frozen model's features of a response, and the search for axes in them."""

@@ -1,6 +1,7 @@
-"""Axes that show in a model's features and not in n-grams, such as the order of some steps.
+"""Find axes that show in a model's features and not in n-grams, such as the order of steps.
 
-The warm start's search finds the loudest choice. So it is run on what the text's axes leave.
+The warm start's search finds the most prominent choice. So it is run on the features that remain
+after regressing out the axes found in the text.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from unbraid.model.partition.choice import find_clusters, mostly_repeat
 from unbraid.model.partition.responses import Responses
 from unbraid.settings.schema import Assign
 
-DETERMINED = 0.8  # of an axis's variance within prompts
+DETERMINED = 0.8  # explaining this share of an axis's within-prompt variance determines it
 
 
 @dataclass(frozen=True)
@@ -53,37 +54,44 @@ class FeatureSearch:
 def _model_axes(
     context: SearchContext, in_text: Sequence[Candidate], features: StoredFeatures, settings: Assign
 ) -> Iterator[Candidate]:
-    """Yields an axis, unless the accepted ones `in_text` say all that the model's features do."""
+    """Yield one axis, unless the axes `in_text` already explain what the features show."""
     ids = context.rows["sample_id"].to_list()
     decoys = [axis for axis in in_text if axis.is_inconsequential]
-    alike = _alike(context, {word for axis in decoys for word in axis.marking_words})
-    sizes, first = np.bincount(alike), np.unique(alike, return_index=True)[1]
+    duplicate_ids = _duplicate_ids(
+        context, {word for axis in decoys for word in axis.marking_words}
+    )
+    sizes, first = np.bincount(duplicate_ids), np.unique(duplicate_ids, return_index=True)[1]
     prompts = context.prompts[first]
     shares = torch.tensor(sizes / context.by_prompt.sizes[prompts], dtype=torch.float32)
     responses = Responses(torch.empty(0), torch.tensor(prompts), shares)
-    # Where responses repeat, the search tells all of them apart, and may mend the text's axes.
+    # Where responses repeat, the search separates all of them and may improve on the text's axes.
+    # So only the inconsequential axes are regressed out.
     known = decoys if mostly_repeat(responses) else in_text
 
-    def what_is_left(values: Array) -> torch.Tensor:
+    def residual_features(values: Array) -> torch.Tensor:
         if known:
             causes = indicators([axis.values for axis in known])
             effects = np.linalg.pinv(context.by_prompt.centred(causes), rcond=1e-3) @ values
             values = values - causes @ effects
         totals = torch.zeros(len(sizes), values.shape[1])
-        totals.index_add_(0, torch.tensor(alike), torch.tensor(values))
+        totals.index_add_(0, torch.tensor(duplicate_ids), torch.tensor(values))
         return totals / torch.tensor(sizes)[:, None]
 
-    whole = responses.with_features(what_is_left(features.joined(ids)))
-    early = what_is_left(features.of("early", ids))
+    whole = responses.with_features(residual_features(features.joined(ids)))
+    early = residual_features(features.of("early", ids))
     found = find_clusters(whole, features.widths, settings, context.seed, early)
     if not found.chosen:
         return
-    codes = found.codes.numpy()[alike]
+    codes = found.codes.numpy()[duplicate_ids]
     in_play = [axis for axis in in_text if axis not in known]
-    told = share_explained(context.by_prompt, codes, [e.values for e in in_text]) if in_text else 0
-    if told > DETERMINED and (not in_play or codes.max() < np.prod([e.count for e in in_play])):
+    explained = (
+        share_explained(context.by_prompt, codes, [e.values for e in in_text]) if in_text else 0
+    )
+    if explained > DETERMINED and (
+        not in_play or codes.max() < np.prod([e.count for e in in_play])
+    ):
         return
-    residuals = whole.residuals().numpy()[alike]
+    residuals = whole.residuals().numpy()[duplicate_ids]
     for axis in in_play:
         if share_explained(context.by_prompt, axis.values, [codes]) > DETERMINED:
             codes = _other_factor(codes, axis, residuals)
@@ -92,8 +100,8 @@ def _model_axes(
         yield Candidate(context, reader, MODEL, stability=found.chosen.real.stability)
 
 
-def _alike(context: SearchContext, deleted: set[int]) -> Array:
-    """A number for each response, shared by those to its prompt that differ only in these words."""
+def _duplicate_ids(context: SearchContext, deleted: set[int]) -> Array:
+    """Number the responses. Two to one prompt that differ only in `deleted` share a number."""
     words, numbers = context.features, dict[tuple[int, bytes], int]()
     kept, result = ~np.isin(words.ids, list(deleted)), []
     for row, prompt in enumerate(context.prompts.tolist()):
@@ -103,7 +111,11 @@ def _alike(context: SearchContext, deleted: set[int]) -> Array:
 
 
 def _other_factor(codes: Array, axis: Candidate, residuals: Array) -> Array:
-    """If each of the axis's values holds as many codes, those are another axis's values."""
+    """If the codes are this axis crossed with another factor, return that factor's values.
+
+    That is taken to hold when every value of the axis has equally many codes. Codes are then
+    matched across values by the direction of their mean residuals.
+    """
     count = codes.max() + 1
     owners = np.array([np.bincount(axis.values[codes == code]).argmax() for code in range(count)])
     members = [np.flatnonzero(owners == value) for value in range(axis.count)]

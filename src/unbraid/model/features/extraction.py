@@ -1,4 +1,4 @@
-"""How the frozen model represents a response, in every layer."""
+"""Extract the frozen model's representation of a response, from every layer."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -13,16 +13,16 @@ from transformers.pytorch_utils import Conv1D
 
 from unbraid.model.backbone.batches import Batch, Example, in_batches
 from unbraid.model.backbone.logits import token_scores
-from unbraid.model.backbone.memory import recompute_if_need_be
+from unbraid.model.backbone.memory import checkpoint_if_memory_is_short
 from unbraid.model.backbone.passes import read
 
 MOST_FEATURES = 1024
 PROFILE_TOKENS, MAX_SURPRISAL = 32, 3.0
-# In `early`, a token's weight falls by a factor of e over this many.
+# In `early`, a token's weight falls by a factor of e over this many tokens.
 EARLY_TOKENS = 8
 # Only a prompt's last tokens count in the gradients, so that its responses can share the rest.
 PROMPT_TOKENS_IN_GRADIENTS = 12
-# Counts of response tokens read so far. At 0 the model has seen only the prompt.
+# Probes read the state after this many response tokens. At 0 the model has seen only the prompt.
 POSITIONS = [0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32]
 
 
@@ -37,7 +37,7 @@ def read_features(
     profile   the surprisal and the entropy at each of the first tokens
     """
     model.requires_grad_(False)
-    recompute_if_need_be(model, max([tokens_per_pass, *map(len, examples)]))
+    checkpoint_if_memory_is_short(model, max([tokens_per_pass, *map(len, examples)]))
     compute = partial(_features, model)
     return in_batches(compute, examples, model.device, tokens_per_pass, "reading")
 
@@ -92,10 +92,10 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
         hooks.enter_context(
             embed.register_forward_hook(lambda _, __, x: embedded.append(x.requires_grad_()))
         )
-        for reader in _neuron_readers(model):
+        for reader in _mlp_output_layers(model):
             hooks.enter_context(reader.register_forward_pre_hook(tapped))
         for mixture in (e for e in model.modules() if hasattr(e, "experts") and hasattr(e, "gate")):
-            # A token meets only some experts' neurons, so their joint output stands in for them.
+            # A token reaches only some experts' neurons, so the block's output is used instead.
             hooks.enter_context(mixture.register_forward_hook(lambda m, _, x: tapped(m, x)))
         reading = read(model, batch.ids, batch.lengths, start=first, keep_layers=True)
         surprisal, entropy, _ = token_scores(model, batch, reading.predicting(batch))
@@ -109,7 +109,7 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
             [normalize(reading.sums(layer, weights)) for layer in reading.layers]
             for weights in (batch.response_shares, fading)
         )
-        # Where in a response the model had a choice, and how likely the one that it made was.
+        # Where the model had a choice (entropy), and how unlikely its choice was (surprisal).
         profile = [surprisal.clamp(max=MAX_SURPRISAL), entropy]
         return {
             "states": _sketch(torch.cat(means, 1)),
@@ -120,7 +120,7 @@ def _features(model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
 
 
 class _Tap(torch.autograd.Function):
-    """Hands over gradient times activation as the backward pass comes by, so neither is kept."""
+    """Passes gradient times activation to a callback in the backward pass, so neither is kept."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, keep: Callable[[Tensor], None]) -> Tensor:
@@ -134,8 +134,8 @@ class _Tap(torch.autograd.Function):
         return gradient, None
 
 
-def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:
-    """Find the MLPs' output layers, which read something wider than the hidden state."""
+def _mlp_output_layers(model: PreTrainedModel) -> list[nn.Module]:
+    """Find the MLPs' output layers, whose input is wider than the hidden state."""
     width = model.config.get_text_config().hidden_size
     return [
         module
@@ -146,9 +146,9 @@ def _neuron_readers(model: PreTrainedModel) -> list[nn.Module]:
 
 
 def _sketch(features: Tensor) -> Tensor:
-    """Project to at most MOST_FEATURES columns, each a sum of some under fixed random signs.
+    """Project to at most MOST_FEATURES columns with a count sketch, which has a fixed seed.
 
-    This count sketch keeps inner products on average, at a size that does not grow with the model.
+    A count sketch preserves inner products on average, at a size that does not grow with the model.
     """
     features = features.float()
     if features.shape[1] <= MOST_FEATURES:

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.backbone.memory import enable_checkpointing
 from unbraid.model.features.extraction import read_features
 from unbraid.progress import track
 from unbraid.settings.schema import Compute
@@ -29,7 +29,7 @@ def write_features(
     """Write the features of `rows` to `out`. Finished parts wait in `scratch`, for a resumption."""
     model, _ = load_base(base, Loading.of(compute))
     if compute["gradient_checkpointing"]:
-        recompute_layers(model)
+        enable_checkpointing(model)
 
     def write_part(span: slice, file: Path) -> None:
         save_file(read_features(model, examples_of(rows[span]), compute["tokens_per_pass"]), file)
@@ -46,7 +46,7 @@ def write_features(
 
 
 class StoredFeatures:
-    """Each file has its feature index."""
+    """Looks up features by sample id. `indices` has the feature index table of each file."""
 
     def __init__(self, files: Sequence[Path], indices: Sequence[Path]) -> None:
         self._parts = [load_file(file) for file in files]

@@ -1,1 +1,1 @@
-"""Models on disk: base models, factorizations and checkpoints."""
+"""Models on disk: base models, factorizations, guides and checkpoints."""

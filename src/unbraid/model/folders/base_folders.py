@@ -10,14 +10,14 @@ from pathlib import Path
 from unbraid.errors import UserError, first_line
 from unbraid.storage.tables import read_settings
 
-# No pickled weights. Code is copied along, but runs only for those who ask.
+# Pickled weights are never fetched. Code is, but it runs only with trust_remote_code.
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 UNUSED_FILES = ["*/*", "consolidated*"]  # Mistral publishes its weights in two layouts
 BLOCKS_HASHED, BLOCK = 256, 4096
 
 
 def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None]:
-    """Find or download a model. Returns its folder and, for a hub model, its name and commit."""
+    """Find or download a model. Return its folder and, for a hub model, its name and commit."""
     if Path(name).is_dir():
         return Path(name), None
     from huggingface_hub import snapshot_download
@@ -49,7 +49,7 @@ def locate(name: str, revision: str | None) -> tuple[Path, dict[str, str] | None
 
 
 def link_or_copy(source: Path | str, target: Path | str) -> None:
-    """Share the bytes where the file system can. Only for files that nobody edits in place."""
+    """Hard-link a file, or copy it if that fails. Only for files that nobody edits in place."""
     try:
         os.link(Path(source).resolve(), target)
     except OSError:
@@ -66,7 +66,7 @@ def place_model(source: Path, target: Path, place: Callable[[Path, Path], object
 
 
 def identity(folder: Path) -> str:
-    """A hash of the tokenizer, the chat template, and blocks from all over the weights."""
+    """Hash a model's tokenizer, its chat template, and blocks from all over its weights."""
     digest = hashlib.sha256()
     for pattern in ("tokenizer.*", "vocab.*", "merges.txt", "chat_template.*"):
         for file in sorted(folder.glob(pattern)):
@@ -81,7 +81,7 @@ def identity(folder: Path) -> str:
 
 
 def check_sampled_from(base: Path, samples: Path) -> None:
-    """Refuses samples that record another model than this one."""
+    """Refuse samples that were drawn from another model than `base`."""
     if read_settings(samples, "samples")["model"] not in (None, identity(base)):
         raise UserError(
             f"{samples} was sampled from another model or tokenizer than {base}. "

@@ -17,7 +17,7 @@ State = dict[str, Any]
 
 
 class Checkpoints:
-    """Inside a `with` block, SIGTERM waits for the end of the step."""
+    """Saves and restores a loop's state. In a `with` block, SIGTERM waits for the step's end."""
 
     def __init__(self, file: Path, seconds: float, writes: bool = True) -> None:
         self._file, self._seconds, self._writes = file, seconds, writes
@@ -37,7 +37,8 @@ class Checkpoints:
         """Save `state()` if a checkpoint is due, and exit if SIGTERM has come."""
         stop = self._terminated
         if self._writes and (stop or time.monotonic() - self._last >= self._seconds):
-            # Through memory, because torch's own writer hides the cause when the disk is full.
+            # Save to memory first, because torch's own writer hides the cause when the disk is
+            # full.
             contents = BytesIO()
             torch.save(state() | {"steps_done": steps_done}, contents)
             with atomically(self._file) as partial:

@@ -61,7 +61,7 @@ def base_of(folder: Path) -> Path:
     pin = read_manifest(folder, "factorization")["pin"]
     if pin is None:
         return folder / "base"
-    # Inside its run, as models/VARIANT/SEED, it needs neither the hub nor the hub's cache.
+    # A model that is still inside its run can use the run's copy, and needs no hub or cache.
     runs_base = folder.resolve().parent.parent.parent / "base"
     with suppress(UserError):
         if read_manifest(runs_base, "base")["pin"] == pin and any(runs_base.glob("*.safetensors")):
@@ -72,7 +72,7 @@ def base_of(folder: Path) -> Path:
 def load_factorization(
     folder: Path, loading: Loading = PLAIN, base_folder: Path | None = None
 ) -> tuple[Factorization, PreTrainedTokenizerBase]:
-    """`base_folder`, where the base model is at hand, saves a look-up on the hub."""
+    """Load a trained model. Giving its `base_folder` saves a look-up on the hub."""
     manifest = read_manifest(folder, "factorization")
     base, tokenizer = load_base(base_folder or base_of(folder), loading)
     model = Factorization(base, manifest["settings"], manifest["codes"])

@@ -1,4 +1,4 @@
-"""From a path that a user gives to one factorization's folder."""
+"""Find the one model's folder that a user's path, variant and seed stand for."""
 
 from pathlib import Path
 from typing import Any

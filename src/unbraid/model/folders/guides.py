@@ -25,8 +25,8 @@ from unbraid.storage.tables import read_manifest
 HEAD_FILE = "head.safetensors"
 
 
-def sizes_in_the_head(sizes: Mapping[str, Sequence[int]]) -> list[int]:
-    """Every group's axes in a row, and last an axis whose value is the group."""
+def head_sizes(sizes: Mapping[str, Sequence[int]]) -> list[int]:
+    """List the sizes of the head's axes: every group's axes, and last one that tells the group."""
     return [*(size for own in sizes.values() for size in own), len(sizes)]
 
 
@@ -46,7 +46,7 @@ def load_model(
     stored = read_weights(folder, HEAD_FILE)
     tally = Tally(*(stored[f"tally.{name}"] for name in ("keys", "weights", "biases", "is_rate")))
     widths = (stored[f"{name}.weight"].shape[1] for name in ("of_state", "of_embedding"))
-    head = Head(tally, sizes_in_the_head(manifest["codes"]), stored["tokens"], *widths)
+    head = Head(tally, head_sizes(manifest["codes"]), stored["tokens"], *widths)
     head.load_state_dict(stored)
     latent = AxisValues(manifest["codes"], manifest["leading"])
     latent.read_manifest(manifest)

@@ -11,9 +11,9 @@ from torch.distributions import Categorical
 
 from unbraid.axes.strategies import (
     NamedAxis,
+    axis_index,
     by_names,
     fixed_values,
-    place_of_axis,
 )
 from unbraid.model.protocol import AxisStrategy, Parameters, Strategies
 from unbraid.storage.tables import Row
@@ -22,59 +22,59 @@ OPEN = -1
 
 
 class AxisValues(Strategies):
-    """A z is the group's place, and then a value or OPEN for each axis.
+    """A z is [the group's index, then a value or OPEN for each axis].
 
-    `sizes` has each group's axes' numbers of values. The first `leading` of them are those that
-    the run sets beside their rivals. A *code* numbers one value of one axis, axis after axis.
-    Parameters hold the `groups`, the `asked` values, and the `chances` as [rows, axes, values].
+    `sizes` has the number of values of each group's axes. The first `leading` axes of a group are
+    the ones that a run evaluates. A *code* numbers one value of one axis, counting through the axes
+    in order. Parameters hold `groups`, [rows], and `chances`, [rows, axes, values].
     """
 
     def __init__(self, sizes: Mapping[str, Sequence[int]], leading: Mapping[str, int]) -> None:
         self.codes, self.leading = {group: list(own) for group, own in sizes.items()}, leading
         self.most_axes = max(1, *map(len, sizes.values()))
-        # The head has all groups' axes in a row.
+        # The head's axes are all groups' axes, concatenated.
         self._first_axes = [0, *accumulate(map(len, sizes.values()))]
         unnamed = {
             group: [
-                NamedAxis(number=place, name=f"axis {place}", values=[None] * size)
-                for place, size in enumerate(own[: leading[group]])
+                NamedAxis(number=index, name=f"axis {index}", values=[None] * size)
+                for index, size in enumerate(own[: leading[group]])
             ]
             for group, own in sizes.items()
         }
         self.read_manifest({"axes": unnamed})
 
     def read_manifest(self, manifest: Row) -> None:
-        """Until a model's folder is finished, it offers only the leading axes, by their places."""
+        """Load the axes' names. Without names, only the leading axes are offered, by index."""
         if "axes" in manifest:
             self._axes: dict[str, list[NamedAxis]] = manifest["axes"]
         self.best = manifest.get("best", {})
         self.names = {group: _names_of_codes(axes) for group, axes in self._axes.items()}
 
-    def axes_of(self, place: int) -> list[NamedAxis]:
-        return self._axes[list(self.codes)[place]]
+    def axes_of(self, index: int) -> list[NamedAxis]:
+        return self._axes[list(self.codes)[index]]
 
-    def in_head(self, groups: Tensor | int, axes: Tensor | int) -> Tensor:
-        """The places among all the head's axes of these groups' axes. The two are broadcast."""
+    def head_index(self, groups: Tensor | int, axes: Tensor | int) -> Tensor:
+        """Map (group, axis) indices to indices among the head's axes. The two are broadcast."""
         firsts = torch.tensor(self._first_axes, device=torch.as_tensor(groups).device)
         return firsts[groups] + axes
 
     def distribution(self, parameters: Parameters) -> Categorical:
-        """Over the codes: an axis is taken at random, and then its value."""
+        """Return the distribution over codes: an axis chosen uniformly, and then its value."""
         groups = parameters["groups"].tolist()
         rows = [
-            torch.stack([chances[pair] for pair in self._pairs(place)] or [torch.tensor(1.0)])
-            for place, chances in zip(groups, parameters["chances"], strict=True)
+            torch.stack([chances[pair] for pair in self._pairs(index)] or [torch.tensor(1.0)])
+            for index, chances in zip(groups, parameters["chances"], strict=True)
         ]
         return Categorical(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True))
 
     def marginal(self, parameters: Parameters, axis: Any) -> Categorical:
         rows, groups = [], parameters["groups"].tolist()
         for group, chances in zip(groups, parameters["chances"], strict=True):
-            place = place_of_axis(axis, axes := self.axes_of(group))
-            rows.append(chances[place, : len(axes[place]["values"])])
+            index = axis_index(axis, axes := self.axes_of(group))
+            rows.append(chances[index, : len(axes[index]["values"])])
         return Categorical(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True))
 
-    def fixing(self, prior: Parameters, strategy: AxisStrategy) -> Parameters:
+    def conditioned(self, prior: Parameters, strategy: AxisStrategy) -> Parameters:
         """Fix some axes' values. The router treats axes as independent, so no other changes."""
         chances = prior["chances"].clone()
         for row, group in enumerate(prior["groups"].tolist()):
@@ -82,34 +82,34 @@ class AxisValues(Strategies):
                 chances[row, axis] = torch.eye(chances.shape[2])[value]
         return prior | {"chances": chances}
 
-    def z_of(self, strategy: Any, place: int) -> Tensor:
+    def z_of(self, strategy: Any, index: int) -> Tensor:
         """Return a strategy's z in the group with this index. Axes that it omits stay OPEN."""
         if isinstance(strategy, Mapping | None):
-            asked = fixed_values(strategy or {}, self.axes_of(place))
+            asked = fixed_values(strategy or {}, self.axes_of(index))
         else:
-            code = self.code_of(strategy, place)
-            asked = dict(self._pairs(place)[code : code + 1])
-        return torch.tensor([place, *(asked.get(axis, OPEN) for axis in range(self.most_axes))])
+            code = self.code_of(strategy, index)
+            asked = dict(self._pairs(index)[code : code + 1])
+        return torch.tensor([index, *(asked.get(axis, OPEN) for axis in range(self.most_axes))])
 
-    def described(self, z: Tensor) -> Any:
+    def describe(self, z: Tensor) -> Any:
         return by_names(_asked_in(z), self.axes_of(int(z[0])))
 
     def columns(self, z: Tensor) -> Row:
         asked = list(_asked_in(z).items())
         return {"code": self._pairs(int(z[0])).index(asked[0]) if len(asked) == 1 else None}
 
-    def fixed_points(
+    def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
-        """By default they are the leading axes' values, since each takes long to distil."""
-        place = self.place_of(group)
-        leading = [pair for pair in self._pairs(place) if pair[0] < self.leading[group]]
-        points = [self.z_of(strategy, place) for strategy in strategies or range(len(leading))]
-        return [(self.described(z), z) for z in points]
+        """By default, only the leading axes' values are exported, since distilling is slow."""
+        index = self.group_index(group)
+        leading = [pair for pair in self._pairs(index) if pair[0] < self.leading[group]]
+        points = [self.z_of(strategy, index) for strategy in strategies or range(len(leading))]
+        return [(self.describe(z), z) for z in points]
 
-    def _pairs(self, place: int) -> list[tuple[int, int]]:
-        """Each code's axis and value."""
-        axes = enumerate(self.axes_of(place))
+    def _pairs(self, index: int) -> list[tuple[int, int]]:
+        """List the (axis, value) of each code in a group."""
+        axes = enumerate(self.axes_of(index))
         return [(axis, value) for axis, own in axes for value in range(len(own["values"]))]
 
 

@@ -1,4 +1,4 @@
-"""Fit a head to the base model's own samples, and the values that the readers gave them."""
+"""Fit a guide's head to the base model's samples, and choose each axis's strength."""
 
 import json
 import math
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
 from unbraid.errors import UserError
-from unbraid.model.backbone.step_features import Outlook
+from unbraid.model.backbone.step_features import StepFeatures
 from unbraid.model.folders.base_folders import identity
 from unbraid.model.guiding import tilting
-from unbraid.model.guiding.feature_cache import KeptOutlooks
+from unbraid.model.guiding.feature_cache import FeatureCache
 from unbraid.model.guiding.head import Head, option_of, option_shares
 from unbraid.model.guiding.tally import Progress, Tally
 from unbraid.progress import track
@@ -24,24 +24,24 @@ from unbraid.storage.tables import Row, among, read_rows
 
 EPOCHS, BATCH, LEAST_STEPS = 6, 512, 400
 LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 2e-3, 0.1, 0.3
-# A token's target is this share of what came after it, and else the head's own view one step on.
+# TD(lambda)'s lambda: the weight of later outcomes, against the head's own next prediction.
 TRACE = 0.5
 CANDIDATES_IN_TARGETS = 8
-LEAST_COUNT = 5  # of a token, for a vector of its own
+LEAST_COUNT = 5  # a token that occurs this often gets a learned vector of its own
 POSITIONS_AT_ONCE = 1024
 RESPONSES_AT_ONCE = 128
-# Those that an axis may get. Beyond the last, the KL rises much faster than the control.
+# The strengths that an axis may get. Beyond the last, the KL rises much faster than control.
 STRENGTHS = [0, 0.06, 0.125, 0.25, 0.3, 0.36, 0.43, 0.5, 0.6, 0.75, 1]
 
 
 @dataclass(frozen=True)
 class Responses:
-    """Some samples, with their positions one after another."""
+    """Some samples as tensors, with the positions of all responses concatenated."""
 
     tokens: Tensor  # [positions]
     lengths: Tensor  # [responses]
-    outlook: Outlook
-    chances: Tensor  # [responses, axes, values], by the readers; zero where there is no value
+    features: StepFeatures
+    chances: Tensor  # [responses, axes, values]: the readers' labels; 0 if there is none
 
     def progress(self, tally: Tally, candidates: Tensor) -> Progress:
         lengths = self.lengths.tolist()
@@ -56,12 +56,15 @@ def fit_head(
     embeddings: Tensor,
     seed: int,
 ) -> Head:
-    """`embeddings` is the base model's table. The head is fitted on that table's device."""
+    """Fit a head to predict each response's values from its prefixes.
+
+    `embeddings` is the base model's input embedding table, on the device to fit on.
+    """
     torch.manual_seed(seed)
     ids = [each.tolist() for each in responses.tokens.split(responses.lengths.tolist())]
     tally = Tally.fit(ids, responses.chances, is_rate)
     tokens, counts = responses.tokens.unique(return_counts=True)
-    states, device = responses.outlook.states, embeddings.device
+    states, device = responses.features.states, embeddings.device
     head = Head(tally, sizes, tokens[counts >= LEAST_COUNT], states.shape[1], embeddings.shape[1])
     some = states[:: 1 + len(states) // 10_000].float()
     head.mean.copy_(some.mean(0))
@@ -69,7 +72,9 @@ def fit_head(
     known = responses.chances.sum(2, keepdim=True)
     head.output.bias.data = (responses.chances.sum(0) + 0.5).log().flatten()
     drawn = responses.progress(tally, responses.tokens[:, None])
-    likeliest = Outlook(states, *(e[:, :CANDIDATES_IN_TARGETS] for e in responses.outlook[1:]))
+    likeliest = StepFeatures(
+        states, *(e[:, :CANDIDATES_IN_TARGETS] for e in responses.features[1:])
+    )
     offered = responses.progress(tally, likeliest.candidates)
     owners = torch.arange(len(ids)).repeat_interleave(responses.lengths)
     batch = max(1, min(BATCH, EPOCHS * len(states) // LEAST_STEPS))
@@ -82,7 +87,7 @@ def fit_head(
         targets = responses.chances[owners]
         if epoch:
             targets = _targets(head, responses, likeliest, offered, embeddings) * known[owners]
-        # Drawing a new mask for every position would take longer than the step.
+        # Dropout masks are reused, because drawing one for every position is slower than the step.
         masks = nn.functional.dropout(
             torch.ones(2 * batch, states.shape[1], device=device), DROPOUT
         )
@@ -101,22 +106,23 @@ def fit_head(
 
 @torch.no_grad()
 def _targets(
-    head: Head, responses: Responses, outlook: Outlook, progress: Progress, embeddings: Tensor
+    head: Head, responses: Responses, features: StepFeatures, progress: Progress, embeddings: Tensor
 ) -> Tensor:
-    """Each token's target: the returns of TD(lambda), with the luck of later draws taken out.
+    """Compute each token's TD(lambda) return, with a control variate: [positions, axes, values].
 
-    The base model's probabilities are known, so the head's view one step on is a sum over the
-    candidates, not one draw. What the later draws moved that view by is noise, and is subtracted.
+    The base model's probabilities are known, so the head's prediction one step ahead is an
+    expectation over the candidates. The part of a return that is due to which token was drawn is
+    noise, and is subtracted.
     """
-    device, expected, luck = embeddings.device, [], []
+    device, expected, at_drawn_token = embeddings.device, [], []
     for start in range(0, len(responses.tokens), POSITIONS_AT_ONCE):
         some = slice(start, start + POSITIONS_AT_ONCE)
-        own = outlook.at(some).to(device)
+        own = features.at(some).to(device)
         chances = head.chances(own, _on(device, progress.at(some)), embeddings)
         expected.append(torch.einsum("po,poav->pav", option_shares(own), chances).cpu())
         option = option_of(responses.tokens[some].to(device), own)
-        luck.append(chances[range(len(option)), option].cpu())
-    ahead, taken = torch.cat(expected), torch.cat(luck)
+        at_drawn_token.append(chances[range(len(option)), option].cpu())
+    ahead, taken = torch.cat(expected), torch.cat(at_drawn_token)
     targets, last = torch.empty_like(ahead), responses.lengths.cumsum(0) - 1
     targets[last] = responses.chances
     for back in range(1, int(responses.lengths.max())):
@@ -132,7 +138,7 @@ def _on(device: torch.device, progress: Progress) -> Progress:
 def strengths_within(
     most_kl: float, head: Head, responses: Responses, embeddings: Tensor
 ) -> list[float]:
-    """For each axis, the most strength whose marginal_kl on these responses is within the bound."""
+    """Return, for each axis, the largest strength whose marginal_kl is at most `most_kl`."""
     tried = torch.tensor(STRENGTHS)[:, None].expand(-1, len(head.has_value))
     kls = marginal_kls(head, responses, tried, embeddings).mean(0)
     return [STRENGTHS[max(0, count - 1)] for count in (kls <= most_kl).cumprod(0).sum(0).tolist()]
@@ -140,9 +146,10 @@ def strengths_within(
 
 @torch.no_grad()
 def marginal_kls(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Tensor:
-    """Each response's estimate, as [responses, strengths, axes], from [strengths, axes].
+    """Estimate marginal_kl without generating, from the base model's own responses.
 
-    It is the sum, over the response's positions, of the KL from the base model's next token to the
+    `strengths` is [strengths, axes], and the result is [responses, strengths, axes]. An estimate is
+    the sum, over a response's positions, of the KL from the base model's next token to the
     mixture's. That has the same mean as log p(y) - log mixture(y), with far less noise.
     """
     return torch.cat([_replay(head, some, strengths, embeddings) for some in _in_parts(responses)])
@@ -153,22 +160,23 @@ def _in_parts(responses: Responses) -> Iterator[Responses]:
     for first in range(0, len(responses.lengths), RESPONSES_AT_ONCE):
         some = slice(first, first + RESPONSES_AT_ONCE)
         positions = slice(start, start := start + int(responses.lengths[some].sum()))
-        own = responses.tokens[positions], responses.lengths[some], responses.outlook.at(positions)
+        own = responses.tokens[positions], responses.lengths[some], responses.features.at(positions)
         yield Responses(*own, responses.chances[some])
 
 
 def _replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Tensor) -> Tensor:
+    """Step through some responses as the generators would, and add up the KL of their mixture."""
     device, lengths = embeddings.device, responses.lengths.to(embeddings.device)
-    tokens, outlook = responses.tokens.to(device), responses.outlook.to(device)
-    on_device = Responses(tokens, lengths, outlook, responses.chances)
-    progress = on_device.progress(head.tally, outlook.candidates)
+    tokens, features = responses.tokens.to(device), responses.features.to(device)
+    on_device = Responses(tokens, lengths, features, responses.chances)
+    progress = on_device.progress(head.tally, features.candidates)
     starts, dial = lengths.cumsum(0) - lengths, strengths.to(device)[..., None, None]
     kl = torch.zeros(len(lengths), *strengths.shape, device=device)
     for step in range(int(lengths.max())):
         (going,) = torch.where(lengths > step)
-        here = outlook.at(starts[going] + step)
+        here = features.at(starts[going] + step)
         chances = head.chances(here, progress.at(starts[going] + step), embeddings)
-        # As [responses, strengths, axes, values, options].
+        # The shape is [responses, strengths, axes, values, options].
         chances = chances.movedim(1, -1).contiguous()[:, None]
         shares = option_shares(here)[:, None, None, None]
         if step == 0:
@@ -182,17 +190,22 @@ def _replay(head: Head, responses: Responses, strengths: Tensor, embeddings: Ten
     return kl.cpu()
 
 
-class Lessons:
-    """`states` lists the samples that have outlooks, and `assignments` says which axes to learn."""
+class LabelledSamples:
+    """A run's samples that have cached step features, labelled on the head's axes.
+
+    `states` is the file that lists those samples, and `assignments` says which axes to learn.
+    """
 
     def __init__(
         self, samples: Path, states: Path, found: Path, values: Path, assignments: Path, base: Path
     ) -> None:
         fitted = Axes.load(found)
         self.leading = axes_of_codes(fitted, assignments)
-        self.axes = axes = axes_of_codes(fitted, assignments, with_others=True)  # as in the head
+        self.axes = axes = axes_of_codes(
+            fitted, assignments, with_others=True
+        )  # in the head's order
         ids = json.loads(states.read_bytes())
-        self._kept = KeptOutlooks(states.parent, identity(base))
+        self._kept = FeatureCache(states.parent, identity(base))
         self._rows = read_rows(samples, "samples", among("sample_id", ids))
         if not all(map(self._kept.file_of, self._rows)):
             raise UserError(f"Some files in {states.parent} are lost. Delete it, and run again.")
@@ -209,7 +222,7 @@ class Lessons:
             ] + [list(axes).index(name)]
 
     def rows(self, split: str) -> list[Row]:
-        """One split's samples, with their `values` on the head's axes, or None."""
+        """Return one split's samples, with a value or None for each head axis in `values`."""
         if not (rows := [row for row in self._rows if row["split"] == split]):
             raise UserError(f"The states of no {split} sample were kept. Raise guide.megabytes.")
         return rows
@@ -220,14 +233,14 @@ class Lessons:
         return Responses(
             torch.tensor([token for row in rows for token in row["response_ids"]]),
             torch.tensor([len(row["response_ids"]) for row in rows]),
-            self._outlook(rows),
+            self._features(rows),
             torch.eye(none + 1)[values][..., :-1],
         )
 
-    def _outlook(self, rows: Sequence[Row]) -> Outlook:
-        """Join these samples' outlooks in place, so that the states are in memory only once."""
+    def _features(self, rows: Sequence[Row]) -> StepFeatures:
+        """Copy the samples' features into one buffer, so that they are in memory only once."""
         count, start = sum(len(row["response_ids"]) for row in rows), 0
-        whole = Outlook(*(e.new_empty(count, e.shape[1]) for e in self._kept[rows[0]]))
+        whole = StepFeatures(*(e.new_empty(count, e.shape[1]) for e in self._kept[rows[0]]))
         for row in rows:
             positions = slice(start, start := start + len(row["response_ids"]))
             for joined, part in zip(whole, self._kept[row], strict=True):

@@ -1,4 +1,4 @@
-"""The guided factorization: the frozen model, and a head that is both its router and its guide."""
+"""The guided model: the frozen base model, and a head that serves as its router and its guide."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,12 @@ from transformers import LogitsProcessor, PreTrainedModel
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example
-from unbraid.model.backbone.step_features import Outlook, read_outlooks, watched_states, watching
+from unbraid.model.backbone.step_features import (
+    StepFeatures,
+    captured_states,
+    capturing_states,
+    read_step_features,
+)
 from unbraid.model.engines.interface import Guidance
 from unbraid.model.guiding import tilting
 from unbraid.model.guiding.axis_values import OPEN, AxisValues
@@ -25,7 +30,11 @@ LEAST_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Guided:
-    """The head's last axis is the prompt's group. `strengths` has one for each of its axes."""
+    """A `FactoredModel` without an adapter.
+
+    `strengths` has a default strength for each of the head's axes. The head's last axis predicts
+    the prompt's group.
+    """
 
     base: PreTrainedModel
     head: Head
@@ -42,7 +51,7 @@ class Guided:
         return embedding_table(self.base)
 
     def condition(self, z: Tensor, strengths: Tensor | None = None) -> "HeadGuidance":
-        """Guide one request by each z, at that request's strength or else at each axis's own."""
+        """Guide each request by its z, at its strength or else at each axis's default."""
         return HeadGuidance(self, z, strengths)
 
     def check_is_the_base(self, model: PreTrainedModel) -> None:
@@ -56,8 +65,8 @@ class Guided:
                 "That is not this guide's base model. Load the one that its run sampled."
             )
 
-    def strength_of(self, place: int, axis: int) -> float:
-        return float(self.strengths[self.latent.in_head(place, axis)])
+    def strength_of(self, index: int, axis: int) -> float:
+        return float(self.strengths[self.latent.head_index(index, axis)])
 
     def choose(
         self,
@@ -68,10 +77,10 @@ class Guided:
         tokens_per_pass: int,
     ) -> Tensor:
         """Return a z for each prompt. Nothing is drawn: the base model decides the open axes."""
-        places = [each.group if len(self.latent.codes) > 1 else 0 for each in examples]
-        if UNKNOWN_GROUP in places:
-            places = self.prior(examples, tokens_per_pass)["groups"].tolist()
-        return torch.stack(list(map(self.latent.z_of, strategies, places)))
+        indices = [each.group if len(self.latent.codes) > 1 else 0 for each in examples]
+        if UNKNOWN_GROUP in indices:
+            indices = self.prior(examples, tokens_per_pass)["groups"].tolist()
+        return torch.stack(list(map(self.latent.z_of, strategies, indices)))
 
     def spread(
         self, prior: Parameters, held: AxisStrategy, count: int, rng: torch.Generator
@@ -80,10 +89,10 @@ class Guided:
 
         Asking for an axis's likeliest value is much like not steering, so that is done only once.
         """
-        latent, place = self.latent, int(prior["groups"])
-        start, (chances,) = latent.z_of(held, place), latent.fixing(prior, held)["chances"]
+        latent, index = self.latent, int(prior["groups"])
+        start, (chances,) = latent.z_of(held, index), latent.conditioned(prior, held)["chances"]
         order: list[Tensor] = []
-        for axis in range(latent.leading[list(latent.codes)[place]]):
+        for axis in range(latent.leading[list(latent.codes)[index]]):
             shares, values = chances[axis].sort(descending=True)
             if len(likely := values[shares >= LEAST_SHARE]) > 1:
                 for value in likely[1:] if order else likely:
@@ -91,72 +100,80 @@ class Guided:
         return torch.stack(order or [start]).repeat(count, 1)[:count]
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
-        """The router: the head's chances at each prompt's end."""
+        """Route: average the head's predictions over the response's possible first tokens."""
         prompts = [Example(each.prompt_ids, [0]) for each in examples]
-        device, parts = self.base.device, read_outlooks(self.base, prompts, tokens_per_pass)
-        outlook, numbers = Outlook.joined(parts).to(device), torch.arange(len(parts), device=device)
-        progress = RunningTally(self.head.tally, len(prompts)).progress(numbers, outlook.candidates)
-        chances = self.head.chances(outlook, progress, self.embeddings)
-        expected = torch.einsum("po,poav->pav", option_shares(outlook), chances)
+        device, parts = self.base.device, read_step_features(self.base, prompts, tokens_per_pass)
+        features, numbers = (
+            StepFeatures.joined(parts).to(device),
+            torch.arange(len(parts), device=device),
+        )
+        progress = RunningTally(self.head.tally, len(prompts)).progress(
+            numbers, features.candidates
+        )
+        chances = self.head.chances(features, progress, self.embeddings)
+        expected = torch.einsum("po,poav->pav", option_shares(features), chances)
         return self._parameters(examples, expected.cpu())
 
     def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
-        """The head's chances after each response's last token."""
+        """Return the head's prediction after each response's last token."""
         chances, head, device = [], self.head, self.base.device
-        outlooks = read_outlooks(self.base, examples, tokens_per_pass)
-        for example, outlook in zip(examples, outlooks, strict=True):
+        all_features = read_step_features(self.base, examples, tokens_per_pass)
+        for example, features in zip(examples, all_features, strict=True):
             tokens = torch.tensor(example.response_ids, device=device)[:, None]
             progress = head.tally.along(tokens[:, 0], tokens).at(slice(-1, None))
             vectors = head.token_vectors(tokens[-1:], self.embeddings)
-            logits = head(head.standardised(outlook.states[-1:].to(device)), vectors, progress)
+            logits = head(head.standardised(features.states[-1:].to(device)), vectors, progress)
             chances.append(logits[0, 0].softmax(-1).cpu())
         return self._parameters(examples, torch.stack(chances))
 
     def _parameters(self, examples: Sequence[Example], chances: Tensor) -> Parameters:
-        """Cut the chances on all the head's axes down to those of each example's group."""
+        """Select each example's own group's axes from the predictions on all the head's axes."""
         groups = torch.tensor([each.group for each in examples])
         groups = torch.where(groups == UNKNOWN_GROUP, chances[:, -1].argmax(1), groups)
-        axes = self.latent.in_head(groups[:, None], torch.arange(self.latent.most_axes))
+        axes = self.latent.head_index(groups[:, None], torch.arange(self.latent.most_axes))
         own = chances[torch.arange(len(groups))[:, None], axes.clamp(max=chances.shape[1] - 1)]
         return {"groups": groups, "chances": own}
 
 
 class HeadGuidance(Guidance):
-    """Guides some requests, each by its own z. Several axes' weights multiply."""
+    """Guides each request by its own z. If a z sets several axes, their weights multiply."""
 
     def __init__(self, model: Guided, z: Tensor, strengths: Tensor | None) -> None:
         self._head, self._embeddings = model.head, model.embeddings
         z = z.to(model.base.device)
-        # Each request's asked axes come first, so that only a few places need computing.
-        is_open, places = (z[:, 1:] == OPEN).int().sort(stable=True)
-        places = places[:, : int((1 - is_open).sum(1).max())]
-        self._values = z[:, 1:].gather(1, places)
-        self._axes = model.latent.in_head(z[:, :1], places) * (self._values != OPEN)
+        # Sort each request's set axes first, so that only a few columns need computing.
+        is_open, indices = (z[:, 1:] == OPEN).int().sort(stable=True)
+        indices = indices[:, : int((1 - is_open).sum(1).max())]
+        self._values = z[:, 1:].gather(1, indices)
+        self._axes = model.latent.head_index(z[:, :1], indices) * (self._values != OPEN)
         own = model.strengths[self._axes]
         own = own if strengths is None else strengths.to(own)[:, None].expand_as(own)
         self._strengths = own[..., None, None]
         self._tally = RunningTally(model.head.tally, len(z))
-        self._router = model.strengths.new_zeros(*places.shape, model.head.has_value.shape[1], 1)
+        self._router = model.strengths.new_zeros(*indices.shape, model.head.has_value.shape[1], 1)
         self._belief = self._router.clone()
 
-    def tilts(self, requests: Tensor, outlook: Outlook) -> Tensor:
-        progress = self._tally.progress(requests, outlook.candidates)
+    def tilts(self, requests: Tensor, features: StepFeatures) -> Tensor:
+        progress = self._tally.progress(requests, features.candidates)
         rows = torch.arange(len(requests), device=requests.device)[:, None]
-        # As [requests, asked axes, values, options].
-        chances = self._head.chances(outlook, progress, self._embeddings).movedim(1, -1)
-        chances, shares = chances[rows, self._axes[requests]], option_shares(outlook)[:, None, None]
+        # The shape is [requests, set axes, values, options].
+        chances = self._head.chances(features, progress, self._embeddings).movedim(1, -1)
+        chances, shares = (
+            chances[rows, self._axes[requests]],
+            option_shares(features)[:, None, None],
+        )
         is_new = progress.length == 0
         router = (shares[is_new] * chances[is_new]).sum(-1, keepdim=True)
         self._router[requests[is_new]] = self._belief[requests[is_new]] = router
         own = self._belief[requests], self._router[requests], self._strengths[requests]
-        self._outlook, self._weights = outlook, tilting.weights(chances, shares, *own)
+        self._features, self._weights = features, tilting.weights(chances, shares, *own)
         values = self._values[requests][..., None]
         asked = torch.take_along_dim(self._weights, values.clamp(min=0)[..., None], 2)[:, :, 0]
         logits = (asked.log() * (values != OPEN)).sum(1)
         return logits[:, :-1] - logits[:, -1:]
 
     def follow(self, requests: Tensor, tokens: Tensor) -> None:
-        option = option_of(tokens, self._outlook)
+        option = option_of(tokens, self._features)
         self._belief[requests] = tilting.updated(self._belief[requests], self._weights, option)
         self._tally.follow(requests, tokens)
 
@@ -165,8 +182,11 @@ class HeadGuidance(Guidance):
 def guiding(
     model: PreTrainedModel, guidance_for: Callable[[int], Guidance]
 ) -> Iterator[LogitsProcessor]:
-    """Watch the model's states, and give a processor. `guidance_for` takes a number of rows."""
-    with watching(model) as outputs:
+    """Yield a logits processor for transformers' `generate`, and capture the model's states.
+
+    `guidance_for` makes the guidance for a batch, given its number of rows.
+    """
+    with capturing_states(model) as outputs:
         yield _Processor(outputs, guidance_for)
 
 
@@ -175,21 +195,21 @@ class _Processor(LogitsProcessor):
 
     def __init__(self, outputs: dict[int, Tensor], guidance_for: Callable[[int], Guidance]) -> None:
         self._outputs, self._guidance_for = outputs, guidance_for
-        self._ids = torch.zeros(0, 0)  # those of the call before
+        self._ids = torch.zeros(0, 0)  # the previous call's input_ids
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if not self._outputs:
             raise UserError("Use this processor inside its `with` block, on the model given to it.")
         rows = torch.arange(len(input_ids), device=input_ids.device)
-        width = len(self._outputs[0]) // len(rows)  # of the latest pass
+        width = len(self._outputs[0]) // len(rows)  # tokens a row in the latest pass
         if input_ids[:, :-1].shape == self._ids.shape and input_ids[:, :-1].equal(self._ids):
             self._guidance.follow(rows, input_ids[:, -1])
         elif width < input_ids.shape[1] and input_ids[:, :-1].shape == self._ids.shape:
             raise UserError("A guide follows each row, so it cannot search beams. Set num_beams=1.")
         else:
             self._guidance = self._guidance_for(len(rows))
-        states = watched_states(self._outputs, (rows + 1) * width - 1)
-        self._ids, outlook = input_ids, Outlook.of(states, scores.float().log_softmax(1))
+        states = captured_states(self._outputs, (rows + 1) * width - 1)
+        self._ids, features = input_ids, StepFeatures.of(states, scores.float().log_softmax(1))
         self._outputs.clear()
-        tilts = self._guidance.tilts(rows, outlook).to(scores)
-        return scores.scatter_add(1, outlook.candidates.long(), tilts)
+        tilts = self._guidance.tilts(rows, features).to(scores)
+        return scores.scatter_add(1, features.candidates.long(), tilts)

@@ -1,7 +1,7 @@
-"""The head: for each candidate token, the chance that the finished response has each value.
+"""The guide's head: for each candidate token, the probability of each final value.
 
-That chance is all that steering needs. The base model's responses with the value z are exactly
-those of p(token | prefix) * Q(z | prefix, token), normalised, as in FUDGE (Yang and Klein).
+Call that Q(z | prefix, token). The base model's responses that have the value z are distributed as
+p(token | prefix) * Q(z | prefix, token), normalised, as in FUDGE (Yang and Klein).
 """
 
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.step_features import Outlook
+from unbraid.model.backbone.step_features import StepFeatures
 from unbraid.model.guiding.tally import Progress, Tally
 
 HIDDEN = 128
-# The weight that a value's logit first gives to the tally's reading of it.
+# The initial weight of the tally's prediction in a value's logit.
 FIRST_TRUST = 5.0
 
 
 class Head(nn.Module):
-    """One hidden layer over a state and a token, shared by all axes.
+    """An MLP with one hidden layer over a hidden state and a candidate token, shared by all axes.
 
-    `sizes` has each axis's number of values. `tokens` are those that get a vector of their own,
-    beside what the base model's embedding says of them.
+    `sizes` has each axis's number of values. Every token is represented by the base model's
+    embedding, and those in `tokens` also get a learned vector.
     """
 
     def __init__(
@@ -50,16 +50,16 @@ class Head(nn.Module):
         return (states.float() - self.mean) / self.scale
 
     def token_vectors(self, tokens: Tensor, embeddings: Tensor) -> Tensor:
-        """The hidden layer's input from each token. `embeddings` is the base model's table."""
+        """Embed tokens for the hidden layer. `embeddings` is the base model's embedding table."""
         distinct, inverse = tokens.long().unique(return_inverse=True)
         looked_up = nn.functional.layer_norm(embeddings[distinct].float(), embeddings.shape[1:])
         known = nn.functional.pad(self.tokens, (0, 1), value=-1)
-        places = torch.searchsorted(self.tokens, distinct)
-        own = self.of_token[places] * (known[places] == distinct)[:, None]
+        indices = torch.searchsorted(self.tokens, distinct)
+        own = self.of_token[indices] * (known[indices] == distinct)[:, None]
         return nn.functional.embedding(inverse, self.of_embedding(looked_up) + own)
 
     def forward(self, states: Tensor, token_vectors: Tensor, progress: Progress) -> Tensor:
-        """Logits as [positions, candidates, axes, values], from standardised states."""
+        """Compute logits, [positions, candidates, axes, values], from standardised states."""
         before, after = self.tally.readings(progress)
         so_far = torch.cat([before.flatten(1), progress.length[:, None].log1p() - 3], 1)
         context = self.of_state(states) + self.of_progress(so_far)
@@ -68,10 +68,14 @@ class Head(nn.Module):
         logits: Tensor = self.output(hidden) + self.trust(hidden) * after.flatten(2)
         return torch.unflatten(logits, 2, self.has_value.shape).masked_fill(~self.has_value, -1e4)
 
-    def chances(self, outlook: Outlook, progress: Progress, embeddings: Tensor) -> Tensor:
-        """Q as [positions, options, axes, values]. The options are those of `option_shares`."""
-        vectors = self.token_vectors(outlook.candidates, embeddings)
-        chances = over_values(self(self.standardised(outlook.states), vectors, progress))
+    def chances(self, features: StepFeatures, progress: Progress, embeddings: Tensor) -> Tensor:
+        """Compute Q: [positions, options, axes, values].
+
+        The *options* are the candidates, and last all other tokens together. Those other tokens get
+        the mean prediction of the less likely half of the candidates.
+        """
+        vectors = self.token_vectors(features.candidates, embeddings)
+        chances = softmax_over_values(self(self.standardised(features.states), vectors, progress))
         unlikely = chances[:, chances.shape[1] // 2 :].mean(1, keepdim=True)
         return torch.cat([chances, unlikely], 1)
 
@@ -80,21 +84,18 @@ def embedding_table(model: PreTrainedModel) -> Tensor:
     return cast(Tensor, model.get_input_embeddings().weight).detach()
 
 
-def over_values(logits: Tensor) -> Tensor:
-    """A softmax over the last dimension. torch's own is slow over one as short as this."""
+def softmax_over_values(logits: Tensor) -> Tensor:
+    """Take a softmax over the last dimension. torch's own is slow when that one is short."""
     return logits.movedim(-1, 0).softmax(0).movedim(0, -1)
 
 
-def option_shares(outlook: Outlook) -> Tensor:
-    """The base model's chance of each candidate, and last of all other tokens together.
-
-    Those others are taken to lead where the less likely half of the candidates do.
-    """
-    shares = outlook.log_probs.exp()
+def option_shares(features: StepFeatures) -> Tensor:
+    """Return the base model's probability of each candidate, and last of all other tokens."""
+    shares = features.log_probs.exp()
     return torch.cat([shares, (1 - shares.sum(1, keepdim=True)).clamp(min=0)], 1)
 
 
-def option_of(tokens: Tensor, outlook: Outlook) -> Tensor:
-    """Which option each position's token is."""
-    matches = nn.functional.pad(outlook.candidates == tokens[:, None], (0, 1), value=True)
+def option_of(tokens: Tensor, features: StepFeatures) -> Tensor:
+    """Return the index of each position's token among its options."""
+    matches = nn.functional.pad(features.candidates == tokens[:, None], (0, 1), value=True)
     return matches.int().argmax(1)

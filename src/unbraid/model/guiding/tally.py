@@ -1,8 +1,8 @@
-"""A running stand-in for the axes' readers: what would this response be, if it ended here?
+"""The tally: a fast stand-in for the axes' readers, which scores a response as if it ended here.
 
 A reader takes whole texts, and may be a user's slow function. The tally is a sparse logistic
-regression on tokens and pairs of tokens, fitted to the reader's values, so it can answer for every
-candidate token at once. It tells the head what has already happened.
+regression on token unigrams and bigrams, fitted to the reader's values, so it can score every
+candidate token at once. It tells the head what the response has already done.
 """
 
 from collections.abc import Sequence
@@ -14,21 +14,22 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-# A feature's key is previous * BASE + token, with these in place of a previous token.
+# A feature's key is previous * BASE + token. A unigram has ANY_TOKEN as its previous token, and the
+# first token's bigram has NO_TOKEN.
 BASE = 2**24
 ANY_TOKEN, NO_TOKEN = -2, -1
-LEAST_RESPONSES = 3  # that have a feature
+LEAST_RESPONSES = 3  # a feature is kept if this many responses have it
 INVERSE_PENALTY = 3.0
-# A rate is a count in a hundred tokens, with this many more, so that it starts at rest.
+# A rate is a count per hundred tokens. This is added to the length, to damp short prefixes.
 EXTRA_TOKENS = 20
 
 
 class Progress(NamedTuple):
-    """How far some responses have come, as the tally sees it."""
+    """The tally's state after a prefix of each of some responses."""
 
-    sums: Tensor  # [responses, axes * values]: the weights of the features so far
+    sums: Tensor  # [responses, axes * values]: the summed weights of the features so far
     length: Tensor  # [responses]
-    # For each candidate token, its two features as rows of the weights: [responses, candidates, 2].
+    # Row indices of each candidate's unigram and bigram weights: [responses, candidates, 2].
     features: Tensor
 
     def at(self, responses: Tensor | slice) -> "Progress":
@@ -39,13 +40,13 @@ class Tally(nn.Module):
     keys: Tensor  # [features], sorted
     weights: Tensor  # [features, axes, values]
     biases: Tensor  # [axes, values]
-    is_rate: Tensor  # [axes]: whether a feature counts each time that it comes, and not just once
+    is_rate: Tensor  # [axes]: whether a feature counts every time that it occurs, or only once
 
     def __init__(self, keys: Tensor, weights: Tensor, biases: Tensor, is_rate: Tensor) -> None:
         super().__init__()
         self.keys, self.weights = nn.Buffer(keys), nn.Buffer(weights)
         self.biases, self.is_rate = nn.Buffer(biases), nn.Buffer(is_rate)
-        # Rows for a feature's first time, for its later times, and for no feature.
+        # The weight rows: for features' first occurrences, for their repeats, and for no feature.
         rows = [weights, weights * is_rate[:, None], biases.new_zeros(1, *biases.shape)]
         self._rows = nn.Buffer(torch.cat(rows).flatten(1), persistent=False)
 
@@ -53,7 +54,7 @@ class Tally(nn.Module):
     def fit(
         cls, responses: Sequence[list[int]], chances: Tensor, is_rate: Sequence[bool]
     ) -> "Tally":
-        """`chances` are the readers', [responses, axes, values], and zero where there is none."""
+        """Fit to the readers' `chances`: [responses, axes, values], 0 where there is no value."""
         keys, counts = _counted(responses)
         lengths = np.array(list(map(len, responses)))
         rates = csr_array(counts * (100 / (lengths + EXTRA_TOKENS))[:, None])
@@ -62,7 +63,7 @@ class Tally(nn.Module):
             known = np.flatnonzero(own.any(1).numpy())
             table, values = (rates if is_rate[axis] else counts.sign())[known], own[known].argmax(1)
             seen = values.unique().tolist()
-            # Of two values, the first is simply the second's lack.
+            # With two values, one regression is enough: the first is the absence of the second.
             for value in seen[1:] if len(seen) <= 2 or not len(keys) else seen:
                 linear = LogisticRegression(
                     C=INVERSE_PENALTY, l1_ratio=1, solver="liblinear", tol=0.01, random_state=0
@@ -76,13 +77,13 @@ class Tally(nn.Module):
         return cls(keys[is_used], weights[is_used], biases, torch.tensor(list(is_rate)))
 
     def features_of(self, previous: Tensor, tokens: Tensor) -> Tensor:
-        """The two features that each token makes: [..., candidates, 2], or -1 for none."""
+        """Look up each token's unigram and bigram: [..., candidates, 2], with -1 if unknown."""
         keys = torch.stack(
             [ANY_TOKEN * BASE + tokens.long(), previous[..., None] * BASE + tokens], -1
         )
         known = nn.functional.pad(self.keys, (0, 1), value=BASE**2)
-        places = torch.searchsorted(known, keys)
-        return torch.where(known[places] == keys, places, -1)
+        positions = torch.searchsorted(known, keys)
+        return torch.where(known[positions] == keys, positions, -1)
 
     def as_rows(self, features: Tensor, is_repeated: Tensor) -> Tensor:
         return torch.where(
@@ -90,29 +91,29 @@ class Tally(nn.Module):
         )
 
     def gains(self, rows: Tensor) -> Tensor:
-        """What some tokens add to the sums, from their features' rows: [..., 2]."""
+        """Return what tokens add to the sums, given their weight rows: [..., 2]."""
         summed = nn.functional.embedding_bag(rows.reshape(-1, 2).long(), self._rows, mode="sum")
         return summed.view(*rows.shape[:-1], -1)
 
     def along(self, response: Tensor, candidates: Tensor) -> Progress:
-        """The progress before each token of one response. `candidates` has a row for each."""
+        """Compute the state before each token of one response. `candidates` has a row for each."""
         previous = nn.functional.pad(response[:-1], (1, 0), value=NO_TOKEN)
-        places = torch.arange(len(response), device=response.device)
+        positions = torch.arange(len(response), device=response.device)
         own = self.features_of(previous, response[:, None])[:, 0] % (len(self.keys) + 1)
-        first = places.new_full((len(self.keys) + 1,), len(response))
-        first.scatter_reduce_(0, own.flatten(), places.repeat_interleave(2), "amin")
+        first = positions.new_full((len(self.keys) + 1,), len(response))
+        first.scatter_reduce_(0, own.flatten(), positions.repeat_interleave(2), "amin")
 
         def rows_of(tokens: Tensor) -> Tensor:
             features = self.features_of(previous, tokens)
-            return self.as_rows(features, first[features] < places[:, None, None]).int()
+            return self.as_rows(features, first[features] < positions[:, None, None]).int()
 
         gains = self.gains(rows_of(response[:, None]))[:, 0]
-        return Progress(gains.cumsum(0) - gains, places, rows_of(candidates))
+        return Progress(gains.cumsum(0) - gains, positions, rows_of(candidates))
 
     def readings(self, progress: Progress) -> tuple[Tensor, Tensor]:
-        """The chance of each value if the response ended now, and if it did after each candidate.
+        """Predict each value as if the response ended now, and as if it ended after each candidate.
 
-        They are [responses, axes, values] and [responses, candidates, axes, values].
+        The results are [responses, axes, values] and [responses, candidates, axes, values].
         """
 
         def read(sums: Tensor, length: Tensor) -> Tensor:
@@ -125,7 +126,7 @@ class Tally(nn.Module):
 
 
 class RunningTally:
-    """The progress of responses that are being written, which go by their numbers."""
+    """The tally's state for responses that are being generated, which are identified by index."""
 
     def __init__(self, tally: Tally, count: int) -> None:
         self._tally, device = tally, tally.keys.device
@@ -150,7 +151,7 @@ class RunningTally:
 
 
 def _counted(responses: Sequence[list[int]]) -> tuple[Tensor, csr_array]:
-    """The keys of the features that enough responses have, and each response's counts of them."""
+    """Return the keys of the common features, and each response's counts of them."""
     tokens = np.concatenate([np.array(each) for each in responses])
     previous = np.concatenate([np.array([NO_TOKEN, *each[:-1]]) for each in responses])
     rows = np.repeat(np.arange(len(responses)), list(map(len, responses)))

@@ -1,1 +1,1 @@
-"""What z is. `base.py` has the contract, and `registry.py` the list."""
+"""The kinds of trained latent z. `base.py` has the base class, and `registry.py` the list."""

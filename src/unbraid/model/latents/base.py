@@ -1,4 +1,4 @@
-"""A trained z: its prior, its posterior, its loss terms, its storage and where it is evaluated."""
+"""The base class of trained latents: a prior, a posterior, loss terms, storage and evaluation."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Network(Protocol):
 
     def router_input(self, batch: Batch) -> Tensor: ...
     def predicting_states(self, batch: Batch, z: Tensor) -> Tensor: ...
-    def both_roles(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]: ...
+    def router_input_and_states(self, batch: Batch, z: Tensor) -> tuple[Tensor, Tensor]: ...
     def token_losses(self, batch: Batch, z: Tensor) -> Tensor: ...
     def reconstruction(
         self, batch: Batch, states: Tensor, step: Step, tilt: Tilt | None = None
@@ -32,9 +32,10 @@ class Network(Protocol):
 
 
 class Latent(nn.Module, Strategies):
-    """A z that is trained with an adapter. `codes` are those of the first assignment.
+    """A z that is trained together with an adapter.
 
-    `width` is that of the vector which the conditioner wants.
+    `width` is the size of the conditioner's vector, and `codes` comes from the first assignment of
+    samples to codes.
     """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
@@ -45,15 +46,15 @@ class Latent(nn.Module, Strategies):
 
     @abstractmethod
     def embed(self, z: Tensor) -> Tensor:
-        """The vector for the conditioner. It starts at or near zero."""
+        """Map z to the conditioner's vector, which starts at or near zero."""
 
     @abstractmethod
     def prior(self, model: Network, batch: Batch) -> Parameters:
-        """r(z|x)."""
+        """Compute the parameters of r(z|x)."""
 
     @abstractmethod
     def posterior(self, model: Network, batch: Batch) -> Parameters:
-        """q(z|x,y)."""
+        """Compute the parameters of q(z|x,y)."""
 
     @abstractmethod
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
@@ -71,28 +72,28 @@ class Latent(nn.Module, Strategies):
 
     @abstractmethod
     def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
-        """Compute the loss's terms. `noise` is the standard normal draw behind each row's z.
+        """Compute the loss's terms. `noise` has the standard normal draws that decide each row's z.
 
-        While the step follows assignments, a row's code stands in for the posterior.
+        If `step.follows_assignments`, a row's assigned code replaces the posterior.
         """
 
     @abstractmethod
     def heads(self) -> dict[str, tuple[nn.Module | nn.Parameter, float]]:
-        """All that it learns outside adapters, with learning rates. The keys are stored."""
+        """Return all that is learned outside adapters, with learning rates, by stored name."""
 
     def adapters(self) -> dict[str, PeftModel]:
-        """The adapters that it has beside the generator's, by the names of their folders."""
+        """Return any adapters besides the generator's, by the names of their folders."""
         return {}
 
     def switch_off_if_constant(self) -> bool:
-        """If z has only one value, let that leave the base model as it is, and say so."""
+        """If z has only one value, make it leave the base model unchanged, and return True."""
         return False
 
     def refit_router(self, model: Network, examples: Sequence[Example], most: int) -> None:
-        """Fit the router anew after training, with at most `most` tokens in a pass."""
+        """Fit the router again after training, with at most `most` tokens in a pass."""
 
     def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
-        """Tell from each step's KL whether to go back to the weights from the step `handover`."""
+        """Tell from each step's KL whether to restore the weights of the step `handover`."""
         return False
 
     # Evaluation
@@ -101,15 +102,15 @@ class Latent(nn.Module, Strategies):
     def score(
         self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        """Columns of the inferences table. No response has over `longest` tokens."""
+        """Compute the columns of the inferences table. No response exceeds `longest` tokens."""
 
     def snapshot(self, model: Network, batch: Batch, rng: torch.Generator) -> dict[str, Tensor]:
-        """Columns of the snapshots' inferences, if there is something to draw."""
+        """Compute the columns that a snapshot's plot of the latent space needs, if any."""
         return {}
 
     @abstractmethod
     def centres(self, prior: Parameters, rng: torch.Generator) -> Tensor:
-        """A few values that stand for all rows, which are of one group."""
+        """Return a few representative z for a prior whose rows are all of one group."""
 
 
 def zero_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

@@ -13,9 +13,9 @@ from transformers import PreTrainedModel
 
 from unbraid.axes.strategies import (
     NamedAxis,
+    axis_index,
     by_names,
     fixed_values,
-    place_of_axis,
 )
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.model.backbone.logits import pick
@@ -27,15 +27,15 @@ from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
 
-# A code is in use on some prompts when the router gives it this share of their responses, or
-# a fifth of an even share where there are very many.
+# A code counts as used if the router gives it this mean probability, or a fifth of an even share if
+# that is less.
 MIN_SHARE_IN_USE = 0.01
-# A code that the router gives less than this on a prompt is not worth a pass in training.
+# Training skips the pass for a code to which the router gives less than this on the prompt.
 NEGLIGIBLE_SHARE = 1e-3
 
 
 class Categorical(Latent):
-    """A z is a pair of integers: the group's place in `codes`, and a code of that group."""
+    """A z is a pair of integers: a group's index, and a code that has its own learned vector."""
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
@@ -43,7 +43,7 @@ class Categorical(Latent):
         self.names = {group: [None] * count for group, count in codes.items()}
         counts = torch.tensor(list(codes.values()))
         numbers = torch.arange(int(counts.max()))
-        # Whether a group has a code, [groups, codes]; and its values, [groups, codes, axes].
+        # Whether a group has a code, [groups, codes], and a code's values, [groups, codes, axes].
         self.exists = nn.Buffer(numbers < counts[:, None], persistent=False)
         self.values = nn.Buffer(numbers.expand(len(codes), -1)[..., None], persistent=False)
         self._axes: dict[str, list[NamedAxis]] = {}
@@ -82,14 +82,14 @@ class Categorical(Latent):
     def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
         return pair(prior["groups"], self.code_of(strategy, int(prior["groups"])))
 
-    def described(self, z: Tensor) -> Any:
-        place, code = z[:2].tolist()
-        if (name := list(self.codes)[place]) not in self._axes:
+    def describe(self, z: Tensor) -> Any:
+        index, code = z[:2].tolist()
+        if (name := list(self.codes)[index]) not in self._axes:
             return self.names[name][code] or code
         return by_names(self.values_of(z), self._axes[name])
 
-    def axes_of(self, place: int) -> list[NamedAxis]:
-        name, sizes = list(self.codes)[place], self.sizes_of(place)
+    def axes_of(self, index: int) -> list[NamedAxis]:
+        name, sizes = list(self.codes)[index], self.sizes_of(index)
         if name in self._axes:
             return self._axes[name]
         if len(sizes) == 1:
@@ -100,47 +100,47 @@ class Categorical(Latent):
             for number, size in enumerate(sizes)
         ]
 
-    def sizes_of(self, place: int) -> list[int]:
-        return [int(self.exists[place].sum())]
+    def sizes_of(self, index: int) -> list[int]:
+        return [int(self.exists[index].sum())]
 
     def values_of(self, z: Tensor) -> dict[int, int]:
-        place, code = z[:2].tolist()
-        return dict(enumerate(self.values[place, code, : len(self.axes_of(place))].tolist()))
+        index, code = z[:2].tolist()
+        return dict(enumerate(self.values[index, code, : len(self.axes_of(index))].tolist()))
 
-    def agrees(self, place: int, fixed: Mapping[int, int]) -> Tensor:
-        """For each code, whether it has these values on these axes."""
+    def agrees(self, index: int, fixed: Mapping[int, int]) -> Tensor:
+        """Return, for each of a group's codes, whether it has the `fixed` values of axes."""
         wanted = self.values.new_tensor(list(fixed.values()))
-        return ((self.values[place][:, list(fixed)] == wanted).all(1) & self.exists[place]).cpu()
+        return ((self.values[index][:, list(fixed)] == wanted).all(1) & self.exists[index]).cpu()
 
-    def fixed_points(
+    def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
-        place = self.place_of(group)
-        axes, points = self.axes_of(place), []
+        index = self.group_index(group)
+        axes, points = self.axes_of(index), []
         every_value = [{axis["number"]: v} for axis in axes for v in range(len(axis["values"]))]
         for strategy in strategies or every_value or [0]:
             fixed = fixed_values(strategy, axes) if isinstance(strategy, Mapping) else None
             if fixed is not None and group in self._axes:
-                points.append((by_names(fixed, axes), self.with_open_axes(place, fixed)))
+                points.append((by_names(fixed, axes), self.with_open_axes(index, fixed)))
             else:
                 code = strategy if fixed is None else fixed.get(0)  # flat codes are one axis
-                z = torch.tensor([place, self.code_of(code, place)])
-                points.append((self.described(z), z))
+                z = torch.tensor([index, self.code_of(code, index)])
+                points.append((self.describe(z), z))
         return points
 
-    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+    def with_open_axes(self, index: int, fixed: Mapping[int, int]) -> Tensor:
         """Make a z that has these values, and leaves any other axes to the generator."""
-        return torch.tensor([place, int(self.agrees(place, fixed).int().argmax())])
+        return torch.tensor([index, int(self.agrees(index, fixed).int().argmax())])
 
-    def fixing(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
-        places = prior["groups"].tolist()
-        agrees = {p: self.agrees(p, fixed_values(strategy, self.axes_of(p))) for p in set(places)}
-        logits = prior["logits"].masked_fill(~torch.stack([agrees[p] for p in places]), -torch.inf)
+    def conditioned(self, prior: Parameters, strategy: Mapping[Any, Any]) -> Parameters:
+        indices = prior["groups"].tolist()
+        agrees = {p: self.agrees(p, fixed_values(strategy, self.axes_of(p))) for p in set(indices)}
+        logits = prior["logits"].masked_fill(~torch.stack([agrees[p] for p in indices]), -torch.inf)
         return prior | {"logits": logits.log_softmax(1)}
 
     def marginal(self, parameters: Parameters, axis: Any) -> distributions.Distribution:
-        places = parameters["groups"].tolist()
-        values = [self.values[p, :, place_of_axis(axis, self.axes_of(p))].cpu() for p in places]
+        indices = parameters["groups"].tolist()
+        values = [self.values[p, :, axis_index(axis, self.axes_of(p))].cpu() for p in indices]
         by_value = nn.functional.one_hot(torch.stack(values)).float()
         shares = parameters["logits"].softmax(1)[:, None] @ by_value
         return distributions.Categorical(probs=shares[:, 0])
@@ -173,7 +173,7 @@ class Categorical(Latent):
 
     def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
         if step.follows_assignments:
-            prompts, states = model.both_roles(batch, pair(batch.groups, batch.codes))
+            prompts, states = model.router_input_and_states(batch, pair(batch.groups, batch.codes))
             log_router = self._log_router(prompts, batch.groups)
             q = torch.eye(log_router.shape[1], device=batch.ids.device)[batch.codes]
         else:
@@ -182,7 +182,7 @@ class Categorical(Latent):
             q = self._best_posterior(model, batch, log_router, step)
             z = pair(batch.groups, pick(q, torch.special.ndtr(noise[:, 0].double())))
             states = model.predicting_states(batch, z)
-        # So that a stored model can tell a prompt's group. It never moves the adapter.
+        # This lets a stored model infer a prompt's group. No gradient reaches the adapter from it.
         group_logits = self.group_reader(prompts.detach())
         return Terms(
             model.reconstruction(batch, states, step),
@@ -204,13 +204,13 @@ class Categorical(Latent):
         return is_constant
 
     def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
-        """Whether z ended with under half the information that the assignments gave it."""
+        """Tell whether z ended with under half of the information that the assignments gave it."""
         return fmean(kl[-20:]) < fmean(kl[:handover][-20:]) / 2
 
     def score(
         self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        """The posterior is exact, by Bayes' rule, after each token. So is the marginal."""
+        """Score exactly, by Bayes' rule: the posterior after each token, and the marginal."""
         log_router, losses = self.prior(model, batch)["logits"], self.losses_by_code(model, batch)
         log_generator = -losses.sum(-1).T
         so_far = batch.from_response(losses, longest).cumsum(-1).permute(2, 1, 0)
@@ -249,5 +249,5 @@ def categorical_kl(q: Tensor, log_router: Tensor) -> Tensor:
 
 
 def pair(groups: Tensor, codes: Tensor | int) -> Tensor:
-    """Make each row's z from its group's place and its code."""
+    """Make each row's z from its group's index and its code."""
     return torch.stack([groups, torch.zeros_like(groups) + codes], dim=-1)

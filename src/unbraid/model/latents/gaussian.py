@@ -25,14 +25,15 @@ from unbraid.storage.tables import Row
 
 LOG_VARIANCE_LIMIT = 8.0
 STARTING_LOG_VARIANCE = -4.0
-STARTING_SPREAD = 2.0  # of the posterior's means
-# An assigned code k puts z this far in a direction of its own, with this deviation.
+STARTING_SPREAD = 2.0  # the initial standard deviation of the posterior's means
+# While training follows assignments, each code puts z this far out in a direction of its own, with
+# this standard deviation.
 ANCHOR_DISTANCE, ANCHOR_DEVIATION = 2.5, 0.5
 CENTRES, DRAWS_FOR_CENTRES, DRAWS_FOR_A_SPREAD = 8, 2048, 64
 
 
 class Gaussian(Latent):
-    """Its distributions know no groups. Only its centres do."""
+    """The prior and the posterior ignore groups. Only the reported centres are per group."""
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
@@ -42,12 +43,12 @@ class Gaussian(Latent):
         self.reader = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
         self.router = zero_linear(self.state_width, 2 * size)
         self.posterior_head = head = zero_linear(self.state_width, 2 * size)
-        # z says something about the response from the first step, and the generator has only to
-        # listen. With a silent posterior too, training starts on a saddle and may never leave.
+        # Make z depend on the response from the first step. With a zero posterior as well as a zero
+        # projection, training would start on a saddle point and might never leave it.
         nn.init.normal_(head.weight[:size], std=STARTING_SPREAD * self.state_width**-0.5)
         nn.init.constant_(head.bias[size:], STARTING_LOG_VARIANCE)
         self.projection = zero_linear(size, width, bias=False)
-        # Strategies are discrete, and a linear map alone blends them between their islands.
+        # Strategies are discrete, and a linear map alone blends them between their clusters.
         self.mlp = None
         if hidden := settings["latent_hidden"]:
             first = nn.Linear(size, hidden)
@@ -61,7 +62,7 @@ class Gaussian(Latent):
         return self._routed(model.router_input(batch))
 
     def posterior(self, model: Network, batch: Batch) -> Parameters:
-        """From the mean hidden state over the response."""
+        """Compute q from the mean hidden state over the response."""
         reading = read(unwrap(self.reader), batch.ids, batch.lengths)
         states = reading.sums(reading.states, batch.response_shares[:, : reading.place.shape[1]])
         return from_head(self.posterior_head(normalised(states)))
@@ -79,7 +80,7 @@ class Gaussian(Latent):
             q = self.distribution({"mean": anchors, "deviation": deviation})
             side_loss = step.beta * kl_divergence(q, posterior)
         z = q.mean + q.stddev * noise
-        prompts, states = model.both_roles(batch, z)
+        prompts, states = model.router_input_and_states(batch, z)
         kl = self._kl(q, self.distribution(self._routed(prompts)), z[None])
         return Terms(model.reconstruction(batch, states, step), kl, side_loss)
 
@@ -104,7 +105,7 @@ class Gaussian(Latent):
     def score(
         self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        """The marginal is importance-weighted, so in expectation it is a lower bound.
+        """Estimate the marginal by importance weighting, which in expectation is a lower bound.
 
         Half of the draws come from the router. A posterior trained at a small beta is far narrower
         than the true one, and alone it would miss most of the mass.
@@ -136,7 +137,7 @@ class Gaussian(Latent):
         return cluster_centres(self.draw(prior, rows, rng), CENTRES)
 
     def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
-        """The report's centre for the group or, with no group to go by, a fixed point."""
+        """Return a given vector, the group's centre, or else a fixed offset from the mean."""
         if isinstance(strategy, Tensor) and strategy.shape == (self.dimensions,):
             return strategy[None]
         number = strategy_number(strategy, self.names[UNGROUPED], "a Gaussian model")
@@ -144,7 +145,7 @@ class Gaussian(Latent):
             (group,) = self._centres
         if group in self._centres:
             return torch.tensor([self._centres[group][number]])
-        return prior["mean"] + prior["deviation"] * _fixed_points(self.dimensions)[number]
+        return prior["mean"] + prior["deviation"] * _standard_centres(self.dimensions)[number]
 
     def as_strategy(self, z: Any, prompts: int) -> list[Tensor]:
         size = self.dimensions
@@ -157,13 +158,13 @@ class Gaussian(Latent):
             raise UserError(f"z must be {size} finite numbers, or a row of them for each prompt.")
         return list(vectors.expand(prompts, size))
 
-    def described(self, z: Tensor) -> Any:
+    def describe(self, z: Tensor) -> Any:
         return z.tolist()
 
     def groups(self) -> list[str]:
         return list(self._centres) or [UNGROUPED]
 
-    def fixed_points(
+    def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
         if group not in self._centres:
@@ -178,11 +179,11 @@ class Gaussian(Latent):
         return from_head(self.router(states))
 
     def _kl(self, q: Distribution, router: Distribution, draws: Tensor) -> Tensor:
-        """`draws` are from q, for a router that has no closed form."""
+        """Compute KL(q || router). `draws` from q serve subclasses that have no closed form."""
         return kl_divergence(q, router)
 
     def _draw(self, parameters: Parameters, rng: torch.Generator, *draws: int) -> Tensor:
-        """[*draws, rows, dimensions]. The noise is the same on any device."""
+        """Sample [*draws, rows, dimensions]. The noise is the same on any device."""
         mean = parameters["mean"]
         noise = torch.randn(*draws, *mean.shape, generator=rng).to(mean)
         return mean + parameters["deviation"] * noise
@@ -195,13 +196,13 @@ def from_head(output: Tensor) -> Parameters:
 
 
 @cache
-def _fixed_points(dimensions: int) -> Tensor:
+def _standard_centres(dimensions: int) -> Tensor:
     rng = torch.Generator().manual_seed(0)
     return cluster_centres(torch.randn(DRAWS_FOR_CENTRES, dimensions, generator=rng), CENTRES)
 
 
 def _directions(codes: Tensor, dimensions: int) -> Tensor:
-    """The axes, then their opposites, and for yet more codes fixed random directions."""
+    """Give each code a unit vector: the axes, then their opposites, then random directions."""
     axes = torch.eye(dimensions)
     others = [
         torch.randn(1, dimensions, generator=torch.Generator().manual_seed(code))
@@ -211,7 +212,7 @@ def _directions(codes: Tensor, dimensions: int) -> Tensor:
 
 
 def farthest_apart(points: Tensor, count: int) -> Tensor:
-    """Take the two points farthest apart, and then each time the one farthest from those taken."""
+    """Choose points greedily: the most distant pair, then the farthest from those chosen."""
     distances = torch.cdist(points, points)
     taken = [int(distances.amax(1).argmax())]
     while len(taken) < count:

@@ -1,10 +1,4 @@
-"""The Gaussian mixture, with a posterior that reads the response's tokens and no hidden state.
-
-The objective is the same under any relabelling of z that depends on the prompt, so the posterior's
-form has to choose. A model may track a strategy through an accident, such as the parity of a
-number. A posterior that reads its states then gives one z to different strategies on odd and even
-prompts, and training never undoes that. The patterns read here look alike on every prompt.
-"""
+"""Gaussian latents whose router is a mixture, so that it can match a clustered posterior."""
 
 import torch
 from peft import PeftModel
@@ -20,22 +14,23 @@ from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, Gaussian, from
 from unbraid.model.protocol import Parameters
 from unbraid.settings.schema import Training
 
-# Each of a response's first tokens is compared with the prompt's last, and with those before it.
+# A response's first OPENING tokens are each compared with the prompt's last LOOK_BACK tokens, and
+# with the LOOK_BACK tokens before them.
 OPENING, LOOK_BACK = 40, 12
-BUCKETS, HASH_FACTOR = 1021, 389  # for tokens, and pairs of them
+BUCKETS, HASH_FACTOR = 1021, 389  # for hashing token unigrams and bigrams
 # Tokens say more about the problem than about the way that it is solved, so they count for less.
 WEIGHT_OF_TOKENS = 0.5
 PATTERNS = 2 * OPENING * LOOK_BACK + BUCKETS
 HIDDEN = 384
-# Patterns are sparse and of unit length, so their weights must move faster than a head on states.
+# The factor on the learning rate. Sparse inputs of unit length need more than hidden states do.
 FASTER = 10
-NO_TOKEN = 0  # ids are raised by one to make room for this
+NO_TOKEN = 0  # token ids are shifted up by one to make room for this
 
 
 class GaussianMixture(Gaussian):
-    """All prompts share the components, and the router only weighs them.
+    """All prompts share the mixture's components, and the router only weights them.
 
-    So a z from one prompt's router lies where another prompt's would put one.
+    So a z that is drawn for one prompt is also a plausible z for another.
     """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
@@ -75,13 +70,20 @@ class GaussianMixture(Gaussian):
 
 
 class TextMixture(GaussianMixture):
-    """The posterior is linear in the patterns at first. A hidden layer then sharpens it."""
+    """A mixture whose posterior reads patterns in the response's tokens, and no hidden state.
+
+    The objective is unchanged by any relabelling of z that depends on the prompt, so the
+    posterior's form must choose one. A model may track a strategy through an accident, such as the
+    parity of a number. A posterior on its states then gives one z to different strategies on odd
+    and even prompts, and training never undoes that. Token patterns look alike on every prompt. The
+    posterior starts linear in them, and a hidden layer learns a correction.
+    """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
         del self.reader
         self.posterior_head = head = zero_linear(PATTERNS, 2 * self.dimensions)
-        # As in the parent: z must say something from the first step.
+        # As in `Gaussian`, z must depend on the response from the first step.
         nn.init.normal_(head.weight[: self.dimensions])
         nn.init.constant_(head.bias[self.dimensions :], STARTING_LOG_VARIANCE)
         self.hidden = nn.Linear(PATTERNS, HIDDEN)
@@ -106,7 +108,7 @@ class TextMixture(GaussianMixture):
 
 
 def patterns(batch: Batch) -> Tensor:
-    """[rows, PATTERNS]: where a response copies its prompt or itself, and which tokens it has."""
+    """Encode where a response copies its prompt or itself, and its n-grams: [rows, PATTERNS]."""
     ids = batch.ids + 1
     response = torch.where(batch.in_response, ids, NO_TOKEN)
     opening = batch.from_response(response, OPENING)[:, :, None]

@@ -23,8 +23,9 @@ PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
 class Product(Categorical):
     """`codes` has the sizes of each group's axes, and a code numbers a combination of values.
 
-    The vector is a sum over the axes, and the router takes them in turn, each given those before.
-    A third number in z has a bit for each axis that is left open: the generator decides it.
+    The conditioner's vector is a sum over the axes. The router is autoregressive over the axes. An
+    optional third number in z is a bit mask of the axes that are left open, for the generator to
+    decide.
     """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
@@ -55,9 +56,9 @@ class Product(Categorical):
         return (vectors * is_fixed[..., None]).sum(1)
 
     def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
-        """One pass a sample, however many combinations there are.
+        """Use one pass for each sample, however many combinations there are.
 
-        Until it is refitted, the router does not read the prompt, which saves a pass over that.
+        The router ignores the prompt until it is refitted, which saves a pass over the prompt.
         """
         count = self.values.shape[2]
         is_open = torch.special.ndtr(noise[:, :count]) < step.settings["open_share"]
@@ -129,15 +130,15 @@ class Product(Categorical):
     def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
         return False
 
-    def sizes_of(self, place: int) -> list[int]:
-        return list(list(self.codes.values())[place])
+    def sizes_of(self, index: int) -> list[int]:
+        return list(list(self.codes.values())[index])
 
-    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+    def with_open_axes(self, index: int, fixed: Mapping[int, int]) -> Tensor:
         bits = sum(2**axis for axis in range(self.values.shape[2]) if axis not in fixed)
-        return torch.tensor([*super().with_open_axes(place, fixed).tolist(), bits])
+        return torch.tensor([*super().with_open_axes(index, fixed).tolist(), bits])
 
     def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Take next the combination whose values have come least, and of those the likeliest."""
+        """Keep taking the combination whose values were used least. The likeliest wins a tie."""
         left = super().spread(prior, row, len(self.centres(prior, rng)), rng)[:, 1].tolist()
         group, order = prior["groups"][row], list[int]()
         values = self.values[group].cpu()
@@ -152,7 +153,7 @@ class Product(Categorical):
         return every.masked_fill(~self.exists[groups], -torch.inf)
 
     def _log_router_at(self, states: Tensor, groups: Tensor, values: Tensor) -> Tensor:
-        """Compute log r of some combinations: from [rows, combinations, axes] of values."""
+        """Compute log r of some combinations of `values`, which is [rows, combinations, axes]."""
         axes, max_size = self.has_value.shape[1:]
         alone = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
         is_earlier = torch.ones(axes, axes, device=states.device).triu(1)[:, None, :, None]

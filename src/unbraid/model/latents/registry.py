@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 class Entry(NamedTuple):
     path: str
-    # Its values are the first assignment's codes, with their names. Otherwise it has centres.
+    # If True, z is a code of the first assignment, and has a name. Otherwise z has centres.
     has_codes: bool
-    has_axes: bool = False  # it takes several, and always follows their readers
+    has_axes: bool = False  # z has several axes, and always follows their readers
     is_guided: bool = False  # a head guides the frozen model, and no adapter is trained
 
 

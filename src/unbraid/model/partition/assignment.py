@@ -1,4 +1,9 @@
-"""One group's first assignment: each topic is searched, and the codes are joined."""
+"""One group's first assignment of responses to codes.
+
+A group may mix *topics*, which are sets of plainly different prompts. One head would have to get
+every topic right at once, which random restarts rarely achieve. So each topic is searched alone.
+Codes that turn out alike in two topics are then joined, so splitting too finely does no harm.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,7 +28,7 @@ MIN_PROMPTS, NEIGHBOURS = 50, 25
 
 
 class GroupSearch:
-    """`index` is the whole feature index, in which a group's rows stand together."""
+    """Searches one group. `index` is the whole feature index, in which groups are contiguous."""
 
     def __init__(
         self, features: Path, index: Sequence[Row], group: str, settings: Assign, seed: int
@@ -43,7 +48,7 @@ class GroupSearch:
         return self._assignments([found.codes for found in self.by_topic])
 
     def by_k_means(self) -> list[Row]:
-        """Return the baseline's: k-means on the features that the head saw, with as many codes."""
+        """Return the baseline's codes: k-means on the head's features, with as many codes."""
         return self._assignments([self._k_means(found) for found in self.by_topic])
 
     def _search(self, features: Mapping[str, Tensor], group: str) -> Iterator[Clusters]:

@@ -1,4 +1,4 @@
-"""Which code each response gets, if there is anything to find. Otherwise all get one.
+"""Decide whether responses have clusters, and how many. If they have none, all get one code.
 
 Any sharp split of varied text holds much information, so a split must also be stable: heads fitted
 on disjoint halves of the prompts must agree. And it must beat a null without structure, in that
@@ -37,8 +37,11 @@ MIN_JACCARD = 0.7  # of each code between the halves; a random cut scores 0.5 or
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Means over the halvings. Each head's information and entropy are on the other half."""
+class SplitMeasures:
+    """A split's measures, averaged over random halvings of the prompts.
+
+    A head's information and entropy are measured on the half that it was not fitted on.
+    """
 
     stability: float  # the adjusted Rand index between the two halves' heads
     error: float  # its standard error, over the ways of halving
@@ -47,7 +50,9 @@ class Evidence:
     entropy: float  # H(Z|X,Y)
 
 
-def evidence_for(view: View, count: int, settings: Assign, generator: torch.Generator) -> Evidence:
+def measure_split(
+    view: View, count: int, settings: Assign, generator: torch.Generator
+) -> SplitMeasures:
     agreements, weakest, informations, entropies = [], [], [], []
     share, restarts = MAX_PROMPTS_HALVED / view.rich.prompt_count, settings["restarts_in_a_half"]
     for _ in range(settings["halvings"]):
@@ -62,7 +67,9 @@ def evidence_for(view: View, count: int, settings: Assign, generator: torch.Gene
             informations.append(float(mutual_information(head, other_half.rich)))
             entropies.append(float(conditional_entropy(head, other_half.rich)))
     error = stdev(agreements) / len(agreements) ** 0.5
-    return Evidence(fmean(agreements), error, fmean(weakest), fmean(informations), fmean(entropies))
+    return SplitMeasures(
+        fmean(agreements), error, fmean(weakest), fmean(informations), fmean(entropies)
+    )
 
 
 def _least_overlap(first: Tensor, second: Tensor, count: int) -> float:
@@ -76,8 +83,8 @@ class Candidate:
     view: str
     codes: int
     information: float  # on held-out prompts
-    real: Evidence
-    null: Evidence
+    real: SplitMeasures
+    null: SplitMeasures
 
     def passes(self, settings: Assign) -> bool:
         beats_null = (
@@ -103,7 +110,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Clusters:
     codes: Tensor  # for each row; numbered from 0, the most frequent first
-    candidates: list[Candidate]  # those tried
+    candidates: list[Candidate]  # all that were tried
     chosen: Candidate | None
     seen: Responses  # the features that the codes were read from
 
@@ -115,10 +122,10 @@ def find_clusters(
     seed: int,
     early: Tensor | None = None,
 ) -> Clusters:
-    """Try the views from the widest to the narrowest. If none passes, give one code.
+    """Try the views from the widest to the narrowest. If none passes, give all rows one code.
 
-    Where responses repeat, the first to pass is kept. In free text the later tokens blur what the
-    early ones settle, so a narrower view replaces a wider one if it holds clearly more.
+    Where responses repeat, the first view to pass is kept. In free text, later tokens blur what the
+    early ones decide, so a narrower view replaces a wider one if it has clearly more information.
     """
     generator = torch.Generator().manual_seed(seed)
     codes, seen = torch.zeros_like(real.prompts), real
@@ -130,9 +137,9 @@ def find_clusters(
     views = _views(real, widths, None if repeat else early, generator)
     for name, view, unstructured in views:
         search = _by_information if repeat and not candidates else _by_stability
-        head, information, tested, evidence = search(view, settings, generator)
-        null = evidence_for(unstructured, tested, settings, generator)
-        candidates.append(new := Candidate(name, head.shape[1], information, evidence, null))
+        head, information, tested, measures = search(view, settings, generator)
+        null = measure_split(unstructured, tested, settings, generator)
+        candidates.append(new := Candidate(name, head.shape[1], information, measures, null))
         to_beat = chosen.information + INFORMATION_PER_VIEW if chosen else 0
         if new.passes(settings) and information >= to_beat:
             codes, chosen, seen = by_frequency(best_codes(head, view.rich), real), new, view.rich
@@ -160,44 +167,45 @@ def by_frequency(codes: Tensor, responses: Responses) -> Tensor:
 
 
 def mostly_repeat(responses: Responses) -> bool:
-    """Whether most samples are duplicates. Only then does a spare code add no information."""
+    """Tell whether most samples are duplicates. Only then does a spare code add no information."""
     repeated = responses.shares[responses.shares > 1.5 * responses.shares.min()]
     return bool(repeated.sum() > responses.prompt_count / 2)
 
 
 def _by_information(
     view: View, settings: Assign, generator: torch.Generator
-) -> tuple[Tensor, float, int, Evidence]:
+) -> tuple[Tensor, float, int, SplitMeasures]:
     """Choose the number of codes by held-out information.
 
-    Returns the head, its information, the number of codes that was tested, and that test's result.
+    Return the head, its information, the number of codes whose stability was last measured, and
+    that measurement.
     """
     head, information = best_head(view, settings["most_codes"], settings, generator)
     # Half of the prompts may be too few for the finest split. A coarser one shows structure too,
     # and the finest that the halves largely agree on is then kept.
     count = None
     for tested in range(head.shape[1], 1, -1):
-        evidence = evidence_for(view, tested, settings, generator)
-        if evidence.stability >= MIN_STABILITY_OF_A_FINER_SPLIT and count is None:
+        measures = measure_split(view, tested, settings, generator)
+        if measures.stability >= MIN_STABILITY_OF_A_FINER_SPLIT and count is None:
             count = tested
-        if evidence.stability >= settings["least_stability"]:
+        if measures.stability >= settings["least_stability"]:
             break
     if count and count < head.shape[1]:
         head, information = best_head(view, count, settings, generator)
-    return head, information, tested, evidence
+    return head, information, tested, measures
 
 
 def _by_stability(
     view: View, settings: Assign, generator: torch.Generator
-) -> tuple[Tensor, float, int, Evidence]:
-    """Choose the most codes that are each stable, or together about as stable as any number."""
+) -> tuple[Tensor, float, int, SplitMeasures]:
+    """Choose the largest number of codes that is nearly the most stable, or stable code by code."""
     counts = range(2, min(settings["most_codes"], MAX_CODES_IN_FREE_TEXT) + 1)
-    found = {count: evidence_for(view, count, settings, generator) for count in counts}
-    peak = max(evidence.stability for evidence in found.values())
+    found = {count: measure_split(view, count, settings, generator) for count in counts}
+    peak = max(measures.stability for measures in found.values())
     count = max(
         count
-        for count, evidence in found.items()
-        if evidence.stability >= peak - STABILITY_TOLERANCE or evidence.weakest >= MIN_JACCARD
+        for count, measures in found.items()
+        if measures.stability >= peak - STABILITY_TOLERANCE or measures.weakest >= MIN_JACCARD
     )
     head = head_with(count, view, settings["restarts"], generator)
     return head, found[count].information, count, found[count]

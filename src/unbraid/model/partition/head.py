@@ -1,8 +1,9 @@
 """A linear softmax head h(z|x,y), fitted to tell a prompt's responses apart.
 
-It maximises the mutual information I(Z;Y|X) = H(Z|X) - H(Z|X,Y). What only identifies the prompt
-earns nothing, and a penalised linear head cannot afford a code book for each prompt, so one code
-means one thing throughout. Heads run side by side, as one tensor: [dimensions, codes, heads].
+The head maximises the mutual information I(Z;Y|X) = H(Z|X) - H(Z|X,Y). Identifying the prompt earns
+nothing, and a penalised linear head cannot afford separate codes for each prompt, so a code means
+the same on all prompts. Several heads are fitted at once, as one tensor: [dimensions, codes,
+heads].
 """
 
 import torch
@@ -12,18 +13,18 @@ from unbraid.model.partition.responses import Responses
 
 RATE, MOMENTUM = 0.5, 0.9
 LAST_PENALTY = 0.003
-# The weight of I(Z;X). Of two equally informative splits, the simpler has the same shares of codes
-# on all prompts. Where strategies are uneven, that alone rules out swapping them.
+# The penalty on I(Z;X). Of two equally informative splits, it prefers the one whose codes have the
+# same shares on all prompts. If strategies are uneven, that rules out swapping their codes.
 ROUTER_PENALTY = 0.5
 
 
 def mutual_information(heads: Tensor, responses: Responses) -> Tensor:
-    """I(Z;Y|X) in nats, for each head."""
+    """Compute I(Z;Y|X) in nats, for each head."""
     return _mean(*_information(heads, responses, 0.0), responses)
 
 
 def conditional_entropy(heads: Tensor, responses: Responses) -> Tensor:
-    """H(Z|X,Y): near 0 where there is a gap between the codes."""
+    """Compute H(Z|X,Y), which is near 0 if there is a gap between the codes."""
     log_h = _log_outputs(heads, responses)
     return _mean(log_h.exp(), -log_h, responses)
 
@@ -31,13 +32,13 @@ def conditional_entropy(heads: Tensor, responses: Responses) -> Tensor:
 def penalised_information(
     heads: Tensor, responses: Responses, penalty: float = LAST_PENALTY
 ) -> Tensor:
-    """The objective of fitting. It ranks heads, which held-out information barely tells apart."""
+    """Compute the objective. It ranks heads better than held-out information does."""
     information = _mean(*_information(heads, responses, ROUTER_PENALTY), responses)
     return information - penalty * heads.square().sum((0, 1))
 
 
 def penalised_gradient(heads: Tensor, responses: Responses, penalty: float) -> Tensor:
-    """The objective's gradient, by hand: autograd's overhead adds up over many small steps."""
+    """Compute the objective's gradient by hand, as autograd's overhead dominates small steps."""
     h, information = _information(heads, responses, ROUTER_PENALTY)
     by_logit = h * (information - (h * information).sum(1, keepdim=True))
     weighted = by_logit.flatten(1) * (responses.shares / responses.prompt_count)[:, None]
@@ -56,7 +57,7 @@ def heads_from(splits: list[Tensor], codes: int, responses: Responses) -> Tensor
     """Fit heads that start at these splits of the rows, and sort them best first."""
     targets = torch.eye(codes)[torch.stack(splits, dim=1)].mT.flatten(1)
     shares = responses.shares @ targets / responses.prompt_count
-    # A rare code starts as sharp as a common one, or the penalty would melt it before it can grow.
+    # Start a rare code as sharp as a common one, or the penalty would erase it before it can grow.
     targets = (targets - shares) / shares.clamp(min=0.05)
     heads = responses.weighted(responses.features).T @ responses.weighted(targets)
     return _anneal(heads.view(-1, codes, len(splits)), responses, first_penalty=0.01, steps=70)
@@ -74,7 +75,7 @@ def _log_outputs(heads: Tensor, responses: Responses) -> Tensor:
 def _information(
     heads: Tensor, responses: Responses, router_penalty: float
 ) -> tuple[Tensor, Tensor]:
-    """h(z|x,y), and the terms whose mean under it is I(Z;Y|X) - router_penalty * I(Z;X)."""
+    """Return h(z|x,y), and terms whose mean under h is I(Z;Y|X) - router_penalty * I(Z;X)."""
     log_h = _log_outputs(heads, responses)
     h = log_h.exp()
     by_prompt = responses.prompt_means(h.flatten(1)) + 1e-12
@@ -87,13 +88,13 @@ def _mean(h: Tensor, terms: Tensor, responses: Responses) -> Tensor:
 
 
 def _anneal(heads: Tensor, responses: Responses, first_penalty: float, steps: int) -> Tensor:
-    """Fit by plain SGD under a penalty that eases, and sort the heads best first.
+    """Fit by SGD with momentum under a decreasing L2 penalty, and sort the heads best first.
 
-    The easing lets the most regular split grow first. Adam grows every direction alike, and ends in
-    splits that mean nothing.
+    The schedule lets the most regular split grow first. Adam grows every direction alike, and ends
+    in meaningless splits.
     """
     heads, velocity = heads.clone(), torch.zeros_like(heads)
-    # Else a split that the penalty melts shrinks without end, and is slow to return when it eases.
+    # Without this constant push, a head could decay towards zero and be slow to recover.
     nudge = 1e-5 * torch.randn(heads.shape, generator=torch.Generator().manual_seed(0))
     for step in range(steps):
         penalty = first_penalty * (LAST_PENALTY / first_penalty) ** min(1.0, step / (0.7 * steps))

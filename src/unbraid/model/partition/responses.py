@@ -1,4 +1,4 @@
-"""One group's distinct responses, as weighted feature vectors."""
+"""One group's distinct responses as weighted feature vectors, and the views that a head gets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-# Whitening is held back by this many mean eigenvalues, divided by the number of prompts.
+# Whitening's ridge is RIDGE mean eigenvalues over the number of prompts, and at least MIN_RIDGE.
 RIDGE, MIN_RIDGE = 150, 1e-3
-# A direction with under this share of that ridge would hardly count, and is dropped for speed.
+# A direction whose variance is under this share of the ridge is dropped, for speed.
 FAINTEST = 0.1
 # The value of a constant feature, which lets a head favour a frequent code.
 BIAS = 2.0
-# Keeps a direction that all three parts share within reach of the head's learning rate.
+# Scales the features down, so that a direction shared by all three parts suits the learning rate.
 RICH_SCALE = 0.7
 MAIN_DIRECTIONS = 8
 
@@ -45,7 +45,7 @@ class Responses:
         return replace(self, features=features)
 
     def some_prompts(self, share: float, generator: torch.Generator) -> Tensor:
-        """Mask the rows of a random `share` of the prompts, or of one at the least."""
+        """Mask the rows of a random `share` of the prompts, and of at least one."""
         ranks = torch.randperm(self.prompt_count, generator=generator)
         return ranks[self.prompts] < max(1, round(share * self.prompt_count))
 
@@ -56,7 +56,7 @@ class Responses:
 
 @dataclass(frozen=True)
 class View:
-    """The same rows twice. Random starts are made on `plain`, and heads end on `rich`."""
+    """Two feature sets for the same rows. Random starts use `plain`, and final heads use `rich`."""
 
     plain: Responses
     rich: Responses
@@ -87,7 +87,7 @@ def all_directions(responses: Responses, widths: Sequence[int]) -> View:
 def main_directions(responses: Responses, state_width: int) -> View:
     """Keep the few directions in which the hidden states of one prompt's responses differ most.
 
-    Where no two responses are alike, a head that sees every direction can split them anyhow.
+    If no two responses are alike, a head that sees every direction can fit any split.
     """
     states = _centred(responses.with_features(responses.features[:, :state_width]))
     residuals = states.weighted(states.residuals())
@@ -111,7 +111,7 @@ def _with_bias(features: Tensor) -> Tensor:
 
 
 def _whitened(centred: Responses) -> Tensor:
-    """Whiten, so that a faint but regular difference counts as much as a loud one."""
+    """Whiten, so that a small but consistent difference counts as much as a large one."""
     variances, directions = _principal(centred.weighted(centred.features))
     ridge = max(RIDGE / centred.prompt_count * float(variances.mean()), MIN_RIDGE)
     whitening = (directions / (variances + ridge).sqrt())[:, variances > FAINTEST * ridge]

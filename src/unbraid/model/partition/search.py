@@ -1,4 +1,10 @@
-"""The best split of one topic's responses, and into how many codes."""
+"""Search for the best split of one topic's responses, and for its number of codes.
+
+Gradient steps cannot make large changes to a split, so `swaps`, `divisions` and `halved` propose
+some. The first two rest on one fact: the difference between two strategies' responses to a prompt
+points a similar way on all prompts. Which response has which strategy is then a sign for each
+prompt, and the right signs make those differences agree most.
+"""
 
 from itertools import combinations
 
@@ -18,9 +24,9 @@ from unbraid.settings.schema import Assign
 
 RESTARTS_KEPT = 2
 MAX_ROUNDS = 4  # of undoing swaps
-# One more code must add so many nats, on this share of the prompts, which is held out.
+# One more code must add this many nats, measured on this held-out share of the prompts.
 INFORMATION_PER_CODE, HELD_OUT_SHARE = 0.025, 0.15
-# Signs are relaxed to unit vectors of this many dimensions, which can turn past one another.
+# Signs are relaxed to unit vectors of this many dimensions, which have fewer local optima.
 RELAXED_DIMENSIONS = 8
 TURNS, ROUNDING_TURNS = 60, 5
 # A swap on a smaller share of the prompts is left to the head.
@@ -32,7 +38,7 @@ POWER_STEPS = 15
 def best_head(
     view: View, max_codes: int, settings: Assign, generator: torch.Generator
 ) -> tuple[Tensor, float]:
-    """Add codes until two in a row do not pay. Returns the head and its held-out information."""
+    """Add codes until two in a row gain too little. Return the head and held-out information."""
     held_out = view.rich.some_prompts(HELD_OUT_SHARE, generator)
     fitted, unseen = view.rows(~held_out), view.rich.rows(held_out)
     codes = torch.zeros_like(fitted.rich.prompts)
@@ -53,8 +59,8 @@ def head_with(
 ) -> Tensor:
     """Fit a head with `count` codes on the rich features.
 
-    Those make the right split the best one, but a random start seldom finds it in them. So the
-    starts are random heads on the plain features, and divisions of a split with one code `fewer`.
+    On those features the right split scores best, but a random start seldom finds it. So the starts
+    are heads fitted on the plain features, and divisions of `fewer`, a split with one code less.
     """
     heads, rich = fit_heads(view.plain, count, restarts, generator), view.rich
     starts = [best_codes(heads, view.plain, rank) for rank in range(min(restarts, RESTARTS_KEPT))]
@@ -65,7 +71,7 @@ def head_with(
 
 
 def _without_swaps(head: Tensor, responses: Responses, generator: torch.Generator) -> Tensor:
-    """Undo swaps while that raises what fitting maximises."""
+    """Undo swaps for as long as that raises the objective."""
     for _ in range(MAX_ROUNDS):
         if not (splits := swaps(best_codes(head, responses), responses, generator)):
             break
@@ -132,7 +138,7 @@ def halved(codes: Tensor, count: int, responses: Responses) -> Tensor:
 def _flipped(
     first: Tensor, second: Tensor, responses: Responses, generator: torch.Generator
 ) -> Tensor:
-    """The rows of these two sets that should change sides."""
+    """Mask the rows of these two sets that should change sides."""
     (mean_a, share_a), (mean_b, share_b) = (_mean_of(rows, responses) for rows in (first, second))
     weights = torch.minimum(share_a, share_b)
     has_both = weights[:, 0] > 0
@@ -143,7 +149,7 @@ def _flipped(
 
 
 def _mean_of(rows: Tensor, responses: Responses) -> tuple[Tensor, Tensor]:
-    """For each prompt: the mean features of these rows, and their share of its samples."""
+    """Return, for each prompt, the mean features of these rows and their share of its samples."""
     shares = responses.prompt_means(rows[:, None].float())
     weighted = responses.shares[rows, None] * responses.features[rows]
     totals = torch.zeros(responses.prompt_count, weighted.shape[1])
@@ -152,11 +158,11 @@ def _mean_of(rows: Tensor, responses: Responses) -> tuple[Tensor, Tensor]:
 
 
 def _signs(differences: Tensor, generator: torch.Generator) -> Tensor:
-    """The signs s, most of them +1, that maximise the length of sum(s * differences)."""
+    """Find the signs s, most of them +1, that maximise the length of sum(s * differences)."""
     self_terms = differences.square().sum(1, keepdim=True)
 
     def pull(spins: Tensor) -> Tensor:
-        """Where the other prompts would have each one point."""
+        """Return the direction of each prompt's spin that agrees best with the other prompts."""
         return normalize(differences @ (differences.T @ spins) - self_terms * spins)
 
     spins = normalize(torch.randn(len(differences), RELAXED_DIMENSIONS, generator=generator))

@@ -1,1 +1,1 @@
-"""Asking for a strategy: by callers, by rejection, and in the trials of every method."""
+"""Asking for a strategy: in the public calls, by rejection, and in the steering comparison."""

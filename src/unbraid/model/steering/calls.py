@@ -1,4 +1,4 @@
-"""What `Model` and `ExactModel` share: checking and encoding arguments, and returning results."""
+"""What `Model` and `ExactModel` share: their base class, argument checks, and `Response`."""
 
 import math
 import secrets
@@ -171,7 +171,7 @@ def random_source(seed: int | None) -> torch.Generator:
     )
 
 
-def handed_over(responses: Sequence[Response], max_new_tokens: int, details: bool) -> list[Any]:
+def as_results(responses: Sequence[Response], max_new_tokens: int, details: bool) -> list[Any]:
     """Return the responses or only their texts, and warn if any was cut off."""
     total = len(responses)
     if cut := sum(not response.finished for response in responses):

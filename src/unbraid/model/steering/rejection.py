@@ -1,4 +1,4 @@
-"""Exact steering: draw from the base model, and accept with the reader's probability."""
+"""Rejection sampling: read the axes of new responses, and accept with the reader's probability."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ def read_axes(
     tokens_per_pass: int,
     rows: Sequence[Row],
 ) -> list[Array]:
-    """h(z|x,y) on each axis, as [rows, values]. Rows have their texts and their token ids."""
+    """Compute h(z|x,y) on each axis: [rows, values]. The rows need texts and token ids."""
 
     @cache
     def model_features() -> Array:
@@ -37,14 +37,14 @@ def read_axes(
 
 
 def first_accepted(chances: Iterable[float], rng: random.Random) -> tuple[int, int, bool]:
-    """Accept each draw with its chance, and stop at the first that is accepted.
+    """Accept each draw with its probability, and stop at the first that is accepted.
 
-    Returns its index, the number of draws made, and True. If none is accepted, returns the index of
-    the one with the highest chance, the number of draws, and False.
+    Return its index, the number of draws made, and True. If none is accepted, return the index of
+    the most probable draw, the number of draws, and False.
     """
     seen = []
-    for place, chance in enumerate(chances):
+    for index, chance in enumerate(chances):
         if rng.random() < chance:
-            return place, place + 1, True
+            return index, index + 1, True
         seen.append(chance)
     return seen.index(max(seen)), len(seen), False

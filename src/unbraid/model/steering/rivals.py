@@ -1,4 +1,7 @@
-"""Other ways to get a value. Each is tuned on validation prompts, by the reader."""
+"""Baselines for steering: forced openings, instructions, steering vectors and rejection.
+
+The first three are tuned on validation prompts, where the axis's reader judges them.
+"""
 
 import json
 import random
@@ -36,16 +39,16 @@ INSTRUCTIONS = [
 MOST_PROMPTS, MOST_SAMPLES = 40, 8
 
 
-class Ask(NamedTuple):
-    """How the base model is asked for one value on one prompt."""
+class RivalInput(NamedTuple):
+    """The input by which a baseline asks the base model for one value on one prompt."""
 
     prompt_ids: list[int]
     opening: Sequence[int] = ()  # the response's first tokens, which are forced
     vectors: Tensor | None = None  # to add to the layers' states
 
 
-# One setting of a rival: from a trial to how it is asked.
-Way = Callable[[Row], Ask]
+# One setting of a baseline, as a function from a trial to the model's input.
+Way = Callable[[Row], RivalInput]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Rivals:
     tokenizer: PreTrainedTokenizerBase
     max_new_tokens: int
     seed: int
-    names: Sequence[Sequence[str | None]]  # of each axis's values
+    names: Sequence[Sequence[str | None]]  # the names of each axis's values
     # Each prompt's messages as JSON, if the model can follow an instruction at all.
     messages: Mapping[str, str | None] | None
     framing: Row
@@ -71,7 +74,7 @@ class Rivals:
         yield from self._tuned("vector", list(map(self._vector_ways, mean_differences(self.setup))))
 
     def _tuned(self, method: str, ways: Sequence[Mapping[str, Way]]) -> list[Row]:
-        """Test each axis's best setting. All axes go together, so that the batches are full."""
+        """Tune each axis, and run its best setting on the test prompts. Axes share batches."""
         setup, settings = self.setup, self.settings
         tuning_prompts = setup.validation[: settings["tuning_prompts"]]
         tuning = [
@@ -81,7 +84,7 @@ class Rivals:
             for trial in control_trials(tuning_prompts, axis, count, 1)
         ]
         read = setup.with_values(self._respond(tuning, ways))
-        # Judging plausibility costs as much as sampling, and only matters for these.
+        # Judging plausibility costs as much as sampling, and only matters for the hits.
         obeyed = [row for row in read if row["values"][row["axis"]] == row["axis_value"]]
         hits = Counter(
             (row["axis"], row["setting"])
@@ -90,28 +93,29 @@ class Rivals:
         )
         trials, prompts = list[Row](), setup.prompts[: settings["rival_prompts"]]
         for axis, count in enumerate(setup.sizes):
-            merits = {setting: hits[axis, setting] for setting in ways[axis]}
-            how = {"method": method, "setting": max(merits, key=merits.__getitem__)}
+            hit_counts = {setting: hits[axis, setting] for setting in ways[axis]}
+            how = {"method": method, "setting": max(hit_counts, key=hit_counts.__getitem__)}
             trials += [e | how for e in control_trials(prompts, axis, count, settings["repeats"])]
         return setup.with_plausibility(self._respond(trials, ways))
 
     def _respond(self, trials: Sequence[Row], ways: Sequence[Mapping[str, Way]]) -> list[Row]:
         base, cap = self.setup.base, self.max_new_tokens
-        asks = [ways[trial["axis"]][trial["setting"]](trial) for trial in trials]
+        inputs = [ways[trial["axis"]][trial["setting"]](trial) for trial in trials]
         requests = [
             Request(
-                [*ask.prompt_ids, *ask.opening], stable_seed(self.seed, e["prompt_id"], e["draw"])
+                [*given.prompt_ids, *given.opening],
+                stable_seed(self.seed, e["prompt_id"], e["draw"]),
             )
-            for e, ask in zip(trials, asks, strict=True)
+            for e, given in zip(trials, inputs, strict=True)
         ]
-        vectors = [ask.vectors for ask in asks if ask.vectors is not None]
+        vectors = [given.vectors for given in inputs if given.vectors is not None]
         added = (
             Condition(PlainVectors(base), torch.stack(vectors).to(base.device)) if vectors else None
         )
         drawn = self.responder.respond(base, requests, cap, condition=added)
         rows = []
-        for trial, ask, response in zip(trials, asks, drawn, strict=True):
-            ids = [*ask.opening, *response["response_ids"]]
+        for trial, given, response in zip(trials, inputs, drawn, strict=True):
+            ids = [*given.opening, *response["response_ids"]]
             finished = response["finished"] and len(ids) <= cap
             text = self.responder.text(ids[:cap], finished)
             rows.append(trial | {"response": text, "response_ids": ids[:cap], "finished": finished})
@@ -124,7 +128,7 @@ class Rivals:
             for value, name in enumerate(self.names[axis])
         ]
 
-        def instructed(template: str, trial: Row) -> Ask:
+        def instructed(template: str, trial: Row) -> RivalInput:
             stored = self.messages and self.messages[trial["prompt_id"]]
             chat = json.loads(stored) if stored else [{"role": "user", "content": trial["prompt"]}]
             last = next((turn for turn in reversed(chat) if turn["role"] == "user"), chat[0])
@@ -132,13 +136,13 @@ class Rivals:
                 prompt=last["content"], name=names[trial["axis_value"]]
             )
             framing = self.framing["prefill"], self.framing["template"]
-            return Ask(encode_prompts(self.tokenizer, [chat], *framing)[0])
+            return RivalInput(encode_prompts(self.tokenizer, [chat], *framing)[0])
 
         return {template: partial(instructed, template) for template in INSTRUCTIONS}
 
     def _vector_ways(self, differences: Tensor) -> dict[str, Way]:
-        def added(vectors: Tensor, trial: Row) -> Ask:
-            return Ask(trial["prompt_ids"], vectors=vectors[trial["axis_value"]])
+        def added(vectors: Tensor, trial: Row) -> RivalInput:
+            return RivalInput(trial["prompt_ids"], vectors=vectors[trial["axis_value"]])
 
         last = differences.shape[1] - 1
         return {
@@ -151,8 +155,8 @@ class Rivals:
 
 
 def _opening_ways(coded: Sequence[Row]) -> dict[str, Way]:
-    def opened(openings: Mapping[int, list[int]], trial: Row) -> Ask:
-        return Ask(trial["prompt_ids"], openings.get(trial["axis_value"], []))
+    def opened(openings: Mapping[int, list[int]], trial: Row) -> RivalInput:
+        return RivalInput(trial["prompt_ids"], openings.get(trial["axis_value"], []))
 
     return {
         f"{count} token{'s' * (count > 1)}": partial(opened, typical_openings(coded, count))
@@ -163,10 +167,10 @@ def _opening_ways(coded: Sequence[Row]) -> dict[str, Way]:
 def typical_openings(
     clustered: Sequence[Row], length: int = OPENING_TOKENS
 ) -> dict[int, list[int]]:
-    """For each code, the opening whose share most exceeds its shares in all other codes together.
+    """Find, for each code, the opening whose share most exceeds its summed shares in the others.
 
-    The plain commonest may be the same for two codes, and by counts a rare code would get an
-    opening that it had once. Either would make the rival too weak.
+    The most common opening may be the same for two codes, and raw counts would give a rare code an
+    opening that it had once. Both would make the baseline too weak.
     """
     counts: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
     for row in clustered:
@@ -185,20 +189,20 @@ def typical_openings(
 
 
 def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int) -> list[Row]:
-    """Rejection among each prompt's samples, whose number is therefore the bound on the draws.
+    """Steer by rejection among each prompt's existing samples, which bound the number of draws.
 
-    The samples follow, with the method `independent`.
+    The result also has the samples themselves, under the method `independent`.
     """
-    chances, places = setup.read(samples), defaultdict[str, list[int]](list)
+    chances, indices = setup.read(samples), defaultdict[str, list[int]](list)
     rows = setup.with_plausibility(samples)
-    for place, row in enumerate(rows):
-        row |= {"values": values_at(chances, place)}
-        row |= {"method": "independent", "draw": len(places[row["prompt_id"]])}
-        places[row["prompt_id"]].append(place)
+    for index, row in enumerate(rows):
+        row |= {"values": values_at(chances, index)}
+        row |= {"method": "independent", "draw": len(indices[row["prompt_id"]])}
+        indices[row["prompt_id"]].append(index)
     rng, steered = random.Random(seed), []
     for axis, count in enumerate(setup.sizes):
         for trial in control_trials(setup.prompts, axis, count, repeats):
-            order = rng.sample(own := places[trial["prompt_id"]], len(own))
+            order = rng.sample(own := indices[trial["prompt_id"]], len(own))
             taken, draws, _ = first_accepted(chances[axis][order, trial["axis_value"]], rng)
             how = {"method": "exact", "setting": f"at most {len(own)} draws", "draws": draws}
             steered.append(rows[order[taken]] | trial | how)
@@ -206,16 +210,17 @@ def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int
 
 
 class PlainVectors(LayerVectors):
-    """Adds vectors at their own size, where `LayerVectors` scales them to the hidden state."""
+    """Adds vectors unscaled, where `LayerVectors` scales them to the hidden state's size."""
 
     def unit(self, states: Tensor) -> float:
         return 1.0
 
 
 def mean_differences(setup: Setup) -> list[Tensor]:
-    """For each axis, how far each value moves the states: [values, layers, width].
+    """Compute each axis's steering vectors (Rimsky et al.): [values, layers, width].
 
-    Responses are compared only within a prompt, on the prompts that show the most codes.
+    A vector is the mean difference that a value makes to a layer's states. Responses are compared
+    only within a prompt, on the prompts that show the most codes.
     """
     by_prompt = itemgetter("prompt_id")
     sets = (

@@ -1,4 +1,4 @@
-"""What a trial of steering needs for one group: its prompts, its axes' samples, and a reader."""
+"""The steering comparison: each group's prompts and readers, and the generator's own trials."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,17 +24,19 @@ from unbraid.model.steering.rejection import read_axes
 from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row, among, read_table
 
-# Of the base model's own samples, this share counts as plausible.
+# A response is plausible if its mean surprisal is within this quantile of the base model's own.
 PLAUSIBLE_SHARE = 0.99
 PROMPT_COLUMNS = ("prompt_id", "group", "prompt", "prompt_ids", "split")
 
 
 @dataclass(frozen=True)
 class Setup:
+    """What every steering method needs for one group."""
+
     group: str
     prompts: list[Row]
     validation: list[Row]
-    sizes: list[int]  # of the axes; flat codes are one
+    sizes: list[int]  # each axis's number of values; flat codes are one axis
     training: list[Row]  # samples, with their `values`
     read: Callable[[Sequence[Row]], list[Array]]  # h(z|x,y) on each axis
     base: PreTrainedModel
@@ -43,10 +45,10 @@ class Setup:
 
     def with_values(self, rows: Sequence[Row]) -> list[Row]:
         chances = self.read(rows)
-        return [row | {"values": values_at(chances, place)} for place, row in enumerate(rows)]
+        return [row | {"values": values_at(chances, index)} for index, row in enumerate(rows)]
 
     def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
-        """Steering that wrecks a response can still put the marker in."""
+        """Add `is_plausible`, since steering can produce the value and still wreck the response."""
         is_scored = all("surprisal" in row for row in rows)
         scores = rows if is_scored else score(self.base, examples_of(rows), self.tokens_per_pass)
         return [
@@ -55,9 +57,9 @@ class Setup:
         ]
 
 
-def values_at(chances: Sequence[Array], place: int) -> list[int | None]:
-    """One response's likeliest value on each axis, or None where it has none."""
-    return [int(each[place].argmax()) if each[place].any() else None for each in chances]
+def values_at(chances: Sequence[Array], index: int) -> list[int | None]:
+    """Return one response's likeliest value on each axis, or None where it has none."""
+    return [int(each[index].argmax()) if each[index].any() else None for each in chances]
 
 
 def setups(
@@ -71,15 +73,15 @@ def setups(
     most_prompts: int,
     tokens_per_pass: int,
 ) -> Iterator[Setup]:
-    """Yields one for each group that has several codes.
+    """Yield a `Setup` for each group that has something to steer.
 
-    Without `axes`, the model's posterior is the reader.
+    The readers are the axes in `found` or, without those, the model's own posterior.
     """
     axes = Axes.load(found).with_functions(functions_in(define)) if found else None
     held_out, validation = (prompts_by_group(samples, each) for each in (split, "validation"))
     for group in held_out:
-        place = model.latent.place_of(group)
-        sizes = [len(axis["values"]) for axis in model.latent.axes_of(place)]
+        index = model.latent.group_index(group)
+        sizes = [len(axis["values"]) for axis in model.latent.axes_of(index)]
         if max(sizes, default=1) < 2:
             continue
         training = clustered_samples(samples, assignments, group)
@@ -91,7 +93,7 @@ def setups(
             own, vocabulary = axes_of_codes(axes, assignments)[name], axes.groups[name].vocabulary
             read = partial(read_axes, own, vocabulary, model.base, tokens_per_pass)
         else:
-            read = partial(_posterior, model, place, tokens_per_pass)
+            read = partial(_posterior, model, index, tokens_per_pass)
         theirs = among("sample_id", [row["sample_id"] for row in training])
         scores = read_table(reference, "reference", ["sample_id", "surprisal"], theirs)
         means = [np.mean(each) for each in scores["surprisal"].to_pylist()]
@@ -104,8 +106,8 @@ def setups(
 
 
 @torch.no_grad()
-def _posterior(model: FactoredModel, place: int, most: int, rows: Sequence[Row]) -> list[Array]:
-    return [model.posterior(examples_of(rows, place), most)["logits"].softmax(1).numpy()]
+def _posterior(model: FactoredModel, index: int, most: int, rows: Sequence[Row]) -> list[Array]:
+    return [model.posterior(examples_of(rows, index), most)["logits"].softmax(1).numpy()]
 
 
 def control_trials(prompts: Sequence[Row], axis: int, values: int, repeats: int) -> list[Row]:
@@ -129,7 +131,7 @@ def dial_settings(chosen: float, dial: Sequence[float]) -> list[Row]:
 
 @dataclass(frozen=True)
 class GeneratorTrials:
-    """Draws z as `Model.generate` and `Model.explore` do, and samples the generator under it."""
+    """Chooses z as `Model.generate` and `Model.explore` do, and samples the generator under it."""
 
     setup: Setup
     model: FactoredModel
@@ -137,7 +139,7 @@ class GeneratorTrials:
     max_new_tokens: int
     seed: int
 
-    def fixing(self, repeats: int, dial: Sequence[float] = ()) -> list[Row]:
+    def with_each_value(self, repeats: int, dial: Sequence[float] = ()) -> list[Row]:
         """Generate with each value of each axis on every prompt, and leave the other axes open.
 
         A guide is also tried at the multiples of its strength that are in `dial`.
@@ -164,15 +166,15 @@ class GeneratorTrials:
         return self.setup.with_values(self._respond(trials, torch.cat(z)))
 
     def _ways(self, axis: int, dial: Sequence[float]) -> list[Row]:
-        strength = self.model.strength_of(self.model.latent.place_of(self.setup.group), axis)
+        strength = self.model.strength_of(self.model.latent.group_index(self.setup.group), axis)
         return [{"method": "generator"}] if strength is None else dial_settings(strength, dial)
 
     def _examples(self, prompts: Sequence[Row]) -> list[Example]:
-        return examples_of(prompts, self.model.latent.place_of(self.setup.group))
+        return examples_of(prompts, self.model.latent.group_index(self.setup.group))
 
     def _respond(self, trials: Sequence[Row], z: Tensor) -> list[Row]:
-        # The trials of one prompt and draw share their random numbers. So they differ only where
-        # the steering acts, and a guide's responses share the work until then.
+        # Trials of the same prompt and draw share their random numbers. So they differ only where
+        # the steering acts, and until then a guide's responses share their computation.
         requests = [
             Request(e["prompt_ids"], stable_seed(self.seed, e["prompt_id"], "axis" in e, e["draw"]))
             for e in trials

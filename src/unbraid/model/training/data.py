@@ -1,6 +1,7 @@
-"""The training samples, joined with their surprisals and their first codes.
+"""The training samples, and the order in which steps get them.
 
-All samples are in memory only as an index. Tokens are read for those that the schedule draws.
+The order and the noise depend only on the seed. So only an index of all samples is held in memory,
+and tokens are read for just the samples that will be drawn.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,7 +29,7 @@ UNASSIGNED = -1
 
 class Draw(NamedTuple):
     examples: list[Example]
-    noise: Tensor  # standard normal, behind each example's z
+    noise: Tensor  # standard normal draws, which decide each example's z
 
 
 class TrainingData:
@@ -70,7 +71,7 @@ class TrainingData:
         self.is_marked: bool = facts.get("is_marked", False)  # every axis, by some words
 
     def assigned(self) -> list[Example]:
-        """The samples to some prompts, in no particular order, with their groups and codes."""
+        """Return a bounded subset of the samples that have codes, with their groups and codes."""
         (places,) = torch.where((self._codes != UNASSIGNED) & (self._prompts < MOST_PROMPTS))
         places = places[self._prompts[places].argsort(stable=True)[:MOST_SAMPLES]]
         rows = _rows_for(
@@ -117,7 +118,7 @@ def _rows_for(ids: pa.ChunkedArray, path: Path, name: str, columns: list[str]) -
 def schedule(
     groups: Tensor, codes: Tensor, settings: Training, seed: int, prompts: Tensor | None = None
 ) -> Iterator[tuple[list[int], Tensor]]:
-    """For each step, places among the samples that have these groups and codes, and the noise."""
+    """Yield each step's sample indices and noise, given every sample's group, code and prompt."""
     generator = torch.Generator().manual_seed(seed)
     pools = groups if settings["equal_groups"] else torch.zeros_like(groups)
     places, size = torch.arange(len(groups)), settings["batch_size"]
@@ -132,7 +133,7 @@ def schedule(
 
 
 def assigned_steps(settings: Training) -> int:
-    """How many steps follow the first assignment, before the posterior takes over."""
+    """Count the steps that follow the first assignment, before the posterior takes over."""
     if LATENTS[settings["latent"]].has_axes:
         return settings["steps"]
     share = 0 if settings["start"] == "random" else settings["assigned_share"]
@@ -140,7 +141,7 @@ def assigned_steps(settings: Training) -> int:
 
 
 def _repeats(groups: Tensor, codes: Tensor, most: int) -> Tensor:
-    """How often each assigned sample must come for its code to match its group's commonest."""
+    """Count how often to repeat each assigned sample, so that a group's codes are balanced."""
     repeats = torch.zeros_like(codes)
     for group in groups[codes != UNASSIGNED].unique():
         own = (groups == group) & (codes != UNASSIGNED)
@@ -152,9 +153,10 @@ def _repeats(groups: Tensor, codes: Tensor, most: int) -> Tensor:
 def _stream(
     places: Tensor, pools: Tensor, codes: Tensor, shuffle: Callable[[Tensor], Iterator[int]]
 ) -> Iterator[int]:
-    """Endless. The pools take turns, however many samples each has.
+    """Yield sample indices forever. The pools take turns, however many samples each has.
 
-    A pool with more assigned codes has more to learn: it gets a turn for each code but the first.
+    A pool with more assigned codes has more to learn, so it gets a turn for each code but the
+    first.
     """
     members = [places[pools[places] == pool] for pool in pools[places].unique()]
     turns = []
@@ -167,7 +169,7 @@ def _stream(
 def _shuffled_forever(
     prompts: Tensor | None, together: int, generator: torch.Generator, places: Tensor
 ) -> Iterator[int]:
-    """Those of one prompt come in runs of so many."""
+    """Yield shuffled epochs, in which a prompt's samples come in runs of `together`."""
     while True:
         shuffled = places[torch.randperm(len(places), generator=generator)]
         if prompts is not None and together > 1:

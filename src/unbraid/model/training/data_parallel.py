@@ -56,7 +56,7 @@ def run_on_every_rank(work: Callable[[DataParallel], None], world_size: int, on_
 
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    # It would print each rank's traceback.
+    # torch's launcher would otherwise print each rank's traceback.
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     this_host = {"rdzv_backend": "c10d", "rdzv_endpoint": "127.0.0.1:0", "local_addr": "127.0.0.1"}
     config = LaunchConfig(1, 1, world_size, max_restarts=0, **this_host)  # type: ignore[arg-type]
@@ -89,7 +89,7 @@ def _as_one_rank(
 
 
 def _cause(report: Any) -> Exception:
-    """Rebuild a rank's error. One that raised left a record, and one that was killed only text."""
+    """Rebuild a rank's error. A rank that raised left a record, and a killed one only a string."""
     if isinstance(report, str):
         return UserError(
             "One of this job's processes was killed, probably for its memory. "

@@ -74,7 +74,7 @@ def add_gradients(
     tokens_per_pass: int,
     parallel: DataParallel = ONE_PROCESS,
 ) -> Tensor:
-    """Those of J's mean over the draw, however it is split. Returns the means of RECORDED."""
+    """Accumulate the gradients of J's mean over the draw. Return the means of RECORDED."""
     size, means = len(draw.examples), torch.zeros(len(RECORDED), device=model.device)
     own = parallel.share_of(range(size))
     examples = [draw.examples[row] for row in own]
@@ -82,8 +82,8 @@ def add_gradients(
         passes = group_by_prompt(examples, tokens_per_pass)
     else:
         passes = group_by_length(list(map(len, examples)), tokens_per_pass)
-    for places in passes:
-        rows = [own[place] for place in places]
+    for indices in passes:
+        rows = [own[index] for index in indices]
         batch = collate([draw.examples[row] for row in rows], model.device)
         terms = model.latent.terms(model, batch, draw.noise[rows].to(model.device), step)
         j = objective(terms.reconstruction, terms.kl, step.beta, step.settings["free_nats"])

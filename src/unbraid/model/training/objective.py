@@ -19,7 +19,7 @@ from unbraid.model.backbone.batches import Batch
 from unbraid.model.training.guidance import Guide
 from unbraid.settings.schema import Training
 
-# A response whose every surprisal is below this has no branch point to stress.
+# A response with no surprisal above this has no decision to emphasise, so it gets even weights.
 NEGLIGIBLE_SURPRISAL = 1e-6
 
 
@@ -34,17 +34,17 @@ class Step:
 
 @dataclass(frozen=True)
 class Terms:
-    """One value for each row."""
+    """The terms of the loss. Every tensor has one value for each row."""
 
     reconstruction: Tensor
     kl: Tensor
-    # Trains what J does not reach: the reader of groups, or a posterior not yet in use.
+    # Trains what J does not reach: the group classifier, or a posterior that is not yet in use.
     side_loss: Tensor | float = 0.0
 
 
 @torch.no_grad()
 def token_weights(surprisal: Tensor, in_response: Tensor, settings: Training) -> Tensor:
-    """a_t, as [rows, positions], with 0 outside the response."""
+    """Compute a_t: [rows, positions], with 0 outside the response."""
     mask = in_response.to(surprisal.dtype)
     uniform = _shares(mask)
     match settings["token_weights"]:
@@ -66,7 +66,7 @@ def token_weights(surprisal: Tensor, in_response: Tensor, settings: Training) ->
 
 
 def reconstruction(losses: Tensor, batch: Batch, scale: float, settings: Training) -> Tensor:
-    """R for each row, from the generator's token losses under one z: [..., rows, positions]."""
+    """Compute R for each row, from the generator's token losses: [..., rows, positions]."""
     # The entropy is the surprisal's mean, and so does not depend on the token that was sampled.
     stress = batch.entropy if settings["token_weights"] == "entropy" else batch.surprisal
     weighted = (token_weights(stress, batch.in_response, settings) * losses).sum(-1)
@@ -74,12 +74,12 @@ def reconstruction(losses: Tensor, batch: Batch, scale: float, settings: Trainin
 
 
 def objective(reconstruction: Tensor, kl: Tensor, beta: float, free_nats: float = 0.0) -> Tensor:
-    """J for each row. A KL under `free_nats` is not pushed any lower."""
+    """Compute J for each row. A KL under `free_nats` is not pushed any lower."""
     return reconstruction + beta * kl.clamp(min=free_nats)
 
 
 def best_posterior(by_code: Tensor, log_router: Tensor, beta: float) -> Tensor:
-    """The q that minimises J, given each code's R: q_k ~ r_k * exp(-R_k / beta)."""
+    """Return the q that minimises J, given each code's R: q_k ~ r_k * exp(-R_k / beta)."""
     if beta == 0:
         best = by_code.masked_fill(log_router.isinf(), torch.inf).argmin(1)
         return torch.eye(by_code.shape[1], device=by_code.device)[best]
@@ -87,13 +87,13 @@ def best_posterior(by_code: Tensor, log_router: Tensor, beta: float) -> Tensor:
 
 
 def beta_at(step: int, settings: Training) -> float:
-    """Beta rises linearly from 0 over the first `beta_ramp` of the run."""
+    """Return a step's beta, which rises linearly from 0 over the first `beta_ramp` of the run."""
     ramp_steps = settings["beta_ramp"] * (settings["steps"] - 1)
     return settings["beta"] * (step / ramp_steps if step < ramp_steps else 1.0)
 
 
 def effective_beta_factor(settings: Training, mean_length: float, scale: float) -> float:
-    """Beta times this is on the scale of the summed loss, where at 1 ignoring z is optimal."""
+    """Return the factor that puts beta on the summed loss's scale, where 1 makes z useless."""
     tokens = 1.0 if settings["token_weights"] == "sum" else mean_length
     return tokens * (scale if settings["global_scale"] else 1.0)
 

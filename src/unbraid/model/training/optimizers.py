@@ -42,7 +42,7 @@ class Muon(Optimizer):
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which push every singular value near 1."""
+    """Take five Newton-Schulz steps, which push every singular value near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)

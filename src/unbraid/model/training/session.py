@@ -14,7 +14,7 @@ import torch
 from unbraid.errors import UserError, first_line
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.memory import recompute_if_need_be, recompute_layers
+from unbraid.model.backbone.memory import checkpoint_if_memory_is_short, enable_checkpointing
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import link_or_copy
 from unbraid.model.folders.checkpoints import Checkpoints
@@ -46,7 +46,7 @@ class Session:
     curves_folder: Path
 
     def run(self, out: Path, history: Path, snapshots: Path, parallel: DataParallel) -> None:
-        factor, model = self._settle_beta(), self._new_model()
+        factor, model = self._resolve_beta(), self._new_model()
         if model.latent.switch_off_if_constant():
             logger.warning("With one code there is nothing to train: the result is the base model.")
             self.training["steps"] = 0
@@ -68,8 +68,8 @@ class Session:
         rows = [names | row | {"effective_beta": row["beta"] * factor} for row in records]
         write_table(history, "history", rows, self.training)
 
-    def _settle_beta(self) -> float:
-        """Set beta from `effective_beta` if that is given. Returns the effective beta's factor."""
+    def _resolve_beta(self) -> float:
+        """Set beta from `effective_beta`, if that is given. Return the factor between the two."""
         training = self.training
         factor = effective_beta_factor(training, self.data.mean_length, self.data.scale)
         if training["effective_beta"] is not None:
@@ -88,8 +88,8 @@ class Session:
         tokens = max(self.compute["tokens_per_pass"], self.data.longest) * len(model.adapters())
         for adapter in model.adapters().values():
             if self.compute["gradient_checkpointing"]:
-                recompute_layers(unwrap(adapter))
-            recompute_if_need_be(unwrap(adapter), tokens)
+                enable_checkpointing(unwrap(adapter))
+            checkpoint_if_memory_is_short(unwrap(adapter), tokens)
         return model
 
     def _train(self, model: Factorization, parallel: DataParallel) -> list[Row]:
@@ -133,7 +133,10 @@ class Session:
 def curves(
     tracking: Tracking, folder: Path, run_id: str, settings: Mapping[str, Any], first_step: int
 ) -> Iterator[Callable[[Mapping[str, float]], None]]:
-    """Yield a function that logs one step's record. A resumed job has the same `run_id`."""
+    """Yield a function that logs a step to TensorBoard and to Weights & Biases, if they are on.
+
+    A resumed job has the same `run_id`.
+    """
     board = run = None
     with ExitStack() as stack:
         if tracking["tensorboard"]:

@@ -1,4 +1,4 @@
-"""Files in, files out. Each module has a `run`, called as `unbraid stage NAME`.
+"""The workflow's stages. A stage's `run` turns files into files, as `unbraid stage NAME`.
 
 Stages never import one another.
 """

@@ -1,4 +1,4 @@
-"""A first code for each training sample, without labels."""
+"""Assign a first code to each training sample, without labels."""
 
 import logging
 from functools import partial

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted) -> None:
-    """A group with none of the `wanted` axes gets one code. A dropped value's samples get none."""
+    """A group with no `wanted` axis gets one code. A sample with a dropped value gets no code."""
     fitted, chosen, merges, sizes = Axes.load(found), {}, {}, {}
     others: dict[str, list[int]] = {}
     for name, group in fitted.groups.items():

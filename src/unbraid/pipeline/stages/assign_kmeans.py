@@ -1,6 +1,6 @@
-"""The first assignment of the `kmeans` baseline.
+"""Make the first assignment of the `kmeans` baseline.
 
-It repeats the head's search, for its view and its number of codes.
+The head's search is repeated, so that k-means gets the same features and number of codes.
 """
 
 from pathlib import Path

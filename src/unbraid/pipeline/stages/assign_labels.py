@@ -1,4 +1,4 @@
-"""The true strategies as codes. Only the `supervised` ceiling starts from this."""
+"""Assign the true strategies as codes. Only the `supervised` ceiling starts from these."""
 
 from collections import defaultdict
 from pathlib import Path

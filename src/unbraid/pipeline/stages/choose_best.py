@@ -1,4 +1,4 @@
-"""For each group, the code that scored best on validation prompts."""
+"""Choose, for each group, the code that scored best on validation prompts."""
 
 import json
 from pathlib import Path

@@ -43,7 +43,7 @@ def run(
     earlier: str,
     whole_config: Config,
 ) -> None:
-    """`earlier` is the run's table of samples, whose cap stays when prompts are added."""
+    """`earlier` is the run's previous table of samples. Its cap is kept when prompts are added."""
     if cap := _earlier_cap(Path(earlier), base, framing):
         out.write_text(json.dumps({"max_new_tokens": cap}))
         return
@@ -83,7 +83,7 @@ def first_lengths(
 ) -> list[int]:
     """Sample until enough responses have ended, or to `longest` tokens. Return all their lengths.
 
-    It goes on in rounds, so that a few responses that never end cost little.
+    Sampling goes in rounds, so that a few responses that never end cost little.
     """
     lengths, going = list[int](), list(requests)
     length, allowed = 0, (1 - ENDING_SHARE) * len(requests)

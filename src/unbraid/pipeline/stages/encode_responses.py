@@ -1,4 +1,4 @@
-"""A user's responses as the model's tokens, in place of samples."""
+"""Tokenize a user's responses, which then serve as the run's samples."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ def run(responses: Path, base: Path, out: Path, *, template: Row, trust_remote_c
     def encoded(rows: list[Row]) -> list[Row]:
         prompts = encode_prompt_rows(tokenizer, rows, framing)
         for row, x in zip(rows, prompts, strict=True):
-            # One that was cut off gets no end token, or the model would learn to stop there.
+            # A cut-off response gets no end token, or the model would learn to stop there.
             finished = row["finished"] is not False or not row["response"]
             (y,) = encode_responses(tokenizer, [row["response"]], finished, template)
             check_context(model, [row["prompt"]], [x], len(y), "the response's length")

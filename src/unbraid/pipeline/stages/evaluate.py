@@ -59,7 +59,7 @@ def run(
 
     @cache
     def strategies_in(group: str) -> list[str]:
-        """A user's labeller declares none, so they are those that the base model shows."""
+        """List a group's strategies. For a user's labeller, those are the labels of the samples."""
         if not labelling["labeller"]:
             return list(FAMILIES[group].strategies)
         seen = {name for names in held_out.filter(group=group)["label"].to_list() for name in names}
@@ -94,7 +94,7 @@ def run(
         return marginal_metrics(labelled(rows), bootstraps[rows["group"][0]])
 
     def measure_guide(rows: pl.DataFrame) -> Metrics:
-        """Its marginal_kl is for one axis at a time, so this is the mean over the leading axes."""
+        """Average a guide's marginal_kl, which is for one axis at a time, over the leading axes."""
         bootstrap = bootstraps[rows["group"][0]]
         return {"marginal_kl": bootstrap.mean(rows["marginal_kl"].to_list(), rows["prompt_id"])}
 
@@ -113,7 +113,7 @@ def run(
 def _tabulate(
     generations: pl.DataFrame, keys: list[str], measure: Callable[[pl.DataFrame], Metrics]
 ) -> Iterator[Row]:
-    """For each model that `keys` pick out: its metrics on each group, and their means as `all`."""
+    """Yield the metrics of each model (by `keys`) on each group, and their means as `all`."""
     for model in track(generations.partition_by(keys), "evaluating"):
         groups = {rows["group"][0]: measure(rows) for rows in model.partition_by("group")}
         each = list(groups.values())

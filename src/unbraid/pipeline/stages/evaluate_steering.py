@@ -1,4 +1,4 @@
-"""Judge the generator and its rivals alike: did the value that was asked for come?"""
+"""Judge the generator and its rivals alike, by whether a response has the requested value."""
 
 from pathlib import Path
 
@@ -66,7 +66,7 @@ def run(
 
 
 def _unsteered(base: pl.DataFrame, sizes: list[int]) -> list[pl.DataFrame]:
-    """Chance: the base model's samples, as if each had been asked for every value."""
+    """Build the chance baseline: the base model's samples, as if asked for each value in turn."""
     return [
         pl.concat(base.with_columns(axis=axis, axis_value=value) for value in range(size))
         for axis, size in enumerate(sizes)

@@ -1,4 +1,4 @@
-"""The frozen model's features of each distinct training response, for the warm start."""
+"""Extract the frozen model's features of each distinct training response, for the warm start."""
 
 from pathlib import Path
 

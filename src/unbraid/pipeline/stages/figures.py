@@ -1,4 +1,4 @@
-"""Every figure as PNG and PDF, with the captions in the folder's manifest."""
+"""Draw every figure as PNG and PDF, with the captions in the folder's manifest."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,6 +1,6 @@
-"""Make a trained factorization's folder for users, with its codes' names or the report's centres.
+"""Make a model's folder for users, by adding its codes' names or the report's centres.
 
-It is a step of its own so that a new name does not mean training again.
+This is a stage of its own so that renaming does not mean training again.
 """
 
 import json
@@ -16,7 +16,7 @@ from unbraid.storage.tables import among, read_manifest, read_rows, read_table, 
 
 logger = logging.getLogger(__name__)
 KEPT_FACTS = ["seed", "pin", "codes", "prefill", "stop", "template"]
-KEPT_FACTS += ["leading", "strengths", "max_new_tokens"]  # a guide's
+KEPT_FACTS += ["leading", "strengths", "max_new_tokens"]  # only a guide has these
 
 
 def run(
@@ -43,7 +43,7 @@ def run(
     elif named_codes:
         known = model_names(found, named_codes, names, memo)
         facts["axes"] = known.axes
-        if "leading" not in manifest:  # a guide's codes are no combinations, and it names its own
+        if "leading" not in manifest:  # a guide derives its codes' names from its axes
             facts["names"] = known.codes
     if searched:
         facts["flat_axis"] = {e: number_of_flat_axis(searched, e) for e in manifest["codes"]}

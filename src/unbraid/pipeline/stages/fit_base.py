@@ -8,19 +8,19 @@ import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.memory import recompute_layers
+from unbraid.model.backbone.memory import enable_checkpointing
 from unbraid.model.backbone.text import PLAIN_TEMPLATE, encode_prompts
 from unbraid.model.folders.base_folders import locate
 from unbraid.model.folders.checkpoints import Checkpoints
 from unbraid.model.training.optimizers import Descent
 from unbraid.research.benchmark.family import Size
 from unbraid.research.benchmark.fitting import (
-    Lesson,
-    Syllabus,
+    PrioritisedReplay,
+    SoftExample,
     fine_tuning_optimizers,
     fit,
-    lesson,
     scratch_optimizers,
+    soft_example,
 )
 from unbraid.research.benchmark.small_llama import small_llama, word_tokenizer
 from unbraid.research.benchmark.traces import draw_prompt, trace_distribution, vocabulary
@@ -54,7 +54,7 @@ def run(
         optimizers, rate = scratch_optimizers, base["learning_rate"]
     else:
         source, _ = locate(base["model"], base["revision"])
-        in_float32 = replace(loading, dtype=torch.float32, narrows_large_models=False)
+        in_float32 = replace(loading, dtype=torch.float32, downcasts_large_models=False)
         model, tokenizer = load_base(source, in_float32)
         optimizers, rate = fine_tuning_optimizers, base["fine_tune_learning_rate"]
     tokenizer.chat_template = PLAIN_TEMPLATE
@@ -62,20 +62,20 @@ def run(
     rng = random.Random(stable_seed(seed, "traces"))
     weights = {str(name): weight for name, weight in base["family_weights"].items()}
 
-    def new_lessons(count: int) -> list[Lesson]:
+    def new_examples(count: int) -> list[SoftExample]:
         prompts = [draw_prompt(sizes, weights, rng) for _ in range(count)]
         known = [trace_distribution(p, strategy_weights, separators, buried) for p in prompts]
         texts = [trace for traces in known for trace in traces]
         encoded = iter(tokenizer(texts, add_special_tokens=False)["input_ids"])
-        lessons = []
+        examples = []
         for prompt_ids, traces in zip(encode_prompts(tokenizer, prompts), known, strict=True):
             responses = {(*next(encoded), end): share for share in traces.values()}
-            lessons.append(lesson(prompt_ids, rng.choice(list(responses)), responses))
-        return lessons
+            examples.append(soft_example(prompt_ids, rng.choice(list(responses)), responses))
+        return examples
 
-    syllabus = Syllabus(new_lessons, base["batch_size"], rng)
+    replay = PrioritisedReplay(new_examples, base["batch_size"], rng)
     if compute["gradient_checkpointing"]:
-        recompute_layers(model)
+        enable_checkpointing(model)
     finishing = int(base["finishing_share"] * base["steps"])
     phases = [(False, base["steps"] - finishing, rate), (True, finishing, FINISHING_RATE * rate)]
     pass_size = compute["tokens_per_pass"]
@@ -85,7 +85,7 @@ def run(
             file = scratch / ("finishing" if decisive else "fitting")
             descent = Descent(optimizers(model, phase_rate), steps)
             with Checkpoints(file, compute["checkpoint_seconds"]) as saved:
-                fit(model, descent, syllabus, steps, pass_size, saved, decisive, loading.dtype)
+                fit(model, descent, replay, steps, pass_size, saved, decisive, loading.dtype)
     # So that a plain `generate` samples from the model's own distribution too.
     model.generation_config = GenerationConfig(
         do_sample=True, top_k=0, eos_token_id=end, pad_token_id=end

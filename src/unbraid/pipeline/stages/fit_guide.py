@@ -4,8 +4,8 @@ from pathlib import Path
 
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.folders.factorizations import describe_folder
-from unbraid.model.folders.guides import save_head, sizes_in_the_head
-from unbraid.model.guiding.fitting import Lessons, fit_head, strengths_within
+from unbraid.model.folders.guides import head_sizes, save_head
+from unbraid.model.guiding.fitting import LabelledSamples, fit_head, strengths_within
 from unbraid.model.guiding.head import embedding_table
 from unbraid.model.samples import cap_of, framing_of
 from unbraid.settings.schema import Compute, Training
@@ -26,15 +26,15 @@ def run(
     most_kl: float,
     compute: Compute,
 ) -> None:
-    lessons = Lessons(samples, states, found, values, assignments, base)
-    leading, axes = lessons.leading, lessons.axes
+    labelled = LabelledSamples(samples, states, found, values, assignments, base)
+    leading, axes = labelled.leading, labelled.axes
     embeddings = embedding_table(load_base(base, Loading.of(compute))[0])
     sizes = {group: [len(axis.values) for axis in own] for group, own in axes.items()}
     is_rate = [*(axis.unit == "sentence" for own in axes.values() for axis in own), False]
-    taught = lessons.responses(lessons.rows("train"))
-    head = fit_head(taught, sizes_in_the_head(sizes), is_rate, embeddings, seed)
-    del taught
-    held_out = lessons.responses(lessons.rows("validation"))
+    training_data = labelled.responses(labelled.rows("train"))
+    head = fit_head(training_data, head_sizes(sizes), is_rate, embeddings, seed)
+    del training_data
+    held_out = labelled.responses(labelled.rows("validation"))
     strengths = strengths_within(most_kl, head, held_out, embeddings)
     out.mkdir()
     save_head(head, out)

@@ -1,4 +1,4 @@
-"""Everything that evaluation needs from one trained model, on held-out prompts."""
+"""Generate and score all that evaluation needs from one trained model, on held-out prompts."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid.model.backbone.batches import Example, in_batches
 from unbraid.model.backbone.loading import Loading
-from unbraid.model.backbone.memory import set_aside
+from unbraid.model.backbone.memory import offload
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.evaluation.trials import (
     Choices,
@@ -20,6 +20,7 @@ from unbraid.model.evaluation.trials import (
     marginal_trials,
     run_trials,
 )
+from unbraid.model.factorization import Factorization
 from unbraid.model.folders.factorizations import load_factorization, load_weights
 from unbraid.model.samples import cap_of, framing_of, prompts_by_group, some_of_each_group
 from unbraid.progress import track
@@ -56,7 +57,9 @@ def run(
     prompts_of = prompts_by_group(samples, generate["split"])
     scored = some_of_each_group(samples, generate["split"], generate["scored_samples"])
     examples = [
-        Example(row["prompt_ids"], row["response_ids"], group=model.latent.place_of(row["group"]))
+        Example(
+            row["prompt_ids"], row["response_ids"], group=model.latent.group_index(row["group"])
+        )
         for row in scored
     ]
     names = [{"variant": variant, "seed": seed, "sample_id": row["sample_id"]} for row in scored]
@@ -73,14 +76,9 @@ def run(
     def in_full(group: str) -> list[Row]:
         return run_trials(responder, model, trials[group], variant, seed, cap)
 
-    @torch.inference_mode()
-    def inferred(compute: Callable[..., dict[str, Tensor]], label: str | None) -> list[Row]:
-        """Run one of the latent's passes on the scored samples. Without columns, give no rows."""
-        seeded = partial(compute, model, rng=torch.Generator().manual_seed(seed))
-        columns = in_batches(seeded, examples, model.device, most_tokens, label)
-        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
-        results = (dict(zip(columns, row, strict=True)) for row in rows)
-        return [each | result for each, result in zip(names, results, strict=False)]
+    def inferred() -> list[Row]:
+        results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
+        return [each | result for each, result in zip(names, results, strict=True)]
 
     def early_responses(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
@@ -89,7 +87,9 @@ def run(
 
     def early_latents(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
-        return [row | {"step": step} for row in inferred(model.latent.snapshot, None)]
+        draw = partial(model.latent.snapshot, model, rng=torch.Generator().manual_seed(seed))
+        drawn = _as_rows(in_batches(draw, examples, model.device, most_tokens))  # none for codes
+        return [each | z | {"step": step} for each, z in zip(names, drawn, strict=False)]
 
     def write(path: Path, name: str, parts: Sequence[Callable[[], list[Row]]]) -> None:
         numbered = enumerate(track(parts, name.replace("_", " ")))
@@ -100,10 +100,8 @@ def run(
     folders[manifest["settings"]["steps"]] = factorization
     # Only labels can score a snapshot.
     stages = list(folders.items()) if labelled else []
-    # All that needs the model itself comes first, so that vLLM can have the whole GPU.
-    longest = max(len(example.response_ids) for example in examples)
-    score = partial(model.latent.score, draws=generate["importance_draws"], longest=longest)
-    write(inferences, "inferences", [partial(inferred, score, "inferring")])
+    # All that needs the model in this process comes first, so that vLLM can have the whole GPU.
+    write(inferences, "inferences", [inferred])
     write(snapshot_inferences, "snapshot_inferences", [partial(early_latents, *e) for e in stages])
     early = {step: early_trials(weights) for step, weights in stages}
     load_weights(model, factorization)
@@ -111,7 +109,7 @@ def run(
         all_trials, draws=generate["draws"], repeats=generate["repeats"], labelled=labelled
     )
     trials = {group: planned(plan, group) for group in prompts_of}
-    bring_back = set_aside(model) if vllm else None
+    bring_back = offload(model) if vllm else None
     engine = vllm_engine(vllm, base, loading, model.adapter_rank)
     stop = framing_of(samples)["stop"]
     responder = Responder(
@@ -121,3 +119,19 @@ def run(
         write(out, "generations", [partial(in_full, group) for group in prompts_of])
         parts = [partial(early_responses, *each) for each in stages]
         write(snapshot_generations, "snapshot_generations", parts)
+
+
+@torch.inference_mode()
+def infer(
+    model: Factorization, examples: Sequence[Example], draws: int, seed: int, tokens_per_pass: int
+) -> list[Row]:
+    """Return each example's posterior draw of z, KL(q || r), E_q log g and the marginal."""
+    rng = torch.Generator().manual_seed(seed)
+    longest = max(len(example.response_ids) for example in examples)
+    compute = partial(model.latent.score, model, draws=draws, longest=longest, rng=rng)
+    return _as_rows(in_batches(compute, examples, model.device, tokens_per_pass, "inferring"))
+
+
+def _as_rows(columns: dict[str, Tensor]) -> list[Row]:
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -1,4 +1,4 @@
-"""The base model's responses to the same trials as each variant's: the control."""
+"""Generate the base model's responses to the same trials as the variants', as a control."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The withheld labels of the base samples. Only evaluation reads them."""
+"""Compute the withheld labels of the samples. Only evaluation and `supervised` read them."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The features of the responses that the warm start does not see: axes are read off all."""
+"""Extract the features of the samples that `features` skipped, so that all can be read."""
 
 from pathlib import Path
 

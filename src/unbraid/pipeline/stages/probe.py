@@ -1,4 +1,4 @@
-"""Where in the frozen model a response's strategy can be read. As evaluation, it has labels."""
+"""Probe where in the frozen model a response's labelled strategy can be read."""
 
 from pathlib import Path
 

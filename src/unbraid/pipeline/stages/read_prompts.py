@@ -1,4 +1,4 @@
-"""A user's prompts, split."""
+"""Read a user's prompts, and split them into training, validation and test."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Keep the states of as many samples as the bound allows. What the sampler kept needs no pass."""
+"""Cache the step features of as many samples as fit. The sampler may have cached some already."""
 
 import json
 import logging
@@ -6,23 +6,23 @@ from pathlib import Path
 
 from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.step_features import bytes_per_position, read_outlooks
+from unbraid.model.backbone.step_features import bytes_per_position, read_step_features
 from unbraid.model.folders.base_folders import check_sampled_from, identity
-from unbraid.model.guiding.feature_cache import KeptOutlooks
+from unbraid.model.guiding.feature_cache import FeatureCache
 from unbraid.progress import track
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import Row, among, read_parts, read_rows
 
 logger = logging.getLogger(__name__)
 SAMPLES_IN_A_FILE = 256
-# The sampler fills the bound as far as whole responses do. The last of it is not worth a pass.
+# If the cache is already this full, the remaining space is not worth a forward pass.
 FULL_SHARE = 0.8
 
 
 def run(samples: Path, base: Path, out: Path, *, megabytes: int, compute: Compute) -> None:
-    """The states lie beside `out`, which lists the samples that have them."""
+    """Fill the cache in the folder of `out`, and list the cached samples' ids in `out`."""
     check_sampled_from(base, samples)
-    kept, loading = KeptOutlooks(out.parent, identity(base)), Loading.of(compute)
+    kept, loading = FeatureCache(out.parent, identity(base)), Loading.of(compute)
     size = bytes_per_position(load_outline(base, loading)[0])
 
     def every() -> list[Row]:
@@ -45,7 +45,7 @@ def run(samples: Path, base: Path, out: Path, *, megabytes: int, compute: Comput
         new = read_rows(samples, "samples", among("sample_id", wanted))
         for first in track(range(0, len(new), SAMPLES_IN_A_FILE), "reading states"):
             some = new[first : first + SAMPLES_IN_A_FILE]
-            kept.add(some, read_outlooks(model, examples_of(some), compute["tokens_per_pass"]))
+            kept.add(some, read_step_features(model, examples_of(some), compute["tokens_per_pass"]))
     ids = [row["id"] for row in every() if row["file"]]
     if len(ids) < len(rows):
         message = (

@@ -1,4 +1,4 @@
-"""Merge and drop the flat partition's codes, as the user's words for its axis say."""
+"""Merge and drop the flat partition's codes, as the user's names for its values say."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from unbraid.storage.tables import read_rows, write_table
 def run(
     assignments: Path, out: Path, *, changes: dict[str, Merges], said: dict[str, Any], memo: str
 ) -> None:
-    """`said` is the config's `axes`. It is only checked, so that a new name retrains nothing."""
+    """`said` is the config's `axes`. It is only checked here, so renaming retrains nothing."""
     names_of_codes(assignments, said, Path(memo))
     rows = read_rows(assignments, "assignments")
     count = max(row["code"] for row in rows) + 1

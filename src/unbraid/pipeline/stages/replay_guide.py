@@ -6,7 +6,7 @@ import torch
 
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.fitting import Lessons, marginal_kls
+from unbraid.model.guiding.fitting import LabelledSamples, marginal_kls
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.steering.trials import dial_settings
 from unbraid.settings.schema import Compute
@@ -29,20 +29,20 @@ def run(
     dial: list[float],
     compute: Compute,
 ) -> None:
-    """`dial` has the multiples of the chosen strengths that are measured beside those."""
+    """`dial` has the multiples of the chosen strengths that are measured too."""
     model, _ = load_model(factorization, Loading.of(compute), base)
     assert isinstance(model, Guided)
-    lessons = Lessons(samples, states, found, values, assignments, base)
-    rows = lessons.rows(split)
+    labelled = LabelledSamples(samples, states, found, values, assignments, base)
+    rows = labelled.rows(split)
     strengths = torch.tensor([1, *dial])[:, None] * model.strengths.cpu()
-    kls = marginal_kls(model.head, lessons.responses(rows), strengths, model.embeddings)
+    kls = marginal_kls(model.head, labelled.responses(rows), strengths, model.embeddings)
     results = []
     for row, own in zip(rows, kls, strict=True):
-        place = model.latent.place_of(row["group"])
+        index = model.latent.group_index(row["group"])
         about = {"variant": variant, "seed": seed} | {k: row[k] for k in ("group", "prompt_id")}
-        for axis in range(len(model.latent.axes_of(place))):
-            settings = dial_settings(model.strength_of(place, axis), dial)
-            of_axis = own[:, int(model.latent.in_head(place, axis))].tolist()
+        for axis in range(len(model.latent.axes_of(index))):
+            settings = dial_settings(model.strength_of(index, axis), dial)
+            of_axis = own[:, int(model.latent.head_index(index, axis))].tolist()
             for setting, kl in zip(settings, of_axis, strict=True):
                 results.append(about | setting | {"axis": axis, "marginal_kl": kl})
     write_table(out, "fidelity", results, {"split": split})

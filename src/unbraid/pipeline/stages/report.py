@@ -1,4 +1,4 @@
-"""The report, and beside it the whole config that it describes."""
+"""Write the report, and beside it the whole config that it describes."""
 
 from pathlib import Path
 
@@ -82,7 +82,7 @@ def run(
 
 
 def _axes_of(models: list[Path], jobs: list[tuple[str, int]]) -> dict[str, list[NamedAxis]]:
-    """The axes of the first job's model, if there is one."""
+    """Return the axes of the first job's model, or none if there is no job."""
     for variant, seed in jobs:
         manifest = read_manifest(models[0].parents[1] / variant / str(seed), "factorization")
         return manifest.get("axes") or {

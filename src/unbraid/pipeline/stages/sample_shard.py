@@ -14,7 +14,7 @@ from unbraid.model.backbone.text import check_context, encode_prompt_rows
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.guiding.feature_cache import BoundedRecorder, KeptOutlooks
+from unbraid.model.guiding.feature_cache import BoundedRecorder, FeatureCache
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
@@ -40,10 +40,11 @@ def run(
     code: str | None = None,
     keeps_states: tuple[str, int] | None = None,
 ) -> None:
-    """`earlier` is the run's table of samples, which stays until all shards are done.
+    """Sample one shard, and reuse what an earlier run drew.
 
-    `code` is this stage's fingerprint: after an edit, nothing is kept. `length` holds the cap, if
-    that was left to be chosen. `keeps_states` has a folder for the guide's states, and its bound.
+    `earlier` is the run's previous table of samples. `code` is this stage's fingerprint, so that
+    nothing is reused after an edit. `length` holds the cap, if that was left to be chosen.
+    `keeps_states` has the folder and the megabytes of the guide's feature cache.
     """
     loading = Loading.of(compute)
     cap = sample["max_new_tokens"] or json.loads(Path(length or "").read_bytes())["max_new_tokens"]
@@ -77,9 +78,9 @@ def run(
         order = sorted(range(len(new)), key=lambda number: new[number]["sample_id"])
         recorder = BoundedRecorder(order, int(share * megabytes * 1e6 / bytes_per_position(model)))
         drawn = responder.respond(model, requests, cap, recorder=recorder)
-        outlooks = recorder.outlooks()
-        kept_rows = (new[number] | drawn[number] for number in outlooks)
-        KeptOutlooks(Path(folder), settings["model"]).add(kept_rows, outlooks.values())
+        all_features = recorder.by_request()
+        kept_rows = (new[number] | drawn[number] for number in all_features)
+        FeatureCache(Path(folder), settings["model"]).add(kept_rows, all_features.values())
         return drawn
 
     prompt_ids = []
@@ -99,12 +100,12 @@ def run(
 
 
 class EarlierSamples:
-    """Those in `path` to these prompts, if they were drawn under the same `settings`."""
+    """The samples in `path` to these prompts, if they were drawn under the same `settings`."""
 
     def __init__(self, path: Path | None, settings: Row, prompt_ids: Sequence[str]) -> None:
         self._table = None
         try:
-            if path and path.exists() and _alike(read_settings(path, "samples"), settings):
+            if path and path.exists() and _same_sampling(read_settings(path, "samples"), settings):
                 columns = ["sample_id", "prompt_id", "prompt_ids", *RESPONSE]
                 table = read_table(path, "samples", columns, among("prompt_id", prompt_ids))
                 self._table = table.combine_chunks()
@@ -113,7 +114,7 @@ class EarlierSamples:
             logger.info("The earlier samples cannot be read, so all are drawn afresh.")
 
     def responses(self, samples: Sequence[Row]) -> dict[str, Row]:
-        """By `sample_id`. A prompt whose tokens have changed has none."""
+        """Return the reusable responses by `sample_id`. A prompt whose tokens changed has none."""
         if self._table is None:
             return {}
         ids_of = {row["sample_id"]: row["prompt_ids"] for row in samples}
@@ -122,9 +123,9 @@ class EarlierSamples:
         return {row["sample_id"]: {name: row[name] for name in RESPONSE} for row in kept}
 
 
-def _alike(before: Row, now: Row) -> bool:
-    """Whether samples with these two stamps come from one distribution, and by the same code."""
-    if any(before[key] != now[key] for key in ("model", "sampler")):  # a user's own have no sampler
+def _same_sampling(before: Row, now: Row) -> bool:
+    """Tell whether two tables' settings mean the same distribution and the same sampling code."""
+    if any(before[key] != now[key] for key in ("model", "sampler")):  # None for a user's own table
         return False
     endings = [(e["sample"]["max_new_tokens"], e["sample"]["stop"]) for e in (before, now)]
     is_edited = before["version"] == now["version"] and before["code"] != now["code"]

@@ -1,4 +1,4 @@
-"""The reference pass over one shard of the samples. All variants train on its surprisals."""
+"""Run the reference pass over one shard of the samples. All variants train on its surprisals."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Ask one trained model for each value of each axis and, for a verifier, for a spread."""
+"""Ask one model for each value of each axis and, if there is a verifier, for diverse responses."""
 
 from contextlib import closing
 from pathlib import Path
@@ -39,7 +39,7 @@ def run(
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    """`explored` responses go to each prompt, and to each validation prompt to choose the best."""
+    """`explored` is the number of diverse responses to each test and validation prompt."""
     cap = max_new_tokens or cap_of(samples)
     loading = Loading.of(compute)
     model, tokenizer = load_model(factorization, loading, base)
@@ -51,7 +51,7 @@ def run(
 
     def rows_of(setup: Setup) -> list[Row]:
         generator = GeneratorTrials(setup, model, responder, cap, seed)
-        rows = generator.fixing(repeats, dial)
+        rows = generator.with_each_value(repeats, dial)
         if explored:
             rows += generator.exploring(setup.prompts, explored)
         if explored and split != "validation":

@@ -47,7 +47,7 @@ def run(
     vllm: Vllm | None,
     compute: Compute,
 ) -> None:
-    """`explored` responses go to each prompt at each higher temperature, and one greedy one."""
+    """`explored` is the number of responses to each prompt at each of the other temperatures."""
     cap = max_new_tokens or cap_of(samples)
     loading, framing = Loading.of(compute), framing_of(samples)
     model, tokenizer = load_model(factorization, loading, base)

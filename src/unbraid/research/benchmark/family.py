@@ -18,18 +18,18 @@ class Family:
     ranges: Callable[[Size], Sequence[Sequence[Any]]]
     # Writes a combination as the text after "name:".
     write: Callable[..., str]
-    # Each strategy takes the numbers of a prompt, in order, and returns its trace.
+    # A strategy is a function from the numbers in a prompt, in order, to its trace.
     strategies: Mapping[str, Callable[..., str]]
     number_pattern: str = r"\d+"
     strategy_axes: tuple[str, ...] = ("strategy",)
-    weights: tuple[float, ...] | None = None  # of the strategies, unless they are even
-    solution: Callable[..., int] | None = None  # where a strategy's trace may end in another answer
+    weights: tuple[float, ...] | None = None  # the strategies' weights; None if even
+    solution: Callable[..., int] | None = None  # needed if a strategy can end in a wrong answer
 
     def count(self, size: Size) -> int:
         return math.prod(len(options) for options in self.ranges(size))
 
     def prompts(self, size: Size, indices: Iterable[int]) -> list[str]:
-        """The prompts with these indices, each below `count(size)`."""
+        """Write the prompts with these indices, which must be below `count(size)`."""
         ranges = self.ranges(size)
         prompts = []
         for index in indices:
@@ -51,10 +51,11 @@ class Family:
 
 
 def write_trace(steps: Iterable[str], answer: int | str) -> str:
+    """Join the steps and the answer into a response."""
     return SEPARATOR.join([*steps, f"ans:{answer}"])
 
 
 def distinct_digits(*picks: int) -> str:
-    """Write distinct digits. Each pick is an index into those that are still unused."""
+    """Write distinct digits. A pick is an index into the digits that are still unused."""
     unused = list("0123456789")
     return "".join(unused.pop(pick) for pick in picks)

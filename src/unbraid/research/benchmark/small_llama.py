@@ -9,7 +9,7 @@ END, UNKNOWN = "<end>", "<unknown>"
 
 
 def word_tokenizer(vocabulary: Sequence[str]) -> PreTrainedTokenizerFast:
-    """A token is a word, a digit or a sign."""
+    """Make a tokenizer in which a token is a word, a digit or a sign."""
     ids = {token: i for i, token in enumerate([END, UNKNOWN, "\n", *vocabulary])}
     tokenizer = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("[a-z]+|[^a-z]"), "isolated")

@@ -1,4 +1,7 @@
-"""The families together: drawing prompts and traces, and labelling responses."""
+"""Draw prompts and traces from the task families, and label responses.
+
+A *decoy* is a choice of wording that has nothing to do with a response's strategy.
+"""
 
 import random
 import re
@@ -24,7 +27,7 @@ FAMILIES: dict[str, Family] = {
     module.FAMILY.name: module.FAMILY
     for module in (summation, sorting, grid, equations, conversion, addition, verification, search)
 }
-# Every small Llama has these, in this order.
+# Every small Llama's vocabulary starts with these tokens, in this order.
 VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
 OPENINGS = ["well, let me see", "ok, here is the plan", "good question, i can do it"]
 ANSWER_WORDS = ["ans", "result"]
@@ -59,7 +62,7 @@ def trace_distribution(
     separators: Sequence[str] = (SEPARATOR,),
     buried: bool = False,
 ) -> dict[str, float]:
-    """Each trace's probability. Strategies are equally likely, unless their family has weights."""
+    """Give each trace's probability. Strategies are equally likely unless they have weights."""
     family = _family(prompt)
     weights = strategy_weights.get(family.name, family.weights or [1.0] * len(family.strategies))
     distribution: dict[str, float] = defaultdict(float)
@@ -80,7 +83,7 @@ def label(
 def choices_in(
     prompt: str, response: str, separators: Sequence[str], buried: bool
 ) -> dict[str, set[str]]:
-    """The response's value on each axis of strategy, and on each decoy. Empty if it is invalid."""
+    """Return a response's value on each strategy axis and decoy, or nothing if it is invalid."""
     found = defaultdict(set)
     for name, wording in _responses(prompt, tuple(separators), buried).get(response, []):
         strategy = dict(zip(_family(prompt).strategy_axes, name.split(AND), strict=True))
@@ -90,7 +93,7 @@ def choices_in(
 
 
 def verdict(row: Mapping[str, str], response: str) -> tuple[bool, str | None]:
-    """Whether the final answer is right, however it was reached, and that answer."""
+    """Return whether the final answer is right, however it was reached, and that answer."""
     given = response.rpartition(":")[2]
     return given == _family(row["prompt"]).answer(row["prompt"]), given
 

@@ -1,6 +1,6 @@
-"""Each statement of docs/paper.md, checked by enumeration or on seeded random cases.
+"""Check the statements of docs/paper.md, by enumeration or on seeded random cases.
 
-A check yields whether the statement held, for each case that it tried.
+A check yields whether its statement held, for each case that it tried.
 """
 
 import math
@@ -32,7 +32,7 @@ def random_toy(rng: np.random.Generator) -> Toy:
 
 
 def random_factorization(toy: Toy, codes: int, rng: np.random.Generator) -> Split:
-    """Draw a faithful factorization. Every such one is p times some posterior."""
+    """Draw a faithful factorization. Any such factorization is p times some posterior."""
     posterior = rng.dirichlet([0.5] * codes, toy.p().shape).swapaxes(1, 2)
     joint = toy.p()[:, None] * posterior
     return Split(joint.sum(2), joint / joint.sum(2, keepdims=True))
@@ -151,7 +151,7 @@ def _routers() -> Outcomes:
 
 
 def samples_needed(strategies: int, degree: int, least_share: float, risk: float) -> int:
-    """`least_share` is the least pi times the least probability of an input."""
+    """Compute the sample bound. `least_share` is the least pi times the least input probability."""
     return math.ceil(math.log(strategies * (strategies * degree + 1) / risk) / least_share)
 
 

@@ -1,4 +1,7 @@
-"""Minimise unbraid's own objective on toys. Many runs go side by side in one tensor."""
+"""Minimise unbraid's own objective on toy models, and plot the results beside the theory.
+
+Many runs are fitted at once, in one tensor.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import cast
@@ -36,7 +39,7 @@ def fit(
     beta: float,
     steps: int,
 ) -> tuple[list[Split], Array]:
-    """For each run, the split and its J. `data` is [runs, inputs, outputs], and sums to 1 in each.
+    """Return each run's split and its J. `data` is [runs, inputs, outputs], and a run sums to 1.
 
     `log_generator` turns the `weights` into [runs, inputs, codes, outputs].
     """
@@ -61,7 +64,7 @@ def fit(
 
 
 def information_by_beta(restarts: int = 16) -> Iterator[Row]:
-    """Three strategies that differ on each of five inputs, and a generator that is a free table."""
+    """Fit a free table to three strategies that differ on all five inputs, at each beta."""
     toy = Polynomials(PRIME, 1, PRIME).toy([PRIME, PRIME + 1, PRIME + 2])
     data = np.tile(toy.inputs[:, None] * toy.p(), (restarts, 1, 1))
     for beta in BETAS:
@@ -74,7 +77,7 @@ def information_by_beta(restarts: int = 16) -> Iterator[Row]:
 
 
 def recovery_by_capacity(degrees: list[int] = DEGREES, toys: int = TOYS) -> Iterator[Row]:
-    """Two random lines, sampled; each generator is a mixture of polynomials up to some degree."""
+    """Fit mixtures of polynomials of each degree to samples from two random lines."""
     rng, lines = np.random.default_rng(0), Polynomials(PRIME, 1, PRIME)
     drawn = [
         lines.toy(rng.choice(PRIME**2, STRATEGIES, replace=False).tolist()) for _ in range(toys)

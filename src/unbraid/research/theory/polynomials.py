@@ -17,7 +17,7 @@ Choice = tuple[Mixture, ...]
 
 @dataclass(frozen=True)
 class Polynomials:
-    """All polynomials up to `degree`, on the inputs 0, 1, ... Two agree on at most `degree`."""
+    """All polynomials up to `degree`, on the inputs 0, 1, ... Two agree at most `degree` times."""
 
     prime: int
     degree: int
@@ -25,12 +25,12 @@ class Polynomials:
 
     @cached_property
     def coefficients(self) -> Integers:
-        """[functions, degree + 1], the constant first."""
+        """The coefficients, with the constant first: [functions, degree + 1]."""
         return np.array(list(product(range(self.prime), repeat=self.degree + 1)))[:, ::-1]
 
     @cached_property
     def values(self) -> Integers:
-        """[functions, inputs]."""
+        """The value of each polynomial on each input: [functions, inputs]."""
         powers = np.arange(self.inputs) ** np.arange(self.degree + 1)[:, None]
         return np.asarray(self.coefficients @ powers % self.prime)
 
@@ -46,19 +46,19 @@ class Polynomials:
         return np.stack([one_hot[self.values[list(mix)]].mean(0) for mix in choice], axis=1)
 
     def complexity(self, choice: Choice) -> int:
-        """The summed degree. A mixture has that of its highest member, and 0 is a constant."""
+        """Sum the generators' degrees. A mixture counts as its member of the highest degree."""
         powers = (self.coefficients > 0) * np.arange(self.degree + 1)
         return sum(int(powers[list(mix)].max()) for mix in choice)
 
     def separation(self, choice: Choice) -> float:
-        """The least total variation between two generators, averaged over the inputs."""
+        """Return the least total variation between two generators, averaged over the inputs."""
         pairs = combinations(self.generator(choice).swapaxes(0, 1), 2)
         return round(min((abs(a - b).sum(1).mean() / 2 for a, b in pairs), default=1.0), 9)
 
     def maximisers(self, p: Array, codes: int, largest_mixture: int = 1) -> Iterator[Choice]:
-        """Every choice of that many generators, all in use, that is faithful with I = H(Y|X).
+        """Yield every faithful choice of `codes` generators, all in use, that has I = H(Y|X).
 
-        That takes, for each possible (x, y), a generator that is certain of y on x.
+        That needs, for each possible (x, y), a generator that is certain of y on x.
         """
         numbers = range(len(self.values))
         mixtures = [m for n in range(1, largest_mixture + 1) for m in combinations(numbers, n)]
@@ -74,14 +74,14 @@ class Polynomials:
                 yield tuple(mixtures[number] for number in chosen)
 
     def split(self, p: Array, choice: Choice) -> Split:
-        """One router for a maximiser: generators that give the same output share it evenly."""
+        """Give a maximiser a router, in which generators with the same output share it evenly."""
         generator = self.generator(choice)
         is_certain = generator == 1
         shares = is_certain * (p / is_certain.sum(1).clip(min=1))[:, None]
         return Split(shares.sum(2), generator)
 
     def selected(self, choices: Sequence[Choice], *criteria: str) -> list[Choice]:
-        """Those that are best by `complexity` and `separation`, applied in the order given."""
+        """Return the best choices by `complexity` and `separation`, applied in the order given."""
         costs = {"complexity": self.complexity, "separation": lambda c: -self.separation(c)}
         scores = [[costs[name](choice) for name in criteria] for choice in choices]
         best = min(scores)

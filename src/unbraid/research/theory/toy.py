@@ -24,17 +24,17 @@ class Split:
         return self.router[..., None] * self.generator
 
     def mixed(self) -> Array:
-        """The marginal: [inputs, outputs]."""
+        """Return the marginal: [inputs, outputs]."""
         return np.asarray(self.joint.sum(1))
 
     def posterior(self) -> Array:
-        """q(z|x,y), laid out like the generator. For an impossible output it is the router."""
+        """Return q(z|x,y), shaped like the generator. For an impossible output it is the router."""
         marginal = self.mixed()[:, None]
         exact = self.joint / np.where(marginal > 0, marginal, 1)
         return np.where(marginal > 0, exact, self.router[..., None])
 
     def relabelled(self, orders: Integers) -> "Split":
-        """`orders` is [inputs, codes]: a permutation for each input."""
+        """Permute the codes. `orders` has a permutation for each input: [inputs, codes]."""
         inputs = np.arange(len(orders))[:, None]
         return Split(self.router[inputs, orders], self.generator[inputs, orders])
 
@@ -43,7 +43,7 @@ class Split:
 class Toy:
     functions: Integers  # [strategies, inputs]
     weights: Array  # pi: [inputs, strategies]
-    inputs: Array  # the probability of each
+    inputs: Array  # the probability of each input
     outputs: int
 
     @classmethod
@@ -63,33 +63,33 @@ class Toy:
         return Split(router, self.p()[:, None].repeat(codes, 1))
 
     def entropy(self) -> float:
-        """H(Y|X), in nats."""
+        """Return H(Y|X), in nats."""
         return float(self.inputs @ entr(self.p()).sum(1))
 
     def is_factored_by(self, split: Split) -> bool:
         return np.allclose(split.mixed(), self.p(), rtol=0, atol=EXACT)
 
     def information(self, split: Split) -> float:
-        """I(Z;Y|X) under the split's own distribution."""
+        """Return I(Z;Y|X) under the split's own distribution."""
         apart = split.router[..., None] * split.mixed()[:, None]
         return float(self.inputs @ rel_entr(split.joint, apart).sum((1, 2)))
 
     def objective(self, split: Split, posterior: Array, beta: float) -> float:
-        """The summed J on samples from p: E_q[-log g] + beta * KL(q || r)."""
+        """Return the summed J on samples from p: E_q[-log g] + beta * KL(q || r)."""
         mass = (self.inputs[:, None] * self.p())[:, None] * posterior
         kl = xlogy(mass, posterior) - xlogy(mass, split.router[..., None])
         return float((beta * kl - xlogy(mass, split.generator)).sum())
 
     def is_weakly_recovered(self, generator: Array, tolerance: float = EXACT) -> bool:
-        """Whether the codes are the strategies on each input, in an order that may vary."""
+        """Tell whether the codes are the strategies on each input, in an order that may vary."""
         return bool(self._matches(generator, tolerance).any(0).all())
 
     def is_strongly_recovered(self, generator: Array, tolerance: float = EXACT) -> bool:
-        """Whether the codes are the strategies in one order on all inputs."""
+        """Tell whether the codes are the strategies, in the same order on all inputs."""
         return bool(self._matches(generator, tolerance).all(1).any())
 
     def _matches(self, generator: Array, tolerance: float) -> NDArray[np.bool_]:
-        """For each order of the codes and each input, whether the generator is the true one."""
+        """Tell, for each order of the codes and each input, whether the generator is correct."""
         true = self.truth().generator
         if generator.shape != true.shape:
             return np.zeros((1, len(true)), bool)

@@ -4,7 +4,7 @@ from unbraid.research.benchmark.family import Family, Size, write_trace
 
 
 def _columns(first: int, second: int) -> list[tuple[int, int]]:
-    """Pairs of digits, from the units up."""
+    """List the pairs of digits, from the units up."""
     places = [10**power for power in range(len(str(max(first, second))))]
     return [(first // place % 10, second // place % 10) for place in places]
 
@@ -35,7 +35,7 @@ def rounding(first: int, second: int) -> str:
 
 
 def _ranges(size: Size) -> list[range]:
-    """The first number, then the second's tens and its units, which are never 0."""
+    """List the ranges of the first number, the second's tens, and its units, which are never 0."""
     least = 10 ** (size["digits"] - 1)
     return [range(least + 1, 10 * least), range(least // 10, least), range(1, 10)]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from unbraid.research.benchmark.family import Family, Size, distinct_digits, write_trace
 
 NOT_FOUND = 0
-# Places count from 1. Together these reach them all.
+# The places that each strategy looks in, counted from 1. Together they cover all eight.
 PLACES = {
     "from-left": (1, 2, 3),
     "from-right": (8, 7, 6),
