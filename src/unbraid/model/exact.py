@@ -50,13 +50,26 @@ def load_exact(
 
     Returns:
         A model that draws from the base model until a response has the strategy asked for.
+
+    Example:
+        >>> exact = unbraid.load_exact("my-run")  # a tiny model that solves equations
+        >>> exact.generate("solve:3x+6=21", strategy={"subtracts": "yes"}, seed=0)
+        ['3x=21-6;3x=15;x=15/3;ans:5']
     """
     options = calls.checked_options(device, precision, vllm, trust_remote_code, batch_size)
     return ExactModel(Path(path).expanduser(), options, define or {})
 
 
 class ExactModel(calls.LoadedModel):
-    """Made by `unbraid.load_exact`. A value whose chance is r costs 1/r draws."""
+    """Steers a base model by rejection sampling. Get one from `unbraid.load_exact`.
+
+    A value with probability r costs about 1/r draws. The examples use a tiny model that solves
+    equations:
+
+        >>> exact, prompt = unbraid.load_exact("my-run"), "solve:3x+6=21"
+        >>> exact.axes
+        {'default': {'way': ['one', 'two', 'three'], 'subtracts': ['no', 'yes']}}
+    """
 
     def __init__(self, run: Path, options: calls.Options, define: Mapping[str, Definition]) -> None:
         self._fitted = Axes.of_folder(run).with_functions(functions_in(define))
@@ -81,17 +94,22 @@ class ExactModel(calls.LoadedModel):
         seed: int | None = None,
         details: bool = False,
     ) -> list[Any]:
-        """Draws a response to each prompt until one has the strategy.
+        """Draw responses to each prompt until one has the strategy.
 
         Args:
-            prompts: A text or a list of chat messages, or a list of those.
+            prompts: One text, or a list of prompts. A prompt may be a list of chat messages.
             strategy: A value for some axes, such as {"approach": "equation"}, or a list with one
                 for each prompt.
             group: The prompts' group, if the run has several.
-            most_draws: For one response. If none is accepted, `unbraid.UserError` is raised.
+            most_draws: The most draws for one response, after which `unbraid.UserError` is raised.
             max_new_tokens: Where a response is cut off.
-            seed: For repeatable responses.
-            details: Gives each as an `unbraid.Response` in place of a text.
+            seed: Makes the call repeatable.
+            details: Whether to return `Response` objects in place of texts.
+
+        Example:
+            >>> (drawn,) = exact.generate(prompt, strategy={"way": "two"}, seed=0, details=True)
+            >>> drawn.text, drawn.draws
+            ('3x=21-6;3x=15;x=15/3;ans:5', 4)
         """
         calls.check_counts(most_draws=most_draws, max_new_tokens=max_new_tokens)
         group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)
@@ -112,14 +130,18 @@ class ExactModel(calls.LoadedModel):
         group: str | None = None,
         finished: bool = True,
     ) -> Categorical:
-        """Gives the reader's h(z|x,y) on one axis, which is the exact posterior.
+        """Return the reader's h(z|x,y) on one axis, which is the exact posterior.
 
         Args:
             prompts: As for `generate`.
             responses: One text for each prompt.
-            axis: Its name or number.
+            axis: The axis's name or number.
             group: The prompts' group, if the run has several.
             finished: False if the responses are only beginnings.
+
+        Example:
+            >>> exact.infer(prompt, "3x=21-6;3x=15;x=15/3;ans:5", axis="subtracts").mode
+            tensor([1])
         """
         rows = self._sample_rows(prompts, responses, finished)
         chances = self._chances(rows, self._group(group), axis)
@@ -135,15 +157,19 @@ class ExactModel(calls.LoadedModel):
         max_new_tokens: int = MAX_NEW_TOKENS,
         seed: int | None = None,
     ) -> Categorical:
-        """Estimates r(z|x) on one axis, as the reader's mean over the base model's responses.
+        """Estimate r(z|x) on one axis, as the reader's mean over the base model's responses.
 
         Args:
             prompts: As for `generate`.
-            axis: Its name or number.
+            axis: The axis's name or number.
             group: The prompts' group, if the run has several.
-            draws: Responses to each prompt.
+            draws: How many responses to draw for each prompt.
             max_new_tokens: Where a response is cut off.
-            seed: For repeatable responses.
+            seed: Makes the call repeatable.
+
+        Example:
+            >>> exact.route(prompt, axis="subtracts", seed=0).probs
+            tensor([[0.6250, 0.3750]])
         """
         calls.check_counts(draws=draws, max_new_tokens=max_new_tokens)
         group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)

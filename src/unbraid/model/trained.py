@@ -1,4 +1,4 @@
-"""`load`, `load_exact`, and the `Model` that generates, routes and infers from text."""
+"""`load`, and the `Model` that generates, routes and infers from text."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -44,8 +44,8 @@ def load(
 
     Args:
         path: A model's own folder (models/VARIANT/SEED), or the folder of the run that trained it.
-        variant: Which of a run's variants to load. By default it is the one that the run last
-            asked for or, if that was several, `guided` and else `warm_start`.
+        variant: Which of a run's variants to load. The default is the one that the run last
+            asked for or, if it asked for several, `guided` and else `warm_start`.
         seed: Which of the variant's training seeds to load. By default it is the lowest.
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
@@ -56,6 +56,11 @@ def load(
 
     Returns:
         The model. Here and in its methods, a bad argument raises `unbraid.UserError`.
+
+    Example:
+        >>> model = unbraid.load("my-run")  # a guide for a tiny model that solves equations
+        >>> model.generate("solve:3x+6=21", strategy={"subtracts": "yes"}, seed=0)
+        ['3x=21-6;3x=15;x=15/3;ans:5']
     """
     options = calls.checked_options(device, precision, vllm, trust_remote_code, batch_size)
     return Model(find_model(Path(path).expanduser(), variant, seed), options)
@@ -67,6 +72,12 @@ class Model(calls.LoadedModel):
     A *prompt* is text, or a list of chat messages. A *strategy* is a code's number or name,
     "best", or a value for some axes, such as {"approach": "equation"}. Codes belong to a *group*
     of prompts, which the model infers from each prompt unless a call names it.
+
+    The examples use a guide for a tiny model that solves equations:
+
+        >>> model, prompt = unbraid.load("my-run"), "solve:3x+6=21"
+        >>> model.axes
+        {'default': {'subtracts': ['no', 'yes'], 'way': ['one', 'two', 'three']}}
     """
 
     def __init__(self, folder: Path, options: calls.Options) -> None:
@@ -83,12 +94,20 @@ class Model(calls.LoadedModel):
 
     @property
     def strategies(self) -> dict[str, int]:
-        """How many strategies each group has. They are numbered from 0."""
+        """How many strategies each group has. They are numbered from 0.
+
+        >>> model.strategies
+        {'default': 5}
+        """
         return {group: len(names) for group, names in self._latent.names.items()}
 
     @property
     def names(self) -> dict[str, list[str | None]]:
-        """For each group, its strategies' names in the order of their numbers; None if unnamed."""
+        """For each group, its strategies' names in the order of their numbers; None if unnamed.
+
+        >>> model.names
+        {'default': ['no', 'yes', 'one', 'two', 'three']}
+        """
         return {group: list(names) for group, names in self._latent.names.items()}
 
     @torch.no_grad()
@@ -110,6 +129,10 @@ class Model(calls.LoadedModel):
 
         Returns:
             r(z|x), with a row for each prompt. Read `probs`, or a Gaussian's `mean` and `stddev`.
+
+        Example:
+            >>> model.route(prompt, axis="subtracts").probs
+            tensor([[0.6358, 0.3642]])
         """
         prior = self._model.prior(self._examples(prompts, 0, group), TOKENS_PER_PASS)
         if held := _axis_values(strategy):
@@ -137,6 +160,10 @@ class Model(calls.LoadedModel):
 
         Returns:
             The posterior q(z|x,y), laid out as by `route`. Its `mode` is each response's strategy.
+
+        Example:
+            >>> model.infer(prompt, "3x=21-6;3x=15;x=15/3;ans:5", axis="subtracts").mode
+            tensor([1])
         """
         pairs = examples_of(
             self._sample_rows(prompts, responses, finished), self._group_index(group)
@@ -161,8 +188,8 @@ class Model(calls.LoadedModel):
 
         Args:
             prompts: One text, or a list of prompts.
-            strategy: One for all prompts, or a list with one for each. The router draws whatever
-                it leaves open: all of z, if neither this nor `z` is given.
+            strategy: One strategy for all prompts, or a list with one for each. The model decides
+                whatever a strategy leaves open, and everything if there is no strategy and no `z`.
             z: In place of `strategy`, a code or a Gaussian model's vector, as `infer` gives it.
             group: The prompts' group, if the model should not infer it.
             max_new_tokens: A response is cut off here, with a warning. By default that is at 256,
@@ -171,11 +198,16 @@ class Model(calls.LoadedModel):
             greedy: Whether always to take the likeliest token.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
-            strength: For a guided model, in place of each axis's own. More gives more control,
-                further from the base model. At 0 it steers only as far as costs no `marginal_kl`.
+            strength: Overrides a guided model's default strengths. A higher one gives more control
+                and a higher `marginal_kl`. At 0 the guide steers only as far as costs no KL.
 
         Returns:
             The responses, in the order of the prompts.
+
+        Example:
+            >>> asked = [{"subtracts": "yes"}, {"subtracts": "no"}]
+            >>> model.generate([prompt, prompt], strategy=asked, seed=0)
+            ['3x=21-6;3x=15;x=15/3;ans:5', 'x+6/3=21/3;x+2=7;x=7-2;ans:5']
         """
         if strategy is not None and z is not None:
             raise UserError("Give a strategy or a z, not both.")
@@ -207,20 +239,22 @@ class Model(calls.LoadedModel):
 
         Args:
             prompt: One prompt, or a list of prompts.
-            n: How many responses each gets. Codes take turns, the likeliest first. A Gaussian
+            n: How many responses a prompt gets. Codes take turns, the likeliest first. A Gaussian
                 model takes vectors that are far apart.
             group: The prompts' group, if the model should not infer it.
-            max_new_tokens: A response is cut off here, with a warning. By default that is at 256,
-                or at a guided run's own cap if that is longer.
+            max_new_tokens: As for `generate`.
             seed: Makes the call repeatable.
             strategy: Values of some axes to hold still while the others vary.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
-            strength: For a guided model, in place of each axis's own. More gives more control,
-                further from the base model. At 0 it steers only as far as costs no `marginal_kl`.
+            strength: As for `generate`.
 
         Returns:
             A list of `n` responses or, for a list of prompts, such a list for each.
+
+        Example:
+            >>> model.explore(prompt, n=2, seed=0)
+            ['x+6/3=21/3;x+2=7;x=7-2;ans:5', '3x=21-6;3x=15;x=15/3;ans:5']
         """
         max_new_tokens = self._cap if max_new_tokens is None else max_new_tokens
         calls.check_counts(n=n, max_new_tokens=max_new_tokens)
@@ -244,19 +278,26 @@ class Model(calls.LoadedModel):
         group: str | None = None,
         strength: float | None = None,
     ) -> AbstractContextManager[LogitsProcessor]:
-        """Steer transformers' own `generate` with a guided model's head.
-
-            with model.guiding(yours, {"approach": "equation"}) as processor:
-                yours.generate(**inputs, do_sample=True, top_k=0, logits_processor=[processor])
+        r"""Steer transformers' own `generate` with a guided model's head.
 
         Args:
             model: Your own copy of the base model, on the same device as this one.
-            strategy: One for all rows, or a list with one for each.
+            strategy: One strategy for all rows, or a list with one for each.
             group: The prompts' group, if the model has several.
-            strength: In place of each axis's own, as for `generate`.
+            strength: As for `generate`.
 
         Returns:
-            A context that watches the model's states, and gives the logits processor.
+            A context manager that captures the model's states, and yields the logits processor.
+
+        Example:
+            >>> base = AutoModelForCausalLM.from_pretrained("my-run/base")
+            >>> tokenizer = AutoTokenizer.from_pretrained("my-run/base")
+            >>> inputs = tokenizer(prompt + "\n", return_tensors="pt")
+            >>> options = {"do_sample": True, "top_k": 0, "max_new_tokens": 40}
+            >>> with model.guiding(base, {"subtracts": "yes"}) as processor:
+            ...     ids = base.generate(**inputs, **options, logits_processor=[processor])
+            >>> tokenizer.decode(ids[0])
+            'solve:3x+6=21\n3x=21-6;3x=15;x=15/3;ans:5<end>'
         """
         guided, groups = self._model, self._latent.groups()
         if not isinstance(guided, Guided):
@@ -283,18 +324,22 @@ class Model(calls.LoadedModel):
     ) -> dict[Path, float]:
         """Write a plain peft adapter for each strategy, which runs without unbraid.
 
-        Unless the conditioner is itself an adapter, each has to be distilled from the generator.
+        The adapters are distilled from the generator, unless its conditioner is `adapter_gates`.
 
         Args:
             out: A folder that is new or empty.
-            strategies: Those to export. By default there is one for each value of each axis or,
-                for a guided model, of each axis that its report evaluates.
-            group: The group that they belong to. By default every group is exported.
-            prompts: The prompts to distil on. By default they are those of the model's run.
+            strategies: The strategies to export. The default is each value of each axis or, for a
+                guided model, of each axis that its report evaluates.
+            group: The strategies' group. By default every group is exported.
+            prompts: The prompts to distil on. The default is the run's training prompts.
             steps: How many training steps each distillation takes.
 
         Returns:
             For each adapter's folder, its KL from the generator in nats a response; 0 if exact.
+
+        Example:
+            >>> model.export("adapters", [{"subtracts": "yes"}])
+            {PosixPath('adapters/subtracts-yes'): 0.0018120821478078142}
         """
         from unbraid.model.exporting.adapters import Export  # few calls get here
 

@@ -37,11 +37,17 @@ class Response:
 
     Args:
         text: The response, without its end token or stop string.
-        strategy: What it was generated under, in a form that `generate` takes again: a code's
+        strategy: The response's strategy, in a form that `generate` takes again: a code's
             number or name, a value for each axis, or a Gaussian model's z.
         finished: False if `max_new_tokens` cut it off.
         draws: How many responses exact steering drew to get it.
         accepted: Always True, since exact steering raises an error if it accepts no draw.
+
+    Example:
+        >>> model = unbraid.load("my-run")  # a guide for a tiny model that solves equations
+        >>> (drawn,) = model.generate("solve:3x+6=21", strategy="yes", seed=0, details=True)
+        >>> drawn.text, drawn.strategy, drawn.finished
+        ('3x=21-6;3x=15;x=15/3;ans:5', {'subtracts': 'yes'}, True)
     """
 
     text: str

@@ -7,7 +7,7 @@ from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.model.training.data import TrainingData
 from unbraid.model.training.data_parallel import run_on_every_rank
-from unbraid.model.training.session import Session
+from unbraid.model.training.loop import Session
 from unbraid.settings.schema import Compute, Tracking, Training
 
 
