@@ -67,7 +67,7 @@ TRAINED = {
 
 
 def settings_of(name: str, **changes: Any) -> dict[str, Any]:
-    """As the config's own checks would give them, which need pydantic."""
+    """Resolve a variant's settings by hand, since the config's own checks need pydantic."""
     row = dict(DEFAULTS["variants"][name])
     row = (settings_of(row.pop("like")) if "like" in row else DEFAULTS["train"]) | row | changes
     return {key: float(e) if key.endswith("learning_rate") else e for key, e in row.items()}
@@ -81,7 +81,7 @@ def stage(name: str, folder: Path, **arguments: Any) -> None:
 
 
 def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[str, torch.Tensor]:
-    """Each stage reads what the CPU made in `shared`, so that differences do not add up."""
+    """Run every stage on the CPU's files in `shared`, so that differences do not add up."""
     compute = DEFAULTS["compute"] | {"device": device, "precision": precision}
     samples, common = shared / "samples", {"base": BASE, "compute": compute}
     stage(
@@ -141,12 +141,11 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
 def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[str, list[Any]]:
     """Read states and fit a head here. Then replay, and steer by, the head that the CPU fitted."""
     base, _ = load_base(BASE, Loading.of(compute))
+    features = read_step_features(base, examples_of(rows), compute["tokens_per_pass"])
     responses = Responses(
         torch.tensor([token for row in rows for token in row["response_ids"]]),
         torch.tensor([len(row["response_ids"]) for row in rows]),
-        StepFeatures.joined(
-            read_step_features(base, examples_of(rows), compute["tokens_per_pass"])
-        ),
+        StepFeatures.joined(features),
         torch.eye(2)[torch.tensor([[row["code"], 0] for row in rows])],
     )
     embeddings = base.get_input_embeddings().weight.detach()
@@ -188,7 +187,7 @@ def agreement(device: str) -> Iterator[tuple[str, str, float]]:
 
 
 def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[str, Any, Any]]:
-    """Response tokens a second: the plain code's, and ours."""
+    """Measure response tokens a second: the plain code's, and ours."""
     keys = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
     config = Qwen2Config(
         **dict(zip([*keys, "num_key_value_heads", "vocab_size"], shape, strict=True))

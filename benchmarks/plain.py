@@ -1,7 +1,7 @@
 """The baseline: the same work in plain transformers and peft.
 
 Padded batches, default attention, logits at every position, the reference model in every step,
-and `generate`. The objective's arithmetic and the optimizers are the product's own.
+and `generate`. The objective's arithmetic and the optimizers are unbraid's own.
 """
 
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ def sample(
 
 @torch.inference_mode()
 def score(model: PreTrainedModel, examples: Sequence[Example], rows: int) -> list[list[float]]:
-    """Only the surprisals. The product also works out their means and variances."""
+    """Compute only the surprisals. unbraid also works out their means and variances."""
     scores = []
     for first in range(0, len(examples), rows):
         batch = collate(examples[first : first + rows], model.device)

@@ -1,4 +1,4 @@
-"""Response tokens a second, the product and the baseline taking turns."""
+"""Measure response tokens a second, with unbraid and the plain baseline taking turns."""
 
 import math
 import os

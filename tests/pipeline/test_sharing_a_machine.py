@@ -92,7 +92,7 @@ def test_generate_needs_the_model_no_more_once_vllm_may_start(pipeline, tmp_path
         offload.append(model)
 
     offload = []
-    monkeypatch.setattr(generate, "set_aside", forbid_passes)
+    monkeypatch.setattr(generate, "offload", forbid_passes)
     monkeypatch.setattr(generate, "vllm_engine", lambda *_: None)
     pipeline.run("generate", tmp_path / "out", vllm=CONFIG["vllm"])
     assert offload

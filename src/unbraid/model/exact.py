@@ -175,12 +175,8 @@ class ExactModel(calls.LoadedModel):
         group, inputs = self._group(group), self._prompt_rows(prompts, max_new_tokens)
         axis_index(axis, self._axes[group])  # refuses an unknown axis before any sampling
         stream = calls.random_source(seed).initial_seed()
-        rows = self._draw(
-            inputs,
-            list(product(range(len(inputs)), range(draws))),
-            max_new_tokens,
-            stream,
-        )
+        indices = list(product(range(len(inputs)), range(draws)))
+        rows = self._draw(inputs, indices, max_new_tokens, stream)
         chances = self._chances(rows, group, axis).unflatten(0, (-1, draws))
         return Categorical(chances.mean(1).clamp(min=1e-30))
 

@@ -40,7 +40,7 @@ def test_the_built_in_sampler_is_calibrated(smol, samples):
 
 @torch.no_grad()
 def test_the_check_fails_for_a_biased_sampler(smol, samples):
-    """Each token is drawn again after the same beginning, which spares generating."""
+    """Tokens are drawn again after the same prefixes, which saves generating."""
     model, _ = smol
     torch.manual_seed(0)
     states = predicting_states(model, collate(samples, CPU))

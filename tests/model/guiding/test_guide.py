@@ -66,7 +66,7 @@ def steered(model, values, count=400, strength=None):
 
 
 def generators_chances(model, value, strength):
-    """Of every response, under one value of the last token, by the sampler's own steps."""
+    """Compute every response's probability under one value, by the sampler's own steps."""
     count, ids = len(EVERY), torch.tensor(EVERY)
     guide = model.condition(
         torch.tensor([[0, OPEN, value]] * count), torch.full((count,), strength)

@@ -51,7 +51,7 @@ def test_the_truth_is_optimal_below_one_and_ignoring_z_above(rng, beta):
     assert (truth if beta < 1 else ignoring) <= min(truth, ignoring, other) + 1e-9
 
 
-def test_the_products_objective_changes_sides_at_one(monkeypatch):
+def test_unbraids_objective_changes_sides_at_one(monkeypatch):
     monkeypatch.setattr(fitting, "BETAS", [0.8, 1.25])
     runs = pl.DataFrame(fitting.information_by_beta(restarts=4)).sort("objective")
     below, above = (runs.filter(beta=beta).row(0, named=True) for beta in fitting.BETAS)

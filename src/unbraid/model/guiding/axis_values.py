@@ -9,12 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical
 
-from unbraid.axes.strategies import (
-    NamedAxis,
-    axis_index,
-    by_names,
-    fixed_values,
-)
+from unbraid.axes.strategies import NamedAxis, axis_index, by_names, fixed_values
 from unbraid.model.protocol import AxisStrategy, Parameters, Strategies
 from unbraid.storage.tables import Row
 
@@ -101,7 +96,7 @@ class AxisValues(Strategies):
     def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
-        """By default, only the leading axes' values are exported, since distilling is slow."""
+        """Default to the leading axes' values alone, since distilling is slow."""
         index = self.group_index(group)
         leading = [pair for pair in self._pairs(index) if pair[0] < self.leading[group]]
         points = [self.z_of(strategy, index) for strategy in strategies or range(len(leading))]

@@ -11,12 +11,7 @@ import torch
 from torch import Tensor, distributions, nn
 from transformers import PreTrainedModel
 
-from unbraid.axes.strategies import (
-    NamedAxis,
-    axis_index,
-    by_names,
-    fixed_values,
-)
+from unbraid.axes.strategies import NamedAxis, axis_index, by_names, fixed_values
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.model.backbone.logits import pick
 from unbraid.model.conditioning.registry import CONDITIONERS

@@ -116,11 +116,7 @@ class Clusters:
 
 
 def find_clusters(
-    real: Responses,
-    widths: Sequence[int],
-    settings: Assign,
-    seed: int,
-    early: Tensor | None = None,
+    real: Responses, widths: Sequence[int], settings: Assign, seed: int, early: Tensor | None = None
 ) -> Clusters:
     """Try the views from the widest to the narrowest. If none passes, give all rows one code.
 

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(found: Path, values: Path, responses: Path, out: Path, *, wanted: Wanted) -> None:
-    """A group with no `wanted` axis gets one code. A sample with a dropped value gets no code."""
+    """Write the codes. A group with no `wanted` axis gets one, and a dropped value none."""
     fitted, chosen, merges, sizes = Axes.load(found), {}, {}, {}
     others: dict[str, list[int]] = {}
     for name, group in fitted.groups.items():

@@ -9,7 +9,7 @@ from unbraid.storage.tables import among, read_rows, read_table, write_parts
 def run(
     base: Path | None, parts: list[Path], steered: list[Path], out: Path, *, generate: Generate
 ) -> None:
-    """A guided model's generations are taken from its `steered` responses under each code."""
+    """Join the tables. A guide's generations are its `steered` responses under each code."""
     tables = [read_table(part, "generations") for part in filter(None, [base, *parts])]
     centres = [
         row | {"kind": "centre", "draw": row["code"]}

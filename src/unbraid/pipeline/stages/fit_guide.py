@@ -5,8 +5,9 @@ from pathlib import Path
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.folders.factorizations import describe_folder
 from unbraid.model.folders.guides import head_sizes, save_head
-from unbraid.model.guiding.fitting import LabelledSamples, fit_head, strengths_within
+from unbraid.model.guiding.fitting import fit_head, strengths_within
 from unbraid.model.guiding.head import embedding_table
+from unbraid.model.guiding.training_data import LabelledSamples
 from unbraid.model.samples import cap_of, framing_of
 from unbraid.settings.schema import Compute, Training
 from unbraid.storage.tables import Row

@@ -6,8 +6,9 @@ import torch
 
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.fitting import LabelledSamples, marginal_kls
+from unbraid.model.guiding.fitting import marginal_kls
 from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.training_data import LabelledSamples
 from unbraid.model.steering.trials import dial_settings
 from unbraid.settings.schema import Compute
 from unbraid.storage.tables import write_table
