@@ -26,7 +26,7 @@ variants:
     beta_ramp: 0
     trust_base_above: 0.95
     router_learning_rate: 1e-3
-  # Ours: one code for each of the axes found
+  # Ours: a value on each of the axes found. It steers by choices that a guide's head cannot read.
   product:
     like: warm_start
     latent: product

@@ -1,4 +1,5 @@
 # Steering buried.yaml's axes. Its base model is fitted further, since an invalid response is a miss.
+# `--config run=[guided]` measures the guide in the same way, and exported_adapters.py its adapters.
 name: buried_steering
 run: [product]
 seeds: [0, 1, 2]
