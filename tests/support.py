@@ -8,8 +8,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from unbraid.model.backbone.batches import Example
 from unbraid.model.factorization import Factorization
+from unbraid.model.training.data import UNASSIGNED, Draw, schedule
 from unbraid.model.training.loop import train
-from unbraid.model.training.schedule import draws_from
 from unbraid.settings.validation import default_config, resolve
 
 ROOT = Path(__file__).parents[1]
@@ -85,3 +85,11 @@ def trained(model, examples, scale, settings, seed, tokens_per_pass):
 
 def variant(name, **changes):
     return CONFIG["variants"][name] | changes
+
+
+def draws_from(examples, settings, seed):
+    """The schedule's draws, from examples in memory."""
+    groups = torch.tensor([each.group for each in examples])
+    codes = torch.tensor([UNASSIGNED if each.code is None else each.code for each in examples])
+    for places, noise in schedule(groups, codes, settings, seed):
+        yield Draw([examples[place] for place in places], noise)

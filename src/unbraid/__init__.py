@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from unbraid.api import discover, run
     from unbraid.library.comparing import Comparison
     from unbraid.library.discovery import Discovery, load_axes
-    from unbraid.model.exact import ExactModel
+    from unbraid.model.exact import ExactModel, load_exact
     from unbraid.model.steering.calls import Response
-    from unbraid.model.trained import Model, load, load_exact
+    from unbraid.model.trained import Model, load
     from unbraid.trl_callback import StrategyCallback as StrategyCallback
 
 __version__ = "0.6.0"
@@ -39,9 +39,9 @@ _MODULES = {
     "api": ["discover", "run"],
     "library.comparing": ["Comparison"],
     "library.discovery": ["Discovery", "load_axes"],
-    "model.exact": ["ExactModel"],
+    "model.exact": ["ExactModel", "load_exact"],
     "model.steering.calls": ["Response"],
-    "model.trained": ["Model", "load", "load_exact"],
+    "model.trained": ["Model", "load"],
     "trl_callback": ["StrategyCallback"],
 }
 

@@ -7,15 +7,15 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 from support import CONFIG
 
+from unbraid.model.partition.assignment import joined, topics_of
 from unbraid.model.partition.choice import find_clusters
 from unbraid.model.partition.head import (
     mutual_information,
     penalised_gradient,
     penalised_information,
 )
-from unbraid.model.partition.moves import divisions, swaps
 from unbraid.model.partition.responses import Responses
-from unbraid.model.partition.topics import joined, topics_of
+from unbraid.model.partition.search import divisions, swaps
 
 PROMPTS, SAMPLES = 150, 8
 SETTINGS = CONFIG["assign"]
