@@ -28,17 +28,16 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 
 from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.loading import Loading, load_base
-from unbraid.model.backbone.outlooks import Outlook, read_outlooks
-from unbraid.model.backbone.reference import score
+from unbraid.model.backbone.logits import score
+from unbraid.model.backbone.step_features import StepFeatures, read_step_features
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.guides import load_model, save_head
-from unbraid.model.guiding.fitting import Responses, fit_head
-from unbraid.model.guiding.strength import marginal_kls
+from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls
+from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
-from unbraid.model.training.schedule import Draw
 from unbraid.settings.declaring import defaults_of
 from unbraid.settings.schema import Config
 from unbraid.storage.tables import (
@@ -68,7 +67,7 @@ TRAINED = {
 
 
 def settings_of(name: str, **changes: Any) -> dict[str, Any]:
-    """As the config's own checks would give them, which need pydantic."""
+    """Resolve a variant's settings by hand, since the config's own checks need pydantic."""
     row = dict(DEFAULTS["variants"][name])
     row = (settings_of(row.pop("like")) if "like" in row else DEFAULTS["train"]) | row | changes
     return {key: float(e) if key.endswith("learning_rate") else e for key, e in row.items()}
@@ -82,7 +81,7 @@ def stage(name: str, folder: Path, **arguments: Any) -> None:
 
 
 def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[str, torch.Tensor]:
-    """Each stage reads what the CPU made in `shared`, so that differences do not add up."""
+    """Run every stage on the CPU's files in `shared`, so that differences do not add up."""
     compute = DEFAULTS["compute"] | {"device": device, "precision": precision}
     samples, common = shared / "samples", {"base": BASE, "compute": compute}
     stage(
@@ -142,10 +141,11 @@ def run_stages(folder: Path, shared: Path, device: str, precision: str) -> dict[
 def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[str, list[Any]]:
     """Read states and fit a head here. Then replay, and steer by, the head that the CPU fitted."""
     base, _ = load_base(BASE, Loading.of(compute))
+    features = read_step_features(base, examples_of(rows), compute["tokens_per_pass"])
     responses = Responses(
         torch.tensor([token for row in rows for token in row["response_ids"]]),
         torch.tensor([len(row["response_ids"]) for row in rows]),
-        Outlook.joined(read_outlooks(base, examples_of(rows), compute["tokens_per_pass"])),
+        StepFeatures.joined(features),
         torch.eye(2)[torch.tensor([[row["code"], 0] for row in rows])],
     )
     embeddings = base.get_input_embeddings().weight.detach()
@@ -187,7 +187,7 @@ def agreement(device: str) -> Iterator[tuple[str, str, float]]:
 
 
 def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[str, Any, Any]]:
-    """Response tokens a second: the plain code's, and ours."""
+    """Measure response tokens a second: the plain code's, and ours."""
     keys = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
     config = Qwen2Config(
         **dict(zip([*keys, "num_key_value_heads", "vocab_size"], shape, strict=True))

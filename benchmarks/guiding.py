@@ -14,10 +14,9 @@ from unbraid.model.backbone.loading import PLAIN, load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.folders.guides import load_model
+from unbraid.model.guiding.feature_cache import BoundedRecorder
 from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.kept_outlooks import BoundedRecorder
-from unbraid.model.lengths import cap_of
-from unbraid.model.samples import framing_of
+from unbraid.model.samples import cap_of, framing_of
 from unbraid.pipeline.stages import fit_guide
 from unbraid.storage.tables import Row, read_rows
 
@@ -52,7 +51,7 @@ def measure(run: Path) -> Iterator[str]:
     # One response to a prompt, so that neither side shares any work.
     some = [Request(row["prompt_ids"], 0) for row in rows[: PLAIN_BATCH * EACH : EACH]]
     responder = Responder(tokenizer, BATCH, stop=stop)
-    z = model.latent.fixed_points(model.latent.groups()[0], [1])[0][1].expand(len(some), -1)
+    z = model.latent.export_points(model.latent.groups()[0], [1])[0][1].expand(len(some), -1)
 
     def cost(is_steered: bool) -> float:
         guide = model.condition(z) if is_steered else None

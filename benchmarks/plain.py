@@ -1,7 +1,7 @@
 """The baseline: the same work in plain transformers and peft.
 
 Padded batches, default attention, logits at every position, the reference model in every step,
-and `generate`. The objective's arithmetic and the optimizers are the product's own.
+and `generate`. The objective's arithmetic and the optimizers are unbraid's own.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,13 @@ from transformers import PreTrainedModel
 
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Batch, Example, collate
+from unbraid.model.backbone.logits import pick
 from unbraid.model.backbone.passes import normalised
-from unbraid.model.drawing import pick
 from unbraid.model.factorization import Factorization
-from unbraid.model.latents.categorical import categorical_kl
-from unbraid.model.latents.coded import pair
+from unbraid.model.latents.categorical import categorical_kl, pair
 from unbraid.model.latents.gaussian import from_head
+from unbraid.model.training.data import Draw
 from unbraid.model.training.objective import Step, best_posterior, reconstruction
-from unbraid.model.training.schedule import Draw
 
 
 def with_pefts_own_layers(model: Factorization) -> Factorization:
@@ -54,7 +53,7 @@ def sample(
 
 @torch.inference_mode()
 def score(model: PreTrainedModel, examples: Sequence[Example], rows: int) -> list[list[float]]:
-    """Only the surprisals. The product also works out their means and variances."""
+    """Compute only the surprisals. unbraid also works out their means and variances."""
     scores = []
     for first in range(0, len(examples), rows):
         batch = collate(examples[first : first + rows], model.device)

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from unbraid.example_table import example
     from unbraid.library.comparing import Comparison
     from unbraid.library.discovery import Discovery, load_axes
-    from unbraid.model.exact import ExactModel
+    from unbraid.model.exact import ExactModel, load_exact
     from unbraid.model.steering.calls import Response
-    from unbraid.model.trained import Model, load, load_exact
+    from unbraid.model.trained import Model, load
     from unbraid.trl_callback import StrategyCallback as StrategyCallback
 
 __version__ = "0.6.0"
@@ -49,9 +49,9 @@ _MODULES = {
     "example_table": ["example"],
     "library.comparing": ["Comparison"],
     "library.discovery": ["Discovery", "load_axes"],
-    "model.exact": ["ExactModel"],
+    "model.exact": ["ExactModel", "load_exact"],
     "model.steering.calls": ["Response"],
-    "model.trained": ["Model", "load", "load_exact"],
+    "model.trained": ["Model", "load"],
     "trl_callback": ["StrategyCallback"],
 }
 

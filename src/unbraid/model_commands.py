@@ -28,7 +28,8 @@ def generate(arguments: argparse.Namespace) -> None:
             "and --variant."
         )
     require_full_install("unbraid generate")
-    from unbraid.model.trained import load, load_exact
+    from unbraid.model.exact import load_exact
+    from unbraid.model.trained import load
 
     given = vars(arguments)
     loading = {name: given[name] for name in ("vllm", "trust_remote_code")}
@@ -76,6 +77,8 @@ def export(arguments: argparse.Namespace) -> None:
 
 
 def _strategy(text: str | None, names: Mapping[str, Sequence[str | None]] | None = None) -> Any:
+    """Parse `--strategy`: a code's number or name, or AXIS=VALUE pairs separated by commas."""
+
     def word(each: str) -> int | str:
         return int(each) if is_number(each) and len(each) < 10 else each
 

@@ -1,20 +1,26 @@
-"""From hidden states to losses, a few tokens at a time.
+"""From hidden states to losses, scores and sampled tokens.
 
-With a large vocabulary the logits of a batch outweigh everything else, so they never exist at once.
+With a large vocabulary, a batch's logits would take more memory than everything else. So they are
+computed for a chunk of tokens at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unbraid.model.backbone.batches import Batch
+from unbraid.model.backbone.batches import Batch, Example, in_batches
 from unbraid.model.backbone.packing import allow_packing
 from unbraid.model.backbone.passes import predicting_states
 from unbraid.model.conditioning.base import Condition
+from unbraid.storage.tables import Row
 
 MAX_LOGITS = {"cpu": 2**23, "cuda": 2**27}
+COLUMNS = ("surprisal", "entropy", "surprisal_variance")
+# How far two engines' log-probabilities may differ, in nats a token. Rounding to bfloat16 on both
+# sides stays below this.
+MAX_GAP = 0.08
 
 
 def log_probs_from(model: PreTrainedModel, states: Tensor) -> Tensor:
@@ -37,8 +43,8 @@ def in_chunks(
 ) -> list[Tensor]:
     """Call `measure(log_probs, tokens)` on each chunk of tokens, and join the values it returns.
 
-    A gradient flows from the first value only. That depends on its own token's state alone, so its
-    gradient is taken at once, and nothing of the chunk has to be kept for the backward pass.
+    Only the first value carries a gradient. A token's value depends only on its own state, so the
+    gradient is taken at once, and no logits are kept for the backward pass.
     """
     output_layer = model.get_output_embeddings()
     size = max(1, MAX_LOGITS[states.device.type] // len(output_layer.weight))
@@ -70,7 +76,7 @@ def surprisal_of(log_probs: Tensor, targets: Tensor) -> Tensor:
 def token_losses(
     model: PreTrainedModel, batch: Batch, condition: Condition | None = None
 ) -> Tensor:
-    """Minus the log-probability of each response token: [rows, positions]."""
+    """Return the negative log-probability of each response token: [rows, positions]."""
     targets, states = batch.targets, predicting_states(model, batch, condition)
     (losses,) = in_chunks(model, states, lambda log_p, span: [surprisal_of(log_p, targets[span])])
     return batch.at_response(losses)
@@ -78,8 +84,45 @@ def token_losses(
 
 @torch.no_grad()
 def entropy_and_variance(log_probs: Tensor) -> list[Tensor]:
-    """The mean and variance of the surprisal of a token drawn from each row."""
+    """Return the mean and the variance of the surprisal of a token drawn from each row."""
     finite = log_probs.clamp(min=-80)  # also spares exp its slow path for tiny results
     terms = finite.exp().mul_(finite)
     entropy = -terms.sum(1)
     return [entropy, (terms.mul_(finite).sum(1) - entropy.square()).clamp(min=0)]
+
+
+@torch.inference_mode()
+def score(model: PreTrainedModel, examples: Sequence[Example], tokens_per_pass: int) -> list[Row]:
+    """Run the reference pass: each token's surprisal, with its mean (the entropy) and variance."""
+    keys = [(tuple(example.prompt_ids), tuple(example.response_ids)) for example in examples]
+    distinct = dict(zip(keys, examples, strict=True))
+    longest = max(len(example.response_ids) for example in examples)
+
+    def compute(batch: Batch) -> dict[str, Tensor]:
+        scores = token_scores(model, batch, predicting_states(model, batch))
+        return {n: batch.from_response(s, longest) for n, s in zip(COLUMNS, scores, strict=True)}
+
+    columns = in_batches(compute, list(distinct.values()), model.device, tokens_per_pass, "scoring")
+    score_of = {
+        key: {name: columns[name][row, : len(key[1])].tolist() for name in COLUMNS}
+        for row, key in enumerate(distinct)
+    }
+    return [score_of[key] for key in keys]
+
+
+def token_scores(model: PreTrainedModel, batch: Batch, states: Tensor) -> list[Tensor]:
+    """Compute the COLUMNS from the predicting `states`, each as [rows, positions]."""
+    targets = batch.targets
+    scores = in_chunks(model, states, lambda log_probs, span: scores_of(log_probs, targets[span]))
+    return [batch.at_response(values) for values in scores]
+
+
+def scores_of(log_probs: Tensor, tokens: Tensor) -> list[Tensor]:
+    return [surprisal_of(log_probs, tokens), *entropy_and_variance(log_probs)]
+
+
+def pick(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw an index from each row by inverse transform, in float64 so that rare ones are exact."""
+    cumulative = probabilities.double().cumsum(-1)
+    targets = uniforms.to(cumulative).clamp(max=1 - 1e-15)[:, None] * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, targets, right=True)[:, 0]

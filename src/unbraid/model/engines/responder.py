@@ -1,4 +1,4 @@
-"""Generate responses as rows of a table, on vLLM where it is faithful and else on transformers."""
+"""Generate responses as table rows: on vLLM where it matches our model, else on transformers."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -13,8 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import Loading
-from unbraid.model.backbone.logits import token_losses
-from unbraid.model.backbone.reference import MAX_GAP
+from unbraid.model.backbone.logits import MAX_GAP, token_losses
 from unbraid.model.backbone.text import decode_response, end_token_ids
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.gpus import visible_gpus
@@ -36,7 +35,7 @@ CHECKED_RESPONSES, CHECKED_TOKENS = 4, 16  # to compare vLLM with the generator
 
 
 class Responder:
-    """Samples on `engine` where there is one, and otherwise in this process."""
+    """Samples on a vLLM `engine` if there is one, and otherwise in this process."""
 
     def __init__(
         self,
@@ -60,7 +59,7 @@ class Responder:
         condition: Condition | Guidance | None = None,
         recorder: Recorder | None = None,
     ) -> list[Row]:
-        """Give a row for each request. vLLM shows no states to a guide or a `recorder`."""
+        """Return a row for each request. A `Guidance` or a `recorder` cannot run on vLLM."""
         on_passes = condition if isinstance(condition, Condition) else None
         assert not (self._engine and isinstance(condition, Guidance))
         if self._engine and on_passes and not vllm_applies(on_passes):
@@ -75,7 +74,7 @@ class Responder:
                 completions = self._on_vllm(model).sample(asked, max_new_tokens, greedy, on_passes)
             else:
                 how = self._ending(model), self._batch_size, self._keeps_scores, recorder
-                sampler = TransformersSampler(_inner(model), *how)
+                sampler = TransformersSampler(unwrap(model), *how)
                 completions = sampler.sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
@@ -101,7 +100,7 @@ class Responder:
     def _check_vllm(
         self, model: PeftModel, requests: Sequence[Request], condition: Condition | None
     ) -> None:
-        """Leave vLLM unless it runs the generator that was trained. It skips weights silently."""
+        """Leave vLLM unless its log-probabilities match ours. It can skip weights silently."""
         self._is_checked, sampler = True, self._on_vllm(model)
         requests = [replace(request, temperature=1.0) for request in requests[:CHECKED_RESPONSES]]
         condition = condition and condition.select(slice(CHECKED_RESPONSES))
@@ -127,15 +126,11 @@ class Responder:
         return end_token_ids(model, self._tokenizer)
 
     def _ending(self, model: PreTrainedModel | PeftModel) -> Ending:
-        return Ending(self.end_tokens(_inner(model)), self._stop, self._tokenizer)
+        return Ending(self.end_tokens(unwrap(model)), self._stop, self._tokenizer)
 
     def _on_vllm(self, model: PreTrainedModel | PeftModel) -> VllmSampler:
         assert self._engine
         return VllmSampler(self._engine, model, self._ending(model))
-
-
-def _inner(model: PreTrainedModel | PeftModel) -> PreTrainedModel:
-    return unwrap(model) if isinstance(model, PeftModel) else model
 
 
 def _with_extra_position(
@@ -163,7 +158,7 @@ def vllm_engine(
         "trust_remote_code": loading.trust_remote_code,
         "tensor_parallel_size": vllm["tensor_parallel"],
         "max_model_len": -1,  # as long as fits
-        # In float32, the noise that picks a token is too coarse for rare ones.
+        # In float32, the Gumbel noise is too coarse to draw rare tokens correctly.
         "use_fp64_gumbel": True,
     }
     if loading.device.type == "cuda":

@@ -18,12 +18,16 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Example
+from unbraid.model.engines.interface import Request
+from unbraid.model.engines.responder import Responder
 from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row
 
 if TYPE_CHECKING:
+    # Only for types, so that an edit of training does not redo the base model's generations.
     from unbraid.model.factorization import Factorization
 
 SPREAD = 5
@@ -43,9 +47,9 @@ class Trial:
 
 
 class Choices:
-    """Ways to choose z on one group's prompts, which are named by their index.
+    """Chooses z for one group's prompts, which are identified by index.
 
-    Without a factorization there is no z, and every sample is independent.
+    This class is for the base model, which has no z, so that every sample is independent.
     """
 
     def from_router(self, prompts: Sequence[int]) -> Sequence[Tensor | None]:
@@ -63,7 +67,7 @@ class LatentChoices(Choices):
         self, model: Factorization, prompts: Sequence[Row], seed: int, tokens_per_pass: int
     ) -> None:
         self._latent, self._rng = model.latent, torch.Generator().manual_seed(seed)
-        group = model.latent.place_of(prompts[0]["group"])
+        group = model.latent.group_index(prompts[0]["group"])
         examples = [Example(row["prompt_ids"], [], group=group) for row in prompts]
         self._prior = model.prior(examples, tokens_per_pass)
 
@@ -100,10 +104,10 @@ def pair_trials(prompts: Sequence[Row], choices: Choices, draws: int) -> list[Tr
 def all_trials(
     prompts: Sequence[Row], choices: Choices, draws: int, repeats: int = 1, labelled: bool = True
 ) -> list[Trial]:
-    """List one group's trials of every kind. Each centre is tried `repeats` times on a prompt.
+    """List one group's trials of every kind. A centre is tried `repeats` times on each prompt.
 
-    Unless `labelled`, spreads are left out, and so are pairs where there are no two centres for
-    a reader to tell apart.
+    Without labels there are no spreads. Pairs then need a classifier to judge them, so they are
+    left out unless there are at least two centres.
     """
     trials = marginal_trials(prompts, choices, draws)
     if labelled:
@@ -117,3 +121,28 @@ def all_trials(
     if not labelled and len(centres) > 1 and len(prompts) > 1:
         trials += pair_trials(prompts, choices, draws)
     return trials
+
+
+def run_trials(
+    responder: Responder,
+    model: Factorization | PreTrainedModel,
+    trials: Sequence[Trial],
+    variant: str,
+    seed: int,
+    max_new_tokens: int,
+) -> list[Row]:
+    """Generate each trial's response, as a row of the generations table."""
+    rows = [
+        {"variant": variant, "seed": seed, "kind": trial.kind, "draw": trial.draw}
+        | {column: trial.prompt[column] for column in ("prompt_id", "group", "prompt")}
+        for trial in trials
+    ]
+    requests = [Request(trial.prompt["prompt_ids"], trial.seed(variant, seed)) for trial in trials]
+    if isinstance(model, PreTrainedModel):
+        responses = responder.respond(model, requests, max_new_tokens)
+    else:
+        latents = torch.stack([trial.z for trial in trials if trial.z is not None])
+        rows = [row | model.latent.columns(z) for row, z in zip(rows, latents, strict=True)]
+        condition = model.condition(latents)
+        responses = responder.respond(model.generator, requests, max_new_tokens, False, condition)
+    return [row | response for row, response in zip(rows, responses, strict=True)]

@@ -1,11 +1,9 @@
 """The published latent: a diagonal Gaussian, whose posterior is a second adapter."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -18,27 +16,24 @@ from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.passes import normalised, read
-from unbraid.model.latents.base import Codes, Latent, zero_linear
-from unbraid.model.latents.points import cluster_centres, farthest_apart
-from unbraid.model.latents.strategies import Parameters
+from unbraid.model.latents.base import Codes, Latent, Network, zero_linear
+from unbraid.model.protocol import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
 
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
-
 LOG_VARIANCE_LIMIT = 8.0
 STARTING_LOG_VARIANCE = -4.0
-STARTING_SPREAD = 2.0  # of the posterior's means
-# An assigned code k puts z this far in a direction of its own, with this deviation.
+STARTING_SPREAD = 2.0  # the initial standard deviation of the posterior's means
+# While training follows assignments, each code puts z this far out in a direction of its own, with
+# this standard deviation.
 ANCHOR_DISTANCE, ANCHOR_DEVIATION = 2.5, 0.5
 CENTRES, DRAWS_FOR_CENTRES, DRAWS_FOR_A_SPREAD = 8, 2048, 64
 
 
 class Gaussian(Latent):
-    """Its distributions know no groups. Only its centres do."""
+    """The prior and the posterior ignore groups. Only the reported centres are per group."""
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
         super().__init__(base, width, settings, codes)
@@ -48,12 +43,12 @@ class Gaussian(Latent):
         self.reader = with_adapter(base, settings["lora_rank"], settings["lora_alpha"])
         self.router = zero_linear(self.state_width, 2 * size)
         self.posterior_head = head = zero_linear(self.state_width, 2 * size)
-        # z says something about the response from the first step, and the generator has only to
-        # listen. With a silent posterior too, training starts on a saddle and may never leave.
+        # Make z depend on the response from the first step. With a zero posterior as well as a zero
+        # projection, training would start on a saddle point and might never leave it.
         nn.init.normal_(head.weight[:size], std=STARTING_SPREAD * self.state_width**-0.5)
         nn.init.constant_(head.bias[size:], STARTING_LOG_VARIANCE)
         self.projection = zero_linear(size, width, bias=False)
-        # Strategies are discrete, and a linear map alone blends them between their islands.
+        # Strategies are discrete, and a linear map alone blends them between their clusters.
         self.mlp = None
         if hidden := settings["latent_hidden"]:
             first = nn.Linear(size, hidden)
@@ -63,11 +58,11 @@ class Gaussian(Latent):
         vectors: Tensor = self.projection(z)
         return vectors if self.mlp is None else vectors + self.mlp(z)
 
-    def prior(self, model: Factorization, batch: Batch) -> Parameters:
+    def prior(self, model: Network, batch: Batch) -> Parameters:
         return self._routed(model.router_input(batch))
 
-    def posterior(self, model: Factorization, batch: Batch) -> Parameters:
-        """From the mean hidden state over the response."""
+    def posterior(self, model: Network, batch: Batch) -> Parameters:
+        """Compute q from the mean hidden state over the response."""
         reading = read(unwrap(self.reader), batch.ids, batch.lengths)
         states = reading.sums(reading.states, batch.response_shares[:, : reading.place.shape[1]])
         return from_head(self.posterior_head(normalised(states)))
@@ -76,7 +71,7 @@ class Gaussian(Latent):
         normal = Normal(parameters["mean"], parameters["deviation"], validate_args=False)
         return Independent(normal, 1, validate_args=False)
 
-    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
+    def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
         q = posterior = self.distribution(self.posterior(model, batch))
         side_loss: Tensor | float = 0.0
         if step.follows_assignments:
@@ -85,7 +80,7 @@ class Gaussian(Latent):
             q = self.distribution({"mean": anchors, "deviation": deviation})
             side_loss = step.beta * kl_divergence(q, posterior)
         z = q.mean + q.stddev * noise
-        prompts, states = model.both_roles(batch, z)
+        prompts, states = model.router_input_and_states(batch, z)
         kl = self._kl(q, self.distribution(self._routed(prompts)), z[None])
         return Terms(model.reconstruction(batch, states, step), kl, side_loss)
 
@@ -108,9 +103,9 @@ class Gaussian(Latent):
         self._centres = manifest.get("centres", {})
 
     def score(
-        self, model: Factorization, batch: Batch, draws: int, longest: int, rng: torch.Generator
+        self, model: Network, batch: Batch, draws: int, longest: int, rng: torch.Generator
     ) -> dict[str, Tensor]:
-        """The marginal is importance-weighted, so in expectation it is a lower bound.
+        """Estimate the marginal by importance weighting, which in expectation is a lower bound.
 
         Half of the draws come from the router. A posterior trained at a small beta is far narrower
         than the true one, and alone it would miss most of the mass.
@@ -128,9 +123,7 @@ class Gaussian(Latent):
             "log_marginal": log_weights.logsumexp(0) - math.log(len(z)),
         }
 
-    def snapshot(
-        self, model: Factorization, batch: Batch, rng: torch.Generator
-    ) -> dict[str, Tensor]:
+    def snapshot(self, model: Network, batch: Batch, rng: torch.Generator) -> dict[str, Tensor]:
         return {"z": self._draw(self.posterior(model, batch), rng)}
 
     def draw(self, prior: Parameters, rows: Sequence[int], rng: torch.Generator) -> Tensor:
@@ -144,28 +137,34 @@ class Gaussian(Latent):
         return cluster_centres(self.draw(prior, rows, rng), CENTRES)
 
     def of_strategy(self, prior: Parameters, strategy: Any, group: str | None) -> Tensor:
-        """The report's centre for the group or, with no group to go by, a fixed point."""
+        """Return a given vector, the group's centre, or else a fixed offset from the mean."""
+        if isinstance(strategy, Tensor) and strategy.shape == (self.dimensions,):
+            return strategy[None]
         number = strategy_number(strategy, self.names[UNGROUPED], "a Gaussian model")
         if group is None and len(self._centres) == 1:
             (group,) = self._centres
         if group in self._centres:
-            return self.given(prior, self._centres[group][number])
-        return prior["mean"] + prior["deviation"] * _fixed_points(self.dimensions)[number]
+            return torch.tensor([self._centres[group][number]])
+        return prior["mean"] + prior["deviation"] * _standard_centres(self.dimensions)[number]
 
-    def given(self, prior: Parameters, z: Any) -> Tensor:
-        rows, size = prior["mean"].shape
+    def as_strategy(self, z: Any, prompts: int) -> list[Tensor]:
+        size = self.dimensions
         try:
             vectors = torch.as_tensor(z, dtype=torch.float32)
         except (TypeError, ValueError):
             vectors = torch.zeros(0)
-        if vectors.shape not in [(size,), (1, size), (rows, size)] or not vectors.isfinite().all():
+        is_shaped = vectors.shape in [(size,), (1, size), (prompts, size)]
+        if not (is_shaped and vectors.isfinite().all()):
             raise UserError(f"z must be {size} finite numbers, or a row of them for each prompt.")
-        return vectors.expand(rows, size)
+        return list(vectors.expand(prompts, size))
+
+    def describe(self, z: Tensor) -> Any:
+        return z.tolist()
 
     def groups(self) -> list[str]:
         return list(self._centres) or [UNGROUPED]
 
-    def fixed_points(
+    def export_points(
         self, group: str, strategies: Sequence[Any] | None
     ) -> list[tuple[Any, Tensor]]:
         if group not in self._centres:
@@ -180,11 +179,11 @@ class Gaussian(Latent):
         return from_head(self.router(states))
 
     def _kl(self, q: Distribution, router: Distribution, draws: Tensor) -> Tensor:
-        """`draws` are from q, for a router that has no closed form."""
+        """Compute KL(q || router). `draws` from q serve subclasses that have no closed form."""
         return kl_divergence(q, router)
 
     def _draw(self, parameters: Parameters, rng: torch.Generator, *draws: int) -> Tensor:
-        """[*draws, rows, dimensions]. The noise is the same on any device."""
+        """Sample [*draws, rows, dimensions]. The noise is the same on any device."""
         mean = parameters["mean"]
         noise = torch.randn(*draws, *mean.shape, generator=rng).to(mean)
         return mean + parameters["deviation"] * noise
@@ -197,16 +196,32 @@ def from_head(output: Tensor) -> Parameters:
 
 
 @cache
-def _fixed_points(dimensions: int) -> Tensor:
+def _standard_centres(dimensions: int) -> Tensor:
     rng = torch.Generator().manual_seed(0)
     return cluster_centres(torch.randn(DRAWS_FOR_CENTRES, dimensions, generator=rng), CENTRES)
 
 
 def _directions(codes: Tensor, dimensions: int) -> Tensor:
-    """The axes, then their opposites, and for yet more codes fixed random directions."""
+    """Give each code a unit vector: the axes, then their opposites, then random directions."""
     axes = torch.eye(dimensions)
     others = [
         torch.randn(1, dimensions, generator=torch.Generator().manual_seed(code))
         for code in range(2 * dimensions, int(codes.max()) + 1)
     ]
     return nn.functional.normalize(torch.cat([axes, -axes, *others])).to(codes.device)[codes]
+
+
+def farthest_apart(points: Tensor, count: int) -> Tensor:
+    """Choose points greedily: the most distant pair, then the farthest from those chosen."""
+    distances = torch.cdist(points, points)
+    taken = [int(distances.amax(1).argmax())]
+    while len(taken) < count:
+        taken.append(int(distances[taken].amin(0).argmax()))
+    return points[taken]
+
+
+def cluster_centres(points: Tensor, count: int) -> Tensor:
+    from sklearn.cluster import KMeans  # slow to import, and few calls get here
+
+    search = KMeans(count, init=farthest_apart(points, count).numpy(), max_iter=100, tol=0)
+    return torch.from_numpy(search.fit(points.numpy()).cluster_centers_)

@@ -1,27 +1,20 @@
 """The product latent: one value on each of a group's axes, as their readers gave them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch, Example, in_batches
-from unbraid.model.latents.base import Codes, zero_linear
-from unbraid.model.latents.categorical import Categorical
-from unbraid.model.latents.coded import pair
-from unbraid.model.latents.strategies import Parameters
+from unbraid.model.latents.base import Codes, Network, zero_linear
+from unbraid.model.latents.categorical import Categorical, pair
+from unbraid.model.protocol import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training
-
-if TYPE_CHECKING:
-    from unbraid.model.factorization import Factorization
 
 ROUTER_RATE = 0.03
 PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
@@ -30,8 +23,9 @@ PENALTIES = (1e5, 1e4, 3e3, 1e3, 3e2, 1e2, 1e1)
 class Product(Categorical):
     """`codes` has the sizes of each group's axes, and a code numbers a combination of values.
 
-    The vector is a sum over the axes, and the router takes them in turn, each given those before.
-    A third number in z has a bit for each axis that is left open: the generator decides it.
+    The conditioner's vector is a sum over the axes. The router is autoregressive over the axes. An
+    optional third number in z is a bit mask of the axes that are left open, for the generator to
+    decide.
     """
 
     def __init__(self, base: PreTrainedModel, width: int, settings: Training, codes: Codes) -> None:
@@ -61,10 +55,10 @@ class Product(Categorical):
         vectors = self.embeddings[groups, axes, self.values[z[:, 0], z[:, 1]]]
         return (vectors * is_fixed[..., None]).sum(1)
 
-    def terms(self, model: Factorization, batch: Batch, noise: Tensor, step: Step) -> Terms:
-        """One pass a sample, however many combinations there are.
+    def terms(self, model: Network, batch: Batch, noise: Tensor, step: Step) -> Terms:
+        """Use one pass for each sample, however many combinations there are.
 
-        Until it is refitted, the router does not read the prompt, which saves a pass over that.
+        The router ignores the prompt until it is refitted, which saves a pass over the prompt.
         """
         count = self.values.shape[2]
         is_open = torch.special.ndtr(noise[:, :count]) < step.settings["open_share"]
@@ -79,7 +73,7 @@ class Product(Categorical):
         )
 
     def refit_router(
-        self, model: Factorization, examples: Sequence[Example], tokens_per_pass: int
+        self, model: Network, examples: Sequence[Example], tokens_per_pass: int
     ) -> None:
         """Fit the router to all prompts, with the L2 penalty that is best on a held-out fifth."""
         prompts = {tuple(e.prompt_ids): replace(e, response_ids=[]) for e in examples}
@@ -89,11 +83,15 @@ class Product(Categorical):
         def read(batch: Batch) -> dict[str, Tensor]:
             return {"states": model.router_input(batch)}
 
-        states = in_batches(read, [*prompts.values()], model.device, tokens_per_pass)["states"]
+        states = in_batches(read, [*prompts.values()], self.values.device, tokens_per_pass)[
+            "states"
+        ]
         table = [[number_of[tuple(e.prompt_ids)], e.group, e.code or 0] for e in examples]
-        rows, times = torch.tensor(table, device=model.device).unique(dim=0, return_counts=True)
+        rows, times = torch.tensor(table, device=self.values.device).unique(
+            dim=0, return_counts=True
+        )
         numbers, groups, codes = rows.T
-        states, is_held_out = states.to(model.device)[numbers], numbers % 5 == 0
+        states, is_held_out = states.to(self.values.device)[numbers], numbers % 5 == 0
         counts: Tensor = times.float()
         values, mean = self.values[groups, codes][:, None], states.mean(0)
         self._fit_group_reader(states, groups)
@@ -132,15 +130,15 @@ class Product(Categorical):
     def has_collapsed(self, kl: Sequence[float], handover: int) -> bool:
         return False
 
-    def sizes_of(self, place: int) -> list[int]:
-        return list(list(self.codes.values())[place])
+    def sizes_of(self, index: int) -> list[int]:
+        return list(list(self.codes.values())[index])
 
-    def with_open_axes(self, place: int, fixed: Mapping[int, int]) -> Tensor:
+    def with_open_axes(self, index: int, fixed: Mapping[int, int]) -> Tensor:
         bits = sum(2**axis for axis in range(self.values.shape[2]) if axis not in fixed)
-        return torch.tensor([*super().with_open_axes(place, fixed).tolist(), bits])
+        return torch.tensor([*super().with_open_axes(index, fixed).tolist(), bits])
 
     def spread(self, prior: Parameters, row: int, count: int, rng: torch.Generator) -> Tensor:
-        """Take next the combination whose values have come least, and of those the likeliest."""
+        """Keep taking the combination whose values were used least. The likeliest wins a tie."""
         left = super().spread(prior, row, len(self.centres(prior, rng)), rng)[:, 1].tolist()
         group, order = prior["groups"][row], list[int]()
         values = self.values[group].cpu()
@@ -155,7 +153,7 @@ class Product(Categorical):
         return every.masked_fill(~self.exists[groups], -torch.inf)
 
     def _log_router_at(self, states: Tensor, groups: Tensor, values: Tensor) -> Tensor:
-        """Compute log r of some combinations: from [rows, combinations, axes] of values."""
+        """Compute log r of some combinations of `values`, which is [rows, combinations, axes]."""
         axes, max_size = self.has_value.shape[1:]
         alone = self.router(states).view(-1, *self.has_value.shape)[range(len(states)), groups]
         is_earlier = torch.ones(axes, axes, device=states.device).triu(1)[:, None, :, None]

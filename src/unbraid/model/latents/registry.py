@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 class Entry(NamedTuple):
     path: str
-    # Its values are the first assignment's codes, with their names. Otherwise it has centres.
+    # If True, z is a code of the first assignment, and has a name. Otherwise z has centres.
     has_codes: bool
-    has_axes: bool = False  # it takes several, and always follows their readers
+    has_axes: bool = False  # z has several axes, and always follows their readers
     is_guided: bool = False  # a head guides the frozen model, and no adapter is trained
 
 
 LATENTS = {
     "gaussian": Entry("unbraid.model.latents.gaussian:Gaussian", has_codes=False),
-    "gaussian_mixture": Entry(
-        "unbraid.model.latents.gaussian_mixture:GaussianMixture", has_codes=False
-    ),
-    "text_mixture": Entry("unbraid.model.latents.text_mixture:TextMixture", has_codes=False),
+    "gaussian_mixture": Entry("unbraid.model.latents.mixtures:GaussianMixture", has_codes=False),
+    "text_mixture": Entry("unbraid.model.latents.mixtures:TextMixture", has_codes=False),
     "categorical": Entry("unbraid.model.latents.categorical:Categorical", has_codes=True),
     "product": Entry("unbraid.model.latents.product:Product", has_codes=True, has_axes=True),
     "guided": Entry(

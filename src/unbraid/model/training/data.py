@@ -1,25 +1,35 @@
-"""The training samples, joined with their surprisals and their first codes.
+"""The training samples, and the order in which steps get them.
 
-All samples are in memory only as an index. Tokens are read for those that the schedule draws.
+The order and the noise depend only on the seed. So only an index of all samples is held in memory,
+and tokens are read for just the samples that will be drawn.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
+from torch import Tensor
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
+from unbraid.model.latents.registry import LATENTS
 from unbraid.model.samples import framing_of
-from unbraid.model.training.schedule import UNASSIGNED, Draw, schedule
 from unbraid.reading.groups import UNGROUPED
-from unbraid.settings.schema import Training
+from unbraid.settings.schema import MOST_AXES, Training
 from unbraid.storage.tables import among, read_parts, read_settings, read_table
 
 MOST_PROMPTS, MOST_SAMPLES = 2000, 20_000
+UNASSIGNED = -1
+
+
+class Draw(NamedTuple):
+    examples: list[Example]
+    noise: Tensor  # standard normal draws, which decide each example's z
 
 
 class TrainingData:
@@ -61,7 +71,7 @@ class TrainingData:
         self.is_marked: bool = facts.get("is_marked", False)  # every axis, by some words
 
     def assigned(self) -> list[Example]:
-        """The samples to some prompts, in no particular order, with their groups and codes."""
+        """Return a bounded subset of the samples that have codes, with their groups and codes."""
         (places,) = torch.where((self._codes != UNASSIGNED) & (self._prompts < MOST_PROMPTS))
         places = places[self._prompts[places].argsort(stable=True)[:MOST_SAMPLES]]
         rows = _rows_for(
@@ -103,3 +113,69 @@ class TrainingData:
 def _rows_for(ids: pa.ChunkedArray, path: Path, name: str, columns: list[str]) -> pa.Table:
     table = read_table(path, name, ["sample_id", *columns], among("sample_id", ids.to_pylist()))
     return table.select(columns).take(pc.index_in(ids, table["sample_id"]))
+
+
+def schedule(
+    groups: Tensor, codes: Tensor, settings: Training, seed: int, prompts: Tensor | None = None
+) -> Iterator[tuple[list[int], Tensor]]:
+    """Yield each step's sample indices and noise, given every sample's group, code and prompt."""
+    generator = torch.Generator().manual_seed(seed)
+    pools = groups if settings["equal_groups"] else torch.zeros_like(groups)
+    places, size = torch.arange(len(groups)), settings["batch_size"]
+    shuffle = partial(_shuffled_forever, prompts, settings["samples_together"], generator)
+    everything = _stream(places, pools, codes, shuffle)
+    repeats = _repeats(groups, codes, settings["most_repeats"])
+    assigned = _stream(places.repeat_interleave(repeats), pools, codes, shuffle)
+    width = MOST_AXES if LATENTS[settings["latent"]].has_axes else settings["latent_dimensions"]
+    for step in range(settings["steps"]):
+        chosen = list(islice(assigned if step < assigned_steps(settings) else everything, size))
+        yield chosen, torch.randn(size, width, generator=generator)
+
+
+def assigned_steps(settings: Training) -> int:
+    """Count the steps that follow the first assignment, before the posterior takes over."""
+    if LATENTS[settings["latent"]].has_axes:
+        return settings["steps"]
+    share = 0 if settings["start"] == "random" else settings["assigned_share"]
+    return round(share * settings["steps"])
+
+
+def _repeats(groups: Tensor, codes: Tensor, most: int) -> Tensor:
+    """Count how often to repeat each assigned sample, so that a group's codes are balanced."""
+    repeats = torch.zeros_like(codes)
+    for group in groups[codes != UNASSIGNED].unique():
+        own = (groups == group) & (codes != UNASSIGNED)
+        counts = codes[own].bincount()
+        repeats[own] = (counts.max() // counts[codes[own]]).clamp(max=most)
+    return repeats
+
+
+def _stream(
+    places: Tensor, pools: Tensor, codes: Tensor, shuffle: Callable[[Tensor], Iterator[int]]
+) -> Iterator[int]:
+    """Yield sample indices forever. The pools take turns, however many samples each has.
+
+    A pool with more assigned codes has more to learn, so it gets a turn for each code but the
+    first.
+    """
+    members = [places[pools[places] == pool] for pool in pools[places].unique()]
+    turns = []
+    for pool in sorted(members, key=lambda pool: int(pool[0])):
+        turns += [shuffle(pool)] * max(1, int(codes[pool].max()))
+    for turn in zip(*turns, strict=True):
+        yield from turn
+
+
+def _shuffled_forever(
+    prompts: Tensor | None, together: int, generator: torch.Generator, places: Tensor
+) -> Iterator[int]:
+    """Yield shuffled epochs, in which a prompt's samples come in runs of `together`."""
+    while True:
+        shuffled = places[torch.randperm(len(places), generator=generator)]
+        if prompts is not None and together > 1:
+            own, order = prompts[shuffled].sort(stable=True)
+            first = torch.searchsorted(own, own)
+            runs = first + (torch.arange(len(own)) - first) // together
+            ranks = torch.randperm(len(own), generator=generator)
+            shuffled = shuffled[order][ranks[runs].argsort(stable=True)]
+        yield from map(int, shuffled.numpy())

@@ -1,22 +1,27 @@
 """Sample y ~ p for some of the prompts, of every split. Wrong and unfinished responses stay in."""
 
 import json
+import logging
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from unbraid import __version__
+from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.outlooks import bytes_per_position
-from unbraid.model.backbone.text import check_context, encode_prompts
-from unbraid.model.earlier_samples import EarlierSamples
+from unbraid.model.backbone.step_features import bytes_per_position
+from unbraid.model.backbone.text import check_context, encode_prompt_rows
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.guiding.kept_outlooks import BoundedRecorder, KeptOutlooks
+from unbraid.model.guiding.feature_cache import BoundedRecorder, FeatureCache
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
-from unbraid.storage.tables import Row, count_rows, write_parts
+from unbraid.storage.tables import Row, among, count_rows, read_settings, read_table, write_parts
+
+logger = logging.getLogger(__name__)
+RESPONSE = ["response", "response_ids", "finished", "sampler_scores"]
 
 
 def run(
@@ -35,10 +40,11 @@ def run(
     code: str | None = None,
     keeps_states: tuple[str, int] | None = None,
 ) -> None:
-    """`earlier` is the run's table of samples, which stays until all shards are done.
+    """Sample one shard, and reuse what an earlier run drew.
 
-    `code` is this stage's fingerprint: after an edit, nothing is kept. `length` holds the cap, if
-    that was left to be chosen. `keeps_states` has a folder for the guide's states, and its bound.
+    `earlier` is the run's previous table of samples. `code` is this stage's fingerprint, so that
+    nothing is reused after an edit. `length` holds the cap, if that was left to be chosen.
+    `keeps_states` has the folder and the megabytes of the guide's feature cache.
     """
     loading = Loading.of(compute)
     cap = sample["max_new_tokens"] or json.loads(Path(length or "").read_bytes())["max_new_tokens"]
@@ -47,8 +53,7 @@ def run(
     own = Shard(prompts, "prompts", size, shard, compute["shards"])
 
     def encoded(rows: list[Row]) -> list[list[int]]:
-        turns = [json.loads(row["messages"]) if row["messages"] else row["prompt"] for row in rows]
-        ids = encode_prompts(tokenizer, turns, sample["prefill"], sample["template"])
+        ids = encode_prompt_rows(tokenizer, rows, sample)
         check_context(model, [row["prompt"] for row in rows], ids, cap)
         return ids
 
@@ -61,22 +66,21 @@ def run(
         responses = kept.responses(samples)
         new = [row for row in samples if row["sample_id"] not in responses]
         requests = [Request(e["prompt_ids"], stable_seed(seed, e["sample_id"])) for e in new]
-        drawn = (
-            with_states(new, requests) if keeps_states else responder.respond(model, requests, cap)
-        )
+        drawn = draw_responses(new, requests)
         responses |= zip([row["sample_id"] for row in new], drawn, strict=True)
         return [row | responses[row["sample_id"]] for row in samples]
 
-    def with_states(new: list[Row], requests: list[Request]) -> list[Row]:
-        assert keeps_states
+    def draw_responses(new: list[Row], requests: list[Request]) -> list[Row]:
+        if not keeps_states:
+            return responder.respond(model, requests, cap)
         folder, megabytes = keeps_states
         share = len(new) / (count_rows(prompts, "prompts") * sample["per_prompt"])
         order = sorted(range(len(new)), key=lambda number: new[number]["sample_id"])
         recorder = BoundedRecorder(order, int(share * megabytes * 1e6 / bytes_per_position(model)))
         drawn = responder.respond(model, requests, cap, recorder=recorder)
-        outlooks = recorder.outlooks()
-        kept_rows = (new[number] | drawn[number] for number in outlooks)
-        KeptOutlooks(Path(folder), settings["model"]).add(kept_rows, outlooks.values())
+        all_features = recorder.by_request()
+        kept_rows = (new[number] | drawn[number] for number in all_features)
+        FeatureCache(Path(folder), settings["model"]).add(kept_rows, all_features.values())
         return drawn
 
     prompt_ids = []
@@ -93,3 +97,41 @@ def run(
         Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"], keeps_scores=True)
     ) as responder:
         write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)
+
+
+class EarlierSamples:
+    """The samples in `path` to these prompts, if they were drawn under the same `settings`."""
+
+    def __init__(self, path: Path | None, settings: Row, prompt_ids: Sequence[str]) -> None:
+        self._table = None
+        try:
+            if path and path.exists() and _same_sampling(read_settings(path, "samples"), settings):
+                columns = ["sample_id", "prompt_id", "prompt_ids", *RESPONSE]
+                table = read_table(path, "samples", columns, among("prompt_id", prompt_ids))
+                self._table = table.combine_chunks()
+                logger.info("Up to %d samples that were drawn before are kept.", len(table))
+        except UserError:
+            logger.info("The earlier samples cannot be read, so all are drawn afresh.")
+
+    def responses(self, samples: Sequence[Row]) -> dict[str, Row]:
+        """Return the reusable responses by `sample_id`. A prompt whose tokens changed has none."""
+        if self._table is None:
+            return {}
+        ids_of = {row["sample_id"]: row["prompt_ids"] for row in samples}
+        rows = self._table.filter(among("sample_id", ids_of)).to_pylist()
+        kept = (row for row in rows if row["prompt_ids"] == ids_of[row["sample_id"]])
+        return {row["sample_id"]: {name: row[name] for name in RESPONSE} for row in kept}
+
+
+def _same_sampling(before: Row, now: Row) -> bool:
+    """Tell whether two tables' settings mean the same distribution and the same sampling code."""
+    if any(before[key] != now[key] for key in ("model", "sampler")):  # None for a user's own table
+        return False
+    endings = [(e["sample"]["max_new_tokens"], e["sample"]["stop"]) for e in (before, now)]
+    is_edited = before["version"] == now["version"] and before["code"] != now["code"]
+    return (
+        endings[0] == endings[1]
+        and before["seed"] == now["seed"]
+        and before["precision"] in (None, now["precision"])
+        and not is_edited
+    )

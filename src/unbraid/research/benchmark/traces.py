@@ -1,12 +1,15 @@
-"""The families together: drawing prompts and traces, and labelling responses."""
+"""Draw prompts and traces from the task families, and label responses.
+
+A *decoy* is a choice of wording that has nothing to do with a response's strategy.
+"""
 
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 
-from unbraid.research.benchmark import decoys
 from unbraid.research.benchmark.families import (
     addition,
     conversion,
@@ -24,13 +27,16 @@ FAMILIES: dict[str, Family] = {
     module.FAMILY.name: module.FAMILY
     for module in (summation, sorting, grid, equations, conversion, addition, verification, search)
 }
-# Every small Llama has these, in this order.
+# Every small Llama's vocabulary starts with these tokens, in this order.
 VOCABULARY = [*list(FAMILIES)[:6], "ans", "x", "r", *"0123456789", *":;,+-*/=>()"]
+OPENINGS = ["well, let me see", "ok, here is the plan", "good question, i can do it"]
+ANSWER_WORDS = ["ans", "result"]
+RESTATING = "we have"
 
 
 def vocabulary(families: Iterable[str], separators: Sequence[str], buried: bool) -> list[str]:
     """List every token that these families' prompts and traces are made of."""
-    phrases = [*decoys.OPENINGS, *decoys.ANSWER_WORDS, decoys.RESTATING] if buried else []
+    phrases = [*OPENINGS, *ANSWER_WORDS, RESTATING] if buried else []
     words = re.findall("[a-z]+|.", " ".join(phrases))
     return list(dict.fromkeys([*VOCABULARY, *separators, *families, *words]))
 
@@ -56,12 +62,12 @@ def trace_distribution(
     separators: Sequence[str] = (SEPARATOR,),
     buried: bool = False,
 ) -> dict[str, float]:
-    """Each trace's probability. Strategies are equally likely, unless their family has weights."""
+    """Give each trace's probability. Strategies are equally likely unless they have weights."""
     family = _family(prompt)
     weights = strategy_weights.get(family.name, family.weights or [1.0] * len(family.strategies))
     distribution: dict[str, float] = defaultdict(float)
     for strategy, weight in zip(family.strategies, weights, strict=True):
-        ways = list(decoys.wordings(prompt, family.trace(prompt, strategy), separators, buried))
+        ways = list(wordings(prompt, family.trace(prompt, strategy), separators, buried))
         for text, _ in ways if weight else ():
             distribution[text] += weight / sum(weights) / len(ways)
     return dict(distribution)
@@ -77,7 +83,7 @@ def label(
 def choices_in(
     prompt: str, response: str, separators: Sequence[str], buried: bool
 ) -> dict[str, set[str]]:
-    """The response's value on each axis of strategy, and on each decoy. Empty if it is invalid."""
+    """Return a response's value on each strategy axis and decoy, or nothing if it is invalid."""
     found = defaultdict(set)
     for name, wording in _responses(prompt, tuple(separators), buried).get(response, []):
         strategy = dict(zip(_family(prompt).strategy_axes, name.split(AND), strict=True))
@@ -87,7 +93,7 @@ def choices_in(
 
 
 def verdict(row: Mapping[str, str], response: str) -> tuple[bool, str | None]:
-    """Whether the final answer is right, however it was reached, and that answer."""
+    """Return whether the final answer is right, however it was reached, and that answer."""
     given = response.rpartition(":")[2]
     return given == _family(row["prompt"]).answer(row["prompt"]), given
 
@@ -104,6 +110,21 @@ def _responses(
     family, found = _family(prompt), defaultdict(list)
     for name in family.strategies:
         trace = family.trace(prompt, name)
-        for text, wording in decoys.wordings(prompt, trace, separators, buried):
+        for text, wording in wordings(prompt, trace, separators, buried):
             found[text].append((name, wording))
     return dict(found)
+
+
+def wordings(
+    prompt: str, trace: str, separators: Sequence[str], buried: bool
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield every way to write the trace, each with the choices that it made.
+
+    A buried trace has a random opening and then the problem again, so its strategy shows late.
+    """
+    openings, words = (OPENINGS, ANSWER_WORDS) if buried else ([""], ANSWER_WORDS[:1])
+    for separator, opening, word in product(separators, openings, words):
+        steps = [opening, f"{RESTATING} {prompt.partition(':')[2]}"] if buried else []
+        text = SEPARATOR.join([*steps, trace.replace("ans:", f"{word}:")])
+        choices = {"opening": opening, "separator": separator, "answer word": word}
+        yield text.replace(SEPARATOR, separator), choices
