@@ -101,7 +101,8 @@ def test_a_stored_config_keeps_its_names_for_codes_and_says_which_setting_is_fix
 )
 def test_the_printed_config_is_the_default_one_with_one_jobs_settings_first(capsys, job, first):
     commands.config(Namespace(job=job))
-    assert with_overlay(printed := capsys.readouterr().out) == with_overlay("{}")
+    printed = capsys.readouterr().out
+    assert with_overlay(printed) == with_overlay("{}")
     keys = list(yaml.safe_load(printed))
     assert keys[0] == first and sorted(keys) == sorted(defaults_of(Config))
     assert "per_prompt: 16 # always at temperature 1" in printed

@@ -214,7 +214,7 @@ class ExactModel(calls.LoadedModel):
                 raise UserError(
                     f"None of {made} draws had the strategy, for {len(missed)} of {len(drawn)} "
                     f"prompts (at {missed[:10]}). Raise most_draws (--most-draws), ask for fewer "
-                    "axes at once, or fit a guide with `unbraid run`."
+                    "axes at once, or fit a generator with `unbraid run`."
                 )
         return [results[row] for row in range(len(inputs))]
 
