@@ -56,6 +56,7 @@ onstart:
 
 
 onsuccess:
+    forget_the_earlier_axes()
     point_to_the_report()
 
 

@@ -174,7 +174,7 @@ def test_the_dumps_that_a_resumed_run_replaces_are_kept_aside():
     dump([3], REWRITTEN)
     Path("dumps/4.jsonl").unlink()
     discover()
-    kept = Path("found/inputs/.replaced/dumps")
+    kept = Path("found/inputs/.replaced/1")
     assert {int(file.stem): file.read_bytes() for file in kept.iterdir()} == earlier
 
 
@@ -218,3 +218,42 @@ def test_a_verifiers_verdicts_are_kept_until_it_is_edited():
         Path("mine.py").write_text(code.format(str(calls), word))
         unbraid.discover(table, out="judged", settings={"verifier.function": "mine.py:f"})
         assert len(calls.read_text()) == expected * len(table)
+
+
+def test_names_given_with_a_new_search_do_not_pass_to_its_axes():
+    before = contents(Path("found"))
+    with pytest.raises(unbraid.UserError, match="have changed"):
+        discover(settings={"axes.default.0": "way", "discover.least_share": 0.45})
+    assert contents(Path("found")) == before
+
+
+def test_opened_axes_are_not_mixed_with_the_tables_of_a_later_search():
+    found = unbraid.load_axes("found")
+    discover(settings={"axes.default.0": "way"})
+    assert "mine" in found.named({0: "mine"}).axes["axis_name"]
+    dump([5])
+    discover()
+    with pytest.raises(unbraid.UserError, match="since they were opened"):
+        found.save("saved")
+
+
+def test_a_new_label_in_a_growing_column_moves_no_value():
+    def labelled(half, *labels):
+        rows = ROWS.filter(pl.col("step") // 5 == half)
+        rows = rows.with_columns(verdict=pl.Series(labels * len(rows)).head(len(rows)))
+        rows.write_ndjson(f"{half}.log.jsonl")
+        define, names = {"judged": "column:verdict"}, {"axes.default.judged": {1: "drop"}}
+        found = unbraid.discover("*.log.jsonl", out="judged", define=define, settings=names)
+        return found.axes.filter(axis_name="judged")["value_name"].to_list()
+
+    assert labelled(0, "fail", "pass") == ["fail"]
+    assert labelled(1, "error", "fail", "pass") == ["fail", "error"]
+
+
+def test_a_folder_may_take_the_place_of_a_file_of_the_same_name():
+    ROWS.filter(pl.col("step") < 2).write_parquet("data.parquet")
+    unbraid.discover("data.parquet", out="other")
+    Path("data.parquet").unlink()
+    shutil.copytree("dumps", "data.parquet")
+    unbraid.discover("data.parquet", out="other", overwrite=True)
+    assert Path("other/inputs/data.parquet/0.jsonl").exists()

@@ -50,7 +50,6 @@ rule discover:
             },
             whole_config=CONFIG,
             earlier=result(EARLIER_AXES),
-            data=[CONFIG["responses"]["file"] or result("samples.parquet")],
             code=stage_fingerprint("discover") if IS_CHECKOUT else None,
         ),
     shell:
@@ -151,6 +150,7 @@ if not PLAN.has_model:
             update(result("report.html")),
             update(result("axes.parquet")),
             update(result("assignments.parquet")),
+            update(result("spans.parquet")),
             update(result("axes/found.json")),
         log:
             result("logs/discover.log"),
@@ -158,6 +158,11 @@ if not PLAN.has_model:
             ENVIRONMENT
         threads: all_cores
         params:
-            **job_params("discover_in_text", config=CONFIG, folder=str(PLAN.out)),
+            **job_params(
+                "discover_in_text",
+                config=CONFIG,
+                folder=str(PLAN.out),
+                searches_again=SEARCHES_AGAIN,
+            ),
         shell:
             "unbraid stage {params.job:q} --log {log:q}"

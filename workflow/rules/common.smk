@@ -10,7 +10,7 @@ from snakemake.settings.types import DeploymentMethod
 from unbraid.axes import flat, naming
 from unbraid.errors import UserError
 from unbraid.library.layout import EARLIER_AXES
-from unbraid.library.lock import mark_as_running
+from unbraid.library.lock import OVERWRITES_AXES, mark_as_running
 from unbraid.model.samples import framing_in
 from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline import params as stage_params
@@ -37,6 +37,7 @@ except UserError as error:
 mark_as_running(Path.cwd())
 KEPT_WORK = kept_work(PLAN.out)
 job_params = partial(stage_params.job_params, KEPT_WORK.params)
+SEARCHES_AGAIN = bool(os.environ.get(OVERWRITES_AXES))
 ENVIRONMENT = f"{workflow.basedir}/envs/main.yaml"
 RIVALS = CONFIG["discover"]["rivals"]
 NAMED_AXES = str(PLAN.out / naming.NAMED_AXES)

@@ -10,6 +10,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+from unbraid.axes.adding import without_added_axes
 from unbraid.axes.axes import Axes
 from unbraid.errors import UserError
 from unbraid.pipeline.job import causes_of_failure
@@ -30,17 +31,20 @@ if workflow.is_main_process and KEPT_WORK.news:
 
 @cache
 def force_damaged_outputs():
-    """Called as a target's input, when Snakemake's plan exists and is not yet final."""
+    """Tell Snakemake to remake what its dates miss, and return the damaged outputs."""
     damaged = [str(each) for each in damaged_outputs(PLAN.out, PLAN.jobs, PLAN.guided)]
     for each in damaged:
         print(f"{each} is damaged, so it is made again.", file=sys.stderr)
     workflow.dag.forcefiles.update(damaged)
     workflow.dag.forcefiles.update(map(str, outputs_made_elsewhere(PLAN.out, CONFIG)))
-    return []
+    workflow.dag.forcefiles.update([result("axes/found.json")] * SEARCHES_AGAIN)
+    return damaged
 
 
 def check_for_damage(wildcards):
-    return force_damaged_outputs()
+    """This is a target's input, so that it runs when Snakemake's plan exists but is not final."""
+    force_damaged_outputs()
+    return []
 
 
 def planned(*rule_names):
@@ -54,8 +58,14 @@ def note_the_release():
 
 def set_the_axes_aside():
     """Copy the fitted axes before Snakemake deletes them, so that their job can keep them."""
-    if planned("discover") and (found := Path(result("axes/found.json"))).exists():
+    if SEARCHES_AGAIN or not planned("discover"):
+        forget_the_earlier_axes()
+    elif (found := Path(result("axes/found.json"))).exists():
         shutil.copy2(found, result(EARLIER_AXES))
+
+
+def forget_the_earlier_axes():
+    Path(result(EARLIER_AXES)).unlink(missing_ok=True)
 
 
 def guard_trained_models():
@@ -67,12 +77,14 @@ def guard_trained_models():
 
 
 def check_names():
-    """Names are for the axes that the user has seen, even if a new search is about to begin."""
+    """Record which axes the names are for, so that they are refused if a new search finds others."""
     found, partition = Path(result("axes/found.json")), Path(result(PARTITION))
-    is_whole = found.exists() and str(found) not in workflow.dag.forcefiles
+    is_whole = found.exists() and str(found) not in force_damaged_outputs()
     try:
         if planned("publish_axes") and is_whole:
-            naming.check_names(Axes.load(found), CONFIG["axes"], Path(NAMED_AXES))
+            naming.check_names(
+                without_added_axes(Axes.load(found)), CONFIG["axes"], Path(NAMED_AXES)
+            )
         if not flat.flat_namings(CONFIG["axes"]):
             Path(NAMED_PARTITION).unlink(missing_ok=True)
         elif partition.exists() and not planned("assign"):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ from unbraid.axes.readers.registry import READERS
 from unbraid.axes.stored_types import as_stored, from_stored
 from unbraid.axes.strategies import NamedAxis
 from unbraid.errors import DamagedFile, UserError
+from unbraid.seeds import stable_id
 from unbraid.settings.axis_names import DROP, check_values, namings_in
 from unbraid.storage.atomic import finish_transaction, write_text
+from unbraid.storage.frames import Table
 from unbraid.storage.migration import current_axes
 from unbraid.storage.tables import Row, check_stamp, read_settings, stamp_for
 
@@ -50,11 +52,18 @@ class Axes:
     """The axes of every group of a table. `fit_axes` makes them."""
 
     groups: dict[str, Group]
-    responses: int  # the size of the table that they were last applied to in their folder
+    responses: int  # the size of their folder's table
     used_model: bool = False
     remarks: list[str] = field(default_factory=list)  # on how that table was read
     compared_by: list[str] = field(default_factory=list)  # the columns that added any axes
     fitted_with: Row = field(default_factory=dict)  # the settings of the search
+    table_id: str = ""  # a hash of the table that they were last applied to in their folder
+
+    def were_applied_to(self, responses: Table) -> bool:
+        """Whether their folder last applied the axes to these responses, in this order."""
+        if not self.table_id:  # releases up to 0.5 stored only the count
+            return self.responses == len(responses)
+        return self.table_id == id_of_table(responses)
 
     def name_of_group(self, group: str) -> str:
         """Return the group whose axes serve a response of `group`. A lone group serves them all."""
@@ -138,8 +147,8 @@ class Axes:
             stored = current_axes(json.loads(file.read_bytes()), file)
             check_stamp(stored, "axes", file)
             groups = {name: _loaded_group(each) for name, each in stored["groups"].items()}
-            facts = stored["responses"], stored["used_model"], stored["remarks"]
-            return cls(groups, *facts, stored.get("compared_by", []), stored.get("fitted_with", {}))
+            facts = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+            return cls(**facts | {"groups": groups})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DamagedFile(f"{file} is missing or damaged. Give its command again.") from error
 
@@ -150,6 +159,10 @@ class Axes:
         if not all((folder / name).is_file() for name in (FITTED, PUBLISHED)):
             raise UserError(f"{folder} has no axes. Give a folder that `unbraid discover` wrote.")
         return cls.load(folder / FITTED).named(read_settings(folder / PUBLISHED, "axes")["names"])
+
+
+def id_of_table(responses: Table) -> str:
+    return stable_id(responses.frame(["sample_id"])["sample_id"].str.join().item())
 
 
 def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
@@ -172,8 +185,8 @@ def _axis_called(key: int | str, axes: list[Axis], group: str) -> Axis | None:
 def _stored_group(group: Group) -> Row:
     def stored(axis: Axis) -> Row:
         reader = axis.reader and as_stored(READERS, axis.reader)
-        fields = {name: each for name, each in vars(axis).items() if name not in NOT_STORED}
-        return fields | {"values": list(map(vars, axis.values)), "reader": reader}
+        own = {name: each for name, each in vars(axis).items() if name not in NOT_STORED}
+        return own | {"values": list(map(vars, axis.values)), "reader": reader}
 
     sources = {
         key: [stored_evidence(each) for each in getattr(group.vocabulary, key)] for key in SOURCES

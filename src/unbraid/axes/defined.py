@@ -1,5 +1,6 @@
 """Axes that a user defines, by a regular expression, a function or a column."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from unbraid.axes.axes import Group
+from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, MODEL, PARTITION, TEXT, Axis, Value
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
@@ -28,6 +29,8 @@ from unbraid.reading.response_frames import searched_frames
 from unbraid.settings.axis_names import is_number
 from unbraid.storage.frames import Table
 from unbraid.user_functions import is_a_function, load_function
+
+logger = logging.getLogger(__name__)
 
 # A regular expression, FILE.py:FUNCTION, column:NAME, a function of two texts, or a reader.
 Definition = str | Function | Reader
@@ -73,10 +76,14 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
 
 
 def counted_axes(
-    definitions: Mapping[str, Definition], responses: Table, use_groups: bool
+    definitions: Mapping[str, Definition], responses: Table, use_groups: bool, earlier: Axes | None
 ) -> dict[str, list[Axis]]:
     """Return each group's defined axes, with shares among the responses that have a value."""
     axes: dict[str, list[Axis]] = defaultdict(list)
+    groups = earlier.groups.values() if earlier else ()
+    before = {e.name: e.reader for group in groups for e in group.axes if e.source == DEFINED}
+    for name in before.keys() - definitions.keys():
+        logger.warning("The axis %r is removed, since its definition was not given again.", name)
     for name, reader in readers_for(definitions).items():
         counts = _count_labels(reader, responses, use_groups)
         if isinstance(reader, OwnReader) and reader.reader:
@@ -84,6 +91,7 @@ def counted_axes(
             labels = list(map(str, range(len(names))))
         else:
             labels = _labels_among(name, {label for own in counts.values() for label in own})
+            labels = _in_earlier_order(labels, reader, before.get(name))
             # A value's name must not look like its number.
             names = [f"{name} {e}" if is_number(e) else e for e in labels]
             names = list(FLAGS.values()) if labels == list(FLAGS) else names
@@ -105,8 +113,8 @@ def with_defined_axes(
 ) -> Group:
     """Return the group with `defined` in place of the axes that the user defined before.
 
-    No axis changes its number, except the flat partition, which is always last. A new definition
-    takes the next free number. With a `context`, the defined axes get figures and examples.
+    Found axes and earlier definitions keep their numbers. New definitions, and then the flat
+    partition, take the next free ones. With a `context`, defined axes get figures and examples.
     """
     if context:
         searched = (axis for axis in group.axes if axis.source in (TEXT, MODEL))
@@ -180,6 +188,19 @@ def _labels_among(name: str, seen: set[str | None]) -> list[str]:
             f"{MOST_VALUES}. Give kinds, such as high and low, in place of measurements."
         )
     return list(FLAGS) if set(labels) <= FLAGS.keys() else labels
+
+
+def _in_earlier_order(labels: list[str], reader: Reader, earlier: Reader | None) -> list[str]:
+    """Keep the numbers of a defined axis's values when its table gains or loses a label.
+
+    The user's names for values go by those numbers.
+    """
+    if not isinstance(earlier, LabelReader):
+        return labels
+    columns = [each.column for each in (reader, earlier) if isinstance(each, ColumnReader)]
+    if set(earlier.labels) <= set(labels) or (len(columns) == 2 and columns[0] == columns[1]):
+        return list(dict.fromkeys([*earlier.labels, *labels]))
+    return labels
 
 
 def _with_a_stand_in(axis: Axis, reader: ColumnReader, context: SearchContext) -> Axis:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from unbraid.axes.axes import Axes, Group
+from unbraid.axes.axes import Axes, Group, id_of_table
 from unbraid.axes.axis import Axis
 from unbraid.axes.defined import Definition, counted_axes, with_defined_axes
 from unbraid.axes.evidence.base import Evidence
@@ -19,7 +19,6 @@ from unbraid.axes.search.description import described, outlined
 from unbraid.axes.search.rule_search import rule_axes
 from unbraid.errors import DamagedFile
 from unbraid.progress import track
-from unbraid.reading.folders import files_in
 from unbraid.reading.response_frames import searched_responses
 from unbraid.seeds import stable_seed
 from unbraid.settings.axis_names import FLAT_AXIS
@@ -70,8 +69,8 @@ def fit_axes(
         model: The search in a model's features, if it is wanted.
     """
     definitions = {**config["define"], **(own_definitions or {})}
-    defined = counted_axes(definitions, responses, config["use_groups"])
-    # A trained model and a labeller are evaluated on test prompts, so the search must skip them.
+    defined = counted_axes(definitions, responses, config["use_groups"], kept)
+    # A trained model and a labeller are evaluated on test prompts, so a new search skips those.
     holds_out = bool(config["base"]["model"]) or has_labels(config)
     limits = config["discover"]["most_responses"], config["use_groups"], holds_out
     searched = searched_responses(responses, *limits) if definitions or not kept else {}
@@ -95,7 +94,13 @@ def fit_axes(
 
     remarks = responses.settings["remarks"] if responses.content == "responses" else []
     axes = kept or Axes({}, 0, model is not None, fitted_with=search_settings(config, evidence))
-    return replace(axes, groups=groups, responses=len(responses), remarks=remarks)
+    return replace(
+        axes,
+        groups=groups,
+        responses=len(responses),
+        remarks=remarks,
+        table_id=id_of_table(responses),
+    )
 
 
 def search_settings(config: Mapping[str, Any], evidence: Sequence[Evidence] = ()) -> Row:
@@ -109,22 +114,19 @@ def search_settings(config: Mapping[str, Any], evidence: Sequence[Evidence] = ()
     }
 
 
-def axes_to_keep(
-    file: Path, settings: Mapping[str, Any], uses_model: bool, data: Sequence[Path] = ()
-) -> Axes | None:
+def axes_to_keep(file: Path, settings: Mapping[str, Any], uses_model: bool) -> Axes | None:
     """Return the axes in `file`, or None if a new search is needed.
 
-    One is needed if the `search_settings` have changed, or if any of the `data` is newer.
+    One is needed if the `search_settings` or `uses_model` have changed, if the file is missing or
+    damaged, or if no group was large enough to search.
     """
     try:
         axes = Axes.load(file)
     except DamagedFile:
         return None
-    if any(e.stat().st_mtime > file.stat().st_mtime for path in data for e in files_in(path)):
-        return None
     # Releases up to 0.5 kept the settings only in the folder's config.
     before = axes.fitted_with or search_settings(stored_config(file.parents[1]))
-    # Evidence cannot be stored, so leaving it out is no request.
+    # Evidence objects are not saved, so a call without them must not start a new search.
     asked = {key: value for key, value in settings.items() if value or key != "evidence"}
     is_the_same = all(before.get(key, value) == value for key, value in asked.items())
     was_searched = any(group.was_searched for group in axes.groups.values())

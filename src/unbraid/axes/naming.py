@@ -20,8 +20,8 @@ def check_names(
 ) -> None:
     """Refuse names that do not fit `axes`, or that were first given to other axes.
 
-    The file `memo` records which axes have names. It is read, unless `earlier_memo` exists to be
-    read in its place, and then written.
+    The axes are compared with the record in `earlier_memo` if that exists, or else in `memo`.
+    Without a record, any axes pass. `memo` is then written, or deleted if no number has a name.
     """
     if not any(isinstance(key, int) for each in namings_in(names).values() for key in each):
         axes.named(names)
@@ -29,11 +29,12 @@ def check_names(
         return
     every = [(name, axis) for name, group in axes.groups.items() for axis in group.axes]
     found = [(name, axis) for name, axis in every if axis.is_found and not axis.is_added]
-    # Values are numbered by their shares, so they can change places while the axis keeps its name.
-    # Where no words mark them, only their shares tell that they are still the same.
+    # A new search can reorder an axis's values, so their names are hashed in order. If several
+    # values have no marker words, their shares are hashed too.
     values = ((e.name, e.share * _is_unmarked(axis)) for _, axis in found for e in axis.values)
     now = stable_id(*(f"{name} {axis.name}" for name, axis in found)) + stable_id(*map(str, values))
-    # A comparison may add axes at any time, so each of those that has a name has a line to itself.
+    # A comparison may add axes at any time, so those stay out of the main hash. Each named one
+    # gets a line of its own, with hashes of its number and of its fitted name.
     added = {
         stable_id(name, axis.number): stable_id(axis.name)
         for name, axis in every

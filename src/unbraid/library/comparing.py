@@ -75,7 +75,7 @@ class Compared:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Compared | None":
-        if not holds_a_comparison(folder):
+        if not (holds_a_comparison(folder) and (folder / PAGE).exists()):
             return None
         shares, changes, trends, split = (Table(folder / name) for name in TABLES)
         page = Page((folder / PAGE).read_text(encoding="utf-8"), changes.settings["summary"])

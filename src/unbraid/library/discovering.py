@@ -25,7 +25,7 @@ from unbraid.axes.fitting import axes_to_keep, fit_axes, search_settings
 from unbraid.axes.naming import NAMED_AXES, check_names
 from unbraid.axes.tables import read_values
 from unbraid.axes.written_names.stored import WRITTEN_NAMES, load_names
-from unbraid.errors import UserError
+from unbraid.errors import DamagedFile, UserError
 from unbraid.library.input_copies import is_a_copy, name_of_copy
 from unbraid.library.layout import METRICS, PROMPTS, RESPONSES, VALUES, VERDICTS
 from unbraid.library.results import Published, Results
@@ -41,6 +41,7 @@ from unbraid.seeds import stable_id
 from unbraid.settings.editing import combined
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import resolve
+from unbraid.storage.atomic import remove
 from unbraid.storage.frames import Table
 from unbraid.storage.scratch import resumable_folder
 from unbraid.user_functions import file_of
@@ -64,7 +65,6 @@ class Workspace:
     folder: Path | None = None
     staging: Path | None = None  # of a transaction on `folder`
     keeps_axes: bool = False  # whether the folder's axes are taken in place of a new search
-    data: Sequence[Path] = ()  # files that must not be newer than those axes, for them to be kept
 
     def new(self, name: str) -> Path | None:
         return self.staging / name if self.staging else None
@@ -98,10 +98,9 @@ def discover_axes(source: Source, config: Config, options: Options, space: Works
     metrics = _scored_against_labels(axes, responses, values, config, space)
     written = load_names(space.folder and space.folder / WRITTEN_NAMES, axes)
     results = Results(axes, responses, prompts, values, verdicts, metrics, written)
-    results = results.with_levels(levels, space.new(VALUES), _has_changed(responses, space))
-    if space.folder and space.staging:
-        memos = space.staging / NAMED_AXES, space.folder / NAMED_AXES
-        check_names(results.fitted, config["axes"], *memos)
+    has_new_rows = not (kept and kept.were_applied_to(responses))
+    results = results.with_levels(levels, space.new(VALUES), has_new_rows)
+    _check_names(results.fitted, config, space)
     return results.published(config, space.new)
 
 
@@ -139,12 +138,21 @@ def discover_in_folder(
 
 
 def _stored_axes(config: Config, options: Options, space: Workspace) -> Axes | None:
-    if not (space.folder and space.keeps_axes):
+    """Return the folder's axes if they are to be kept, or None for a new search."""
+    if not space.folder:
         return None
-    settings = search_settings(config, options.evidence)
-    if kept := axes_to_keep(space.folder / FITTED, settings, False, space.data):
+    file, settings = space.folder / FITTED, search_settings(config, options.evidence)
+    if space.keeps_axes and (kept := axes_to_keep(file, settings, uses_model=False)):
         logger.info("The stored axes are kept. For a new search, give --overwrite.")
-    return kept
+        return kept
+    with suppress(DamagedFile):  # names are for the axes that the user has seen, and not the new
+        _check_names(Axes.load(file), config, space)
+    return None
+
+
+def _check_names(axes: Axes, config: Config, space: Workspace) -> None:
+    if space.folder and space.staging:
+        check_names(axes, config["axes"], space.staging / NAMED_AXES, space.folder / NAMED_AXES)
 
 
 def _checked_table(source: Source, config: Config) -> ResponseTable:
@@ -178,10 +186,12 @@ def _judged(
         return None
     scratch = None
     if space.folder and isinstance(responses.file, Path) and not verifier["scores"]:
-        # Running a verifier is the one slow step, so its verdicts outlast a kill and this command.
+        # A verifier can be slow, so its verdicts are cached, for resuming and for later commands.
         code = [file_of(verifier["function"])] if verifier["function"] else []
         settings = stable_id(__version__, json.dumps(verifier))
         parent = space.folder / ".scratch" / "verify"
+        if not space.keeps_axes:  # the key cannot show an edit of a file that the verifier imports
+            remove(parent)
         scratch = resumable_folder(parent, settings, [responses.file, *code])
     return judge_responses(responses, prompts, verifier, workers, space.new(VERDICTS), scratch)
 
@@ -193,9 +203,3 @@ def _scored_against_labels(
         return None
     scoring = own_choices(labeller), config["generate"]["split"], config["evaluate"]["bootstrap"]
     return score_axes(without_added_axes(axes), responses, values, *scoring, space.new(METRICS))
-
-
-def _has_changed(responses: Table, space: Workspace) -> bool:
-    """Whether these responses are other than the ones that the folder has stored."""
-    ids = responses.frame(["sample_id"])
-    return not ids.equals(space.stored(RESPONSES, ["sample_id"]))

@@ -145,6 +145,7 @@ class Discovery:
         """
         if not by:
             raise UserError("Name a column to compare by, such as the model's or the step's.")
+        self._published.check_is_current()
         searched, config = self._published.results, dict(self._published.config)
         results = searched.compared_by(as_a_list(by))
         if results.fitted is not searched.fitted:  # other levels add other axes
@@ -241,6 +242,7 @@ class Discovery:
             >>> found.named({0: {"errors": ["none", "raises"]}}).axes["value_name"][:2].to_list()
             ['none', 'raises']
         """
+        self._published.check_is_current()
         results, config = self._published.results, self._published.config
         if group is None and len(results.fitted.groups) > 1:
             raise UserError(f"Name the group, from {list(results.fitted.groups)}.")
@@ -262,6 +264,7 @@ class Discovery:
             True
         """
         folder = Path(out).expanduser().absolute()
+        self._published.check_is_current()
         check_is_outside_results(folder)
         with naming_the_folder(folder), locked(folder):
             is_a_run = any((folder / name).exists() for name in (CONFIG, "base"))

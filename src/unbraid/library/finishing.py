@@ -1,4 +1,4 @@
-"""The two steps that follow a search and that Snakemake does not run.
+"""Two steps outside Snakemake: asking a server for names, and comparing in a run with a model.
 
 A server's names are asked for here, so that neither Snakemake's records nor a cluster's jobs ever
 hold its address or key. A run with a model compares levels here, since the axes that a comparison
@@ -9,7 +9,6 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from unbraid.analysis.judging import has_verifier
 from unbraid.axes.axes import PUBLISHED
 from unbraid.axes.tables import axes_table, counted
 from unbraid.axes.written_names.examples import ExampleChooser
@@ -18,6 +17,7 @@ from unbraid.axes.written_names.stored import WRITTEN_NAMES, Names, save_names
 from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
 from unbraid.library.comparing import Compared, delete_comparison
+from unbraid.library.discovery import as_a_list
 from unbraid.library.layout import AXES_PAGE, SUMMARY
 from unbraid.library.lock import locked
 from unbraid.library.results import Published
@@ -54,18 +54,16 @@ def _with_written_names(published: Published, written: Names) -> Published:
     report, compared = published.report, published.compared
     if compared and not config["base"]["model"]:
         compared = results.compared_by(config["compare"]["by"]).compared(config)
-    # As the workflow draws the page: without tables that earlier settings left behind, and
-    # without the payoff where the report on trained models has that.
-    metrics = results.metrics if config["labeller"] else None
-    shows_payoff = has_verifier(config["verifier"]) and not (report and report.name == AXES_PAGE)
-    payoff = published.payoff if shows_payoff else None
+    # In a run that trains, report.html shows the payoff, and so the page on the axes does not.
+    payoff = None if report and report.name == AXES_PAGE else published.payoff
     axes, findings = results.named(config), compared.page.summary.splitlines() if compared else []
     assert published.spans
     tables = published.assignments, published.spans
-    page = axes_page(axes, config, metrics, payoff, *tables, findings)
+    page = axes_page(axes, config, results.metrics, payoff, *tables, findings)
     table = axes_table(counted(axes, published.assignments), config["axes"], None)
     if report:
         with locked(report.parent), transaction(report.parent) as staging:
+            published.check_is_current()
             table.save(staging / PUBLISHED)
             save_names(written, staging / WRITTEN_NAMES)
             write_text(staging / report.name, page.html)
@@ -81,12 +79,9 @@ def compare_after_workflow(folder: Path) -> Compared | None:
     asked = EditableConfig(folder / CONFIG)
     if asked.get("base.model"):  # without a model, the workflow's one job has done it
         with locked(folder), transaction(folder) as staging:
-            if asked.get("compare.by"):
+            if by := as_a_list(asked.get("compare.by")):
                 published = Published.of_folder(folder)
-                results, config = published.results, published.config
-                if not has_verifier(config["verifier"]):
-                    results = replace(results, verdicts=None)
-                compared = results.compared_by(config["compare"]["by"]).compared(config)
+                compared = published.results.compared_by(by).compared(published.config)
                 assert compared
                 compared.write(staging)
             delete_comparison(staging)

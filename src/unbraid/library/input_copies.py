@@ -34,9 +34,11 @@ def continues(source: Path, copy: Path, may_be_rewound: bool) -> bool:
 
     That holds if every copied file is still there, unchanged or longer. A training run that
     resumes from a checkpoint rewrites or deletes its later dumps. So if the table
-    `may_be_rewound`, one such file is enough.
+    `may_be_rewound`, it is enough that one file is unchanged or longer.
     """
     now, before = _tables_in(source), _tables_in(copy)
+    if copy.is_file() and source.is_dir():  # a pattern that first matched only one file
+        before = {Path(copy.name): copy}
     lost = _lost(now, before)
     intact = [name for name, file in before.items() if name not in lost and file.stat().st_size]
     return bool(intact) and (may_be_rewound or not lost)
@@ -50,10 +52,11 @@ def stage_copy(source: Path, folder: Path, staging: Path) -> None:
         _copy(now[name], staging / copy / name, keeps_date=source.is_dir())
     delete_unless_staged(staging, (copy / name for name in before.keys() - now.keys()))
     if (lost := _lost(now, before)) and len(lost) < len(before):
+        aside = REPLACED / str(len(list((folder / REPLACED).glob("*"))) + 1)
         for name in lost:
-            _copy(before[name], staging / REPLACED / copy.name / name, keeps_date=True)
+            _copy(before[name], staging / aside / name, keeps_date=True)
         message = "Files that were rewritten or deleted: %d. Their earlier copies go to %s."
-        logger.warning(message, len(lost), folder / REPLACED)
+        logger.warning(message, len(lost), folder / aside)
 
 
 def _tables_in(path: Path) -> dict[Path, Path]:

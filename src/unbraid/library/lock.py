@@ -23,6 +23,7 @@ LAUNCHED, STARTED = Path(".snakemake/unbraid.launched"), Path(".snakemake/unbrai
 USED_A_CLUSTER = Path(".snakemake/unbraid.cluster")
 # This environment variable tells the workflow that `unbraid discover` started it.
 ONLY_SEARCHES = "UNBRAID_ONLY_SEARCHES"
+OVERWRITES_AXES = "UNBRAID_OVERWRITES_AXES"  # and this one, that a new search is asked for
 
 
 @contextmanager

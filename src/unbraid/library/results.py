@@ -8,6 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
 from unbraid.axes.adding import with_added_axes, with_added_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
@@ -27,6 +28,7 @@ from unbraid.axes.written_names.stored import (
     save_names,
     with_all_names,
 )
+from unbraid.errors import UserError
 from unbraid.library import layout
 from unbraid.library.comparing import Compared, delete_comparison
 from unbraid.reading.levels import Levels, read_levels
@@ -47,7 +49,7 @@ def in_memory(name: str) -> None:
 
 @dataclass(frozen=True)
 class Results:
-    """The fitted axes and their values. Nothing here depends on the user's names for the axes."""
+    """The fitted axes and their values. No field depends on the user's names for the axes."""
 
     fitted: Axes
     responses: Table
@@ -123,6 +125,7 @@ class Published:
     page: Page
     compared: Compared | None
     report: Path | None = None  # the page's file, once it has one
+    stored_axes: tuple[Path, bytes] | None = None  # the file of opened axes, with its contents then
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Published":
@@ -134,24 +137,42 @@ class Published:
         Axes.of_folder(folder)  # which says what is wrong with any other folder
         axes, fitted = Table(folder / PUBLISHED), load_with_rules(folder / FITTED)
         config = stored_config(folder) | {"axes": axes.settings["names"]}
+        # The workflow does not delete the tables that earlier settings left behind.
+        is_own = bool(config["prompts"]["file"] or config["responses"]["file"])
+        has_verdicts = has_verifier(config["verifier"]) or not is_own
+        samples = None if config["responses"]["file"] else optional("samples.parquet")
         results = Results(
             fitted,
-            optional(layout.RESPONSES) or Table(folder / "samples.parquet"),
+            samples or Table(folder / layout.RESPONSES),
             Table(folder / layout.PROMPTS),
             Table(folder / layout.VALUES),
-            optional(layout.VERDICTS),
-            optional(layout.METRICS),
+            optional(layout.VERDICTS) if has_verdicts else None,
+            optional(layout.METRICS) if config["labeller"] or not is_own else None,
             load_names(folder / WRITTEN_NAMES, fitted),
         )
         assignments, spans = Table(folder / layout.ASSIGNMENTS), optional(layout.SPANS)
         if axes.frame(["responses"])["responses"].has_nulls():  # releases up to 0.5 had no counts
             axes = axes_table(counted(results.named(config), assignments), config["axes"], None)
-        totals = optional(layout.PAYOFF)
+        totals = optional(layout.PAYOFF) if has_verdicts else None
         payoff = PayoffTables(totals, Table(folder / layout.BY_PROMPT)) if totals else None
         report = folder / (layout.AXES_PAGE if has_model_report(folder) else layout.REPORT)
         page = Page(*(e.read_text(encoding="utf-8") for e in (report, folder / layout.SUMMARY)))
-        compared = Compared.of_folder(folder)
-        return cls(results, config, axes, assignments, spans, payoff, page, compared, report)
+        compared, stored = (
+            Compared.of_folder(folder),
+            (folder / FITTED, (folder / FITTED).read_bytes()),
+        )
+        return cls(
+            results, config, axes, assignments, spans, payoff, page, compared, report, stored
+        )
+
+    def check_is_current(self) -> None:
+        """Refuse to mix these axes with the tables of a later search in the same folder."""
+        file, contents = self.stored_axes or (None, None)
+        if file and not (file.exists() and file.read_bytes() == contents):
+            raise UserError(
+                f"The axes in {file.parents[1]} have changed since they were opened. Open them "
+                "again with unbraid.load_axes."
+            )
 
     def with_fitted(self, fitted: Axes) -> "Published":
         return replace(self, results=replace(self.results, fitted=fitted))

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +19,7 @@ from unbraid.pipeline_files import PIPELINE
 from unbraid.reading.sources import as_a_file
 from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.settings.yaml_text import read_settings_file
-from unbraid.storage.atomic import finish_transaction, transaction
+from unbraid.storage.atomic import finish_transaction, remove, transaction
 
 TEMPLATE = PIPELINE / "workflow" / "own_prompts.yaml"  # the config of a new folder
 VERIFIERS = ("verifier.answers", "verifier.function", "verifier.scores")
@@ -34,7 +35,7 @@ class Request:
     sources: Mapping[str, Any] = field(default_factory=dict)  # under "prompts" or "responses"
     overlays: Sequence[Path | Mapping[str, Any]] = ()  # configs, which win over the folder's
     settings: Sequence[tuple[str, Any]] = ()  # single keys, which win over the overlays
-    overwrites: bool = False  # asks for a new search, and lets other data replace the folder's
+    overwrites: bool = False  # lets other data in, and searches afresh if nothing is trained
 
     @property
     def folder(self) -> Path:
@@ -54,7 +55,7 @@ def opened(
 ) -> Iterator["RunFolder"]:
     """Lock the request's folder and yield it. A dry run, which `only_looks`, takes no lock.
 
-    `first_settings` replace the template's in a folder that has no model yet.
+    `first_settings` are laid over the config if that names no base model yet.
     """
     with naming_the_folder(out := request.folder), ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
@@ -93,17 +94,38 @@ class RunFolder:
 
     @property
     def uncopied_inputs(self) -> dict[str, Path]:
-        """The config's tables that lie outside the folder, under "prompts" or "responses"."""
+        """The tables that the config names by absolute paths, under "prompts" or "responses"."""
         files = {kind: Path(self.config.get(f"{kind}.file") or "") for kind in INPUT_KINDS}
         return {kind: file for kind, file in files.items() if file.is_absolute()}
+
+    @cached_property
+    def changed_inputs(self) -> list[Path]:
+        """The uncopied inputs that differ from the folder's copies."""
+        inputs = self.uncopied_inputs.values()
+        return [each for each in inputs if not is_a_copy(each, self.path / name_of_copy(each))]
+
+    def backed_up(self) -> Callable[[], None]:
+        """Copy what `saving` will replace, and return a function that puts it back."""
+        copies = [self.path / name_of_copy(each) for each in self.changed_inputs]
+        backups = {copy: self.scratch / f"backup {n}" for n, copy in enumerate(copies)}
+        for copy in filter(Path.exists, copies):
+            (shutil.copytree if copy.is_dir() else shutil.copy2)(copy, backups[copy])
+
+        def restore() -> None:
+            self.config_before.save(self.path / CONFIG)
+            for copy in (each for each in copies if backups[each].exists()):
+                remove(copy)
+                shutil.move(backups[copy], copy)
+
+        return restore
 
     @contextmanager
     def saving(self) -> Iterator[Path]:
         """Yield a staging folder. Its files, the config and the input are then saved together."""
-        inputs = self.uncopied_inputs
-        changed = [e for e in inputs.values() if not is_a_copy(e, self.path / name_of_copy(e))]
+        inputs, changed = self.uncopied_inputs, self.changed_inputs
         with transaction(self.path) as staging:
-            # Names from another run's config are for that run's axes, and must fit the new ones.
+            # Another run's config may carry names. With that run's memo, they are refused unless
+            # the same axes are found here.
             for overlay in (each for each in self._request.overlays if isinstance(each, Path)):
                 memo = overlay.parent / NAMED_AXES
                 if memo.is_file() and not (self.path / NAMED_AXES).exists():
@@ -116,7 +138,8 @@ class RunFolder:
                 self.config.put([kind, "file"], name_of_copy(source).as_posix())
             self.config.save(staging / CONFIG)
         for source in changed:
-            (self.path / name_of_copy(source)).touch()  # Snakemake goes by a folder's own date
+            # A copied folder's files keep their dates, so Snakemake needs this to see a change.
+            (self.path / name_of_copy(source)).touch()
 
     def _apply_request(self, files: Mapping[str, Path]) -> None:
         request, config = self._request, self.config
@@ -149,7 +172,7 @@ class RunFolder:
     def _refuse_to_lose_results(self) -> None:
         """Refuse other data, or another model for a search, where results would be replaced.
 
-        `unbraid run` may be given other prompts, since it keeps the samples that it has.
+        `unbraid run` may be given other prompts or another model. It reuses the samples that apply.
         """
         config, out, trains, changed = self.config, self.path, self._request.trains, []
         for kind in INPUT_KINDS:

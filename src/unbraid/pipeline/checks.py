@@ -9,20 +9,16 @@ from tokenizers import Tokenizer
 
 from unbraid.analysis.calibration import NOT_SAMPLED_HERE
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
-from unbraid.axes.defined import readers_for
-from unbraid.axes.readers.base import Batch
-from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.defined import counted_axes
 from unbraid.errors import DamagedFile, UserError
 from unbraid.library.table_checks import cases_in, check_functions, checked_splits, levels_of
 from unbraid.model.folders.base_folders import locate
 from unbraid.reading.prompts import Prompt, read_prompts
-from unbraid.reading.response_frames import searched_frames
 from unbraid.reading.responses import ResponseTable
 from unbraid.report.user_columns import check_can_be_shown
 from unbraid.settings.schema import Config
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row, read_manifest
-from unbraid.user_functions import is_a_function
 
 
 def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
@@ -104,17 +100,12 @@ def _base_folder(config: Config, taken: Path) -> Path:
     return locate(wanted["model"] or "", wanted["revision"])[0]
 
 
-def try_patterns(definitions: Mapping[str, str], folder: Path) -> None:
-    """Refuse a new regular expression that hangs on the responses in `folder`.
+def try_definitions(definitions: Mapping[str, str], config: Config) -> None:
+    """Refuse a new definition that fails on the responses stored in the current folder.
 
-    By the time that a job met it, Snakemake would have deleted that job's earlier results.
+    By the time that a job met the failure, Snakemake would have deleted the axes, and the models
+    that were trained on them would be out of date.
     """
-    texts = {name: str(e) for name, e in definitions.items() if not is_a_function(str(e))}
-    readers = [each for each in readers_for(texts).values() if isinstance(each, RegexReader)]
-    tables = (folder / name for name in ("responses.parquet", "samples.parquet"))
-    if not (readers and (file := next(filter(Path.is_file, tables), None))):
-        return
-    with suppress(DamagedFile):  # that table is about to be made again
-        for rows in searched_frames(Table(file), False):
-            for reader in readers:
-                reader.read(Batch.plain(rows))
+    stored = Path("responses.parquet" if config["responses"]["file"] else "samples.parquet")
+    with suppress(DamagedFile):  # that table is yet to be made
+        counted_axes(definitions, Table(stored), config["use_groups"], None)

@@ -14,24 +14,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unbraid.axes.axes import FITTED
-from unbraid.library.layout import EARLIER_AXES
-from unbraid.library.lock import ONLY_SEARCHES, STARTED
+from unbraid.library.lock import ONLY_SEARCHES, OVERWRITES_AXES, STARTED
 from unbraid.library.run_folder import TEMPLATE, Request, RunFolder, opened, threads_of
 from unbraid.model.engines.gpus import visible_gpus
-from unbraid.pipeline.checks import check_inputs, try_patterns
+from unbraid.pipeline.checks import check_inputs, try_definitions
 from unbraid.pipeline.config_checks import workflow_config
 from unbraid.pipeline.job import causes_in
 from unbraid.pipeline.snakemake_flags import SnakemakeFlags, checked_flags
 from unbraid.pipeline_files import PIPELINE
 from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.settings.yaml_text import parse_assignment, read_settings_file
-from unbraid.storage.atomic import delete_unless_staged
 
 logger = logging.getLogger(__name__)
 # Snakemake gets the checked config as JSON, whose types it cannot guess wrongly.
 CHECKED = Path(".snakemake/unbraid.config.json")
-SEARCH_LOG = Path("logs/discover.log")  # this job is the first to use defined axes
+SEARCH_LOG = Path("logs/discover.log")  # a failure here is blamed on new definitions
 
 
 @dataclass(frozen=True)
@@ -75,10 +72,12 @@ class Launch:
 
         defined_before = dict(folder.config_before.get("define") or {})
         new_definitions = dict(checked["define"].items() - defined_before.items())
-        try_patterns(new_definitions, out)
-        with folder.saving() as staging:
-            if self.request.overwrites and not (out / "models").exists():
-                delete_unless_staged(staging, [FITTED, EARLIER_AXES])  # a new search is asked for
+        if folder.exists and not folder.changed_inputs:
+            with contextlib.chdir(out):
+                try_definitions(new_definitions, checked)
+        undo = folder.backed_up()
+        with folder.saving():
+            pass
         summary.append(f"The settings are in {out / CONFIG}")
         print(*summary, sep="\n", file=sys.stderr, flush=True)
         (out / STARTED).unlink(missing_ok=True)
@@ -86,9 +85,10 @@ class Launch:
 
         began = time.time()
         status = self._snakemake(out / CHECKED, out, flags)
-        if status and folder.exists and not (out / STARTED).exists():
-            folder.config_before.save(out / CONFIG)
-            logger.warning("Nothing ran, so the settings stay as they were.")
+        # Without a model, the workflow's one job changes nothing unless it succeeds.
+        if status and folder.exists and not ((out / STARTED).exists() and checked["base"]["model"]):
+            undo()
+            logger.warning("No result has changed, so the settings stay as they were.")
         elif status and new_definitions and causes_in(out / SEARCH_LOG, began):
             config.put(["define"], defined_before)  # so that the next command can work
             config.save(out / CONFIG)
@@ -105,6 +105,8 @@ class Launch:
         if self.cores or not self.profiles:
             command += ["--cores", self.cores or "all"]
         environment = os.environ | {ONLY_SEARCHES: "" if self.request.trains else "1"}
+        searches_again = self.request.overwrites and not (folder / "models").exists()
+        environment[OVERWRITES_AXES] = "1" if searches_again else ""
         with (
             subprocess.Popen(command, env=environment) as process,
             contextlib.ExitStack() as handlers,

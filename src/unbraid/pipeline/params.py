@@ -13,7 +13,7 @@ from unbraid.settings.schema import Config
 # These arguments say how a result is computed, and not what it is. So running out of memory, or
 # moving to another machine, reruns no finished job.
 UNWATCHED = {"vllm", "tracking", "curves_folder", "memo", "earlier", "said", "code"}
-UNWATCHED |= {"trust_remote_code", "keeps_states", "whole_config", "data"}
+UNWATCHED |= {"trust_remote_code", "keeps_states", "whole_config", "searches_again"}
 _DEFAULTS = defaults_of(Config)
 # The arguments of stages that hold a section of the config.
 SECTIONS = {name: _DEFAULTS[name] for name in ("base", "sample", "assign", "discover", "generate")}

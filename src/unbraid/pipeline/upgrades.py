@@ -36,7 +36,7 @@ CHEAP |= {"collect", "figures", "report"}
 class KeptWork(NamedTuple):
     """The jobs of a run that other releases made."""
 
-    # By a hash of a job's param under today's code: the param with which the job last ran.
+    # Maps a hash of the `watched` text that this release gives a job to the text recorded for it.
     params: Mapping[str, str]
     news: str | None = None  # for the user, on the first run after an upgrade
 

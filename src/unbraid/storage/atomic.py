@@ -46,7 +46,7 @@ def transaction(folder: Path) -> Iterator[Path]:
 
     An error or a kill inside the block leaves `folder` unchanged. One rename then commits the
     change. If the process dies after that, `finish_transaction` completes the change.
-    The caller must hold the folder's lock.
+    No other writer may be active: hold the folder's lock, or run as a Snakemake job.
     """
     finish_transaction(folder)
     with atomically(folder / COMMITTED) as staging:
@@ -72,6 +72,9 @@ def finish_transaction(folder: Path) -> None:
         (folder / marker).unlink(missing_ok=True)
         (committed / DELETED / marker).unlink(missing_ok=True)
     for name in _files_under(committed):
+        for parent in (folder / each for each in name.parents):
+            if parent.is_file():  # a folder takes the place of a file
+                parent.unlink()
         (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
         if target.is_dir():
             shutil.rmtree(target)

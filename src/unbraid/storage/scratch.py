@@ -29,7 +29,8 @@ def scratch_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Iterat
 def resumable_folder(parent: Path, tracked: str, inputs: Sequence[Path]) -> Path:
     """Return the same folder for the same code, settings and inputs, and delete any other.
 
-    `tracked` is a hash of the code and the settings.
+    `tracked` is a hash of the code and the settings. Inputs are compared by content or, beyond
+    `MOST_BYTES_HASHED`, by size and date.
     """
     files = [file for each in inputs for file in [each, *sorted(each.rglob("*"))] if file.is_file()]
     folder = parent / stable_id(tracked, *map(_contents, files))

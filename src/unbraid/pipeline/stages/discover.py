@@ -22,12 +22,12 @@ def run(
     *,
     whole_config: Config,
     earlier: str,
-    data: list[str],
     code: str | None,
 ) -> None:
-    """Keep the `earlier` axes, unless their settings, their `data` or a checkout's `code` changed.
+    """Keep the `earlier` axes, unless their settings, their data or a checkout's `code` changed.
 
-    So a new definition, which also reruns this job, moves no found axis.
+    So a new definition reruns this job, but not the search. Axes that a comparison added are
+    removed, since a run with a model compares levels after the workflow.
     """
     table, config, model = Table(responses), whole_config, None
     if features:
@@ -37,15 +37,21 @@ def run(
         assigned = Table(partition).frame() if partition else None
         model = FeatureSearch(StoredFeatures(features, feature_indices), config["assign"], assigned)
 
-    settings = search_settings(config) | {"data": data, f"code of {__version__}": code}
+    settings = search_settings(config) | {f"code of {__version__}": code}
     settings |= {"assign": config["assign"]} if model else {}
-    inputs = [*map(Path, data), *features, *filter(None, [partition])]
-    kept = axes_to_keep(Path(earlier), settings, bool(model), inputs)
+    kept = axes_to_keep(Path(earlier), settings, bool(model))
+    # A sample's id does not depend on its text, so what the model made is compared by date.
+    made = [*features, *filter(None, [partition]), *[responses] * (table.content == "samples")]
+    if kept and (not kept.were_applied_to(table) or any(_is_newer(e, earlier) for e in made)):
+        kept = None
     axes = fit_axes(table, config, kept=kept and without_added_axes(kept), model=model)
     axes = replace(_without_gaps(axes), fitted_with=kept.fitted_with if kept else settings)
     axes.save(out)
     read_values(axes, table, values, model.features if model else None)
-    Path(earlier).unlink(missing_ok=True)
+
+
+def _is_newer(file: Path, other: str) -> bool:
+    return file.stat().st_mtime > Path(other).stat().st_mtime
 
 
 def _without_gaps(axes: Axes) -> Axes:
