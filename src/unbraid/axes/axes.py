@@ -148,7 +148,7 @@ class Axes:
             check_stamp(stored, "axes", file)
             groups = {name: _loaded_group(each) for name, each in stored["groups"].items()}
             facts = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
-            return cls(**facts | {"groups": groups})
+            return replace(cls(**facts), groups=groups)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DamagedFile(f"{file} is missing or damaged. Give its command again.") from error
 
