@@ -8,7 +8,7 @@ ALLOCATOR := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
 # Else every job compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run smoke test pytest test-quick test-vllm test-slurm test-server test-browser test-trl bench gpu-check lint format
+.PHONY: run smoke test pytest test-full test-vllm test-slurm test-server test-browser test-trl bench gpu-check lint format
 
 run: $(INSTALLED)
 	$(BIN)/unbraid unlock
@@ -22,11 +22,12 @@ smoke: $(INSTALLED)
 test: $(INSTALLED)
 	$(MAKE) --jobs 2 lint pytest
 
-pytest: $(INSTALLED)
-	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+test-full: $(INSTALLED)
+	$(MAKE) --jobs 2 lint pytest SELECTED=
 
-test-quick: $(INSTALLED)
-	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+SELECTED = not full
+pytest: $(INSTALLED)
+	$(ALLOCATOR) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m '$(SELECTED)'
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm

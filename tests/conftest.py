@@ -13,50 +13,31 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that they start, which 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 
-# `make test-quick` leaves these files out. The slowest run first, so that both cores end together.
-SLOW = [
+# Only `make test-full` runs these files, the tests of the smoke run, and those marked `full`.
+FULL_ONLY = ["run", "steering", "own_prompts", "from_a_search", "slow_pattern"]
+# The slowest files run first, so that both cores end together.
+SLOWEST = [
     "smoke",
-    "run",
-    "steering",
+    *FULL_ONLY,
     "guided",
-    "0_2_0",
     "0_3_0",
-    "0_5_0",
-    "own_prompts",
-    "slow_pattern",
-    "faults",
-    "in_a_folder",
-    "in_memory",
-    "comparing",
-    "claims",
-    "parts",
+    "0_2_0",
     "written_names",
-    "architectures",
-    "real_model",
-    "on_a_model",
-    "api",
-    "loop",
-    "gpu_check",
-    "extending",
-    "samplers_scores",
-    "sharing_a_machine",
-    "toy",
-    "memory_settings",
-    "answers",
-    "verifiers",
-    "choice",
+    "in_a_folder",
+    "faults",
 ]
+SLOWEST += ["whole_or_unchanged", "claims", "examples", "0_5_0", "comparing", "choice", "in_memory"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    def rank(item):
-        name = item.path.stem.removeprefix("test_")
-        return SLOW.index(name) if name in SLOW else len(SLOW)
+    def file_of(item):
+        return item.path.stem.removeprefix("test_")
 
-    items.sort(key=rank)
-    for item in (each for each in items if rank(each) < len(SLOW)):
-        item.add_marker("slow")
+    items.sort(key=lambda item: [*SLOWEST, file_of(item)].index(file_of(item)))
+    for item in items:
+        if file_of(item) in FULL_ONLY or "smoke" in getattr(item, "fixturenames", ()):
+            item.add_marker("full")
 
 
 @pytest.fixture(params=ARCHITECTURES)

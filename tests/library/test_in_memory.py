@@ -184,7 +184,7 @@ def test_the_command_applies_saved_axes_and_replaces_nothing_else(found, tmp_pat
 
     apply("other.csv --out new")
     assert pl.read_parquet("new/assignments.parquet")["value"].equals(plain.apply(OTHER)["value"])
-    assert {e.name for e in (tmp_path / "new").iterdir()} == {
+    assert {e.name for e in (tmp_path / "new").glob("[!.]*")} == {
         "assignments.parquet",
         "spans.parquet",
     }

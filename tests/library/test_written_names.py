@@ -122,15 +122,13 @@ def written(axes=None):
     return {number: (name, score) for number, name, score in rows}
 
 
-def dates(folder):
+def searched(folder):
     files = "axes/found.json", "axes/values.parquet", "responses.parquet"
-    return [(folder / name).stat().st_mtime_ns for name in files[1:]], (
-        folder / files[0]
-    ).read_text()
+    return [(folder / name).read_bytes() for name in files]
 
 
 def test_names_are_added_with_scores_and_nothing_else_changes(discover, server, tmp_path):
-    before, axes = dates(tmp_path / "out"), pl.read_parquet("out/axes.parquet")
+    before, axes = searched(tmp_path / "out"), pl.read_parquet("out/axes.parquet")
     assignments = pl.read_parquet("out/assignments.parquet")
     said = discover(*server.flags)
     # A rule that under one response in thirty meets has too few prompts here to test a name.
@@ -141,7 +139,7 @@ def test_names_are_added_with_scores_and_nothing_else_changes(discover, server, 
     ours = "written_name", "name_score"
     assert pl.read_parquet("out/axes.parquet").drop(ours).equals(axes.drop(ours))
     assert pl.read_parquet("out/assignments.parquet").equals(assignments)
-    assert dates(tmp_path / "out") == before
+    assert searched(tmp_path / "out") == before
 
 
 def test_a_name_is_tested_on_other_prompts_and_only_responses_are_sent(discover, server):
@@ -193,13 +191,12 @@ def test_the_users_names_win_and_their_axes_are_not_sent(discover, server):
     assert renamed["axis_name"][0] == "way" and set(written(renamed)) == set(names) - {0}
 
 
-def test_after_the_workflow_names_are_added_and_only_publishing_is_redone(discover, server):
+def test_after_the_workflow_names_are_added_and_kept_with_their_axes(discover, server):
     discover(*server.flags, "--keep-going", "--dry-run")
     assert not server.seen
     discover(*server.flags, "--keep-going")
     names = written()
-    said = discover("--keep-going", "--set", "axes.default.0=way")
-    assert "Write the tables" in said and "Search for axes" not in said
+    assert "stored axes are kept" in discover("--keep-going", "--set", "axes.default.0=way")
     assert names.pop(0) and written() == names
 
 

@@ -61,6 +61,7 @@ def test_a_changed_setting_still_reruns_what_it_touches(folder):
     assert {"train.global_token.0", "assign.0"} <= jobs and "sample" not in jobs
 
 
+@pytest.mark.full
 def test_an_upgrade_redoes_what_is_cheap_and_keeps_samples_and_models(folder):
     cheap = {"finish_model", "collect", "evaluate", "figures", "report", "label", "probe"}
     cheap |= {"steer", "steer_rivals", "evaluate_steering"}  # which that release lacked

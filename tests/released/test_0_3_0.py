@@ -87,6 +87,7 @@ def test_its_product_would_get_new_reports_and_keep_its_samples_axes_and_model(f
     assert {"verify", "evaluate_payoff", "finish_model", "report"} <= planned <= CHEAP | EVALUATION
 
 
+@pytest.mark.full
 def test_its_run_with_named_codes_gets_new_reports_and_keeps_its_model_and_names(folder):
     command(folder, "run --out codes")
     done = {log.name.split(".")[0] for log in (folder / "codes").glob("logs/*.log")}
@@ -95,6 +96,7 @@ def test_its_run_with_named_codes_gets_new_reports_and_keeps_its_model_and_names
     test_its_models_and_axes_give_the_same_probabilities_and_responses(folder)
 
 
+@pytest.mark.full
 def test_its_mixture_is_not_trained_over_because_the_variant_has_changed(folder):
     run = shutil.copytree(folder / "product", folder / "mixed")
     manifest = (run / "models/product").rename(run / "models/mixture") / "0/unbraid.json"

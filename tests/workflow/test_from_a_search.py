@@ -13,8 +13,7 @@ MODEL = ROOT / "results/published/full/base"
 
 
 def test_named_axes_are_kept_for_the_guide_and_beside_a_new_definition(tmp_path):
-    generations = pl.read_parquet(ROOT / "results/published/full/generations.parquet")
-    rows = generations.filter(variant="base", group="grid").select("prompt", "response")
+    rows = planted(30)
     out, keys = tmp_path / "out", ["prompt", "response", "axis", "value"]
     before = unbraid.discover(rows, out=out, settings={"axes.default.0": "way"}).assignments
 

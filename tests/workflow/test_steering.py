@@ -188,4 +188,4 @@ def test_the_axes_page_is_drawn_if_training_has_taken_its_place(run, tmp_path):
     (run / "axes.html").rename(tmp_path / "axes.html")
     planned = re.findall(r"logs/(\w+)", command("run", "--out", run, "--dry-run", folder=run))
     (tmp_path / "axes.html").rename(run / "axes.html")
-    assert set(planned) == {"draw_axes", "report"}
+    assert set(planned) == {"publish_axes", "report"}
