@@ -122,13 +122,13 @@ def written(axes=None):
     return {number: (name, score) for number, name, score in rows}
 
 
-def searched(folder):
+def stored_search(folder):
     files = "axes/found.json", "axes/values.parquet", "responses.parquet"
     return [(folder / name).read_bytes() for name in files]
 
 
 def test_names_are_added_with_scores_and_nothing_else_changes(discover, server, tmp_path):
-    before, axes = searched(tmp_path / "out"), pl.read_parquet("out/axes.parquet")
+    before, axes = stored_search(tmp_path / "out"), pl.read_parquet("out/axes.parquet")
     assignments = pl.read_parquet("out/assignments.parquet")
     said = discover(*server.flags)
     # A rule that under one response in thirty meets has too few prompts here to test a name.
@@ -139,7 +139,7 @@ def test_names_are_added_with_scores_and_nothing_else_changes(discover, server, 
     ours = "written_name", "name_score"
     assert pl.read_parquet("out/axes.parquet").drop(ours).equals(axes.drop(ours))
     assert pl.read_parquet("out/assignments.parquet").equals(assignments)
-    assert searched(tmp_path / "out") == before
+    assert stored_search(tmp_path / "out") == before
 
 
 def test_a_name_is_tested_on_other_prompts_and_only_responses_are_sent(discover, server):
