@@ -133,6 +133,11 @@ def run(
         settings: Any keys of the config, such as {"train.steps": 400}.
         cores: How many cores to use. The default is all.
         overwrite: Lets other `responses` replace the results that `out` holds.
+
+    Example:
+        >>> model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        >>> unbraid.run("examples/python_tasks.csv", model=model, out="my-run").name
+        'my-run'
     """
     keys = ({"base.model": model} if model else {}) | dict(settings or {})
     sources = {"prompts": prompts, "responses": responses}

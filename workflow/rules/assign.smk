@@ -46,7 +46,7 @@ rule assign:
 
 
 rule assign_kmeans:
-    """The same by k-means, for that baseline only."""
+    """Give each training sample a first code by k-means, for that baseline."""
     input:
         features=result("assignments/features.safetensors"),
         feature_index=result("assignments/feature_index.parquet"),

@@ -332,7 +332,7 @@ class Evaluate(Section):
 
 
 class Compute(Section):
-    """Of these, only precision and shards make a finished job run again."""
+    """Where and how jobs run. Only precision and shards make a finished job run again."""
 
     device: Annotated[Literal["auto", "cpu", "cuda"], Setting("auto", "or cpu or cuda")]
     precision: Annotated[
