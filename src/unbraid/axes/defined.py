@@ -76,9 +76,15 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
 
 
 def counted_axes(
-    definitions: Mapping[str, Definition], responses: Table, use_groups: bool, earlier: Axes | None
+    definitions: Mapping[str, Definition],
+    responses: Table,
+    use_groups: bool,
+    earlier: Axes | None = None,
 ) -> dict[str, list[Axis]]:
-    """Return each group's defined axes, with shares among the responses that have a value."""
+    """Return each group's defined axes, with shares among the responses that have a value.
+
+    The values of an axis that is among the `earlier` ones keep their numbers.
+    """
     axes: dict[str, list[Axis]] = defaultdict(list)
     groups = earlier.groups.values() if earlier else ()
     before = {e.name: e.reader for group in groups for e in group.axes if e.source == DEFINED}

@@ -108,4 +108,4 @@ def try_definitions(definitions: Mapping[str, str], config: Config) -> None:
     """
     stored = Path("responses.parquet" if config["responses"]["file"] else "samples.parquet")
     with suppress(DamagedFile):  # that table is yet to be made
-        counted_axes(definitions, Table(stored), config["use_groups"], None)
+        counted_axes(definitions, Table(stored), config["use_groups"])
