@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from unbraid.analysis.judging import judge_responses
 from unbraid.axes.adding import with_added_axes
@@ -30,6 +30,7 @@ from unbraid.library.layout import (
 )
 from unbraid.library.lock import locked
 from unbraid.library.results import Published
+from unbraid.library.table_checks import Columns
 from unbraid.library.unlike_tables import ReadTable, warn_if_unlike
 from unbraid.reading.levels import read_levels
 from unbraid.reading.memory_tables import Source
@@ -43,14 +44,6 @@ logger = logging.getLogger(__name__)
 
 # In the folder of a comparison: its axes, with the length and the layouts that it added.
 COMPARED_AXES = ".kept/axes/found.json"
-
-
-class Columns(NamedTuple):
-    """Where a table has its prompts and responses. What is not given is recognised by name."""
-
-    prompt: str | None = None
-    template: str | None = None
-    responses: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -110,9 +103,7 @@ class Application:
 
     def _responses(self, source: Source, out: Path | None) -> Table:
         """Read the table. If the user named no column, try those of the fitted table first."""
-        config, table = self.published.config, None
-        prompts = config["prompts"]
-        fitted = Columns(prompts["column"], prompts["template"], config["responses"]["columns"])
+        fitted, table = Columns.in_config(self.published.config), None
         if any(fitted) and not any(self.columns):
             with suppress(UserError):
                 table = ResponseTable(source, *fitted, keeps_prompts=False)

@@ -30,7 +30,7 @@ from unbraid.library.input_copies import is_a_copy, name_of_copy
 from unbraid.library.layout import METRICS, PROMPTS, RESPONSES, VALUES, VERDICTS
 from unbraid.library.results import Published, Results
 from unbraid.library.run_folder import Request, opened
-from unbraid.library.table_checks import check_functions, checked_splits
+from unbraid.library.table_checks import Columns, check_functions, checked_splits
 from unbraid.reading.levels import read_levels
 from unbraid.reading.memory_tables import Source
 from unbraid.reading.responses import ResponseTable
@@ -156,8 +156,7 @@ def _check_names(axes: Axes, config: Config, space: Workspace) -> None:
 
 
 def _checked_table(source: Source, config: Config) -> ResponseTable:
-    columns = config["prompts"]["column"], config["prompts"]["template"]
-    table = ResponseTable(source, *columns, config["responses"]["columns"])
+    table = ResponseTable(source, *Columns.in_config(config))
     table.check_can_be_searched()
     logger.info("%d responses to %s", table.size, checked_splits(table.prompts, config)[1])
     return table

@@ -18,7 +18,7 @@ from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import checked_evidence
 from unbraid.axes.tables import assignments_table
 from unbraid.errors import UserError
-from unbraid.library.applying import Application, Columns
+from unbraid.library.applying import Application
 from unbraid.library.comparing import Compared, Comparison, scored_by
 from unbraid.library.layout import (
     ASSIGNMENTS,
@@ -29,6 +29,7 @@ from unbraid.library.layout import (
 )
 from unbraid.library.lock import locked
 from unbraid.library.results import Published
+from unbraid.library.table_checks import Columns
 from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name

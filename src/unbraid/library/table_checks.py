@@ -3,7 +3,8 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from unbraid.analysis.labellers import own_labeller
 from unbraid.analysis.verifying.functions import Case
@@ -20,6 +21,19 @@ from unbraid.user_functions import load_function
 
 logger = logging.getLogger(__name__)
 ADVISED_PROMPTS = 100  # a group with fewer prompts to search gets a warning
+
+
+class Columns(NamedTuple):
+    """Where a table has its prompts and responses. What is not given is recognised by name."""
+
+    prompt: str | None = None
+    template: str | None = None
+    responses: Sequence[str] = ()
+
+    @classmethod
+    def in_config(cls, config: Mapping[str, Any]) -> "Columns":
+        prompts = config["prompts"]
+        return cls(prompts["column"], prompts["template"], config["responses"]["columns"])
 
 
 def check_functions(config: Config) -> None:

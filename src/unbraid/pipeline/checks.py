@@ -11,7 +11,13 @@ from unbraid.analysis.calibration import NOT_SAMPLED_HERE
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
 from unbraid.axes.defined import counted_axes
 from unbraid.errors import DamagedFile, UserError
-from unbraid.library.table_checks import cases_in, check_functions, checked_splits, levels_of
+from unbraid.library.table_checks import (
+    Columns,
+    cases_in,
+    check_functions,
+    checked_splits,
+    levels_of,
+)
 from unbraid.model.folders.base_folders import locate
 from unbraid.reading.prompts import Prompt, read_prompts
 from unbraid.reading.responses import ResponseTable
@@ -44,8 +50,7 @@ def check_inputs(config: Config, taken_base: Path, threads: int) -> list[str]:
 
 def _checked_table(file: Path, config: Config) -> ResponseTable:
     """Read a table of responses, and check that it has the columns which the settings name."""
-    how = config["prompts"]["column"], config["prompts"]["template"], config["responses"]["columns"]
-    table = ResponseTable(file, *how)
+    table = ResponseTable(file, *Columns.in_config(config))
     table.check_can_be_searched()
     Judge(config["verifier"], lambda: cases_in(table.responses()), table.dealt).close()
     levels_of(table, config)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -90,7 +90,10 @@ class ResponseTable:
 
     def remarks(self) -> list[str]:
         """Return sentences on what was left out, and on what was cut off."""
-        return remarks_on_reading(self.left_out, self.cut_off, self.size)
+        lines = [f"Left out: {count:,} {why}." for why, count in sorted(self.left_out.items())]
+        if self.cut_off:
+            lines.append(f"The table marks {self.cut_off:,} of {self.size:,} responses as cut off.")
+        return lines
 
     def check_can_be_searched(self) -> None:
         """Warn that topics may pass for strategies if each prompt has only one response."""
@@ -169,14 +172,6 @@ class ResponseTable:
                 f"{self.path} holds only {' and '.join(reasons)}. Give a table with responses."
             )
         raise UserError(f"{self.path} holds no prompts. Add some.")
-
-
-def remarks_on_reading(left_out: Mapping[str, int], cut_off: int, size: int) -> list[str]:
-    """Return sentences on the responses that were left out, by reason, or were cut off."""
-    lines = [f"Left out: {count:,} {why}." for why, count in sorted(left_out.items())]
-    if cut_off:
-        lines.append(f"The table marks {cut_off:,} of {size:,} responses as cut off.")
-    return lines
 
 
 def _has_a_number_for_each(value: Any, count: int) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unbraid.library.discovering import Options, Workspace, discover_axes
 from unbraid.library.layout import RESPONSES
+from unbraid.library.table_checks import Columns
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.stored_responses import store_responses
 from unbraid.settings.schema import Config
@@ -25,8 +26,7 @@ def _continues(file: Path, config: Config, out: Path, scratch: Path) -> bool:
     """
     if not len(before := Workspace(out).stored(RESPONSES, ["sample_id"])["sample_id"]):
         return False
-    columns = config["prompts"]["column"], config["prompts"]["template"]
-    table = ResponseTable(file, *columns, config["responses"]["columns"], keeps_prompts=False)
+    table = ResponseTable(file, *Columns.in_config(config), keeps_prompts=False)
     now = store_responses(table, None, scratch / RESPONSES).frame(["sample_id"])["sample_id"]
     is_kept = before.is_in(now.implode())
     return is_kept.any() if config["compare"]["by"] else is_kept.all()
