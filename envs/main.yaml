@@ -11,6 +11,8 @@ dependencies:
       - jinja2==3.1.6
       - math-verify==0.9.0
       - matplotlib==3.11.2
+      - onnxruntime==1.32.0
+      - openai==3.77.0
       - peft==0.22.0
       - polars==2.2.0
       - psutil==7.2.2
@@ -21,4 +23,3 @@ dependencies:
       - text2num==3.1.0
       - torch==2.13.0
       - transformers==5.27.1
-      - urllib3==2.8.1

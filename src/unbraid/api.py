@@ -10,7 +10,7 @@ from typing import Any
 from unbraid.axes.defined import Definition
 from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import checked_evidence
-from unbraid.axes.written_names.server import Server
+from unbraid.axes.server import Server
 from unbraid.errors import UserError
 from unbraid.extras import require_full_install
 from unbraid.library.discovering import Options, discover_in_folder, discover_in_memory
@@ -30,6 +30,7 @@ def discover(
     show: str | Sequence[str] | None = None,
     define: Mapping[str, Definition] | None = None,
     evidence: Sequence[Evidence] | None = None,
+    encoder: Folder | None = None,
     model: Folder | None = None,
     prompt_column: str | None = None,
     prompt_template: str | None = None,
@@ -55,6 +56,8 @@ def discover(
         define: Axes of your own, by name. Each is a regular expression, a function of (prompt,
             response), "FILE.py:FUNCTION", "column:NAME", or an `unbraid.Reader`.
         evidence: Objects of `unbraid.Evidence`, whose facts the search may use in its rules.
+        encoder: A sentence encoder in ONNX, from the hub or a folder. It sharpens the list of
+            unusual responses, and the axes that you teach. It needs the extra `encoder`.
         model: A Hugging Face name or a folder, whose features are searched too. It needs `out`
             and the full install.
         prompt_column: The column of the prompt, if it is not a usual one.
@@ -90,7 +93,7 @@ def discover(
         "report.columns": as_a_list(show),
     }
     given = {"prompts.column": prompt_column, "prompts.template": prompt_template}
-    named = given | {"base.model": model} | lists
+    named = given | {"base.model": model, "encoder": encoder} | lists
     keys = {key: value for key, value in named.items() if value}
     keys |= {f"define.{name}": each for name, each in as_text.items()}
     keys |= verifier_settings(None, None, as_a_list(scores))

@@ -1,4 +1,4 @@
-"""The `unbraid` command's flags. `commands.py` and `model_commands.py` act on them."""
+"""The `unbraid` command's flags. The modules named `*command*.py` act on them."""
 
 import argparse
 import io
@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unbraid import __version__, commands, model_commands
+from unbraid import __version__, commands, model_commands, teach_command
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.example_table import example
@@ -34,6 +34,10 @@ LOWER_IS_BETTER: dict[str, Any] = {
     "action": "append",
     "metavar": "COLUMN",
     "help": "a score of which more is bad, such as a cost or a flag for cheating; repeatable",
+}
+ENCODER: dict[str, Any] = {
+    "metavar": "NAME",
+    "help": "a sentence encoder in ONNX, from the hub or a folder, such as Xenova/all-MiniLM-L6-v2",
 }
 STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
@@ -104,6 +108,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_column_flags(apply)
     apply.set_defaults(run=commands.apply)
 
+    _add_teach_flags(
+        command("teach", help="learn an axis that you can describe, from a few labels")
+    )
+
     run = command("run", help="find a model's strategies on your prompts, and learn to steer them")
     _add_launch_flags(run, "all")
     prepare = command("prepare", help="fetch the model and build environments, for a run offline")
@@ -161,6 +169,33 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_teach_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Without --judge, --judge-server or --labels, you are asked at the terminal."
+    add = parser.add_argument
+    add("found", type=Path, metavar="FOUND", help="a folder of `discover`, or of saved axes")
+    add("name", metavar="NAME", help="of the axis; a name that was taught goes on from its labels")
+    add("--description", metavar="TEXT", help="the behaviour, such as 'gives up on the task'")
+    add("--example", action="append", default=[], metavar="TEXT", help="that shows it; repeatable")
+    add("--like", metavar="AXIS[=VALUE]", help="start from this axis")
+    add("--unusual", type=int, metavar="N", help="start from this group of unusual responses")
+    add("--labels", metavar="FILE", help="with `response` and `label`; or column:NAME")
+    add("--judge", metavar="FILE.py:FUNCTION", help="(prompt, response) to a flag; or `terminal`")
+    add(
+        "--judge-server",
+        metavar="URL",
+        help="an OpenAI-compatible one. It is sent the description, responses with their prompts, "
+        "and any key in UNBRAID_API_KEY. The address is not kept",
+    )
+    add("--judge-model", metavar="NAME", help="the model to ask there")
+    add("--budget", type=int, default=200, metavar="N", help="labels to ask for; default: 200")
+    add("--by-sentence", action="store_true", help="label and count sentences")
+    add("--encoder", **ENCODER)
+    add("--set", action="append", default=[], metavar="server.KEY=VALUE", help="for this command")
+    add("--overwrite", action="store_true", help="discard the labels that this name has")
+    add("--dry-run", "-n", action="store_true", help="say what a server would be sent, and stop")
+    parser.set_defaults(run=teach_command.teach)
+
+
 def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool = True) -> None:
     parser.epilog = "Other flags go to Snakemake. What you give is kept in FOLDER/config.yaml."
     add = parser.add_argument
@@ -192,6 +227,7 @@ def _add_input_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=REGEX",
         help="an axis of your own; or NAME=FILE.py:FUNCTION, or NAME=column:COLUMN; repeatable",
     )
+    add("--encoder", **ENCODER)
     add("--labeller", metavar="FILE.py:FUNCTION", help="(prompt, response) to a set of strategies")
     add("--answers", metavar="COLUMN", help="short or numeric ones, to see which strategy is right")
     add("--verifier", metavar="FILE.py:FUNCTION", help="or (row, response) to a flag or a score")

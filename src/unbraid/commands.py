@@ -48,6 +48,7 @@ def _settings(arguments: argparse.Namespace) -> tuple[list[Any], list[tuple[str,
         "prompts.column": arguments.prompt_column,
         "prompts.template": arguments.prompt_template,
         "responses.columns": arguments.response_column,
+        "encoder": arguments.encoder,
         "labeller": arguments.labeller,
         "compare.by": arguments.by,
         "report.columns": arguments.show,
@@ -82,7 +83,7 @@ def launch(arguments: argparse.Namespace) -> None:
     """Run `discover`, `run` or `prepare`. Snakemake is used only for a model or its own flags."""
     if (arguments.cores or "").isdecimal():
         os.environ.setdefault("POLARS_MAX_THREADS", arguments.cores)  # read as polars is imported
-    from unbraid.axes.written_names.server import Server
+    from unbraid.axes.server import Server
     from unbraid.library.run_folder import Request, threads_of
 
     server = Server.if_named(vars(arguments).get("name_server"), vars(arguments).get("name_model"))
@@ -136,6 +137,7 @@ def apply(arguments: argparse.Namespace) -> None:
 
     from unbraid.library.comparing import Compared
     from unbraid.library.discovery import load_axes
+    from unbraid.report.accuracy import in_brief
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
     found = load_axes(arguments.found, define=definitions_in(arguments.define))
@@ -156,6 +158,8 @@ def apply(arguments: argparse.Namespace) -> None:
         return
     keys = ["axis", "axis_name", "value", "value_name"]
     counts = pl.scan_parquet(file, glob=False).group_by(keys).len().collect(engine="streaming")
+    groups = found._named_axes().groups.values()
+    accuracies = {axis.name: in_brief(axis) for group in groups for axis in group.axes}
     absences = set(found.axes.filter("is_absence")["value_name"])
     for rows in counts.sort(keys, nulls_last=True).partition_by("axis", "axis_name"):
         known = rows.drop_nulls("value")["value_name", "len"].rows()
@@ -167,6 +171,7 @@ def apply(arguments: argparse.Namespace) -> None:
         said = [shares] if total else []
         said += [f"{n:,} without a value" for n in rows.filter(pl.col("value").is_null())["len"]]
         line = f"  {rows['axis'][0]}. {rows['axis_name'][0]}: {'; '.join(said)}"
+        line += accuracies.get(rows["axis_name"][0], "")
         print(for_a_terminal(line.replace("\n", " ")), file=sys.stderr)
     print(f"The assignments are in {file}", file=sys.stderr)
 

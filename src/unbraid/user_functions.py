@@ -10,12 +10,21 @@ from typing import Any
 
 from unbraid.errors import UserError, first_line
 
+TAUGHT = "taught:"  # opens a definition that names the file of a taught axis
+
 
 def is_a_function(text: str) -> bool:
     return bool(re.fullmatch(r".+\.py:\w+", text))
 
 
+def names_a_file(definition: str) -> bool:
+    return is_a_function(definition) or definition.startswith(TAUGHT)
+
+
 def file_of(name: str) -> Path:
+    """Return the file in FILE.py:FUNCTION, or in taught:FILE."""
+    if name.startswith(TAUGHT):
+        return Path(name.removeprefix(TAUGHT))
     return Path(name.rpartition(":")[0])
 
 

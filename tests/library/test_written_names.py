@@ -18,9 +18,9 @@ from planted import planted
 import unbraid
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import TEXT, Axis, Value
+from unbraid.axes.server import Server
 from unbraid.axes.written_names.examples import ExampleChooser
 from unbraid.axes.written_names.questions import name_in, verdict_in
-from unbraid.axes.written_names.server import Server
 from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
 from unbraid.settings.validation import default_config

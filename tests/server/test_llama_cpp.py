@@ -17,7 +17,7 @@ import urllib3
 from planted import METHODS, planted
 
 import unbraid
-from unbraid.axes.written_names.server import Server
+from unbraid.axes.server import Server
 from unbraid.errors import UserError
 from unbraid.settings.validation import default_config
 

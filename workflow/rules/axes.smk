@@ -69,10 +69,12 @@ rule publish_axes:
         by_prompt=result_if(
             PLAN.has_payoff and not PLAN.jobs, "payoff_by_prompt.parquet"
         ),
+        verdicts=result_if(PLAN.has_payoff and not PLAN.jobs, "verdicts/base.parquet"),
     output:
         out=result("axes.parquet"),
         assignments=result("assignments.parquet"),
         spans=result("spans.parquet"),
+        unusual=result("unusual.parquet"),
         page=result(PLAN.axes_page),
         summary=result("axes/summary.txt"),
         config_copy=result("axes/config.yaml" if PLAN.jobs else "resolved_config.yaml"),
@@ -151,6 +153,7 @@ if not PLAN.has_model:
             update(result("axes.parquet")),
             update(result("assignments.parquet")),
             update(result("spans.parquet")),
+            update(result("unusual.parquet")),
             update(result("axes/found.json")),
         log:
             result("logs/discover.log"),

@@ -24,7 +24,9 @@ MOST_AXES_COMBINED = 6  # with more, nearly every response would be a strategy o
 KEYS = ["group", "split", "prompt_id", "sample_id"]
 VERDICT = ["score", "is_right", "answer", "problem"]
 # Why an advantage is withheld. `FOLLOWS_A_REPLY` is followed by a line of the reply.
-WITHHELD = FROM_THE_ENVIRONMENT, FOLLOWS_A_REPLY = "said by the environment", "follows the reply "
+FROM_THE_ENVIRONMENT, FOLLOWS_A_REPLY = "said by the environment", "follows the reply "
+WITHHELD = FROM_THE_ENVIRONMENT, FOLLOWS_A_REPLY
+POORLY_TAUGHT = "taught, and not accurate enough"
 
 
 class PayoffTables(NamedTuple):
@@ -117,6 +119,8 @@ def _why_withheld(
     """Return why the advantages in `rows` say nothing of the model's choices, or None."""
     if axis.explained_by == ENVIRONMENT:
         return FROM_THE_ENVIRONMENT
+    if axis.is_poor:
+        return POORLY_TAUGHT
     tested = (e for e in rows if e["metric"] == "advantage" and not e["reason"])
     for row in (e for e in tested if e["low"] > 0 or e["high"] < 0):
         has = pl.col("values").list.get(axis.number) == row["axis_value"]

@@ -4,7 +4,7 @@ An added axis takes the next free number, so that no other axis changes its numb
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,27 +77,29 @@ def names_of_searched(axes: Axes, names: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def with_added_values(axes: Axes, responses: Table, values: Table, out: Path | None) -> Table:
-    """Return the table `values` with the added axes read afresh.
+def with_new_values(
+    axes: Axes, responses: Table, values: Table, out: Path | None, is_new: Callable[[Axis], bool]
+) -> Table:
+    """Return the table `values` with the new axes read afresh.
 
     The other axes keep their stored values, since reading them may need a model or a function.
     """
-    added = axes.changed(lambda axis: axis if axis.is_added else None)
+    added = axes.changed(lambda axis: axis if is_new(axis) else None)
 
     def parts() -> Iterator[pa.Table]:
         for rows, stored in zip(searched_frames(responses, True), values.frames(), strict=True):
             new = pl.DataFrame(values_of(added, rows, None)).select(pl.all().name.prefix("new_"))
             both = stored.hstack(new).with_columns(groups_in(axes, rows)).with_row_index()
             by_group = both.partition_by("group", as_dict=True).items()
-            spliced = (_spliced(own, axes.groups[name]) for (name,), own in by_group)
+            spliced = (_spliced(own, axes.groups[name], is_new) for (name,), own in by_group)
             yield pl.concat(spliced).sort("index").to_arrow()
 
     return Table.write(out, "axis_values", parts(), {})
 
 
-def _spliced(rows: pl.DataFrame, group: Group) -> pl.DataFrame:
-    """Take each added axis's entry from the `new_` columns, and the others from the stored ones."""
-    stored = [axis.number for axis in group.axes if not axis.is_added]
+def _spliced(rows: pl.DataFrame, group: Group, is_new: Callable[[Axis], bool]) -> pl.DataFrame:
+    """Take each new axis's entry from the `new_` columns, and the others from the stored ones."""
+    stored = [axis.number for axis in group.axes if not is_new(axis)]
     size = max((axis.number + 1 for axis in group.axes), default=0)
 
     def joined(name: str) -> pl.Expr:

@@ -10,8 +10,10 @@ import polars as pl
 
 from unbraid.axes.features import LINE_BREAK, RARE, START, Array, Features
 from unbraid.axes.readers.base import Batch, Reader
+from unbraid.axes.readers.taught import TaughtReader
 from unbraid.axes.spans import Phrases
 from unbraid.axes.strategies import NamedAxis
+from unbraid.axes.teaching.accuracy import is_poor
 from unbraid.settings.axis_names import Naming, new_numbers
 
 # Where an axis comes from: the search of the text or of the model's features, the user, or the
@@ -103,7 +105,12 @@ class Axis:
     @property
     def is_deep(self) -> bool:
         """Whether the axis counts as a strategy. The flat partition only repeats other axes."""
-        return self.explained_by is None and self.source != PARTITION
+        return self.explained_by is None and self.source != PARTITION and not self.is_poor
+
+    @property
+    def is_poor(self) -> bool:
+        """Whether the axis was taught, and is not known to be accurate enough for a finding."""
+        return isinstance(self.reader, TaughtReader) and is_poor(self.reader.accuracy)
 
     @property
     def new_values(self) -> list[int | None]:

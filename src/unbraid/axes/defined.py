@@ -1,4 +1,4 @@
-"""Axes that a user defines, by a regular expression, a function or a column."""
+"""Axes that a user defines, by a regular expression, a function or a column, or teaches."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,29 +14,37 @@ from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from unbraid.axes.axes import Axes, Group
-from unbraid.axes.axis import DEFINED, MODEL, PARTITION, TEXT, Axis, Value
+from unbraid.axes.axes import Axes, Group, id_of_table
+from unbraid.axes.axis import DEFINED, MODEL, PARTITION, RESPONSE, SENTENCE, TEXT, Axis, Value
 from unbraid.axes.readers.base import Batch, Reader
 from unbraid.axes.readers.labels import ColumnReader, Function, FunctionReader, LabelReader
 from unbraid.axes.readers.linear import head_from
 from unbraid.axes.readers.own import OwnReader
 from unbraid.axes.readers.regex import RegexReader
+from unbraid.axes.readers.taught import TaughtReader
 from unbraid.axes.search.candidate import Candidate, balanced_accuracy
 from unbraid.axes.search.context import SearchContext
 from unbraid.axes.search.description import described
 from unbraid.axes.spans import values_in
+from unbraid.axes.teaching.labels import Label, as_flag
+from unbraid.axes.teaching.pool import pool_of
+from unbraid.axes.teaching.session import Material, Session
+from unbraid.axes.values import CHARACTERS_READ_AT_ONCE, in_slices
 from unbraid.errors import UserError
-from unbraid.reading.response_frames import searched_frames
+from unbraid.reading.response_frames import searched_frames, searched_responses
+from unbraid.seeds import stable_seed
 from unbraid.settings.axis_names import is_number
 from unbraid.storage.frames import Table
-from unbraid.user_functions import is_a_function, load_function
+from unbraid.user_functions import TAUGHT, file_of, is_a_function, load_function
 
 logger = logging.getLogger(__name__)
 
-# A regular expression, FILE.py:FUNCTION, column:NAME, a function of two texts, or a reader.
+# A regular expression, FILE.py:FUNCTION, column:NAME, taught:FILE, a function of two texts, or a
+# reader.
 Definition = str | Function | Reader
 COLUMN = "column:"
 MOST_VALUES = 20
+MOST_LABELLED = 0.5  # a column of yes and no that labels fewer responses teaches its axis
 MOST_NGRAMS, STAND_IN_NGRAMS = 3000, 200  # the commonest, and the most telling among those
 FLAGS = {"0": "no", "1": "yes"}
 
@@ -61,6 +70,8 @@ def readers_for(definitions: Mapping[str, Definition]) -> dict[str, Reader]:
                 f"define.{name}: give a regular expression, a function, or an object of "
                 f"unbraid.Reader; got {text!r:.80}."
             )
+        elif text.startswith(TAUGHT):
+            readers[name] = TaughtReader.load(file_of(text))
         elif text.startswith(COLUMN):
             readers[name] = ColumnReader(name=name, column=text.removeprefix(COLUMN))
         else:
@@ -91,6 +102,12 @@ def counted_axes(
     for name in before.keys() - definitions.keys():
         logger.warning("The axis %r is removed, since its definition was not given again.", name)
     for name, reader in readers_for(definitions).items():
+        if isinstance(reader, ColumnReader):
+            reader = _taught_by(reader.column, responses) or reader
+        if isinstance(reader, TaughtReader):
+            for group, axis in _taught_axes(name, reader, responses, use_groups).items():
+                axes[group].append(axis)
+            continue
         counts = _count_labels(reader, responses, use_groups)
         if isinstance(reader, OwnReader) and reader.reader:
             names = list(reader.reader.value_names)
@@ -112,6 +129,73 @@ def counted_axes(
             ]
             axes[group].append(Axis(name, values, DEFINED, reader=reader))
     return axes
+
+
+def labels_in_column(column: str, responses: Table) -> list[Label]:
+    """Return the labels of the responses that have one.
+
+    Raises:
+        ValueError: A cell is neither yes, nor no, nor empty.
+    """
+    labels = []
+    for rows in (
+        searched_frames(responses, True, ["columns"]) if responses.content == "responses" else ()
+    ):
+        cells = ColumnReader(name=column, column=column).cells(rows)
+        for cell, text in zip(cells, rows["response"], strict=True):
+            if (is_yes := as_flag(cell)) is not None:
+                labels.append(Label(text=text, prompt_id=None, is_yes=is_yes, origin="given"))
+    return labels
+
+
+def _taught_by(column: str, responses: Table) -> TaughtReader | None:
+    """Learn from a column that says yes or no of a few responses. For any other, return None."""
+    try:
+        labels = labels_in_column(column, responses)
+    except ValueError:
+        return None
+    if len(labels) >= MOST_LABELLED * len(responses) or len({e["is_yes"] for e in labels}) < 2:
+        return None
+    pool = pool_of(responses, is_by_sentence=False, is_encoded=False, seed=0)
+    return Session(pool, Material(labels)).run(None, 0)
+
+
+def _taught_axes(
+    name: str, reader: TaughtReader, responses: Table, use_groups: bool
+) -> dict[str, Axis]:
+    """Return the taught axis for each group."""
+    if reader.accuracy and reader.accuracy["share"] and reader.table_id != id_of_table(responses):
+        reader = replace(reader, accuracy=reader.accuracy | {"share": None})
+    axes = {}
+    for group, counts in _count_labels(reader, responses, use_groups).items():
+        share = counts["1"] / counts.total()
+        values = [Value("no", 1 - share, is_absence=True), Value("yes", share)]
+        unit = SENTENCE if reader.is_by_sentence else RESPONSE
+        axes[group] = Axis(name, values, DEFINED, reader=reader, unit=unit)
+    return axes
+
+
+def with_taught_axis(
+    axes: Axes, responses: Table, config: Mapping[str, Any], name: str, reader: TaughtReader
+) -> Axes:
+    """Return the axes with this one added, or in place of the defined axis that has its name."""
+    use_groups, groups = config["use_groups"], dict(axes.groups)
+    searched = searched_responses(
+        responses, config["discover"]["most_responses"], use_groups, False
+    )
+    for key, axis in _taught_axes(name, reader, responses, use_groups).items():
+        group = groups[key]
+        if len(searched[key]) > 1:
+            vocabulary = group.vocabulary if group.vocabulary.names else None
+            context = SearchContext(
+                searched[key], stable_seed(config["seed"], key), None, vocabulary
+            )
+            axis = _measured(axis, context, [])
+        same = [each.number for each in group.axes if (each.source, each.name) == (DEFINED, name)]
+        number = same[0] if same else max((each.number + 1 for each in group.axes), default=0)
+        own = [*(e for e in group.axes if e.number != number), replace(axis, number=number)]
+        groups[key] = replace(group, axes=sorted(own, key=lambda each: each.number))
+    return replace(axes, groups=groups)
 
 
 def with_defined_axes(
@@ -157,7 +241,7 @@ def _measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) ->
         replace(own, name=given.name, share=given.share, is_absence=given.is_absence)
         for own, given in zip(facts.values, axis.values, strict=True)
     ]
-    facts = replace(facts, name=axis.name, values=values, explained_by=None)
+    facts = replace(facts, name=axis.name, values=values, explained_by=None, unit=axis.unit)
     return replace(facts, stand_in_accuracy=axis.stand_in_accuracy)
 
 
@@ -174,7 +258,8 @@ def _count_labels(
             labels = reader.labels_of(rows)
             reader.known.update(zip(rows["sample_id"], labels, strict=True))
         else:
-            labels = [str(n) if n >= 0 else None for n in values_in(reader.read(Batch.plain(rows)))]
+            parts = (Batch.plain(rows[each]) for each in in_slices(rows, CHARACTERS_READ_AT_ONCE))
+            labels = [str(n) if n >= 0 else None for e in parts for n in values_in(reader.read(e))]
         for group, label in zip(rows["group"], labels, strict=True):
             counts[group][label] += 1
     return counts

@@ -14,6 +14,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.axis import SENTENCE, Axis
 from unbraid.axes.readers.base import ModelFeatures
 from unbraid.axes.readers.labels import ColumnReader
+from unbraid.axes.readers.taught import TaughtReader
 from unbraid.axes.rules.naming import as_text
 from unbraid.axes.values import in_slices, values_of
 from unbraid.progress import track
@@ -53,11 +54,24 @@ def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
         | {"group": name, "axis": axis.number, "axis_name": axis.name}
         | {"value": number, "value_name": value.name}
         | {"regex": axis.regex(number), "typical": as_text(value.typical) or None}
+        | ({} if value.is_absence else _accuracy_columns(axis))
         for name, group in axes.groups.items()
         for axis in group.axes
         for number, value in enumerate(axis.values)
     ]
     return Table.write(out, "axes", [rows], {"names": names})
+
+
+def _accuracy_columns(axis: Axis) -> dict[str, float]:
+    if not (isinstance(axis.reader, TaughtReader) and (accuracy := axis.reader.accuracy)):
+        return {}
+    figures = {"precision": accuracy["precision"], "recall": accuracy["recall"]}
+    figures |= {"corrected_share": accuracy["share"]}
+    return {
+        name + end: figure
+        for name, interval in figures.items()
+        for end, figure in zip(("", "_low", "_high"), interval or (), strict=False)
+    }
 
 
 def assignments_table(
@@ -111,6 +125,32 @@ def spans_table(
     parts = (part for each in aligned for part in _spans(axes, *each, types))
     columns = OUR_SPANS | {_beside(OUR_SPANS, name): dtype for name, dtype in types.items()}
     return Table.write(out, "spans", parts, {}, columns)
+
+
+def table_of_rows(
+    name: str,
+    entries: pl.DataFrame,
+    responses: Table,
+    prompts: Table | None,
+    settings: Mapping[str, Any],
+    out: Path | None,
+) -> Table:
+    """Write a row for each entry, with its response's own columns and the user's other columns.
+
+    An entry's `row` is its response's index in the table.
+    """
+    parts, start = [], 0
+    for part in _with_other_columns(responses, prompts, COLUMNS):
+        own = entries.with_row_index("place").filter(
+            pl.col("row").is_between(start, start + len(part) - 1)
+        )
+        # Adding nothing makes a copy. A mere slice would keep all of the part's text in memory.
+        parts.append(own.hstack(part[own["row"].cast(pl.Int64) - start].select(pl.all() + "")))
+        start += len(part)
+    rows, ours = pl.concat(parts).sort("place"), SCHEMAS[name]
+    types = other_column_types(responses, prompts)
+    columns = ours | {_beside(ours, name): dtype for name, dtype in types.items()}
+    return Table.write(out, name, [_own_columns(rows, ours, types)], settings, columns)
 
 
 def other_column_types(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from unbraid.analysis.judging import judge_responses
+from unbraid.analysis.unusual.tables import unusual_table
 from unbraid.axes.adding import with_added_axes
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import MEASURE, Axis
@@ -25,7 +26,9 @@ from unbraid.library.comparing import (
 from unbraid.library.layout import (
     ASSIGNMENTS,
     SPANS,
+    UNUSUAL,
     check_is_outside_results,
+    is_the_users,
     naming_the_folder,
 )
 from unbraid.library.lock import locked
@@ -37,7 +40,7 @@ from unbraid.reading.memory_tables import Source
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source, fixed_listing
 from unbraid.reading.stored_responses import store_responses
-from unbraid.storage.atomic import transaction
+from unbraid.storage.atomic import delete_unless_staged, transaction
 from unbraid.storage.frames import Table
 
 logger = logging.getLogger(__name__)
@@ -71,6 +74,8 @@ class Application:
             _check_is_free(out, self._paths(), overwrites)
             if self.by:
                 check_has_room(out)
+                if is_the_users(out / UNUSUAL):
+                    raise UserError(f"{out / UNUSUAL} could be overwritten. Give a new folder.")
             with (
                 transaction(out) as staging,
                 # Beside the result, since the system's own temporary folder may be small.
@@ -98,8 +103,11 @@ class Application:
         assignments_table(axes, *tables, staging / ASSIGNMENTS, origin, types=types)
         if levels:
             title = out.absolute().name
-            Compared.of(axes, responses, values, verdicts, levels, title).write(staging)
+            unusual = unusual_table(responses, None, verdicts, levels, None, staging / UNUSUAL)
+            Compared.of(axes, responses, values, verdicts, levels, title, unusual).write(staging)
         delete_comparison(staging)
+        if not is_the_users(out / UNUSUAL):
+            delete_unless_staged(staging, [UNUSUAL])
 
     def _responses(self, source: Source, out: Path | None) -> Table:
         """Read the table. If the user named no column, try those of the fitted table first."""
@@ -160,7 +168,11 @@ def _warn_of_missing_columns(axes: Axes, values: Table) -> None:
         if isinstance(axis.reader, ColumnReader) and len(axes.groups) == 1:
             parts = (part["values"].list.get(axis.number) for part in values.frames(["values"]))
             if all(part.is_null().all() for part in parts):
-                logger.warning("No row has %r, so its axis has no values.", axis.reader.column)
+                logger.warning(
+                    "No row has %r, so its axis has no values. `unbraid teach` can learn "
+                    "it from the text.",
+                    axis.reader.column,
+                )
 
 
 def _check_is_free(out: Path, paths: Sequence[str], overwrites: bool) -> None:

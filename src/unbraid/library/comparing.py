@@ -22,6 +22,7 @@ from unbraid.report.axes_page import Page
 from unbraid.report.changes import sentences
 from unbraid.report.changes.page import changes_page
 from unbraid.report.templating import in_a_frame
+from unbraid.report.unusual import finding_of
 from unbraid.settings.schema import Verifier
 from unbraid.settings.validation import default_config
 from unbraid.storage.atomic import delete_unless_staged, transaction, write_text
@@ -53,10 +54,13 @@ class Compared:
         verdicts: Table | None,
         columns: Sequence[Levels],
         name: str,
+        unusual: Table,
     ) -> "Compared":
         """Compare the levels. The `axes` carry the user's names, and `name` titles the page."""
         with threadpool_limits(1):
-            study = study_levels(axes, responses, values, verdicts, columns)
+            study = study_levels(
+                axes, responses, values, verdicts, columns, unusual.settings["new_groups"]
+            )
 
         def in_words(change: Change) -> Row:
             before, after = change.comparison.called(change.claim.sides)
@@ -69,7 +73,9 @@ class Compared:
             return row
 
         page = changes_page(study, name, responses, values)
-        changes = tables.changes_table(study, in_words, page.summary)
+        changes = tables.changes_table(
+            study, in_words, list(map(finding_of, study.new_groups)), page.summary
+        )
         others = tables.trends_table(study), tables.score_split_table(study, sentences.why_unsplit)
         return cls(tables.shares_table(study), changes, *others, page)
 

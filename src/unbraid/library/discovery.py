@@ -1,7 +1,8 @@
 """The object that users get from `unbraid.discover`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -16,8 +17,10 @@ from unbraid.axes.axes import FITTED, Axes
 from unbraid.axes.defined import Definition, functions_in
 from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import checked_evidence
+from unbraid.axes.server import Server
 from unbraid.axes.tables import assignments_table
 from unbraid.errors import UserError
+from unbraid.library import acting
 from unbraid.library.applying import Application
 from unbraid.library.comparing import Compared, Comparison, scored_by
 from unbraid.library.layout import (
@@ -30,6 +33,8 @@ from unbraid.library.layout import (
 from unbraid.library.lock import locked
 from unbraid.library.results import Published
 from unbraid.library.table_checks import Columns
+from unbraid.library.teaching import Lesson, one_judge, published_with, teach
+from unbraid.reading.groups import UNGROUPED
 from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name
@@ -109,6 +114,20 @@ class Discovery:
         return rows.update(names, on=keys)
 
     @cached_property
+    def by_response(self) -> pl.DataFrame:
+        """A row for each response, with a column for each axis, and then your other columns.
+
+        An axis that a response has or lacks gives True or False. Any other gives a value's name.
+        """
+        self._published.check_is_current()
+        return acting.by_response(self._published.results, self._named_axes())
+
+    @cached_property
+    def unusual(self) -> pl.DataFrame:
+        """The most unusual responses by `rank`, each with its `unusual_group` and its odd place."""
+        return self._published.results.listed(self._published.config).with_users_columns()
+
+    @cached_property
     def spans(self) -> pl.DataFrame | None:
         """A row for each place at which a value shows, or None for a folder from before 0.5."""
         return self._published.spans.with_users_columns() if self._published.spans else None
@@ -149,6 +168,8 @@ class Discovery:
         self._published.check_is_current()
         searched, config = self._published.results, dict(self._published.config)
         results = searched.compared_by(as_a_list(by))
+        if as_a_list(by) != config["compare"]["by"] or scores or lower_is_better:
+            results = replace(results, unusual=None)  # it depends on the levels and the scores
         if results.fitted is not searched.fitted:  # other levels add other axes
             config["axes"] = names_of_searched(searched.fitted, config["axes"])
         if scores or lower_is_better:
@@ -229,6 +250,104 @@ class Discovery:
         Application(self._published, responses, columns, *comparison).to_folder(folder, overwrite)
         return folder / ASSIGNMENTS
 
+    def read(
+        self,
+        texts: Iterable[Any],
+        *,
+        axes: int | str | Sequence[int | str] = (),
+        prompts: Iterable[Any] | None = None,
+        group: str = UNGROUPED,
+    ) -> pl.DataFrame:
+        """Return a row for each text, in order, with the axes' columns of `by_response`.
+
+        It is quick enough for a reward or a filter. But a policy that is trained against a reader
+        learns to fool that reader.
+
+        Args:
+            texts: Responses, each as a text or as a list of messages.
+            axes: The number or the name of an axis, or several. The default is all that read text.
+            prompts: One for each text. Only an axis that your function defines can need them.
+            group: Whose axes to use, if there are several groups.
+
+        Example:
+            >>> found.read(["raise ValueError()", "return 1"])["raises an error"].to_list()
+            [True, False]
+        """
+        keys = [axes] if isinstance(axes, int | str) else list(axes)
+        return acting.read_texts(self._axes_for_reading, texts, prompts, group, keys)
+
+    def pairs(self, axis: int | str, *, prefer: bool | int | str) -> pl.DataFrame:
+        """Return preference pairs in TRL's conversational format: `prompt`, `chosen`, `rejected`.
+
+        A pair's responses are to the same prompt, and only the chosen one has the preferred value.
+        No response is in two pairs, and the surest responses are paired first.
+
+        Args:
+            axis: The axis's number or name.
+            prefer: True for having it and False for lacking it, or a value's number or name.
+
+        Example:
+            >>> found.pairs("raises an error", prefer=False).columns
+            ['prompt', 'chosen', 'rejected']
+        """
+        self._published.check_is_current()
+        return acting.preference_pairs(self._published.results, self._named_axes(), axis, prefer)
+
+    def teach(
+        self,
+        name: str,
+        description: str | None = None,
+        *,
+        judge: Callable[[str, str], Any] | str | None = None,
+        budget: int = 200,
+        examples: Sequence[str] = (),
+        labels: Any = None,
+        like: int | str | None = None,
+        unusual: int | None = None,
+        by_sentence: bool = False,
+        encoder: Folder | None = None,
+        judge_server: str | None = None,
+        judge_model: str | None = None,
+        overwrite: bool = False,
+    ) -> "Discovery":
+        """Learn an axis with the values `no` and `yes` from a few labels, and return all the axes.
+
+        The result is in memory until you `save` it. Teaching it the same name again goes on from
+        its labels. If the judge fails midway, the labels so far are learnt, with a warning.
+
+        Args:
+            name: The new axis's name.
+            description: The behaviour in words, such as "gives up on the task". A server needs it.
+            judge: A function of (prompt, response) that returns a flag, or None to skip one.
+                Or "FILE.py:FUNCTION", or "terminal" to be asked yourself.
+            budget: The most labels to ask the judge for. A quarter of them measure the accuracy.
+            examples: Responses or sentences that show the behaviour.
+            labels: Labels that you have: "column:NAME", or a table with `response` and `label`.
+            like: An axis to start from, by its number or name, or as "AXIS=VALUE".
+            unusual: An `unusual_group` to start from. Without a judge, all its members count.
+            by_sentence: Label and count sentences, and not whole responses.
+            encoder: A sentence encoder in ONNX, from the hub or a folder. It needs the extra
+                `encoder`. The default is that of the search, if it had one.
+            judge_server: An OpenAI-compatible server, in place of `judge`. This call sends it
+                responses with their prompts, and any key in UNBRAID_API_KEY.
+            judge_model: The model to ask there.
+            overwrite: Discards the labels that this name has.
+
+        Example:
+            >>> taught = found.teach("prints", judge=lambda prompt, response: "print(" in response)
+            >>> taught.read(["print(total)", "return total"])["prints"].to_list()
+            [True, False]
+        """
+        self._published.check_is_current()
+        source = one_judge(judge, Server.if_named(judge_server, judge_model, "judge"))
+        start = examples, labels, like, unusual
+        how = by_sentence, os.fspath(encoder) if encoder else None, overwrite
+        taught = teach(self._published, Lesson(name, description, source, budget, *start, *how))
+        assert taught
+        if taught.failure:
+            logger.warning("%s The labels so far are kept.", str(taught.failure) or "Stopped.")
+        return Discovery(published_with(self._published, name, taught.reader))
+
     def named(self, names: Mapping[int | str, Any], *, group: str | None = None) -> "Discovery":
         """Return the same axes under other names, in memory. Nothing is searched again.
 
@@ -302,6 +421,10 @@ class Discovery:
         """Whether the folder's files may have names that are no longer shown."""
         groups = self._published.results.fitted.groups.values()
         return any(axis.is_approximate for group in groups for axis in group.axes)
+
+    @cached_property
+    def _axes_for_reading(self) -> Axes:
+        return self._named_axes()
 
     def _named_axes(self) -> Axes:
         return self._published.results.named(self._published.config)

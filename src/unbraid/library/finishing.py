@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from unbraid.axes.axes import PUBLISHED
+from unbraid.axes.server import Server
 from unbraid.axes.tables import axes_table, counted
 from unbraid.axes.written_names.examples import ExampleChooser
-from unbraid.axes.written_names.server import Server
 from unbraid.axes.written_names.stored import WRITTEN_NAMES, Names, save_names
 from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
@@ -58,7 +58,7 @@ def _with_written_names(published: Published, written: Names) -> Published:
     payoff = None if report and report.name == AXES_PAGE else published.payoff
     axes, findings = results.named(config), compared.page.summary.splitlines() if compared else []
     assert published.spans
-    tables = published.assignments, published.spans
+    tables = published.assignments, published.spans, results.unusual
     page = axes_page(axes, config, results.metrics, payoff, *tables, findings)
     table = axes_table(counted(axes, published.assignments), config["axes"], None)
     if report:

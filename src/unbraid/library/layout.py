@@ -14,7 +14,7 @@ from unbraid.settings.yaml_text import read_settings_file
 
 # The files of a search. The workflow's rules use the same names.
 RESPONSES, PROMPTS, VALUES = "responses.parquet", "prompts.parquet", "axes/values.parquet"
-ASSIGNMENTS, SPANS = "assignments.parquet", "spans.parquet"
+ASSIGNMENTS, SPANS, UNUSUAL = "assignments.parquet", "spans.parquet", "unusual.parquet"
 VERDICTS, METRICS = "verdicts/base.parquet", "axis_metrics.parquet"
 PAYOFF, BY_PROMPT = "payoff.parquet", "payoff_by_prompt.parquet"
 REPORT, SUMMARY = "report.html", "axes/summary.txt"
@@ -26,6 +26,7 @@ RELEASE_RECORD = "made_with.json"
 TABLES = ["prompts", "responses", "samples", "reference", "labels", "probes", "generations"]
 TABLES += ["metrics", "dynamics", "axes", "assignments", "axis_metrics", "steering", "payoff"]
 TABLES += ["payoff_by_prompt", "spans", "comparison", "changes", "trends", "score_split"]
+TABLES += ["unusual"]
 PARQUET = [f"{name}.parquet" for name in TABLES]
 CSV = ["metrics.csv", "steering.csv", "payoff.csv", "axis_metrics.csv"]
 PAGES = [REPORT, AXES_PAGE, "comparison.html"]

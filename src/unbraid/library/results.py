@@ -10,10 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from unbraid.analysis.judging import has_verifier
 from unbraid.analysis.payoff import PayoffTables, measure_payoff
-from unbraid.axes.adding import with_added_axes, with_added_values
+from unbraid.analysis.unusual.tables import unusual_table
+from unbraid.axes.adding import with_added_axes, with_new_values
 from unbraid.axes.axes import FITTED, PUBLISHED, Axes
 from unbraid.axes.earlier.names import load_with_rules
 from unbraid.axes.naming import NAMED_AXES
+from unbraid.axes.readers.taught import TaughtReader, file_of_taught
 from unbraid.axes.tables import (
     assignments_table,
     axes_table,
@@ -37,6 +39,7 @@ from unbraid.settings.validation import RESOLVED, has_model_report, stored_confi
 from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.atomic import delete_unless_staged, write_text
 from unbraid.storage.frames import Table, write_csv
+from unbraid.user_functions import TAUGHT
 
 # From a table's name in a folder to the file to write it to, or to None to keep it in memory.
 Place = Callable[[str], Path | None]
@@ -59,13 +62,26 @@ class Results:
     metrics: Table | None
     written: Names = field(default_factory=dict)  # the names that a language model wrote
     columns: Sequence[Levels] = ()  # the columns to compare by
+    unusual: Table | None = None
 
     def named(self, config: Mapping[str, Any]) -> Axes:
         return with_all_names(self.fitted, config["axes"], self.written)
 
     def compared(self, config: Mapping[str, Any]) -> Compared | None:
+        if not self.columns:
+            return None
         tables = self.responses, self.values, self.verdicts, self.columns
-        return Compared.of(self.named(config), *tables, config["name"]) if self.columns else None
+        return Compared.of(self.named(config), *tables, config["name"], self.listed(config))
+
+    def listed(self, config: Mapping[str, Any]) -> Table:
+        """Return the table of unusual responses. It is made now, unless the results have one."""
+        if self.unusual:
+            return self.unusual
+        columns = self.columns or read_levels(self.responses, config["compare"]["by"])
+        with threadpool_limits(1):
+            return unusual_table(
+                self.responses, self.prompts, self.verdicts, columns, config["encoder"]
+            )
 
     def compared_by(self, by: Sequence[str]) -> "Results":
         return self.with_levels(read_levels(self.responses, by))
@@ -83,7 +99,7 @@ class Results:
             with threadpool_limits(1):
                 axes = with_added_axes(axes, self.responses, columns, values)
             if axes.groups != self.fitted.groups:
-                values = with_added_values(axes, self.responses, values, out)
+                values = with_new_values(axes, self.responses, values, out, lambda e: e.is_added)
         return replace(self, fitted=axes, values=values, columns=columns)
 
     def published(
@@ -96,7 +112,8 @@ class Results:
 
         The payoff is measured from the verdicts, if there are any. The workflow gives its own.
         """
-        axes, compared = self.named(config), self.compared(config)
+        results = replace(self, unusual=self.listed(config))
+        axes, compared = results.named(config), results.compared(config)
         # Across levels, an advantage would be confounded with the level. A comparison has its own.
         if self.verdicts and not compared:
             judged = self.responses, self.values, self.verdicts, self.prompts
@@ -108,8 +125,10 @@ class Results:
         spans = spans_table(axes, *tables, place(layout.SPANS), types=types)
         table = axes_table(counted(axes, assignments), config["axes"], place(PUBLISHED))
         findings = compared.page.summary.splitlines() if compared else []
-        page = axes_page(axes, config, self.metrics, payoff, assignments, spans, findings)
-        return Published(self, config, table, assignments, spans, payoff, page, compared)
+        page = axes_page(
+            axes, config, self.metrics, payoff, assignments, spans, results.unusual, findings
+        )
+        return Published(results, config, table, assignments, spans, payoff, page, compared)
 
 
 @dataclass(frozen=True)
@@ -149,6 +168,7 @@ class Published:
             optional(layout.VERDICTS) if has_verdicts else None,
             optional(layout.METRICS) if config["labeller"] or not is_own else None,
             load_names(folder / WRITTEN_NAMES, fitted),
+            unusual=optional(layout.UNUSUAL),
         )
         assignments, spans = Table(folder / layout.ASSIGNMENTS), optional(layout.SPANS)
         if axes.frame(["responses"])["responses"].has_nulls():  # releases up to 0.5 had no counts
@@ -200,6 +220,7 @@ class Published:
             layout.METRICS: results.metrics,
             layout.ASSIGNMENTS: self.assignments,
             layout.SPANS: self.spans,
+            layout.UNUSUAL: results.listed(self.config),
             layout.PAYOFF: payoff,
             layout.BY_PROMPT: by_prompt,
             PUBLISHED: self.axes,
@@ -210,6 +231,9 @@ class Published:
             if table and name in CSV_FIGURES:
                 write_csv(table.frame(), (staging / name).with_suffix(".csv"), CSV_FIGURES[name])
         results.fitted.save(staging / FITTED)
+        for name, definition in self.config["define"].items():
+            if definition.startswith(TAUGHT):
+                _stage_taught(results.fitted, name, staging)
         save_names(results.written, staging / WRITTEN_NAMES)
         write_text(staging / layout.REPORT, self.page.html)
         write_text(staging / layout.SUMMARY, self.page.summary)
@@ -219,3 +243,14 @@ class Published:
         delete_comparison(staging)
         csv_files = [Path(name).with_suffix(".csv") for name in CSV_FIGURES]
         delete_unless_staged(staging, [*tables, *csv_files, WRITTEN_NAMES, NAMED_AXES])
+
+
+def _stage_taught(axes: Axes, name: str, staging: Path) -> None:
+    """Stage a taught axis's own file if it has changed. Snakemake goes by that file's date."""
+    every = (axis for group in axes.groups.values() for axis in group.axes)
+    for reader in [axis.reader for axis in every if axis.name == name][:1]:
+        file = staging.parent / file_of_taught(name)
+        if isinstance(reader, TaughtReader) and not (
+            file.is_file() and file.read_text(encoding="utf-8") == reader.as_json()
+        ):
+            write_text(staging / file_of_taught(name), reader.as_json())

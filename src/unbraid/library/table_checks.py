@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from unbraid.analysis.labellers import own_labeller
 from unbraid.analysis.verifying.functions import Case
 from unbraid.axes.defined import readers_for
+from unbraid.axes.evidence.encoder import load_encoder
 from unbraid.reading.groups import check_named_groups
 from unbraid.reading.levels import Levels, levels_in
 from unbraid.reading.prompts import Prompt, as_json, texts_by_group
@@ -39,6 +40,8 @@ class Columns(NamedTuple):
 def check_functions(config: Config) -> None:
     """Load each of the user's functions and patterns, so that a broken one is refused at once."""
     readers_for(config["define"])
+    if config["encoder"]:
+        load_encoder(config["encoder"])
     if config["labeller"]:
         own_labeller(config["labeller"])
     if config["verifier"]["function"]:

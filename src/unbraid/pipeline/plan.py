@@ -13,7 +13,7 @@ from unbraid.research.benchmark.traces import FAMILIES
 from unbraid.settings.axis_names import DROP, FLAT_AXIS, is_number, namings_in
 from unbraid.settings.schema import Config
 from unbraid.settings.validation import has_labels, users_file
-from unbraid.user_functions import file_of, is_a_function
+from unbraid.user_functions import file_of, names_a_file
 
 
 class Plan:
@@ -75,7 +75,7 @@ class Plan:
         # The flat partition is shown as an axis, so that it can be named before training.
         self.shows_partition = self.axes_use_model and self.has_own_prompts
         self.defining_files = [
-            str(file_of(e)) for e in config["define"].values() if is_a_function(e)
+            str(file_of(e)) for e in config["define"].values() if names_a_file(e)
         ]
         self.axes_page = "axes.html" if self.jobs else "report.html"
         # No rule makes this file: only `unbraid discover --name-server` does, after the workflow.

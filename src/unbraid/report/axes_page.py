@@ -13,12 +13,13 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.fitting import FEWEST_PROMPTS
 from unbraid.axes.tables import counted
 from unbraid.errors import for_a_terminal
-from unbraid.report import summary
+from unbraid.report import accuracy, summary
 from unbraid.report.excerpts import OTHER_ROLES, both_ends, excerpt_of_example
 from unbraid.report.explorer import LONGEST_RESPONSE, MOST_MARKS, explorer
 from unbraid.report.outline import LEAST_NAME_SCORE, Outline, outlines, percent
 from unbraid.report.payoff import findings, payoffs
 from unbraid.report.templating import fill, script
+from unbraid.report.unusual import lines_on_the_unusual, shown_groups
 from unbraid.report.user_columns import NamedColumns, ShownPrompts, named_columns
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
@@ -45,6 +46,7 @@ def axes_page(
     payoff: PayoffTables | None,
     assignments: Table,
     spans: Table,
+    unusual: Table | None,
     comparison: Sequence[str] = (),
 ) -> Page:
     """Draw the page for `axes`, which have their names. `metrics` score them against any labeller.
@@ -59,13 +61,16 @@ def axes_page(
     for row in scores:
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
     mirrors = {name: outline.mirrors for name, outline in by_name.items()}
+    names = {
+        name: [e.as_named() | {"name": e.name + accuracy.in_brief(e)} for e in group.axes]
+        for name, group in axes.groups.items()
+    }
     prompts = ShownPrompts(assignments, config)
-    scored = (
-        payoffs(_with_shown_prompts(payoff, prompts), axes.as_named(), mirrors) if payoff else []
-    )
+    scored = payoffs(_with_shown_prompts(payoff, prompts), names, mirrors) if payoff else []
     named = NamedColumns(named_columns(config), assignments, config["verifier"]["scores"])
     held = explorer(by_name, axes.responses, assignments, spans, named, prompts)
     contrasts_shown, example_length = _room_for_examples(groups)
+    odd = shown_groups(unusual, prompts) if unusual else []
     html = fill(
         "axes.html",
         name=config["name"],
@@ -75,6 +80,9 @@ def axes_page(
         search=axes,
         outlines=groups,
         explorer=held,
+        unusual=odd,
+        responses_read=unusual.settings["responses_read"] if unusual else 0,
+        accuracy=accuracy,
         script=script("explorer.js") if held else None,
         scores=by_truth,
         methods=list({row["method"]: None for row in scores if row["method"] != "axes"}),
@@ -98,7 +106,7 @@ def axes_page(
         longest_response=LONGEST_RESPONSE,
         most_marks=MOST_MARKS,
     )
-    lines = [*summary.summary_lines(groups), *findings(scored)]
+    lines = [*summary.summary_lines(groups), *findings(scored), *lines_on_the_unusual(odd)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
 
 

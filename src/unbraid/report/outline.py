@@ -11,6 +11,7 @@ from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, Axis, Part
 from unbraid.axes.readers.labels import LabelReader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
+from unbraid.axes.readers.taught import TaughtReader
 from unbraid.axes.rules.naming import names_of
 from unbraid.axes.tables import NARROW_ROWS
 from unbraid.settings.axis_names import namings_in
@@ -68,6 +69,13 @@ class Entry:
         if not self.has_written_title:
             return self.title
         return f"{self.title} (name's accuracy {self.axis.name_score:.2f})"
+
+    @property
+    def tag(self) -> str | None:
+        """One word on what explains a found axis, or on where any other axis comes from."""
+        if isinstance(self.axis.reader, TaughtReader):
+            return "taught"
+        return self.axis.explained_by if self.axis.is_found else self.axis.source
 
     @property
     def values(self) -> list[ShownValue]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from unbraid.axes.axis import DEFINED
 from unbraid.axes.readers.regex import RegexReader
 from unbraid.axes.rules.naming import as_text
+from unbraid.report.accuracy import in_full
 from unbraid.report.outline import Entry, Outline, percent
 
 # What the search looked at in the releases that did not record this.
@@ -41,7 +42,7 @@ def summary_lines(outlines: Sequence[Outline]) -> Iterator[str]:
     for outline in outlines:
         if len(outlines) > 1:
             yield f"Group {outline.name!r}"
-        yield from (line for entry in outline.entries for line in _lines(entry))
+        yield from (line for entry in outline.entries for line in lines_on(entry))
         if outline.group.was_searched and not outline.has_found_a_strategy:
             yield f"The search looked at {looked_for(outline)}."
         if outline.group.pools_prompts:
@@ -61,7 +62,8 @@ def unmet_definitions(outlines: Sequence[Outline]) -> Iterator[str]:
             yield (
                 f"{name} matches no response. “{reader.pattern}” is taken as a regular expression, "
                 "so capitals matter, and a sign such as ( or + needs a backslash before it. Only "
-                "the model's own text is searched. For a column, write column:NAME."
+                "the model's own text is searched. For a column, write column:NAME. For a "
+                "behaviour that you can only describe, use `unbraid teach`."
             )
         else:
             yield f"No response has {name}: each one that has a label is labelled no."
@@ -80,8 +82,8 @@ def listed(words: Iterable[str], conjunction: str) -> str:
     return f"{comma.join(others)}{before_last}{conjunction} {last}" if others else last
 
 
-def _lines(entry: Entry) -> Iterator[str]:
-    """Yield a line with the axis and its shares, then a typical line for each rule."""
+def lines_on(entry: Entry) -> Iterator[str]:
+    """Yield a line with the axis and its shares, then its typical lines and any accuracy."""
     axis, indent = entry.axis, "  " * (entry.depth + 1)
     if entry.is_yes_or_no:
         shares = f"{percent(entry.present[0].share)}{entry.out_of} have it"
@@ -97,10 +99,11 @@ def _lines(entry: Entry) -> Iterator[str]:
     if not entry.is_yes_or_no and title == " / ".join(value.label for value in entry.present):
         title = ""  # the title would only repeat the values' names
     rate = f", {entry.per_response:.1f} times per response" if entry.per_response else ""
-    tag = axis.explained_by if axis.is_found else axis.source
+    tag = entry.tag
     said = f"{title}: " * bool(title) + shares + rate + f" ({tag})" * bool(tag)
     yield f"{indent}{axis.number}. {said}".replace("\n", " ")
     yield from (f"{indent}     {as_text(each.typical)}" for each in entry.present if each.typical)
+    yield from (f"{indent}     {each}" for each in in_full(axis))
 
 
 def _axes(count: int) -> str:

@@ -16,13 +16,14 @@ from unbraid.settings.validation import merged
 from unbraid.settings.yaml_text import read_settings_file, text_of
 from unbraid.storage.atomic import atomically
 from unbraid.storage.migration import migrate_config
-from unbraid.user_functions import file_of, is_a_function
+from unbraid.user_functions import TAUGHT, file_of, names_a_file
 
 CONFIG = "config.yaml"
 PATHS = (
     "prompts.file",
     "responses.file",
     "base.model",
+    "encoder",
     "labeller",
     "verifier.function",
     "vllm.python",
@@ -91,7 +92,11 @@ class EditableConfig:
         def absolute(key: list[Any], value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: absolute([*key, name], each) for name, each in value.items()}
-            return str(self._folder / value) if self._names_own_file(key, value) else value
+            if not self._names_own_file(key, value):
+                return value
+            return TAUGHT * value.startswith(TAUGHT) + str(
+                self._folder / value.removeprefix(TAUGHT)
+            )
 
         return dict(absolute([], self.values))
 
@@ -103,7 +108,7 @@ class EditableConfig:
         """Whether the value is a path that exists as seen from the run's own folder."""
         if not _is_a_path(path, value):
             return False
-        file = file_of(value) if is_a_function(value) else value
+        file = file_of(value) if names_a_file(value) else value
         return os.path.exists(self._folder / file)  # noqa: PTH110 (it never raises)
 
     def _set(self, path: list[Any], value: Any) -> None:
@@ -111,7 +116,7 @@ class EditableConfig:
             self.put(path, {})
             return self.lay_over(value, ("define",))
         if _is_a_path(path, value):
-            value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm"))
+            value = _from_anywhere(value, may_be_a_name=path[0] in ("base", "vllm", "encoder"))
         self.put(_with_axis_number(path), value)
 
     def put(self, path: Sequence[Any], value: Any) -> None:
@@ -164,11 +169,13 @@ def _with_axis_number(path: list[Any]) -> list[Any]:
 def _is_a_path(key: Sequence[Any], value: Any) -> bool:
     if not isinstance(value, str) or value == "null":
         return False
-    return is_a_function(value) if key[0] == "define" else ".".join(map(str, key)) in PATHS
+    return names_a_file(value) if key[0] == "define" else ".".join(map(str, key)) in PATHS
 
 
 def _from_anywhere(value: str, may_be_a_name: bool) -> str:
     """Make a path absolute. A model's name, which is no existing path, stays as it is."""
+    if value.startswith(TAUGHT):
+        return TAUGHT + _from_anywhere(value.removeprefix(TAUGHT), may_be_a_name)
     expanded = os.path.expanduser(value)  # noqa: PTH111 (these never raise)
     if may_be_a_name and not os.path.exists(expanded):  # noqa: PTH110
         return value

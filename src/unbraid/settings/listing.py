@@ -15,7 +15,7 @@ JOBS = {
     "find": (
         "Finding and comparing strategies: unbraid discover, check and apply",
         "seed use_groups define axes labeller discover compare verifier report prompts responses "
-        "written_names",
+        "encoder written_names server",
     ),
     "steer": (
         "Sampling and steering a model: unbraid run",

@@ -357,13 +357,21 @@ class Tracking(Section):
 
 
 class WrittenNames(Section):
-    """For `unbraid discover --name-server`. The server is no setting, and is never stored."""
+    """For `unbraid discover --name-server`."""
 
     examples: Annotated[int, count(5, "pairs of responses from which a name is written", most=50)]
     tests: Annotated[int, count(20, "other pairs, on which it is tested", least=5, most=500)]
     characters: Annotated[int, count(1200, "of each response, at most", least=50, most=20000)]
+
+
+class ServerSettings(Section):
+    """For --name-server and --judge-server. A server's address is no setting, and is not stored."""
+
+    characters: Annotated[
+        int, count(100_000, "of a response to judge; a longer one loses its middle", least=50)
+    ]
     most_tokens: Annotated[int, count(1024, "of a reply, with any reasoning")]
-    temperature: Annotated[float | None, number(0.0, "null for a model that takes none", ge=0)]
+    temperature: Annotated[float | None, number(0.0, "null takes the server's", ge=0)]
     timeout: Annotated[float, number(120.0, "seconds to wait for a reply", gt=0, le=86400)]
     retries: Annotated[int, count(3, "of a request, after growing pauses", least=0, most=10)]
     at_once: Annotated[int, count(4, "requests", most=64)]
@@ -380,7 +388,12 @@ class Config(Section):
     labeller: Annotated[str | None, path("FILE.py:FUNCTION, which names a response's strategies")]
     define: Annotated[
         dict[str, Annotated[str, Limits(min_length=1)]],
-        Setting({}, "axes of your own, by name: a regex, FILE.py:FUNCTION or column:NAME"),
+        Setting(
+            {}, "axes of your own, by name: a regex, FILE.py:FUNCTION, column:NAME, taught:FILE"
+        ),
+    ]
+    encoder: Annotated[
+        str | None, path("a sentence encoder in ONNX, for teaching and for unusual responses")
     ]
     axes: Annotated[
         dict[str, dict[int | str, Any]],
@@ -412,3 +425,4 @@ class Config(Section):
     compute: Compute
     tracking: Tracking
     written_names: WrittenNames
+    server: ServerSettings

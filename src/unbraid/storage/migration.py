@@ -51,6 +51,8 @@ _OF_TWO_SEARCHES = {
     "least_strength": 0.4,
     "least_stability": 0.6,
 }
+# Up to format 2, these settings of `server` were under `written_names`.
+_OF_ANY_SERVER = ("most_tokens", "temperature", "timeout", "retries", "at_once")
 _COLUMNS = {
     "clusters": {
         "kind": "topic",
@@ -68,7 +70,7 @@ _FIRST_WORD_PATTERN = rf"[{_UNSPACED}]|\d+(?:\.\d+)?|[\w--{_UNSPACED}]+|\n+|\S"
 def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None:
     """Update a config in place. A config has no version, so its keys show how old it is."""
     config.pop("upgrade_to", None)
-    if isinstance(config.get("discover"), dict):  # no sentence encoder is used any more
+    if isinstance(config.get("discover"), dict):
         config["discover"].pop("embedding_model", None)
         _to_one_search(config["discover"], warns)
     for name, fixed in FIXED_SETTINGS.items():
@@ -76,6 +78,9 @@ def migrate_config(config: MutableMapping[Any, Any], warns: bool = True) -> None
         for key in sorted(fixed.keys() & section.keys()) if isinstance(section, dict) else ():
             if str(config[name].pop(key)).removesuffix(".0") != str(fixed[key]) and warns:
                 logger.warning("%s.%s is no longer a setting. It is %s.", name, key, fixed[key])
+    names = config.get("written_names")
+    for key in [e for e in _OF_ANY_SERVER if e in names] if isinstance(names, dict) else ():
+        config.setdefault("server", {}).setdefault(key, config["written_names"].pop(key))
     if isinstance(config.get("codes"), dict):
         for group, words in config.pop("codes").items():
             if words:

@@ -47,7 +47,13 @@ SCHEMAS = {
     | {"written_name": _TEXT, "name_score": _NUMBER}
     # A share is of the `responses` that have a value on the axis, and not those `without_value`.
     | {"responses": _INTEGER, "without_value": _INTEGER}
-    | {"regex": _TEXT, "typical": _TEXT},
+    | {"regex": _TEXT, "typical": _TEXT}
+    # For a taught axis: an estimate, and the two ends of its interval.
+    | {
+        name + end: _NUMBER
+        for name in ("precision", "recall", "corrected_share")
+        for end in ("", "_low", "_high")
+    },
     # `step_rate` follows these if an axis is a kind of step, and then a user's own columns.
     "axis_assignments": {
         "prompt": _TEXT,
@@ -60,6 +66,12 @@ SCHEMAS = {
     # Characters of `response`. A user's own columns follow these.
     "spans": dict.fromkeys(["axis", "value", "start", "end"], _INTEGER)
     | dict.fromkeys(["group", "prompt_id", "sample_id"], _TEXT),
+    # `start` and `end` are characters of `response`. A user's own columns follow these.
+    "unusual": {"rank": _INTEGER, "unusual_group": _INTEGER, "kind": _TEXT}
+    | {"prompt": _TEXT, "response": _TEXT, "start": _INTEGER, "end": _INTEGER}
+    | dict.fromkeys(["group", "prompt_id", "sample_id"], _TEXT),
+    "by_response": dict.fromkeys(["prompt", "response", "group", "split"], _TEXT)
+    | dict.fromkeys(["prompt_id", "sample_id"], _TEXT),
     "axis_metrics": dict.fromkeys(["group", "truth", "method"], _TEXT)
     | {"axis": _INTEGER, "explained_by": _TEXT}
     | _ESTIMATE,

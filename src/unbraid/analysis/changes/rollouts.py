@@ -80,7 +80,11 @@ class Trait:
     @property
     def is_a_choice(self) -> bool:
         """Whether the trait says how the model goes about a prompt. Wording and layout count."""
-        return self.axis.explained_by not in (LENGTH, TOPIC, ENVIRONMENT) and self.value != NO_VALUE
+        return (
+            self.axis.explained_by not in (LENGTH, TOPIC, ENVIRONMENT)
+            and self.value != NO_VALUE
+            and not self.axis.is_poor
+        )
 
     def flags(self, rollouts: Rollouts) -> Array:
         """Return whether each response has the trait."""
@@ -138,7 +142,7 @@ def read_rollouts(
     entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
     parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
     read = np.concatenate([part.to_numpy() for part in parts])
-    scores = _scores(verdicts) if verdicts else np.zeros((len(index), 0))
+    scores = scores_in(verdicts) if verdicts else np.zeros((len(index), 0))
     levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
     index = index.with_row_index("row").with_columns(**levels)
     index = index.filter(pl.min_horizontal(list(levels)) >= 0)
@@ -173,7 +177,8 @@ def _numbered(keys: pl.Series) -> Array:
     return keys.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _scores(verdicts: Table) -> Array:
+def scores_in(verdicts: Table) -> Array:
+    """Return [responses, scores], with NaN where a score is missing."""
     others = range(len(verdicts.settings["names"]) - 1)
     rest = [pl.col("others").list.get(n, null_on_oob=True).struct.field("score") for n in others]
     columns = [pl.col("score"), *(each.alias(str(n)) for n, each in enumerate(rest))]

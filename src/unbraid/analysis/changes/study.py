@@ -30,6 +30,7 @@ from unbraid.analysis.changes.score_split import ScoreSplit, split_score
 from unbraid.analysis.estimates import Array
 from unbraid.analysis.payoff import MOST_AXES_COMBINED
 from unbraid.analysis.similar_prompts import LONGEST_PROMPT, PromptFeatures
+from unbraid.analysis.unusual.listing import NewGroup
 from unbraid.axes.adding import rows_at
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST, Axis
@@ -88,6 +89,7 @@ class Study:
     comparisons: Sequence[Comparison]
     repeated_rows: Array  # table rows that are left out, since they were logged twice
     remarks: Sequence[str]  # sentences on how the table was read
+    new_groups: Sequence[NewGroup]  # of unusual responses; they are findings too
     changes: list[Change] = field(default_factory=list)  # the largest first
     advantages: list[Advantage] = field(default_factory=list)
     # Each withheld advantage, with the line of the environment's reply that it only follows.
@@ -136,7 +138,12 @@ class Study:
 
 
 def study_levels(
-    axes: Axes, responses: Table, values: Table, verdicts: Table | None, columns: Sequence[Levels]
+    axes: Axes,
+    responses: Table,
+    values: Table,
+    verdicts: Table | None,
+    columns: Sequence[Levels],
+    new_groups: Sequence[NewGroup] = (),
 ) -> Study:
     """Compare the levels of `columns`, on `axes` that already have their names.
 
@@ -164,11 +171,12 @@ def study_levels(
         )
     bad_scores = verdicts.settings.get("lower_is_better", []) if verdicts else []
     remarks = responses.settings["remarks"]
-    study = Study(axes, columns, scores, bad_scores, comparisons, repeated, remarks)
+    study = Study(axes, columns, scores, bad_scores, comparisons, repeated, remarks, new_groups)
     of_advantages = len(scores) * sum(len(each.traits) for each in comparisons)
     plain = sum(len(each.plain_contrasts) for each in comparisons)
     for each in track(comparisons, "comparing levels"):
-        study.advantages.extend(advantages_in(each, scores, of_advantages))
+        advantages = advantages_in(each, scores, of_advantages)
+        study.advantages.extend(e for e in advantages if not e.trait.axis.is_poor)
         study.splits.extend(_splits(each, scores, len(scores) * plain / OF_SCORES))
         if variety := _variety_in(each, axes.groups[each.group].axes, plain / OF_VARIETY):
             study.varieties.append(variety)
@@ -226,7 +234,7 @@ def _changes(study: Study) -> Iterator[Change]:
     rewarded = {(e.comparison, e.trait) for e in favoured if e.trait.axis.source != CONTRAST}
     of_rewarded = sum(len(each.late_contrasts) for each, _ in rewarded) / 2 / OF_REWARDED
     for comparison in comparisons:
-        for trait in comparison.traits:
+        for trait in (each for each in comparison.traits if not each.axis.is_poor):
             tests = of_length if trait.is_length else of_values / OF_VALUES
             tests_if_rewarded = of_rewarded * ((comparison, trait) in rewarded)
             if change := largest_change(comparison, trait, tests, tests_if_rewarded):

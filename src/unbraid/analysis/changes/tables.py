@@ -14,6 +14,7 @@ from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.estimates import Array, Scale
+from unbraid.analysis.unusual.listing import NewGroup
 from unbraid.axes.axis import PARTITION
 from unbraid.reading.levels import Sides
 from unbraid.storage.frames import Table
@@ -46,7 +47,9 @@ def shares_table(study: Study) -> Table:
     return _written(study, "comparison", parts(), ["level"])
 
 
-def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str) -> Table:
+def changes_table(
+    study: Study, in_words: Callable[[Change], Row], of_new_groups: Sequence[str], summary: str
+) -> Table:
     """Tabulate each value's largest change, findings first. `in_words` gives the text columns."""
     numbers = {change: number for number, change in enumerate(study.findings, 1)}
 
@@ -80,7 +83,27 @@ def changes_table(study: Study, in_words: Callable[[Change], Row], summary: str)
         }
 
     order = sorted(study.changes, key=lambda change: change not in numbers)
-    return Table.write(None, "changes", [list(map(row, order))], {"summary": summary})
+    rows, count = list(map(row, order)), len(numbers)
+    new = (_new_group(e) | {"finding": n} for n, e in enumerate(study.new_groups, count + 1))
+    rows[count:count] = [e | {"sentence": s} for e, s in zip(new, of_new_groups, strict=True)]
+    return Table.write(None, "changes", [rows], {"summary": summary})
+
+
+def _new_group(group: NewGroup) -> Row:
+    before, after = group["earlier"] / group["earlier_out_of"], group["responses"] / group["out_of"]
+    return {
+        "by": group["by"],
+        "within": group["within"],
+        "prompts": group["prompts"],
+        "p_value": group["p_value"],
+        "name": f"unusual group {group['group']}",
+        "kind": "unusual",
+        "at": group["first_step"],
+        "mean_before": before,
+        "mean_after": after,
+        "change": after - before,
+        "is_clear": True,
+    }
 
 
 def trends_table(study: Study) -> Table:

@@ -13,4 +13,5 @@ READERS = {
     "function": "unbraid.axes.readers.labels:FunctionReader",
     "own": "unbraid.axes.readers.own:OwnReader",
     "column": "unbraid.axes.readers.labels:ColumnReader",
+    "taught": "unbraid.axes.readers.taught:TaughtReader",
 }

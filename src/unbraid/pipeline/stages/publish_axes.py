@@ -1,5 +1,6 @@
 """Write the tables and the page on the axes, with the user's names for them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from unbraid.analysis.payoff import PayoffTables
@@ -23,9 +24,11 @@ def run(
     metrics: Path | None,
     payoff: Path | None,
     by_prompt: Path | None,
+    verdicts: Path | None,
     out: Path,
     assignments: Path,
     spans: Path,
+    unusual: Path,
     page: Path,
     summary: Path,
     config_copy: Path,
@@ -39,6 +42,10 @@ def run(
         Table(metrics) if metrics else None,
     )
     results = Results(fitted, *tables, None, scored, load_names(written, fitted))
+    # The verdicts serve only this list: the workflow has measured the payoff already.
+    listed = replace(results, verdicts=Table(verdicts) if verdicts else None).listed(config)
+    listed.save(unusual)
+    results = replace(results, unusual=listed)
     places = {PUBLISHED: out, ASSIGNMENTS: assignments, SPANS: spans}
     paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None
     published = results.published(config, places.get, paid)

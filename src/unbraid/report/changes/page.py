@@ -17,6 +17,7 @@ from unbraid.report.changes.examples import Examples
 from unbraid.report.changes.plots import Plot, advantage_plot, change_plot, claim_plot
 from unbraid.report.changes.wording import SCORE, STRATEGIES
 from unbraid.report.templating import fill, script
+from unbraid.report.unusual import finding_of
 from unbraid.storage.frames import Table
 
 MOST_ON_TOP, MOST_PLOTTED = 5, 10  # findings at the top and in a terminal; findings with plots
@@ -53,6 +54,7 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
         name=name,
         study=study,
         texts=texts,
+        new_groups=(new_groups := list(map(finding_of, study.new_groups))),
         beside=beside,
         more_withheld=withheld[MOST_ON_TOP:],
         most_on_top=MOST_ON_TOP,
@@ -70,6 +72,7 @@ def changes_page(study: Study, name: str, responses: Table, values: Table) -> Pa
     lines = [sentences.headline(study)]
     lines += [f"  {number}. {each}" for number, each in enumerate(texts[:MOST_ON_TOP], 1)]
     lines += [f"  … and {len(texts) - MOST_ON_TOP} more."] * (len(texts) > MOST_ON_TOP)
+    lines += [f"  {number}. {each}" for number, each in enumerate(new_groups, len(texts) + 1)]
     lines += [*beside, *sentences.cautions(study)]
     return Page(html, "".join(f"{for_a_terminal(line)}\n" for line in lines))
 

@@ -16,6 +16,7 @@ from unbraid.analysis.estimates import Estimate
 from unbraid.axes.axis import CONTRAST, MEASURE
 from unbraid.axes.rules.naming import as_text
 from unbraid.reading.levels import OTHERS, Levels, remarks_on
+from unbraid.report.accuracy import in_brief
 from unbraid.report.changes import wording
 from unbraid.report.changes.wording import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
 from unbraid.report.outline import Entry, percent
@@ -44,12 +45,14 @@ def name_of(trait: Trait) -> str:
     rule = axis.reader and axis.reader.rule_of(trait.value)
     if rule and not rule.is_of_phrases and name == rule.name:
         name = f"a response that {name}"
-    return ("frequent " * (bool(entry.cut) and entry.cut not in name) + name).replace("\n", " ")
+    name = "frequent " * (bool(entry.cut) and entry.cut not in name) + name + in_brief(axis)
+    return name.replace("\n", " ")
 
 
 def headline(study: Study) -> str:
     """Give the number of findings or, if there are none, how large a change had to be."""
-    count, withheld_count = len(study.findings), sum(each.is_withheld for each in study.claims)
+    count = len(study.findings) + len(study.new_groups)
+    withheld_count = sum(each.is_withheld for each in study.claims)
     by = listed((f"{e.column} ({len(e.labels):,} levels)" for e in study.columns), "and")
     found = "1 finding" if count == 1 else f"{count} findings" if count else "no clear change"
     found += " in the responses" * (not count and any(e.claim.is_clear for e in study.splits))
@@ -240,6 +243,9 @@ def dying_out(study: Study) -> Iterator[str]:
 def cautions(study: Study) -> list[str]:
     """Say how the table was read for the comparison, and what its scores cannot show."""
     lines = remarks_on(study.columns) + [ASSOCIATIONS] * bool(study.scores)
+    poor = (axis for group in study.axes.groups.values() for axis in group.axes if axis.is_poor)
+    names = dict.fromkeys(axis.name + in_brief(axis) for axis in poor)
+    lines += [f"Not tested, until more labels show it to be accurate: {name}." for name in names]
     if len(rows := study.repeated_rows):
         places = np.unique([each.of_response[rows] for each in study.columns], axis=1).T
         where = [" ".join(map(Levels.called_one, study.columns, each)) for each in places]

@@ -1,0 +1,1 @@
+"""Benchmarks of taught axes and of the list of unusual responses."""

@@ -1,0 +1,51 @@
+"""A taught axis's accuracy, in words."""
+
+from collections.abc import Iterator
+
+from unbraid.axes.axis import SENTENCE, Axis
+from unbraid.axes.readers.taught import TaughtReader
+from unbraid.axes.teaching.accuracy import Interval
+
+NO_FINDING = "It makes no finding until more labels show it to be accurate."
+
+
+def in_brief(axis: Axis) -> str:
+    """Return the words that follow a taught axis's name, or "" for any other axis."""
+    if not isinstance(axis.reader, TaughtReader):
+        return ""
+    if not (accuracy := axis.reader.accuracy):
+        return " (taught; accuracy not measured)"
+    figures = {"precision": accuracy["precision"], "recall": accuracy["recall"]}
+    said = ", ".join(
+        f"{name} {e[0]:.0%}" if e else f"{name} unknown" for name, e in figures.items()
+    )
+    return f" (taught; {said})"
+
+
+def in_full(axis: Axis) -> Iterator[str]:
+    """Yield sentences on a taught axis's accuracy and its corrected share."""
+    if not isinstance(reader := axis.reader, TaughtReader):
+        return
+    units = "sentences" if axis.unit == SENTENCE else "responses"
+    if not (accuracy := reader.accuracy):
+        yield f"Its accuracy is not measured, for lack of labels. {NO_FINDING}"
+        return
+    figures = f"Precision {_figure(accuracy['precision'])}, recall {_figure(accuracy['recall'])}"
+    if accuracy["is_held_out"]:
+        yield f"{figures}, on {accuracy['labels']:,} {units} drawn at random and held out."
+    else:
+        yield (
+            f"{figures}, by cross-validation on {accuracy['labels']:,} labels. Unless those are a "
+            "random sample, the figures may not hold for the table."
+        )
+    if accuracy["share"]:
+        yield f"Corrected for its errors, the share is {_figure(accuracy['share'])} of all {units}."
+    if axis.is_poor:
+        yield f"That is poor. {NO_FINDING}"
+
+
+def _figure(interval: Interval | None) -> str:
+    if not interval:
+        return "unknown"
+    value, low, high = (f"{100 * each:.{1 if 0 < each < 0.0095 else 0}f}" for each in interval)
+    return f"{value}% ({low} to {high})"
