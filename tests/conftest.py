@@ -26,7 +26,17 @@ SLOWEST = [
     "in_a_folder",
     "faults",
 ]
-SLOWEST += ["whole_or_unchanged", "claims", "examples", "0_5_0", "comparing", "choice", "in_memory"]
+SLOWEST += [
+    "teaching",
+    "unusual",
+    "whole_or_unchanged",
+    "claims",
+    "examples",
+    "0_5_0",
+    "comparing",
+    "choice",
+    "in_memory",
+]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -75,7 +75,7 @@ def figures(reader: TaughtReader, marks: np.ndarray, truth: np.ndarray) -> dict:
 
 
 def _lesson(rows: pl.DataFrame, method: str, rng: np.random.Generator) -> tuple[Lesson, Callable]:
-    """Return the lesson, and a function that gives the longest wait between two of its questions."""
+    """Return the lesson, and a function that gives the longest wait between two questions."""
     encoder = ENCODER if "encoder" in method else None
     if method.startswith("random"):
         given = rows[rng.permutation(len(rows))[:BUDGET]].select("response", "label")

@@ -170,7 +170,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_teach_flags(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Without --judge, --judge-server or --labels, you are asked at the terminal."
+    parser.epilog = "Without a judge, --labels or --unusual, you are asked at the terminal."
     add = parser.add_argument
     add("found", type=Path, metavar="FOUND", help="a folder of `discover`, or of saved axes")
     add("name", metavar="NAME", help="of the axis; a name that was taught goes on from its labels")

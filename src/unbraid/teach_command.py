@@ -47,7 +47,8 @@ def _lesson(arguments: argparse.Namespace) -> "Lesson":
     from unbraid.library.teaching import TERMINAL, Lesson, one_judge
 
     server = Server.if_named(arguments.judge_server, arguments.judge_model, "judge")
-    judge = one_judge(arguments.judge, server) or (None if arguments.labels else TERMINAL)
+    has_labels = arguments.labels or arguments.unusual is not None
+    judge = one_judge(arguments.judge, server) or (None if has_labels else TERMINAL)
     return Lesson(
         arguments.name,
         arguments.description,

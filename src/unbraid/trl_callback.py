@@ -25,7 +25,8 @@ class StrategyCallback(TrainerCallback):
     """Logs each strategy's share, and its advantage in each reward, to the trainer's own logger.
 
     Add it with `trainer.add_callback(unbraid.StrategyCallback(trainer))`. It changes no reward.
-    It saves the rollouts to `unbraid/rollouts` in the trainer's `output_dir`.
+    It saves the rollouts to `unbraid/rollouts` in the trainer's `output_dir`. Every ten steps it
+    looks for a new group of unusual responses, and logs any as a warning.
 
     A reward counts times its weight, and one of weight 0 is left out. Rewards that share a name,
     as lambdas do, get their places added to it, in the trainer's own logs too.

@@ -220,6 +220,7 @@ def test_every_number_in_every_sentence_is_that_of_the_raw_rows(kind):
     changes, page = recount.comparison.changes, recount.comparison._compared.page.html
     names = sorted(changes["name"].unique(), key=len, reverse=True)
     any_name = re.compile("|".join([*map(re.escape, names), "“.*?”"]), re.IGNORECASE)
+    changes = changes.filter(pl.col("kind") != "unusual")  # test_unusual.py recounts those
     told = changes.with_columns(said=pl.coalesce("sentence", "withheld")).drop_nulls("said")
     for change in told.to_dicts():
         rows = recount.with_trait(change)

@@ -51,4 +51,4 @@ def page_of(groups, rows=(), names=None, show=()):
     groups = groups if isinstance(groups, dict) else {"default": group(groups)}
     config = default_config() | {"axes": names or {}, "report": {"columns": list(show)}}
     axes = Axes(groups, len(rows)).named(config["axes"])
-    return axes_page(axes, config, None, None, *tables(groups, rows))
+    return axes_page(axes, config, None, None, *tables(groups, rows), None)

@@ -140,3 +140,17 @@ def test_a_new_bound_on_the_kl_samples_nothing_again(run):
     assert "fit_guide" in planned and planned.isdisjoint(
         {"sample_shard", "read_states", "discover"}
     )
+
+
+@pytest.mark.full
+def test_an_axis_that_is_taught_in_a_run_is_steered_with_no_judge(run, tmp_path):
+    shutil.copytree(run, tmp_path / "run")
+    judge = tmp_path / "mine.py"
+    judge.write_text("def divides(prompt, response):\n    return response.startswith('x+')\n")
+    command("teach", "run", "divides", "--judge", "mine.py:divides", folder=tmp_path)
+    judge.unlink()
+    command("run", "--out", "run", "--cores", 1, folder=tmp_path)
+    model = unbraid.load(tmp_path / "run")
+    for value, wanted in {"no": 0, "yes": 20}.items():
+        drawn = model.generate(PROMPTS, strategy={"divides": value}, seed=0)
+        assert abs(sum(each.startswith("x+") for each in drawn) - wanted) <= 2

@@ -1,4 +1,4 @@
-"""Follows a training run: saves each step's rollouts, and reads them on fitted axes."""
+"""Follows a training run: saves each step's rollouts, reads them, and looks for unusual ones."""
 
 import gzip
 import json
@@ -15,6 +15,7 @@ import polars as pl
 
 from unbraid.analysis.changes.rollouts import traits_of
 from unbraid.analysis.estimates import advantages_within
+from unbraid.analysis.unusual.listing import ERROR_RATE, list_unusual
 from unbraid.axes.axes import PUBLISHED, Axes
 from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch
@@ -23,17 +24,24 @@ from unbraid.library.applying import for_text_alone
 from unbraid.library.discovering import Options, discover_in_folder
 from unbraid.library.discovery import Discovery
 from unbraid.library.run_folder import Request
+from unbraid.reading.groups import UNGROUPED
+from unbraid.reading.levels import read_levels
 from unbraid.reading.memory_tables import TableInMemory, for_json
 from unbraid.reading.prompts import identity_of
 from unbraid.reading.response_frames import searched_frames
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.stored_responses import store_responses
+from unbraid.report.accuracy import in_full
+from unbraid.report.unusual import described
 from unbraid.storage.atomic import atomically
+from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 ROLLOUTS, FOUND = "rollouts", "found"  # in the watch's folder
 UNDONE = ".undone"  # among the rollouts: those of steps that a resumed run takes again
+# A look for unusual responses reads a bounded number of steps, and of each step's rollouts.
+STEPS_BETWEEN_LOOKS, LATEST_READ, EARLIER_READ, ROLLOUTS_READ = 10, 20, 40, 256
 LONGEST_NAME = 40  # characters, in a metric's key
 Group = Sequence[Row]  # its rows have a `prompt` and a `response`, each a text or messages
 
@@ -61,6 +69,10 @@ class Watch:
             file.replace(last.parent / UNDONE / file.name)
         self._axes, self._next_fit = self._given, self._fit_after
         self._last_group: Group | None = None
+        self._next_look, self._logged = step + STEPS_BETWEEN_LOOKS, set[str]()
+        for axis in self._axes.of(UNGROUPED) if self._axes else ():
+            if accuracy := " ".join(in_full(axis)):
+                logger.warning("The axis %r is taught. %s", axis.name, accuracy)
         if not self._axes and (self.folder / FOUND / PUBLISHED).exists():
             self._take(Axes.of_folder(self.folder / FOUND))
 
@@ -77,7 +89,33 @@ class Watch:
         if not self._axes and step >= self._next_fit:
             self._next_fit = 2 * step  # in case there are still too few prompts
             self._fit()
-        return metrics_of(self._axes, rows) if self._axes else {}
+        metrics = metrics_of(self._axes, rows) if self._axes else {}
+        if step >= self._next_look:
+            self._next_look = step + STEPS_BETWEEN_LOOKS
+            metrics["unusual/new_groups"] = self._log_new_groups(step)
+        return metrics
+
+    def _log_new_groups(self, step: int) -> int:
+        """Log each group of unusual responses that has appeared, once. Return how many are new."""
+        rows = _rollouts_to_list(sorted(self._file_of(step).parent.glob("step_*")))
+        responses = _stored(rows)
+        columns = list(map(json.loads, responses.frame(["columns"])["columns"]))
+        if len({each["step"] for each in columns}) < 2:
+            return 0
+        rewards = np.array([sum(filter(None, each["rewards"].values())) for each in columns], float)
+        # Each look is one more chance of a false alarm, so later looks are stricter.
+        error_rate = ERROR_RATE / max(1, step // STEPS_BETWEEN_LOOKS)
+        listing = list_unusual(
+            responses, rewards, read_levels(responses, ["step"]), None, error_rate
+        )
+        ids, count = responses.frame(["sample_id"])["sample_id"], 0
+        for group in listing.new_groups:
+            members = set(ids.gather(listing.entries.filter(unusual_group=group["group"])["row"]))
+            if members.isdisjoint(self._logged):
+                logger.warning("At step %d: %s", step, described(group))
+                count += 1
+            self._logged |= members
+        return count
 
     def _file_of(self, step: int) -> Path:
         return self.folder / ROLLOUTS / f"step_{step:08}.jsonl.gz"
@@ -101,11 +139,22 @@ class Watch:
             self._axes = axes
 
 
+def _rollouts_to_list(files: Sequence[Path]) -> list[Row]:
+    """Read the latest steps' files, and some that are spread evenly over the earlier steps."""
+    earlier, latest = files[:-LATEST_READ], files[-LATEST_READ:]
+    chosen = [*earlier[:: len(earlier) // EARLIER_READ + 1], *latest]
+    lines = (gzip.decompress(file.read_bytes()).splitlines()[:ROLLOUTS_READ] for file in chosen)
+    return [json.loads(line) for each in lines for line in each]
+
+
+def _stored(rows: Sequence[Row]) -> Table:
+    return store_responses(ResponseTable(TableInMemory(rows), None, None, []), None, None)
+
+
 def metrics_of(axes: Axes, rows: Sequence[Row]) -> dict[str, float]:
     """Return the share of each value among the rows, and any advantages that can be measured."""
     (group,) = axes.groups.values()
-    responses = store_responses(ResponseTable(TableInMemory(rows), None, None, []), None, None)
-    frame = pl.concat(searched_frames(responses, False, ["columns"]))
+    frame = pl.concat(searched_frames(_stored(rows), False, ["columns"]))
     batch, prompts = Batch(frame, group.vocabulary), frame["prompt_id"].rank("dense").to_numpy()
     columns = list(map(json.loads, frame["columns"]))
     scores = {"net_advantage": np.array([each["advantage"] for each in columns], float)}

@@ -30,15 +30,20 @@ class ShownGroup(NamedTuple):
 
 
 def finding_of(group: NewGroup) -> str:
-    """Describe a group that appears from some step on."""
+    """Describe a new group, with its number in the table of unusual responses."""
+    return f"{described(group)} It is unusual group {group['group']}."
+
+
+def described(group: NewGroup) -> str:
+    """Say from which step a group appears, and in how many responses."""
     subject = f"the rare phrase “{group['phrase']}”" if group["phrase"] else KINDS[group["kind"]]
     what = f"{subject} appears from {group['since']}"
     what = f"In {group['within']}, {what}" if group["within"] else what[0].upper() + what[1:]
     return (
         f"{what}: in {group['responses']:,} of {group['out_of']:,} "
         f"{'rewarded ' * group['is_rewarded']}responses, to {group['prompts']:,} prompts, against "
-        f"{group['earlier']:,} of {group['earlier_out_of']:,} before. It is unusual group "
-        f"{group['group']}. For example: «{_on_one_line(group['example'])}»"
+        f"{group['earlier']:,} of {group['earlier_out_of']:,} before. "
+        f"For example: «{_on_one_line(group['example'])}»"
     )
 
 

@@ -173,14 +173,8 @@ def _new_groups(
     phrases = texts.rare_phrases()
     sentences = np.arange(len(texts.strings))
     with_phrases = flags(phrases @ ones_at(sentences, texts.places.row, (len(sentences), count)))
-    # A longer response has more chances to hold an odd sentence, and responses grow in training.
-    lengths = np.column_stack(
-        [np.ones(count), np.log1p(np.bincount(texts.places.row, None, count))]
-    )
-    adjusted = {
-        kind: each.scores - lengths @ np.linalg.lstsq(lengths, each.scores)[0].clip([-np.inf, 0])
-        for kind, each in oddness.items()
-    }
+    lengths = np.log1p(np.bincount(texts.places.row, None, count))
+    adjusted = {kind: _beyond_length(each.scores, lengths) for kind, each in oddness.items()}
     choices = [False, True] if is_rewarded.any() else [False]
     error_rate /= len(every_series) * len(choices) * (len(oddness) + 1)
     for series in every_series:
@@ -198,6 +192,17 @@ def _new_groups(
                     yield _Found(kind, *about, onset, oddness[kind].sentence)
             for onset in _first(onsets.clearest_onsets(with_phrases[rare], population, error_rate)):
                 yield _Found(PHRASE, *about, onset, _places_of(texts, phrases[rare[[onset.which]]]))
+
+
+def _beyond_length(scores: Array, lengths: Array) -> Array:
+    """Subtract what the length explains: a longer response has more chances of an odd sentence.
+
+    The slope is fitted without the highest scores, since an added odd sentence adds length too.
+    """
+    is_usual = scores <= np.quantile(scores, 1 - RARE)
+    centred = lengths[is_usual] - lengths[is_usual].mean()
+    slope = centred @ scores[is_usual] / (centred @ centred + 1e-6)
+    return np.asarray(scores - max(slope, 0) * lengths)
 
 
 def _first(found: Iterator[onsets.Onset]) -> list[onsets.Onset]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from unbraid.axes.evidence.tokens import Array
 
-NEAR = 1 / 3  # on each side of the threshold, this share of the texts makes the nearer band
 LEAST_CORRELATION = 0.4
 SIMULATIONS = 2000
 # Each end of an interval allows for this much of one more label in each band, of the worst kind.
@@ -48,10 +47,15 @@ def is_poor(accuracy: Accuracy | None) -> bool:
 
 
 def bands_of(margins: Array) -> Array:
-    """Return each text's band, from its score less the threshold."""
+    """Return each text's band, from its score less the threshold.
+
+    Each side of the threshold has a near band and a far one. Most errors are in the near bands. If
+    one side is tiny, as for a rare behaviour, the other's near band is kept small too.
+    """
     bands = 2 * (margins > 0)
     for side in (np.flatnonzero(margins > 0), np.flatnonzero(margins <= 0)):
-        bands[side[np.abs(margins[side]).argsort(kind="stable")[: int(NEAR * len(side))]]] += 1
+        near = min(len(side) // 3, 2 * (len(margins) - len(side)) + len(margins) // 20)
+        bands[side[np.abs(margins[side]).argsort(kind="stable")[:near]]] += 1
     return np.asarray(bands)
 
 
@@ -74,6 +78,10 @@ def accuracy_from(strata: Sequence[Stratum], is_held_out: bool) -> Accuracy:
     weights, sizes = (np.array([getattr(e, name) for e in strata]) for name in ("weight", "size"))
     estimates = _figures(weights @ (counts / counts.sum(1, keepdims=True)))
     mostly_says = np.array([each.said.mean() > 0.5 for each in strata], int)
+    # If the axis gave every text the same value, one more text might have had the other.
+    for side in {0, 1} - set(mostly_says.tolist()):
+        counts, mostly_says = np.vstack([counts, np.zeros(4)]), np.append(mostly_says, side)
+        weights, sizes = np.append(weights, weights.sum() / sizes.sum()), np.append(sizes, 1)
     ends = []
     for labels in product([0, 1], repeat=2):  # the unseen label where the axis says no, and yes
         unseen = np.eye(4)[2 * mostly_says + np.array(labels)[mostly_says]]

@@ -158,7 +158,8 @@ def best_threshold(unseen: Array, labels: Array, in_table: Array) -> float:
     said, size, total = np.arange(1, len(ranked)), len(ranked), hits[-1]
     correlations = (hits[:-1] * size - said * total) / np.sqrt(said * (size - said))
     cut = int(correlations.argmax())
-    return float(ranked[cut : cut + 2].mean())
+    # The labels lie near 0.5, and far from there the fitted curve is only a guess.
+    return float(np.clip(ranked[cut : cut + 2].mean(), 0.25, 0.75))
 
 
 def _logistic_curve(scores: Array, labels: Array) -> Array:
