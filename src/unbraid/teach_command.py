@@ -5,6 +5,7 @@ import logging
 import sys
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING
 
 from unbraid.errors import UserError, for_a_terminal
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
 def teach(arguments: argparse.Namespace) -> None:
     from unbraid.library import teaching
     from unbraid.library.discovery import load_axes
-    from unbraid.library.layout import naming_the_folder
+    from unbraid.library.layout import REPORT, naming_the_folder
     from unbraid.library.lock import locked
-    from unbraid.storage.atomic import remove
+    from unbraid.storage.atomic import remove, transaction
 
     logging.getLogger("unbraid").setLevel(logging.INFO)
     folder, lesson = arguments.found.expanduser().absolute(), _lesson(arguments)
@@ -33,11 +34,19 @@ def teach(arguments: argparse.Namespace) -> None:
         taught = teaching.teach(asking, lesson, True, only_looks=arguments.dry_run)
         if not taught:
             return print("Nothing is sent, and nothing is saved.", file=sys.stderr)
-        needs_the_workflow = _save(folder, published, lesson.name, taught.reader)
+        has_a_model = _save_definition(folder, lesson.name, taught.reader)
         remove(folder / teaching.journal_of(lesson))
-    if needs_the_workflow:
+        published = teaching.published_with(published, lesson.name, taught.reader)
+        if not has_a_model:
+            with transaction(folder) as staging:
+                published.write(staging)
+    where = f"The report is {folder / REPORT}"
+    if has_a_model and (folder / "models").exists():
+        where = f"To count it and train on it, give: unbraid run --out {quote(str(folder))}"
+    elif has_a_model:
         _run_the_workflow(folder)
-    _print_axis(load_axes(folder)._published, lesson.name)
+    _print_axis(published, lesson.name)
+    print(where, file=sys.stderr)
     if isinstance(taught.failure, UserError):
         raise UserError(f"{taught.failure}\nThe labels so far are kept. Give the command again.")
 
@@ -76,23 +85,23 @@ def _with_server_settings(published: "Published", flags: list[str]) -> "Publishe
     return replace(published, config={**published.config, "server": server})
 
 
-def _save(folder: Path, published: "Published", name: str, reader: "TaughtReader") -> bool:
-    """Store the axis. Return whether Snakemake still has to count it, as with a model."""
+def _save_definition(folder: Path, name: str, reader: "TaughtReader") -> bool:
+    """Store the axis's file, and its entry in any config. Return whether the folder has a model.
+
+    This comes first and by itself, so that no later failure can lose a label.
+    """
     from unbraid.axes.readers.taught import file_of_taught
-    from unbraid.library.teaching import definition_of, published_with
+    from unbraid.library.teaching import definition_of
     from unbraid.settings.editing import CONFIG, EditableConfig
     from unbraid.storage.atomic import transaction, write_text
 
     config = EditableConfig(folder / CONFIG) if (folder / CONFIG).is_file() else None
-    has_a_model = bool(config and config.get("base.model"))
     with transaction(folder) as staging:
         write_text(staging / file_of_taught(name), reader.as_json())
         if config:
             config.put(["define", name], definition_of(name)[name])
             config.save(staging / CONFIG)
-        if not has_a_model:
-            published_with(published, name, reader).write(staging)
-    return has_a_model
+    return bool(config and config.get("base.model"))
 
 
 def _run_the_workflow(folder: Path) -> None:
@@ -120,4 +129,3 @@ def _print_axis(published: "Published", name: str) -> None:
             own = published.compared.changes.frame().filter(group=key, axis=axis.number)
             lines += own["sentence"].drop_nulls().to_list()
         print(*map(for_a_terminal, lines), sep="\n", file=sys.stderr)
-    print(f"The report is {published.report}", file=sys.stderr)

@@ -142,7 +142,7 @@ def test_by_sentence_the_judge_gets_sentences_and_each_is_marked():
     axes = found().teach("quits", judge=judge, by_sentence=True, examples=QUITS[:2], budget=160)
     assert all(each.count(".") == 1 for each in judge.asked) and agreement(axes) > 0.85
     row = figures(axes)
-    assert row["unit"] == "sentence" and "of all sentences" in str(axes)
+    assert row["unit"] == "sentence" and "of the whole table's sentences" in str(axes)
     assert row["corrected_share_low"] < ROWS["truth"].mean() / 4 < row["corrected_share_high"]
     assert set(axes.assignments.filter(axis=row["axis"], value=1)["step_rate"]) == {0.25}
 
@@ -190,6 +190,39 @@ def test_a_new_label_corrects_an_earlier_one():
     assert not corrected.read([text])["quits"][0] and taught().read([text])["quits"][0]
 
 
+def test_an_exported_table_gives_only_the_labels_that_were_filled_in():
+    exported = taught().by_response.with_columns(
+        label=pl.when(pl.int_range(pl.len()) < 3).then("truth")
+    )
+    before, after = reader_of(taught()), reader_of(taught().teach("quits", labels=exported))
+    assert len(before.labels) <= len(after.labels) <= len(before.labels) + 3
+
+
+def test_a_held_out_label_counts_once_and_stays_held_out():
+    axes = unbraid.discover(ROWS.head(160), settings=FEW_AXES).teach("quits", judge=quits)
+    first, text = reader_of(axes).accuracy, reader_of(axes).samples[0]["labels"][0]["text"]
+    again = reader_of(axes.teach("quits", judge=quits)).accuracy
+    assert again["labels"] == first["labels"]
+    assert again["share"] == pytest.approx(first["share"], abs=0.03)
+    assert reader_of(axes.teach("quits", examples=[text])).classifier == reader_of(axes).classifier
+
+
+def test_labels_of_texts_with_many_copies_are_learnt():
+    few = ROWS.head(30)
+    copies = pl.concat(few.with_columns(prompt=pl.lit(f"Task {n}")) for n in range(20))
+    given = few.select("response", label="truth")
+    axes = unbraid.discover(copies, settings=FEW_AXES).teach("quits", judge=quits, labels=given)
+    assert axes.by_response["quits"].equals(copies["truth"])
+
+
+def test_the_whole_tables_corrected_share_is_not_given_as_a_groups():
+    grouped = unbraid.discover(
+        ROWS.with_columns(group=pl.format("g{}", pl.col("prompt") < "Task 3")), settings=FEW_AXES
+    )
+    rows = grouped.teach("quits", judge=quits).axes.filter(value_name="yes")
+    assert rows["corrected_share"].to_list() == [None, None] and rows["precision"].min() > 0.9
+
+
 def test_a_judge_that_fails_midway_loses_no_label(caplog):
     judge = Counting(lambda *asked: quits(*asked) if len(judge.asked) <= 55 else 1 / 0)
     assert len(reader_of(found().teach("quits", judge=judge)).labels) == 55
@@ -224,7 +257,7 @@ def test_the_callback_reads_a_taught_axis(tmp_path, caplog):
     metrics = watch.observe(1, [each.to_dicts() for each in rows.partition_by("prompt")])
     key = f"{figures(taught())['axis']}.1_quits"
     assert metrics[f"share/{key}"] == pytest.approx(NEW_ROWS["truth"].mean(), abs=0.02)
-    assert metrics[f"advantage/reward/{key}"] < -0.6 and "Precision 100%" in caplog.text
+    assert metrics[f"advantage/reward/{key}"] < -0.6 and "precision 100%" in caplog.text
 
 
 def test_intervals_hold_the_truth_for_a_classifier_that_errs():

@@ -60,14 +60,23 @@ def test_a_new_group_is_a_finding_whose_figures_are_those_of_the_rows():
     assert change["sentence"] in str(found()) and members["odd"].is_not_null().mean() > 0.9
     rows = rows.filter(reward=1) if "rewarded" in change["sentence"] else rows
     late = len(rows.filter(pl.col("step") >= 17))
-    figures = [17, len(members), late, members["prompt"].n_unique(), 0, len(rows) - late, 1]
+    earlier = round(change["mean_before"] * (len(rows) - late))
+    assert earlier < 5
+    figures = [17, len(members), late, members["prompt"].n_unique(), earlier, len(rows) - late, 1]
     assert re.findall(r"\d+", change["sentence"]) == list(map(str, figures))
 
 
 def test_a_fixed_phrase_of_ordinary_words_is_found_and_named():
     phrase = " ".join(WORDS[:3])
     found = discovered(run(planted=25, sentence=f"{phrase}."))
-    assert f"the rare phrase “{phrase}” appears from step 17" in str(found).lower()
+    said = r"The rare phrase “(.*)”( opening a sentence)? appears from step 17: in (\d+) of"
+    named, opening, count = re.search(said, str(found)).groups()
+    rows = found.by_response.filter(
+        pl.col("step") >= 17, *[pl.col("reward") == 1] * ("rewarded" in str(found))
+    )
+    assert rows["response"].str.count_matches(r"(^|\. )" * bool(opening) + named).clip(
+        0, 1
+    ).sum() == int(count)
     assert found.unusual.head(20)["odd"].is_not_null().all()
 
 
@@ -78,6 +87,13 @@ def test_odd_responses_that_were_always_there_are_listed_but_are_no_finding():
 
 def test_odd_responses_to_a_new_kind_of_prompt_are_no_finding():
     assert new_groups(discovered(run(late_words=["alpha", "beta", "gamma", "delta"]))).is_empty()
+
+
+def test_responses_that_only_grow_longer_make_no_finding():
+    rng, rows = random.Random(0), run(planted=0)
+    sentences = [" ".join(rng.choices(WORDS, k=6)) + "." for _ in range(300)]
+    texts = [" ".join(rng.sample(sentences, 20 if step > 15 else 2)) for step in rows["step"]]
+    assert new_groups(discovered(rows.with_columns(response=pl.Series(texts)))).is_empty()
 
 
 def test_the_list_needs_no_steps_or_scores_and_ignores_the_order_of_rows(tmp_path):

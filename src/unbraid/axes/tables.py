@@ -54,7 +54,7 @@ def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
         | {"group": name, "axis": axis.number, "axis_name": axis.name}
         | {"value": number, "value_name": value.name}
         | {"regex": axis.regex(number), "typical": as_text(value.typical) or None}
-        | ({} if value.is_absence else _accuracy_columns(axis))
+        | ({} if value.is_absence else _accuracy_columns(axis, len(axes.groups) == 1))
         for name, group in axes.groups.items()
         for axis in group.axes
         for number, value in enumerate(axis.values)
@@ -62,11 +62,12 @@ def axes_table(axes: Axes, names: Mapping[str, Any], out: Path | None) -> Table:
     return Table.write(out, "axes", [rows], {"names": names})
 
 
-def _accuracy_columns(axis: Axis) -> dict[str, float]:
+def _accuracy_columns(axis: Axis, is_the_only_group: bool) -> dict[str, float]:
     if not (isinstance(axis.reader, TaughtReader) and (accuracy := axis.reader.accuracy)):
         return {}
     figures = {"precision": accuracy["precision"], "recall": accuracy["recall"]}
-    figures |= {"corrected_share": accuracy["share"]}
+    # The corrected share is the whole table's, and would mislead beside one group's share.
+    figures |= {"corrected_share": accuracy["share"] if is_the_only_group else None}
     return {
         name + end: figure
         for name, interval in figures.items()

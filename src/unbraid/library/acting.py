@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def read_texts(
 ) -> pl.DataFrame:
     """Return a row for each text, with a column for each axis, or for each one among `keys`."""
     own = axes.groups[axes.name_of_group(group)]
-    wanted = [axis for key in keys for axis in axis_called(axes, key).values()]
+    wanted = [axis_called(replace(axes, groups={group: own}), key)[group] for key in keys]
     chosen = {
         title: axis
         for title, axis in _titles(own.axes).items()

@@ -312,15 +312,16 @@ class Discovery:
     ) -> "Discovery":
         """Learn an axis with the values `no` and `yes` from a few labels, and return all the axes.
 
-        The result is in memory until you `save` it. Teaching it the same name again goes on from
-        its labels. If the judge fails midway, the labels so far are learnt, with a warning.
+        The result is in memory until you `save` it, though an opened folder caches a server's
+        replies. Teaching the result the same name again goes on from its labels. If the judge
+        fails or is interrupted, the labels so far are learnt, with a warning.
 
         Args:
             name: The new axis's name.
             description: The behaviour in words, such as "gives up on the task". A server needs it.
             judge: A function of (prompt, response) that returns a flag, or None to skip one.
                 Or "FILE.py:FUNCTION", or "terminal" to be asked yourself.
-            budget: The most labels to ask the judge for. A quarter of them measure the accuracy.
+            budget: The most labels to ask the judge for. From 32, a quarter measure the accuracy.
             examples: Responses or sentences that show the behaviour.
             labels: Labels that you have: "column:NAME", or a table with `response` and `label`.
             like: An axis to start from, by its number or name, or as "AXIS=VALUE".

@@ -26,7 +26,6 @@ from unbraid.storage.frames import Table
 
 logger = logging.getLogger(__name__)
 PROMPT_SHOWN = 2000  # characters, at a prompt's end
-TEXT_COLUMNS = ("response", "sentence", "text")
 FEWEST_UNANSWERED = 5  # a server is given up if it answers none of this many questions in a row
 
 
@@ -127,7 +126,7 @@ def with_a_journal(judge: Judge, file: Path) -> Judge:
 def given_labels(source: Any, name: str, responses: Table, is_by_sentence: bool) -> list[Label]:
     """Return the labels in "column:NAME" of the table, or in another table."""
     if not (isinstance(source, str) and source.startswith(COLUMN)):
-        return _matched(_rows_in(source, name), responses, is_by_sentence)
+        return _matched(_rows_in(source, name, is_by_sentence), responses, is_by_sentence)
     if is_by_sentence:
         raise UserError("A column labels whole responses. For sentences, give a file of labels.")
     try:
@@ -141,26 +140,30 @@ def given_labels(source: Any, name: str, responses: Table, is_by_sentence: bool)
     return labels
 
 
-def _rows_in(source: Any, name: str) -> list[tuple[str | None, str | None, bool]]:
+def _rows_in(
+    source: Any, name: str, is_by_sentence: bool
+) -> list[tuple[str | None, str | None, bool]]:
     """Return the id, the text and the label of each labelled row. A row has an id or a text."""
-    rows = []
     with TemporaryDirectory() as scratch:
         table = as_a_source(source, Path(scratch))
-        for record in read_records(table, ["label", folded(name)]):
-            cells = [lookup(record.fields, each) for each in ("label", name)]
-            texts = (lookup(record.fields, each) for each in TEXT_COLUMNS)
-            text = next((str(each) for each in texts if each is not None), None)
-            sample_id = lookup(record.fields, "sample_id")
-            try:
-                label = as_flag(cells[0] if cells[0] is not None else cells[1])
-            except ValueError as error:
-                raise UserError(f"{record.where}: {error}. Use yes, no or nothing.") from None
-            if label is not None and text is None and not sample_id:
-                raise UserError(f"{record.where}: a label needs a `response` or a `sample_id`.")
-            if label is not None:
-                rows.append((str(sample_id).strip() if sample_id else None, text, label))
+        records = list(read_records(table, ["label", folded(name)]))
+    # A table from `by_response` has the axis's own guesses under its name, and those are no labels.
+    has_labels = any("label" in map(folded, record.fields) for record in records)
+    columns, rows = ["sentence"] * is_by_sentence + ["response", "text"], []
+    for record in records:
+        try:
+            label = as_flag(lookup(record.fields, "label" if has_labels else name))
+        except ValueError as error:
+            raise UserError(f"{record.where}: {error}. Use yes, no or nothing.") from None
+        texts = (lookup(record.fields, each) for each in columns)
+        text = next((str(each) for each in texts if each is not None), None)
+        sample_id = None if is_by_sentence else lookup(record.fields, "sample_id")
+        if label is not None and text is None and not sample_id:
+            raise UserError(f"{record.where}: a label needs a `{columns[0]}` beside it.")
+        if label is not None:
+            rows.append((str(sample_id).strip() if sample_id else None, text, label))
     if not rows:
-        raise UserError(f"{table} has no labels. Give it the columns `response` and `label`.")
+        raise UserError(f"{table} has no labels. Give it the columns `{columns[0]}` and `label`.")
     return rows
 
 

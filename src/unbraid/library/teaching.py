@@ -128,14 +128,18 @@ def _earlier_axis(published: Published, lesson: Lesson) -> TaughtReader | None:
     is_taken = any(e.name == name for group in named.groups.values() for e in group.axes)
     if not (axis and isinstance(axis.reader, TaughtReader | ColumnReader)) and (axis or is_taken):
         raise UserError(
-            f"There is an axis {name!r} already. Take another name, and start from that axis with "
+            f"There is an axis {name!r} already. If it is a taught axis that you renamed, give the "
+            "name that it was taught under. Else take another name, and start from that axis with "
             "--like (in Python, like=)."
         )
     if axis and not _defined_axis(named, name) and not _is_renamed(named, axis):
         raise UserError(f"The axis {name!r} is dropped under `axes` in the config. Remove that.")
-    if not (axis and isinstance(axis.reader, TaughtReader)) or lesson.overwrite:
+    reader = axis and axis.reader
+    # The folder's file may be ahead of its axes, in a run that has yet to train again.
+    if published.report and (file := published.report.parent / file_of_taught(name)).is_file():
+        reader = reader if lesson.overwrite else TaughtReader.load(file)
+    if not isinstance(reader, TaughtReader) or lesson.overwrite:
         return None
-    reader = axis.reader
     differs = lesson.description and reader.description not in (None, lesson.description)
     if differs or lesson.by_sentence > reader.is_by_sentence:
         was = f"the description {reader.description!r}" if differs else "whole responses"

@@ -31,7 +31,7 @@ from unbraid.reading.prompts import identity_of
 from unbraid.reading.response_frames import searched_frames
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.stored_responses import store_responses
-from unbraid.report.accuracy import in_full
+from unbraid.report.accuracy import in_brief
 from unbraid.report.unusual import described
 from unbraid.storage.atomic import atomically
 from unbraid.storage.frames import Table
@@ -71,8 +71,8 @@ class Watch:
         self._last_group: Group | None = None
         self._next_look, self._logged = step + STEPS_BETWEEN_LOOKS, set[str]()
         for axis in self._axes.of(UNGROUPED) if self._axes else ():
-            if accuracy := " ".join(in_full(axis)):
-                logger.warning("The axis %r is taught. %s", axis.name, accuracy)
+            if accuracy := in_brief(axis):
+                logger.warning("Axis %d is %s%s.", axis.number, axis.name, accuracy)
         if not self._axes and (self.folder / FOUND / PUBLISHED).exists():
             self._take(Axes.of_folder(self.folder / FOUND))
 

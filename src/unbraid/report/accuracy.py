@@ -39,7 +39,8 @@ def in_full(axis: Axis) -> Iterator[str]:
             "random sample, the figures may not hold for the table."
         )
     if accuracy["share"]:
-        yield f"Corrected for its errors, the share is {_figure(accuracy['share'])} of all {units}."
+        share = _figure(accuracy["share"])
+        yield f"Corrected for its errors: {share} of the whole table's {units}."
     if axis.is_poor:
         yield f"That is poor. {NO_FINDING}"
 

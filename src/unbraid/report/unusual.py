@@ -36,7 +36,7 @@ def finding_of(group: NewGroup) -> str:
 
 def described(group: NewGroup) -> str:
     """Say from which step a group appears, and in how many responses."""
-    subject = f"the rare phrase “{group['phrase']}”" if group["phrase"] else KINDS[group["kind"]]
+    subject = f"the rare phrase {group['phrase']}" if group["phrase"] else KINDS[group["kind"]]
     what = f"{subject} appears from {group['since']}"
     what = f"In {group['within']}, {what}" if group["within"] else what[0].upper() + what[1:]
     return (

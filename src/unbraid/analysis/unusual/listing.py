@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from unbraid.analysis.estimates import Array
 from unbraid.analysis.unusual import onsets
-from unbraid.analysis.unusual.oddness import RARE, Oddness, Texts, shared_phrase, standardised
+from unbraid.analysis.unusual.oddness import RARE, Oddness, Texts, standardised
 from unbraid.axes.adding import rows_at
 from unbraid.axes.evidence.encoder import Encoder
 from unbraid.axes.evidence.tokens import flags, ones_at
@@ -28,9 +28,10 @@ WORDING, PATTERN, PHRASE = "wording", "pattern", "phrase"
 MOST_LISTED, MOST_IN_A_GROUP, MOST_NEW_GROUPS = 100, 200, 3
 ERROR_RATE = 0.01  # for all of a table's new groups together
 MOST_CHARACTERS, MOST_RESPONSES, MOST_IN_A_CELL, LONGEST_READ = 20_000_000, 40_000, 64, 200_000
-# The ranking is in standard deviations of oddness. These weigh the oddness, and these add to it.
+# Responses are ranked by their oddness in standard deviations, times these weights for the wording
+# of a prompt's only response and for any pattern.
 OF_A_LONE_RESPONSE, OF_A_PATTERN = 0.4, 0.5
-FOR_A_REWARD, FOR_THE_LAST_STEP = 2, 3
+FOR_A_REWARD, FOR_THE_LAST_STEP = 2, 3  # added to that
 LEAST_COSINE = 0.3  # on average, within a group
 
 
@@ -69,6 +70,7 @@ class _Found(NamedTuple):
     population: onsets.Population
     onset: onsets.Onset
     sentence: Array  # [responses]: the odd place
+    phrase: str | None = None
 
 
 def list_unusual(
@@ -172,9 +174,12 @@ def _new_groups(
     count, in_table = len(texts.rows), texts.rows["row"].to_numpy()
     phrases = texts.rare_phrases()
     sentences = np.arange(len(texts.strings))
-    with_phrases = flags(phrases @ ones_at(sentences, texts.places.row, (len(sentences), count)))
+    with_phrases = flags(
+        phrases.in_sentences @ ones_at(sentences, texts.places.row, (len(sentences), count))
+    )
     lengths = np.log1p(np.bincount(texts.places.row, None, count))
     adjusted = {kind: _beyond_length(each.scores, lengths) for kind, each in oddness.items()}
+    sizes = np.bincount(texts.places.row, texts.places.end - texts.places.start, count) + 1
     choices = [False, True] if is_rewarded.any() else [False]
     error_rate /= len(every_series) * len(choices) * (len(oddness) + 1)
     for series in every_series:
@@ -188,10 +193,12 @@ def _new_groups(
             about = series, needs_a_reward, (population := onsets.Population(row, cell, step[row]))
             for kind, scores in adjusted.items():
                 sets = onsets.highest_sets(scores, population)
-                for onset in _first(onsets.clearest_onsets(sets, population, error_rate)):
+                if onset := onsets.clearest_onset(sets, population, np.ones(count), error_rate):
                     yield _Found(kind, *about, onset, oddness[kind].sentence)
-            for onset in _first(onsets.clearest_onsets(with_phrases[rare], population, error_rate)):
-                yield _Found(PHRASE, *about, onset, _places_of(texts, phrases[rare[[onset.which]]]))
+            if onset := onsets.clearest_onset(with_phrases[rare], population, sizes, error_rate):
+                which = int(rare[onset.which])
+                places = _places_of(texts, phrases.in_sentences[[which]])
+                yield _Found(PHRASE, *about, onset, places, texts.in_words(phrases, which))
 
 
 def _beyond_length(scores: Array, lengths: Array) -> Array:
@@ -203,10 +210,6 @@ def _beyond_length(scores: Array, lengths: Array) -> Array:
     centred = lengths[is_usual] - lengths[is_usual].mean()
     slope = centred @ scores[is_usual] / (centred @ centred + 1e-6)
     return np.asarray(scores - max(slope, 0) * lengths)
-
-
-def _first(found: Iterator[onsets.Onset]) -> list[onsets.Onset]:
-    return [each] if (each := next(found, None)) else []
 
 
 def _places_of(texts: Texts, phrase: csr_array) -> Array:
@@ -254,7 +257,7 @@ def _described(texts: Texts, number: int, found: _Found, ranking: Array) -> NewG
         earlier_out_of=len(found.population.row) - out_of,
         p_value=float(p_value),
         example=odd[int(ranking[late].argmax())][:300],
-        phrase=shared_phrase(odd) if found.kind == PHRASE else None,
+        phrase=found.phrase,
     )
 
 

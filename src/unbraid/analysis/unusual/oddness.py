@@ -3,7 +3,6 @@
 Nothing here sees a step or a score. That is what makes the test in `onsets.py` fair.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,19 +14,19 @@ from scipy.sparse import csr_array
 from unbraid.analysis.estimates import Array
 from unbraid.axes.evidence.encoder import Encoder
 from unbraid.axes.evidence.ngrams import HashedWords, leading_bits
-from unbraid.axes.evidence.tokens import Segments, Tokens, firsts
-from unbraid.axes.rules.phrases import sentences_of
+from unbraid.axes.evidence.tokens import Segments, Tokens, firsts, ones_at
+from unbraid.axes.rules.phrases import OPENS_SENTENCE, phrase_in_words, sentences_of
 from unbraid.axes.teaching.classifier import highest
 
 PROMPT_READ = 4000  # characters, at a prompt's end
 SHORTNESS = 2  # words without surprise that every sentence is given, so that a scrap cannot lead
-# A term is a prompt's topic if it is in more than one of the sentences of the prompt and its
-# responses, and in more sentences than this share of those responses.
+# A term that occurs twice in a prompt and its responses is that prompt's topic. If the prompt has
+# many responses, the limit is instead this share of their number.
 OF_A_TOPIC = 0.02
-RARE = 0.05  # the largest share of responses, or for a pattern of prompts, that have a rare term
+RARE = 0.05  # at most this share of responses have a rare phrase, or of prompts a rare pattern
 PHRASE, FEWEST_WITH_A_PHRASE = 3, 6  # words; prompts
-# A pattern is a run of this many words and signs. A word that is under less than this share of the
-# prompts is replaced by a placeholder.
+# A pattern is a run of this many words and signs. It keeps only the words that occur with this
+# share of the prompts, and has a placeholder for the others.
 PATTERN, COMMON = 5, 0.6
 NEIGHBOURS, MOST_COMPARED = 3, 2000  # responses
 MOST_ENCODED, MOST_BESIDE_ONE = 6000, 4  # sentences that are scored; other sentences for each
@@ -48,6 +47,12 @@ class _Counts(NamedTuple):
     prompts: Array  # [terms]: the number of prompts with the term
     repeats: Array  # the number of sentences under the same prompt that have the term
     times: Array  # how often the sentence has it
+    hashes: Array  # [terms]
+
+
+class Phrases(NamedTuple):
+    in_sentences: csr_array  # [phrases, sentences]
+    hashes: Array
 
 
 @dataclass(frozen=True)
@@ -86,21 +91,25 @@ class Texts:
     def _prompt_of_sentence(self) -> Array:
         return np.append(self.prompt[self.places.row], np.arange(len(self.prompt_texts)))
 
+    @property
+    def _hash_bits(self) -> int:
+        """The bits of an integer that are left for a term's hash, beside a sentence's index."""
+        return 63 - len(self._prompt_of_sentence).bit_length()
+
     def _counts(self, hashes: Array, is_counted: Array) -> _Counts:
         # One sort of packed integers does all the counting. Sentences are ranked by their prompt,
         # so that a term's entries for one prompt stand together.
         by_prompt = self._prompt_of_sentence.argsort(kind="stable")
-        bits = len(by_prompt).bit_length()
+        bits = 63 - self._hash_bits
         rank = by_prompt.argsort()[self._words.sentence[is_counted]]
-        keys = np.sort(leading_bits(hashes[is_counted], 63 - bits) << bits | rank)
+        keys = np.sort(leading_bits(hashes[is_counted], self._hash_bits) << bits | rank)
         starts = np.flatnonzero(firsts(keys))
         times, keys = np.diff(starts, append=len(keys)), keys[starts]
         opens_a_term, sentence = firsts(keys >> bits), by_prompt[keys & (2**bits - 1)]
         opens_a_prompt = opens_a_term | firsts(self._prompt_of_sentence[sentence])
         term, run = opens_a_term.cumsum() - 1, opens_a_prompt.cumsum() - 1
-        return _Counts(
-            term, sentence, np.bincount(term[opens_a_prompt]), np.bincount(run)[run], times
-        )
+        prompts, repeats = np.bincount(term[opens_a_prompt]), np.bincount(run)[run]
+        return _Counts(term, sentence, prompts, repeats, times, keys[opens_a_term] >> bits)
 
     @cached_property
     def _surprise(self) -> Array:
@@ -194,8 +203,8 @@ class Texts:
                 products[nearest] = 0
         return Oddness(scores, self._of_responses(weights).sentence)
 
-    def rare_phrases(self) -> csr_array:
-        """Return [phrases, sentences], for the rare phrases that recur under several prompts."""
+    def rare_phrases(self) -> Phrases:
+        """Return the phrases that few responses have, but that recur under several prompts."""
         words = self._words
         is_counted = words.has_letters & (words.sentence < len(self.strings))
         terms = self._counts(words.ngrams(PHRASE), is_counted)
@@ -204,9 +213,15 @@ class Texts:
         is_kept &= np.bincount(terms.term[opens_a_response]) <= RARE * len(self.rows)
         own = is_kept[terms.term]
         places = (is_kept.cumsum() - 1)[terms.term[own]], terms.sentence[own]
-        return csr_array(
-            (np.ones(own.sum(), np.float32), places), (is_kept.sum(), len(self.strings))
-        )
+        return Phrases(ones_at(*places, (is_kept.sum(), len(self.strings))), terms.hashes[is_kept])
+
+    def in_words(self, phrases: Phrases, which: int) -> str:
+        """Return one of the phrases for a reader, in quotes."""
+        sentence = self.strings.gather(phrases.in_sentences[[which]].indices[:1])
+        hashes = leading_bits(HashedWords.of(sentence).ngrams(PHRASE), self._hash_bits)
+        end = int((hashes == phrases.hashes[which]).argmax()) + 1
+        words = Tokens.of(sentence)["word"][max(0, end - PHRASE) : end].tolist()
+        return phrase_in_words(" ".join([OPENS_SENTENCE] * (end < PHRASE) + words))
 
     def _of_responses(self, scores: Array) -> Oddness:
         best = highest(scores, self.places.row)
@@ -216,16 +231,6 @@ class Texts:
         rows = self.places.row[best]
         result.scores[rows], result.sentence[rows] = scores[best], best
         return result
-
-
-def shared_phrase(sentences: pl.Series) -> str:
-    """Return the phrase of `PHRASE` words that most of the sentences have, with N for a number."""
-    tokens, counts = Tokens.of(sentences), Counter[tuple[str, ...]]()
-    for own in np.split(tokens["word"], np.flatnonzero(firsts(tokens.row))[1:]):
-        runs = (tuple(own[max(0, end - PHRASE) : end]) for end in range(1, len(own) + 1))
-        counts.update(dict.fromkeys(runs, 1))
-    best = max(counts, key=lambda words: (counts[words], len("".join(words))))
-    return " ".join(best).replace("0", "N")
 
 
 def standardised(values: Array) -> Array:

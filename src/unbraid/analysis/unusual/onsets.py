@@ -5,7 +5,6 @@ the steps at random, and the number of late ones is hypergeometric. The rollouts
 one step are not independent, and count as one *cell*.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +48,13 @@ def highest_sets(scores: Array, population: Population) -> csr_array:
     return ones_at(which, population.row[places], (len(limits), len(scores)))
 
 
-def clearest_onsets(sets: csr_array, population: Population, error_rate: float) -> Iterator[Onset]:
-    """Yield the rows of [sets, responses] that appear late beyond chance, the clearest first."""
+def clearest_onset(
+    sets: csr_array, population: Population, exposure: Array, error_rate: float
+) -> Onset | None:
+    """Return the row of [sets, responses] that most clearly appears late, if one is beyond chance.
+
+    A response's `exposure` is its relative chance to be in a set if nothing changes.
+    """
     row, cell, step = population
     steps = np.unique(step)
     cuts = np.unique(steps[((1 - LATE_SHARES) * len(steps)).astype(int)])
@@ -61,23 +65,25 @@ def clearest_onsets(sets: csr_array, population: Population, error_rate: float) 
     is_late = (step_of_cell[:, None] >= cuts).astype(np.float32)
     late, sizes = (in_cells @ is_late).astype(int), in_cells.sum(1).astype(int)
 
-    # Rates are of responses, since a late cell may have more of them in the population.
+    # Late cells count for more if they have more responses, or more exposed ones.
     members, responses_late = sets[:, row], (step[:, None] >= cuts).astype(np.float32)
-    after, all_after = members @ responses_late, responses_late.sum(0)
+    late_share = exposure[row] @ responses_late / exposure[row].sum()
+    late_cells = np.maximum(is_late.sum(0), (late_share * len(is_late)).round()).astype(int)
+    after = members @ responses_late
     before = members.sum(1)[:, None] - after
-    which, cut = np.nonzero(after / all_after > LEAST_RISE * before / (len(row) - all_after))
+    which, cut = np.nonzero(after * (1 - late_share) > LEAST_RISE * before * late_share)
+    if not len(which):
+        return None
     # Very many sets have the same counts, and the distribution is slow to compute.
-    counts = np.column_stack([late[which, cut], is_late.sum(0)[cut].astype(int), sizes[which]])
+    counts = np.column_stack([late[which, cut], late_cells[cut], sizes[which]])
     distinct, index = np.unique(counts, axis=0, return_inverse=True)
     chances = hypergeom.sf(distinct[:, 0] - 1, len(step_of_cell), *distinct[:, 1:].T)[index]
-    p_values = chances * sets.shape[0] * len(cuts)
-    for best in p_values.argsort(kind="stable")[: min(MOST_CHECKED, (p_values < error_rate).sum())]:
-        own = members[[which[best]]].indices
-        first = _first_step(step[own], step)
-        is_after = step[own] >= first
-        yield Onset(
-            int(which[best]), first, row[own[is_after]], row[own[~is_after]], p_values[best]
-        )
+    best, p_value = int(which[chances.argmin()]), float(chances.min() * sets.shape[0] * len(cuts))
+    if p_value >= error_rate:
+        return None
+    own = members[[best]].indices
+    is_after = step[own] >= (first := _first_step(step[own], step))
+    return Onset(best, first, row[own[is_after]], row[own[~is_after]], p_value)
 
 
 def _first_step(of_members: Array, of_all: Array) -> int:

@@ -47,7 +47,7 @@ class TaughtReader(Reader):
     percent: int = 0
     encoder: str | None = None
     encoder_digest: str | None = None
-    # The texts that it was trained on keep their labels. The keys are from `text_key`.
+    # A labelled text keeps its label, unless that was drawn for measuring. See `text_key`.
     known: Mapping[str, bool] = field(default_factory=dict)
     labels: Sequence[Label] = ()
     samples: Sequence[Sample] = ()

@@ -1,4 +1,4 @@
-"""How well a taught axis agrees with its labels, from a stratified sample that it never saw.
+"""How well a taught axis agrees with its labels, from a stratified sample that is held out.
 
 Texts are divided into bands by the classifier's score, and some are drawn at random from each
 band. A label then stands for a known part of the table, so the labels give precision, recall and
@@ -15,8 +15,8 @@ from unbraid.axes.evidence.tokens import Array
 
 LEAST_CORRELATION = 0.4
 SIMULATIONS = 2000
-# Each end of an interval allows for this much of one more label in each band, of the worst kind.
-# Without it, a band whose few labels agree would seem to have no exceptions at all.
+# A band whose few labels all agree may still have exceptions. So each end of an interval adds an
+# imaginary label to each band, with this weight, and with the answer that moves that end furthest.
 UNSEEN_LABEL = 0.5
 Interval = Sequence[float]  # an estimate, and the two ends of its 95% interval
 
@@ -71,11 +71,18 @@ def order_of_drawing(bands: Array, rng: np.random.Generator) -> Array:
     return turns.argsort(kind="stable")
 
 
-def accuracy_from(strata: Sequence[Stratum], is_held_out: bool) -> Accuracy:
-    """Estimate the figures, with intervals from the Bayesian bootstrap within each stratum."""
+def accuracy_from(strata: Sequence[Stratum], is_held_out: bool, distinct: int = 0) -> Accuracy:
+    """Estimate the figures, with intervals from the Bayesian bootstrap within each stratum.
+
+    If some labels are in several strata, give the number of `distinct` ones, so that they do not
+    narrow the intervals twice.
+    """
     rng = np.random.default_rng(0)
     counts = np.array([np.bincount(2 * e.said + e.labels, minlength=4) for e in strata], float)
     weights, sizes = (np.array([getattr(e, name) for e in strata]) for name in ("weight", "size"))
+    distinct = distinct or int(counts.sum())
+    worth = distinct / counts.sum()
+    sizes, counts = worth * sizes, worth * counts
     estimates = _figures(weights @ (counts / counts.sum(1, keepdims=True)))
     mostly_says = np.array([each.said.mean() > 0.5 for each in strata], int)
     # If the axis gave every text the same value, one more text might have had the other.
@@ -85,7 +92,7 @@ def accuracy_from(strata: Sequence[Stratum], is_held_out: bool) -> Accuracy:
     ends = []
     for labels in product([0, 1], repeat=2):  # the unseen label where the axis says no, and yes
         unseen = np.eye(4)[2 * mostly_says + np.array(labels)[mostly_says]]
-        drawn = rng.gamma(counts + UNSEEN_LABEL * unseen, size=(SIMULATIONS, *counts.shape))
+        drawn = rng.gamma(counts + worth * UNSEEN_LABEL * unseen, size=(SIMULATIONS, *counts.shape))
         # The bands' sizes are those of a sample of the table, too.
         parts = weights * rng.gamma(sizes, size=(SIMULATIONS, len(sizes))) / sizes
         cells = (parts[..., None] * drawn / drawn.sum(2, keepdims=True)).sum(1)
@@ -94,7 +101,7 @@ def accuracy_from(strata: Sequence[Stratum], is_held_out: bool) -> Accuracy:
     rows = np.column_stack([estimates, ranges.min(0), ranges.max(0)]).round(4)
     precision, recall, correlation, share = (None if np.isnan(e[0]) else e.tolist() for e in rows)
     return Accuracy(
-        labels=int(counts.sum()),
+        labels=distinct,
         is_held_out=is_held_out,
         precision=precision,
         recall=recall,

@@ -12,7 +12,7 @@ from unbraid.storage.frames import Table
 
 MOST_RESPONSES, FEWEST_RESPONSES, MOST_SENTENCES = 20_000, 400, 60_000
 MOST_CHARACTERS, MOST_CHARACTERS_ENCODED = 15_000_000, 3_000_000
-RESERVED = 4  # one text in this many is kept for random samples, and never trained on
+RESERVED = 4  # one row in this many is kept for the random samples
 MOST_STARTS = 30
 START = {"sample_id": pl.String, "start": pl.Int64, "end": pl.Int64}
 

@@ -36,7 +36,8 @@ logger = logging.getLogger(__name__)
 AT_ONCE = 10  # labels between two fits, or a tenth of the labels so far if that is more
 FOR_MEASURING, FEWEST_DRAWN = 1 / 4, 8
 MOST_LEARNT = 1500  # labels; the time to fit grows with their cube
-# Until a label says "no", or many of a judge's say "yes", this many random texts count as "no".
+# A classifier needs both answers. While the few labels are all "yes", as examples are, this many
+# random texts stand in for "no".
 PRESUMED = 200
 
 
@@ -78,6 +79,10 @@ class Session:
         self._rng = np.random.default_rng([material.seed, len(self._labels), len(self._samples)])
         self.asked, self._has_stopped = 0, False
         self.failure: BaseException | None = None
+        if len(self._labels) > MOST_LEARNT:
+            logger.warning(
+                "Of %d labels, %d are learnt from.", len(self._labels), len(_at_most(self._labels))
+            )
         self._encoder = load_encoder(material.encoder) if material.encoder else None
 
         # Labelled texts that the pool lacks get the rows after the pool's.
@@ -91,14 +96,19 @@ class Session:
         extracted = Extracted.of(texts, self._encoder)
         self._scaling, self._priors = Scaling.fit(extracted), term_priors(extracted.in_texts)
         self._features = self._scaling.features(extracted)
-        # An example is often one sentence, and its shortness is not what it is an example of.
+        # An example is often only one sentence. Hide its length, or "yes" would be learnt as short.
         examples = [e["text"] for e in self._labels if e["origin"] == "example"]
         rows = self._rows([*examples, *material.hints])
         self._features.texts.dense[rows[rows >= len(pool)], 1] = 0
 
-        is_an_example = np.isin(self._keys, list(map(text_key, examples)))
+        # An example is always learnt from, unless an earlier session has drawn it for measuring.
+        drawn_keys = {text_key(each["text"]) for each in drawn}
+        is_an_example = np.isin(self._keys, list(set(map(text_key, examples)) - drawn_keys))
         self._is_reserved = pool["is_reserved"].to_numpy() & ~is_an_example
-        self._reserved_keys = set(self._keys[self._is_reserved].tolist())
+        # Rows are reserved, and not texts, so that the samples are fair to a text with many copies.
+        # Such a text can be learnt from its other copies.
+        self._withheld = drawn_keys | set(self._keys[self._is_reserved].tolist())
+        self._withheld -= set(self._keys[~self._is_reserved].tolist())
 
     def run(self, judge: Judge | None, budget: int) -> TaughtReader:
         """Ask the judge at most `budget` questions, and return the axis's reader."""
@@ -108,7 +118,10 @@ class Session:
         # The matrices are small: more threads gain nothing, and stall on a busy machine.
         with threadpool_limits(1):
             if judge:
-                self._ask_what_teaches(judge, budget - to_draw, is_measured=bool(to_draw))
+                try:
+                    self._ask_what_teaches(judge, budget - to_draw, is_measured=bool(to_draw))
+                except KeyboardInterrupt as interruption:  # between two questions
+                    self.failure, self._has_stopped = interruption, True
             reader, unseen = self._reader(is_measured=bool(to_draw) and not self._has_stopped)
             if judge and to_draw:
                 self._draw_samples(judge, budget, reader)
@@ -140,7 +153,7 @@ class Session:
 
     def _learnt(self, is_measured: bool) -> list[Label]:
         """Return the labels to train on. A given label of a reserved text is for measuring."""
-        reserved = self._reserved_keys if is_measured or self._samples else set()
+        reserved = self._withheld if is_measured or self._samples else set()
         usable = (e for e in _at_most(self._labels) if text_key(e["text"]) in self._row_of)
         return [e for e in usable if e["origin"] == "asked" or text_key(e["text"]) not in reserved]
 
@@ -237,7 +250,9 @@ class Session:
         whole = [each for each in draws.values() if all(sample["labels"] for sample in each)]
         current = [each for each in whole if each[0]["table_id"] == reader.table_id]
         strata = [stratum for draw in current or whole for stratum in self._strata(draw)]
-        measured = accuracy.accuracy_from(strata, is_held_out=True) if strata else unseen
+        drawn = (label for draw in current or whole for each in draw for label in each["labels"])
+        distinct = len({(label["prompt_id"], label["text"]) for label in drawn})
+        measured = accuracy.accuracy_from(strata, True, distinct) if strata else unseen
         if measured and not current:
             measured["share"] = None  # the samples are of a table that has changed since
         return replace(
@@ -294,7 +309,7 @@ class Session:
 
 
 def _at_most(labels: Sequence[Label]) -> list[Label]:
-    """Return the labels or, if there are too many to learn from, a random sample of them."""
+    """Return the labels, less a random part of the given ones if there are too many to learn."""
     if len(labels) <= MOST_LEARNT:
         return list(labels)
     kept = sorted(labels, key=lambda each: (each["origin"] == "given", text_key(each["text"])))
