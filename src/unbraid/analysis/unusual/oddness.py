@@ -194,13 +194,16 @@ class Texts:
         vectors, weights = self._patterns
         compared = np.arange(0, len(self.rows), len(self.rows) // MOST_COMPARED + 1)
         others, scores = vectors[compared].T.tocsr(), np.zeros(len(self.rows))
+        neighbours = np.zeros((NEIGHBOURS, len(scores)), int)
         for some in np.array_split(np.arange(len(scores)), len(scores) // MOST_COMPARED + 1):
             products = (vectors[some] @ others).toarray()
             products[self.prompt[some, None] == self.prompt[compared]] = 0
-            for _ in range(NEIGHBOURS):
+            for own in neighbours:
                 nearest = np.arange(len(some)), products.argmax(1)
                 scores[some] += products[nearest]
-                products[nearest] = 0
+                products[nearest], own[some] = 0, compared[nearest[1]]
+        # In a real group, the neighbours are close to others too. In a chance pair they are not.
+        scores += scores[neighbours].mean(0) * (scores > 0)
         return Oddness(scores, self._of_responses(weights).sentence)
 
     def rare_phrases(self) -> Phrases:
