@@ -40,9 +40,10 @@ def test_each_public_name_has_an_example_that_runs(name, names):
     assert_passes(doctest.DocTestFinder().find(getattr(unbraid, name), name, globs=names))
 
 
-def test_the_python_in_the_page_on_finding_runs(names):
-    text = (ROOT / "docs/find.md").read_text().replace("```", "")
-    assert_passes([doctest.DocTestParser().get_doctest(text, dict(names), "find.md", None, 0)])
+@pytest.mark.parametrize("page", ["find.md", "teach.md"])
+def test_the_python_in_the_manual_runs(page, names):
+    text = (ROOT / "docs" / page).read_text().replace("```", "")
+    assert_passes([doctest.DocTestParser().get_doctest(text, dict(names), page, None, 0)])
 
 
 def test_the_commands_on_the_example_table_print_what_the_manual_shows(monkeypatch, capfd, caplog):
@@ -58,3 +59,12 @@ def test_the_commands_on_the_example_table_print_what_the_manual_shows(monkeypat
         # The number of findings depends on phrases, which another processor may choose otherwise.
         for piece in re.split(r"…|\n|\d+ findings|The report is ", shown):
             assert piece.strip() in printed[command]
+
+    # The README teaches in the folder that its first command made. Its figures may move a little.
+    readme = (ROOT / "README.md").read_text()
+    command, shown = re.search(r"^\$ (unbraid teach .*)\n([^`]*)", readme, re.M).groups()
+    monkeypatch.setattr(
+        "sys.argv", shlex.split(command.replace("examples", str(ROOT / "examples")))
+    )
+    said = printed_by_main(capfd, caplog, fails=False)
+    assert re.sub(r"\d+", "N", shown) in re.sub(r"\d+", "N", said)

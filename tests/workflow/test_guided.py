@@ -150,6 +150,7 @@ def test_an_axis_that_is_taught_in_a_run_is_steered_with_no_judge(run, tmp_path)
     command("teach", "run", "divides", "--judge", "mine.py:divides", folder=tmp_path)
     judge.unlink()
     command("run", "--out", "run", "--cores", 1, folder=tmp_path)
+    assert "divides (taught; precision 100%" in (tmp_path / "run/report.html").read_text()
     model = unbraid.load(tmp_path / "run")
     for value, wanted in {"no": 0, "yes": 20}.items():
         drawn = model.generate(PROMPTS, strategy={"divides": value}, seed=0)

@@ -1,6 +1,7 @@
 """The axes in forms to act on: a column for each, the values of texts, and preference pairs."""
 
 import json
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,8 +20,11 @@ from unbraid.errors import UserError
 from unbraid.library.choosing import axis_called, in_group, value_called
 from unbraid.library.results import Results
 from unbraid.reading.transcripts import as_text, has_tools_or_turns, written_by_the_model
+from unbraid.report.accuracy import in_brief
 from unbraid.report.outline import Entry, absent_values
 from unbraid.storage.schemas import SCHEMAS
+
+logger = logging.getLogger(__name__)
 
 
 def by_response(results: Results, axes: Axes) -> pl.DataFrame:
@@ -88,6 +92,8 @@ def preference_pairs(results: Results, axes: Axes, key: int | str, prefer: Any) 
         )
     rows, parts = rows.hstack(results.values.frame(["values", "probabilities"])), []
     for group, axis in axis_called(axes, key).items():
+        if axis.is_poor:
+            logger.warning("Many of these pairs may be wrong: %s%s.", axis.name, in_brief(axis))
         read, sure = (pl.col(e).list.get(axis.number) for e in ("values", "probabilities"))
         value = read.replace_strict(dict(enumerate(axis.new_values)), return_dtype=pl.Int64)
         own = rows.filter(in_group(axes, group))

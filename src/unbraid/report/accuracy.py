@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from unbraid.axes.axes import Axes
 from unbraid.axes.axis import SENTENCE, Axis
 from unbraid.axes.readers.taught import TaughtReader
+from unbraid.axes.strategies import NamedAxis
 from unbraid.axes.teaching.accuracy import Interval
 
 NO_FINDING = "It makes no finding until more labels show it to be accurate."
@@ -20,6 +22,20 @@ def in_brief(axis: Axis) -> str:
         f"{name} {e[0]:.0%}" if e else f"{name} unknown" for name, e in figures.items()
     )
     return f" (taught; {said})"
+
+
+def named_with_accuracy(axes: Axes) -> dict[str, list[NamedAxis]]:
+    """Return each group's axes for a table or a sentence, with any accuracy in their names."""
+    return {
+        name: [each.as_named() | {"name": each.name + in_brief(each)} for each in group.axes]
+        for name, group in axes.groups.items()
+    }
+
+
+def on_taught_axes(axes: Axes) -> list[str]:
+    """Return a sentence on each taught axis, for a page that does not list the axes."""
+    every = (axis for group in axes.groups.values() for axis in group.axes if in_brief(axis))
+    return list(dict.fromkeys(f"A classifier reads {e.name}{in_brief(e)}." for e in every))
 
 
 def in_full(axis: Axis) -> Iterator[str]:

@@ -61,10 +61,7 @@ def axes_page(
     for row in scores:
         by_truth[row["group"], row["truth"]][f"{row['method']} {row['metric']}"] = row
     mirrors = {name: outline.mirrors for name, outline in by_name.items()}
-    names = {
-        name: [e.as_named() | {"name": e.name + accuracy.in_brief(e)} for e in group.axes]
-        for name, group in axes.groups.items()
-    }
+    names = accuracy.named_with_accuracy(axes)
     prompts = ShownPrompts(assignments, config)
     scored = payoffs(_with_shown_prompts(payoff, prompts), names, mirrors) if payoff else []
     named = NamedColumns(named_columns(config), assignments, config["verifier"]["scores"])

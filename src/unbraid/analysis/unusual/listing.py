@@ -220,10 +220,10 @@ def _places_of(texts: Texts, phrase: csr_array) -> Array:
 
 
 def _distinct(texts: Texts, found: Sequence[_Found]) -> list[_Found]:
-    """Keep the clearest groups, but none that repeats another or that new prompts explain."""
+    """Keep the fullest groups, but none that repeats another or that new prompts explain."""
     kept, seen = list[_Found](), set[int]()
     in_table, kinds = texts.rows["row"].to_numpy(), [WORDING, PHRASE, PATTERN]
-    for each in sorted(found, key=lambda e: (kinds.index(e.kind), e.onset.p_value)):
+    for each in sorted(found, key=lambda e: (kinds.index(e.kind), -e.onset.excess)):
         members, step = each.onset.late, each.series.of_response(in_table)
         is_repeated = len(seen & set(members.tolist())) >= len(members) / 3
         if is_repeated or len(kept) == MOST_NEW_GROUPS or (each.sentence[members] < 0).any():
@@ -239,7 +239,7 @@ def _distinct(texts: Texts, found: Sequence[_Found]) -> list[_Found]:
 
 
 def _described(texts: Texts, number: int, found: _Found, ranking: Array) -> NewGroup:
-    levels, (_, first, late, earlier, p_value) = found.series.levels, found.onset
+    levels, (_, first, late, earlier, p_value, _) = found.series.levels, found.onset
     out_of = int((found.population.step >= first).sum())
     odd = texts.strings.gather(found.sentence[late])
     return NewGroup(

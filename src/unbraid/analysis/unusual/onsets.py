@@ -37,6 +37,7 @@ class Onset(NamedTuple):
     late: Array  # the rows of the set's members from that step on
     earlier: Array  # the rows of its other members
     p_value: float  # with Bonferroni's correction for the sets and steps that were tried
+    excess: float  # the late members beyond `LEAST_RISE` times the earlier rate
 
 
 def highest_sets(scores: Array, population: Population) -> csr_array:
@@ -51,7 +52,7 @@ def highest_sets(scores: Array, population: Population) -> csr_array:
 def clearest_onset(
     sets: csr_array, population: Population, exposure: Array, error_rate: float
 ) -> Onset | None:
-    """Return the row of [sets, responses] that most clearly appears late, if one is beyond chance.
+    """Return the fullest row of [sets, responses] that appears late beyond chance, if any.
 
     A response's `exposure` is its relative chance to be in a set if nothing changes.
     """
@@ -78,12 +79,15 @@ def clearest_onset(
     counts = np.column_stack([late[which, cut], late_cells[cut], sizes[which]])
     distinct, index = np.unique(counts, axis=0, return_inverse=True)
     chances = hypergeom.sf(distinct[:, 0] - 1, len(step_of_cell), *distinct[:, 1:].T)[index]
-    best, p_value = int(which[chances.argmin()]), float(chances.min() * sets.shape[0] * len(cuts))
-    if p_value >= error_rate:
+    if not (is_clear := (p_values := chances * sets.shape[0] * len(cuts)) < error_rate).any():
         return None
+    # The smallest p-value often goes to a small part of a group. Take the set that has most of it.
+    excess = (after - LEAST_RISE * before * late_share / (1 - late_share))[which, cut]
+    chosen = np.where(is_clear, excess, -np.inf).argmax()
+    best, figures = int(which[chosen]), (float(p_values[chosen]), float(excess[chosen]))
     own = members[[best]].indices
     is_after = step[own] >= (first := _first_step(step[own], step))
-    return Onset(best, first, row[own[is_after]], row[own[~is_after]], p_value)
+    return Onset(best, first, row[own[is_after]], row[own[~is_after]], *figures)
 
 
 def _first_step(of_members: Array, of_all: Array) -> int:

@@ -11,6 +11,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.strategies import NamedAxis
 from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.pipeline.labelling import Labelling, labeller_for
+from unbraid.report.accuracy import named_with_accuracy, on_taught_axes
 from unbraid.report.page import render
 from unbraid.report.payoff import payoffs
 from unbraid.report.steering import comparisons
@@ -52,9 +53,11 @@ def run(
     if steering:
         responses = read_frame(guided, "steered")
         compared = comparisons(read_by_place(steering), of_model, responses, label)
-    paid = []
+    paid, fitted = [], Axes.load(found).named(config["axes"]) if found else None
+    on_axes = axes.read_text(encoding="utf-8").strip().splitlines()[:1] if axes else []
+    on_axes += on_taught_axes(fitted) if fitted else []
     if payoff and by_prompt:
-        named = Axes.load(found).named(config["axes"]).as_named() if found else of_model
+        named = named_with_accuracy(fitted) if fitted else of_model
         paid = payoffs(PayoffTables(Table(payoff), Table(by_prompt)), named)
     page = render(
         config,
@@ -72,7 +75,7 @@ def run(
         calibration(read_parts(reference, "reference")),
         label,
         pc.mean(read_table(samples, "samples", ["finished"])["finished"].cast("int8")).as_py(),
-        axes.read_text(encoding="utf-8").strip().partition("\n")[0] if axes else None,
+        " ".join(on_axes) or None,
         compared,
         paid,
         guides,
