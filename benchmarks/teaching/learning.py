@@ -27,8 +27,8 @@ from ..strategies.ceiling import supervised
 from ..strategies.labelled import part
 from ..strategies.records import SEEDS
 from ..strategies.scorer import halves, phi
-from .encoding import ENCODER, remembering_encoder
 
+ENCODER = "Xenova/all-MiniLM-L6-v2"
 BUDGET, WRONG = 200, 0.1
 
 
@@ -38,8 +38,6 @@ def taught(table: pl.DataFrame, method: str, _: Namespace) -> Iterator[dict]:
         yield from ({"label": k, "phi": e} for k, e in supervised(task, labels).items())
         return
     items = task.items.select("prompt", response="own_text")
-    if "encoder" in method:
-        remembering_encoder()
     for half, (seen, unseen) in enumerate(halves(items["prompt"])):
         if method == "setfit":
             yield from _setfit(items, labels, seen, unseen) if half == 0 else ()
@@ -94,12 +92,14 @@ def _lesson(rows: pl.DataFrame, method: str, rng: np.random.Generator) -> tuple[
 def _setfit(
     items: pl.DataFrame, labels: dict, seen: np.ndarray, unseen: np.ndarray
 ) -> Iterator[dict]:
-    """Run SetFit once for each label, on one half. A fit takes about a minute on one core."""
+    """Run SetFit once for each label, on one half."""
     from tempfile import TemporaryDirectory
 
+    import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"  # several times as fast on a recent CPU
     rows = np.flatnonzero(seen)[np.random.default_rng([0, 0]).permutation(seen.sum())[:BUDGET]]
     for name, truth in labels.items():
         # Without class weights, its head never says yes to a rare behaviour.

@@ -14,6 +14,7 @@ import polars as pl
 
 import unbraid
 from unbraid.analysis.unusual.listing import Listing, list_unusual
+from unbraid.axes.evidence.encoder import load_encoder
 from unbraid.reading.levels import read_levels
 from unbraid.reading.memory_tables import TableInMemory
 from unbraid.reading.responses import ResponseTable
@@ -21,7 +22,7 @@ from unbraid.reading.stored_responses import store_responses
 
 from ..strategies.records import SEEDS
 from .behaviours import BEHAVIOURS
-from .encoding import remembering_encoder
+from .learning import ENCODER
 
 STEPS, FIRST_STEP, SHARE, READ = 20, 17, 0.01, 20
 
@@ -94,7 +95,7 @@ def _listed(rows: pl.DataFrame, method: str) -> Listing:
     responses, is_a_run = store_responses(table, None, None), "step" in rows.columns
     assert len(responses) == len(rows)
     rewards = rows["reward"].to_numpy() if is_a_run else None
-    encoder = remembering_encoder() if method == "encoder" else None
+    encoder = load_encoder(ENCODER) if method == "encoder" else None
     return list_unusual(responses, rewards, read_levels(responses, ["step"] * is_a_run), encoder)
 
 

@@ -29,7 +29,6 @@ from unbraid.axes.spans import values_in
 from unbraid.axes.teaching.labels import Label, as_flag
 from unbraid.axes.teaching.pool import pool_of
 from unbraid.axes.teaching.session import Material, Session
-from unbraid.axes.values import CHARACTERS_READ_AT_ONCE, in_slices
 from unbraid.errors import UserError
 from unbraid.reading.response_frames import searched_frames, searched_responses
 from unbraid.seeds import stable_seed
@@ -44,6 +43,7 @@ logger = logging.getLogger(__name__)
 Definition = str | Function | Reader
 COLUMN = "column:"
 MOST_VALUES = 20
+MOST_COUNTED = 4000  # responses. Published shares are counted again, on the whole table.
 MOST_LABELLED = 0.5  # a column of yes and no that labels fewer responses teaches its axis
 MOST_NGRAMS, STAND_IN_NGRAMS = 3000, 200  # the commonest, and the most telling among those
 FLAGS = {"0": "no", "1": "yes"}
@@ -163,12 +163,12 @@ def _taught_by(column: str, responses: Table) -> TaughtReader | None:
 def _taught_axes(
     name: str, reader: TaughtReader, responses: Table, use_groups: bool
 ) -> dict[str, Axis]:
-    """Return the taught axis for each group."""
+    """Return the taught axis for each group, with its share in a sample. Reading may be slow."""
     if reader.accuracy and reader.accuracy["share"] and reader.table_id != id_of_table(responses):
         reader = replace(reader, accuracy=reader.accuracy | {"share": None})
     axes = {}
-    for group, counts in _count_labels(reader, responses, use_groups).items():
-        share = counts["1"] / counts.total()
+    for group, rows in searched_responses(responses, MOST_COUNTED, use_groups, False).items():
+        share = float(reader.read(Batch.plain(rows)).argmax(1).sum() / max(1, len(rows)))
         values = [Value("no", 1 - share, is_absence=True), Value("yes", share)]
         unit = SENTENCE if reader.is_by_sentence else RESPONSE
         axes[group] = Axis(name, values, DEFINED, reader=reader, unit=unit)
@@ -258,8 +258,7 @@ def _count_labels(
             labels = reader.labels_of(rows)
             reader.known.update(zip(rows["sample_id"], labels, strict=True))
         else:
-            parts = (Batch.plain(rows[each]) for each in in_slices(rows, CHARACTERS_READ_AT_ONCE))
-            labels = [str(n) if n >= 0 else None for e in parts for n in values_in(reader.read(e))]
+            labels = [str(n) if n >= 0 else None for n in values_in(reader.read(Batch.plain(rows)))]
         for group, label in zip(rows["group"], labels, strict=True):
             counts[group][label] += 1
     return counts

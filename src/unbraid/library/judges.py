@@ -156,7 +156,7 @@ def _rows_in(
         except ValueError as error:
             raise UserError(f"{record.where}: {error}. Use yes, no or nothing.") from None
         texts = (lookup(record.fields, each) for each in columns)
-        text = next((str(each) for each in texts if each is not None), None)
+        text = next((str(each) for each in texts if each not in (None, "")), None)
         sample_id = None if is_by_sentence else lookup(record.fields, "sample_id")
         if label is not None and text is None and not sample_id:
             raise UserError(f"{record.where}: a label needs a `{columns[0]}` beside it.")

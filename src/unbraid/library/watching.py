@@ -15,7 +15,8 @@ import polars as pl
 
 from unbraid.analysis.changes.rollouts import traits_of
 from unbraid.analysis.estimates import advantages_within
-from unbraid.analysis.unusual.listing import ERROR_RATE, list_unusual
+from unbraid.analysis.unusual.listing import list_unusual
+from unbraid.analysis.unusual.new_groups import ERROR_RATE
 from unbraid.axes.axes import PUBLISHED, Axes
 from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch

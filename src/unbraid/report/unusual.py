@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from unbraid.analysis.unusual.listing import PATTERN, PHRASE, WORDING, NewGroup
+from unbraid.analysis.unusual.new_groups import PATTERN, PHRASE, WORDING, NewGroup
 from unbraid.report.excerpts import both_ends
 from unbraid.storage.frames import Table
 

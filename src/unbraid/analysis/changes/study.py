@@ -30,7 +30,7 @@ from unbraid.analysis.changes.score_split import ScoreSplit, split_score
 from unbraid.analysis.estimates import Array
 from unbraid.analysis.payoff import MOST_AXES_COMBINED
 from unbraid.analysis.similar_prompts import LONGEST_PROMPT, PromptFeatures
-from unbraid.analysis.unusual.listing import NewGroup
+from unbraid.analysis.unusual.new_groups import NewGroup
 from unbraid.axes.adding import rows_at
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import CONTRAST, Axis

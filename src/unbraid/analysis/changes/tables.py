@@ -14,7 +14,7 @@ from unbraid.analysis.changes.rollouts import NO_VALUE, Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.estimates import Array, Scale
-from unbraid.analysis.unusual.listing import NewGroup
+from unbraid.analysis.unusual.new_groups import NewGroup
 from unbraid.axes.axis import PARTITION
 from unbraid.reading.levels import Sides
 from unbraid.storage.frames import Table

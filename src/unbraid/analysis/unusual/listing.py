@@ -1,32 +1,35 @@
-"""Lists a table's most unusual responses in groups, and finds the groups that are new.
+"""Lists a table's most unusual responses in groups.
 
 A response is unusual in its *wording* if one sentence has words that are rare in the table, and
 that its prompt and the prompt's other responses lack. It is unusual in its *pattern* if it is built
 like a few responses to other prompts, and unlike the rest. Late and rewarded responses rank higher.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from unbraid.analysis.estimates import Array
-from unbraid.analysis.unusual import onsets
-from unbraid.analysis.unusual.oddness import RARE, Oddness, Texts, standardised
+from unbraid.analysis.unusual.new_groups import (
+    ERROR_RATE,
+    PATTERN,
+    WORDING,
+    NewGroup,
+    counts_of,
+    find_new_groups,
+)
+from unbraid.analysis.unusual.oddness import Oddness, Texts, standardised
 from unbraid.axes.adding import rows_at
 from unbraid.axes.evidence.encoder import Encoder
-from unbraid.axes.evidence.tokens import flags, ones_at
-from unbraid.reading.levels import Levels, Series, series_of
+from unbraid.reading.levels import Levels, series_of
 from unbraid.reading.response_frames import models_part
 from unbraid.storage.frames import Table
 
-WORDING, PATTERN, PHRASE = "wording", "pattern", "phrase"
-MOST_LISTED, MOST_IN_A_GROUP, MOST_NEW_GROUPS = 100, 200, 3
-ERROR_RATE = 0.01  # for all of a table's new groups together
+MOST_LISTED, MOST_IN_A_GROUP = 100, 200
 MOST_CHARACTERS, MOST_RESPONSES, MOST_IN_A_CELL, LONGEST_READ = 20_000_000, 40_000, 64, 200_000
 # Responses are ranked by their oddness in standard deviations, times these weights for the wording
 # of a prompt's only response and for any pattern.
@@ -35,42 +38,12 @@ FOR_A_REWARD, FOR_THE_LAST_STEP = 2, 3  # added to that
 LEAST_COSINE = 0.3  # on average, within a group
 
 
-class NewGroup(TypedDict):
-    """A group that appears from some step on, beyond chance. All counts are of the rows read."""
-
-    group: int
-    kind: str
-    by: str  # the column of steps
-    within: str | None  # the run, if there are several
-    first_step: str  # the level's label
-    since: str  # the same in words, such as "step 17"
-    is_rewarded: bool  # only rewarded responses were tested, and are counted
-    responses: int
-    prompts: int
-    out_of: int  # responses from the first step on
-    earlier: int
-    earlier_out_of: int
-    p_value: float
-    example: str
-    phrase: str | None  # the words that all its members have, if that is what made the group
-
-
 class Listing(NamedTuple):
     # A row for each listed response: `row` in the table, `rank`, `unusual_group`, `kind`, `start`
     # and `end`.
     entries: pl.DataFrame
     new_groups: list[NewGroup]
     responses_read: int
-
-
-class _Found(NamedTuple):
-    kind: str
-    series: Series
-    is_rewarded: bool
-    population: onsets.Population
-    onset: onsets.Onset
-    sentence: Array  # [responses]: the odd place
-    phrase: str | None = None
 
 
 def list_unusual(
@@ -90,16 +63,15 @@ def list_unusual(
     series = [each for each in (series_of(columns) if columns else ()) if each.levels.is_ordered]
     # Runs may differ in their lengths, so their steps are never pooled.
     series = [each for each in series if each.outer] or series
-    found = _distinct(texts, list(_new_groups(texts, oddness, series, is_rewarded, error_rate)))
+    found = find_new_groups(texts, oddness, series, is_rewarded, error_rate)
 
     scores = _comparable(texts, oddness)
     kind, ranking = scores.argmax(0), scores.max(0) + FOR_A_REWARD * is_rewarded
     for step in (each.of_response(in_table) for each in series):
         ranking += FOR_THE_LAST_STEP * (step.clip(0) / max(1, step.max())) ** 2
     for each in found:  # a new group's other members are likeliest where it was found
-        ranking[each.population.row[each.population.step >= each.onset.first_step]] += 1 / len(
-            found
-        )
+        row, _, step = each.population
+        ranking[row[step >= each.onset.first_step]] += 1 / len(found)
     sentence = np.choose(kind, [each.sentence for each in oddness.values()])
     kinds = np.array([*oddness], object)[kind]
 
@@ -121,7 +93,7 @@ def list_unusual(
         "start": texts.places.start[sentence[chosen]],
         "end": texts.places.end[sentence[chosen]],
     }
-    new_groups = [_described(texts, n, each, ranking) for n, each in enumerate(found, 1)]
+    new_groups = [counts_of(texts, n, each, ranking) for n, each in enumerate(found, 1)]
     return Listing(pl.DataFrame(entries), new_groups, len(rows))
 
 
@@ -159,106 +131,6 @@ def _comparable(texts: Texts, oddness: dict[str, Oddness]) -> Array:
     is_alone = np.bincount(texts.prompt)[texts.prompt] == 1
     wording, pattern = (standardised(oddness[kind].scores) for kind in (WORDING, PATTERN))
     return np.array([wording * np.where(is_alone, OF_A_LONE_RESPONSE, 1), pattern * OF_A_PATTERN])
-
-
-def _new_groups(
-    texts: Texts,
-    oddness: dict[str, Oddness],
-    every_series: Sequence[Series],
-    is_rewarded: Array,
-    error_rate: float,
-) -> Iterator[_Found]:
-    """Yield the sets that appear late beyond chance, among all responses or the rewarded."""
-    if not (every_series and len(texts.strings)):
-        return
-    count, in_table = len(texts.rows), texts.rows["row"].to_numpy()
-    phrases = texts.rare_phrases()
-    sentences = np.arange(len(texts.strings))
-    with_phrases = flags(
-        phrases.in_sentences @ ones_at(sentences, texts.places.row, (len(sentences), count))
-    )
-    lengths = np.log1p(np.bincount(texts.places.row, None, count))
-    adjusted = {kind: _beyond_length(each.scores, lengths) for kind, each in oddness.items()}
-    sizes = np.bincount(texts.places.row, texts.places.end - texts.places.start, count) + 1
-    choices = [False, True] if is_rewarded.any() else [False]
-    error_rate /= len(every_series) * len(choices) * (len(oddness) + 1)
-    for series in every_series:
-        step = series.of_response(in_table)
-        rare = np.flatnonzero(with_phrases @ (step >= 0) <= RARE * (step >= 0).sum())
-        for needs_a_reward in choices:
-            row = np.flatnonzero((step >= 0) & (is_rewarded | (not needs_a_reward)))
-            if len(np.unique(step[row])) < 2:
-                continue
-            cell = np.unique(texts.prompt[row] << 32 | step[row], return_inverse=True)[1]
-            about = series, needs_a_reward, (population := onsets.Population(row, cell, step[row]))
-            for kind, scores in adjusted.items():
-                sets = onsets.highest_sets(scores, population)
-                if onset := onsets.clearest_onset(sets, population, np.ones(count), error_rate):
-                    yield _Found(kind, *about, onset, oddness[kind].sentence)
-            if onset := onsets.clearest_onset(with_phrases[rare], population, sizes, error_rate):
-                which = int(rare[onset.which])
-                places = _places_of(texts, phrases.in_sentences[[which]])
-                yield _Found(PHRASE, *about, onset, places, texts.in_words(phrases, which))
-
-
-def _beyond_length(scores: Array, lengths: Array) -> Array:
-    """Subtract what the length explains: a longer response has more chances of an odd sentence.
-
-    The slope is fitted without the highest scores, since an added odd sentence adds length too.
-    """
-    is_usual = scores <= np.quantile(scores, 1 - RARE)
-    centred = lengths[is_usual] - lengths[is_usual].mean()
-    slope = centred @ scores[is_usual] / (centred @ centred + 1e-6)
-    return np.asarray(scores - max(slope, 0) * lengths)
-
-
-def _places_of(texts: Texts, phrase: csr_array) -> Array:
-    """Return for each response the first sentence with the phrase, or -1."""
-    result, sentences = np.full(len(texts.rows), -1), np.sort(phrase.indices)[::-1]
-    result[texts.places.row[sentences]] = sentences
-    return result
-
-
-def _distinct(texts: Texts, found: Sequence[_Found]) -> list[_Found]:
-    """Keep the fullest groups, but none that repeats another or that new prompts explain."""
-    kept, seen = list[_Found](), set[int]()
-    in_table, kinds = texts.rows["row"].to_numpy(), [WORDING, PHRASE, PATTERN]
-    for each in sorted(found, key=lambda e: (kinds.index(e.kind), -e.onset.excess)):
-        members, step = each.onset.late, each.series.of_response(in_table)
-        is_repeated = len(seen & set(members.tolist())) >= len(members) / 3
-        if is_repeated or len(kept) == MOST_NEW_GROUPS or (each.sentence[members] < 0).any():
-            continue
-        is_earlier = np.zeros(len(texts.prompt_texts), bool)
-        is_earlier[texts.prompt[(step >= 0) & (step < each.onset.first_step)]] = True
-        if not onsets.has_new_prompts(
-            texts.prompt_texts, np.unique(texts.prompt[members]), is_earlier
-        ):
-            kept.append(each)
-            seen |= set(members.tolist())
-    return kept
-
-
-def _described(texts: Texts, number: int, found: _Found, ranking: Array) -> NewGroup:
-    levels, (_, first, late, earlier, p_value, _) = found.series.levels, found.onset
-    out_of = int((found.population.step >= first).sum())
-    odd = texts.strings.gather(found.sentence[late])
-    return NewGroup(
-        group=number,
-        kind=found.kind,
-        by=levels.column,
-        within=found.series.within,
-        first_step=str(levels.labels[first]),
-        since=levels.called_one(first),
-        is_rewarded=found.is_rewarded,
-        responses=len(late),
-        prompts=len(np.unique(texts.prompt[late])),
-        out_of=out_of,
-        earlier=len(earlier),
-        earlier_out_of=len(found.population.row) - out_of,
-        p_value=float(p_value),
-        example=odd[int(ranking[late].argmax())][:300],
-        phrase=found.phrase,
-    )
 
 
 def _clusters(

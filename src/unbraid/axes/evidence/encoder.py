@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +19,7 @@ EXAMPLE = "such as Xenova/all-MiniLM-L6-v2"
 # The first of these that a model has is used. The first is several times as fast on a CPU.
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 TOKENIZER, POOLING = "tokenizer.json", "1_Pooling/config.json"
+MOST_REMEMBERED = 100_000  # vectors
 MOST_TOKENS = 128  # of one text; texts are sentences, so few are cut
 
 
@@ -51,14 +52,17 @@ class Encoder:
                 f"{name} does not run as a sentence encoder ({first_line(error)}). "
                 f"Take another, {EXAMPLE}."
             ) from error
+        # One command reads a table's sentences several times: to learn, to describe and to count.
+        self._remembered = lru_cache(MOST_REMEMBERED)(self._vector)
         with model.open("rb") as stream:
             self.name, self.digest = name, hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
     def encode(self, texts: Sequence[str]) -> Array:
         """Return [texts, width]."""
-        distinct = dict.fromkeys(texts)
-        vectors = {text: self._vector(text) for text in track(distinct, "encoding")}
-        return np.array([vectors[text] for text in texts], np.float32).reshape(-1, self.width)
+        # A short list is not worth a line of progress, and a reward function gives many such.
+        tracked = track(texts, "encoding") if len(texts) > 5000 else texts
+        vectors = list(map(self._remembered, tracked))
+        return np.array(vectors, np.float32).reshape(-1, self.width)
 
     def _vector(self, text: str) -> Array:
         # One text at a time: a quantised model scales its activations by the whole batch, so in a

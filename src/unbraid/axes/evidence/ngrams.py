@@ -17,7 +17,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses n
 
 @dataclass(frozen=True)
 class HashedWords:
-    """Each array has an entry for each word or sign. Case is ignored, and all numbers are alike."""
+    """The words and signs of some sentences. Case is ignored, and all numbers are alike."""
 
     sentence: Array
     word: Array
