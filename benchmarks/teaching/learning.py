@@ -99,15 +99,16 @@ def _setfit(
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    torch.backends.mkldnn.matmul.fp32_precision = "bf16"  # several times as fast on a recent CPU
+    quickly = torch.autocast("cpu", torch.bfloat16, cache_enabled=False)
     rows = np.flatnonzero(seen)[np.random.default_rng([0, 0]).permutation(seen.sum())[:BUDGET]]
     for name, truth in labels.items():
         # Without class weights, its head never says yes to a rare behaviour.
         model = SetFitModel.from_pretrained(
             "sentence-transformers/all-MiniLM-L6-v2", head_params={"class_weight": "balanced"}
         )
+        model.model_body[0].auto_model.set_attn_implementation("eager")
         data = {"text": items["response"].gather(rows).to_list(), "label": truth[rows].astype(int)}
-        with TemporaryDirectory() as scratch:
+        with TemporaryDirectory() as scratch, quickly:
             settings = TrainingArguments(
                 scratch,
                 max_steps=60,
@@ -117,6 +118,6 @@ def _setfit(
                 show_progress_bar=False,
             )
             Trainer(model, settings, train_dataset=Dataset.from_dict(data)).train()
-        marks = np.asarray(model.predict(items["response"].filter(unseen).to_list())) > 0
+            marks = np.asarray(model.predict(items["response"].filter(unseen).to_list())) > 0
         row = {"label": name, "half": 0, "seed": 0, "said_share": marks.mean()}
         yield row | {"phi": phi(marks[:, None], truth[unseen]).item()}
