@@ -279,6 +279,11 @@ def test_a_gap_in_the_data_is_named_and_is_no_change(kind, cause):
     assert not gaps.claims_a_change(compared(kind)) and cause in str(compared(kind))
 
 
+def test_common_sentences_that_harder_prompts_bring_are_no_unusual_wording():
+    rows = gaps.TABLES["harder prompts, and some that recur"](32, False)
+    assert not unbraid.discover(rows, by="step", scores="reward").comparison.findings
+
+
 def test_missing_scores_withhold_only_a_change_that_they_could_explain():
     rows = pl.concat(gaps.run(seed, False) for seed in range(4)).with_columns(STEP > 5)
     rows = rows.with_columns(prompt=pl.format("Task {}", pl.int_range(pl.len()) // 4))

@@ -80,6 +80,7 @@ def _candidates(
     )
     lengths = np.log1p(np.bincount(texts.places.row, None, count))
     adjusted = {kind: _beyond_length(each.scores, lengths) for kind, each in oddness.items()}
+    adjusted[WORDING][~texts.has_rare_words(oddness[WORDING].sentence)] = -np.inf
     sizes = np.bincount(texts.places.row, texts.places.end - texts.places.start, count) + 1
     choices = [False, True] if is_rewarded.any() else [False]
     error_rate /= len(every_series) * len(choices) * (len(oddness) + 1)

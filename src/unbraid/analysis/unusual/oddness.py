@@ -19,6 +19,7 @@ from unbraid.axes.rules.phrases import OPENS_SENTENCE, phrase_in_words, sentence
 from unbraid.axes.teaching.classifier import highest
 
 PROMPT_READ = 4000  # characters, at a prompt's end
+LEAST_SURPRISE = 1.5  # for a finding; about that of words which a third of the prompts have
 SHORTNESS = 2  # words without surprise that every sentence is given, so that a scrap cannot lead
 # A term that occurs twice in a prompt and its responses is that prompt's topic. If the prompt has
 # many responses, the limit is instead this share of their number.
@@ -127,6 +128,10 @@ class Texts:
             total += np.bincount(terms.sentence, rarity * is_own, count)
         lengths = np.bincount(words.sentence, minlength=count)
         return np.asarray(total / (lengths + SHORTNESS))[: len(self.strings)]
+
+    def has_rare_words(self, sentences: Array) -> Array:
+        """Flag the sentences whose words are rare in fact, and not only the table's rarest."""
+        return np.asarray((sentences >= 0) & (self._surprise[sentences] >= LEAST_SURPRISE))
 
     def wording(self, encoder: Encoder | None) -> Oddness:
         """Score each response by its most surprising sentence."""
