@@ -48,7 +48,7 @@ def test_a_stored_table_with_resampled_rows_is_drawn_without_them():
         Table.write(None, "payoff_by_prompt", [[]], {}),
     )
     groups = {"default": group([yes_or_no(0, "heap")])}
-    page = axes_page(Axes(groups, 0), default_config(), None, stored, *tables(groups, []))
+    page = axes_page(Axes(groups, 0), default_config(), None, stored, *tables(groups, []), None)
     for text in page:
         assert "Of 40 responses, 50.0% are right." in text
         assert not any(word in text for word in ("pass@", "resampling", "random partition"))

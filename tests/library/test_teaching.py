@@ -177,6 +177,7 @@ def test_a_partly_labelled_column_becomes_an_axis_for_any_table():
     applied = axes.apply(NEW_ROWS["prompt", "response"]).filter(axis_name="quits")
     assert (applied["value"] == NEW_ROWS["truth"]).mean() > 0.95
     assert "by cross-validation on 150 labels" in str(axes)
+    assert f"Of 150 labels that you gave, {ROWS['truth'].head(150).sum()} say yes" in str(axes)
     assert figures(axes)["corrected_share"] is None
     more = axes.teach("quits", judge=(judge := Counting()), budget=40)
     assert (

@@ -153,6 +153,7 @@ def test_the_users_names_win_and_their_axes_are_not_sent(discover, server):
     assert renamed["axis_name"][0] == "way" and set(written(renamed)) == set(names) - {0}
 
 
+@pytest.mark.full
 def test_after_the_workflow_names_are_added_and_kept_with_their_axes(discover, server):
     discover(*server.flags, "--keep-going", "--dry-run")
     assert not server.seen

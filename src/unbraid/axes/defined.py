@@ -44,7 +44,8 @@ Definition = str | Function | Reader
 COLUMN = "column:"
 MOST_VALUES = 20
 MOST_COUNTED = 4000  # responses. Published shares are counted again, on the whole table.
-MOST_LABELLED = 0.5  # a column of yes and no that labels fewer responses teaches its axis
+# A column of yes and no teaches its axis if it has this many labels, but for under this share.
+FEWEST_LABELS, MOST_LABELLED = 30, 0.5
 MOST_NGRAMS, STAND_IN_NGRAMS = 3000, 200  # the commonest, and the most telling among those
 FLAGS = {"0": "no", "1": "yes"}
 
@@ -154,7 +155,8 @@ def _taught_by(column: str, responses: Table) -> TaughtReader | None:
         labels = labels_in_column(column, responses)
     except ValueError:
         return None
-    if len(labels) >= MOST_LABELLED * len(responses) or len({e["is_yes"] for e in labels}) < 2:
+    is_partial = FEWEST_LABELS <= len(labels) < MOST_LABELLED * len(responses)
+    if not is_partial or len({e["is_yes"] for e in labels}) < 2:
         return None
     pool = pool_of(responses, is_by_sentence=False, is_encoded=False, seed=0)
     return Session(pool, Material(labels)).run(None, 0)

@@ -43,6 +43,10 @@ def in_full(axis: Axis) -> Iterator[str]:
     if not isinstance(reader := axis.reader, TaughtReader):
         return
     units = "sentences" if axis.unit == SENTENCE else "responses"
+    # If the classifier is poor, the labels themselves may say more about the share than it does.
+    given = [each["is_yes"] for each in reader.labels if each["origin"] == "given"]
+    if given and not reader.samples:
+        yield f"Of {len(given):,} labels that you gave, {sum(given):,} say yes."
     if not (accuracy := reader.accuracy):
         yield f"Its accuracy is not measured, for lack of labels. {NO_FINDING}"
         return
