@@ -335,6 +335,8 @@ def test_only_a_finished_answer_counts(server, content, finish_reason, expected)
 def test_a_models_thoughts_are_no_name(server):
     server.answer = lambda _: reply('Okay, let me see.\nThey sort.\n{"answer": "Sorts first"}')
     assert ask(server.url) == "Sorts first"
+    server.answer = lambda _: "..."
+    assert ask(server.url) is None
     server.answer = lambda _: reply("Okay, let me see", "length")
     assert ask(server.url) is None
 

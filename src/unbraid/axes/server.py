@@ -54,7 +54,7 @@ class Question(NamedTuple):
             with suppress(ValueError):
                 answer = json.loads(last[1])
         if not self.choices:
-            return answer or None
+            return answer if any(map(str.isalpha, answer)) else None
         return word if (word := answer.strip(' .*"').lower()) in self.choices else None
 
 
@@ -117,7 +117,7 @@ class Server:
         tokens = float(f"{characters / CHARACTERS_PER_TOKEN:.2g}")
         return (
             f"Up to {requests:,} requests go to {self.model} at {self.url}, with {what}. That is "
-            f"about {tokens:,.0f} input tokens, or ${tokens / 1e6:.2f} at $1 for a million. Each "
+            f"about {tokens:,.0f} input tokens, or ${max(tokens / 1e6, 0.01):.2f} at $1 for a million. Each "
             "reply is a few tokens, unless the model reasons first."
         )
 
