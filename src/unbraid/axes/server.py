@@ -117,8 +117,8 @@ class Server:
         tokens = float(f"{characters / CHARACTERS_PER_TOKEN:.2g}")
         return (
             f"Up to {requests:,} requests go to {self.model} at {self.url}, with {what}. That is "
-            f"about {tokens:,.0f} input tokens, or ${max(tokens / 1e6, 0.01):.2f} at $1 for a million. Each "
-            "reply is a few tokens, unless the model reasons first."
+            f"about {tokens:,.0f} input tokens, or ${max(tokens / 1e6, 0.01):.2f} at $1 for a "
+            "million. Each reply is a few tokens, unless the model reasons first."
         )
 
 
