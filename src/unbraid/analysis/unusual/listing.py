@@ -20,7 +20,8 @@ from unbraid.analysis.unusual.new_groups import (
     WORDING,
     NewGroup,
     counts_of,
-    find_new_groups,
+    distinct_groups,
+    late_sets,
 )
 from unbraid.analysis.unusual.oddness import Oddness, Texts, standardised
 from unbraid.axes.adding import rows_at
@@ -63,7 +64,7 @@ def list_unusual(
     series = [each for each in (series_of(columns) if columns else ()) if each.levels.is_ordered]
     # Runs may differ in their lengths, so their steps are never pooled.
     series = [each for each in series if each.outer] or series
-    found = find_new_groups(texts, oddness, series, is_rewarded, error_rate)
+    found = distinct_groups(texts, late_sets(texts, oddness, series, is_rewarded, error_rate))
 
     scores = _comparable(texts, oddness)
     kind, ranking = scores.argmax(0), scores.max(0) + FOR_A_REWARD * is_rewarded

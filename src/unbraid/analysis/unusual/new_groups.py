@@ -1,6 +1,6 @@
 """Finds the groups of unusual responses that are new in later steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -49,20 +49,7 @@ class Appearance(NamedTuple):
     phrase: str | None = None
 
 
-def find_new_groups(
-    texts: Texts,
-    oddness: dict[str, Oddness],
-    every_series: Sequence[Series],
-    is_rewarded: Array,
-    error_rate: float,
-) -> list[Appearance]:
-    """Return the few distinct groups that appear from some step on, in any of these runs."""
-    return _distinct(
-        texts, list(_candidates(texts, oddness, every_series, is_rewarded, error_rate))
-    )
-
-
-def _candidates(
+def late_sets(
     texts: Texts,
     oddness: dict[str, Oddness],
     every_series: Sequence[Series],
@@ -121,7 +108,7 @@ def _places_of(texts: Texts, phrase: csr_array) -> Array:
     return result
 
 
-def _distinct(texts: Texts, found: Sequence[Appearance]) -> list[Appearance]:
+def distinct_groups(texts: Texts, found: Iterable[Appearance]) -> list[Appearance]:
     """Keep the fullest groups, but none that repeats another or that new prompts explain."""
     kept, seen = list[Appearance](), set[int]()
     in_table, kinds = texts.rows["row"].to_numpy(), [WORDING, PHRASE, PATTERN]

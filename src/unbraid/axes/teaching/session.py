@@ -112,8 +112,7 @@ class Session:
 
     def run(self, judge: Judge | None, budget: int) -> TaughtReader:
         """Ask the judge at most `budget` questions, and return the axis's reader."""
-        budget = budget if judge else 0
-        to_draw = int(FOR_MEASURING * budget)
+        to_draw = int(FOR_MEASURING * budget) if judge else 0
         to_draw *= to_draw >= FEWEST_DRAWN
         # The matrices are small: more threads gain nothing, and stall on a busy machine.
         with threadpool_limits(1):
@@ -178,7 +177,8 @@ class Session:
             )
         rows, answers = self._training_set(labels, [])
         classifier, unseen = self._fit(rows, answers), np.zeros(len(rows))
-        scores = classifier.scores(self._features)
+        as_fitted = classifier.scores(self._features)
+        scores = as_fitted.copy()
         if is_mixed := min(answers.sum(), (~answers).sum()) >= FEWEST_OF_A_KIND:
             scores[rows] = unseen = cross_validated(
                 self._features.take(rows), answers, self._priors
@@ -206,7 +206,7 @@ class Session:
             table_id=material.table_id,
             seed=material.seed,
         )
-        self._margins = classifier.scores(self._features) - threshold
+        self._margins = as_fitted - threshold
         said, truth = unseen[fair] > threshold, answers[fair]
         sides = [each for each in (said, ~said) if each.any()]
         strata = [accuracy.Stratum(e.sum(), e.sum(), said[e], truth[e]) for e in sides]
