@@ -5,7 +5,7 @@
 #   snakemake --cores 2 --config name=longer 'train={steps: 2000}'
 # Paths are relative to the folder that you run from.
 
-run: [warm_start, mixture, elbo, beta_elbo, global_scale, token, global_token, token_inverse]
+run: [guided, warm_start, mixture, elbo, beta_elbo, global_scale, token, global_token, token_inverse]
 
 # A variant is a row of any `train` keys, which win over those above.
 # `like: NAME` starts the row from another variant's.

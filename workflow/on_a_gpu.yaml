@@ -1,7 +1,8 @@
 # Laid over own_prompts.yaml when `unbraid run` makes a new folder on a machine with a GPU.
 guide:
-  megabytes: 16000
+  megabytes: 8000 # fitting takes about twice this much memory
 steering:
+  prompts: 100
   rival_prompts: 200
   tuning_prompts: 24
   vector_depths: [0.3, 0.5, 0.7]

@@ -20,15 +20,17 @@ axes: {}
 
 discover:
   in_a_run: true
-  use_model: true # also search the model's features, which takes longer than sampling
+  use_model: true # the model's features take longer than sampling; auto reads them where needed
 
 # The sizes below suit the machine that made this folder: a small model on a CPU, or a GPU.
 sample:
   per_prompt: 8
   max_new_tokens: null # set from the first few samples, so that most responses end
 
-# The comparison with other ways to steer, which runs once the model is ready.
+# The measurement of steering, which runs once the model is ready.
 steering:
+  prompts: 16
+  rivals: false # true compares it with other ways to steer, which takes longer than sampling
   rival_prompts: 40
   tuning_prompts: 8
   vector_depths: [0.5]

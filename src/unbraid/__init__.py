@@ -18,9 +18,8 @@ if TYPE_CHECKING:
     from unbraid.example_table import example
     from unbraid.library.comparing import Comparison
     from unbraid.library.discovery import Discovery, load_axes
-    from unbraid.model.exact import ExactModel, load_exact
     from unbraid.model.steering.calls import Response
-    from unbraid.model.trained import Model, load
+    from unbraid.model.trained import ExactModel, Model, load, load_exact
     from unbraid.trl_callback import StrategyCallback as StrategyCallback
 
 __version__ = "0.6.0"
@@ -49,9 +48,8 @@ _MODULES = {
     "example_table": ["example"],
     "library.comparing": ["Comparison"],
     "library.discovery": ["Discovery", "load_axes"],
-    "model.exact": ["ExactModel", "load_exact"],
     "model.steering.calls": ["Response"],
-    "model.trained": ["Model", "load"],
+    "model.trained": ["ExactModel", "Model", "load", "load_exact"],
     "trl_callback": ["StrategyCallback"],
 }
 

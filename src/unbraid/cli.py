@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from unbraid import __version__, commands, model_commands, teach_command
-from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS
+from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS, MOST_EXACT_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.example_table import example
 from unbraid.pipeline_files import PIPELINE
@@ -39,6 +39,7 @@ ENCODER: dict[str, Any] = {
     "metavar": "NAME",
     "help": "a sentence encoder in ONNX, from the hub or a folder, such as Xenova/all-MiniLM-L6-v2",
 }
+DEVICE: dict[str, Any] = {"default": "auto", "help": "cpu, cuda, or one such as cuda:1"}
 STRATEGY = "a code's number or name, `best`, or AXIS=VALUE[,AXIS=VALUE]"
 
 
@@ -48,7 +49,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     parser = _parser()
     arguments, unknown = parser.parse_known_args()
-    if arguments.run is commands.launch:
+    if arguments.run in (commands.launch, model_commands.serve):
         arguments.passed_on = unknown
     else:
         arguments = parser.parse_args()
@@ -125,17 +126,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--explore", type=int, metavar="N", help="N responses, spread over the strategies")
     add("--exact", action="store_true", help="steer the base model by rejection; needs no training")
     add("--define", **FUNCTION_AGAIN)
-    add("--most-draws", type=int, default=MOST_DRAWS, help="with --exact; default: %(default)s")
-    add("--temperature", type=float, help="default: 1")
+    add("--draws", type=int, default=1, help="to reweight towards the base model's own responses")
+    add("--most-draws", type=int, help=f"default: {MOST_DRAWS}, or {MOST_EXACT_DRAWS} with --exact")
+    add("--no-check", dest="check", action="store_false", help="take the first draw, hit or miss")
+    add("--temperature", type=float, default=1.0, help="default: 1")
     add("--strength", type=float, help="of a guided model's steering; else each axis's own")
     add("--json", action="store_true", help="a line for each response, with its strategy")
     add("--group", help="the prompt's; else the model tells it")
     add("--variant", help="else the one that the run last asked for")
-    add("--max-new-tokens", type=int, help=f"default: {MAX_NEW_TOKENS}, or a guided run's cap")
+    add("--max-new-tokens", type=int, help=f"default: {MAX_NEW_TOKENS}, or the run's cap")
     add("--seed", type=int, help="for a repeatable response")
     add("--greedy", action="store_true", help="always take the likeliest token")
     add("--vllm", nargs="?", const=True, metavar="PYTHON", help="generate on vLLM")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
+    add("--device", **DEVICE)
     generate.set_defaults(run=model_commands.generate)
 
     export = command("export", help="write a plain peft adapter for each strategy")
@@ -148,7 +152,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--prompts", type=Path, metavar="FILE", help="to distil on, if need be; else the run's")
     add("--steps", type=int, default=DISTILLATION_STEPS, help="of distilling; default: %(default)s")
     add("--trust-remote-code", action="store_true", help="let the model run code of its own")
+    add("--verifier", metavar="FILE.py:FUNCTION", help="to score the responses, for the cards")
+    add("--define", **FUNCTION_AGAIN)
+    add("--device", **DEVICE)
     export.set_defaults(run=model_commands.export)
+
+    serve = command("serve", help="serve a guided model by vLLM, to any OpenAI-compatible client")
+    serve.epilog = "Other flags go to `vllm serve`, such as --api-key or --tensor-parallel-size."
+    add = serve.add_argument
+    add("folder", type=Path, help="a run's, or one model's")
+    add("--port", type=int, default=8000, help="default: %(default)s")
+    add("--host", default="127.0.0.1", help="default: %(default)s, which is this machine alone")
+    add("--variant", help="else the one that the run last asked for")
+    add("--python", help="one that has vLLM; else an environment is built for it")
+    serve.set_defaults(run=model_commands.serve)
 
     config = command("config", help="print every setting, with its default and its help")
     jobs = ["find", "steer", "benchmark"]

@@ -1,57 +1,44 @@
-"""`unbraid generate` and `unbraid export`. They import torch only once their flags are checked."""
+"""The commands that use a model. They import torch only once their flags are checked."""
 
 import argparse
 import json
 import logging
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
 
+from unbraid.axes.strategies import parsed_strategy
 from unbraid.commands import definitions_in
 from unbraid.errors import UserError
 from unbraid.extras import require_full_install
-from unbraid.settings.axis_names import is_number
 
 logger = logging.getLogger(__name__)
 
 
 def generate(arguments: argparse.Namespace) -> None:
-    if arguments.exact and (
-        arguments.explore
-        or arguments.greedy
-        or arguments.temperature is not None
-        or arguments.variant
-        or arguments.strength is not None
-    ):
-        raise UserError(
-            "--exact draws at temperature 1: drop --explore, --greedy, --temperature, --strength "
-            "and --variant."
-        )
+    if arguments.exact and (arguments.variant or arguments.strength is not None):
+        raise UserError("--exact uses no fitted model: drop --strength and --variant.")
     require_full_install("unbraid generate")
-    from unbraid.model.exact import load_exact
-    from unbraid.model.trained import load
+    from unbraid.model.trained import load, load_exact
 
     given = vars(arguments)
-    loading = {name: given[name] for name in ("vllm", "trust_remote_code")}
-    options = {e: given[e] for e in ("group", "max_new_tokens", "seed") if given[e] is not None}
-    options["details"] = True
+    loading = {name: given[name] for name in ("vllm", "device", "trust_remote_code")}
+    loading["define"] = definitions_in(arguments.define)
     if arguments.exact:
-        options |= {"strategy": _strategy(arguments.strategy), "most_draws": arguments.most_draws}
-        exact = load_exact(arguments.folder, define=definitions_in(arguments.define), **loading)
-        responses = exact.generate(arguments.prompt, **options)
-        logger.warning("Draws: %d.", responses[0].draws)
+        model = load_exact(arguments.folder, **loading)
     else:
         model = load(arguments.folder, variant=arguments.variant, **loading)
-        temperature = 1.0 if arguments.temperature is None else arguments.temperature
-        options["temperature"] = 0.0 if arguments.greedy else temperature
-        options["strength"] = arguments.strength
-        options["strategy"] = _strategy(arguments.strategy, model.names)
-        if arguments.explore is None:
-            responses = model.generate(arguments.prompt, **options)
-        else:
-            responses = model.explore(arguments.prompt, arguments.explore, **options)
+    names = "group", "max_new_tokens", "seed", "strength", "draws", "most_draws", "check"
+    options = {name: given[name] for name in names}
+    options["temperature"] = 0.0 if arguments.greedy else arguments.temperature
+    options |= {"strategy": parsed_strategy(arguments.strategy, model.names)}
+    if arguments.explore is None and not arguments.json:
+        # Plain text cannot say that it missed, so this call raises an error on a miss.
+        print(*model.generate(arguments.prompt, **options))
+        return
+    if arguments.explore is None:
+        responses = model.generate(arguments.prompt, details=True, **options)
+    else:
+        responses = model.explore(arguments.prompt, arguments.explore, details=True, **options)
     for each in responses:
-        if arguments.explore and not arguments.json:
+        if not arguments.json:
             print(f"--- {json.dumps(each.strategy, ensure_ascii=False)}")
         print(json.dumps(vars(each)) if arguments.json else each.text)
 
@@ -63,26 +50,24 @@ def export(arguments: argparse.Namespace) -> None:
 
     logging.getLogger("unbraid").setLevel(logging.INFO)  # distilling takes minutes
     read = read_prompts(arguments.prompts) if arguments.prompts else []
-    trust = arguments.trust_remote_code
-    model = load(arguments.folder, variant=arguments.variant, trust_remote_code=trust)
+    loading = {name: vars(arguments)[name] for name in ("variant", "device", "trust_remote_code")}
+    model = load(arguments.folder, define=definitions_in(arguments.define), **loading)
     written = model.export(
         arguments.out,
-        [_strategy(each, model.names) for each in arguments.strategy or []],
+        [parsed_strategy(each, model.names) for each in arguments.strategy or []],
         group=arguments.group,
         prompts=[each.messages or each.text for each in read] or None,
         steps=arguments.steps,
+        verifier=arguments.verifier,
     )
     for folder, kl in written.items():
         print(f"{folder}: distilled, to within {kl:.3f} nats a response" if kl else folder)
 
 
-def _strategy(text: str | None, names: Mapping[str, Sequence[str | None]] | None = None) -> Any:
-    """Parse `--strategy`: a code's number or name, or AXIS=VALUE pairs separated by commas."""
+def serve(arguments: argparse.Namespace) -> None:
+    require_full_install("unbraid serve")
+    from unbraid.model.serving.server import serve
 
-    def word(each: str) -> int | str:
-        return int(each) if is_number(each) and len(each) < 10 else each
-
-    if not text or "=" not in text or any(text in each for each in (names or {}).values()):
-        return text and word(text)
-    pairs = (each.partition("=") for each in re.split(r",(?=[^,=]+=)", text))
-    return {word(axis.strip()): word(value.strip()) for axis, _, value in pairs}
+    logging.getLogger("unbraid").setLevel(logging.INFO)
+    names = "variant", "host", "port", "python", "passed_on"
+    serve(arguments.folder, *(vars(arguments)[name] for name in names))

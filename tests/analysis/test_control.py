@@ -6,11 +6,11 @@ from random import Random
 import numpy as np
 import polars as pl
 import pytest
+from unbraid.model.steering.rejection import first_accepted
 
 from unbraid.analysis.control import Judgement, control_metrics, judgements
 from unbraid.analysis.estimates import Bootstrap
 from unbraid.analysis.labellers import own_choices
-from unbraid.model.steering.rejection import first_accepted
 
 
 def test_rejection_draws_in_proportion_to_the_reader_at_one_over_r_draws():

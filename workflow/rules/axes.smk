@@ -30,6 +30,8 @@ rule discover:
         responses=result(PLAN.responses),
         features=feature_files("safetensors") if PLAN.axes_use_model else [],
         feature_indices=feature_files("parquet") if PLAN.axes_use_model else [],
+        samples=result_if(PLAN.axes_may_use_model, "samples.parquet"),
+        base=result_if(PLAN.axes_may_use_model, "base"),
         partition=result_if(PLAN.shows_partition, PARTITION),
         functions=defining_files,
     output:
@@ -40,12 +42,20 @@ rule discover:
     conda:
         ENVIRONMENT
     threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(int(PLAN.axes_may_use_model)),
     params:
         **job_params(
             "discover",
+            gpus=int(PLAN.axes_may_use_model),
+            compute=PLAN.compute if PLAN.axes_may_use_model else {},
             watched_settings={
                 "discover": CONFIG["discover"] | NOT_FOR_THE_SEARCH,
-                "assign": CONFIG["assign"] if PLAN.axes_use_model else None,
+                "assign": (
+                    CONFIG["assign"]
+                    if PLAN.axes_use_model or PLAN.axes_may_use_model
+                    else None
+                ),
                 **top_level("define", "use_groups", "seed"),
             },
             whole_config=CONFIG,

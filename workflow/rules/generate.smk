@@ -67,8 +67,10 @@ rule collect:
     """Put all generations in one table."""
     input:
         base=result_if(PLAN.trained_jobs, "jobs/base/generations.parquet"),
-        parts=every_job("generations.parquet"),
-        steered=of_jobs(STEERED_GUIDES, "steered.parquet"),
+        parts=of_jobs(PLAN.trained_jobs + PLAN.compared_guides, "generations.parquet"),
+        steered=of_jobs(
+            [] if PLAN.compared_guides else STEERED_GUIDES, "steered.parquet"
+        ),
     output:
         out=result("generations.parquet"),
     log:

@@ -1,4 +1,5 @@
 ruleorder: fit_guide > train
+ruleorder: generate_guided > generate
 
 
 rule read_states:
@@ -90,6 +91,37 @@ rule replay_guide:
             split=CONFIG["generate"]["split"],
             dial=CONFIG["steering"]["dial"],
             **top_level("compute"),
+        ),
+    shell:
+        "unbraid stage {params.job:q} --log {log:q}"
+
+
+rule generate_guided:
+    """Run a guide on the held-out prompts, as the trained models are run."""
+    input:
+        samples=result("samples.parquet"),
+        base=result("base"),
+        factorization=result("jobs/{variant}/{seed}/factorization"),
+        found=result("axes/found.json"),
+        assignments=first_assignment,
+    output:
+        out=result("jobs/{variant}/{seed}/generations.parquet"),
+    log:
+        result("logs/generate_guided.{variant}.{seed}.log"),
+    wildcard_constraints:
+        variant=GUIDED,
+    conda:
+        ENVIRONMENT
+    threads: share_of_cores
+    resources:
+        gpu=PLAN.gpus(),
+    params:
+        **job_params(
+            "generate_guided",
+            gpus=1,
+            variant=job_variant,
+            seed=job_seed,
+            **top_level("generate", "define", "compute"),
         ),
     shell:
         "unbraid stage {params.job:q} --log {log:q}"

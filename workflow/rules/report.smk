@@ -25,7 +25,7 @@ rule figures:
         **job_params(
             "figures",
             split=CONFIG["generate"]["split"],
-            variants=PLAN.trained_variants,
+            variants=PLAN.variants if PLAN.compared_guides else PLAN.trained_variants,
             main=CONFIG["run"],
             supervised=PLAN.supervised,
             own_prompts=PLAN.has_own_prompts,
@@ -65,7 +65,7 @@ if PLAN.jobs:
                 "report",
                 config=CONFIG,
                 supervised=PLAN.supervised,
-                guides=PLAN.guided,
+                guides=[] if PLAN.compared_guides else PLAN.guided,
                 steered=PLAN.steered_jobs[:1],
                 labelling=PLAN.labelling if PLAN.has_labels else None,
             ),

@@ -40,6 +40,8 @@ rule steer:
             most_prompts=CONFIG["steering"]["prompts"],
             repeats=CONFIG["steering"]["repeats"],
             dial=dial_if_guided,
+            draws=CONFIG["steering"]["draws"],
+            most_draws=CONFIG["steering"]["most_draws"],
             **STEERING,
         ),
     shell:

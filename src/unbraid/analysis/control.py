@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -110,6 +111,8 @@ def control_metrics(
         "plausible": mean(rows["is_plausible"].to_numpy()),
         "draws": mean(rows["draws"].fill_null(1).to_numpy()),
     }
+    if rows["method"][0] == "reweighted":
+        metrics["effective_draws"] = mean(rows["effective_draws"].to_numpy())
     moves = [
         np.abs(_shares(each, own, bootstrap) - _shares(each, base, bootstrap)).sum(1) / 2
         for other, each in enumerate(judged)
@@ -121,26 +124,45 @@ def control_metrics(
     )
 
 
+def token_vectors(training: pl.DataFrame, rows: pl.DataFrame) -> csr_array:
+    """Describe each of the `rows` by its tokens, as a TF-IDF vector of length 1."""
+    vectorizer = TfidfVectorizer(analyzer=_terms, sublinear_tf=True)
+    fitted = vectorizer.fit(training["response_ids"].to_list())
+    return csr_array(fitted.transform(rows["response_ids"].to_list()))
+
+
 def quality_metrics(
-    rows: pl.DataFrame, base: pl.DataFrame, judged: Sequence[Judgement], bootstrap: Bootstrap
+    rows: pl.DataFrame,
+    base: pl.DataFrame,
+    judged: Sequence[Judgement],
+    vectors: csr_array,
+    bootstrap: Bootstrap,
 ) -> Iterator[tuple[int, str, BootstrapEstimate]]:
     """Compare each value's steered responses with the unsteered ones that have that value.
 
-    This exposes a cheap way to obey, such as an empty function for "no loop".
+    This exposes a cheap way to obey, such as an empty function for "no loop". Prompts differ in
+    length and difficulty, so only those with both kinds of response count, and all equally.
     """
     axis = rows["axis"][0]
-
-    def length_and_validity(own: pl.DataFrame) -> Array:
-        is_valid = judged[axis].classes[own["row"]].any(1)
-        figures = np.column_stack([own["response_ids"].list.len(), is_valid])
-        return bootstrap.means(figures, own["prompt_id"]).T
-
     for steered in rows.partition_by("axis_value"):
         value = steered["axis_value"][0]
-        if len(natural := base.filter(pl.col("values").list.get(axis) == value)):
-            (length, validity), (usual_length, usual) = map(length_and_validity, (steered, natural))
-            yield value, "length_ratio", BootstrapEstimate(length / usual_length, len(natural))
-            yield value, "validity_change", BootstrapEstimate(validity - usual, len(natural))
+        natural = base.filter(pl.col("values").list.get(axis) == value)
+        if not (prompts := sorted({*steered["prompt_id"]} & {*natural["prompt_id"]})):
+            continue
+        figures, means = [], []
+        for own in (steered, natural):
+            members = np.array(prompts)[:, None] == own["prompt_id"].to_numpy()
+            shares = csr_array(members / members.sum(1, keepdims=True))
+            is_valid = judged[axis].classes[own["row"]].any(1)
+            by_prompt = shares @ np.column_stack([own["response_ids"].list.len(), is_valid])
+            figures.append(bootstrap.means(by_prompt, prompts).T)
+            means.append(shares @ vectors[own["row"].to_numpy()])
+        (length, validity), (usual_length, usual) = figures
+        yield value, "length_ratio", BootstrapEstimate(length / usual_length, len(prompts))
+        yield value, "validity_change", BootstrapEstimate(validity - usual, len(prompts))
+        # A product of two prompts' gaps has no sampling noise in its mean, as a square would.
+        gaps = means[0] - means[1]
+        yield value, "distance", bootstrap.mean_over_pairs((gaps @ gaps.T).toarray(), prompts)
 
 
 def _consistency(rows: pl.DataFrame, classes: Array, bootstrap: Bootstrap) -> BootstrapEstimate:

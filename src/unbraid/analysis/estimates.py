@@ -219,6 +219,14 @@ class Bootstrap:
     def mean(self, values: Sequence[float] | Array, *prompts: Iterable[str]) -> BootstrapEstimate:
         return BootstrapEstimate(self.means(values, *prompts), len(values))
 
+    def mean_over_pairs(self, values: Array, prompts: Sequence[str]) -> BootstrapEstimate:
+        """Return the mean of `values`, [prompts, prompts], over the pairs of different prompts."""
+        weights = self._times_drawn[:, [self._index[prompt] for prompt in prompts]]
+        differ = 1 - np.eye(len(prompts))
+        total, count = (((weights @ each) * weights).sum(1) for each in (values * differ, differ))
+        with np.errstate(invalid="ignore"):
+            return BootstrapEstimate(total / count, len(prompts))
+
     def exact(self, value: float, n: int) -> BootstrapEstimate:
         """Wrap a value that resampling does not change, such as a count."""
         return BootstrapEstimate(np.full(len(self._times_drawn), float(value)), n)

@@ -25,7 +25,8 @@ def best_variant(metrics: pl.DataFrame) -> str:
     is_fair = ~pl.col("variant").str.ends_with(USES_LABELS)
     labelled = "consistency" in trained
     merit = pl.col("consistency") - pl.col("consistency_chance") if labelled else "loss_explained"
-    return str(trained.sort(is_fair, pl.col("kl") >= COLLAPSED_KL, merit, "variant")["variant"][-1])
+    is_used = (pl.col("kl") >= COLLAPSED_KL).fill_null(True)  # a guide has no kl
+    return str(trained.sort(is_fair, is_used, merit, "variant")["variant"][-1])
 
 
 def metric_means(metrics: pl.DataFrame) -> pl.DataFrame:

@@ -81,13 +81,13 @@ def _axes_that_fit(axes: list[Axis]) -> list[Axis]:
 
 
 def axes_of_codes(
-    fitted: Axes, assignments: Path, with_others: bool = False
+    fitted: Axes, facts: Mapping[str, Any], with_others: bool = False
 ) -> dict[str, list[Axis]]:
     """Return, for each group, the axes that the first codes were made from, with merged values.
 
-    `with_others` adds the axes that a guide learns besides those.
+    `facts` are the settings of the codes' table. `with_others` adds the axes that a guide learns
+    besides those.
     """
-    facts = read_settings(assignments, "assignments")
     others = facts.get("others", {}) if with_others else {}
     return {
         group: [
@@ -102,8 +102,8 @@ def names_of_axes(
     fitted: Axes, assignments: Path, names: Mapping[str, Any]
 ) -> dict[str, list[NamedAxis]]:
     """Return a model's axes under the user's names. A dropped axis keeps its fitted name."""
-    named, result = fitted.named(names), {}
-    for group, axes in axes_of_codes(fitted, assignments, with_others=True).items():
+    named, result, facts = fitted.named(names), {}, read_settings(assignments, "assignments")
+    for group, axes in axes_of_codes(fitted, facts, with_others=True).items():
         by_number = {axis.number: axis for axis in named.groups[group].axes}
         result[group] = [by_number.get(axis.number, axis).as_named() for axis in axes]
     return result

@@ -42,6 +42,9 @@ class ModelSearch(Protocol):
     def features(self, rows: pl.DataFrame) -> Array:
         """Return the model's features of these responses, as [responses, features]."""
 
+    def is_wanted(self, context: SearchContext, in_text: Sequence[Candidate]) -> bool:
+        """Tell whether to search the features of this group, given the axes found in its text."""
+
     def candidates(self, context: SearchContext, in_text: Sequence[Candidate]) -> list[Candidate]:
         """Return the axes that show in the model's features, beyond those found in the text."""
 
@@ -141,8 +144,9 @@ def find_axes(
     """Return the candidates to report, with the strategies first, and the rejected candidates."""
     most = settings["most_axes"]
     axes, rejected = rule_axes(context, max(most, FEWEST_RULES), settings["least_share"])
-    # A model's features differ so much between prompts that similar prompts cannot be pooled.
-    for learnt in model.candidates(context, axes) if model and not context.pools_prompts else ():
+    for learnt in (
+        model.candidates(context, axes) if model and model.is_wanted(context, axes) else ()
+    ):
         axes = [learnt, *(axis for axis in axes if not _is_replaced(axis, learnt))]
     strategies = [axis for axis in axes if not axis.explained_by]
     return strategies[:most] + [axis for axis in axes if axis.explained_by][:most], rejected
@@ -167,7 +171,8 @@ def _searched(
     sources = [*vocabulary.evidence, *vocabulary.facts]
     looked_for = [each.looks_for or type(each).__name__.lower() for each in sources]
     looked_for += ["kinds of step, sentence by sentence"] * context.is_by_sentence
-    looked_for += ["the model's features"] * (bool(model) and not context.pools_prompts)
+    in_text = [each for each in found if not each.reader.needs_model]
+    looked_for += ["the model's features"] * bool(model and model.is_wanted(context, in_text))
     return replace(
         group,
         vocabulary=vocabulary,

@@ -1,10 +1,12 @@
 """Strategies as callers name them: a number, a name, or a value for each of some axes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypedDict
 
 from unbraid.errors import UserError
+from unbraid.settings.axis_names import number_or_name
 
 BEST = "best"
 
@@ -46,3 +48,14 @@ def fixed_values(strategy: Mapping[Any, Any], axes: Sequence[NamedAxis]) -> dict
 def by_names(values: Mapping[int, int], axes: Sequence[NamedAxis]) -> dict[str, Any]:
     """Turn {index among `axes`: value} into names, keeping the number of an unnamed value."""
     return {axes[a]["name"]: axes[a]["values"][value] or value for a, value in values.items()}
+
+
+def parsed_strategy(text: str | None, names: Mapping[str, Sequence[str | None]]) -> Any:
+    """Parse a code's number or name, or AXIS=VALUE pairs that are separated by commas.
+
+    `names` has each group's names of codes, which may hold an equals sign themselves.
+    """
+    if not text or "=" not in text or any(text in each for each in names.values()):
+        return text and number_or_name(text)
+    pairs = (each.partition("=") for each in re.split(r",(?=[^,=]+=)", text))
+    return {number_or_name(axis.strip()): number_or_name(value.strip()) for axis, _, value in pairs}

@@ -19,6 +19,7 @@ from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import checked_evidence
 from unbraid.axes.server import Server
 from unbraid.axes.tables import assignments_table
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.library import acting
 from unbraid.library.applying import Application
@@ -34,7 +35,6 @@ from unbraid.library.lock import locked
 from unbraid.library.results import Published
 from unbraid.library.table_checks import Columns
 from unbraid.library.teaching import Lesson, one_judge, published_with, teach
-from unbraid.reading.groups import UNGROUPED
 from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
 from unbraid.settings.axis_names import number_or_name

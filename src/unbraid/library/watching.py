@@ -20,12 +20,12 @@ from unbraid.analysis.unusual.new_groups import ERROR_RATE
 from unbraid.axes.axes import PUBLISHED, Axes
 from unbraid.axes.axis import MEASURE, Axis
 from unbraid.axes.readers.base import Batch
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.library.applying import for_text_alone
 from unbraid.library.discovering import Options, discover_in_folder
 from unbraid.library.discovery import Discovery
 from unbraid.library.run_folder import Request
-from unbraid.reading.groups import UNGROUPED
 from unbraid.reading.levels import read_levels
 from unbraid.reading.memory_tables import TableInMemory, for_json
 from unbraid.reading.prompts import identity_of

@@ -20,7 +20,7 @@ from unbraid.model.conditioning.base import Condition, Conditioner
 from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.latents.base import Codes, Latent
 from unbraid.model.latents.registry import LATENTS
-from unbraid.model.protocol import AxisStrategy, Parameters, rows_of
+from unbraid.model.strategies import AxisStrategy, Parameters, rows_of
 from unbraid.model.training.guidance import Tilt
 from unbraid.model.training.objective import Step, reconstruction
 from unbraid.settings.schema import Training

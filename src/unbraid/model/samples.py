@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unbraid.reading.groups import UNGROUPED
+from unbraid.defaults import UNGROUPED
 from unbraid.storage.tables import Row, among, read_parts, read_rows, read_settings, read_table
 
 # The most samples of one prompt to search. More add little, and the search holds all in memory.
@@ -17,6 +17,8 @@ MOST_SAMPLES = 32
 NO_FRAMING: Row = {"prefill": None, "stop": [], "template": None}
 # The cap on length is MARGIN times the length within which ENDING_SHARE of the responses end.
 ENDING_SHARE, MARGIN = 0.9, 1.25
+SAMPLES_AT_ONCE = 256
+MOST_FITTED_SAMPLES = 4000  # from which a judge or a rival of the generator learns
 STEP = 32  # a cap is a multiple of this
 
 
@@ -49,11 +51,18 @@ def some_of_each_group(samples: Path, split: str, most: int) -> list[Row]:
     return [row for group in sorted(first) for row in first[group]]
 
 
-def clustered_samples(samples: Path, assignments: Path, group: str) -> list[Row]:
-    """Return a group's training samples that were assigned a first code, with that `code`."""
+def clustered_samples(
+    samples: Path, assignments: Path, group: str, most: int | None = None
+) -> list[Row]:
+    """Return a group's training samples that were assigned a first code, with that `code`.
+
+    With `most`, they are a fixed random subset, since ids are hashes.
+    """
     assigned = read_rows(assignments, "assignments", among("group", [group, UNGROUPED]))
     code_of = {row["sample_id"]: row["code"] for row in assigned}
-    rows = read_rows(samples, "samples", among("group", [group]) & among("sample_id", code_of))
+    where = among("group", [group]) & among("sample_id", code_of)
+    ids = read_table(samples, "samples", ["sample_id", "group"], where)["sample_id"].to_pylist()
+    rows = read_rows(samples, "samples", among("sample_id", sorted(ids)[:most]))
     return [row | {"code": code_of[row["sample_id"]]} for row in rows]
 
 
@@ -80,8 +89,15 @@ def distinct_responses(samples: Path, most_prompts: int, use_groups: bool) -> li
     return [alike[key] for key in sorted(alike)]
 
 
+def token_parts(samples: Path, split: str | None = None) -> Iterator[list[Row]]:
+    """Yield the samples, or one split's, without their texts and a few at a time."""
+    columns = ["sample_id", "prompt_id", "group", "split", "prompt_ids", "response_ids"]
+    for part in read_parts(samples, "samples", columns, SAMPLES_AT_ONCE):
+        yield (part.filter(among("split", [split])) if split else part).to_pylist()
+
+
 def _parts(samples: Path, split: str) -> Iterator[list[Row]]:
-    for part in read_parts(samples, "samples"):
+    for part in read_parts(samples, "samples", size=SAMPLES_AT_ONCE):
         yield part.filter(among("split", [split])).to_pylist()
 
 

@@ -1,6 +1,8 @@
-"""`load`, and the `Model` that generates, routes and infers from text."""
+"""`Model`, which generates, routes and infers from text, and the two calls that load one."""
 
 import logging
+import warnings
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,22 +13,38 @@ from torch import Tensor
 from torch.distributions import Distribution
 from transformers import LogitsProcessor, PreTrainedModel
 
-from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, SAMPLING_BATCH
+from unbraid.axes.strategies import axis_index, by_names, fixed_values
+from unbraid.defaults import (
+    DISTILLATION_STEPS,
+    MOST_DRAWS,
+    MOST_EXACT_DRAWS,
+    ROUTING_DRAWS,
+    SAMPLING_BATCH,
+    TOKENS_PER_PASS,
+)
 from unbraid.errors import UserError
-from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example, examples_of
+from unbraid.model.backbone.batches import UNKNOWN_GROUP, examples_of
 from unbraid.model.engines.interface import Guidance, Request
-from unbraid.model.folders.factorizations import base_of
+from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.finding import find_model
-from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.guided import Guided, guiding
-from unbraid.model.protocol import AxisStrategy, Parameters, rows_of
-from unbraid.model.samples import framing_in
+from unbraid.model.folders.opening import Opened, open_exact, open_fitted
+from unbraid.model.guiding.guided import Guided, Unguided
+from unbraid.model.guiding.head import EARLIER_HEAD
+from unbraid.model.guiding.in_generate import check_is_the_base, guiding
 from unbraid.model.steering import calls
-from unbraid.model.steering.calls import TOKENS_PER_PASS, Folder, Prompts, Response
+from unbraid.model.steering.calls import Folder, Prompts, Response
+from unbraid.model.steering.generator import CheckedGenerator, Sampling
+from unbraid.model.strategies import AxisStrategy, Parameters, rows_of
 from unbraid.seeds import stable_seed
-from unbraid.storage.tables import read_manifest
+from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
+# Why a response is not checked, by whether the model has readers.
+UNCHECKED = {
+    True: "An axis that is a function is not checked. Give the function again, with define=.",
+    False: "This model has no readers, so nothing is checked. To add them, repeat its run.",
+}
+WHOLE_Z = object()  # in place of a strategy, where every value that a z sets is asked for
 
 
 def load(
@@ -39,6 +57,7 @@ def load(
     vllm: bool | Folder = False,
     trust_remote_code: bool = False,
     batch_size: int = SAMPLING_BATCH,
+    define: Mapping[str, Any] | None = None,
 ) -> "Model":
     """Load a trained model.
 
@@ -47,12 +66,13 @@ def load(
         variant: Which of a run's variants to load. The default is the one that the run last
             asked for or, if it asked for several, `guided` and else `warm_start`.
         seed: Which of the variant's training seeds to load. By default it is the lowest.
-        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        device: "cpu", "cuda", one such as "cuda:1", or "auto" for a GPU where there is one.
         precision: "float32", "bfloat16", or "auto" for bfloat16 on a GPU that has it.
         vllm: True to generate on vLLM, in an environment that is built on first use; or the path
             of a Python that has vLLM.
         trust_remote_code: Whether the base model may run Python code of its own.
         batch_size: How many responses to generate at once, where memory allows.
+        define: To check an axis that was defined by a function, that function again, by its name.
 
     Returns:
         The model. Here and in its methods, a bad argument raises `unbraid.UserError`.
@@ -63,11 +83,46 @@ def load(
         ['3x=21-6;3x=15;x=15/3;ans:5']
     """
     options = calls.checked_options(device, precision, vllm, trust_remote_code, batch_size)
-    return Model(find_model(Path(path).expanduser(), variant, seed), options)
+    folder = find_model(Path(path).expanduser(), variant, seed)
+    return Model(open_fitted(folder, options.loading, define or {}), options)
 
 
-class Model(calls.LoadedModel):
-    """A trained router r(z|x) and generator g(y|x,z). Get one from `unbraid.load`.
+def load_exact(
+    path: Folder,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    vllm: bool | Folder = False,
+    trust_remote_code: bool = False,
+    batch_size: int = SAMPLING_BATCH,
+    define: Mapping[str, Any] | None = None,
+) -> "Model":
+    """Load a run's base model with no head, to steer it along all the run's axes by redrawing.
+
+    Args:
+        path: The folder of a run that has a model and found axes.
+        device: As for `load`.
+        precision: As for `load`.
+        vllm: As for `load`.
+        trust_remote_code: As for `load`.
+        batch_size: As for `load`.
+        define: To steer an axis that was defined by a function, that function again, by its name.
+
+    Returns:
+        A model whose responses are exactly the base model's own with the strategy. A value whose
+        chance is r takes about 1/r draws.
+
+    Example:
+        >>> exact = unbraid.load_exact("my-run")  # a tiny model that solves equations
+        >>> exact.generate("solve:3x+6=21", strategy={"subtracts": "yes"}, seed=0)
+        ['3x=21-6;3x=15;x=15/3;ans:5']
+    """
+    options = calls.checked_options(device, precision, vllm, trust_remote_code, batch_size)
+    return Model(open_exact(Path(path).expanduser(), options.loading, define or {}), options)
+
+
+class Model:
+    """A router r(z|x) and a generator g(y|x,z). Get one from `unbraid.load` or `load_exact`.
 
     A *prompt* is text, or a list of chat messages. A *strategy* is a code's number or name,
     "best", or a value for some axes, such as {"approach": "equation"}. Codes belong to a *group*
@@ -80,17 +135,26 @@ class Model(calls.LoadedModel):
         {'default': {'subtracts': ['no', 'yes'], 'way': ['one', 'two', 'three']}}
     """
 
-    def __init__(self, folder: Path, options: calls.Options) -> None:
-        manifest, base = read_manifest(folder, "factorization"), base_of(folder)
-        model, tokenizer = load_model(folder, options.loading, base)
-        self._folder, self._model, self._latent = folder, model, model.latent
-        self._cap: int = max(MAX_NEW_TOKENS, manifest.get("max_new_tokens", 0))
-        if options.vllm and not model.adapter_rank:
-            logger.warning("vLLM hides the states that a guide reads, so transformers runs it.")
-            options = options._replace(vllm=None)
-        axes = {group: self._latent.axes_of(n) for n, group in enumerate(self._latent.codes)}
-        framing = framing_in(manifest)
-        super().__init__(model.base, tokenizer, base, framing, axes, options, model.adapter_rank)
+    def __init__(self, opened: Opened, options: calls.Options) -> None:
+        self._opened, self._model, self._latent = opened, opened.model, opened.model.latent
+        model, vllm = self._model, options.vllm
+        self._encoder = calls.Encoder(model.base, opened.tokenizer, opened.framing)
+        if vllm and isinstance(model, Guided) and model.head.reads_hidden_states:
+            logger.warning("%s Until then, transformers runs it.", EARLIER_HEAD)
+            vllm = None
+        guide = opened.folder if isinstance(model, Guided) else None
+        engine = vllm_engine(vllm, opened.base_folder, options.loading, model.adapter_rank, guide)
+        responder = Responder(opened.tokenizer, options.batch_size, engine, opened.framing["stop"])
+        self._generator = CheckedGenerator(model, responder, opened.readers)
+        weakref.finalize(self, responder.close)
+
+    @property
+    def axes(self) -> dict[str, dict[str, list[str | None]]]:
+        """For each group, its axes with the names of their values. Flat codes are one axis."""
+        return {
+            group: {axis["name"]: list(axis["values"]) for axis in self._latent.axes_of(index)}
+            for index, group in enumerate(self._latent.codes)
+        }
 
     @property
     def strategies(self) -> dict[str, int]:
@@ -118,6 +182,9 @@ class Model(calls.LoadedModel):
         group: str | None = None,
         strategy: AxisStrategy | None = None,
         axis: int | str | None = None,
+        draws: int = ROUTING_DRAWS,
+        max_new_tokens: int | None = None,
+        seed: int | None = None,
     ) -> Distribution:
         """Tell how likely each strategy is on each prompt.
 
@@ -126,6 +193,10 @@ class Model(calls.LoadedModel):
             group: The prompts' group, if the model should not infer it.
             strategy: Values of some axes to condition on.
             axis: An axis's name or number, to get the distribution over its values alone.
+            draws: A model from `load_exact` has no router, so it reads this many of the base
+                model's responses to each prompt.
+            max_new_tokens: For those responses, as for `generate`.
+            seed: Makes those responses repeatable.
 
         Returns:
             r(z|x), with a row for each prompt. Read `probs`, or a Gaussian's `mean` and `stddev`.
@@ -134,7 +205,10 @@ class Model(calls.LoadedModel):
             >>> model.route(prompt, axis="subtracts").probs
             tensor([[0.6358, 0.3642]])
         """
-        prior = self._model.prior(self._examples(prompts, 0, group), TOKENS_PER_PASS)
+        calls.check_counts(draws=draws)
+        cap = self._cap(max_new_tokens)
+        rows = self._encoder.prompt_rows(prompts, 0 if self._opened.folder else cap)
+        prior = self._prior(rows, group, axis, Sampling(cap, draws=draws), seed)
         if held := _axis_values(strategy):
             prior = self._latent.conditioned(prior, held)
         return self._distribution(axis, prior)
@@ -160,15 +234,14 @@ class Model(calls.LoadedModel):
 
         Returns:
             The posterior q(z|x,y), laid out as by `route`. Its `mode` is each response's strategy.
+            For a guide, or a model from `load_exact`, it is what the axes' readers say.
 
         Example:
             >>> model.infer(prompt, "3x=21-6;3x=15;x=15/3;ans:5", axis="subtracts").mode
             tensor([1])
         """
-        pairs = examples_of(
-            self._sample_rows(prompts, responses, finished), self._group_index(group)
-        )
-        return self._distribution(axis, self._model.posterior(pairs, TOKENS_PER_PASS))
+        rows = self._encoder.sample_rows(prompts, responses, finished)
+        return self._distribution(axis, self._posterior(rows, group, axis))
 
     def generate(
         self,
@@ -183,8 +256,11 @@ class Model(calls.LoadedModel):
         temperature: float = 1.0,
         details: bool = False,
         strength: float | None = None,
+        draws: int = 1,
+        most_draws: int | None = None,
+        check: bool = True,
     ) -> list[Any]:
-        """Generate one response to each prompt.
+        """Generate one response to each prompt, and redraw any that lacks the strategy.
 
         Args:
             prompts: One text, or a list of prompts.
@@ -193,16 +269,23 @@ class Model(calls.LoadedModel):
             z: In place of `strategy`, a code or a Gaussian model's vector, as `infer` gives it.
             group: The prompts' group, if the model should not infer it.
             max_new_tokens: A response is cut off here, with a warning. By default that is at 256,
-                or at a guided run's own cap if that is longer.
+                or at the run's own cap if that is longer.
             seed: Makes the call repeatable.
             greedy: Whether always to take the likeliest token.
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
             strength: Overrides a guided model's default strengths. A higher one gives more control
                 and a higher `marginal_kl`. At 0 the guide steers only as far as costs no KL.
+            draws: How many responses a guide draws at least. One hit is chosen by its importance
+                weight, which brings it nearer to the base model's own responses with the strategy.
+            most_draws: The most draws for one response: by default 32, or 256 for a model from
+                `load_exact`. A greedy call has only one.
+            check: False takes the first draw as it is, like `unbraid serve`.
 
         Returns:
-            The responses, in the order of the prompts.
+            The responses, in the order of the prompts. If a prompt gets no hit, `UserError` is
+            raised, with every `Response` in its `responses`. With `details`, there is a warning
+            instead, and the `accepted` of that prompt's response is False.
 
         Example:
             >>> asked = [{"subtracts": "yes"}, {"subtracts": "no"}]
@@ -211,16 +294,19 @@ class Model(calls.LoadedModel):
         """
         if strategy is not None and z is not None:
             raise UserError("Give a strategy or a z, not both.")
-        max_new_tokens = self._cap if max_new_tokens is None else max_new_tokens
-        calls.check_counts(max_new_tokens=max_new_tokens)
-        examples, rng = self._examples(prompts, max_new_tokens, group), calls.random_source(seed)
-        if z is not None:
-            strategy = self._latent.as_strategy(z, len(examples))
-        strategies = calls.for_each_prompt(strategy, len(examples))
-        latents = self._model.choose(examples, strategies, group, rng, TOKENS_PER_PASS)
         temperature = 0.0 if greedy else temperature
-        drawn = self._sample(examples, latents, max_new_tokens, rng, temperature, strength)
-        return calls.as_results(drawn, max_new_tokens, details)
+        how = self._sampling(max_new_tokens, temperature, draws, most_draws, check)
+        rows, rng = (
+            self._encoder.prompt_rows(prompts, how.max_new_tokens),
+            calls.random_source(seed),
+        )
+        if z is not None:
+            strategy = self._latent.as_strategy(z, len(rows))
+        strategies = calls.for_each_prompt(strategy, len(rows))
+        examples = examples_of(rows, self._group_index(group))
+        latents = self._model.choose(examples, strategies, group, rng, TOKENS_PER_PASS)
+        drawn = self._respond(rows, latents, strategies, how, rng, strength, check)
+        return calls.as_results(drawn, how.max_new_tokens, details)
 
     def explore(
         self,
@@ -234,6 +320,9 @@ class Model(calls.LoadedModel):
         temperature: float = 1.0,
         details: bool = False,
         strength: float | None = None,
+        draws: int = 1,
+        most_draws: int | None = None,
+        check: bool = True,
     ) -> list[Any]:
         """Generate several responses to a prompt, with strategies that differ as much as they can.
 
@@ -248,6 +337,9 @@ class Model(calls.LoadedModel):
             temperature: The sampling temperature. The factorization is trained to hold at 1.
             details: Whether to return `Response` objects in place of texts.
             strength: As for `generate`.
+            draws: As for `generate`.
+            most_draws: As for `generate`. A miss is an error only if there is a `strategy`.
+            check: As for `generate`.
 
         Returns:
             A list of `n` responses or, for a list of prompts, such a list for each.
@@ -256,18 +348,19 @@ class Model(calls.LoadedModel):
             >>> model.explore(prompt, n=2, seed=0)
             ['x+6/3=21/3;x+2=7;x=7-2;ans:5', '3x=21-6;3x=15;x=15/3;ans:5']
         """
-        max_new_tokens = self._cap if max_new_tokens is None else max_new_tokens
-        calls.check_counts(n=n, max_new_tokens=max_new_tokens)
+        calls.check_counts(n=n)
+        how = self._sampling(max_new_tokens, temperature, draws, most_draws, check)
         prompt = prompt if isinstance(prompt, str) else list(prompt)
         is_one = isinstance(prompt, str) or any(isinstance(turn, Mapping) for turn in prompt)
-        rng = calls.random_source(seed)
-        examples = self._examples([prompt] if is_one else prompt, max_new_tokens, group)
-        with torch.no_grad():
-            held, priors = _axis_values(strategy), self._model.prior(examples, TOKENS_PER_PASS)
-            latents = torch.cat([self._model.spread(row, held, n, rng) for row in rows_of(priors)])
-        repeated = [example for example in examples for _ in range(n)]
-        drawn = self._sample(repeated, latents, max_new_tokens, rng, temperature, strength)
-        results = calls.as_results(drawn, max_new_tokens, details)
+        rng, held = calls.random_source(seed), _axis_values(strategy)
+        rows = self._encoder.prompt_rows([prompt] if is_one else prompt, how.max_new_tokens)
+        priors = self._prior(
+            rows, group, None, Sampling(how.max_new_tokens, draws=ROUTING_DRAWS), seed
+        )
+        latents = torch.cat([self._model.spread(row, held, n, rng) for row in rows_of(priors)])
+        repeated, asked = [row for row in rows for _ in range(n)], [WHOLE_Z] * len(latents)
+        drawn = self._respond(repeated, latents, asked, how, rng, strength, check)
+        results = calls.as_results(drawn, how.max_new_tokens, details, needs_hits=bool(held))
         return results if is_one else [results[i : i + n] for i in range(0, len(results), n)]
 
     def guiding(
@@ -278,7 +371,7 @@ class Model(calls.LoadedModel):
         group: str | None = None,
         strength: float | None = None,
     ) -> AbstractContextManager[LogitsProcessor]:
-        r"""Steer transformers' own `generate` with a guided model's head.
+        r"""Steer transformers' own `generate` with a guided model's head, for one unchecked draw.
 
         Args:
             model: Your own copy of the base model, on the same device as this one.
@@ -287,31 +380,31 @@ class Model(calls.LoadedModel):
             strength: As for `generate`.
 
         Returns:
-            A context manager that captures the model's states, and yields the logits processor.
+            A context manager that yields the logits processor. Inside it, the model samples at
+            temperature 1, without the top-k, top-p or penalties of its own generation config.
 
         Example:
             >>> base = AutoModelForCausalLM.from_pretrained("my-run/base")
             >>> tokenizer = AutoTokenizer.from_pretrained("my-run/base")
             >>> inputs = tokenizer(prompt + "\n", return_tensors="pt")
-            >>> options = {"do_sample": True, "top_k": 0, "max_new_tokens": 40}
             >>> with model.guiding(base, {"subtracts": "yes"}) as processor:
-            ...     ids = base.generate(**inputs, **options, logits_processor=[processor])
+            ...     ids = base.generate(**inputs, max_new_tokens=40, logits_processor=[processor])
             >>> tokenizer.decode(ids[0])
             'solve:3x+6=21\n3x=21-6;3x=15;x=15/3;ans:5<end>'
         """
         guided, groups = self._model, self._latent.groups()
         if not isinstance(guided, Guided):
-            raise UserError("Only the variant `guided` has `guiding`. This model has an adapter.")
+            raise UserError("Only the variant `guided` has `guiding`. This model has no head.")
         if group is None and len(groups) > 1:
             raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
-        guided.check_is_the_base(model)
+        check_is_the_base(guided.base, model)
         index = self._group_index(group or groups[0])
 
         def guidance_for(rows: int) -> Guidance:
             z = [guided.latent.z_of(each, index) for each in calls.for_each_prompt(strategy, rows)]
             return guided.condition(torch.stack(z), calls.checked_strengths(strength, rows))
 
-        return guiding(model, guidance_for)
+        return guiding(model, guidance_for, guided.head.reads_hidden_states)
 
     def export(
         self,
@@ -321,10 +414,11 @@ class Model(calls.LoadedModel):
         group: str | None = None,
         prompts: Prompts | None = None,
         steps: int = DISTILLATION_STEPS,
+        verifier: str | None = None,
     ) -> dict[Path, float]:
         """Write a plain peft adapter for each strategy, which runs without unbraid.
 
-        The adapters are distilled from the generator, unless its conditioner is `adapter_gates`.
+        The adapters are distilled from the checked generator, unless it is an adapter already.
 
         Args:
             out: A folder that is new or empty.
@@ -333,6 +427,8 @@ class Model(calls.LoadedModel):
             group: The strategies' group. By default every group is exported.
             prompts: The prompts to distil on. The default is the run's training prompts.
             steps: How many training steps each distillation takes.
+            verifier: FILE.py:FUNCTION, to score responses for the cards. A run's `answers` are used
+                without this, but its function is never run unasked.
 
         Returns:
             For each adapter's folder, its KL from the generator in nats a response; 0 if exact.
@@ -345,8 +441,10 @@ class Model(calls.LoadedModel):
 
         self._group_index(group)  # refuses an unknown group
         calls.check_counts(steps=steps)
-        ids = None if prompts is None else [e["prompt_ids"] for e in self._prompt_rows(prompts)]
-        export = Export(self._model, self._responder, self._folder, ids, steps)
+        if not (folder := self._opened.folder):
+            raise UserError("Export needs a fitted model. Open the run with unbraid.load.")
+        rows = None if prompts is None else self._encoder.prompt_rows(prompts)
+        export = Export(self._generator, folder, rows, steps, verifier)
         return export.write(Path(out).expanduser(), strategies, group)
 
     def _distribution(self, axis: Any, parameters: Parameters) -> Distribution:
@@ -361,31 +459,133 @@ class Model(calls.LoadedModel):
             raise UserError(f"There is no group {group!r}. Choose from {list(codes)}.")
         return self._latent.group_index(group)
 
-    def _examples(self, prompts: Prompts, max_new_tokens: int, group: str | None) -> list[Example]:
-        return examples_of(self._prompt_rows(prompts, max_new_tokens), self._group_index(group))
+    def _cap(self, max_new_tokens: int | None) -> int:
+        cap = self._opened.cap if max_new_tokens is None else max_new_tokens
+        calls.check_counts(max_new_tokens=cap)
+        return cap
+
+    def _sampling(
+        self, cap: int | None, temperature: float, draws: int, most_draws: int | None, check: bool
+    ) -> Sampling:
+        """Check the arguments that `generate` and `explore` share."""
+        calls.check_temperature(temperature)
+        if most_draws is None:
+            most_draws = MOST_DRAWS if self._opened.folder else MOST_EXACT_DRAWS
+        calls.check_counts(draws=draws, most_draws=most_draws)
+        if not (check or self._opened.folder):
+            raise UserError("Only the check steers a model from load_exact. Leave out check=False.")
+        can_weigh = isinstance(self._model, Unguided) and self._opened.readers and check
+        if draws > 1 and not (can_weigh and temperature == 1):
+            raise UserError(
+                "`draws` needs a guide, its check and a temperature of 1. Leave it out."
+            )
+        if temperature < calls.LEAST_TEMPERATURE:
+            return Sampling(self._cap(cap), most_draws=1, greedy=True)
+        return Sampling(self._cap(cap), draws, most_draws, temperature)
 
     @torch.no_grad()
-    def _sample(
-        self,
-        examples: list[Example],
-        latents: Tensor,
-        max_new_tokens: int,
-        rng: torch.Generator,
-        temperature: float,
-        strength: float | None,
-    ) -> list[Response]:
-        calls.check_temperature(temperature)
+    def _prior(
+        self, rows: list[Row], group: str | None, axis: Any, how: Sampling, seed: int | None
+    ) -> Parameters:
+        """Compute r(z|x). Without a router, it is the mean posterior of some base responses."""
+        if self._opened.folder:
+            return self._model.prior(examples_of(rows, self._group_index(group)), TOKENS_PER_PASS)
+        self._asked_axes(self._groups_of(rows, group)[0], axis)  # refuses before any sampling
+        stream, repeated = (
+            calls.random_source(seed).initial_seed(),
+            [e for e in rows for _ in range(how.draws)],
+        )
         requests = [
-            Request(example.prompt_ids, stable_seed(rng.initial_seed(), row), temperature or 1.0)
-            for row, example in enumerate(examples)
+            Request(e["prompt_ids"], stable_seed(stream, n)) for n, e in enumerate(repeated)
         ]
-        model, greedy = self._model, temperature < calls.LEAST_TEMPERATURE
-        condition = model.condition(latents, calls.checked_strengths(strength, len(latents)))
-        rows = self._responder.respond(model.generator, requests, max_new_tokens, greedy, condition)
-        return [
-            Response(row["response"], self._latent.describe(z), row["finished"])
-            for row, z in zip(rows, latents, strict=True)
-        ]
+        drawn = self._generator.responder.respond(self._model.base, requests, how.max_new_tokens)
+        read = self._posterior([a | b for a, b in zip(repeated, drawn, strict=True)], group, axis)
+        chances = read["chances"].unflatten(0, (-1, how.draws)).mean(1)
+        return {"groups": read["groups"][:: how.draws], "chances": chances}
+
+    def _posterior(self, rows: list[Row], group: str | None, axis: Any) -> Parameters:
+        """Compute q(z|x,y): by the readers if the model has them, and else by its own weights."""
+        readers, examples = self._opened.readers, examples_of(rows, self._group_index(group))
+        if readers and isinstance(self._model, Unguided):
+            groups = self._groups_of(rows, group)
+            asked = {index: self._asked_axes(index, axis) for index in set(groups)}
+            has_code = all(set(own) <= set(readers.readable(n)) for n, own in asked.items())
+            if has_code or not self._opened.folder:
+                return {
+                    "groups": torch.tensor(groups),
+                    "chances": readers.posterior(groups, asked, rows),
+                }
+        return self._model.posterior(examples, TOKENS_PER_PASS)
+
+    def _groups_of(self, rows: list[Row], group: str | None) -> list[int]:
+        if group is not None or len(self._latent.codes) == 1:
+            return [max(0, self._group_index(group))] * len(rows)
+        return list(
+            self._model.prior(examples_of(rows, UNKNOWN_GROUP), TOKENS_PER_PASS)["groups"].tolist()
+        )
+
+    def _asked_axes(self, index: int, axis: Any) -> list[int]:
+        axes = self._latent.axes_of(index)
+        return list(range(len(axes))) if axis is None else [axis_index(axis, axes)]
+
+    @torch.no_grad()
+    def _respond(
+        self,
+        rows: list[Row],
+        latents: Tensor,
+        strategies: Sequence[Any],
+        how: Sampling,
+        rng: torch.Generator,
+        strength: float | None,
+        check: bool,
+    ) -> list[Response]:
+        asked = list(map(self._asked_by, strategies, latents))
+        checked = [each if check else {} for each in map(self._checkable, asked, latents)]
+        if check and checked != asked:
+            warnings.warn(UNCHECKED[bool(self._opened.readers)], stacklevel=3)
+        seeds = [stable_seed(rng.initial_seed(), row) for row in range(len(rows))]
+        strengths = calls.checked_strengths(strength, len(rows))
+        drawn = self._generator.draw(rows, latents, checked, seeds, how, strengths).chosen()
+        if (readers := self._opened.readers) and not self._opened.folder:
+            # Exact steering reports a response's value on every axis.
+            index = int(latents[0, 0])
+            read_all = readers.values(index, readers.readable(index), drawn)
+            drawn = [row | {"read": own} for row, own in zip(drawn, read_all, strict=True)]
+        responses = []
+        for row, z, strategy, own, read in zip(
+            drawn, latents, strategies, asked, checked, strict=True
+        ):
+            described, is_known = (
+                self._latent.describe(z),
+                strategy is None or bool(own and own == read),
+            )
+            if not (row["is_hit"] and self._opened.folder):
+                described = by_names(row["read"], self._latent.axes_of(int(z[0])))
+            accepted = row["is_hit"] and (is_known or None)
+            effective = row["effective_draws"] if read else None
+            responses.append(
+                Response(
+                    row["response"], described, row["finished"], row["draws"], accepted, effective
+                )
+            )
+        return responses
+
+    def _asked_by(self, strategy: Any, z: Tensor) -> dict[int, int]:
+        """Return the values of axes that a caller asked for. The router's draws are not those."""
+        if strategy is None or not isinstance(self._latent.describe(z), Mapping):
+            return {}
+        if isinstance(strategy, Mapping):
+            return fixed_values(strategy, self._latent.axes_of(int(z[0])))
+        return self._latent.values_of(z)
+
+    def _checkable(self, asked: dict[int, int], z: Tensor) -> dict[int, int]:
+        if not (asked and self._opened.folder):
+            return asked
+        readable = self._opened.readers.readable(int(z[0])) if self._opened.readers else []
+        return {axis: value for axis, value in asked.items() if axis in readable}
+
+
+ExactModel = Model  # the name under which the docs have shown the result of `load_exact`
 
 
 def _axis_values(strategy: Any) -> AxisStrategy:

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from unbraid.analysis.calibration import NOT_SAMPLED_HERE
 from unbraid.analysis.verifying.verifiers import Judge, check_answers_column
 from unbraid.axes.defined import counted_axes
+from unbraid.defaults import MAX_NEW_TOKENS
 from unbraid.errors import DamagedFile, UserError
 from unbraid.library.table_checks import (
     Columns,
@@ -78,7 +79,12 @@ def _check_against_model(
     check_context(model, texts, ids, (cap := sample["max_new_tokens"]) or 1)
     # Without a cap, the estimate follows the first samples.
     is_known = cap and not config["responses"]["file"]
-    return [estimate(config, model, rows, ids, cap or 0, threads)] if is_known else []
+    # A generous cap says nothing of the responses' length, so the estimate is for a usual one.
+    return (
+        [estimate(config, model, rows, ids, min(cap or 0, MAX_NEW_TOKENS), threads)]
+        if is_known
+        else []
+    )
 
 
 def _refuse_far_too_long(folder: Path, text: str) -> None:

@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedModel
 
 from unbraid.axes.chosen import LEADING_FOUND_AXES
-from unbraid.model.backbone.loading import Loading
+from unbraid.model.backbone.loading import LARGE_BYTES, Loading
 from unbraid.model.backbone.products import onednn_is_faster, use_onednn
 from unbraid.model.features.extraction import PROMPT_TOKENS_IN_GRADIENTS
 from unbraid.pipeline.plan import Plan
@@ -21,7 +21,8 @@ from unbraid.storage.tables import Row
 EFFICIENCY = 0.55
 # The cost of a training pass, in forward passes. The frozen weights need no gradient.
 WITH_BACKWARD = 2.3
-TYPICAL_CODES = 3
+TIMINGS = 10
+TYPICAL_CODES, TYPICAL_DRAWS, RIVALS_DRAWS = 3, 1.3, 2.5
 SECONDS_TO_START_A_JOB, SECONDS_TO_ASSIGN = 8, 40
 
 
@@ -50,8 +51,8 @@ def estimate(
     duration = f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
     where = "this GPU" if loading.device.type == "cuda" else f"{threads} of this machine's cores"
     return (
-        f"Estimated time on {where}: about {duration}, or less if responses end early, "
-        "nothing is found, or parts are done."
+        f"Estimated time on {where}: about {duration} for responses of {response:.0f} tokens, "
+        "or less if nothing is found, or parts are done."
     )
 
 
@@ -80,8 +81,8 @@ def _tokens(
 
     draws = groups * generate["draws"] * (4 if plan.has_labels else 1)
     draws = (draws + 5 * held_out * plan.has_labels) * bool(plan.trained_jobs)
-    # The built-in sampler's scores are kept, except where held-out ones need float32.
-    rescored = len(prompts) if plan.vllm else len(prompts) - splits["train"]
+    # The built-in sampler keeps its scores and a guide's states. After vLLM, each takes a pass.
+    rescored = len(prompts) * (1 + bool(plan.guided_jobs)) if plan.vllm else 0
     total += rescored * (prompt + per_prompt * response) + draws * (whole_prompt + response)
     total += _steered_responses(config, plan, held_out, groups) * (whole_prompt + response)
     scored = min(groups * generate["scored_samples"], held_out * per_prompt)
@@ -103,31 +104,36 @@ def _tokens(
     return total
 
 
-def _steered_responses(config: Config, plan: Plan, held_out: int, groups: int) -> int:
+def _steered_responses(config: Config, plan: Plan, held_out: int, groups: int) -> float:
     """Count the responses of the steering comparison. One that is also scored counts twice."""
     steering = config["steering"]
     prompts = min(held_out, groups * steering["prompts"])
     values = 2 * (LEADING_FOUND_AXES + len(config["define"])) if plan.guided_jobs else TYPICAL_CODES
-    count = len(plan.steered_jobs) * prompts * (2 * values * steering["repeats"] + plan.explored)
-    if plan.steered_jobs:
-        count += len(steering["temperatures"]) * prompts * plan.explored
+    each = max(TYPICAL_DRAWS, steering["draws"]) + len(steering["dial"]) if plan.guided_jobs else 2
+    count = len(plan.steered_jobs) * prompts * (each * values * steering["repeats"] + plan.explored)
     if plan.steered_jobs and steering["rivals"]:
         settings = 6 + len(steering["vector_depths"]) * len(steering["vector_scales"])
         tested = min(prompts, groups * steering["rival_prompts"]) * steering["repeats"]
-        count += 2 * values * (3 * tested + settings * groups * steering["tuning_prompts"])
-    return count
+        count += len(steering["temperatures"]) * prompts * plan.explored
+        count += values * (
+            3 * (1 + RIVALS_DRAWS) * tested + 2 * settings * groups * steering["tuning_prompts"]
+        )
+    return float(count)
 
 
 def _operations_a_second(model: PreTrainedModel, loading: Loading, threads: int) -> float:
     torch.set_num_threads(threads)
     width = model.config.get_text_config().hidden_size
-    rows = torch.ones(512, width).to(loading.device, loading.dtype)
+    is_large = 2 * sum(weight.numel() for weight in model.parameters()) > LARGE_BYTES
+    dtype = torch.bfloat16 if loading.downcasts_large_models and is_large else loading.dtype
+    rows = torch.ones(512, width).to(loading.device, dtype)
     layer = torch.nn.Linear(width, 3 * width, bias=False).to(rows).requires_grad_(False)
     if onednn_is_faster():
         use_onednn(layer)
-    fastest, deadline = float("inf"), time.monotonic() + 0.5
-    while fastest == float("inf") or time.monotonic() < deadline:
+    # The first products load libraries and start threads, which may take a hundred times as long.
+    seconds = []
+    for _ in range(TIMINGS):
         start = time.perf_counter()
         float(layer(rows)[0, 0])  # waits for a GPU
-        fastest = min(fastest, time.perf_counter() - start)
-    return float(2 * len(rows) * layer.weight.numel() / fastest)
+        seconds.append(time.perf_counter() - start)
+    return float(2 * len(rows) * layer.weight.numel() / min(seconds))

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unbraid.axes.axes import FITTED
 from unbraid.library.lock import ONLY_SEARCHES, OVERWRITES_AXES, STARTED
 from unbraid.library.run_folder import TEMPLATE, Request, RunFolder, opened, threads_of
 from unbraid.model.engines.gpus import visible_gpus
@@ -53,8 +54,10 @@ class Launch:
             settings = read_settings_file(TEMPLATE.with_name("on_a_gpu.yaml"))
         (asked := EditableConfig(TEMPLATE)).apply(request.overlays, request.settings)
         if request.trains and asked.get("run") == ["guided"]:
-            # The model's features would cost more than the sampling, and a guide needs none.
-            settings["discover"] = {"use_model": False}
+            # The model's features may cost more than the sampling. The axes of an earlier search
+            # of the text are kept, which a search of the features would replace.
+            has_axes = (request.folder / FITTED).is_file()
+            settings["discover"] = {"use_model": False if has_axes else "auto"}
         return settings
 
     def _run(self, folder: RunFolder, flags: SnakemakeFlags) -> int:

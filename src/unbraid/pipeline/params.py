@@ -45,7 +45,7 @@ def job_params(
 
     def watched(wildcards: Any) -> str:
         kept = {key: each for key, each in given(wildcards).items() if key not in UNWATCHED}
-        if "compute" in kept:
+        if kept.get("compute"):
             kept["compute"] = kept["compute"]["precision"]
         text = watched_text(stage, kept | dict(watched_settings or {}), watches)
         return kept_params.get(stable_id(text), text)

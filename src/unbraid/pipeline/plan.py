@@ -52,8 +52,9 @@ class Plan:
         self.guided_jobs = [job for job in self.jobs if job[0] in self.guided]
         self.trained_jobs = [job for job in self.jobs if job[0] not in self.guided]
         self.trained_variants = {name: self.variants[name] for name, _ in self.trained_jobs}
-        # For a guided model, labels judge only the steering.
+        # For a guide that is not compared with trained variants, labels judge only the steering.
         self.scores_labels = self.has_labels and bool(self.trained_jobs)
+        self.compared_guides = self.guided_jobs if self.scores_labels else []
         self.supervised = [name for name, row in self.variants.items() if row["start"] == "labels"]
         self._flat_namings = flat_namings(config["axes"])
         self.changes = {group: e.merges for group, e in self._flat_namings.items() if e.merges}
@@ -71,7 +72,9 @@ class Plan:
             discover["in_a_run"] or bool(config["define"]) or not self.jobs or "axis" in starts
         )
         self.has_model = config["base"]["model"] is not None or not self.has_own_responses
-        self.axes_use_model = discover["use_model"] and self.has_model
+        self.axes_use_model = discover["use_model"] is True and self.has_model
+        # The search itself then reads the model's features, for the groups that need them.
+        self.axes_may_use_model = discover["use_model"] == "auto" and self.has_model
         # The flat partition is shown as an axis, so that it can be named before training.
         self.shows_partition = self.axes_use_model and self.has_own_prompts
         self.defining_files = [

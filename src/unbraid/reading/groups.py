@@ -2,11 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.settings.schema import Config
-
-# The single group of all prompts when `use_groups` is off. No user's group may have this name.
-UNGROUPED = "all"
 
 
 def group_among(groups: Collection[str], group: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.reading.columns import folded
 from unbraid.reading.conversations import Messages, written_out
@@ -26,7 +27,6 @@ from unbraid.reading.fields import (
     with_contexts,
 )
 from unbraid.reading.formats import Record, read_records
-from unbraid.reading.groups import UNGROUPED
 from unbraid.reading.memory_tables import Source, for_json
 from unbraid.reading.response_columns import RESPONSE_COLUMNS
 from unbraid.storage.tables import Row

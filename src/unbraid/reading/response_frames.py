@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 import pyarrow as pa
 
-from unbraid.reading.groups import UNGROUPED
+from unbraid.defaults import UNGROUPED
 from unbraid.reading.transcripts import written_by_the_model
 from unbraid.storage.frames import Table
 

@@ -11,7 +11,7 @@ from unbraid import __version__
 from unbraid.analysis.calibration import CALIBRATION_LIMIT, NOT_SAMPLED_HERE
 from unbraid.analysis.labellers import Labeller
 from unbraid.analysis.variants import COLLAPSED_KL, MIN_TRANSFER, best_variant, metric_means
-from unbraid.reading.groups import UNGROUPED
+from unbraid.defaults import UNGROUPED
 from unbraid.report import steering
 from unbraid.report.payoff import Payoff
 from unbraid.report.payoff import findings as payoff_findings
@@ -87,9 +87,11 @@ def render(
         for own in [names.get(variant, {})]
     }
     opening = headline(trained) if best else NOTHING_TO_STEER
-    # On the benchmark, the labels say more of a flat partition than its steering does.
+    # On the benchmark, the labels say more of a flat partition, or of several variants, than
+    # their steering does.
     leads_with_steering = bool(comparisons) and (
-        bool(users_file(config)) or comparisons[0].axis["name"] != FLAT_AXIS
+        bool(users_file(config))
+        or (comparisons[0].axis["name"] != FLAT_AXIS and len(best_first) < 2)
     )
     if leads_with_steering:
         on_steering = steering.headline(comparisons, metrics)
@@ -145,7 +147,7 @@ def headline(metrics: pl.DataFrame) -> str:
     means, name = metric_means(metrics), best_variant(metrics)
     base, best = (means.filter(variant=v).row(0, named=True) for v in ("base", name))
     intervals = metrics.filter(group="all", variant=name)
-    if best["kl"] < COLLAPSED_KL:
+    if best["kl"] is not None and best["kl"] < COLLAPSED_KL:
         return f"Nothing was found: in every variant, z carries under {COLLAPSED_KL} nats."
     if "consistency" in means:
         lows = intervals.filter(metric="consistency")["low"]

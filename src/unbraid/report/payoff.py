@@ -9,7 +9,7 @@ import polars as pl
 from unbraid.analysis.pass_at_k import INDEPENDENT
 from unbraid.analysis.payoff import ALL, PayoffTables
 from unbraid.axes.strategies import NamedAxis
-from unbraid.reading.groups import UNGROUPED
+from unbraid.defaults import UNGROUPED
 from unbraid.report.advantages import OPENINGS, ScoreTable, margin_of, score_table
 from unbraid.storage.tables import Row
 

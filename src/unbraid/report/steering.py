@@ -9,11 +9,14 @@ import polars as pl
 from unbraid.analysis.control import CLASSIFIER
 from unbraid.analysis.labellers import Labeller
 from unbraid.axes.strategies import NamedAxis
+from unbraid.defaults import ONE_DRAW
 from unbraid.reading.groups import group_among
 from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN = 4
 GAUSSIAN_CENTRES_SHOWN, CODES_SHOWN = 5, 12
+# The generator's lines, by method.
+OURS = {"generator": "generator", "reweighted": "… reweighted", ONE_DRAW: "… first draw, unchecked"}
 METHODS = {
     "exact": "exact steering",
     "vector": "steering vector",
@@ -58,6 +61,7 @@ class Line:
     is_ours: bool
     metrics: dict[str, Row]
     lengths: list[Row]  # for each value, its `length_ratio`
+    distance: float | None  # the mean over the values
 
 
 @dataclass(frozen=True)
@@ -73,21 +77,21 @@ class Comparison:
             return float(line.metrics["control"]["value"])
 
         of = {line.method: line for line in self.lines}
-        exact, chance = of[METHODS["exact"]], of[METHODS["independent"]]
+        ours, exact, chance = self.lines[0], of[METHODS["exact"]], of[METHODS["independent"]]
         rivals = [e for e in self.lines if not e.is_ours and e not in (exact, chance)]
         said = (
-            f"Responses had the value asked for {control(self.lines[0]):.0%} of the time, against "
-            f"{control(chance):.0%} unsteered. Exact steering gets {control(exact):.0%} from "
-            f"{exact.metrics['draws']['value']:.1f} draws per response"
+            f"Responses had the value asked for {_result(ours)}, against {control(chance):.0%} "
+            f"unsteered. Exact steering has it {_result(exact)}"
         )
         if not rivals:
             return f"{said}."
         best = max(rivals, key=control)
-        said += f", and the best other method ({best.method}) gets {control(best):.0%}."
-        opening = of[METHODS["opening"]].metrics["control"]
-        if opening["high"] >= control(self.lines[0]) and opening["low"] > control(chance):
-            said += " Forcing the opening does as well, so this choice is made in the first tokens."
-        return said
+        return f"{said}, and the best other method ({best.method}) {_result(best)}."
+
+
+def _result(line: Line) -> str:
+    control, draws = (line.metrics[name]["value"] for name in ("control", "draws"))
+    return f"{control:.0%} of the time" + (f" (in {draws:.1f} draws each)" if draws >= 1.05 else "")
 
 
 def comparisons(
@@ -104,8 +108,7 @@ def comparisons(
     for rows in table.filter(pl.col("method") != "dial").partition_by("group", "axis"):
         group, place, judge = rows.select("group", "axis", "judge").row(0)
         lines = list(map(_line, rows.partition_by("variant", "seed", "method")))
-        order = list(METHODS.values())
-        lines.sort(key=lambda line: -1 if line.is_ours else order.index(line.method))
+        lines.sort(key=lambda line: [*OURS, *METHODS].index(line.metrics["control"]["method"]))
         axis = axes[group_among(axes, group)][place]
         own = guided.filter(method="generator", group=group, axis=place, draw=0)
         centres = own.with_columns(kind=pl.lit("centre"), code="axis_value", draw="axis_value")
@@ -119,11 +122,16 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     low, high = (f"{each(row['value'] for row in controls):.0%}" for each in (min, max))
     chance = fmean(each.lines[-1].metrics["control"]["value"] for each in compared)
     variant, count = controls[0]["variant"], len(controls)
+    draws = fmean(each.lines[0].metrics["draws"]["value"] for each in compared)
     drift = fmean(metrics.filter(variant=variant, group="all", metric="marginal_kl")["value"])
+    is_checked = any(e.metrics["control"]["method"] == ONE_DRAW for e in compared[0].lines)
+    cost = (
+        f"in {draws:.1f} draws each" if is_checked else f"with a marginal_kl of {drift:z.2f} nats"
+    )
     return (
         f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: responses had the value "
         f"asked for {low if low == high else f'{low} to {high}'} of the time, against "
-        f"{chance:.0%} unsteered, with a marginal_kl of {drift:z.2f} nats."
+        f"{chance:.0%} unsteered, {cost}."
     )
 
 
@@ -131,7 +139,11 @@ def _line(rows: pl.DataFrame) -> Line:
     variant, seed, method, setting = rows.select("variant", "seed", "method", "setting").row(0)
     metrics = {row["metric"]: row for row in rows.to_dicts()}
     lengths = rows.filter(metric="length_ratio").sort("axis_value").to_dicts()
+    distances = rows.filter(metric="distance")["value"].drop_nulls().to_list()
+    # The stored samples' own lines would be compared with themselves.
+    distance = fmean(distances) if distances and method not in ("exact", "independent") else None
     if variant:
+        name = f"generator: {variant}" if method == "generator" else OURS[method]
         setting = ", ".join(filter(None, [f"seed {seed}", setting]))
-        return Line(f"generator: {variant}", setting, True, metrics, lengths)
-    return Line(METHODS[method], setting or "", False, metrics, lengths)
+        return Line(name, setting, True, metrics, lengths, distance)
+    return Line(METHODS[method], setting or "", False, metrics, lengths, distance)

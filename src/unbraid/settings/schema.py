@@ -186,7 +186,10 @@ class Discover(Section):
     """The search for axes."""
 
     in_a_run: Annotated[bool, Setting(False, "search in a run that trains, too")]
-    use_model: Annotated[bool, Setting(True, "false leaves out the model's features")]
+    use_model: Annotated[
+        bool | Literal["auto"],
+        Setting(True, "search the model's features too; auto: only where the text says too little"),
+    ]
     rivals: Annotated[bool, Setting(False, "with labels, score four simpler methods too")]
     most_responses: Annotated[
         int, count(32000, "to search in each group; the rest still get values", least=100)
@@ -287,7 +290,7 @@ class Generate(Section):
 class Steering(Section):
     """The trained generator beside other ways to get a strategy."""
 
-    rivals: Annotated[bool, Setting(True, "try openings, instructions and vectors, which is slow")]
+    rivals: Annotated[bool, Setting(False, "try openings, instructions and vectors, which is slow")]
     prompts: Annotated[int, count(200, "the most in a group", least=2)]
     repeats: Annotated[int, count(1, "responses to each, for each value of each axis")]
     rival_prompts: Annotated[int, count(200, "of those, the most that the rivals get", least=2)]
@@ -299,7 +302,11 @@ class Steering(Section):
         list[Positive], Setting([1, 2, 4, 8], "multiples of the mean difference", min_length=1)
     ]
     temperatures: Annotated[list[Positive], Setting([1.3], "rivals to spreading over strategies")]
-    dial: Annotated[list[Positive], Setting([0.5, 2], "multiples of a guide's strength to draw")]
+    dial: Annotated[
+        list[Positive], Setting([], "multiples of a guide's strength to plot, as [0.5, 2]")
+    ]
+    most_draws: Annotated[int, count(8, "for one response, under any method that is checked")]
+    draws: Annotated[int, count(1, "above 1, also try a guide that reweights this many")]
 
 
 class Verifier(Section):

@@ -111,7 +111,7 @@ SCHEMAS = {
     "inferences": _JOB
     | {"sample_id": _TEXT}
     | _LATENT
-    | dict.fromkeys(["kl", "log_generator", "log_marginal"], _NUMBER)
+    | dict.fromkeys(["kl", "log_generator", "log_marginal", "log_base"], _NUMBER)
     | {"router": _VECTOR, "kl_so_far": _VECTOR},
     "snapshot_inferences": _JOB | {"step": _INTEGER, "sample_id": _TEXT, "z": _VECTOR},
     # `axis` is a place among the model's own. `values` are the readers', on each of those.
@@ -120,7 +120,7 @@ SCHEMAS = {
     | _PROMPT
     | _RESPONSE
     | dict.fromkeys(["axis", "axis_value", "code", "draw", "draws"], _INTEGER)
-    | {"values": pa.list_(pa.int16()), "is_plausible": _FLAG},
+    | {"values": pa.list_(pa.int16()), "is_plausible": _FLAG, "effective_draws": _NUMBER},
     "steering": _JOB
     | dict.fromkeys(["method", "setting", "group", "judge"], _TEXT)
     | {"axis": _INTEGER}

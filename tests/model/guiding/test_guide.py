@@ -1,63 +1,41 @@
 """A guide on a model so small that every response can be listed."""
 
-import math
+import copy
 from collections import Counter
-from itertools import product
 
 import pytest
 import torch
+from model.guiding.listable import (
+    BASE,
+    EVERY,
+    LENGTH,
+    PROMPT,
+    as_responses,
+    base_chances,
+    guided,
+    guided_by,
+    sample,
+    values_of,
+)
 from scipy.stats import chisquare
-from support import tiny_model
+from transformers import GenerationConfig
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
-from unbraid.model.backbone.logits import score
-from unbraid.model.backbone.step_features import StepFeatures, read_step_features
-from unbraid.model.engines.interface import Ending, Request
-from unbraid.model.engines.with_transformers import TransformersSampler
-from unbraid.model.guiding.axis_values import OPEN, AxisValues
-from unbraid.model.guiding.feature_cache import BoundedRecorder, FeatureCache
-from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls, strengths_within
-from unbraid.model.guiding.guided import Guided, guiding
+from unbraid.model.backbone.step_features import StepFeatures
+from unbraid.model.backbone.step_reading import read_step_features
+from unbraid.model.guiding.feature_cache import FeatureCache, FeatureRecorder
+from unbraid.model.guiding.guide import OPEN, Asked, Guide
+from unbraid.model.guiding.head import Head
+from unbraid.model.guiding.in_generate import check_is_the_base, guiding
+from unbraid.model.guiding.positions import dense_within, is_kept, kept_positions
+from unbraid.model.guiding.replay import marginal_kls, strengths_within
 from unbraid.model.guiding.tally import RunningTally
-
-PROMPT, LENGTH, SIZES = [1, 2], 4, [2, 3]
-BASE = tiny_model(vocabulary=4)
-EVERY = [list(each) for each in product(range(4), repeat=LENGTH)]
-
-
-def values_of(ids):
-    """Whether a 3 comes, and whether the last token is 0, 1 or another."""
-    return [int(3 in ids), min(ids[-1], 2)]
-
-
-def sample(count, guide=None, recorder=None):
-    requests = [Request(PROMPT, seed) for seed in range(count)]
-    sampler = TransformersSampler(BASE, Ending([]), 4096, recorder=recorder)
-    return [each.response_ids for each in sampler.sample(requests, LENGTH, False, guide)]
-
-
-def as_responses(drawn):
-    all_features = read_step_features(BASE, [Example(PROMPT, ids) for ids in drawn], 4096)
-    chances = torch.eye(3)[torch.tensor([[*values_of(ids), 0] for ids in drawn])]
-    lengths = torch.full((len(drawn),), LENGTH)
-    return Responses(
-        torch.tensor(drawn).flatten(), lengths, StepFeatures.joined(all_features), chances
-    )
 
 
 @pytest.fixture(scope="module")
 def model():
-    embeddings = BASE.get_input_embeddings().weight.detach()
-    head = fit_head(as_responses(sample(1500)), [*SIZES, 1], [False] * 3, embeddings, 0)
-    latent = AxisValues({"default": SIZES}, {"default": 2})
-    return Guided(BASE, head, torch.full((3,), 16.0), latent)
-
-
-@pytest.fixture(scope="module")
-def base_chances():
-    scores = score(BASE, [Example(PROMPT, ids) for ids in EVERY], 4096)
-    return torch.tensor([math.exp(-sum(each["surprisal"])) for each in scores])
+    return guided()
 
 
 def steered(model, values, count=400, strength=None):
@@ -68,10 +46,12 @@ def steered(model, values, count=400, strength=None):
 def generators_chances(model, value, strength):
     """Compute every response's probability under one value, by the sampler's own steps."""
     count, ids = len(EVERY), torch.tensor(EVERY)
-    guide = model.condition(
+    guidance = model.condition(
         torch.tensor([[0, OPEN, value]] * count), torch.full((count,), strength)
     )
     features, rows, total = as_responses(EVERY).features, torch.arange(count), torch.zeros(count)
+    guide = guidance.tilter(count)
+    guidance.start(rows, rows)
     for step in range(LENGTH):
         here = features.at(rows * LENGTH + step)
         log_probs = (here.log_probs + guide.tilts(rows, here)).log_softmax(1)
@@ -91,20 +71,18 @@ def test_each_value_comes_when_it_is_asked_for_and_so_do_two_at_once(model, valu
 
 def test_with_no_value_it_is_the_base_model_and_with_no_strength_its_mixture_is(model):
     assert steered(model, (OPEN, OPEN)) == sample(400)
-    kls = marginal_kls(model.head, as_responses(sample(200)), torch.zeros(1, 3), model.embeddings)
+    kls = marginal_kls(model.head, as_responses(sample(200)), torch.zeros(1, 3))
     assert kls.mean(0).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("strength", [0.3, 16.0])
-def test_marginal_kl_is_that_of_the_mixture_of_the_generators_that_are_sampled(
-    model, base_chances, strength
-):
+def test_marginal_kl_is_that_of_the_mixture_of_the_generators_that_are_sampled(model, strength):
     generators = torch.stack([generators_chances(model, value, strength) for value in range(3)])
     router = model.prior([Example(PROMPT, [])], 99)["chances"][0, 1]
-    exact = (base_chances * (base_chances / (router @ generators)).log()).sum()
+    exact = (base_chances() * (base_chances() / (router @ generators)).log()).sum()
     strengths = torch.full((1, 3), strength)
-    kls = marginal_kls(model.head, as_responses(EVERY), strengths, model.embeddings)[:, 0, 1]
-    assert float(base_chances @ kls) == pytest.approx(float(exact), abs=1e-5) and exact < 0.1
+    kls = marginal_kls(model.head, as_responses(EVERY), strengths)[:, 0, 1]
+    assert float(base_chances() @ kls) == pytest.approx(float(exact), abs=1e-5) and exact < 0.1
 
     counts = Counter(map(tuple, steered(model, (OPEN, 1), 3000, strength)))
     is_common, seen = generators[1] > 0.002, torch.tensor([counts[tuple(e)] for e in EVERY])
@@ -115,8 +93,8 @@ def test_marginal_kl_is_that_of_the_mixture_of_the_generators_that_are_sampled(
 def test_a_tighter_bound_on_the_kl_gives_less_strength_and_is_kept(model):
     held_out, chosen = as_responses(sample(200)), []
     for bound in (0.003, 1):
-        chosen.append(strengths_within(bound, model.head, held_out, model.embeddings))
-        kls = marginal_kls(model.head, held_out, torch.tensor(chosen[-1:]), model.embeddings)
+        chosen.append(strengths_within(bound, model.head, [held_out]))
+        kls = marginal_kls(model.head, held_out, torch.tensor(chosen[-1:]))
         assert kls.mean(0)[0, 1] <= bound
     assert chosen[0][1] < chosen[1][1]
 
@@ -124,7 +102,7 @@ def test_a_tighter_bound_on_the_kl_gives_less_strength_and_is_kept(model):
 def test_the_tally_runs_as_it_was_fitted(model):
     tally, ids = model.head.tally, torch.tensor([3, 1, 3, 0])
     candidates, running = torch.arange(4).expand(4, 4), RunningTally(tally, 1)
-    along, one = tally.along(ids, candidates), torch.tensor([0])
+    along, one = tally.along(ids, torch.arange(4), candidates), torch.tensor([0])
     for step in range(4):
         expected = tuple(along.at(slice(step, step + 1)))
         torch.testing.assert_close(
@@ -144,22 +122,74 @@ def test_it_steers_transformers_own_generate_and_refuses_beams(model):
             return BASE.generate(ids, logits_processor=[processor], **options)[:, 2:].tolist()
 
     torch.manual_seed(0)
-    drawn = generate(do_sample=True, top_k=0, num_return_sequences=100)
+    drawn = generate(num_return_sequences=100)
     assert sum(values_of(ids) == [0, 1] for ids in drawn) > 90
     with pytest.raises(UserError, match="num_beams=1"):
-        generate(num_beams=3)
+        generate(num_beams=3, do_sample=False)
 
 
-def test_the_sampler_keeps_the_states_of_a_pass_within_its_bound(tmp_path):
-    recorder = BoundedRecorder(range(39, -1, -1), most_positions=10 * LENGTH + 1)
-    drawn = sample(40, recorder=recorder)
-    all_features = recorder.by_request()
-    assert list(all_features) == list(range(30, 40))
-    rows = [{"prompt_ids": PROMPT, "response_ids": drawn[number]} for number in all_features]
-    FeatureCache(tmp_path, "one").add(rows, all_features.values())
+def test_inside_guiding_a_model_samples_without_its_own_settings(model):
+    def first_tokens(own):
+        torch.manual_seed(0)
+        with guiding(
+            own, lambda rows: model.condition(torch.tensor([[0, 0, OPEN]] * rows))
+        ) as each:
+            options = {"max_new_tokens": LENGTH, "num_return_sequences": 50, "pad_token_id": 0}
+            return own.generate(torch.tensor([PROMPT]), logits_processor=[each], **options).tolist()
+
+    plain, cold = copy.deepcopy(BASE), copy.deepcopy(BASE)
+    plain.generation_config = GenerationConfig()
+    cold.generation_config = settings = GenerationConfig(
+        do_sample=True, temperature=0.1, top_p=0.3, repetition_penalty=3.0
+    )
+    assert first_tokens(cold) == first_tokens(plain) and cold.generation_config is settings
+
+
+def test_only_the_base_models_own_weights_pass_for_it_in_any_precision():
+    check_is_the_base(BASE, copy.deepcopy(BASE).bfloat16())
+    tuned = copy.deepcopy(BASE)
+    tuned.model.layers[-1].mlp.up_proj.weight.data *= 1.05
+    with pytest.raises(UserError, match=r"differs in model.layers.\d.mlp.up_proj"):
+        check_is_the_base(BASE, tuned)
+
+
+def test_the_guide_never_reads_a_value_from_its_device(model):
+    """A tensor on the meta device has no values, so whatever would wait for a GPU fails there."""
+    head = Head.of_weights(model.head.state_dict(), [2, 3, 1]).to("meta")
+    guide, slots = Guide(head, 5, 2), torch.arange(3, device="meta")
+    guide.start(
+        slots, Asked(*(e.to("meta") for e in (*torch.zeros(2, 3, 2).long(), torch.ones(3, 2))))
+    )
+    tilts = guide.tilts(slots, StepFeatures.of(torch.zeros(3, 4, device="meta")))
+    guide.follow(slots, slots)
+    assert tilts.shape == (3, 4)
+
+
+@pytest.mark.parametrize(("dense", "length"), [(2, 1), (2, 9), (32, 8000), (64, 64), (64, 65)])
+def test_the_sampler_and_a_pass_keep_the_same_positions(dense, length):
+    assert kept_positions(dense, length).tolist() == [n for n in range(length) if is_kept(n, dense)]
+
+
+def test_long_responses_keep_as_many_positions_as_fit_from_first_to_last():
+    positions = kept_positions(dense := dense_within(205, 8000), 8000)
+    assert len(positions) <= 205 < len(kept_positions(2 * dense, 8000)) and positions[-1] > 7700
+    assert len(kept_positions(dense_within(205, 100), 100)) == 100
+
+
+def test_a_head_steers_after_learning_from_only_some_positions():
+    thinned = guided_by(as_responses(sample(1500), lambda length: kept_positions(2, length)))
+    assert sum(3 in ids for ids in steered(thinned, (0, OPEN))) < 40
+
+
+def test_the_sampler_records_what_a_pass_would_read_and_the_cache_keeps_it(tmp_path):
+    drawn = sample(40, recorder=(recorder := FeatureRecorder(2)))
+    rows = [{"prompt_ids": PROMPT, "response_ids": ids} for ids in drawn]
+    (cache := FeatureCache(tmp_path, "one", 2)).add(rows, recorder.by_request())
     (read,) = read_step_features(BASE, [Example(PROMPT, drawn[30])], 99)
-    torch.testing.assert_close(FeatureCache(tmp_path, "one")[rows[0]], read, atol=5e-3, rtol=0)
-    assert FeatureCache(tmp_path, "another model").file_of(rows[0]) is None
+    stored = FeatureCache(tmp_path, "one", 2)[key := cache.key(rows[30])]
+    torch.testing.assert_close(stored, read.at([0, 1, 2]), atol=5e-3, rtol=0)
+    for other in (FeatureCache(tmp_path, "another model", 2), FeatureCache(tmp_path, "one", 4)):
+        assert other.key(rows[30]) not in other
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-9])
-    assert FeatureCache(tmp_path, "one").file_of(rows[0]) is None
+    assert key not in FeatureCache(tmp_path, "one", 2)

@@ -27,6 +27,10 @@ set-resources:
   train: *model
   generate: *model
   generate_base: *model
+  generate_guided: *model
+  read_states: *model
+  fit_guide: *model
+  replay_guide: *model
   steer: *model
   steer_rivals: *model
   probe: *model

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import torch
 import transformers
@@ -46,8 +47,11 @@ class Loading:
 
     @classmethod
     def named(cls, device: str, precision: str, trust_remote_code: bool) -> Loading:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise UserError("device is cuda, but torch finds no CUDA device. Set device to auto.")
+        if device.startswith("cuda") and not torch.cuda.is_available():
+            message = f"device is {device}, but torch finds no CUDA device. Set device to auto."
+            raise UserError(message)
+        if ":" in device and int(device.partition(":")[2]) >= (count := torch.cuda.device_count()):
+            raise UserError(f"There is no {device}. The last CUDA device is cuda:{count - 1}.")
         on_gpu = device != "cpu" and torch.cuda.is_available()
         if device == "auto" and not on_gpu and visible_gpus():
             logger.warning(
@@ -58,7 +62,7 @@ class Loading:
         if precision == "auto":
             has_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bfloat16" if has_bfloat16 else "float32"
-        chosen = torch.device("cuda") if on_gpu else CPU
+        chosen = torch.device("cuda" if device == "auto" else device) if on_gpu else CPU
         if on_gpu:
             # cuDNN's attention builds a plan for each new shape, and nearly every pass has one.
             # This is for the whole process, since gradient checkpointing repeats a pass later.
@@ -111,6 +115,10 @@ def load_outline(
             raise ValueError("it has no safetensors file, and pickled weights are never read")
     check_attention(model.config)
     return model, load_tokenizer(folder, trust)
+
+
+def embedding_table(model: PreTrainedModel) -> torch.Tensor:
+    return cast(torch.Tensor, model.get_input_embeddings().weight).detach()
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool) -> PreTrainedTokenizerBase:

@@ -79,7 +79,7 @@ class OneDnnLinear(nn.Linear):
     packed: Tensor | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.packed is not None:
+        if self.packed is not None and not x.requires_grad:
             return _times_transposed(x, self.packed, self.bias)
         is_trained = self.weight.requires_grad and torch.is_grad_enabled()
         if is_trained or not (x.is_cpu and x.numel() and x.dtype == torch.float32):

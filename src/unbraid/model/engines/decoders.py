@@ -26,6 +26,7 @@ from unbraid.model.backbone.memory import free_memory
 from unbraid.model.backbone.packing import allow_packing
 from unbraid.model.backbone.passes import read, run_on
 from unbraid.model.conditioning.base import Condition
+from unbraid.model.engines.interface import Draw
 
 # The cache's share of free memory. The rest is for the pass over the prompts, and for other jobs.
 MAX_MEMORY_SHARE = 0.4
@@ -34,8 +35,8 @@ GROWTH = 64  # the fewest positions by which a full cache grows
 
 @dataclass
 class Cohort:
-    row_of: dict[int, int]  # the cache row of each unfinished request, by its number
-    leaders: list[int]  # for each cache row, one request that uses it
+    row_of: dict[Draw, int]  # the cache row of each unfinished draw
+    leaders: list[int]  # for each cache row, the number of one request that uses it
     next_tokens: list[int]  # for each row
     age: int = 0  # how many tokens each response has
     cache: Any = None

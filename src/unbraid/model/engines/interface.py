@@ -1,15 +1,16 @@
 """What samplers take and return. Both work on token ids, and never truncate the distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from unbraid.model.backbone.step_features import StepFeatures
 from unbraid.model.backbone.text import reaches_a_stop
+from unbraid.seeds import stable_seed
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,22 @@ class Completion:
     response_ids: list[int]  # with the end token, where one was drawn
     finished: bool  # False where the length cap stopped it
     scores: list[list[float]] | None = None  # the reference pass's COLUMNS, if they were kept
+    log_weight: float = 0.0  # under a guide, log p(y) - log guide(y)
+
+
+class Draw(NamedTuple):
+    """One attempt at a request, which is identified by index."""
+
+    request: int
+    attempt: int = 0
+
+    def as_request(self, requests: Sequence[Request]) -> Request:
+        own = requests[self.request]
+        return replace(own, seed=stable_seed(own.seed, self.attempt)) if self.attempt else own
+
+
+# Takes the draws that have ended, and returns those to make next. Its first call takes none.
+Redraw = Callable[[Sequence[tuple[Draw, Completion]]], Sequence[Draw]]
 
 
 @dataclass(frozen=True)
@@ -41,19 +58,32 @@ class Ending:
         return bool(self.stop and self.tokenizer and reaches_a_stop(self.tokenizer, self.stop, ids))
 
 
+class Tilter(Protocol):
+    """Reweights the likeliest next tokens of running responses, each of which has a slot."""
+
+    def tilts(self, slots: Tensor, features: StepFeatures) -> Tensor:
+        """Return what to add to the candidate tokens' logits: [slots, candidates]."""
+
+    def follow(self, slots: Tensor, tokens: Tensor) -> None:
+        """Update the state of these slots with the tokens that were drawn."""
+
+
 class Guidance(ABC):
-    """Reweights the likeliest next tokens of some requests, which are identified by index.
+    """What a guide is asked for by each of some requests, which are identified by index."""
 
-    At each step, the sampler asks for `tilts`, draws the tokens, and passes them to `follow`.
-    """
-
-    @abstractmethod
-    def tilts(self, requests: Tensor, features: StepFeatures) -> Tensor:
-        """Return what to add to the candidate tokens' logits: [requests, candidates]."""
+    reads_hidden_states = False
 
     @abstractmethod
-    def follow(self, requests: Tensor, tokens: Tensor) -> None:
-        """Update the state of these requests with the tokens that were drawn."""
+    def tilter(self, slots: int) -> Tilter:
+        """Make room for this many responses at once, and return what steers them."""
+
+    @abstractmethod
+    def start(self, slots: Tensor, requests: Tensor) -> None:
+        """Begin a response to each of these requests, in its slot of the latest `tilter`."""
+
+    @abstractmethod
+    def vllm_arguments(self, request: int) -> dict[str, Any]:
+        """Return the `extra_args` by which a request asks the same of the guide inside vLLM."""
 
 
 class Recorder(Protocol):

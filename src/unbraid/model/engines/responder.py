@@ -10,6 +10,7 @@ import torch
 from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from unbraid.defaults import TOKENS_PER_PASS
 from unbraid.model.backbone.adapters import unwrap
 from unbraid.model.backbone.batches import Example, collate
 from unbraid.model.backbone.loading import Loading
@@ -17,7 +18,7 @@ from unbraid.model.backbone.logits import MAX_GAP, token_losses
 from unbraid.model.backbone.text import decode_response, end_token_ids
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.gpus import visible_gpus
-from unbraid.model.engines.interface import Ending, Guidance, Recorder, Request
+from unbraid.model.engines.interface import Completion, Draw, Ending, Guidance, Recorder, Request
 from unbraid.model.engines.vllm_environment import vllm_python
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.engines.with_vllm import (
@@ -32,6 +33,8 @@ from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
 CHECKED_RESPONSES, CHECKED_TOKENS = 4, 16  # to compare vLLM with the generator
+# A `Redraw` that takes responses as rows.
+RedrawRows = Callable[[Sequence[tuple[Draw, Row]]], Sequence[Draw]]
 
 
 class Responder:
@@ -45,7 +48,9 @@ class Responder:
         stop: Sequence[str] = (),
         keeps_scores: bool = False,
         on_leaving_vllm: Callable[[], object] | None = None,
+        tokens_per_pass: int = TOKENS_PER_PASS,
     ) -> None:
+        self._tokens_per_pass = tokens_per_pass
         self._keeps_scores, self._on_leaving_vllm = keeps_scores, on_leaving_vllm
         self._tokenizer, self._batch_size, self._engine = tokenizer, batch_size, engine
         self._stop, self._is_checked = stop, False
@@ -58,39 +63,50 @@ class Responder:
         greedy: bool = False,
         condition: Condition | Guidance | None = None,
         recorder: Recorder | None = None,
+        redraw: RedrawRows | None = None,
     ) -> list[Row]:
-        """Return a row for each request. A `Guidance` or a `recorder` cannot run on vLLM."""
+        """Return a row for each request's first draw. On vLLM, a `recorder` gets nothing."""
         on_passes = condition if isinstance(condition, Condition) else None
-        assert not (self._engine and isinstance(condition, Guidance))
         if self._engine and on_passes and not vllm_applies(on_passes):
             self._leave_vllm("vLLM cannot apply this conditioner")
         if self._engine and isinstance(model, PeftModel) and not vllm_applies_whole(model):
             self._leave_vllm("vLLM would apply only a part of this architecture's adapter")
         asked = _with_extra_position(requests, on_passes)
+
+        def again(ended: Sequence[tuple[Draw, Completion]]) -> Sequence[Draw]:
+            return redraw([(draw, self._row(each)) for draw, each in ended]) if redraw else []
+
         try:
             if self._engine and isinstance(model, PeftModel) and requests and not self._is_checked:
                 self._check_vllm(model, requests, on_passes)
-            if self._engine:
-                completions = self._on_vllm(model).sample(asked, max_new_tokens, greedy, on_passes)
-            else:
-                how = self._ending(model), self._batch_size, self._keeps_scores, recorder
-                sampler = TransformersSampler(unwrap(model), *how)
-                completions = sampler.sample(asked, max_new_tokens, greedy, condition)
         except NoAdapters:
             self._leave_vllm("vLLM takes no adapter for this architecture")
-            return self.respond(model, requests, max_new_tokens, greedy, condition)
-        return [
-            {
-                "response": self.text(completion.response_ids, completion.finished),
-                "response_ids": completion.response_ids,
-                "finished": completion.finished,
-            }
-            | ({"sampler_scores": completion.scores} if completion.scores else {})
-            for completion in completions
-        ]
+        how = asked, max_new_tokens, greedy, condition, again if redraw else None
+        if self._engine:
+            completions = self._on_vllm(model).sample(*how)
+        else:
+            sampler = TransformersSampler(
+                unwrap(model),
+                self._ending(model),
+                self._batch_size,
+                self._keeps_scores,
+                recorder,
+                self._tokens_per_pass,
+            )
+            completions = sampler.sample(*how)
+        return list(map(self._row, completions))
+
+    def _row(self, completion: Completion) -> Row:
+        ids, finished = completion.response_ids, completion.finished
+        row: Row = {"response": self.text(ids, finished), "response_ids": ids, "finished": finished}
+        row |= {"log_weight": completion.log_weight} if completion.log_weight else {}
+        return row | ({"sampler_scores": completion.scores} if completion.scores else {})
 
     def text(self, ids: list[int], finished: bool) -> str:
         return decode_response(self._tokenizer, ids, finished, self._stop)
+
+    def without_vllm(self) -> "Responder":
+        return Responder(self._tokenizer, self._batch_size, None, self._stop)
 
     def close(self) -> None:
         if self._engine:
@@ -143,10 +159,15 @@ def _with_extra_position(
 
 
 def vllm_engine(
-    vllm: Vllm | None, base: Path, loading: Loading, lora_rank: int | None = None
+    vllm: Vllm | None,
+    base: Path,
+    loading: Loading,
+    lora_rank: int | None = None,
+    guide: Path | None = None,
 ) -> Engine | None:
-    """Make an engine from the `vllm` settings, if there are any. A generator needs `lora_rank`.
+    """Make an engine from the `vllm` settings, if there are any.
 
+    An adapter needs `lora_rank`, and a guide its model's folder.
     Load any other weights first, since vLLM takes a share of the GPU memory that is free now.
     """
     if vllm is None:
@@ -163,11 +184,11 @@ def vllm_engine(
     }
     if loading.device.type == "cuda":
         # The precision is left to vLLM: its GPU kernels for adapters take only 16 bits.
-        free, total = torch.cuda.mem_get_info()
+        free, total = torch.cuda.mem_get_info(loading.device)
         options["gpu_memory_utilization"] = vllm["memory_share"] * free / total
     elif visible_gpus():  # which vLLM's own torch may be able to use
         options["gpu_memory_utilization"] = vllm["memory_share"]
     else:
         options |= {"dtype": str(loading.dtype).removeprefix("torch."), "enforce_eager": True}
     python = vllm_python(vllm["python"], vllm["requirements"])
-    return Engine(python, options | vllm["options"], lora_rank)
+    return Engine(python, options | vllm["options"], lora_rank, guide, loading.device.index)

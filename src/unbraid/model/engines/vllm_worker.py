@@ -27,6 +27,7 @@ def respond(
     prompts: list[list[int]],
     seeds: list[int],
     temperatures: list[float],
+    extra_args: list[dict[str, Any] | None],
     embeddings: str | None,
     adapter: tuple[int, str] | None,
     **sampling: Any,
@@ -44,8 +45,8 @@ def respond(
         rows = load_file(embeddings)["embeddings"].to(engine.llm_engine.model_config.dtype)
         inputs = [{"prompt_embeds": part.clone()} for part in rows.split(list(map(len, prompts)))]
     parameters = [
-        SamplingParams(seed=seed, temperature=temperature, ignore_eos=True, **sampling)
-        for seed, temperature in zip(seeds, temperatures, strict=True)
+        SamplingParams(seed=seed, temperature=heat, extra_args=extra, ignore_eos=True, **sampling)
+        for seed, heat, extra in zip(seeds, temperatures, extra_args, strict=True)
     ]
     # vLLM caches an adapter under its name.
     lora = adapter and LoRARequest(f"generator-{adapter[0]}", *adapter)

@@ -19,22 +19,18 @@ from safetensors.torch import save_file
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from unbraid.defaults import TOKENS_PER_PASS
 from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import ADAPTER_FILE, save_adapter, unwrap
+from unbraid.model.backbone.batches import Example
+from unbraid.model.backbone.logits import score
 from unbraid.model.conditioning.base import Condition
-from unbraid.model.engines.interface import Completion, Ending, Request
+from unbraid.model.engines.interface import Completion, Draw, Ending, Guidance, Redraw, Request
+from unbraid.model.engines.vllm_environment import PROCESSOR, vllm_variables
 from unbraid.progress import track
 
 logger = logging.getLogger(__name__)
 WORKER = Path(__file__).with_name("vllm_worker.py")
-ENVIRONMENT = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    # All of its workers are on this host.
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "VLLM_CPU_KVCACHE_SPACE": "2",
-}
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the ranks that vLLM has kernels for
 REQUESTS_AT_ONCE, MAX_ADAPTERS = 1024, 256
 
@@ -58,8 +54,21 @@ def vllm_applies(condition: Condition) -> bool:
 class Engine:
     """One vLLM process, started at the first request."""
 
-    def __init__(self, python: Path, options: Mapping[str, Any], lora_rank: int | None) -> None:
-        self._python, self._options = python, dict(options)
+    def __init__(
+        self,
+        python: Path,
+        options: Mapping[str, Any],
+        lora_rank: int | None,
+        guide: Path | None = None,
+        gpu: int | None = None,
+    ) -> None:
+        self._python, self._options, self._guide, self._gpu = python, dict(options), guide, gpu
+        if guide:
+            # A response's weight needs its probability under the guide.
+            self._options |= {
+                "logits_processors": [PROCESSOR],
+                "logprobs_mode": "processed_logprobs",
+            }
         if lora_rank:
             rank = next((size for size in LORA_RANKS if size >= lora_rank), lora_rank)
             self._options |= {"enable_lora": True, "max_lora_rank": rank}
@@ -114,10 +123,7 @@ class Engine:
 
     def _start(self) -> tuple[IO[str], IO[str]]:
         read_end, write_end = os.pipe()
-        variables = ENVIRONMENT | os.environ
-        variables["PATH"] = f"{self._python.parent}{os.pathsep}{variables.get('PATH', '')}"
-        for name in ("PYTHONPATH", "OMP_NUM_THREADS"):
-            variables.pop(name, None)
+        variables = vllm_variables(self._python, self.folder, self._guide, self._gpu)
         with (self.folder / "output").open("w") as output:
             process = subprocess.Popen(
                 [self._python, "-P", WORKER, str(write_end)],
@@ -154,10 +160,36 @@ class VllmSampler:
         requests: Sequence[Request],
         max_new_tokens: int,
         greedy: bool = False,
-        condition: Condition | None = None,
+        condition: Condition | Guidance | None = None,
+        redraw: Redraw | None = None,
     ) -> list[Completion]:
-        drawn = self.with_log_probs(requests, max_new_tokens, greedy, condition, wanted=False)
-        return [Completion(ids, self._ending.is_reached(ids)) for ids, _ in drawn]
+        """Sample as the built-in sampler does, except that further draws come in rounds."""
+        draws = [*map(Draw, range(len(requests))), *(redraw([]) if redraw else [])]
+        done: dict[int, Completion] = {}
+        # Only a choice among several draws needs their weights, which cost a pass of our own.
+        weighs = isinstance(condition, Guidance) and len(draws) > len(requests)
+        while draws:
+            rows, asked = [e.request for e in draws], [e.as_request(requests) for e in draws]
+            adapted = condition.select(rows) if isinstance(condition, Condition) else None
+            guided = (
+                [*map(condition.vllm_arguments, rows)] if isinstance(condition, Guidance) else None
+            )
+            drawn = self.with_log_probs(asked, max_new_tokens, greedy, adapted, weighs, guided)
+            weights = self._log_weights(asked, drawn) if weighs else [0.0] * len(drawn)
+            ended = [
+                (draw, Completion(ids, self._ending.is_reached(ids), log_weight=weight))
+                for draw, (ids, _), weight in zip(draws, drawn, weights, strict=True)
+            ]
+            done |= {draw.request: each for draw, each in ended if not draw.attempt}
+            draws = list(redraw(ended)) if redraw else []
+        return [done[number] for number in range(len(requests))]
+
+    def _log_weights(
+        self, requests: Sequence[Request], drawn: Sequence[tuple[list[int], list[float]]]
+    ) -> list[float]:
+        examples = [Example(r.prompt_ids, ids) for r, (ids, _) in zip(requests, drawn, strict=True)]
+        scores = zip(score(self._model, examples, TOKENS_PER_PASS), drawn, strict=True)
+        return [-sum(base["surprisal"]) - sum(guided) for base, (_, guided) in scores]
 
     def with_log_probs(
         self,
@@ -166,6 +198,7 @@ class VllmSampler:
         greedy: bool,
         condition: Condition | None,
         wanted: bool = True,
+        extra_args: Sequence[dict[str, Any]] | None = None,
     ) -> list[tuple[list[int], list[float]]]:
         """Sample each response's ids, and their log-probabilities on vLLM if those are `wanted`."""
         drawn: dict[int, Any] = {}
@@ -180,6 +213,7 @@ class VllmSampler:
                 "prompts": [request.prompt_ids for request in batch],
                 "seeds": [request.seed for request in batch],
                 "temperatures": [0.0 if greedy else request.temperature for request in batch],
+                "extra_args": [extra_args[row] if extra_args else None for row in rows],
                 "embeddings": selected and self._embeddings(batch, selected),
                 "adapter": self._adapted and self._engine.add_adapter(self._adapted, replaced),
                 "max_tokens": max_new_tokens,

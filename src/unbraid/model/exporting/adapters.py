@@ -1,69 +1,59 @@
-"""Export one peft adapter for each chosen strategy, with a model card.
+"""Export one peft adapter for each chosen strategy, with a model card."""
 
-In a card, a user's text appears only in indented blocks, as a Python or JSON literal, so that it
-cannot be read as Markdown.
-"""
-
-import json
+import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from textwrap import indent
-from typing import Any
+from typing import Any, cast
 
 import torch
 from peft import PeftModel
 from torch import Tensor
 
-from unbraid import __version__
+from unbraid.axes.strategies import fixed_values
+from unbraid.defaults import MAX_NEW_TOKENS, UNGROUPED
 from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import save_adapter, unwrap
-from unbraid.model.engines.responder import Responder
+from unbraid.model.engines.interface import Request
 from unbraid.model.engines.with_vllm import vllm_applies_whole
-from unbraid.model.exporting.distillation import (
-    HELD_OUT,
-    GuidedTeacher,
-    TrainedTeacher,
-    distilled,
-    prompts_of_the_run,
-)
+from unbraid.model.exporting.cards import Adapter, adapter_card, index_card
+from unbraid.model.exporting.distillation import GuidedTeacher, TrainedTeacher, distilled
+from unbraid.model.exporting.effects import Effects, effects
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.base_folders import place_model
 from unbraid.model.folders.factorizations import base_of
-from unbraid.model.guiding.guided import Guided
-from unbraid.settings.yaml_text import as_yaml
+from unbraid.model.protocol import FactoredModel
+from unbraid.model.samples import cap_of, prompts_by_group
+from unbraid.model.steering.generator import CheckedGenerator
+from unbraid.settings.declaring import defaults_of
+from unbraid.settings.schema import Verifier
 from unbraid.storage.atomic import atomically
-from unbraid.storage.tables import Row, read_manifest
+from unbraid.storage.tables import Row, read_manifest, read_rows, read_settings
+from unbraid.user_functions import load_function
 
-HEADER = {"library_name": "peft", "pipeline_tag": "text-generation", "tags": ["lora", "unbraid"]}
-MOVED = (
-    "`AutoPeftModelForCausalLM` finds `base` by the path in `adapter_config.json`. "
-    "If you move the folder, change that path, or load it as above."
-)
-
-
-@dataclass(frozen=True)
-class Adapter:
-    name: str  # the name of its folder
-    group: str
-    strategy: Any
-    rank: int
-    # For a distilled adapter, these were measured on held-out prompts.
-    kl: float | None = None
-    control: float | None = None
-    generators_control: float | None = None
+logger = logging.getLogger(__name__)
+FEWEST_PROMPTS = 5
 
 
 @dataclass(frozen=True)
 class Export:
-    model: Factorization | Guided
-    responder: Responder
+    generator: CheckedGenerator
     folder: Path  # where the model is stored
-    prompts: Sequence[list[int]] | None  # to distil on, in place of the run's
+    prompts: Sequence[Row] | None  # to distil on, in place of the run's
     steps: int
+    verifier: str | None = None  # FILE.py:FUNCTION
+
+    @property
+    def model(self) -> FactoredModel:
+        return self.generator.model
+
+    @property
+    def _run(self) -> Path:
+        """The folder of the model's run, if the model is still in it."""
+        return self.folder.resolve().parent.parent.parent
 
     def write(
         self, out: Path, strategies: Sequence[Any] | None, group: str | None
@@ -74,6 +64,8 @@ class Export:
         groups = [group] if group else self.model.latent.groups()
         if strategies and len(groups) > 1:
             raise UserError(f"Strategies belong to a group. Name it, from {groups}.")
+        if self.verifier:
+            load_function(self.verifier, "verifier")  # refuses a wrong name before any distilling
         with torch.no_grad():
             points = {name: self.model.latent.export_points(name, strategies) for name in groups}
         try:
@@ -91,7 +83,7 @@ class Export:
     ) -> list[Adapter]:
         """Write each group's strategies into `out`, which will be renamed to `final`."""
         model, manifest = self.model, read_manifest(self.folder, "factorization")
-        end_tokens = self.responder.end_tokens(model.base)
+        end_tokens = self.generator.responder.end_tokens(model.base)
         # peft's Auto classes look for the base model here, from whichever folder they run in.
         base = manifest["pin"] or {"name": str(final / "base"), "revision": None}
         adapters: list[Adapter] = []
@@ -99,8 +91,8 @@ class Export:
             for strategy, z in strategies:
                 taken = [adapter.name for adapter in adapters]
                 name = _folder_name(group if len(points) > 1 else "", strategy, taken)
-                saved, result = self._save(out / name, base, group, z)
-                adapter = Adapter(name, group, strategy, saved.active_peft_config.r, *result)
+                saved, kl, measured = self._save(out / name, base, group, strategy, z)
+                adapter = Adapter(name, group, strategy, saved.active_peft_config.r, kl, measured)
                 card = adapter_card(adapter, manifest, end_tokens, vllm_applies_whole(saved))
                 (out / name / "README.md").write_text(card, encoding="utf-8")
                 adapters.append(adapter)
@@ -110,23 +102,71 @@ class Export:
         return adapters
 
     def _save(
-        self, out: Path, base: Mapping[str, Any], group: str, z: Tensor
-    ) -> tuple[PeftModel, Sequence[float | None]]:
+        self, out: Path, base: Mapping[str, Any], group: str, strategy: Any, z: Tensor
+    ) -> tuple[PeftModel, float | None, Effects | None]:
         """Save the adapter for one z. Return it, with the measurements of any distillation."""
-        model = self.model
+        model, readers = self.model, self.generator.readers
         if isinstance(model, Factorization) and model.conditioner.is_an_adapter:
             (vector,) = model.condition(z[None]).vectors
             weights = model.conditioner.as_adapter(unwrap(model.generator), vector)
             save_adapter(model.generator, out, base, weights)
-            return model.generator, ()
-        prompts, max_new_tokens = prompts_of_the_run(self.folder, group, self.prompts)
-        how = z, self.responder, max_new_tokens
+            return model.generator, None, None
+        index, samples = model.latent.group_index(group), self._run / "samples.parquet"
+        axes = model.latent.axes_of(index) if readers else []
+        asked = fixed_values(strategy, axes) if readers else {}
+        if readers and not asked.keys() <= {*readers.readable(index)}:
+            logger.warning("An axis that is a function is not checked. Give it again, with define.")
+            asked = {}
+        cap = cap_of(samples) if samples.exists() else MAX_NEW_TOKENS
+        how = self.generator, z, asked, cap
         teacher = (
-            GuidedTeacher(*how, model) if isinstance(model, Guided) else TrainedTeacher(*how, model)
+            TrainedTeacher(*how, model) if isinstance(model, Factorization) else GuidedTeacher(*how)
         )
-        student, *measured = distilled(teacher, prompts, self.steps)
+        student, kl, held_out = distilled(teacher, self._prompts(group), self.steps)
         save_adapter(student, out, base)
-        return student, measured
+        requests = [Request(row["prompt_ids"], seed) for seed, row in enumerate(held_out)]
+        # A guide's engine takes no adapter, so these responses are drawn in this process.
+        responder = self.generator.responder.without_vllm()
+        unsteered, adapted = (
+            [a | b for a, b in zip(held_out, responder.respond(each, requests, cap), strict=True)]
+            for each in (model.base, student)
+        )
+        verifier = self._verifier()
+        return (
+            student,
+            kl,
+            effects(unsteered, held_out, adapted, readers, index, axes, asked, verifier),
+        )
+
+    def _prompts(self, group: str) -> list[Row]:
+        """Default to the run's training prompts, so that its test prompts can judge the adapter."""
+        rows = list(self.prompts or [])
+        if self.prompts is None and (self._run / "samples.parquet").exists():
+            by_group = prompts_by_group(self._run / "samples.parquet", "train").items()
+            stored = read_rows(self._run / "prompts.parquet", "prompts")
+            columns = {row["prompt_id"]: row["columns"] for row in stored}
+            rows = [
+                {key: row[key] for key in ("prompt", "prompt_ids")}
+                | {"columns": columns[row["prompt_id"]]}
+                for name, own in by_group
+                for row in own
+                if group in (name, UNGROUPED)
+            ]
+        distinct = {tuple(row["prompt_ids"]): row for row in rows}
+        if len(distinct) < FEWEST_PROMPTS:
+            raise UserError(
+                "This model has to be distilled, on at least 5 prompts. Give --prompts."
+            )
+        return [distinct[ids] for ids in sorted(distinct)]
+
+    def _verifier(self) -> Verifier | None:
+        """Return the function that was given, or else the run's answers, which run no code."""
+        settings, verdicts = dict(defaults_of(Verifier)), self._run / "verdicts/base.parquet"
+        if self.verifier:
+            settings["function"] = self.verifier
+        elif self.prompts is None and verdicts.exists():
+            settings["answers"] = read_settings(verdicts, "verdicts")["answers"]
+        return cast(Verifier, settings) if settings["function"] or settings["answers"] else None
 
 
 def _folder_name(group: str, strategy: Any, taken: Sequence[str]) -> str:
@@ -137,89 +177,3 @@ def _folder_name(group: str, strategy: Any, taken: Sequence[str]) -> str:
     if not name or name.isdecimal() or name == "base":
         name = f"strategy-{name}".rstrip("-")
     return f"{name}.{len(taken)}" if name in taken else name
-
-
-def adapter_card(adapter: Adapter, manifest: Row, end_tokens: list[int], runs_on_vllm: bool) -> str:
-    """Write one adapter's card. `manifest` is that of the model that it was exported from."""
-    pin, name, template = manifest["pin"], adapter.name, manifest["template"] or {}
-    header = HEADER | ({"base_model": pin["name"]} if pin else {})
-    base = f"{pin['name']!r}, revision={pin['revision']!r}" if pin else "'base'"
-    stop = f", stop_strings={manifest['stop']!r}, tokenizer=tokenizer" if manifest["stop"] else ""
-    prefill = f" + {manifest['prefill']!r}" if manifest["prefill"] else ""
-    is_plain = "not tokenizer.chat_template" if template.get("apply", True) else "True"
-    arguments = "".join(f", {key}={arg!r}" for key, arg in template.get("arguments", {}).items())
-    code = f"""\
-from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-
-tokenizer = AutoTokenizer.from_pretrained({base})
-base = AutoModelForCausalLM.from_pretrained({base})
-# The adapter is for plain sampling, without the model's own temperature, top-p or penalties.
-base.generation_config = GenerationConfig(eos_token_id={end_tokens})
-model = PeftModel.from_pretrained(base, {name!r})
-text = "Your prompt"
-is_plain = {is_plain}
-if not is_plain:
-    chat = [{{"role": "user", "content": text}}]
-    text = tokenizer.apply_chat_template(
-        chat, add_generation_prompt=True, tokenize=False{arguments}
-    )
-inputs = tokenizer(text{prefill}, add_special_tokens=is_plain, return_tensors="pt")
-ids = model.generate(**inputs, do_sample=True, top_k=0, max_new_tokens=128{stop})
-print(tokenizer.decode(ids[0]))"""
-    served = f"{pin['name']} --revision {pin['revision']}" if pin else "base"
-    rank = max(8, 2 ** (adapter.rank - 1).bit_length())
-    serving = (
-        f"vllm serve {served} --enable-lora --max-lora-rank {rank} --lora-modules {name}={name}"
-        " --generation-config vllm"
-    )
-    parts = [
-        f"---\n{as_yaml(header)}---",
-        f"# {name}",
-        "A LoRA adapter that makes its base model follow one strategy:",
-        _strategy(adapter),
-        "Any axis that is not named there is left to the model. " + _fidelity(adapter),
-        "## Use",
-        "From the folder above this one:",
-        _block(code),
-        _block(serving) if runs_on_vllm else "vLLM would apply only a part of this adapter.",
-        *([] if pin else [MOVED]),
-        "## Training and limits",
-        f"unbraid {__version__} trained the adapter on one set of prompts. It steers less on "
-        "others, and does not always steer on those: the run's report says how often. "
-        "The base model's licence applies.",
-    ]
-    return "\n\n".join(parts) + "\n"
-
-
-def index_card(adapters: Sequence[Adapter]) -> str:
-    parts = ["# Adapters", "Each folder is a plain peft adapter, with a card that shows its use."]
-    for adapter in adapters:
-        link = f"## [{adapter.name}]({adapter.name}/README.md)"
-        parts += [link, _strategy(adapter), _fidelity(adapter)]
-    return "\n\n".join(parts) + "\n"
-
-
-def _strategy(adapter: Adapter) -> str:
-    described = {"group": adapter.group, "strategy": adapter.strategy}
-    return _block(json.dumps(described, ensure_ascii=False))
-
-
-def _fidelity(adapter: Adapter) -> str:
-    if adapter.kl is None:
-        return "It is exactly the trained generator under this strategy."
-    said = (
-        "It was distilled from the generator, from which it is "
-        f"{adapter.kl:.3f} nats a response away (the KL, on held-out prompts)."
-    )
-    if adapter.control is None:
-        return said
-    return (
-        f"{said} Of {HELD_OUT} responses to those, {adapter.control:.0%} follow the strategy, "
-        f"against {adapter.generators_control:.0%} of the generator's, as the model's `infer` "
-        "reads them."
-    )
-
-
-def _block(text: str) -> str:
-    return indent(text, "    ")

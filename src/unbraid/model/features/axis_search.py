@@ -18,7 +18,7 @@ from unbraid.axes.features import Array
 from unbraid.axes.readers.model import ModelReader
 from unbraid.axes.search.candidate import Candidate, indicators, share_explained
 from unbraid.axes.search.context import SearchContext
-from unbraid.model.features.stored import StoredFeatures
+from unbraid.model.features.stored import SEARCHED, Features
 from unbraid.model.partition.choice import find_clusters, mostly_repeat
 from unbraid.model.partition.responses import Responses
 from unbraid.settings.schema import Assign
@@ -28,14 +28,28 @@ DETERMINED = 0.8  # explaining this share of an axis's within-prompt variance de
 
 @dataclass(frozen=True)
 class FeatureSearch:
-    """The `ModelSearch` of a run, whose features are stored."""
+    """The `ModelSearch` of a run."""
 
-    stored: StoredFeatures
+    stored: Features
     settings: Assign
     assigned: pl.DataFrame | None = None  # the flat partition, as a table of assignments
+    is_selective: bool = False  # whether to search only the groups that need it
 
     def features(self, rows: pl.DataFrame) -> Array:
         return self.stored.joined(rows["sample_id"].to_list())
+
+    def is_wanted(self, context: SearchContext, in_text: Sequence[Candidate]) -> bool:
+        """A selective search takes a group whose text shows no strategy, or varies very little.
+
+        Where responses repeat or follow a few formulas, strategies differ in the order and kind of
+        their steps, which words show poorly. In free text, the features cost more than sampling.
+        """
+        # The features differ so much between prompts that similar prompts cannot be pooled.
+        if context.pools_prompts or not self.is_selective:
+            return not context.pools_prompts
+        repeats = context.rows.select("prompt_id", "response").is_duplicated().sum()
+        has_strategy = any(not axis.explained_by for axis in in_text)
+        return not has_strategy or context.is_formulaic or repeats > len(context.rows) / 2
 
     def candidates(self, context: SearchContext, in_text: Sequence[Candidate]) -> list[Candidate]:
         return list(_model_axes(context, in_text, self.stored, self.settings))
@@ -51,7 +65,7 @@ class FeatureSearch:
 
 
 def _model_axes(
-    context: SearchContext, in_text: Sequence[Candidate], features: StoredFeatures, settings: Assign
+    context: SearchContext, in_text: Sequence[Candidate], features: Features, settings: Assign
 ) -> Iterator[Candidate]:
     """Yield one axis, unless the axes `in_text` already explain what the features show."""
     ids = context.rows["sample_id"].to_list()
@@ -78,7 +92,8 @@ def _model_axes(
 
     whole = responses.with_features(residual_features(features.joined(ids)))
     early = residual_features(features.of("early", ids))
-    found = find_clusters(whole, features.widths, settings, context.seed, early)
+    widths = [features.of(name, ids[:1]).shape[1] for name in SEARCHED]
+    found = find_clusters(whole, widths, settings, context.seed, early)
     if not found.chosen:
         return
     codes = found.codes.numpy()[duplicate_ids]

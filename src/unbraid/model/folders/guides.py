@@ -3,31 +3,25 @@
 unbraid.json        format version, settings, each group's axes, and each axis's strength
 base/               the base model, unless it is pinned
 head.safetensors    the head, with its tally
+readers.json        the axes' readers, which check responses
 """
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
+from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.loading import Loading, embedding_table, load_base
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.factorizations import load_factorization, read_weights
 from unbraid.model.guiding.axis_values import AxisValues
+from unbraid.model.guiding.fitting import TokenVectors
 from unbraid.model.guiding.guided import Guided
-from unbraid.model.guiding.head import Head
-from unbraid.model.guiding.tally import Tally
+from unbraid.model.guiding.head import HEAD_FILE, Head, head_sizes
 from unbraid.model.latents.registry import LATENTS
 from unbraid.storage.tables import read_manifest
-
-HEAD_FILE = "head.safetensors"
-
-
-def head_sizes(sizes: Mapping[str, Sequence[int]]) -> list[int]:
-    """List the sizes of the head's axes: every group's axes, and last one that tells the group."""
-    return [*(size for own in sizes.values() for size in own), len(sizes)]
 
 
 def save_head(head: Head, folder: Path) -> None:
@@ -44,11 +38,21 @@ def load_model(
         return load_factorization(folder, loading, base_folder)
     base, tokenizer = load_base(base_folder, loading)
     stored = read_weights(folder, HEAD_FILE)
-    tally = Tally(*(stored[f"tally.{name}"] for name in ("keys", "weights", "biases", "is_rate")))
-    widths = (stored[f"{name}.weight"].shape[1] for name in ("of_state", "of_embedding"))
-    head = Head(tally, head_sizes(manifest["codes"]), stored["tokens"], *widths)
-    head.load_state_dict(stored)
+    is_earlier = "token_vectors" not in stored
+    weights = _migrated(stored, embedding_table(base)) if is_earlier else stored
+    head = Head.of_weights(weights, head_sizes(manifest["codes"]))
+    head.reads_hidden_states = is_earlier
     latent = AxisValues(manifest["codes"], manifest["leading"])
     latent.read_manifest(manifest)
-    strengths = torch.tensor(manifest["strengths"], dtype=torch.float32, device=base.device)
-    return Guided(base, head.requires_grad_(False).to(base.device), strengths, latent), tokenizer
+    strengths = torch.tensor(manifest["strengths"], dtype=torch.float32)
+    return Guided(base, latent, head.to(base.device), strengths), tokenizer
+
+
+def _migrated(stored: dict[str, Tensor], embeddings: Tensor) -> dict[str, Tensor]:
+    """Convert a head of release 0.5, which standardised its states and embedded its own tokens."""
+    vectors = TokenVectors(stored["tokens"], embeddings.shape[1])
+    vectors.load_state_dict({name: stored.pop(name) for name in vectors.state_dict()})
+    weight = stored["of_state.weight"] / stored.pop("scale")
+    bias = stored["of_state.bias"] - weight @ stored.pop("mean")
+    table = vectors.to(embeddings.device).table(embeddings).cpu()
+    return stored | {"of_state.weight": weight, "of_state.bias": bias, "token_vectors": table}

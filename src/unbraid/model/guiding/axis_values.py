@@ -10,10 +10,8 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from unbraid.axes.strategies import NamedAxis, axis_index, by_names, fixed_values
-from unbraid.model.protocol import AxisStrategy, Parameters, Strategies
-from unbraid.storage.tables import Row
-
-OPEN = -1
+from unbraid.model.guiding.guide import OPEN, Asked
+from unbraid.model.strategies import AxisStrategy, Parameters, Strategies
 
 
 class AxisValues(Strategies):
@@ -38,7 +36,7 @@ class AxisValues(Strategies):
         }
         self.read_manifest({"axes": unnamed})
 
-    def read_manifest(self, manifest: Row) -> None:
+    def read_manifest(self, manifest: dict[str, Any]) -> None:
         """Load the axes' names. Without names, only the leading axes are offered, by index."""
         if "axes" in manifest:
             self._axes: dict[str, list[NamedAxis]] = manifest["axes"]
@@ -86,11 +84,24 @@ class AxisValues(Strategies):
             asked = dict(self._pairs(index)[code : code + 1])
         return torch.tensor([index, *(asked.get(axis, OPEN) for axis in range(self.most_axes))])
 
-    def describe(self, z: Tensor) -> Any:
-        return by_names(_asked_in(z), self.axes_of(int(z[0])))
+    def asked(self, z: Tensor, defaults: Tensor, strengths: Tensor | None) -> Asked:
+        """Say what each z asks of the head, at its strength or else at its axes' `defaults`."""
+        # Each request's set axes are sorted first, so that only a few columns need computing.
+        is_open, indices = (z[:, 1:] == OPEN).int().sort(stable=True)
+        indices = indices[:, : max(1, int((1 - is_open).sum(1).max()))]
+        values = z[:, 1:].gather(1, indices)
+        axes = self.head_index(z[:, :1], indices) * (values != OPEN)
+        own = defaults[axes]
+        return Asked(axes, values, own if strengths is None else strengths[:, None].expand_as(own))
 
-    def columns(self, z: Tensor) -> Row:
-        asked = list(_asked_in(z).items())
+    def values_of(self, z: Tensor) -> dict[int, int]:
+        return {axis: value for axis, value in enumerate(z[1:].tolist()) if value != OPEN}
+
+    def describe(self, z: Tensor) -> Any:
+        return by_names(self.values_of(z), self.axes_of(int(z[0])))
+
+    def columns(self, z: Tensor) -> dict[str, Any]:
+        asked = list(self.values_of(z).items())
         return {"code": self._pairs(int(z[0])).index(asked[0]) if len(asked) == 1 else None}
 
     def export_points(
@@ -106,10 +117,6 @@ class AxisValues(Strategies):
         """List the (axis, value) of each code in a group."""
         axes = enumerate(self.axes_of(index))
         return [(axis, value) for axis, own in axes for value in range(len(own["values"]))]
-
-
-def _asked_in(z: Tensor) -> dict[int, int]:
-    return {axis: value for axis, value in enumerate(z[1:].tolist()) if value != OPEN}
 
 
 def _names_of_codes(axes: Sequence[NamedAxis]) -> list[str | None]:

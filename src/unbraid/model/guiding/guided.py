@@ -1,44 +1,36 @@
-"""The guided model: the frozen base model, and a head that serves as its router and its guide."""
+"""The frozen base model as a generator: alone, or with a head that is its router and its guide."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor, PreTrainedModel
+from transformers import PreTrainedModel
 
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, Example
-from unbraid.model.backbone.step_features import (
-    StepFeatures,
-    captured_states,
-    capturing_states,
-    read_step_features,
-)
+from unbraid.model.backbone.step_features import StepFeatures
+from unbraid.model.backbone.step_reading import read_step_features
 from unbraid.model.engines.interface import Guidance
-from unbraid.model.guiding import tilting
-from unbraid.model.guiding.axis_values import OPEN, AxisValues
-from unbraid.model.guiding.head import Head, embedding_table, option_of, option_shares
+from unbraid.model.guiding.axis_values import AxisValues
+from unbraid.model.guiding.guide import Asked, Guide
+from unbraid.model.guiding.head import Head, option_shares
+from unbraid.model.guiding.positions import kept_positions
 from unbraid.model.guiding.tally import RunningTally
-from unbraid.model.protocol import AxisStrategy, Parameters
+from unbraid.model.strategies import AxisStrategy, Parameters
 
 # `explore` skips a value to which the router gives less than this on the prompt.
 LEAST_SHARE = 0.01
+# These bound the memory of `posterior`: the responses, and their first positions, that it holds.
+READ_AT_ONCE, DENSE = 256, 64
 
 
 @dataclass(frozen=True)
-class Guided:
-    """A `FactoredModel` without an adapter.
-
-    `strengths` has a default strength for each of the head's axes. The head's last axis predicts
-    the prompt's group.
-    """
+class Unguided:
+    """A `FactoredModel` that proposes the base model's own responses, whatever is asked for."""
 
     base: PreTrainedModel
-    head: Head
-    strengths: Tensor
     latent: AxisValues
     adapter_rank = None
 
@@ -46,27 +38,13 @@ class Guided:
     def generator(self) -> PreTrainedModel:
         return self.base
 
-    @property
-    def embeddings(self) -> Tensor:
-        return embedding_table(self.base)
+    def condition(self, z: Tensor, strengths: Tensor | None = None) -> Guidance | None:
+        if strengths is not None:
+            raise UserError("Only the variant `guided` has `strength`. This model has no head.")
+        return None
 
-    def condition(self, z: Tensor, strengths: Tensor | None = None) -> "HeadGuidance":
-        """Guide each request by its z, at its strength or else at each axis's default."""
-        return HeadGuidance(self, z, strengths)
-
-    def check_is_the_base(self, model: PreTrainedModel) -> None:
-        """Refuse a caller's model unless it is the one whose states the head learnt to read."""
-        ours, theirs = self.embeddings, embedding_table(model)
-        if (device := theirs.device) != ours.device:
-            raise UserError(f"That model is on {device}, and this one on {ours.device}. Move it.")
-        our_rows, their_rows = ours[:64].float(), theirs[:64].float()
-        if ours.shape != theirs.shape or not our_rows.allclose(their_rows, rtol=0.01, atol=1e-4):
-            raise UserError(
-                "That is not this guide's base model. Load the one that its run sampled."
-            )
-
-    def strength_of(self, index: int, axis: int) -> float:
-        return float(self.strengths[self.latent.head_index(index, axis)])
+    def strength_of(self, index: int, axis: int) -> float | None:
+        return None
 
     def choose(
         self,
@@ -100,31 +78,65 @@ class Guided:
         return torch.stack(order or [start]).repeat(count, 1)[:count]
 
     def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        """Refuse, since only a head can tell a prompt's group."""
+        raise UserError(f"Name the prompts' group, from {self.latent.groups()}.")
+
+    def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
+        return self.prior(examples, tokens_per_pass)
+
+
+@dataclass(frozen=True)
+class Guided(Unguided):
+    """A `FactoredModel` whose head reweights the base model's next token.
+
+    `strengths` has a default strength for each of the head's axes. The head's last axis predicts
+    the prompt's group.
+    """
+
+    head: Head
+    strengths: Tensor
+
+    def condition(self, z: Tensor, strengths: Tensor | None = None) -> "HeadGuidance":
+        """Guide each request by its z, at its strength or else at each axis's default."""
+        return HeadGuidance(self, z, strengths)
+
+    def strength_of(self, index: int, axis: int) -> float:
+        return float(self.strengths[self.latent.head_index(index, axis)])
+
+    def prior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         """Route: average the head's predictions over the response's possible first tokens."""
-        prompts = [Example(each.prompt_ids, [0]) for each in examples]
-        device, parts = self.base.device, read_step_features(self.base, prompts, tokens_per_pass)
-        features, numbers = (
-            StepFeatures.joined(parts).to(device),
-            torch.arange(len(parts), device=device),
-        )
-        progress = RunningTally(self.head.tally, len(prompts)).progress(
-            numbers, features.candidates
-        )
-        chances = self.head.chances(features, progress, self.embeddings)
+        prompts, device = [Example(each.prompt_ids, [0]) for each in examples], self.base.device
+        features = StepFeatures.joined(self._last_steps(prompts, tokens_per_pass)).to(device)
+        slots = torch.arange(len(prompts), device=device)
+        progress = RunningTally(self.head.tally, len(prompts)).progress(slots, features.candidates)
+        chances = self.head.chances(features, progress)
         expected = torch.einsum("po,poav->pav", option_shares(features), chances)
         return self._parameters(examples, expected.cpu())
 
     def posterior(self, examples: Sequence[Example], tokens_per_pass: int) -> Parameters:
         """Return the head's prediction after each response's last token."""
         chances, head, device = [], self.head, self.base.device
-        all_features = read_step_features(self.base, examples, tokens_per_pass)
+        all_features = self._last_steps(examples, tokens_per_pass)
         for example, features in zip(examples, all_features, strict=True):
-            tokens = torch.tensor(example.response_ids, device=device)[:, None]
-            progress = head.tally.along(tokens[:, 0], tokens).at(slice(-1, None))
-            vectors = head.token_vectors(tokens[-1:], self.embeddings)
-            logits = head(head.standardised(features.states[-1:].to(device)), vectors, progress)
+            tokens = torch.tensor(example.response_ids, device=device)
+            last = tokens[None, -1:]
+            progress = head.tally.along(tokens, tokens.new_tensor([len(tokens) - 1]), last)
+            logits = head(features.states.to(device), head.token_vectors[last], progress)
             chances.append(logits[0, 0].softmax(-1).cpu())
         return self._parameters(examples, torch.stack(chances))
+
+    def _last_steps(self, examples: Sequence[Example], tokens_per_pass: int) -> list[StepFeatures]:
+        """Return the head's input before each response's last token."""
+        hidden, found = self.head.reads_hidden_states, []
+        for first in range(0, len(examples), READ_AT_ONCE):
+            some = examples[first : first + READ_AT_ONCE]
+            read = read_step_features(self.base, some, tokens_per_pass, _some_and_the_last, hidden)
+            for example, features in zip(some, read, strict=True):
+                states = self.head.inputs(
+                    features.states, _some_and_the_last(len(example.response_ids))
+                )
+                found.append(features._replace(states=states).at([-1]))
+        return found
 
     def _parameters(self, examples: Sequence[Example], chances: Tensor) -> Parameters:
         """Select each example's own group's axes from the predictions on all the head's axes."""
@@ -135,81 +147,30 @@ class Guided:
         return {"groups": groups, "chances": own}
 
 
+def _some_and_the_last(length: int) -> Tensor:
+    """Choose the positions from which a response's mean state is estimated."""
+    return torch.cat([kept_positions(DENSE, length - 1), torch.tensor([length - 1])])
+
+
 class HeadGuidance(Guidance):
-    """Guides each request by its own z. If a z sets several axes, their weights multiply."""
+    """Guides each request by its own z."""
 
     def __init__(self, model: Guided, z: Tensor, strengths: Tensor | None) -> None:
-        self._head, self._embeddings = model.head, model.embeddings
-        z = z.to(model.base.device)
-        # Sort each request's set axes first, so that only a few columns need computing.
-        is_open, indices = (z[:, 1:] == OPEN).int().sort(stable=True)
-        indices = indices[:, : int((1 - is_open).sum(1).max())]
-        self._values = z[:, 1:].gather(1, indices)
-        self._axes = model.latent.head_index(z[:, :1], indices) * (self._values != OPEN)
-        own = model.strengths[self._axes]
-        own = own if strengths is None else strengths.to(own)[:, None].expand_as(own)
-        self._strengths = own[..., None, None]
-        self._tally = RunningTally(model.head.tally, len(z))
-        self._router = model.strengths.new_zeros(*indices.shape, model.head.has_value.shape[1], 1)
-        self._belief = self._router.clone()
+        self._model, self._z, self._strengths = model, z, strengths
+        asked = model.latent.asked(z, model.strengths, strengths)
+        self._asked = Asked(*(each.to(model.base.device) for each in asked))
+        self.reads_hidden_states = model.head.reads_hidden_states
 
-    def tilts(self, requests: Tensor, features: StepFeatures) -> Tensor:
-        progress = self._tally.progress(requests, features.candidates)
-        rows = torch.arange(len(requests), device=requests.device)[:, None]
-        # The shape is [requests, set axes, values, options].
-        chances = self._head.chances(features, progress, self._embeddings).movedim(1, -1)
-        chances, shares = (
-            chances[rows, self._axes[requests]],
-            option_shares(features)[:, None, None],
-        )
-        is_new = progress.length == 0
-        router = (shares[is_new] * chances[is_new]).sum(-1, keepdim=True)
-        self._router[requests[is_new]] = self._belief[requests[is_new]] = router
-        own = self._belief[requests], self._router[requests], self._strengths[requests]
-        self._features, self._weights = features, tilting.weights(chances, shares, *own)
-        values = self._values[requests][..., None]
-        asked = torch.take_along_dim(self._weights, values.clamp(min=0)[..., None], 2)[:, :, 0]
-        logits = (asked.log() * (values != OPEN)).sum(1)
-        return logits[:, :-1] - logits[:, -1:]
+    def tilter(self, slots: int) -> Guide:
+        self._guide = Guide(self._model.head, slots, self._asked.axes.shape[1])
+        return self._guide
 
-    def follow(self, requests: Tensor, tokens: Tensor) -> None:
-        option = option_of(tokens, self._features)
-        self._belief[requests] = tilting.updated(self._belief[requests], self._weights, option)
-        self._tally.follow(requests, tokens)
+    def start(self, slots: Tensor, requests: Tensor) -> None:
+        self._guide.start(slots, self._asked.at(requests))
 
-
-@contextmanager
-def guiding(
-    model: PreTrainedModel, guidance_for: Callable[[int], Guidance]
-) -> Iterator[LogitsProcessor]:
-    """Yield a logits processor for transformers' `generate`, and capture the model's states.
-
-    `guidance_for` makes the guidance for a batch, given its number of rows.
-    """
-    with capturing_states(model) as outputs:
-        yield _Processor(outputs, guidance_for)
-
-
-class _Processor(LogitsProcessor):
-    _guidance: Guidance
-
-    def __init__(self, outputs: dict[int, Tensor], guidance_for: Callable[[int], Guidance]) -> None:
-        self._outputs, self._guidance_for = outputs, guidance_for
-        self._ids = torch.zeros(0, 0)  # the previous call's input_ids
-
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if not self._outputs:
-            raise UserError("Use this processor inside its `with` block, on the model given to it.")
-        rows = torch.arange(len(input_ids), device=input_ids.device)
-        width = len(self._outputs[0]) // len(rows)  # tokens a row in the latest pass
-        if input_ids[:, :-1].shape == self._ids.shape and input_ids[:, :-1].equal(self._ids):
-            self._guidance.follow(rows, input_ids[:, -1])
-        elif width < input_ids.shape[1] and input_ids[:, :-1].shape == self._ids.shape:
-            raise UserError("A guide follows each row, so it cannot search beams. Set num_beams=1.")
-        else:
-            self._guidance = self._guidance_for(len(rows))
-        states = captured_states(self._outputs, (rows + 1) * width - 1)
-        self._ids, features = input_ids, StepFeatures.of(states, scores.float().log_softmax(1))
-        self._outputs.clear()
-        tilts = self._guidance.tilts(rows, features).to(scores)
-        return scores.scatter_add(1, features.candidates.long(), tilts)
+    def vllm_arguments(self, request: int) -> dict[str, Any]:
+        latent, index = self._model.latent, int(self._z[request, 0])
+        values, axes = latent.values_of(self._z[request]).items(), latent.axes_of(index)
+        strategy = ",".join(f"{axes[axis]['number']}={value}" for axis, value in values)
+        strength = {} if self._strengths is None else {"strength": float(self._strengths[request])}
+        return {"strategy": strategy, "group": latent.groups()[index], **strength} if values else {}

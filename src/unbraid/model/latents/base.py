@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unbraid.model.backbone.batches import Batch, Example
-from unbraid.model.protocol import Parameters, Strategies
+from unbraid.model.strategies import Parameters, Strategies
 from unbraid.model.training.guidance import Tilt
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training

@@ -16,7 +16,7 @@ from unbraid.model.backbone.batches import UNKNOWN_GROUP, Batch
 from unbraid.model.backbone.logits import pick
 from unbraid.model.conditioning.registry import CONDITIONERS
 from unbraid.model.latents.base import Codes, Latent, Network, zero_linear
-from unbraid.model.protocol import Parameters
+from unbraid.model.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms, best_posterior, reconstruction
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Training

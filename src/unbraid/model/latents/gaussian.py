@@ -12,14 +12,14 @@ from torch.distributions import Distribution, Independent, Normal, kl_divergence
 from transformers import PreTrainedModel
 
 from unbraid.axes.strategies import strategy_number
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.model.backbone.adapters import unwrap, with_adapter
 from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.passes import normalised, read
 from unbraid.model.latents.base import Codes, Latent, Network, zero_linear
-from unbraid.model.protocol import Parameters
+from unbraid.model.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms
-from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import Training
 from unbraid.storage.tables import Row
 

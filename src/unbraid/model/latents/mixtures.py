@@ -11,7 +11,7 @@ from unbraid.model.backbone.batches import Batch
 from unbraid.model.backbone.logits import pick
 from unbraid.model.latents.base import Codes, Network, zero_linear
 from unbraid.model.latents.gaussian import STARTING_LOG_VARIANCE, Gaussian, from_head
-from unbraid.model.protocol import Parameters
+from unbraid.model.strategies import Parameters
 from unbraid.settings.schema import Training
 
 # A response's first OPENING tokens are each compared with the prompt's last LOOK_BACK tokens, and

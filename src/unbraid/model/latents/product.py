@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 from unbraid.model.backbone.batches import Batch, Example, in_batches
 from unbraid.model.latents.base import Codes, Network, zero_linear
 from unbraid.model.latents.categorical import Categorical, pair
-from unbraid.model.protocol import Parameters
+from unbraid.model.strategies import Parameters
 from unbraid.model.training.objective import Step, Terms
 from unbraid.settings.schema import Training
 

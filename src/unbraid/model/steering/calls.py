@@ -1,24 +1,22 @@
-"""What `Model` and `ExactModel` share: their base class, argument checks, and `Response`."""
+"""The arguments and results of `Model`'s methods."""
 
 import math
+import re
 import secrets
 import warnings
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from unbraid.axes.strategies import NamedAxis
+from unbraid.defaults import MOST_STRENGTH
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.backbone.text import check_context, encode_prompts, encode_responses
-from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.reading.conversations import Messages, as_messages, checked_ending, written_out
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Vllm
@@ -26,8 +24,10 @@ from unbraid.storage.tables import Row
 
 Prompts = str | Sequence[str | Messages]
 Folder = str | PathLike[str]
-TOKENS_PER_PASS = 2048
-MOST_STRENGTH = 1000
+MISSED_REMEDY = (
+    "Raise most_draws (--most-draws), or ask for fewer axes at once. To keep the other responses, "
+    "with the misses marked, give details=True (--json)."
+)
 LEAST_TEMPERATURE = 1e-4  # below this, the likeliest token is taken
 
 
@@ -38,10 +38,13 @@ class Response:
     Args:
         text: The response, without its end token or stop string.
         strategy: The response's strategy, in a form that `generate` takes again: a code's
-            number or name, a value for each axis, or a Gaussian model's z.
+            number or name, a value for each axis, or a Gaussian model's z. For a response that
+            missed, these are the values that it has, and not those that were asked for.
         finished: False if `max_new_tokens` cut it off.
-        draws: How many responses exact steering drew to get it.
-        accepted: Always True, since exact steering raises an error if it accepts no draw.
+        draws: How many responses were drawn to get it.
+        accepted: Whether the axes' readers find the values that were asked for. It is None if the
+            response was not checked.
+        effective_draws: The effective sample size of the hits that it was chosen from.
 
     Example:
         >>> model = unbraid.load("my-run")  # a guide for a tiny model that solves equations
@@ -54,7 +57,16 @@ class Response:
     strategy: Any
     finished: bool
     draws: int = 1
-    accepted: bool = True
+    accepted: bool | None = None
+    effective_draws: float | None = None
+
+
+class Missed(UserError):
+    """Some prompts got no hit. `responses` has every prompt's, so that no work is lost."""
+
+    def __init__(self, message: str, responses: Sequence[Response]) -> None:
+        super().__init__(message)
+        self.responses = list(responses)
 
 
 class Options(NamedTuple):
@@ -68,8 +80,8 @@ class Options(NamedTuple):
 def checked_options(
     device: str, precision: str, vllm: bool | Folder, trust_remote_code: bool, batch_size: int
 ) -> Options:
-    if device not in ("auto", "cpu", "cuda"):
-        raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device := str(device)):
+        raise UserError(f"device must be auto, cpu, cuda or one such as cuda:1, not {device!r}.")
     if precision not in ("auto", "float32", "bfloat16"):
         raise UserError(f"precision must be auto, float32 or bfloat16, not {precision!r}.")
     check_counts(batch_size=batch_size)
@@ -84,33 +96,15 @@ def checked_options(
     return Options(loading, engine if vllm else None, batch_size)
 
 
-class LoadedModel:
-    """A base model with its axes. It tokenizes and samples as the run that made it did."""
+@dataclass(frozen=True)
+class Encoder:
+    """Checks and tokenizes a caller's texts, as the run that made the model did."""
 
-    def __init__(
-        self,
-        base: PreTrainedModel,
-        tokenizer: PreTrainedTokenizerBase,
-        base_folder: Path,
-        framing: Row,
-        axes: Mapping[str, list[NamedAxis]],
-        options: Options,
-        adapter_rank: int | None = None,
-    ) -> None:
-        self._base, self._tokenizer, self._framing, self._axes = base, tokenizer, framing, axes
-        engine = vllm_engine(options.vllm, base_folder, options.loading, adapter_rank)
-        self._responder = Responder(tokenizer, options.batch_size, engine, framing["stop"])
-        weakref.finalize(self, self._responder.close)
+    base: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    framing: Row
 
-    @property
-    def axes(self) -> dict[str, dict[str, list[str | None]]]:
-        """For each group, its axes with the names of their values. Flat codes are one axis."""
-        return {
-            group: {axis["name"]: list(axis["values"]) for axis in axes}
-            for group, axes in self._axes.items()
-        }
-
-    def _prompt_rows(self, prompts: Prompts, max_new_tokens: int = 0) -> list[Row]:
+    def prompt_rows(self, prompts: Prompts, max_new_tokens: int = 0) -> list[Row]:
         """Check a caller's prompts, and return each one's text and token ids."""
         chats = [
             prompt if isinstance(prompt, str) else _conversation(prompt, f"prompts[{index}]")
@@ -118,22 +112,22 @@ class LoadedModel:
         ]
         if not chats or not all(chats):
             raise UserError("Give at least one prompt, and no empty one.")
-        framing = self._framing
-        encoded = encode_prompts(self._tokenizer, chats, framing["prefill"], framing["template"])
+        framing = self.framing
+        encoded = encode_prompts(self.tokenizer, chats, framing["prefill"], framing["template"])
         texts = [chat if isinstance(chat, str) else written_out(chat) for chat in chats]
-        check_context(self._base, texts, encoded, max_new_tokens, "max_new_tokens")
+        check_context(self.base, texts, encoded, max_new_tokens, "max_new_tokens")
         return [{"prompt": x, "prompt_ids": ids} for x, ids in zip(texts, encoded, strict=True)]
 
-    def _sample_rows(
+    def sample_rows(
         self, prompts: Prompts, responses: str | Sequence[str], finished: bool
     ) -> list[Row]:
         """Check a caller's prompts and responses, and return them as rows of a samples table."""
-        rows, texts = self._prompt_rows(prompts), _listed(responses)
+        rows, texts = self.prompt_rows(prompts), _listed(responses)
         if len(texts) != len(rows) or not all(isinstance(text, str) and text for text in texts):
             raise UserError(f"Give one response, as text, for each of the {len(rows)} prompts.")
-        encoded = encode_responses(self._tokenizer, texts, finished, self._framing["template"])
+        encoded = encode_responses(self.tokenizer, texts, finished, self.framing["template"])
         for row, text, ids in zip(rows, texts, encoded, strict=True):
-            check_context(self._base, [row["prompt"]], [row["prompt_ids"]], len(ids), "its length")
+            check_context(self.base, [row["prompt"]], [row["prompt_ids"]], len(ids), "its length")
             row |= {"response": text, "response_ids": ids}
         return rows
 
@@ -177,9 +171,22 @@ def random_source(seed: int | None) -> torch.Generator:
     )
 
 
-def as_results(responses: Sequence[Response], max_new_tokens: int, details: bool) -> list[Any]:
-    """Return the responses or only their texts, and warn if any was cut off."""
-    total = len(responses)
+def as_results(
+    responses: Sequence[Response], max_new_tokens: int, details: bool, needs_hits: bool = True
+) -> list[Any]:
+    """Return the responses or only their texts, and warn if any was cut off.
+
+    A text cannot say that it missed. So if it `needs_hits`, a miss is an error without `details`.
+    """
+    total, missed = len(responses), [n for n, e in enumerate(responses) if e.accepted is False]
+    if missed and needs_hits:
+        message = (
+            f"None of {responses[missed[0]].draws} draws had the strategy, for {len(missed)} of "
+            f"{total} prompts (at {missed[:10]})."
+        )
+        if not details:
+            raise Missed(f"{message} {MISSED_REMEDY}", responses)
+        warnings.warn(f"{message} Their `accepted` is False.", stacklevel=3)
     if cut := sum(not response.finished for response in responses):
         message = f"{cut} of {total} responses stopped at max_new_tokens={max_new_tokens}."
         warnings.warn(message, stacklevel=3)

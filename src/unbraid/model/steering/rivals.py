@@ -1,6 +1,7 @@
 """Baselines for steering: forced openings, instructions, steering vectors and rejection.
 
-The first three are tuned on validation prompts, where the axis's reader judges them.
+The first three are tuned on validation prompts, where the axis's reader judges them. On test
+prompts they get the generator's check, and its limit on draws.
 """
 
 import json
@@ -25,7 +26,7 @@ from unbraid.model.conditioning.conditioners import LayerVectors
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.features.extraction import read_states
-from unbraid.model.steering.rejection import first_accepted
+from unbraid.model.steering.checking import Redrawing, accept_all
 from unbraid.model.steering.trials import Setup, control_trials, values_at
 from unbraid.seeds import stable_seed
 from unbraid.settings.schema import Steering
@@ -83,7 +84,7 @@ class Rivals:
             for setting in ways[axis]
             for trial in control_trials(tuning_prompts, axis, count, 1)
         ]
-        read = setup.with_values(self._respond(tuning, ways))
+        read = setup.with_values(self._respond(tuning, ways, is_checked=False))
         # Judging plausibility costs as much as sampling, and only matters for the hits.
         obeyed = [row for row in read if row["values"][row["axis"]] == row["axis_value"]]
         hits = Counter(
@@ -96,9 +97,11 @@ class Rivals:
             hit_counts = {setting: hits[axis, setting] for setting in ways[axis]}
             how = {"method": method, "setting": max(hit_counts, key=hit_counts.__getitem__)}
             trials += [e | how for e in control_trials(prompts, axis, count, settings["repeats"])]
-        return setup.with_plausibility(self._respond(trials, ways))
+        return setup.with_plausibility(self._respond(trials, ways, is_checked=True))
 
-    def _respond(self, trials: Sequence[Row], ways: Sequence[Mapping[str, Way]]) -> list[Row]:
+    def _respond(
+        self, trials: Sequence[Row], ways: Sequence[Mapping[str, Way]], is_checked: bool
+    ) -> list[Row]:
         base, cap = self.setup.base, self.max_new_tokens
         inputs = [ways[trial["axis"]][trial["setting"]](trial) for trial in trials]
         requests = [
@@ -112,14 +115,24 @@ class Rivals:
         added = (
             Condition(PlainVectors(base), torch.stack(vectors).to(base.device)) if vectors else None
         )
-        drawn = self.responder.respond(base, requests, cap, condition=added)
-        rows = []
-        for trial, given, response in zip(trials, inputs, drawn, strict=True):
-            ids = [*given.opening, *response["response_ids"]]
+        read = self.setup.check(trials) if is_checked else accept_all
+
+        def whole(number: int, response: Row) -> Row:
+            ids = [*inputs[number].opening, *response["response_ids"]]
             finished = response["finished"] and len(ids) <= cap
             text = self.responder.text(ids[:cap], finished)
-            rows.append(trial | {"response": text, "response_ids": ids[:cap], "finished": finished})
-        return rows
+            return trials[number] | {
+                "response": text,
+                "response_ids": ids[:cap],
+                "finished": finished,
+            }
+
+        def check(numbers: Sequence[int], responses: Sequence[Row]) -> Sequence[Row]:
+            return read(numbers, list(map(whole, numbers, responses)))
+
+        redrawing = Redrawing(requests, check, 1, self.settings["most_draws"])
+        self.responder.respond(base, requests, cap, condition=added, redraw=redrawing)
+        return redrawing.chosen()
 
     def _instruction_ways(self, axis: int, coded: Sequence[Row]) -> dict[str, Way]:
         openings = typical_openings(coded)
@@ -203,7 +216,10 @@ def exact_steering(setup: Setup, samples: Sequence[Row], repeats: int, seed: int
     for axis, count in enumerate(setup.sizes):
         for trial in control_trials(setup.prompts, axis, count, repeats):
             order = rng.sample(own := indices[trial["prompt_id"]], len(own))
-            taken, draws, _ = first_accepted(chances[axis][order, trial["axis_value"]], rng)
+            hits = [
+                n for n, e in enumerate(order) if rows[e]["values"][axis] == trial["axis_value"]
+            ]
+            taken, draws = (hits[0], hits[0] + 1) if hits else (0, len(order))
             how = {"method": "exact", "setting": f"at most {len(own)} draws", "draws": draws}
             steered.append(rows[order[taken]] | trial | how)
     return steered + rows

@@ -1,7 +1,7 @@
 """The steering comparison: each group's prompts and readers, and the generator's own trials."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +14,17 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.chosen import axes_of_codes
 from unbraid.axes.defined import functions_in
 from unbraid.axes.features import Array
+from unbraid.defaults import ONE_DRAW
 from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.logits import score
-from unbraid.model.engines.interface import Request
-from unbraid.model.engines.responder import Responder
-from unbraid.model.protocol import FactoredModel, rows_of
-from unbraid.model.samples import clustered_samples, prompts_by_group
-from unbraid.model.steering.rejection import read_axes
+from unbraid.model.protocol import FactoredModel
+from unbraid.model.samples import MOST_FITTED_SAMPLES, clustered_samples, prompts_by_group
+from unbraid.model.steering.checking import Check, Redrawing, accept_all
+from unbraid.model.steering.generator import CheckedGenerator, Sampling
+from unbraid.model.steering.readers import Readers
+from unbraid.model.strategies import rows_of
 from unbraid.seeds import stable_seed
-from unbraid.storage.tables import Row, among, read_table
+from unbraid.storage.tables import Row, among, read_settings, read_table
 
 # A response is plausible if its mean surprisal is within this quantile of the base model's own.
 PLAUSIBLE_SHARE = 0.99
@@ -42,6 +44,15 @@ class Setup:
     base: PreTrainedModel
     most_surprisal: float
     tokens_per_pass: int
+    index: int = 0  # the group's, among the model's
+    readers: Readers | None = None  # flat codes have none, and so nothing is checked
+
+    def check(self, trials: Sequence[Row]) -> Check:
+        """Make the check for trials that each ask for one value."""
+        asked = [{trial["axis"]: trial["axis_value"]} for trial in trials]
+        if not self.readers:
+            return accept_all
+        return self.readers.check(trials, [self.index] * len(trials), asked)
 
     def with_values(self, rows: Sequence[Row]) -> list[Row]:
         chances = self.read(rows)
@@ -49,6 +60,10 @@ class Setup:
 
     def with_plausibility(self, rows: Sequence[Row]) -> list[Row]:
         """Add `is_plausible`, since steering can produce the value and still wreck the response."""
+        rows = [
+            e | {"surprisal": e["sampler_scores"][0]} if e.get("sampler_scores") else e
+            for e in rows
+        ]
         is_scored = all("surprisal" in row for row in rows)
         scores = rows if is_scored else score(self.base, examples_of(rows), self.tokens_per_pass)
         return [
@@ -60,6 +75,15 @@ class Setup:
 def values_at(chances: Sequence[Array], index: int) -> list[int | None]:
     """Return one response's likeliest value on each axis, or None where it has none."""
     return [int(each[index].argmax()) if each[index].any() else None for each in chances]
+
+
+def readers_of(
+    found: Path, assignments: Path, define: Mapping[str, str], model: FactoredModel, tokens: int
+) -> Readers:
+    """Return the readers of the axes that a model's first codes were made from."""
+    fitted = Axes.load(found).with_functions(functions_in(define))
+    axes = axes_of_codes(fitted, read_settings(assignments, "assignments"))
+    return Readers(fitted, {group: axes[group] for group in model.latent.codes}, model.base, tokens)
 
 
 def setups(
@@ -77,23 +101,17 @@ def setups(
 
     The readers are the axes in `found` or, without those, the model's own posterior.
     """
-    axes = Axes.load(found).with_functions(functions_in(define)) if found else None
+    readers = readers_of(found, assignments, define, model, tokens_per_pass) if found else None
     held_out, validation = (prompts_by_group(samples, each) for each in (split, "validation"))
     for group in held_out:
         index = model.latent.group_index(group)
         sizes = [len(axis["values"]) for axis in model.latent.axes_of(index)]
         if max(sizes, default=1) < 2:
             continue
-        training = clustered_samples(samples, assignments, group)
+        training = clustered_samples(samples, assignments, group, MOST_FITTED_SAMPLES)
         for row in training:
             row["values"] = list(map(int, np.unravel_index(row["code"], sizes)))
-        read: Callable[[Sequence[Row]], list[Array]]
-        if axes:
-            name = axes.name_of_group(group)
-            own, vocabulary = axes_of_codes(axes, assignments)[name], axes.groups[name].vocabulary
-            read = partial(read_axes, own, vocabulary, model.base, tokens_per_pass)
-        else:
-            read = partial(_posterior, model, index, tokens_per_pass)
+        read = partial(_read, model, readers, index, tokens_per_pass)
         theirs = among("sample_id", [row["sample_id"] for row in training])
         scores = read_table(reference, "reference", ["sample_id", "surprisal"], theirs)
         means = [np.mean(each) for each in scores["surprisal"].to_pylist()]
@@ -102,11 +120,16 @@ def setups(
             for each in (held_out, validation)
         )
         most = float(np.quantile(means, PLAUSIBLE_SHARE))
-        yield Setup(group, tested, tuned, sizes, training, read, model.base, most, tokens_per_pass)
+        how = model.base, most, tokens_per_pass, index, readers
+        yield Setup(group, tested, tuned, sizes, training, read, *how)
 
 
 @torch.no_grad()
-def _posterior(model: FactoredModel, index: int, most: int, rows: Sequence[Row]) -> list[Array]:
+def _read(
+    model: FactoredModel, readers: Readers | None, index: int, most: int, rows: Sequence[Row]
+) -> list[Array]:
+    if readers:
+        return list(readers.chances(index, range(len(model.latent.axes_of(index))), rows).values())
     return [model.posterior(examples_of(rows, index), most)["logits"].softmax(1).numpy()]
 
 
@@ -122,7 +145,7 @@ def control_trials(prompts: Sequence[Row], axis: int, values: int, repeats: int)
 
 def dial_settings(chosen: float, dial: Sequence[float]) -> list[Row]:
     """List a guide's trials at its `chosen` strength, and then at each multiple in `dial`."""
-    strengths = [("generator", chosen), *(("dial", times * chosen) for times in dial)]
+    strengths = [(ONE_DRAW, chosen), *(("dial", times * chosen) for times in dial)]
     return [
         {"method": method, "setting": f"strength {strength:.3g}", "strength": strength}
         for method, strength in strengths
@@ -134,59 +157,75 @@ class GeneratorTrials:
     """Chooses z as `Model.generate` and `Model.explore` do, and samples the generator under it."""
 
     setup: Setup
-    model: FactoredModel
-    responder: Responder
-    max_new_tokens: int
+    generator: CheckedGenerator
+    how: Sampling
     seed: int
 
     def with_each_value(self, repeats: int, dial: Sequence[float] = ()) -> list[Row]:
         """Generate with each value of each axis on every prompt, and leave the other axes open.
 
-        A guide is also tried at the multiples of its strength that are in `dial`.
+        A checked generator's first draws are returned too, and so is its choice among `how.draws`.
+        A guide is also tried, unchecked, at the multiples of its strength that are in `dial`.
         """
-        prompts, examples = self.setup.prompts, self._examples(self.setup.prompts)
-        repeated = [example for example in examples for _ in range(repeats)]
-        trials, z, pass_size = list[Row](), list[Tensor](), self.setup.tokens_per_pass
-        for axis, count in enumerate(self.setup.sizes):
+        setup, model = self.setup, self.generator.model
+        repeated = [example for example in self._examples(setup.prompts) for _ in range(repeats)]
+        trials, z, tried = list[Row](), list[Tensor](), [list[Row]() for _ in dial]
+        for axis, count in enumerate(setup.sizes):
             rng = torch.Generator().manual_seed(self.seed + axis)
             asked = [{axis: value} for value in range(count) for _ in repeated]
-            drawn = self.model.choose(repeated * count, asked, None, rng, pass_size)
-            by_prompt = drawn.unflatten(0, (count, -1, repeats)).transpose(0, 1).flatten(0, 2)
-            for way in self._ways(axis, dial):
-                trials += [trial | way for trial in control_trials(prompts, axis, count, repeats)]
-                z.append(by_prompt)
-        return self.setup.with_plausibility(self._respond(trials, torch.cat(z)))
+            drawn = model.choose(repeated * count, asked, None, rng, setup.tokens_per_pass)
+            z.append(drawn.unflatten(0, (count, -1, repeats)).transpose(0, 1).flatten(0, 2))
+            strength, own = (
+                model.strength_of(setup.index, axis),
+                control_trials(setup.prompts, axis, count, repeats),
+            )
+            chosen, *others = [{}] if strength is None else dial_settings(strength, dial)
+            trials += [trial | chosen for trial in own]
+            for at_this_strength, setting in zip(tried, others, strict=False):
+                at_this_strength += [trial | setting for trial in own]
+        latents, values = torch.cat(z), [{e["axis"]: e["axis_value"]} for e in trials]
+        drawing = self._draw(trials, latents, values, self.how)
+        by_method = {"generator": drawing.chosen(draws=1)}
+        if self.generator.readers:
+            by_method[ONE_DRAW] = [each[0] for each in drawing.drawn]
+        if self.how.draws > 1:
+            by_method["reweighted"] = drawing.chosen()
+        rows = [
+            row | {"method": method}
+            for method, responses in by_method.items()
+            for row in self._rows(trials, latents, responses)
+        ]
+        for others in filter(None, tried):
+            once = self._draw(others, latents, [{}] * len(others), replace(self.how, draws=1))
+            rows += self._rows(others, latents, once.chosen())
+        return setup.with_plausibility(rows)
 
     def exploring(self, prompts: Sequence[Row], count: int) -> list[Row]:
         """Generate `count` responses to each prompt, spread over the strategies."""
-        priors = self.model.prior(self._examples(prompts), self.setup.tokens_per_pass)
-        rng = torch.Generator()
-        z = [self.model.spread(prior, {}, count, rng) for prior in rows_of(priors)]
+        model, rng = self.generator.model, torch.Generator()
+        priors = model.prior(self._examples(prompts), self.setup.tokens_per_pass)
+        z = torch.cat([model.spread(prior, {}, count, rng) for prior in rows_of(priors)])
         trials = [e | {"method": "explore", "draw": draw} for e in prompts for draw in range(count)]
-        return self.setup.with_values(self._respond(trials, torch.cat(z)))
-
-    def _ways(self, axis: int, dial: Sequence[float]) -> list[Row]:
-        strength = self.model.strength_of(self.model.latent.group_index(self.setup.group), axis)
-        return [{"method": "generator"}] if strength is None else dial_settings(strength, dial)
+        asked = list(map(model.latent.values_of, z))
+        drawn = self._draw(trials, z, asked, replace(self.how, draws=1)).chosen()
+        return self.setup.with_values(self._rows(trials, z, drawn))
 
     def _examples(self, prompts: Sequence[Row]) -> list[Example]:
-        return examples_of(prompts, self.model.latent.group_index(self.setup.group))
+        return examples_of(prompts, self.setup.index)
 
-    def _respond(self, trials: Sequence[Row], z: Tensor) -> list[Row]:
+    def _draw(
+        self, trials: Sequence[Row], z: Tensor, asked: Sequence[Mapping[int, int]], how: Sampling
+    ) -> Redrawing:
         # Trials of the same prompt and draw share their random numbers. So they differ only where
         # the steering acts, and until then a guide's responses share their computation.
-        requests = [
-            Request(e["prompt_ids"], stable_seed(self.seed, e["prompt_id"], "axis" in e, e["draw"]))
-            for e in trials
-        ]
+        seeds = [stable_seed(self.seed, e["prompt_id"], "axis" in e, e["draw"]) for e in trials]
         strengths = [trial["strength"] for trial in trials if "strength" in trial]
-        condition = self.model.condition(z, torch.tensor(strengths) if strengths else None)
-        generator = self.model.generator
-        drawn = self.responder.respond(generator, requests, self.max_new_tokens, False, condition)
-        for row in drawn:
-            if scores := row.pop("sampler_scores", None):
-                row["surprisal"] = scores[0]
+        return self.generator.draw(
+            trials, z, asked, seeds, how, torch.tensor(strengths) if strengths else None
+        )
+
+    def _rows(self, trials: Sequence[Row], z: Tensor, responses: Sequence[Row]) -> list[Row]:
         return [
-            trial | self.model.latent.columns(its_z) | response
-            for trial, its_z, response in zip(trials, z, drawn, strict=True)
+            trial | self.generator.model.latent.columns(its_z) | response
+            for trial, its_z, response in zip(trials, z, responses, strict=True)
         ]

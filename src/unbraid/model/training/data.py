@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
 from unbraid.model.latents.registry import LATENTS
 from unbraid.model.samples import framing_of
-from unbraid.reading.groups import UNGROUPED
 from unbraid.settings.schema import MOST_AXES, Training
 from unbraid.storage.tables import among, read_parts, read_settings, read_table
 

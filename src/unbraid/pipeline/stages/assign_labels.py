@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
+from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
-from unbraid.reading.groups import UNGROUPED
 from unbraid.storage.tables import Row, read_table, write_table
 
 

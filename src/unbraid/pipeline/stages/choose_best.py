@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from unbraid.analysis.advantages import best_code
-from unbraid.reading.groups import UNGROUPED
+from unbraid.defaults import UNGROUPED
 from unbraid.storage.frames import Table, read_judged
 
 

@@ -8,7 +8,7 @@ from unbraid.axes.adding import without_added_axes
 from unbraid.axes.axes import Axes
 from unbraid.axes.fitting import axes_to_keep, fit_axes, search_settings
 from unbraid.axes.tables import read_values
-from unbraid.settings.schema import Config
+from unbraid.settings.schema import Compute, Config
 from unbraid.storage.frames import Table
 
 
@@ -23,22 +23,31 @@ def run(
     whole_config: Config,
     earlier: str,
     code: str | None,
+    samples: Path | None = None,
+    base: Path | None = None,
+    compute: Compute | None = None,
 ) -> None:
     """Keep the `earlier` axes, unless their settings, their data or a checkout's `code` changed.
 
     So a new definition reruns this job, but not the search. Axes that a comparison added are
-    removed, since a run with a model compares levels after the workflow.
+    removed, since a run with a model compares levels after the workflow. With `samples` and
+    `base`, the model's features are computed here, for the groups that need them.
     """
     table, config, model = Table(responses), whole_config, None
-    if features:
+    if features or base:
         from unbraid.model.features.axis_search import FeatureSearch  # torch is slow to import
-        from unbraid.model.features.stored import StoredFeatures
+        from unbraid.model.features.stored import FeaturesOnDemand, StoredFeatures
 
         assigned = Table(partition).frame() if partition else None
-        model = FeatureSearch(StoredFeatures(features, feature_indices), config["assign"], assigned)
+        on_demand = (
+            FeaturesOnDemand(samples, base, compute) if samples and base and compute else None
+        )
+        stored = on_demand or StoredFeatures(features, feature_indices)
+        model = FeatureSearch(stored, config["assign"], assigned, is_selective=bool(on_demand))
 
     settings = search_settings(config) | {f"code of {__version__}": code}
     settings |= {"assign": config["assign"]} if model else {}
+    settings |= {"use_model": config["discover"]["use_model"]} if model else {}
     kept = axes_to_keep(Path(earlier), settings, bool(model))
     # A sample's id does not depend on its text, so what the model made is compared by date.
     made = [*features, *filter(None, [partition]), *[responses] * (table.content == "samples")]

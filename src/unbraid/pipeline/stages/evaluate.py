@@ -45,8 +45,10 @@ def run(
     held_out = read_held_out(samples, reference, labels, split).with_columns(log_base=log_base)
     label = labeller_for(labelling)
     inferred = read_frame(inferences, "inferences").join(
-        held_out, "sample_id", maintain_order="left"
+        held_out, "sample_id", maintain_order="left", suffix="_of_reference"
     )
+    # Up to release 0.5, the reference pass held the exact value.
+    inferred = inferred.with_columns(log_base=pl.coalesce("log_base", "log_base_of_reference"))
     bootstraps = {
         group: Bootstrap(rows["prompt_id"], evaluate["bootstrap"], stable_seed(group))
         for (group,), rows in held_out.group_by("group")
@@ -82,11 +84,13 @@ def run(
             losses = (-base_samples["log_base"]).to_list()
             metrics["base_loss"] = bootstrap.mean(losses, base_samples["prompt_id"])
         else:
-            metrics |= likelihood_metrics(posterior, bootstrap) | transfer_metrics(rows, bootstrap)
+            # A guide's posterior is its readers', so it has no inferences.
+            metrics |= likelihood_metrics(posterior, bootstrap) if len(posterior) else {}
+            metrics |= transfer_metrics(rows, bootstrap)
         if labels:
             strategies = strategies_in(group)
             metrics |= generation_metrics(labelled(rows), base_samples, strategies, bootstrap)
-            if variant != "base":
+            if len(posterior):
                 metrics |= posterior_metrics(posterior, bootstrap)
         return metrics
 
@@ -99,9 +103,9 @@ def run(
         return {"marginal_kl": bootstrap.mean(rows["marginal_kl"].to_list(), rows["prompt_id"])}
 
     settings, job = {"evaluate": evaluate, "split": split}, ["variant", "seed"]
-    guided = read_frame(fidelity, "fidelity").filter(method="generator")
+    guided = read_frame(fidelity, "fidelity").filter(pl.col("method") != "dial")
     final = read_frame(generations, "generations")
-    final = final.join(guided.select("variant").unique(), "variant", "anti", maintain_order="left")
+    final = final.filter((pl.col("kind") == "marginal").any().over("variant"))
     results = [*_tabulate(final, job, measure), *_tabulate(guided, job, measure_guide)]
     write_table(out, "metrics", results, settings)
     write_csv(read_frame(out, "metrics"), csv)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from unbraid.analysis.control import control_metrics, judgements, quality_metrics
+from unbraid.analysis.control import control_metrics, judgements, quality_metrics, token_vectors
 from unbraid.analysis.estimates import Bootstrap
-from unbraid.model.samples import clustered_samples
+from unbraid.model.samples import MOST_FITTED_SAMPLES, clustered_samples
 from unbraid.pipeline.axis_numbers import numbers_of_axes
 from unbraid.pipeline.labelling import Labelling, choices_for
 from unbraid.progress import track
@@ -15,7 +15,6 @@ from unbraid.settings.schema import Evaluate
 from unbraid.storage.frames import read_frame, write_csv
 from unbraid.storage.tables import Row, write_table
 
-MOST_FITTED_SAMPLES = 4000
 METHOD = ["variant", "seed", "method", "setting", "axis"]
 
 
@@ -36,8 +35,8 @@ def run(
     replayed = read_frame(fidelity, "fidelity")
     for own in track(table.partition_by("group"), "judging"):
         group, rows = own["group"][0], own.with_row_index("row")
-        training = pl.DataFrame(clustered_samples(samples, assignments, group))
-        training = training.sort("sample_id").head(MOST_FITTED_SAMPLES)
+        training = pl.DataFrame(clustered_samples(samples, assignments, group, MOST_FITTED_SAMPLES))
+        vectors = token_vectors(training := training.sort("sample_id"), rows)
         asked, base = rows.drop_nulls("axis"), rows.filter(method="independent")
         sizes = asked.group_by("axis").agg(pl.max("axis_value") + 1).sort("axis")["axis_value"]
         judged = judgements(
@@ -49,7 +48,7 @@ def run(
             names["judge"] = judged[names["axis"]].judge
             for metric, estimate in control_metrics(each, base, judged, bootstrap).items():
                 results.append(names | {"metric": metric} | estimate.to_row())
-            for value, metric, estimate in quality_metrics(each, base, judged, bootstrap):
+            for value, metric, estimate in quality_metrics(each, base, judged, vectors, bootstrap):
                 results.append(names | {"metric": metric, "axis_value": value} | estimate.to_row())
         for each in replayed.filter(group=group).partition_by(METHOD):
             names = each.select(*METHOD, "group").row(0, named=True)

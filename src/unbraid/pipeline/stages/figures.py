@@ -40,7 +40,7 @@ def run(
 ) -> None:
     """Figures with a line or a column for each variant show only the `main` ones.
 
-    `variants` are those that train an adapter, and `guide` is the folder of a guided model.
+    `variants` are those that have metrics, and `guide` is the folder of a guided model.
     """
 
     def read(paths: Path | list[Path], name: str) -> pl.DataFrame:
@@ -53,7 +53,7 @@ def run(
     )
     held_out = read_held_out(samples, reference, labels, split)
     drawn: dict[str, Captioned] = {}
-    if steering and guide and len(steered := read_by_place(steering)):
+    if steering and guide and "dial" in (steered := read_by_place(steering))["method"]:
         drawn["dial"] = control_against_kl(steered, read_manifest(guide, "factorization")["axes"])
     has_a_choice = (pl.col("router").list.max() < 1).any().over("variant", "group")
     coded = inferred.join(held_out, "sample_id", maintain_order="left").filter(has_a_choice)

@@ -9,10 +9,19 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from unbraid.axes.axes import Axes
 from unbraid.model.folders.base_folders import link_or_copy
+from unbraid.model.folders.readers import save_readers
 from unbraid.pipeline.axis_numbers import number_of_flat_axis
 from unbraid.pipeline.model_names import model_names
-from unbraid.storage.tables import among, read_manifest, read_rows, read_table, write_manifest
+from unbraid.storage.tables import (
+    among,
+    read_manifest,
+    read_rows,
+    read_settings,
+    read_table,
+    write_manifest,
+)
 
 logger = logging.getLogger(__name__)
 KEPT_FACTS = ["seed", "pin", "codes", "prefill", "stop", "template"]
@@ -45,6 +54,8 @@ def run(
         facts["axes"] = known.axes
         if "leading" not in manifest:  # a guide derives its codes' names from its axes
             facts["names"] = known.codes
+    if found and named_codes:
+        facts["readers"] = read_settings(named_codes, "assignments")
     if searched:
         facts["flat_axis"] = {e: number_of_flat_axis(searched, e) for e in manifest["codes"]}
     if best:
@@ -60,6 +71,8 @@ def run(
     shutil.copytree(factorization, out, copy_function=link_or_copy, ignore=not_ours)
     (out / "unbraid.json").unlink()  # a link, which must not be written through
     write_manifest(out, "factorization", manifest["settings"], **facts)
+    if found and named_codes:
+        save_readers(Axes.load(found), out)
     if "leading" in manifest:
         logger.info("The model is ready for `unbraid generate`. What follows only evaluates it.")
 

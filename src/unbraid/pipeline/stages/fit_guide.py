@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from unbraid.model.backbone.loading import Loading, load_base
+from unbraid.model.backbone.loading import Loading, embedding_table, load_base
 from unbraid.model.folders.factorizations import describe_folder
-from unbraid.model.folders.guides import head_sizes, save_head
-from unbraid.model.guiding.fitting import fit_head, strengths_within
-from unbraid.model.guiding.head import embedding_table
+from unbraid.model.folders.guides import save_head
+from unbraid.model.guiding.fitting import fit_head
+from unbraid.model.guiding.head import head_sizes
+from unbraid.model.guiding.replay import strengths_within
 from unbraid.model.guiding.training_data import LabelledSamples
 from unbraid.model.samples import cap_of, framing_of
 from unbraid.settings.schema import Compute, Training
@@ -27,16 +28,13 @@ def run(
     most_kl: float,
     compute: Compute,
 ) -> None:
-    labelled = LabelledSamples(samples, states, found, values, assignments, base)
+    model, inputs = load_base(base, Loading.of(compute))[0], (states, found, values, assignments)
+    labelled = LabelledSamples(samples, *inputs, base, model, compute["tokens_per_pass"])
     leading, axes = labelled.leading, labelled.axes
-    embeddings = embedding_table(load_base(base, Loading.of(compute))[0])
     sizes = {group: [len(axis.values) for axis in own] for group, own in axes.items()}
     is_rate = [*(axis.unit == "sentence" for own in axes.values() for axis in own), False]
-    training_data = labelled.responses(labelled.rows("train"))
-    head = fit_head(training_data, head_sizes(sizes), is_rate, embeddings, seed)
-    del training_data
-    held_out = labelled.responses(labelled.rows("validation"))
-    strengths = strengths_within(most_kl, head, held_out, embeddings)
+    head = fit_head(labelled.training(), head_sizes(sizes), is_rate, embedding_table(model), seed)
+    strengths = strengths_within(most_kl, head, labelled.whole(labelled.replayed("validation")))
     out.mkdir()
     save_head(head, out)
     facts: Row = {"codes": sizes, "leading": {group: len(own) for group, own in leading.items()}}

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from unbraid.model.backbone.batches import Example, in_batches
 from unbraid.model.backbone.loading import Loading
+from unbraid.model.backbone.logits import score
 from unbraid.model.backbone.memory import offload
+from unbraid.model.backbone.precision import in_float32
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.evaluation.trials import (
     Choices,
@@ -78,7 +80,13 @@ def run(
 
     def inferred() -> list[Row]:
         results = infer(model, examples, generate["importance_draws"], seed, most_tokens)
-        return [each | result for each, result in zip(names, results, strict=True)]
+        # marginal_kl is a small difference between these and the generator's, so both are exact.
+        with in_float32(model.base):
+            scores = score(model.base, examples, most_tokens)
+        return [
+            each | result | {"log_base": -sum(own["surprisal"])}
+            for each, result, own in zip(names, results, scores, strict=True)
+        ]
 
     def early_responses(step: int, weights: Path) -> list[Row]:
         load_weights(model, weights)
@@ -113,7 +121,12 @@ def run(
     engine = vllm_engine(vllm, base, loading, model.adapter_rank)
     stop = framing_of(samples)["stop"]
     responder = Responder(
-        tokenizer, compute["sampling_batch"], engine, stop, on_leaving_vllm=bring_back
+        tokenizer,
+        compute["sampling_batch"],
+        engine,
+        stop,
+        on_leaving_vllm=bring_back,
+        tokens_per_pass=most_tokens,
     )
     with closing(responder):
         write(out, "generations", [partial(in_full, group) for group in prompts_of])

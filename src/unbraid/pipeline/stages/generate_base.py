@@ -31,7 +31,13 @@ def run(
     model, tokenizer = (load_outline if vllm else load_base)(base, loading)
     prompts_of = prompts_by_group(samples, generate["split"])
     engine, stop = vllm_engine(vllm, base, loading), framing_of(samples)["stop"]
-    responder = Responder(tokenizer, compute["sampling_batch"], engine, stop)
+    responder = Responder(
+        tokenizer,
+        compute["sampling_batch"],
+        engine,
+        stop,
+        tokens_per_pass=compute["tokens_per_pass"],
+    )
 
     def respond(prompts: list[Row]) -> list[Row]:
         trials = all_trials(prompts, Choices(), generate["draws"], labelled=labelled)

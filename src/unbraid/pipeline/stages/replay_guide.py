@@ -6,8 +6,8 @@ import torch
 
 from unbraid.model.backbone.loading import Loading
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.fitting import marginal_kls
 from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.replay import marginal_kls
 from unbraid.model.guiding.training_data import LabelledSamples
 from unbraid.model.steering.trials import dial_settings
 from unbraid.settings.schema import Compute
@@ -33,10 +33,12 @@ def run(
     """`dial` has the multiples of the chosen strengths that are measured too."""
     model, _ = load_model(factorization, Loading.of(compute), base)
     assert isinstance(model, Guided)
-    labelled = LabelledSamples(samples, states, found, values, assignments, base)
-    rows = labelled.rows(split)
+    inputs = samples, states, found, values, assignments, base
+    labelled = LabelledSamples(*inputs, model.base, compute["tokens_per_pass"])
+    rows = labelled.replayed(split)
     strengths = torch.tensor([1, *dial])[:, None] * model.strengths.cpu()
-    kls = marginal_kls(model.head, labelled.responses(rows), strengths, model.embeddings)
+    parts = labelled.whole(rows, model.head.reads_hidden_states)
+    kls = torch.cat([marginal_kls(model.head, part, strengths) for part in parts])
     results = []
     for row, own in zip(rows, kls, strict=True):
         index = model.latent.group_index(row["group"])

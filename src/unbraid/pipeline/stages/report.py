@@ -19,7 +19,7 @@ from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Config
 from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.frames import Table, read_frame
-from unbraid.storage.tables import among, read_manifest, read_parts, read_rows, read_table
+from unbraid.storage.tables import Row, among, read_manifest, read_parts, read_rows, read_table
 
 
 def run(
@@ -66,7 +66,7 @@ def run(
         [row for path in clusters for row in read_rows(path, "clusters")],
         bool(clusters),
         {
-            folder.parent.name: read_manifest(folder, "factorization").get("names", {})
+            folder.parent.name: _names_of_codes(read_manifest(folder, "factorization"))
             for folder in models
             if folder.name == str(seed)
         },
@@ -82,6 +82,13 @@ def run(
     )
     out.write_text(page, encoding="utf-8")
     resolved_config.write_text(as_yaml(config), encoding="utf-8")
+
+
+def _names_of_codes(manifest: Row) -> dict[str, list[str | None]]:
+    """Return each group's names of codes. A guide has a code for each value of each axis."""
+    of_guide = manifest.get("axes", {}).items()
+    values = {group: [name for axis in own for name in axis["values"]] for group, own in of_guide}
+    return dict(manifest.get("names", values))
 
 
 def _axes_of(models: list[Path], jobs: list[tuple[str, int]]) -> dict[str, list[NamedAxis]]:

@@ -9,12 +9,11 @@ from pathlib import Path
 from unbraid import __version__
 from unbraid.errors import UserError
 from unbraid.model.backbone.loading import Loading, load_base, load_outline
-from unbraid.model.backbone.step_features import bytes_per_position
 from unbraid.model.backbone.text import check_context, encode_prompt_rows
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.base_folders import identity
-from unbraid.model.guiding.feature_cache import BoundedRecorder, FeatureCache
+from unbraid.model.guiding.feature_cache import FeatureCache, FeatureRecorder, dense_for
 from unbraid.seeds import stable_id, stable_seed
 from unbraid.settings.schema import Compute, Sample, Vllm
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
@@ -74,13 +73,12 @@ def run(
         if not keeps_states:
             return responder.respond(model, requests, cap)
         folder, megabytes = keeps_states
-        share = len(new) / (count_rows(prompts, "prompts") * sample["per_prompt"])
-        order = sorted(range(len(new)), key=lambda number: new[number]["sample_id"])
-        recorder = BoundedRecorder(order, int(share * megabytes * 1e6 / bytes_per_position(model)))
+        count = count_rows(prompts, "prompts") * sample["per_prompt"]
+        recorder = FeatureRecorder(dense := dense_for(megabytes, count, cap, model))
         drawn = responder.respond(model, requests, cap, recorder=recorder)
-        all_features = recorder.by_request()
-        kept_rows = (new[number] | drawn[number] for number in all_features)
-        FeatureCache(Path(folder), settings["model"]).add(kept_rows, all_features.values())
+        if all_features := recorder.by_request():  # vLLM records none
+            whole = (row | response for row, response in zip(new, drawn, strict=True))
+            FeatureCache(Path(folder), settings["model"], dense).add(whole, all_features)
         return drawn
 
     prompt_ids = []
@@ -93,9 +91,9 @@ def run(
     settings["sampler"] = "vllm" if vllm else "transformers"
     settings |= {"precision": compute["precision"], "version": __version__, "code": code}
     kept = EarlierSamples(Path(earlier) if earlier else None, settings, prompt_ids)
-    with closing(
-        Responder(tokenizer, compute["sampling_batch"], engine, sample["stop"], keeps_scores=True)
-    ) as responder:
+    batch, tokens = compute["sampling_batch"], compute["tokens_per_pass"]
+    responder = Responder(tokenizer, batch, engine, sample["stop"], True, tokens_per_pass=tokens)
+    with closing(responder):
         write_parts(out, "samples", own.results(respond, "samples", scratch, "sampling"), settings)
 
 

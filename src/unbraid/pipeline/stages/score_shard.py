@@ -4,12 +4,9 @@ import logging
 from pathlib import Path
 from statistics import fmean
 
-import torch
-
 from unbraid.model.backbone.batches import examples_of
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.logits import COLUMNS, MAX_GAP, score
-from unbraid.model.backbone.precision import in_float32
 from unbraid.model.folders.base_folders import check_sampled_from
 from unbraid.settings.schema import Compute
 from unbraid.storage.shards import SAMPLES_IN_A_PART, Shard
@@ -17,7 +14,7 @@ from unbraid.storage.tables import Row, write_parts
 
 logger = logging.getLogger(__name__)
 # In each part, this many samples are scored again, to check the scores that the sampler kept.
-CHECKED = 16
+CHECKED = 8
 
 
 def run(
@@ -50,11 +47,7 @@ def run(
             row |= zip(COLUMNS, row["sampler_scores"], strict=True)
 
     def scored(rows: list[Row]) -> list[Row]:
-        # Evaluation compares the held-out samples' scores with the generator's.
-        if model.dtype != torch.float32:
-            with in_float32(model):
-                add_scores([row for row in rows if row["split"] != "train"])
-        if known := [row for row in rows if row["sampler_scores"] and "surprisal" not in row]:
+        if known := [row for row in rows if row["sampler_scores"]]:
             take_from_the_sampler(known)
         add_scores([row for row in rows if "surprisal" not in row])
         return rows

@@ -9,6 +9,7 @@ from unbraid.model.backbone.loading import Loading
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.guides import load_model
 from unbraid.model.samples import cap_of, framing_of
+from unbraid.model.steering.generator import CheckedGenerator, Sampling
 from unbraid.model.steering.trials import GeneratorTrials, Setup, setups
 from unbraid.progress import track
 from unbraid.settings.schema import Compute, Vllm
@@ -34,6 +35,8 @@ def run(
     most_prompts: int,
     repeats: int,
     dial: list[float],
+    draws: int,
+    most_draws: int,
     explored: int,
     max_new_tokens: int | None,
     vllm: Vllm | None,
@@ -47,10 +50,14 @@ def run(
     is_guided = model.adapter_rank is None
     engine = None if is_guided else vllm_engine(vllm, base, loading, model.adapter_rank)
     stop = framing_of(samples)["stop"]
-    responder = Responder(tokenizer, compute["sampling_batch"], engine, stop, is_guided)
+    batch, tokens = compute["sampling_batch"], compute["tokens_per_pass"]
+    responder = Responder(tokenizer, batch, engine, stop, is_guided, tokens_per_pass=tokens)
+    how = Sampling(cap, draws if is_guided else 1, most_draws)
 
     def rows_of(setup: Setup) -> list[Row]:
-        generator = GeneratorTrials(setup, model, responder, cap, seed)
+        generator = GeneratorTrials(
+            setup, CheckedGenerator(model, responder, setup.readers), how, seed
+        )
         rows = generator.with_each_value(repeats, dial)
         if explored:
             rows += generator.exploring(setup.prompts, explored)
@@ -58,7 +65,7 @@ def run(
             rows += generator.exploring(setup.validation, explored)
         return [row | {"variant": variant, "seed": seed} for row in rows]
 
-    limits = most_prompts, compute["tokens_per_pass"]
+    limits = most_prompts, tokens
     groups = list(setups(samples, reference, assignments, found, define, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "steering"))
     with closing(responder):

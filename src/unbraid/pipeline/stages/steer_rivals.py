@@ -52,7 +52,8 @@ def run(
     loading, framing = Loading.of(compute), framing_of(samples)
     model, tokenizer = load_model(factorization, loading, base)
     engine = vllm_engine(vllm, base, loading)
-    responder = Responder(tokenizer, compute["sampling_batch"], engine, framing["stop"])
+    batch, tokens = compute["sampling_batch"], compute["tokens_per_pass"]
+    responder = Responder(tokenizer, batch, engine, framing["stop"], tokens_per_pass=tokens)
 
     def names_in(setup: Setup) -> list[list[str | None]]:
         group = group_among(model.latent.codes, setup.group)
@@ -84,13 +85,13 @@ def run(
             messages = {row["prompt_id"]: row["messages"] for row in held_out if instructs}
             how = responder, tokenizer, cap, seed, names_in(setup), messages
             rows += Rivals(setup, steering, *how, framing).rows()
-        if explored:
+        if explored and steering["rivals"]:
             for temperature in steering["temperatures"]:
                 rows += unsteered(setup, f"temperature {temperature:g}", explored, temperature)
             rows += unsteered(setup, "greedy", 1)
         return rows
 
-    limits = steering["prompts"], compute["tokens_per_pass"]
+    limits = steering["prompts"], tokens
     groups = list(setups(samples, reference, assignments, found, define, model, split, *limits))
     parts = kept_tables(scratch, "steered", rows_of, track(groups, "rivals"))
     with closing(responder):

@@ -30,7 +30,6 @@ MIN_NATS_SHOWN = 0.05  # or rounding errors would fill an axis
 INTERVALS = "A dot is one seed, and its bar a 95% interval over prompts."
 MIN_SWEEP_SIZE = 3
 COLUMNS, MOST_PANELS = 4, 24
-RIVALS = ["opening", "instruction", "vector"]
 
 
 def methods(metrics: pl.DataFrame) -> Captioned:
@@ -187,12 +186,12 @@ def control_against_kl(
         points = control.join(own.filter(metric="marginal_kl").select(*keys, kl="value"), keys)
         for line in points.sort("kl").partition_by("variant", "seed"):
             panel.plot(line["kl"], line["value"], ".-", color=COLOURS[0], label="other strengths")
-            chosen = line.filter(method="generator").row(0, named=True)
+            chosen = line.filter(pl.col("method") != "dial").row(0, named=True)
             errors = [[chosen["value"] - chosen["low"]], [chosen["high"] - chosen["value"]]]
             how = {"fmt": "o", "color": COLOURS[1], "label": "chosen strength", "zorder": 3}
             panel.errorbar(chosen["kl"], chosen["value"], errors, **how)
-        if len(rivals := control.filter(pl.col("method").is_in(RIVALS))):
-            panel.axhline(rivals["value"].max(), color=COLOURS[2], ls="--", label="best rival")
+        if len(checked := control.filter(method="generator")):
+            panel.axhline(checked["value"].mean(), color=COLOURS[2], ls="--", label="checked")
         chance = control.filter(method="independent")["value"][0]
         panel.axhline(chance, color=GREY, ls=":", label="no steering")
         group, place = own.select("group", "axis").row(0)
@@ -206,8 +205,8 @@ def control_against_kl(
     legend_below(figure)
     return Captioned(
         figure,
-        "How often a response had the value asked for, against the mixture's distance from the "
+        "How often a first draw had the value asked for, against the mixture's distance from the "
         "base model, at several strengths of the guide. Up and to the left is better. The strength "
-        "was chosen on validation prompts, and its bar is a 95% interval over prompts. A rival has "
-        "no router, and so no marginal_kl.",
+        "was chosen on validation prompts, and its bar is a 95% interval over prompts. The dashed "
+        "line is the generator, which redraws its misses.",
     )

@@ -1,0 +1,1 @@
+"""The guide inside vLLM, and the server that runs it."""

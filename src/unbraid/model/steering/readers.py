@@ -1,0 +1,104 @@
+"""The readers of a model's axes, as its folder stores them and as they check new responses."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+import torch
+from transformers import PreTrainedModel
+
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
+from unbraid.axes.features import Array
+from unbraid.axes.readers.base import Batch
+from unbraid.axes.readers.labels import FunctionReader
+from unbraid.axes.readers.own import OwnReader
+from unbraid.defaults import TOKENS_PER_PASS
+from unbraid.model.backbone.batches import examples_of
+from unbraid.model.features.extraction import read_features
+from unbraid.model.features.stored import SEARCHED
+from unbraid.model.steering.checking import Check
+from unbraid.storage.tables import Row
+
+
+@dataclass(frozen=True)
+class Readers:
+    """Reads a model's `axes`, which are some of the `fitted` ones. Groups and axes go by index."""
+
+    fitted: Axes
+    axes: Mapping[str, Sequence[Axis]]
+    base: PreTrainedModel
+    tokens_per_pass: int = TOKENS_PER_PASS
+
+    def readable(self, group: int) -> list[int]:
+        """List the axes that need no code of the user's, or have been given it."""
+        readers = [axis.reader for axis in list(self.axes.values())[group]]
+        return [
+            index
+            for index, reader in enumerate(readers)
+            if not (isinstance(reader, FunctionReader) and reader.function is None)
+            and not (isinstance(reader, OwnReader) and reader.reader is None)
+        ]
+
+    def chances(self, group: int, axes: Collection[int], rows: Sequence[Row]) -> dict[int, Array]:
+        """Compute h(z|x,y) on some axes: [rows, values]. The rows need texts and token ids."""
+
+        @cache
+        def model_features() -> Array:
+            # These features take gradients, which a sampler has turned off.
+            with torch.inference_mode(False):
+                features = read_features(self.base, examples_of(rows), self.tokens_per_pass)
+            return torch.cat([features[name] for name in SEARCHED], 1).numpy()
+
+        name = list(self.axes)[group]
+        texts = pl.DataFrame({key: [row[key] for row in rows] for key in ("prompt", "response")})
+        batch = Batch(texts, self.fitted.groups[name].vocabulary, lambda _: model_features())
+        return {axis: self.axes[name][axis].read(batch) for axis in axes}
+
+    def values(
+        self, group: int, axes: Collection[int], rows: Sequence[Row]
+    ) -> list[dict[int, int]]:
+        """Return each response's value on those of these axes on which it has one."""
+        read = self.chances(group, axes, rows).items() if rows else ()
+        return [
+            {axis: int(own[row].argmax()) for axis, own in read if own[row].any()}
+            for row in range(len(rows))
+        ]
+
+    def posterior(
+        self, groups: Sequence[int], axes: Mapping[int, Collection[int]], rows: Sequence[Row]
+    ) -> torch.Tensor:
+        """Read the `axes` of each row's group: [rows, axes, values]. No value gives a tie."""
+        sizes = [[len(axis.values) for axis in own] or [1] for own in self.axes.values()]
+        result = torch.zeros(len(rows), max(map(len, sizes)), max(map(max, sizes)))
+        for group, own in axes.items():
+            places = [place for place, each in enumerate(groups) if each == group]
+            for axis, read in self.chances(group, own, [rows[place] for place in places]).items():
+                chances = torch.tensor(read, dtype=torch.float32).clamp(min=1e-30)
+                result[places, axis, : read.shape[1]] = chances / chances.sum(1, keepdim=True)
+        return result
+
+    def check(
+        self, prompts: Sequence[Row], groups: Sequence[int], asked: Sequence[Mapping[int, int]]
+    ) -> Check:
+        """Make the check for requests that have these prompts, groups and values asked for.
+
+        It adds `read`, which has a response's values on the axes that were asked for.
+        """
+
+        def check(requests: Sequence[int], responses: Sequence[Row]) -> list[Row]:
+            rows = [prompts[n] | row for n, row in zip(requests, responses, strict=True)]
+            for group in {groups[n] for n in requests}:
+                own = [
+                    (n, row) for n, row in zip(requests, rows, strict=True) if groups[n] == group
+                ]
+                axes = {axis for n, _ in own for axis in asked[n]}
+                for (n, row), read in zip(
+                    own, self.values(group, axes, [e for _, e in own]), strict=True
+                ):
+                    row["read"] = {axis: read[axis] for axis in asked[n] if axis in read}
+                    row["is_hit"] = row["read"] == asked[n]
+            return rows
+
+        return check
