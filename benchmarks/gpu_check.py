@@ -19,6 +19,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 
+import guided_run
 import plain
 import torch
 import transformers
@@ -29,12 +30,14 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 from unbraid.model.backbone.batches import Example, examples_of
 from unbraid.model.backbone.loading import Loading, load_base
 from unbraid.model.backbone.logits import score
-from unbraid.model.backbone.step_features import StepFeatures, read_step_features
+from unbraid.model.backbone.step_features import StepFeatures
+from unbraid.model.backbone.step_reading import read_step_features
 from unbraid.model.engines.interface import Ending, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.factorization import Factorization
 from unbraid.model.folders.guides import load_model, save_head
-from unbraid.model.guiding.fitting import Responses, fit_head, marginal_kls
+from unbraid.model.guiding.fitting import Responses, fit_head
+from unbraid.model.guiding.replay import marginal_kls
 from unbraid.model.training.data import Draw
 from unbraid.model.training.loop import add_gradients
 from unbraid.model.training.objective import Step
@@ -143,8 +146,8 @@ def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[st
     base, _ = load_base(BASE, Loading.of(compute))
     features = read_step_features(base, examples_of(rows), compute["tokens_per_pass"])
     responses = Responses(
-        torch.tensor([token for row in rows for token in row["response_ids"]]),
-        torch.tensor([len(row["response_ids"]) for row in rows]),
+        [torch.tensor(row["response_ids"]) for row in rows],
+        [torch.arange(len(row["response_ids"])) for row in rows],
         StepFeatures.joined(features),
         torch.eye(2)[torch.tensor([[row["code"], 0] for row in rows])],
     )
@@ -158,10 +161,8 @@ def guided(folder: Path, shared: Path, rows: list[Row], compute: Any) -> dict[st
     drawn = TransformersSampler(model.base, Ending([0]), 32).sample(requests, 4, False, guide)
     strengths = torch.full((1, 2), 2.0)
     return {
-        "guided: marginal_kl": marginal_kls(model.head, responses, strengths, embeddings).tolist(),
-        "guided: the same, fitted here": [
-            marginal_kls(own, responses, strengths, embeddings).mean().item()
-        ],
+        "guided: marginal_kl": marginal_kls(model.head, responses, strengths).tolist(),
+        "guided: the same, fitted here": [marginal_kls(own, responses, strengths).mean().item()],
         "guided: share with the value": [fmean(hash(tuple(e.response_ids[:3])) % 2 for e in drawn)],
     }
 
@@ -186,14 +187,18 @@ def agreement(device: str) -> Iterator[tuple[str, str, float]]:
                 yield precision, name, float((values - expected[name]).abs().mean())
 
 
-def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[str, Any, Any]]:
-    """Measure response tokens a second: the plain code's, and ours."""
+def random_model(shape: tuple[int, ...], device: str) -> transformers.PreTrainedModel:
     keys = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
     config = Qwen2Config(
         **dict(zip([*keys, "num_key_value_heads", "vocab_size"], shape, strict=True))
     )
     with torch.device(device):
-        ours = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+
+
+def speeds(shape: tuple[int, ...], device: str, tokens: int) -> Iterator[tuple[str, Any, Any]]:
+    """Measure response tokens a second: the plain code's, and ours."""
+    ours = random_model(shape, device)
     theirs = copy.deepcopy(ours, {id(each): each for each in ours.parameters()})
     rng = random.Random(0)
     prompts = [rng.choices(range(1, shape[-1]), k=tokens // 16) for _ in range(4)]
@@ -273,6 +278,11 @@ def main() -> None:
     for name, shape in (SMALL_SHAPES if is_small else SHAPES).items():
         for row in speeds(shape, device, 32 if is_small else 2048):
             print(f"| {name} | {' | '.join(row)} |", flush=True)
+    rows, tokens = (16, 8) if is_small else (1024, 128)
+    print(f"\n| shape | a guided run, at {rows:,} rows | result |\n|---|---|---|")
+    for name, shape in (SMALL_SHAPES if is_small else SHAPES).items():
+        for step, result in guided_run.measure(random_model(shape, device), rows, tokens):
+            print(f"| {name} | {step} | {result} |", flush=True)
     sys.exit(f"{failures} checks failed." if failures else 0)
 
 

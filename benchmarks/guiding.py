@@ -14,7 +14,7 @@ from unbraid.model.backbone.loading import PLAIN, load_base
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
 from unbraid.model.folders.guides import load_model
-from unbraid.model.guiding.feature_cache import BoundedRecorder
+from unbraid.model.guiding.feature_cache import FeatureRecorder
 from unbraid.model.guiding.guided import Guided
 from unbraid.model.samples import cap_of, framing_of
 from unbraid.pipeline.stages import fit_guide
@@ -34,7 +34,7 @@ def measure(run: Path) -> Iterator[str]:
     requests = [Request(row["prompt_ids"], seed) for seed, row in enumerate(rows[:SAMPLED])]
 
     def as_in_a_run() -> int:
-        recorder = BoundedRecorder(range(len(requests)), len(requests) * cap)
+        recorder = FeatureRecorder(cap)
         responder = Responder(tokenizer, BATCH, stop=stop, keeps_scores=True)
         return _tokens(responder.respond(model.base, requests, cap, recorder=recorder))
 

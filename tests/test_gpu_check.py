@@ -17,4 +17,5 @@ finally:
     assert "polars" not in sys.modules
 """
     said = python("-c", program, folder=ROOT / "benchmarks", path=ROOT / "benchmarks")
-    assert said.count("| ok |") == 12 and said.count("| tiny |") == 3
+    assert said.count("| ok |") == 12 and said.count("| tiny |") == 7
+    assert "control 1.00" in said

@@ -28,7 +28,7 @@ def generate(arguments: argparse.Namespace) -> None:
     names = "group", "max_new_tokens", "seed", "strength", "draws", "most_draws", "check"
     options = {name: given[name] for name in names}
     options["temperature"] = 0.0 if arguments.greedy else arguments.temperature
-    options |= {"strategy": parsed_strategy(arguments.strategy, model.names)}
+    options |= {"strategy": parsed_strategy(arguments.strategy, model.names, model.axes)}
     if arguments.explore is None and not arguments.json:
         # Plain text cannot say that it missed, so this call raises an error on a miss.
         print(*model.generate(arguments.prompt, **options))
@@ -54,7 +54,7 @@ def export(arguments: argparse.Namespace) -> None:
     model = load(arguments.folder, define=definitions_in(arguments.define), **loading)
     written = model.export(
         arguments.out,
-        [parsed_strategy(each, model.names) for each in arguments.strategy or []],
+        [parsed_strategy(each, model.names, model.axes) for each in arguments.strategy or []],
         group=arguments.group,
         prompts=[each.messages or each.text for each in read] or None,
         steps=arguments.steps,

@@ -1,30 +1,37 @@
-"""Control, judged by labels or by a classifier, and exact steering's rule."""
-
-from collections import Counter
-from random import Random
+"""Control, judged by labels or by a classifier, and the quality of steered responses."""
 
 import numpy as np
 import polars as pl
 import pytest
-from unbraid.model.steering.rejection import first_accepted
 
-from unbraid.analysis.control import Judgement, control_metrics, judgements
+from unbraid.analysis.control import (
+    Judgement,
+    control_metrics,
+    judgements,
+    quality_metrics,
+    token_vectors,
+)
 from unbraid.analysis.estimates import Bootstrap
 from unbraid.analysis.labellers import own_choices
 
 
-def test_rejection_draws_in_proportion_to_the_reader_at_one_over_r_draws():
-    rng, reader = Random(0), {"a": 0.5, "b": 0.1, "c": 0.0}
-    taken, draws = Counter(), 0
-    for _ in range(3000):
-        stream = rng.choices("abc", k=80)
-        place, made, accepted = first_accepted(map(reader.get, stream), rng)
-        taken[stream[place], accepted] += 1
-        draws += made
-    assert set(taken) == {("a", True), ("b", True)}
-    assert taken["a", True] / 3000 == pytest.approx(5 / 6, abs=0.02)
-    assert draws / 3000 == pytest.approx(5, abs=0.3)
-    assert first_accepted([0, 1e-12, 0], rng) == (1, 3, False)
+def test_quality_is_compared_on_the_same_prompts_with_the_responses_that_have_the_value():
+    def measured(steered):
+        # Only the short prompts' samples ever have the value.
+        base = [(f"p{n}", [n, 50, 51], [1]) for n in range(6)]
+        base += [(f"p{n}", [n, *range(60, 80)], [0]) for n in range(8)]
+        rows = [*((f"p{n}", [n, *steered(n)], [1]) for n in range(8)), *base]
+        table = pl.DataFrame(rows, ["prompt_id", "response_ids", "values"], orient="row")
+        table = table.with_row_index("row").with_columns(axis=0, axis_value=1)
+        judged = [Judgement("any", np.ones((len(rows), 2), bool), np.arange(2))]
+        how = judged, token_vectors(table, table), Bootstrap(table["prompt_id"], 50, 0)
+        found = quality_metrics(table[:8], table[8:], *how)
+        return {metric: estimate.to_row()["value"] for _, metric, estimate in found}
+
+    alike = measured(lambda n: [50, 51] if n < 6 else list(range(60, 80)))
+    assert alike == pytest.approx({"length_ratio": 1, "validity_change": 0, "distance": 0})
+    other = measured(lambda n: [60, 61, 62, 63, 64])
+    assert other["length_ratio"] == pytest.approx(2) and other["distance"] > 0.3
 
 
 def test_an_invalid_response_is_a_miss_and_spill_is_the_other_axis_moving():

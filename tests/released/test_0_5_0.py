@@ -117,7 +117,8 @@ def test_its_guides_trials_are_judged_again_under_the_numbers_of_its_axes(folder
     )
     assert chances["axis"].to_list() == [1, 0]
     keys = ["axis", "method", "setting", "metric", "axis_value"]
-    assert read_by_place(outs[0])[keys].equals(read_by_place(run / "steering.parquet")[keys])
+    now = read_by_place(outs[0]).filter(pl.col("metric") != "distance")
+    assert now[keys].equals(read_by_place(run / "steering.parquet")[keys])
 
 
 @pytest.mark.parametrize("name", ["guided", "trained"])
@@ -131,7 +132,8 @@ def test_an_upgrade_keeps_its_samples_axes_and_models(
     monkeypatch.setenv("PYTHONPATH", str(Path(unbraid.__file__).parents[1]))
     monkeypatch.setattr("sys.argv", ["unbraid", "run", "--out", str(run), "--dry-run", "-c1"])
     planned = set(re.findall(r"logs/(\w+)", printed_by_main(capfd, caplog, fails=False)))
-    assert {"finish_model", "evaluate_steering", "report"} <= planned <= CHEAP
+    # The generator now checks its responses, so its steering is measured again.
+    assert {"finish_model", "steer", "report"} <= planned <= CHEAP | {"steer", "steer_rivals"}
 
 
 @pytest.mark.parametrize("name", ["scored", "compared"])

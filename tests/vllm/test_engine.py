@@ -1,7 +1,6 @@
 """Real vLLM on the CPU. `make test-vllm` runs these."""
 
 import json
-import os
 import shutil
 import subprocess
 from contextlib import closing
@@ -21,8 +20,7 @@ from unbraid.model.backbone.logits import score
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder, vllm_engine
-from unbraid.model.engines.vllm_environment import vllm_python
-from unbraid.model.engines.with_vllm import ENVIRONMENT
+from unbraid.model.engines.vllm_environment import vllm_python, vllm_variables
 from unbraid.model.folders.base_folders import link_or_copy, locate, place_model
 from unbraid.model.folders.factorizations import save_factorization
 from unbraid.pipeline.stages import take_base
@@ -101,7 +99,8 @@ def test_both_the_adapter_and_the_shift_reach_vllm(vllm, architecture, tmp_path,
     expected = greedy(Responder(tokenizer, 8))
     assert expected[1] != expected[0] != expected[2]
     # So that some requests are still being read while others are answered.
-    vllm = vllm | {"options": {"max_num_batched_tokens": 16, "max_num_seqs": 8}}
+    options = {"enable_chunked_prefill": True, "max_num_batched_tokens": 16, "max_num_seqs": 8}
+    vllm = vllm | {"options": options}
     with closing(Responder(tokenizer, 8, vllm_engine(vllm, tmp_path, PLAIN, 2))) as responder:
         assert greedy(responder) == expected
     assert ("takes no adapter" in caplog.text) == (architecture == "gpt2")
@@ -142,7 +141,7 @@ def test_an_exported_adapter_has_the_generators_log_probabilities_on_plain_vllm(
     unbraid.load(tmp_path / "model").export(tmp_path / "out")
     (tmp_path / "plain.py").write_text(PLAIN_VLLM)
     ids, interpreter = list(range(5, 25)), vllm_python(None, vllm["requirements"])
-    variables = ENVIRONMENT | os.environ | {"PATH": f"{interpreter.parent}:{os.environ['PATH']}"}
+    variables = vllm_variables(interpreter, tmp_path, None)
     said = subprocess.check_output(
         [interpreter, "plain.py", str(ids)], cwd=tmp_path, env=variables, text=True
     )

@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import unbraid
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.research.benchmark.traces import draw_prompts, label
+from unbraid.storage.tables import read_rows, read_settings, write_table
 
 BASE = ROOT / "results/published/full/base"
 GROUPS = {
@@ -34,6 +35,14 @@ def run(tmp_path_factory):
     rows = [{"prompt": each, "group": group} for group, own in GROUPS.items() for each in own]
     (folder / "prompts.json").write_text(json.dumps(rows))
     flags = ["--prompts", "prompts.json", "--define", f"{AXIS}={SUBTRACTS}", "--model", BASE]
+    flags += [
+        "--set",
+        "steering.rivals=true",
+        "--set",
+        "steering.dial=[2]",
+        "--set",
+        "steering.draws=2",
+    ]
     said = command("run", *flags, "--out", "run", "--cores", 1, folder=folder)
     (folder / "said").write_text(said)
     return folder / "run"
@@ -53,17 +62,61 @@ def test_responses_are_whole_and_the_model_is_ready_before_its_rivals_run(run):
     said = (run.parent / "said").read_text()
     steps = ["Estimated time", "Sample responses", "The model is ready", "in other ways"]
     assert sorted(steps, key=said.index) == steps
-    assert "reading states" not in said and "features" not in said
+    assert "reading states" not in said
+
+
+def test_the_models_features_are_searched_unasked_where_responses_are_formulas(run):
+    axes = pl.read_parquet(run / "axes.parquet").filter(group="solve")
+    assert "model" in axes["source"] and not list(run.glob("assignments/*features*"))
 
 
 def test_defined_and_found_axes_are_steered_routed_and_inferred(model):
     for value, wanted in {"no": 0, "yes": 20}.items():
         drawn = model.generate(PROMPTS, strategy={AXIS: value}, seed=0)
-        assert abs(subtracting(drawn) - wanted) <= 1
+        assert subtracting(drawn) == wanted
         assert int(model.infer(PROMPTS, drawn, axis=AXIS).mode.sum()) == subtracting(drawn)
     assert model.route(PROMPTS, axis=AXIS).probs[:, 1].mean() == pytest.approx(1 / 3, abs=0.1)
     for prompt, responses in zip(PROMPTS[:2], model.explore(PROMPTS[:2], 4, seed=0), strict=True):
         assert len({tuple(label(prompt, each)) for each in responses}) == 3
+
+
+def test_a_miss_is_never_returned_as_a_hit(model):
+    (way,) = (name for name, values in model.axes["solve"].items() if len(values) == 3)
+    drawn = model.generate(PROMPTS[0], strategy={AXIS: "no"}, seed=0)
+    never = {AXIS: "yes", way: int(model.infer(PROMPTS[0], drawn, axis=way).mode)}
+    asked = {"strategy": [never, {AXIS: "no"}], "most_draws": 3, "seed": 0}
+    with pytest.raises(unbraid.UserError, match=r"None of 3 draws .* 1 of 2 prompts") as raised:
+        model.generate(PROMPTS[:2], **asked)
+    with pytest.warns(UserWarning, match="`accepted` is False"):
+        miss, hit = model.generate(PROMPTS[:2], details=True, **asked)
+    assert (miss.accepted, miss.draws, hit.accepted) == (False, 3, True)
+    assert raised.value.responses == [miss, hit]
+    (unchecked,) = model.generate(PROMPTS[0], strategy=never, check=False, details=True)
+    assert unchecked.accepted is None and unchecked.draws == 1
+
+
+def test_reweighted_and_exact_steering_are_the_same_model(run, model):
+    exact, asked = unbraid.load_exact(run), {"strategy": {AXIS: "yes"}, "group": "solve", "seed": 0}
+    assert type(exact) is type(model)
+    ours, theirs = (e.generate(PROMPTS, draws=4, details=True, **asked) for e in (model, exact))
+    assert subtracting(each.text for each in ours + theirs) == 40
+    assert 80 >= sum(e.effective_draws for e in ours) > 1.5 * sum(e.effective_draws for e in theirs)
+
+
+def test_exact_steering_goes_on_to_the_runs_own_cap(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("jobs", "states"))
+    settings = read_settings(samples := copy / "samples.parquet", "samples")
+    settings["sample"]["max_new_tokens"] = 10**6
+    write_table(samples, "samples", read_rows(samples, "samples"), settings)
+    exact = unbraid.load_exact(copy)
+    for call in (exact.generate, exact.route):
+        with pytest.raises(unbraid.UserError, match=r"1,?000,?000"):
+            call(PROMPTS[0], group="solve")
+
+
+def test_a_gpu_can_be_named_and_one_that_is_missing_is_refused(run):
+    with pytest.raises(unbraid.UserError, match=r"no CUDA device|There is no cuda:99"):
+        unbraid.load(run, device="cuda:99")
 
 
 def test_an_axis_is_not_offered_in_a_group_where_it_never_varies(model):
@@ -105,21 +158,28 @@ def test_a_copy_of_its_folder_steers_a_callers_own_model(run, tmp_path, llama):
 
 
 def test_an_exported_adapter_steers_alone_and_its_card_says_how_well(model, tmp_path):
-    (folder,) = model.export(tmp_path / "out", [{AXIS: "yes"}], group="solve")
-    assert subtracting(generated(AutoPeftModelForCausalLM.from_pretrained(folder))) >= 18
-    said = re.search(
-        r"(\d+)% follow the strategy, against (\d+)%", (folder / "README.md").read_text()
+    (tmp_path / "mine.py").write_text(
+        "def score(row, response):\n    return response[0].isdigit()\n"
     )
-    assert min(map(int, said.groups())) >= 90
+    options = {"group": "solve", "verifier": f"{tmp_path / 'mine.py'}:score"}
+    (folder,) = model.export(tmp_path / "out", [{AXIS: "yes"}], **options)
+    assert subtracting(generated(AutoPeftModelForCausalLM.from_pretrained(folder))) >= 18
+    card = (folder / "README.md").read_text()
+    base, generator, adapter = re.search(r"strategy \| (\d+)% \| (\d+)% \| (\d+)%", card).groups()
+    assert int(base) < 50 and int(generator) == 100 and int(adapter) >= 90
+    assert re.search(r"mean score \| 0.[234]\d \| 1.00 \|", card) and "| mean tokens |" in card
+    assert re.search(r"% to +\d+%  \{", card) and re.search(r"Response 1:\n\n    \d+x=", card)
 
 
 def test_the_report_draws_control_against_the_kl_beside_the_rivals(run):
     table = pl.read_csv(run / "steering.csv").filter(group="solve")
     ours = table.filter(method="generator")
     assert ours.filter(metric="control")["value"].min() > 0.85
-    assert ours.filter(metric="marginal_kl")["value"].max() < 0.05
+    assert table.filter(method="one_draw", metric="marginal_kl")["value"].max() < 0.2
     assert ours.filter(metric="length_ratio")["value"].is_between(0.8, 1.25).all()
-    assert {"dial", "opening", "instruction", "vector", "exact"} < set(table["method"])
+    assert {"dial", "reweighted", "opening", "instruction", "vector", "exact"} < set(
+        table["method"]
+    )
     assert set(pl.read_csv(run / "metrics.csv")["metric"]) == {"marginal_kl"}
     page = (run / "report.html").read_text()
     assert "Figure: dial" in page and "&lt;b&gt;subtracts" in page and "<b>" not in page

@@ -111,7 +111,7 @@ def control_metrics(
         "plausible": mean(rows["is_plausible"].to_numpy()),
         "draws": mean(rows["draws"].fill_null(1).to_numpy()),
     }
-    if rows["method"][0] == "reweighted":
+    if "reweighted" in rows["method"]:
         metrics["effective_draws"] = mean(rows["effective_draws"].to_numpy())
     moves = [
         np.abs(_shares(each, own, bootstrap) - _shares(each, base, bootstrap)).sum(1) / 2

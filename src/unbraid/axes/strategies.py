@@ -50,12 +50,27 @@ def by_names(values: Mapping[int, int], axes: Sequence[NamedAxis]) -> dict[str, 
     return {axes[a]["name"]: axes[a]["values"][value] or value for a, value in values.items()}
 
 
-def parsed_strategy(text: str | None, names: Mapping[str, Sequence[str | None]]) -> Any:
+def parsed_strategy(
+    text: str | None,
+    names: Mapping[str, Sequence[str | None]],
+    axes: Mapping[str, Mapping[str, Sequence[str | None]]],
+) -> Any:
     """Parse a code's number or name, or AXIS=VALUE pairs that are separated by commas.
 
-    `names` has each group's names of codes, which may hold an equals sign themselves.
+    `names` and `axes` are as a `Model` has them. A name may itself hold a comma or an equals sign.
     """
     if not text or "=" not in text or any(text in each for each in names.values()):
         return text and number_or_name(text)
-    pairs = (each.partition("=") for each in re.split(r",(?=[^,=]+=)", text))
-    return {number_or_name(axis.strip()): number_or_name(value.strip()) for axis, _, value in pairs}
+    known = {
+        f"{axis}={value}": (axis, value)
+        for own in axes.values()
+        for axis, values in own.items()
+        for value in filter(None, values)
+    }
+    alternatives = "|".join([*map(re.escape, sorted(known, key=len, reverse=True)), "(?!)"])
+    pattern = rf"\s*(?:({alternatives})\s*(?:,|$)|([^=]*)=?(.*?)(?:,(?=[^,=]+=)|$))"
+    return dict(
+        known[pair] if pair else (number_or_name(axis.strip()), number_or_name(value.strip()))
+        for pair, axis, value in re.findall(pattern, text, re.DOTALL)
+        if pair or axis or value
+    )

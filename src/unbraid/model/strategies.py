@@ -72,6 +72,13 @@ class Strategies(ABC):
     def groups(self) -> list[str]:
         return list(self.names)
 
+    def axis_names(self) -> dict[str, dict[str, list[str | None]]]:
+        """Return each group's axes, with the names of their values."""
+        return {
+            group: {axis["name"]: list(axis["values"]) for axis in self.axes_of(index)}
+            for index, group in enumerate(self.codes)
+        }
+
     def group_index(self, group: str) -> int:
         """Return a group's index. A model that was fitted without groups has only the index 0."""
         return list(self.codes).index(group) if self.codes and UNGROUPED not in self.codes else 0

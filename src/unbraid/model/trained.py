@@ -151,10 +151,7 @@ class Model:
     @property
     def axes(self) -> dict[str, dict[str, list[str | None]]]:
         """For each group, its axes with the names of their values. Flat codes are one axis."""
-        return {
-            group: {axis["name"]: list(axis["values"]) for axis in self._latent.axes_of(index)}
-            for index, group in enumerate(self._latent.codes)
-        }
+        return self._latent.axis_names()
 
     @property
     def strategies(self) -> dict[str, int]:

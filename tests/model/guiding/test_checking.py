@@ -9,7 +9,7 @@ from model.guiding.listable import BASE, EVERY, LENGTH, PROMPT, base_chances, gu
 from scipy.stats import chisquare
 
 from unbraid.model.engines import decoders
-from unbraid.model.engines.interface import Ending, Guidance, Request
+from unbraid.model.engines.interface import Draw, Ending, Guidance, Request
 from unbraid.model.engines.with_transformers import TransformersSampler
 from unbraid.model.steering.checking import Redrawing
 
@@ -65,6 +65,20 @@ def test_reweighting_undoes_the_bias_of_a_poor_guide():
     assert ones(redrawing.chosen(draws=1)) > exact + 0.4
     assert ones(redrawing.chosen()) == pytest.approx(float(exact), abs=0.15)
     assert 2 < fmean(row["effective_draws"] for row in redrawing.chosen()) < 12
+
+
+def test_a_forced_hit_is_drawn_again_but_not_for_long():
+    def draws_and_choice(*weights):
+        redrawing = Redrawing([Request(PROMPT, 0)], lambda _, rows: rows, 1, 32)
+        rows = [{"is_hit": True, "is_forced": each < -4, "log_weight": each} for each in weights]
+        draws = [Draw(0)]
+        while draws:
+            draws = redrawing([(each, rows[each.attempt]) for each in draws])
+        (row,) = redrawing.chosen()
+        return row["draws"], row["log_weight"]
+
+    assert draws_and_choice(-1, -2) == (1, -1) and draws_and_choice(-20, -2, -1) == (2, -2)
+    assert draws_and_choice(-30, -40, -9, -25, -1) == (4, -9)
 
 
 def test_a_miss_is_marked_after_the_most_draws():

@@ -190,5 +190,7 @@ def vllm_engine(
         options["gpu_memory_utilization"] = vllm["memory_share"]
     else:
         options |= {"dtype": str(loading.dtype).removeprefix("torch."), "enforce_eager": True}
+        # The CPU build stops altogether if it has to read a seeded request's prompt in chunks.
+        options["enable_chunked_prefill"] = False
     python = vllm_python(vllm["python"], vllm["requirements"])
     return Engine(python, options | vllm["options"], lora_rank, guide, loading.device.index)

@@ -166,8 +166,8 @@ class VllmSampler:
         """Sample as the built-in sampler does, except that further draws come in rounds."""
         draws = [*map(Draw, range(len(requests))), *(redraw([]) if redraw else [])]
         done: dict[int, Completion] = {}
-        # Only a choice among several draws needs their weights, which cost a pass of our own.
-        weighs = isinstance(condition, Guidance) and len(draws) > len(requests)
+        # Only a choice among draws needs their weights, which cost a pass of our own.
+        weighs = isinstance(condition, Guidance) and bool(redraw) and not greedy
         while draws:
             rows, asked = [e.request for e in draws], [e.as_request(requests) for e in draws]
             adapted = condition.select(rows) if isinstance(condition, Condition) else None

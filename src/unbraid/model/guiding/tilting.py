@@ -15,9 +15,9 @@ from torch import Tensor
 LEAST_CHANCE = 1e-4
 LEAST_ROUTED = 1e-3  # the floor of the router's probabilities, in the price of a miss
 # The head overestimates small probabilities, so following it exactly would put off a rare choice
-# until too late. The weights are therefore raised to a power of 1 + USUAL, plus up to RARE as the
-# probability falls below about 1 / RARITY. These were tuned on MBPP's validation prompts.
-USUAL, RARE, RARITY = 0.3, 2.5, 16
+# until too late. The weights are therefore raised to this power, which was tuned on validation
+# prompts. A higher one magnifies the head's errors, and gets a value by writing nonsense.
+POWER = 1.6
 FULL_POWER_FROM = 0.25  # below this strength, the power falls linearly to 1
 
 
@@ -43,8 +43,7 @@ def weights(
     # Give the remaining probability to the values that are under-represented in the mixture.
     lack = (chance - belief).clamp(min=1e-9)
     elsewhere = (lack * towards).sum(-2, keepdim=True) / lack.sum(-2, keepdim=True)
-    more = USUAL + RARE * (1 - chance).clamp(min=0) ** RARITY
-    sharpened = towards ** (1 + more * (strength / FULL_POWER_FROM).clamp(max=1))
+    sharpened = towards ** (1 + (POWER - 1) * (strength / FULL_POWER_FROM).clamp(max=1))
     sharpened = sharpened / (shares * sharpened).sum(-1, keepdim=True)
     return obeyed * sharpened + (1 - obeyed) * elsewhere
 

@@ -24,6 +24,8 @@ from unbraid.model.guiding.guide import OPEN, Asked, Guide
 from unbraid.model.guiding.head import HEAD_FILE, Head, head_sizes
 from unbraid.seeds import stable_seed
 
+ARGUMENTS = ("strategy", "strength", "group")
+VLLMS_OWN_ARGUMENTS = ("kv_transfer_params", "ec_transfer_params")
 MOST_AXES_AT_ONCE = 8
 # The state of a request that has left the batch is kept until this many others have entered it.
 KEPT_STATES = 1024
@@ -49,11 +51,9 @@ def listed_strategies(latent: AxisValues, index: int) -> list[str]:
 
 def asked_by(arguments: Mapping[str, Any] | None, folder: Path) -> Asked | None:
     """Read what a request's `vllm_xargs` ask for. The result is None for a plain request."""
-    strategy, strength, group = map((arguments or {}).get, ("strategy", "strength", "group"))
+    strategy, strength, group = map((arguments or {}).get, ARGUMENTS)
     (latent, defaults), is_number = strategies_in(folder), isinstance(strength, Real)
-    if unknown := sorted(
-        {*(arguments or {})} - {"strategy", "strength", "group", "kv_transfer_params"}
-    ):
+    if unknown := sorted({*(arguments or {})} - {*ARGUMENTS, *VLLMS_OWN_ARGUMENTS}):
         raise UserError(f"vllm_xargs takes strategy, strength and group, and not {unknown[0]!r}.")
     if strategy is None and strength is None:
         return None
@@ -66,7 +66,7 @@ def asked_by(arguments: Mapping[str, Any] | None, folder: Path) -> Asked | None:
     try:
         if not isinstance(strategy, str | int) or strategy == "":
             raise UserError('Give `strategy` as text, such as "AXIS=VALUE,AXIS=VALUE".')
-        z = latent.z_of(parsed_strategy(str(strategy), latent.names), index)
+        z = latent.z_of(parsed_strategy(str(strategy), latent.names, latent.axis_names()), index)
     except UserError as error:
         # UserError would shorten the list.
         choices = json.dumps(listed_strategies(latent, index), ensure_ascii=False)

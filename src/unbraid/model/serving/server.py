@@ -23,6 +23,10 @@ from unbraid.model.serving.served_guide import listed_strategies, strategies_in
 from unbraid.storage.tables import Row, read_manifest
 
 logger = logging.getLogger(__name__)
+# `vllm serve` starts the same server, but only where the package is the official one.
+SERVER = "vllm.entrypoints.launchers.api_server.entry"
+# The CPU build stops altogether if it has to read a seeded request's prompt in chunks.
+ON_A_CPU = ["--enforce-eager", "--no-enable-chunked-prefill"]
 # vLLM's flags for what a guide cannot run with.
 UNSUPPORTED = re.compile(r"--spec|-sc\b|--pipeline.parallel|-pp\b|--logits.processors")
 
@@ -44,6 +48,7 @@ def serve(
         "--port": str(port),
         "--served-model-name": name,
         "--logits-processors": PROCESSOR,
+        "--middleware": "unbraid.model.serving.stream_errors.StreamErrors",
         # A model's generation config would bring its own temperature, top-k and penalties.
         "--generation-config": "vllm",
         "--load-format": "safetensors",
@@ -51,10 +56,10 @@ def serve(
     }
     if arguments := (manifest["template"] or {}).get("arguments"):
         options["--default-chat-template-kwargs"] = json.dumps(arguments)
-    command = [str(interpreter), "-P", "-m", "vllm.entrypoints.cli.main", "serve"]
+    command = [str(interpreter), "-P", "-m", SERVER, "--model"]
     command += [str(base_of(folder).absolute()), *(e for pair in options.items() for e in pair)]
     # In float32, the Gumbel noise is too coarse to draw rare tokens correctly.
-    command += ["--use-fp64-gumbel", *(["--enforce-eager"] * (not has_gpu)), *flags]
+    command += ["--use-fp64-gumbel", *([] if has_gpu else ON_A_CPU), *flags]
     logger.info("%s", _how_to_ask(folder, manifest, name, host, port))
     with tempfile.TemporaryDirectory() as scratch:
         # The server gets a copy, so that the run can be redone while it is up.

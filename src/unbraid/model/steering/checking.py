@@ -7,7 +7,7 @@ first hit is exact.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from unbraid.model.engines.interface import Draw, Request
 from unbraid.seeds import stable_seed
 from unbraid.storage.tables import Row
 
-# Takes the numbers of some requests and a response to each. Returns those with `is_hit` added.
+# Takes the numbers of some requests and a response to each. Returns those with `is_hit` added,
+# and `is_forced` for a hit that the base model would hardly have written.
 Check = Callable[[Sequence[int], Sequence[Row]], Sequence[Row]]
+DRAWS_IF_FORCED = 4  # a forced hit is taken only if this many draws bring nothing better
 
 
 def accept_all(requests: Sequence[int], responses: Sequence[Row]) -> list[Row]:
@@ -47,7 +49,7 @@ class Redrawing:
         for (draw, _), row in zip(ended, checked, strict=True):
             own, begun = self.drawn[draw.request], self._begun[draw.request]
             own[draw.attempt] = row
-            if len(own) == begun and not any(each["is_hit"] for each in own.values()):
+            if len(own) == begun and not _is_enough(own.values()):
                 until = min(self._most_draws, _after_a_round(begun))
                 further += [Draw(draw.request, attempt) for attempt in range(begun, until)]
                 self._begun[draw.request] = until
@@ -62,10 +64,16 @@ class Redrawing:
         results = []
         for request, drawn in zip(self._requests, self.drawn, strict=True):
             made = draws or self._draws
-            while made < len(drawn) and not any(drawn[each]["is_hit"] for each in range(made)):
+            while made < len(drawn) and not _is_enough([drawn[each] for each in range(made)]):
                 made = min(len(drawn), _after_a_round(made))
             results.append(_choice(request, [drawn[each] for each in range(made)]))
         return results
+
+
+def _is_enough(drawn: Collection[Row]) -> bool:
+    hits = [row for row in drawn if row["is_hit"]]
+    is_forced = all(row.get("is_forced") for row in hits)
+    return bool(hits) and (len(drawn) >= DRAWS_IF_FORCED or not is_forced)
 
 
 def _after_a_round(made: int) -> int:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from functools import cache
 from math import ceil
 from pathlib import Path
 
@@ -25,14 +24,13 @@ def run(samples: Path, base: Path, out: Path, *, megabytes: int, compute: Comput
         len(row["response_ids"]) for part in token_parts(samples) for row in part
     )
     dense = dense_for(megabytes, count, longest, load_outline(base, loading)[0])
-    kept, model = (
-        FeatureCache(out.parent, identity(base), dense),
-        cache(lambda: load_base(base, loading)),
-    )
-    kept.keep_only({kept.key(row) for part in token_parts(samples) for row in part})
-    for part in track(token_parts(samples), "reading states", ceil(count / SAMPLES_AT_ONCE)):
-        if not all(kept.key(row) in kept for row in part):
-            kept.fill(part, model()[0], compute["tokens_per_pass"])
+    kept = FeatureCache(out.parent, identity(base), dense)
+    keys = {kept.key(row) for part in token_parts(samples) for row in part}
+    kept.keep_only(keys)
+    if not all(key in kept for key in keys):
+        model, _ = load_base(base, loading)
+        for part in track(token_parts(samples), "reading states", ceil(count / SAMPLES_AT_ONCE)):
+            kept.fill(part, model, compute["tokens_per_pass"])
     if dense < longest:
         message = "Within guide.megabytes, a response keeps its first %d positions, and some later."
         logger.info(message, dense)
