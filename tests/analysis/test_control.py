@@ -34,6 +34,27 @@ def test_quality_is_compared_on_the_same_prompts_with_the_responses_that_have_th
     assert other["length_ratio"] == pytest.approx(2) and other["distance"] > 0.3
 
 
+def test_the_classifier_recognises_a_value_that_one_rare_word_decides():
+    rng = np.random.default_rng(0)
+
+    def table(count, share):
+        codes = (rng.random(count) < share).astype(int)
+        ids = [[*rng.integers(1, 400, 150), *[0] * code] for code in codes]
+        return pl.DataFrame({"response_ids": ids, "code": codes, "prompt": "", "response": ""})
+
+    (judged,) = judgements(table(600, 0.04), rows := table(100, 0.5), [2], None)
+    assert judged.classes.argmax(1).tolist() == rows["code"].to_list()
+
+
+def test_three_values_are_judged_by_all_of_a_labellers_names_and_not_by_one():
+    def choices(pairs):
+        return [{name: {name == response} for name in "abc"} for _, response in pairs]
+
+    table = pl.DataFrame({"prompt": "", "response": list("abc" * 3), "code": [0, 1, 2] * 3})
+    (judged,) = judgements(table, table[:3], [3], choices)
+    assert judged.classes[:, judged.class_of_value].tolist() == np.eye(3, dtype=bool).tolist()
+
+
 def test_an_invalid_response_is_a_miss_and_spill_is_the_other_axis_moving():
     # Four asked for, and then four of the base model's. -1 is invalid.
     came = [[0, 1, 0, -1, 0, 1, 0, 0], [1, 1, 1, -1, 0, 1, 0, 1]]
@@ -45,7 +66,7 @@ def test_an_invalid_response_is_a_miss_and_spill_is_the_other_axis_moving():
             "values": [[0], [1], [0], [0]] * 2,
         }
     )
-    rows = rows.with_row_index("row").with_columns(axis=0, draw=0, draws=2, is_plausible=True)
+    rows = rows.with_row_index("row").with_columns(axis=0, draw=0, draws=2, is_plausible=True, method=pl.lit("any"))
     found = control_metrics(rows[:4], rows[4:], judged, Bootstrap("pq", 100, 0))
     assert {name: each.to_row()["value"] for name, each in found.items()} == pytest.approx(
         {"control": 0.75, "control_of_valid": 1, "control_where_open": 1, "consistency": 0.5}

@@ -38,6 +38,9 @@ def command(folder, line, fails=False):
 
 def test_its_models_and_axes_give_the_same_probabilities_and_responses(folder):
     then, now = json.loads((folder / "results.json").read_text()), results_of_calls(folder)
+    # How many draws a seed needs is no part of what a release stored.
+    for results in (then, now):
+        results["exact"] = [each[:-1] for each in results["exact"]]
     for call, result in then.items():
         assert now[call] == (
             pytest.approx(result, abs=1e-4) if call in ("route", "infer") else result

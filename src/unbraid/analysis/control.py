@@ -7,13 +7,16 @@ classifier of tokens, and training sees neither.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import Binarizer
 
 from unbraid.analysis.axis_metrics import truths
 from unbraid.analysis.estimates import Array, Bootstrap, BootstrapEstimate
@@ -22,7 +25,7 @@ from unbraid.defaults import OPENING_TOKENS
 
 # A true choice judges an axis only if their `_agreement` reaches this.
 LEAST_AGREEMENT = 0.5
-CLASSIFIER = "classifier"
+CLASSIFIER, TOGETHER = "classifier", "all labels"
 # A prompt is open if the base model's share of the requested value lies in this range.
 OPEN_BETWEEN = 0.1, 0.9
 
@@ -45,13 +48,15 @@ def judgements(
     tables, count = truths(pairs, choices) if choices else {}, len(training)
     # Where there are labels, a response without any is invalid under either judge.
     labelled = np.hstack([*tables.values()] or [np.ones((len(pairs), 1))])[count:]
-    found = []
+    found, flags = [], [each[:, 1] for each in tables.values() if each.shape[1] == 2]
     for values, size in zip(np.unravel_index(training["code"], sizes), sizes, strict=True):
-        counts = {name: np.eye(size)[values].T @ each[:count] for name, each in tables.items()}
-        agreement = {name: _agreement(each) for name, each in counts.items()}
-        if max(agreement.values(), default=0) >= LEAST_AGREEMENT:
-            name = max(agreement, key=agreement.__getitem__)
-            found.append(Judgement(name, tables[name][count:], counts[name].argmax(1)))
+        # A labeller's names are flags, and one flag cannot tell three values apart.
+        offered = tables | ({TOGETHER: np.column_stack(flags)} if size > 2 and flags else {})
+        counts = {name: np.eye(size)[values].T @ each[:count] for name, each in offered.items()}
+        merit = {name: (len(set(e.argmax(1))), _agreement(e)) for name, e in counts.items()}
+        if agreeing := [name for name in merit if merit[name][1] >= LEAST_AGREEMENT]:
+            name = max(agreeing, key=merit.__getitem__)
+            found.append(Judgement(name, offered[name][count:], counts[name].argmax(1)))
         else:
             predicted = _classify(training["response_ids"], values, rows["response_ids"])
             classes = np.eye(size, dtype=bool)[predicted] & labelled.any(1, keepdims=True)
@@ -60,14 +65,31 @@ def judgements(
 
 
 def _classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
-    """Predict the `unknown` responses' values, by a classifier of the `known` ones' token ids."""
+    """Predict the `unknown` responses' values, by a classifier of the `known` ones' token ids.
+
+    A few words decide some axes, and many decide others. So a sparse classifier and a dense one are
+    tried, and the better on held-out responses judges.
+    """
     if len(set(values)) == 1:
         return np.full(len(unknown), values[0])
-    classifier = make_pipeline(
-        TfidfVectorizer(analyzer=_terms, sublinear_tf=True),
-        LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
-    )
-    return np.asarray(classifier.fit(known.to_list(), values).predict(unknown.to_list()))
+    counter, balanced = CountVectorizer(analyzer=_terms), {"class_weight": "balanced"}
+    counts = counter.fit_transform(known.to_list())
+    sparse = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0, **balanced)
+    classifiers = [
+        make_pipeline(TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, max_iter=1000, **balanced)),
+        make_pipeline(Binarizer(), OneVsRestClassifier(sparse)),
+    ]
+    is_fitted = np.arange(len(values)) % 3 > 0
+
+    def recall(classifier: Pipeline) -> float:
+        if len(set(values[is_fitted])) < 2:
+            return 0
+        guesses = classifier.fit(counts[is_fitted], values[is_fitted]).predict(counts[~is_fitted])
+        truth = values[~is_fitted]
+        return fmean((guesses[truth == value] == value).mean() for value in set(truth))
+
+    best = max(classifiers, key=recall).fit(counts, values)
+    return np.asarray(best.predict(counter.transform(unknown.to_list())))
 
 
 def _terms(ids: Sequence[int]) -> list[str]:
