@@ -38,10 +38,15 @@ async def completions(port: int, requests: list[dict[str, Any]]) -> list[str]:
 
 
 def measure(run: Path, port: int) -> list[dict[str, Any]]:
-    samples, model = run / "samples.parquet", unbraid.load(run, precision="bfloat16", batch_size=256)
+    samples, model = (
+        run / "samples.parquet",
+        unbraid.load(run, precision="bfloat16", batch_size=256),
+    )
     ((rows,), cap) = prompts_by_group(samples, "test").values(), cap_of(samples)
     stored = pl.read_parquet(run / "prompts.parquet").select("prompt_id", "messages").rows()
-    chats = [json.loads(e) if (e := dict(stored)[row["prompt_id"]]) else row["prompt"] for row in rows]
+    chats = [
+        json.loads(e) if (e := dict(stored)[row["prompt_id"]]) else row["prompt"] for row in rows
+    ]
     defined = pl.read_parquet(run / "axes.parquet").filter(source="defined")
     values = defined.select("axis_name", "value_name", "value").rows()
     strategies = [{"vllm_xargs": {"strategy": f"{axis}={name}"}} for axis, name, _ in values]
@@ -49,7 +54,11 @@ def measure(run: Path, port: int) -> list[dict[str, Any]]:
     def seconds(is_steered: bool) -> float:
         bodies = [strategies[n % len(values)] if is_steered else {} for n in range(AT_ONCE)]
         requests = [
-            {"prompt": row["prompt_ids"], "max_tokens": TOKENS, "extra_body": body | {"ignore_eos": True}}
+            {
+                "prompt": row["prompt_ids"],
+                "max_tokens": TOKENS,
+                "extra_body": body | {"ignore_eos": True},
+            }
             for row, body in zip(rows * AT_ONCE, bodies, strict=False)
         ]
         start = time.perf_counter()
@@ -60,14 +69,23 @@ def measure(run: Path, port: int) -> list[dict[str, Any]]:
     speed = median(seconds(False) / seconds(True) for _ in range(ROUNDS))
     results = [{"what": f"steered share of unsteered throughput, at {AT_ONCE}", "vllm": speed}]
     ending = {"max_tokens": cap, "stop": framing_of(samples)["stop"]}
-    requests = [{"prompt": e["prompt_ids"], "extra_body": body} | ending for body in strategies for e in rows]
+    requests = [
+        {"prompt": e["prompt_ids"], "extra_body": body} | ending
+        for body in strategies
+        for e in rows
+    ]
     asked = [{axis: name} for axis, name, _ in values for _ in rows]
     texts = {
         "vllm": asyncio.run(completions(port, requests)),
-        "transformers": model.generate(chats * len(values), strategy=asked, max_new_tokens=cap, check=False, seed=0),
+        "transformers": model.generate(
+            chats * len(values), strategy=asked, max_new_tokens=cap, check=False, seed=0
+        ),
     }
     for number, (axis, name, value) in enumerate(values):
-        own = {e: [text or " " for text in each[number * len(rows) :][: len(rows)]] for e, each in texts.items()}
+        own = {
+            e: [text or " " for text in each[number * len(rows) :][: len(rows)]]
+            for e, each in texts.items()
+        }
         read = {e: model.infer(chats, each, axis=axis).mode.tolist() for e, each in own.items()}
         control = {engine: fmean(each == value for each in found) for engine, found in read.items()}
         results.append({"what": f"control of {axis}={name}", "n": len(rows)} | control)

@@ -1,5 +1,4 @@
 # Steering buried.yaml's axes. Its base model is fitted further, since an invalid response is a miss.
-# `--config run=[guided]` measures the guide in the same way, and exported_adapters.py its adapters.
 name: buried_steering
 run: [product]
 seeds: [0, 1, 2]
@@ -20,4 +19,4 @@ sampler: transformers
 sample: {max_new_tokens: 96}
 train: {steps: 900, learning_rate: 2e-3, snapshots: 0}
 generate: {draws: 256, snapshot_draws: 1}
-steering: {repeats: 4}
+steering: {rivals: true, repeats: 4}

@@ -55,7 +55,14 @@ def main(run: str, what: str, out: str) -> None:
         found = constructs("", text)
         came = all((LABEL_OF[axis] in found) == (value == "yes") for axis, value in asked.items())
         name = ",".join(f"{axis}={value}" for axis, value in asked.items())
-        rows.append({"asked": name, "validity": bool(found), "came": came if found else None, "draws": draws})
+        rows.append(
+            {
+                "asked": name,
+                "validity": bool(found),
+                "came": came if found else None,
+                "draws": draws,
+            }
+        )
     table = pl.DataFrame(rows).group_by("asked", maintain_order=True)
     figures = table.agg(pl.mean("validity", "draws"), control_of_valid=pl.mean("came"), n=pl.len())
     figures.write_csv(out, float_precision=3)

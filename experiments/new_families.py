@@ -95,7 +95,9 @@ def main(out: Path) -> None:
     defaults, sizes = defaults_of(Config), {family.name: {} for family in FAMILIES}
     (out / "scratch").mkdir(parents=True)
     how = {"sizes": sizes, "strategy_weights": {}, "separators": [";"], "seed": 0}
-    fit_base.run(out / "base", out / "scratch", base=defaults["base"], compute=defaults["compute"], **how)
+    fit_base.run(
+        out / "base", out / "scratch", base=defaults["base"], compute=defaults["compute"], **how
+    )
     rows = [
         {"prompt": prompt, "group": name}
         for name in sizes

@@ -66,7 +66,9 @@ def test_an_invalid_response_is_a_miss_and_spill_is_the_other_axis_moving():
             "values": [[0], [1], [0], [0]] * 2,
         }
     )
-    rows = rows.with_row_index("row").with_columns(axis=0, draw=0, draws=2, is_plausible=True, method=pl.lit("any"))
+    rows = rows.with_row_index("row").with_columns(
+        axis=0, draw=0, draws=2, is_plausible=True, method=pl.lit("any")
+    )
     found = control_metrics(rows[:4], rows[4:], judged, Bootstrap("pq", 100, 0))
     assert {name: each.to_row()["value"] for name, each in found.items()} == pytest.approx(
         {"control": 0.75, "control_of_valid": 1, "control_where_open": 1, "consistency": 0.5}

@@ -151,6 +151,7 @@ def test_a_stream_is_the_same_response_and_several_choices_are_all_steered(addre
     [
         ("q=maybe", {}, "q=no.*q=yes.*z=no"),
         ("q=maybe", {"stream": True}, "q=no.*q=yes.*z=no"),
+        ("q=yes", {"extra": {"use_beam_search": True}, "max_tokens": 2}, "cannot search beams"),
         ("q=yes", {"presence_penalty": 1}, "presence_penalty changes the logits"),
     ],
 )

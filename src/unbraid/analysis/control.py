@@ -14,8 +14,8 @@ import polars as pl
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer
 
 from unbraid.analysis.axis_metrics import truths
@@ -76,7 +76,9 @@ def _classify(known: pl.Series, values: Array, unknown: pl.Series) -> Array:
     counts = counter.fit_transform(known.to_list())
     sparse = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0, **balanced)
     classifiers = [
-        make_pipeline(TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, max_iter=1000, **balanced)),
+        make_pipeline(
+            TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, max_iter=1000, **balanced)
+        ),
         make_pipeline(Binarizer(), OneVsRestClassifier(sparse)),
     ]
     is_fitted = np.arange(len(values)) % 3 > 0

@@ -41,7 +41,7 @@ from unbraid.storage.tables import Row
 logger = logging.getLogger(__name__)
 # Why a response is not checked, by whether the model has readers.
 UNCHECKED = {
-    True: "An axis that is a function is not checked. Give the function again, with define=.",
+    True: "An axis has no reader here, and is not checked. If it is a function, give it in define.",
     False: "This model has no readers, so nothing is checked. To add them, repeat its run.",
 }
 WHOLE_Z = object()  # in place of a strategy, where every value that a z sets is asked for
@@ -415,7 +415,8 @@ class Model:
     ) -> dict[Path, float]:
         """Write a plain peft adapter for each strategy, which runs without unbraid.
 
-        The adapters are distilled from the checked generator, unless it is an adapter already.
+        A guide's adapters are distilled from its checked responses, and their cards quote three
+        responses each. Another model's are distilled too, unless they have `adapter_gates`.
 
         Args:
             out: A folder that is new or empty.

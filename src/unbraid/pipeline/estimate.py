@@ -18,7 +18,7 @@ from unbraid.settings.schema import Config
 from unbraid.storage.tables import Row
 
 # The share of a bare matrix product's speed that a model reaches. Fitted on SmolLM2-135M on a CPU.
-EFFICIENCY = 0.55
+EFFICIENCY = {torch.float32: 0.55, torch.bfloat16: 0.33}
 # The cost of a training pass, in forward passes. The frozen weights need no gradient.
 WITH_BACKWARD = 2.3
 TIMINGS = 10
@@ -43,7 +43,7 @@ def estimate(
     groups = len({row["group"] for row in prompts})
     tokens = _tokens(config, plan, prompts, ids, groups, response)
     weights = sum(weight.numel() for weight in model.parameters())
-    tokens_a_second = EFFICIENCY * _operations_a_second(model, loading, threads) / (2 * weights)
+    tokens_a_second = _operations_a_second(model, loading, threads) / (2 * weights)
     jobs = 9 + 2 * len(plan.jobs) if plan.jobs else 4
     seconds = tokens / tokens_a_second + jobs * SECONDS_TO_START_A_JOB
     seconds += groups * SECONDS_TO_ASSIGN * (plan.axes_use_model or bool(plan.trained_jobs))
@@ -136,4 +136,4 @@ def _operations_a_second(model: PreTrainedModel, loading: Loading, threads: int)
         start = time.perf_counter()
         float(layer(rows)[0, 0])  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    return float(2 * len(rows) * layer.weight.numel() / min(seconds))
+    return EFFICIENCY[dtype] * float(2 * len(rows) * layer.weight.numel() / min(seconds))

@@ -36,7 +36,7 @@ set-resources:
   probe: *model
   assign: &search {mem_mb: 8000 * attempt, runtime: 120}
   assign_kmeans: *search
-  discover: *search
+  discover: *model # it may read the model's features
   verify: *search
   evaluate: {mem_mb: 8000 * attempt}
 

@@ -23,6 +23,7 @@ VARIABLES = {
     # All of its workers are on this host.
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_MAX_STOP_STRINGS": "32",  # a run may have more than the server's usual four
     "VLLM_CPU_KVCACHE_SPACE": "2",
 }

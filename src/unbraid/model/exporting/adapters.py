@@ -117,12 +117,16 @@ class Export:
         if readers and not asked.keys() <= {*readers.readable(index)}:
             logger.warning("An axis that is a function is not checked. Give it again, with define.")
             asked = {}
-        cap = cap_of(samples) if samples.exists() else MAX_NEW_TOKENS
+        stored = read_manifest(self.folder, "factorization").get("max_new_tokens", MAX_NEW_TOKENS)
+        cap, prompts = cap_of(samples) if samples.exists() else stored, self._prompts(group)
+        if readers:  # so that a reader that fails does so before the distilling
+            trial = prompts[0] | {"response": "a", "response_ids": prompts[0]["prompt_ids"][-1:]}
+            readers.values(index, readers.readable(index), [trial])
         how = self.generator, z, asked, cap
         teacher = (
             TrainedTeacher(*how, model) if isinstance(model, Factorization) else GuidedTeacher(*how)
         )
-        student, kl, held_out = distilled(teacher, self._prompts(group), self.steps)
+        student, kl, held_out = distilled(teacher, prompts, self.steps)
         save_adapter(student, out, base)
         requests = [Request(row["prompt_ids"], seed) for seed, row in enumerate(held_out)]
         # A guide's engine takes no adapter, so these responses are drawn in this process.

@@ -147,7 +147,7 @@ class GuidedTeacher(Teacher):
         log_teacher = [
             -sum(own["surprisal"])
             - row.get("log_weight", 0)
-            + sum(1 / n for n in range(1, row["draws"]))
+            + sum(1 / n for n in range(1, row["first_misses"] + 1))
             for row, own in zip(rows, scores, strict=True)
         ]
         return max(0.0, fmean(log_teacher) + self.mean_loss(student, rows))

@@ -48,7 +48,7 @@ def serve(
         "--port": str(port),
         "--served-model-name": name,
         "--logits-processors": PROCESSOR,
-        "--middleware": "unbraid.model.serving.stream_errors.StreamErrors",
+        "--middleware": "unbraid.model.serving.middleware.Refusals",
         # A model's generation config would bring its own temperature, top-k and penalties.
         "--generation-config": "vllm",
         "--load-format": "safetensors",
@@ -68,10 +68,15 @@ def serve(
             shutil.copyfile(folder / file, guide / file)
         variables = vllm_variables(interpreter, Path(scratch), guide)
         with subprocess.Popen(command, env=variables) as server:
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(stop, lambda *_: server.terminate())
-            if server.wait() > 0:
-                raise UserError("vLLM stopped. Its output above says why.")
+            # Either signal stops vLLM too, and is no failure.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            try:
+                status = server.wait()
+            except KeyboardInterrupt:
+                server.terminate()
+                return
+    if status:
+        raise UserError(f"vLLM stopped, with the status {status}. Its output above may say why.")
 
 
 def _check_can_be_served(folder: Path, manifest: Row) -> None:

@@ -25,8 +25,8 @@ from unbraid.storage.tables import Row
 Prompts = str | Sequence[str | Messages]
 Folder = str | PathLike[str]
 MISSED_REMEDY = (
-    "Raise most_draws (--most-draws), or ask for fewer axes at once. To keep the other responses, "
-    "with the misses marked, give details=True (--json)."
+    "Raise most_draws (--most-draws), ask for fewer axes at once, or leave out greedy, which "
+    "draws once. To keep the other responses, with the misses marked, give details=True (--json)."
 )
 LEAST_TEMPERATURE = 1e-4  # below this, the likeliest token is taken
 
@@ -42,8 +42,8 @@ class Response:
             missed, these are the values that it has, and not those that were asked for.
         finished: False if `max_new_tokens` cut it off.
         draws: How many responses were drawn to get it.
-        accepted: Whether the axes' readers find the values that were asked for. It is None if the
-            response was not checked.
+        accepted: Whether the axes' readers find the values that were asked for. It is None if a
+            strategy was asked for, but not checked.
         effective_draws: The effective sample size of the hits that it was chosen from.
 
     Example:
@@ -64,7 +64,7 @@ class Response:
 class Missed(UserError):
     """Some prompts got no hit. `responses` has every prompt's, so that no work is lost."""
 
-    def __init__(self, message: str, responses: Sequence[Response]) -> None:
+    def __init__(self, message: str, responses: Sequence[Response] = ()) -> None:
         super().__init__(message)
         self.responses = list(responses)
 

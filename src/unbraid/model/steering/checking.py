@@ -84,8 +84,10 @@ def _after_a_round(made: int) -> int:
 def _choice(request: Request, drawn: Sequence[Row]) -> Row:
     if not (hits := [row for row in drawn if row["is_hit"]]):
         return drawn[0] | {"draws": len(drawn), "effective_draws": 0.0}
-    log_weights = np.array([each.get("log_weight", 0.0) for each in hits])
+    # The weights lead to the base model at temperature 1, so they would undo any other.
+    log_weights = np.array([e.get("log_weight", 0) for e in hits]) * (request.temperature == 1)
     weights = np.exp(log_weights - log_weights.max())
     (row,) = random.Random(stable_seed(request.seed, "choice")).choices(hits, list(weights))
     effective = float(weights.sum() ** 2 / np.square(weights).sum())
-    return row | {"draws": len(drawn), "effective_draws": effective}
+    misses = [each["is_hit"] for each in drawn].index(True)
+    return row | {"draws": len(drawn), "effective_draws": effective, "first_misses": misses}

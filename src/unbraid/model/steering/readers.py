@@ -12,7 +12,7 @@ from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
 from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Batch
-from unbraid.axes.readers.labels import FunctionReader
+from unbraid.axes.readers.labels import ColumnReader, FunctionReader
 from unbraid.axes.readers.own import OwnReader
 from unbraid.defaults import TOKENS_PER_PASS
 from unbraid.model.backbone.batches import examples_of
@@ -32,13 +32,14 @@ class Readers:
     tokens_per_pass: int = TOKENS_PER_PASS
 
     def readable(self, group: int) -> list[int]:
-        """List the axes that need no code of the user's, or have been given it."""
+        """List the axes that can be read in new responses: a function must have been given."""
         readers = [axis.reader for axis in list(self.axes.values())[group]]
         return [
             index
             for index, reader in enumerate(readers)
             if not (isinstance(reader, FunctionReader) and reader.function is None)
             and not (isinstance(reader, OwnReader) and reader.reader is None)
+            and not (isinstance(reader, ColumnReader) and not reader.head)
         ]
 
     def chances(self, group: int, axes: Collection[int], rows: Sequence[Row]) -> dict[int, Array]:
@@ -47,8 +48,14 @@ class Readers:
         @cache
         def model_features() -> Array:
             # These features take gradients, which a sampler has turned off.
-            with torch.inference_mode(False):
-                features = read_features(self.base, examples_of(rows), self.tokens_per_pass)
+            modes = {module: module.training for module in self.base.modules()}
+            try:
+                with torch.inference_mode(False):
+                    features = read_features(self.base, examples_of(rows), self.tokens_per_pass)
+            finally:
+                # Gradient checkpointing leaves layers in training mode, where they keep no cache.
+                for module, is_training in modes.items():
+                    module.training = is_training
             return torch.cat([features[name] for name in SEARCHED], 1).numpy()
 
         name = list(self.axes)[group]
@@ -69,14 +76,14 @@ class Readers:
     def posterior(
         self, groups: Sequence[int], axes: Mapping[int, Collection[int]], rows: Sequence[Row]
     ) -> torch.Tensor:
-        """Read the `axes` of each row's group: [rows, axes, values]. No value gives a tie."""
+        """Read the `axes` of each row's group: [rows, axes, values], near 0 for no value."""
         sizes = [[len(axis.values) for axis in own] or [1] for own in self.axes.values()]
         result = torch.zeros(len(rows), max(map(len, sizes)), max(map(max, sizes)))
         for group, own in axes.items():
             places = [place for place, each in enumerate(groups) if each == group]
             for axis, read in self.chances(group, own, [rows[place] for place in places]).items():
                 chances = torch.tensor(read, dtype=torch.float32).clamp(min=1e-30)
-                result[places, axis, : read.shape[1]] = chances / chances.sum(1, keepdim=True)
+                result[places, axis, : read.shape[1]] = chances
         return result
 
     def check(
