@@ -1,8 +1,8 @@
 """Three task families that played no part in the design, for a run with the default settings.
 
-    python experiments/new_families.py results/new_families/input
-    unbraid run --model results/new_families/input/base --out results/new_families/run \
-        --prompts results/new_families/input/prompts.jsonl --labeller experiments/new_families.py:label
+    python experiments/new_families.py FOLDER PROMPTS_PER_FAMILY
+    unbraid run --model FOLDER/base --prompts FOLDER/prompts.jsonl --out FOLDER/run \
+        --labeller experiments/new_families.py:label
 
 In each family, three strategies differ in the order or the kind of their steps.
 """
@@ -13,8 +13,6 @@ from pathlib import Path
 
 from unbraid.research.benchmark import traces
 from unbraid.research.benchmark.family import Family, write_trace
-
-PROMPTS_PER_FAMILY = 200
 
 
 def running_max(*numbers: int) -> str:
@@ -87,7 +85,7 @@ def label(prompt: str, response: str) -> list[str]:
     return traces.label(prompt, response)
 
 
-def main(out: Path) -> None:
+def main(out: Path, prompts: int) -> None:
     from unbraid.pipeline.stages import fit_base
     from unbraid.settings.declaring import defaults_of
     from unbraid.settings.schema import Config
@@ -101,10 +99,10 @@ def main(out: Path) -> None:
     rows = [
         {"prompt": prompt, "group": name}
         for name in sizes
-        for prompt in traces.draw_prompts(name, {}, PROMPTS_PER_FAMILY, 0)
+        for prompt in traces.draw_prompts(name, {}, prompts, 0)
     ]
     (out / "prompts.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

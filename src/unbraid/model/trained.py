@@ -1,7 +1,6 @@
 """`Model`, which generates, routes and infers from text, and the two calls that load one."""
 
 import logging
-import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.distributions import Distribution
 from transformers import LogitsProcessor, PreTrainedModel
 
-from unbraid.axes.strategies import axis_index, by_names, fixed_values
 from unbraid.defaults import (
     DISTILLATION_STEPS,
     MOST_DRAWS,
@@ -24,27 +21,20 @@ from unbraid.defaults import (
 )
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import UNKNOWN_GROUP, examples_of
-from unbraid.model.engines.interface import Guidance, Request
+from unbraid.model.engines.interface import Guidance
 from unbraid.model.engines.responder import Responder, vllm_engine
 from unbraid.model.folders.finding import find_model
 from unbraid.model.folders.opening import Opened, open_exact, open_fitted
 from unbraid.model.guiding.guided import Guided, Unguided
 from unbraid.model.guiding.head import EARLIER_HEAD
 from unbraid.model.guiding.in_generate import check_is_the_base, guiding
-from unbraid.model.steering import calls
-from unbraid.model.steering.calls import Folder, Prompts, Response
+from unbraid.model.steering import calls, inference
+from unbraid.model.steering.calls import Folder, Prompts
 from unbraid.model.steering.generator import CheckedGenerator, Sampling
+from unbraid.model.steering.responding import WHOLE_Z, respond
 from unbraid.model.strategies import AxisStrategy, Parameters, rows_of
-from unbraid.seeds import stable_seed
-from unbraid.storage.tables import Row
 
 logger = logging.getLogger(__name__)
-# Why a response is not checked, by whether the model has readers.
-UNCHECKED = {
-    True: "An axis has no reader here, and is not checked. If it is a function, give it in define.",
-    False: "This model has no readers, so nothing is checked. To add them, repeat its run.",
-}
-WHOLE_Z = object()  # in place of a strategy, where every value that a z sets is asked for
 
 
 def load(
@@ -203,9 +193,9 @@ class Model:
             tensor([[0.6358, 0.3642]])
         """
         calls.check_counts(draws=draws)
-        cap = self._cap(max_new_tokens)
-        rows = self._encoder.prompt_rows(prompts, 0 if self._opened.folder else cap)
-        prior = self._prior(rows, group, axis, Sampling(cap, draws=draws), seed)
+        index, cap = self._group_index(group), self._cap(max_new_tokens)
+        rows = self._encoder.prompt_rows(prompts, cap if self._generator.is_exact else 0)
+        prior = inference.prior(self._generator, rows, index, axis, Sampling(cap, draws), seed)
         if held := _axis_values(strategy):
             prior = self._latent.conditioned(prior, held)
         return self._distribution(axis, prior)
@@ -238,7 +228,8 @@ class Model:
             tensor([1])
         """
         rows = self._encoder.sample_rows(prompts, responses, finished)
-        return self._distribution(axis, self._posterior(rows, group, axis))
+        read = inference.posterior(self._generator, rows, self._group_index(group), axis)
+        return self._distribution(axis, read)
 
     def generate(
         self,
@@ -302,7 +293,7 @@ class Model:
         strategies = calls.for_each_prompt(strategy, len(rows))
         examples = examples_of(rows, self._group_index(group))
         latents = self._model.choose(examples, strategies, group, rng, TOKENS_PER_PASS)
-        drawn = self._respond(rows, latents, strategies, how, rng, strength, check)
+        drawn = respond(self._generator, rows, latents, strategies, how, rng, strength, check)
         return calls.as_results(drawn, how.max_new_tokens, details)
 
     def explore(
@@ -351,12 +342,13 @@ class Model:
         is_one = isinstance(prompt, str) or any(isinstance(turn, Mapping) for turn in prompt)
         rng, held = calls.random_source(seed), _axis_values(strategy)
         rows = self._encoder.prompt_rows([prompt] if is_one else prompt, how.max_new_tokens)
-        priors = self._prior(
-            rows, group, None, Sampling(how.max_new_tokens, draws=ROUTING_DRAWS), seed
+        routing = Sampling(how.max_new_tokens, ROUTING_DRAWS)
+        priors = inference.prior(
+            self._generator, rows, self._group_index(group), None, routing, seed
         )
         latents = torch.cat([self._model.spread(row, held, n, rng) for row in rows_of(priors)])
         repeated, asked = [row for row in rows for _ in range(n)], [WHOLE_Z] * len(latents)
-        drawn = self._respond(repeated, latents, asked, how, rng, strength, check)
+        drawn = respond(self._generator, repeated, latents, asked, how, rng, strength, check)
         results = calls.as_results(drawn, how.max_new_tokens, details, needs_hits=bool(held))
         return results if is_one else [results[i : i + n] for i in range(0, len(results), n)]
 
@@ -468,9 +460,9 @@ class Model:
         """Check the arguments that `generate` and `explore` share."""
         calls.check_temperature(temperature)
         if most_draws is None:
-            most_draws = MOST_DRAWS if self._opened.folder else MOST_EXACT_DRAWS
+            most_draws = MOST_EXACT_DRAWS if self._generator.is_exact else MOST_DRAWS
         calls.check_counts(draws=draws, most_draws=most_draws)
-        if not (check or self._opened.folder):
+        if self._generator.is_exact and not check:
             raise UserError("Only the check steers a model from load_exact. Leave out check=False.")
         can_weigh = isinstance(self._model, Unguided) and self._opened.readers and check
         if draws > 1 and not (can_weigh and temperature == 1):
@@ -480,107 +472,6 @@ class Model:
         if temperature < calls.LEAST_TEMPERATURE:
             return Sampling(self._cap(cap), most_draws=1, greedy=True)
         return Sampling(self._cap(cap), draws, most_draws, temperature)
-
-    @torch.no_grad()
-    def _prior(
-        self, rows: list[Row], group: str | None, axis: Any, how: Sampling, seed: int | None
-    ) -> Parameters:
-        """Compute r(z|x). Without a router, it is the mean posterior of some base responses."""
-        if self._opened.folder:
-            return self._model.prior(examples_of(rows, self._group_index(group)), TOKENS_PER_PASS)
-        self._asked_axes(self._groups_of(rows, group)[0], axis)  # refuses before any sampling
-        stream, repeated = (
-            calls.random_source(seed).initial_seed(),
-            [e for e in rows for _ in range(how.draws)],
-        )
-        requests = [
-            Request(e["prompt_ids"], stable_seed(stream, n)) for n, e in enumerate(repeated)
-        ]
-        drawn = self._generator.responder.respond(self._model.base, requests, how.max_new_tokens)
-        read = self._posterior([a | b for a, b in zip(repeated, drawn, strict=True)], group, axis)
-        chances = read["chances"].unflatten(0, (-1, how.draws)).mean(1)
-        return {"groups": read["groups"][:: how.draws], "chances": chances}
-
-    def _posterior(self, rows: list[Row], group: str | None, axis: Any) -> Parameters:
-        """Compute q(z|x,y): by the readers if the model has them, and else by its own weights."""
-        readers, examples = self._opened.readers, examples_of(rows, self._group_index(group))
-        if readers and isinstance(self._model, Unguided):
-            groups = self._groups_of(rows, group)
-            asked = {index: self._asked_axes(index, axis) for index in set(groups)}
-            has_code = all(set(own) <= set(readers.readable(n)) for n, own in asked.items())
-            if has_code or not self._opened.folder:
-                return {
-                    "groups": torch.tensor(groups),
-                    "chances": readers.posterior(groups, asked, rows),
-                }
-        return self._model.posterior(examples, TOKENS_PER_PASS)
-
-    def _groups_of(self, rows: list[Row], group: str | None) -> list[int]:
-        if group is not None or len(self._latent.codes) == 1:
-            return [max(0, self._group_index(group))] * len(rows)
-        return list(
-            self._model.prior(examples_of(rows, UNKNOWN_GROUP), TOKENS_PER_PASS)["groups"].tolist()
-        )
-
-    def _asked_axes(self, index: int, axis: Any) -> list[int]:
-        axes = self._latent.axes_of(index)
-        return list(range(len(axes))) if axis is None else [axis_index(axis, axes)]
-
-    @torch.no_grad()
-    def _respond(
-        self,
-        rows: list[Row],
-        latents: Tensor,
-        strategies: Sequence[Any],
-        how: Sampling,
-        rng: torch.Generator,
-        strength: float | None,
-        check: bool,
-    ) -> list[Response]:
-        asked = list(map(self._asked_by, strategies, latents))
-        checked = [each if check else {} for each in map(self._checkable, asked, latents)]
-        if check and checked != asked:
-            warnings.warn(UNCHECKED[bool(self._opened.readers)], stacklevel=3)
-        seeds = [stable_seed(rng.initial_seed(), row) for row in range(len(rows))]
-        strengths = calls.checked_strengths(strength, len(rows))
-        drawn = self._generator.draw(rows, latents, checked, seeds, how, strengths).chosen()
-        if (readers := self._opened.readers) and not self._opened.folder:
-            # Exact steering reports a response's value on every axis.
-            index = int(latents[0, 0])
-            read_all = readers.values(index, readers.readable(index), drawn)
-            drawn = [row | {"read": own} for row, own in zip(drawn, read_all, strict=True)]
-        responses = []
-        for row, z, strategy, own, read in zip(
-            drawn, latents, strategies, asked, checked, strict=True
-        ):
-            described, is_known = (
-                self._latent.describe(z),
-                strategy is None or bool(own and own == read),
-            )
-            if not (row["is_hit"] and self._opened.folder):
-                described = by_names(row["read"], self._latent.axes_of(int(z[0])))
-            accepted = row["is_hit"] and (is_known or None)
-            effective = row["effective_draws"] if read else None
-            responses.append(
-                Response(
-                    row["response"], described, row["finished"], row["draws"], accepted, effective
-                )
-            )
-        return responses
-
-    def _asked_by(self, strategy: Any, z: Tensor) -> dict[int, int]:
-        """Return the values of axes that a caller asked for. The router's draws are not those."""
-        if strategy is None or not isinstance(self._latent.describe(z), Mapping):
-            return {}
-        if isinstance(strategy, Mapping):
-            return fixed_values(strategy, self._latent.axes_of(int(z[0])))
-        return self._latent.values_of(z)
-
-    def _checkable(self, asked: dict[int, int], z: Tensor) -> dict[int, int]:
-        if not (asked and self._opened.folder):
-            return asked
-        readable = self._opened.readers.readable(int(z[0])) if self._opened.readers else []
-        return {axis: value for axis, value in asked.items() if axis in readable}
 
 
 ExactModel = Model  # the name under which the docs have shown the result of `load_exact`

@@ -31,14 +31,18 @@ def marginal_kls(head: Head, responses: Responses, strengths: Tensor) -> Tensor:
     device = head.token_vectors.device
     lengths, tokens = responses.counts.to(device), responses.drawn.to(device)
     features = responses.features.to(device)
-    own = features.states.split(responses.counts.tolist())
-    features = features._replace(states=torch.cat(list(map(head.inputs, own, responses.positions))))
+    sums = torch.zeros(len(lengths), features.states.shape[1], device=device)
     progress = responses.progress(head.tally, features.candidates)
     starts, dial = lengths.cumsum(0) - lengths, strengths.to(device)[..., None, None]
     kl = torch.zeros(len(lengths), *strengths.shape, device=device)
     for step in range(int(lengths.max())):
         (going,) = torch.where(lengths > step)
         here = features.at(starts[going] + step)
+        if not head.reads_hidden_states:
+            sums[going] += here.states
+            here = here._replace(
+                states=torch.cat([here.states.float(), sums[going] / (step + 1)], 1)
+            )
         chances = head.chances(here, progress.at(starts[going] + step))
         # The shape is [responses, strengths, axes, values, options].
         chances = chances.movedim(1, -1).contiguous()[:, None]

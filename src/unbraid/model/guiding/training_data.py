@@ -96,11 +96,16 @@ class LabelledSamples:
                 for row in some
                 if row["key"] not in found
             }
-            computed = read(examples_of([*missing.values()]), self._tokens_per_pass)
-            found.update(zip(missing, computed, strict=True))
-            tokens, features = [e["tokens"] for e in some], [found[e["key"]] for e in some]
-            positions = [torch.arange(len(each)) for each in tokens]
-            yield Responses(tokens, positions, StepFeatures.joined(features), self._chances(some))
+            examples = examples_of([*missing.values()])
+            found.update(zip(missing, read(examples, self._tokens_per_pass), strict=True))
+            features, tokens = (
+                StepFeatures.joined([found[e["key"]] for e in some]),
+                [e["tokens"] for e in some],
+            )
+            found.clear()  # so that the features are held only once during the replay
+            yield Responses(
+                tokens, [torch.arange(len(e)) for e in tokens], features, self._chances(some)
+            )
 
     def _compact(self, row: Row) -> Row:
         """Hold a sample's tokens as a tensor, which takes a tenth of a list's memory."""

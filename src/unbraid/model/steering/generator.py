@@ -10,7 +10,7 @@ from unbraid.defaults import MOST_DRAWS, TOKENS_PER_PASS
 from unbraid.model.backbone.batches import Example
 from unbraid.model.engines.interface import Request
 from unbraid.model.engines.responder import Responder
-from unbraid.model.guiding.guided import Guided
+from unbraid.model.guiding.guided import Guided, Unguided
 from unbraid.model.protocol import FactoredModel
 from unbraid.model.steering.checking import Check, Redrawing, accept_all
 from unbraid.model.steering.readers import Readers
@@ -37,6 +37,11 @@ class CheckedGenerator:
     model: FactoredModel
     responder: Responder
     readers: Readers | None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether only the check steers, since the base model proposes without a head."""
+        return type(self.model) is Unguided
 
     def draw(
         self,

@@ -19,7 +19,7 @@ from unbraid.defaults import UNGROUPED
 from unbraid.errors import UserError
 from unbraid.model.backbone.batches import Example
 from unbraid.model.latents.registry import LATENTS
-from unbraid.model.samples import framing_of
+from unbraid.model.samples import cap_of, framing_of
 from unbraid.settings.schema import MOST_AXES, Training
 from unbraid.storage.tables import among, read_parts, read_settings, read_table
 
@@ -37,7 +37,7 @@ class TrainingData:
         self, samples: Path, reference: Path, assignments: Path | None, use_groups: bool
     ) -> None:
         self._samples, self._reference = samples, reference
-        self.framing = framing_of(samples)
+        self.framing = framing_of(samples) | {"max_new_tokens": cap_of(samples)}
         parts, tokens, self.longest = [], 0, 0
         keys = ["sample_id", "group", "prompt_id"]
         for part in read_parts(samples, "samples", [*keys, "split", "prompt_ids", "response_ids"]):

@@ -24,8 +24,8 @@ from unbraid.storage.tables import (
 )
 
 logger = logging.getLogger(__name__)
-KEPT_FACTS = ["seed", "pin", "codes", "prefill", "stop", "template"]
-KEPT_FACTS += ["leading", "strengths", "max_new_tokens"]  # only a guide has these
+KEPT_FACTS = ["seed", "pin", "codes", "prefill", "stop", "template", "max_new_tokens"]
+KEPT_FACTS += ["leading", "strengths"]  # only a guide has these
 
 
 def run(
