@@ -1,4 +1,8 @@
-"""The evaluation's trials for a guide, whose z has a value on each of the leading axes."""
+"""The evaluation's trials for a guide, whose z is a value on its first axis.
+
+Later axes are finer, and may have values that a second prompt cannot take. Only the centres
+have them.
+"""
 
 import random
 from collections import defaultdict
@@ -18,7 +22,7 @@ from unbraid.storage.tables import Row
 
 
 class AxisChoices(Choices):
-    """The head routes one axis at a time. So a z is drawn as the values of one of the `samples`."""
+    """Draws a z from the exact router, as the value of one of the prompt's `samples`."""
 
     def __init__(
         self,
@@ -33,7 +37,7 @@ class AxisChoices(Choices):
         self._rng = random.Random(stable_seed(seed, prompts[0]["group"]))
         self._priors = rows_of(model.prior(examples_of(prompts, index), readers.tokens_per_pass))
         self._values_on = defaultdict(list)
-        axes = range(len(model.latent.axes_of(index)))
+        axes = range(len(model.latent.axes_of(index)[:1]))
         for row, values in zip(samples, readers.values(index, axes, samples), strict=True):
             self._values_on[row["prompt_id"]].append(values)
 

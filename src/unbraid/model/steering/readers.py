@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import polars as pl
 import torch
@@ -45,19 +45,7 @@ class Readers:
     def chances(self, group: int, axes: Collection[int], rows: Sequence[Row]) -> dict[int, Array]:
         """Compute h(z|x,y) on some axes: [rows, values]. The rows need texts and token ids."""
 
-        @cache
-        def model_features() -> Array:
-            # These features take gradients, which a sampler has turned off.
-            modes = {module: module.training for module in self.base.modules()}
-            try:
-                with torch.inference_mode(False):
-                    features = read_features(self.base, examples_of(rows), self.tokens_per_pass)
-            finally:
-                # Gradient checkpointing leaves layers in training mode, where they keep no cache.
-                for module, is_training in modes.items():
-                    module.training = is_training
-            return torch.cat([features[name] for name in SEARCHED], 1).numpy()
-
+        model_features = cache(partial(self._model_features, rows))
         name = list(self.axes)[group]
         texts = pl.DataFrame({key: [row[key] for row in rows] for key in ("prompt", "response")})
         batch = Batch(texts, self.fitted.groups[name].vocabulary, lambda _: model_features())
@@ -109,3 +97,21 @@ class Readers:
             return rows
 
         return check
+
+    def _model_features(self, rows: Sequence[Row]) -> Array:
+        # These features take gradients, which a sampler has turned off.
+        # Short responses often repeat, and each distinct one needs only one pass.
+        keys = [(tuple(row["prompt_ids"]), tuple(row["response_ids"])) for row in rows]
+        distinct = dict(zip(keys, examples_of(rows), strict=True))
+        modes = {module: module.training for module in self.base.modules()}
+        try:
+            with torch.inference_mode(False):
+                features = read_features(self.base, [*distinct.values()], self.tokens_per_pass)
+        finally:
+            # Gradient checkpointing leaves layers in training mode, where they keep no cache.
+            for module, is_training in modes.items():
+                module.training = is_training
+        place = {key: number for number, key in enumerate(distinct)}
+        return torch.cat([features[name] for name in SEARCHED], 1)[
+            [place[key] for key in keys]
+        ].numpy()
