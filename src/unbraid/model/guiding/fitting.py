@@ -98,7 +98,7 @@ def fit_head(
     some = by_response[:: 1 + len(raw) // WHITENING_POSITIONS]
     halves = torch.cat([with_history(*each) for each in some]).chunk(2, 1)
     means, projections = zip(*map(_whitening, halves, COMPONENTS), strict=True)
-    mean, projection = torch.cat(means), torch.block_diag(*projections)  # type: ignore[no-untyped-call]
+    mean, projection = torch.cat(means), torch.block_diag(*projections)
     states = raw.new_empty(len(raw), projection.shape[1])
     for whitened, own in zip(states.split(responses.counts.tolist()), by_response, strict=True):
         centred = (with_history(*own) - mean).chunk(2, 1)
