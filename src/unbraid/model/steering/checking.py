@@ -58,7 +58,7 @@ class Redrawing:
     def chosen(self, draws: int | None = None) -> list[Row]:
         """Return a response to each request, with its `draws` and its `effective_draws`.
 
-        A request without a hit gets its first draw, whose `is_hit` is false. With `draws`, the
+        A request without a hit gets its nearest miss, whose `is_hit` is false. With `draws`, the
         choice is the one that would have been made if only that many had been asked for.
         """
         results = []
@@ -83,7 +83,10 @@ def _after_a_round(made: int) -> int:
 
 def _choice(request: Request, drawn: Sequence[Row]) -> Row:
     if not (hits := [row for row in drawn if row["is_hit"]]):
-        return drawn[0] | {"draws": len(drawn), "effective_draws": 0.0}
+        return max(drawn, key=lambda row: row.get("chance", 0)) | {
+            "draws": len(drawn),
+            "effective_draws": 0.0,
+        }
     # The weights lead to the base model at temperature 1, so they would undo any other.
     log_weights = np.array([e.get("log_weight", 0) for e in hits]) * (request.temperature == 1)
     weights = np.exp(log_weights - log_weights.max())

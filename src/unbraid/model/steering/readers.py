@@ -1,5 +1,6 @@
 """The readers of a model's axes, as its folder stores them and as they check new responses."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -79,21 +80,22 @@ class Readers:
     ) -> Check:
         """Make the check for requests that have these prompts, groups and values asked for.
 
-        It adds `read`, which has a response's values on the axes that were asked for.
+        It adds `read`, which has a response's values on the axes that were asked for, and `chance`,
+        which is the readers' probability that it has all that was asked for.
         """
 
         def check(requests: Sequence[int], responses: Sequence[Row]) -> list[Row]:
             rows = [prompts[n] | row for n, row in zip(requests, responses, strict=True)]
             for group in {groups[n] for n in requests}:
-                own = [
-                    (n, row) for n, row in zip(requests, rows, strict=True) if groups[n] == group
-                ]
-                axes = {axis for n, _ in own for axis in asked[n]}
-                for (n, row), read in zip(
-                    own, self.values(group, axes, [e for _, e in own]), strict=True
-                ):
-                    row["read"] = {axis: read[axis] for axis in asked[n] if axis in read}
-                    row["is_hit"] = row["read"] == asked[n]
+                places = [place for place, n in enumerate(requests) if groups[n] == group]
+                axes = {axis for place in places for axis in asked[requests[place]]}
+                read = self.chances(group, axes, [rows[place] for place in places])
+                for number, place in enumerate(places):
+                    wanted = asked[requests[place]]
+                    own = {axis: read[axis][number] for axis in wanted}
+                    values = {axis: int(each.argmax()) for axis, each in own.items() if each.any()}
+                    chance = math.prod(float(own[axis][value]) for axis, value in wanted.items())
+                    rows[place] |= {"read": values, "is_hit": values == wanted, "chance": chance}
             return rows
 
         return check
