@@ -35,6 +35,7 @@ def run(tmp_path_factory):
     rows = [{"prompt": each, "group": group} for group, own in GROUPS.items() for each in own]
     (folder / "prompts.json").write_text(json.dumps(rows))
     flags = ["--prompts", "prompts.json", "--define", f"{AXIS}={SUBTRACTS}", "--model", BASE]
+    flags += ["--set", "steering.most_draws=8"]
     flags += [
         "--set",
         "steering.rivals=true",

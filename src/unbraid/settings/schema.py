@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal
 
+from unbraid.defaults import MOST_DRAWS
 from unbraid.settings.declaring import (
     Limits,
     Section,
@@ -305,7 +306,9 @@ class Steering(Section):
     dial: Annotated[
         list[Positive], Setting([], "multiples of a guide's strength to plot, as [0.5, 2]")
     ]
-    most_draws: Annotated[int, count(8, "for one response, under any method that is checked")]
+    most_draws: Annotated[
+        int, count(MOST_DRAWS, "for one response, under any method that is checked")
+    ]
     draws: Annotated[int, count(1, "above 1, also try a guide that reweights this many")]
 
 
