@@ -67,8 +67,8 @@ def test_responses_are_whole_and_the_model_is_ready_before_its_rivals_run(run):
 
 
 def test_the_models_features_are_searched_unasked_where_responses_are_formulas(run):
-    axes = pl.read_parquet(run / "axes.parquet").filter(group="solve")
-    assert "model" in axes["source"] and not list(run.glob("assignments/*features*"))
+    groups = json.loads((run / "axes/found.json").read_text())["groups"]
+    assert "the model's features" in groups["solve"]["looked_for"]
 
 
 def test_defined_and_found_axes_are_steered_routed_and_inferred(model):

@@ -201,7 +201,10 @@ def test_no_search_or_training_descends_from_a_verdict(checkout):
 def test_full_trains_the_main_variants_on_three_seeds_and_the_rest_on_one(checkout):
     planned = checkout.planned("--configfile", "experiments/full.yaml")
     seeds = Counter(job.rpartition(".")[0][6:] for job in planned if job.startswith("train."))
-    main = {*DEFAULTS["run"], "hard_em"} - {"mixture"}  # which has an experiment of its own
+    main = {*DEFAULTS["run"], "hard_em"} - {
+        "mixture",
+        "guided",
+    }  # which have experiments of their own
     assert {name for name, count in seeds.items() if count == 3} == main
     assert set(seeds) >= set(DEFAULTS["variants"]) - {"product", "mixture", "guided"}
 

@@ -2,11 +2,12 @@ name: default
 out: null
 seed: 0
 seeds: [0]
-run: [warm_start, mixture, elbo, beta_elbo, global_scale, token, global_token, token_inverse]
+run: [guided, warm_start, mixture, elbo, beta_elbo, global_scale, token, global_token, token_inverse]
 run_once: []
 use_groups: true
 labeller: null
 define: {}
+encoder: null
 axes: {}
 sampler: auto
 prompts: {file: null, column: null, template: null, validation_share: 0.1, test_share: 0.2, most_held_out: 200}
@@ -57,8 +58,7 @@ sample:
     arguments: {}
     date: '2025-01-01'
 assign: {most_prompts: 2000, most_codes: 12, restarts: 4, least_stability: 0.6, halvings: 3, restarts_in_a_half: 4}
-discover: {in_a_run: false, use_model: true, rivals: false, most_responses: 32000, most_axes: 6, most_parts: 24, least_share: 0.05, least_share_of_a_part: 0.01, least_strength: 0.4, least_stability: 
-    0.6}
+discover: {in_a_run: false, use_model: true, rivals: false, most_responses: 32000, most_axes: 24, least_share: 0.01}
 train:
   global_scale: false
   token_weights: uniform
@@ -747,7 +747,7 @@ variants:
 guide: {megabytes: 2000, most_kl: 0.13}
 generate: {split: test, draws: 1024, repeats: 1, snapshot_draws: 128, scored_samples: 128, importance_draws: 16}
 steering:
-  rivals: true
+  rivals: false
   prompts: 200
   repeats: 1
   rival_prompts: 200
@@ -755,11 +755,14 @@ steering:
   vector_depths: [0.3, 0.6]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-  dial: [0.5, 2.0]
+  dial: []
+  most_draws: 8
+  draws: 1
 verifier:
   answers: null
   function: null
   scores: []
+  lower_is_better: []
   held_out_only: false
   passing_score: null
   environment: []
@@ -767,8 +770,11 @@ verifier:
   megabytes: 2048
 compare:
   by: []
+report:
+  columns: []
 evaluate: {bootstrap: 1000, probes: true}
 compute: {device: auto, precision: float32, trust_remote_code: false, tokens_per_pass: 1800, sampling_batch: 1024, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1, 
     checkpoint_seconds: 60.0}
 tracking: {tensorboard: false, wandb_project: null}
-written_names: {examples: 5, tests: 20, characters: 1200, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}
+written_names: {examples: 5, tests: 20, characters: 1200}
+server: {characters: 100000, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}

@@ -1,12 +1,13 @@
 name: mbpp
 out: .
 seed: 0
-seeds: [0, 1, 2]
+seeds: [0]
 run: [guided]
 run_once: []
 use_groups: true
 labeller: examples/mbpp.py:constructs
 define: {iterates: '\bfor \(?\w+(, ?\(?\w+\)?)*\)? in |\n\s*while\b', branches: \n\s*if\b, raises: \braise \w, comprehension: '\n[^#\n]*\S for \(?\w+(, ?\(?\w+\)?)*\)? in '}
+encoder: null
 axes: {}
 sampler: auto
 prompts: {file: inputs/mbpp_prompts.jsonl, column: null, template: null, validation_share: 0.1, test_share: 0.2, most_held_out: 200}
@@ -57,8 +58,7 @@ sample:
     arguments: {}
     date: '2025-01-01'
 assign: {most_prompts: 2000, most_codes: 12, restarts: 4, least_stability: 0.6, halvings: 3, restarts_in_a_half: 4}
-discover: {in_a_run: true, use_model: false, rivals: false, most_responses: 32000, most_axes: 6, most_parts: 24, least_share: 0.05, least_share_of_a_part: 0.01, least_strength: 0.4, least_stability: 
-    0.6}
+discover: {in_a_run: true, use_model: auto, rivals: false, most_responses: 32000, most_axes: 24, least_share: 0.01}
 train:
   global_scale: false
   token_weights: uniform
@@ -431,7 +431,7 @@ variants:
     effective_beta: 0.15
     free_nats: 0.0
     trust_base_above: 0.95
-    latent: gaussian_mixture
+    latent: text_mixture
     conditioner: adapter_gates
     latent_dimensions: 4
     latent_hidden: 64
@@ -444,17 +444,17 @@ variants:
     most_repeats: 1
     assigned_share: 0.8
     hard_posterior: false
-    lora_rank: 16
-    lora_alpha: 32
+    lora_rank: 32
+    lora_alpha: 64
     steps: 160
     batch_size: 16
     equal_groups: true
     samples_together: 1
     optimizer: muon
-    learning_rate: 0.0003
+    learning_rate: 0.001
     router_learning_rate: 0.003
     posterior_learning_rate: 0.003
-    latent_learning_rate: 0.03
+    latent_learning_rate: 0.01
     snapshots: 0
   elbo_sum:
     global_scale: false
@@ -748,18 +748,21 @@ guide: {megabytes: 2000, most_kl: 0.13}
 generate: {split: test, draws: 64, repeats: 2, snapshot_draws: 32, scored_samples: 256, importance_draws: 8}
 steering:
   rivals: true
-  prompts: 200
+  prompts: 80
   repeats: 1
   rival_prompts: 40
   tuning_prompts: 8
   vector_depths: [0.5]
   vector_scales: [1.0, 2.0, 4.0, 8.0]
   temperatures: [1.3]
-  dial: [0.5, 2.0]
+  dial: []
+  most_draws: 8
+  draws: 4
 verifier:
   answers: null
   function: null
   scores: []
+  lower_is_better: []
   held_out_only: false
   passing_score: null
   environment: []
@@ -767,8 +770,11 @@ verifier:
   megabytes: 2048
 compare:
   by: []
+report:
+  columns: []
 evaluate: {bootstrap: 1000, probes: true}
 compute: {device: auto, precision: auto, trust_remote_code: false, tokens_per_pass: 1800, sampling_batch: 256, gradient_checkpointing: false, shards: 1, processes: 1, jobs_per_gpu: 1, 
     checkpoint_seconds: 60.0}
 tracking: {tensorboard: false, wandb_project: null}
-written_names: {examples: 5, tests: 20, characters: 1200, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}
+written_names: {examples: 5, tests: 20, characters: 1200}
+server: {characters: 100000, most_tokens: 1024, temperature: 0.0, timeout: 120.0, retries: 3, at_once: 4}

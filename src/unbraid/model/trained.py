@@ -28,6 +28,7 @@ from unbraid.model.folders.opening import Opened, open_exact, open_fitted
 from unbraid.model.guiding.guided import Guided, Unguided
 from unbraid.model.guiding.head import EARLIER_HEAD
 from unbraid.model.guiding.in_generate import check_is_the_base, guiding
+from unbraid.model.serving.options import ENGINE_OPTIONS
 from unbraid.model.steering import calls, inference
 from unbraid.model.steering.calls import Folder, Prompts
 from unbraid.model.steering.generator import CheckedGenerator, Sampling
@@ -133,6 +134,8 @@ class Model:
             logger.warning("%s Until then, transformers runs it.", EARLIER_HEAD)
             vllm = None
         guide = opened.folder if isinstance(model, Guided) else None
+        if vllm and guide:
+            vllm = vllm | {"options": ENGINE_OPTIONS}
         engine = vllm_engine(vllm, opened.base_folder, options.loading, model.adapter_rank, guide)
         responder = Responder(opened.tokenizer, options.batch_size, engine, opened.framing["stop"])
         self._generator = CheckedGenerator(model, responder, opened.readers)

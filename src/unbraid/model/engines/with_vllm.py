@@ -26,7 +26,7 @@ from unbraid.model.backbone.batches import Example
 from unbraid.model.backbone.logits import score
 from unbraid.model.conditioning.base import Condition
 from unbraid.model.engines.interface import Completion, Draw, Ending, Guidance, Redraw, Request
-from unbraid.model.engines.vllm_environment import PROCESSOR, vllm_variables
+from unbraid.model.engines.vllm_environment import vllm_variables
 from unbraid.progress import track
 
 logger = logging.getLogger(__name__)
@@ -63,12 +63,6 @@ class Engine:
         gpu: int | None = None,
     ) -> None:
         self._python, self._options, self._guide, self._gpu = python, dict(options), guide, gpu
-        if guide:
-            # A response's weight needs its probability under the guide.
-            self._options |= {
-                "logits_processors": [PROCESSOR],
-                "logprobs_mode": "processed_logprobs",
-            }
         if lora_rank:
             rank = next((size for size in LORA_RANKS if size >= lora_rank), lora_rank)
             self._options |= {"enable_lora": True, "max_lora_rank": rank}

@@ -15,10 +15,11 @@ from safetensors import safe_open
 
 from unbraid.errors import UserError
 from unbraid.model.engines.gpus import visible_gpus
-from unbraid.model.engines.vllm_environment import CPU_BUILD, PROCESSOR, vllm_python, vllm_variables
+from unbraid.model.engines.vllm_environment import CPU_BUILD, vllm_python, vllm_variables
 from unbraid.model.folders.factorizations import base_of
 from unbraid.model.folders.finding import find_model
 from unbraid.model.guiding.head import EARLIER_HEAD, HEAD_FILE
+from unbraid.model.serving.options import PROCESSOR
 from unbraid.model.serving.served_guide import listed_strategies, strategies_in
 from unbraid.storage.tables import Row, read_manifest
 
