@@ -204,7 +204,7 @@ def test_full_trains_the_main_variants_on_three_seeds_and_the_rest_on_one(checko
     main = {*DEFAULTS["run"], "hard_em"} - {
         "mixture",
         "guided",
-    }  # which have experiments of their own
+    }
     assert {name for name, count in seeds.items() if count == 3} == main
     assert set(seeds) >= set(DEFAULTS["variants"]) - {"product", "mixture", "guided"}
 
