@@ -32,7 +32,7 @@ SETTINGS = {
     "discover": {"use_model": False},
     "train": {"steps": 90, "learning_rate": 3e-3, "axes": ["<b>way"]},
     "generate": {"draws": 16, "scored_samples": 32},
-    "steering": {"vector_scales": [4], "tuning_prompts": 4},
+    "steering": {"rivals": True, "vector_scales": [4], "tuning_prompts": 4},
     "evaluate": {"bootstrap": 100},
     "axes": {"default": {0: {"<b>way": ["one", "two", "three"]}}},
 }
@@ -115,7 +115,8 @@ def test_a_batch_may_ask_for_a_strategy_each_and_explore_takes_several_prompts(m
 def test_the_generator_is_set_beside_every_rival(run):
     table = pl.read_parquet(run / "steering.parquet").filter(metric="control")
     of = dict(table["method", "value"].rows())
-    assert set(of) == {"generator", "exact", "opening", "instruction", "vector", "independent"}
+    rivals = {"exact", "opening", "instruction", "vector", "independent"}
+    assert set(of) == {"generator", "one_draw", *rivals}
     assert min(of["generator"], of["exact"]) > 0.85 and of["independent"] == pytest.approx(1 / 3)
     page = (run / "report.html").read_text()
     assert "steering vector" in page and "&lt;b&gt;way" in page and "<b>" not in page
