@@ -128,10 +128,13 @@ def headline(compared: Sequence[Comparison], metrics: pl.DataFrame) -> str:
     cost = (
         f"in {draws:.1f} draws each" if is_checked else f"with a marginal_kl of {drift:z.2f} nats"
     )
+    valid = [each.lines[0].metrics["control_of_valid"]["value"] or 0 for each in compared]
+    of_valid = f" Invalid responses count as misses; of the valid, {fmean(valid):.0%} had it."
+    has_invalid = fmean(valid) > fmean(row["value"] for row in controls) + 0.01
     return (
         f"{variant} steers {'1 axis' if count == 1 else f'{count} axes'}: responses had the value "
         f"asked for {low if low == high else f'{low} to {high}'} of the time, against "
-        f"{chance:.0%} unsteered, {cost}."
+        f"{chance:.0%} unsteered, {cost}.{of_valid if has_invalid else ''}"
     )
 
 
