@@ -25,6 +25,7 @@ SETTINGS += [
 ]
 SETTINGS += ["sample.max_new_tokens=32"]
 SETTINGS += ["assign.halvings=2", "assign.restarts_in_a_half=2", "steering.vector_scales=[4]"]
+SETTINGS += ["steering.rivals=true"]
 
 
 class Installed:

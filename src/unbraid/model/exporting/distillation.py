@@ -26,7 +26,7 @@ from unbraid.storage.tables import Row
 BATCH, HELD_OUT, MOST_HELD_OUT_PROMPTS = 8, 128, 32
 # The adapter that a guide is distilled into. The lower layers get none, which saves their backward
 # pass.
-RANK, LEARNING_RATE, FROZEN_SHARE = 16, 2e-3, 0.5
+RANK, LEARNING_RATE, FROZEN_SHARE = 16, 1e-3, 0.5
 
 
 @dataclass(frozen=True)
