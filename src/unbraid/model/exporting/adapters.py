@@ -159,7 +159,8 @@ class Export:
         distinct = {tuple(row["prompt_ids"]): row for row in rows}
         if len(distinct) < FEWEST_PROMPTS:
             raise UserError(
-                "This model has to be distilled, on at least 5 prompts. Give --prompts."
+                f"This model has to be distilled, on at least {FEWEST_PROMPTS} prompts. "
+                "Give --prompts."
             )
         return [distinct[ids] for ids in sorted(distinct)]
 

@@ -39,8 +39,8 @@ class Guide:
         self._head, self.tally = head, RunningTally(head.tally, slots)
         zeros, values = head.token_vectors.new_zeros, head.has_value.shape[1]
         candidates = min(CANDIDATES, len(head.token_vectors))
-        whole_numbers = (zeros(slots, width, dtype=torch.long) for _ in range(2))
-        self._asked = Asked(next(whole_numbers), next(whole_numbers), zeros(slots, width))
+        indices = zeros(slots, width, dtype=torch.long)
+        self._asked = Asked(indices, indices.clone(), zeros(slots, width))
         self._router, self._belief = zeros(slots, width, values, 1), zeros(slots, width, values, 1)
         probes = 0 if head.reads_hidden_states else head.of_state.in_features // 2
         self._means, self._steps = zeros(slots, probes), zeros(slots, 1)
@@ -58,15 +58,9 @@ class Guide:
 
     def copy(self, source: int, target: int) -> None:
         """Put one slot's whole state in another."""
-        state = [
-            *self._asked,
-            self._means,
-            self._steps,
-            self._router,
-            self._belief,
-            *self.tally.state,
-        ]
-        for each in (*state, self._next_means, self._candidates, self._weights):
+        so_far = self._means, self._steps, self._router, self._belief, *self.tally.state
+        latest_step = self._next_means, self._candidates, self._weights
+        for each in (*self._asked, *so_far, *latest_step):
             each[target] = each[source]
 
     def tilts(self, slots: Tensor, features: StepFeatures) -> Tensor:
