@@ -42,7 +42,7 @@ FLOORS = [
     "model",
     "research",
     "pipeline",
-    "api commands model_commands teach_command trl_callback cli __init__ __main__",
+    "api commands model_commands teaching_commands trl_callback cli __init__ __main__",
 ]
 FLOOR_OF = {name: floor for floor, names in enumerate(FLOORS) for name in names.split()}
 HEAVY = {"torch", "transformers", "peft", "snakemake", "safetensors", "yaml", "fcntl"}

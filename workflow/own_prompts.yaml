@@ -1,4 +1,5 @@
-# The settings of this run. Edit them, then `unbraid run --out THIS_FOLDER` redoes what they touch.
+# The settings of this run. Edit them, then give the same command again with only `--out`:
+# `unbraid discover --out THIS_FOLDER` for a search, or `unbraid run` for a model.
 # Any key that `unbraid config` prints may be added.
 # Paths are relative to this folder.
 name: default

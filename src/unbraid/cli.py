@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unbraid import __version__, commands, model_commands, teach_command
+from unbraid import __version__, commands, model_commands, teaching_commands
 from unbraid.defaults import DISTILLATION_STEPS, MAX_NEW_TOKENS, MOST_DRAWS, MOST_EXACT_DRAWS
 from unbraid.errors import TerminalFormatter, UserError
 from unbraid.example_table import example
@@ -113,6 +113,11 @@ def _parser() -> argparse.ArgumentParser:
         command("teach", help="learn an axis that you can describe, from a few labels")
     )
 
+    correct = command("correct", help="take in the corrections that you saved from a report")
+    correct.add_argument("found", type=Path, metavar="FOUND", help="the folder of that report")
+    correct.add_argument("file", type=Path, metavar="FILE", help="which the report saved")
+    correct.set_defaults(run=teaching_commands.correct)
+
     run = command("run", help="find a model's strategies on your prompts, and learn to steer them")
     _add_launch_flags(run, "all")
     prepare = command("prepare", help="fetch the model and build environments, for a run offline")
@@ -210,7 +215,7 @@ def _add_teach_flags(parser: argparse.ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="server.KEY=VALUE", help="for this command")
     add("--overwrite", action="store_true", help="discard the labels that this name has")
     add("--dry-run", "-n", action="store_true", help="say what a server would be sent, and stop")
-    parser.set_defaults(run=teach_command.teach)
+    parser.set_defaults(run=teaching_commands.teach)
 
 
 def _add_launch_flags(parser: argparse.ArgumentParser, target: str, trains: bool = True) -> None:

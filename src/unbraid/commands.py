@@ -116,8 +116,7 @@ def launch(arguments: argparse.Namespace) -> None:
     options = Options(threads_of(arguments.cores))
     if searched := discover_in_folder(request, options, only_looks=bool(arguments.passed_on)):
         found = Discovery(named_by(server, searched) if server else searched)
-        report = (found.comparison or found).report
-        print(found, f"The report is {report}", sep="\n", file=sys.stderr)
+        print(found, f"The report is {found.report}", sep="\n", file=sys.stderr)
 
 
 def _run_the_workflow(request: "Request", arguments: argparse.Namespace) -> None:

@@ -1,6 +1,6 @@
 import polars as pl
 
-from unbraid.report.page import Cell, cautions, headline, metric_table
+from unbraid.report.training_page import Cell, cautions, headline, metric_table
 
 BASE = {"validity": 0.99, "finished": 1.0, "base_loss": 40.0}
 

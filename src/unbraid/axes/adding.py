@@ -4,7 +4,7 @@ An added axis takes the next free number, so that no other axis changes its numb
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -174,8 +174,12 @@ def _sampled(axes: Axes, responses: Table, columns: Sequence[Levels]) -> pl.Data
 
 def rows_at(table: Table, places: Array, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Yield the table's rows at these sorted indices, a part at a time."""
+    return rows_in_parts(table.frames(columns), places)
+
+
+def rows_in_parts(parts: Iterable[pl.DataFrame], places: Array) -> Iterator[pl.DataFrame]:
     start = 0
-    for part in table.frames(columns):
+    for part in parts:
         first, end = places.searchsorted([start, start + len(part)])
         yield part[places[first:end] - start]
         start += len(part)

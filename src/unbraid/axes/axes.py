@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from unbraid.axes.axis import DEFINED, PARTITION, Axis, Value
+from unbraid.axes.axis import DEFINED, PARTITION, Axis, Check, Value
 from unbraid.axes.evidence.base import Evidence
 from unbraid.axes.evidence.registry import loaded_evidence, name_of_evidence, stored_evidence
 from unbraid.axes.features import Vocabulary
@@ -201,7 +201,9 @@ def _stored_group(group: Group) -> Row:
 def _loaded_group(stored: Row) -> Group:
     def loaded(axis: Row) -> Axis:
         reader = axis.get("reader") and from_stored(READERS, axis["reader"])
-        return replace(Axis(**axis), values=[Value(**e) for e in axis["values"]], reader=reader)
+        values = [Value(**each) for each in axis["values"]]
+        checks = {key: Check(*each) for key, each in axis.get("checks", {}).items()}
+        return replace(Axis(**axis), values=values, reader=reader, checks=checks)
 
     sources = {
         key: [loaded_evidence(each) for each in stored["vocabulary"].get(key, [])]

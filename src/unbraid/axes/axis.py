@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,23 +26,16 @@ MEASURE, FORMULA, CONTRAST = "measure", "formula", "contrast"
 LAYOUT, WORDING, LENGTH, TOPIC = "layout", "wording", "length", "topic"
 ENVIRONMENT = "environment"  # what a tool, a grader or a user said, and not the model
 RESPONSE, SENTENCE = "response", "sentence"  # the units to which an axis's reader applies
-# A stretch of a response's text, with True if it is marked, or its role if it is not the model's.
-Part = tuple[str, bool | str]
+Part = tuple[str, bool]  # a stretch of a response's text, and whether it is marked
 # A response needs this share of a value's markers, since one alone may be a common word.
 LEAST_SHARE_OF_MARKERS = 1 / 4
 
 
-class Example(TypedDict):
-    value: int
-    parts: list[Part]
-    prompt: NotRequired[str]  # its own, where similar prompts stand in for one
+class Check(NamedTuple):
+    """A person's verdict on one response. Values count as the reader gives them, before merging."""
 
-
-class Contrast(TypedDict):
-    """Responses to one prompt that have different values."""
-
-    prompt: str
-    responses: list[Example]
+    read: int | None
+    true: int
 
 
 @dataclass(frozen=True)
@@ -76,7 +69,7 @@ class Axis:
     decided_at: float | None = None
     histogram: list[int] = field(default_factory=list)  # of the positions at which it is decided
     histogram_span: int = 0  # the position, in words, at which the histogram ends
-    contrasts: list[Contrast] = field(default_factory=list)
+    checks: dict[str, Check] = field(default_factory=dict)  # by sample_id
     unit: str = "response"  # or "sentence", for a kind of step, which a response has at some rate
     parent: int | None = None  # the number of the axis of which this one is a finer kind
     written_name: str | None = None  # written by a language model, from contrasting examples
@@ -116,6 +109,16 @@ class Axis:
     def new_values(self) -> list[int | None]:
         """For each of the reader's values, the value of this axis, or None if it is dropped."""
         return self.renumbering or list(range(len(self.values)))
+
+    @property
+    def corrections(self) -> int:
+        """The number of responses whose value a person has changed."""
+        return sum(each.read != each.true for each in self.checks.values())
+
+    def renumbered(self, read: Array) -> Array:
+        """Turn the reader's values into this axis's. In both, -1 stands for no value."""
+        numbers = [-1 if each is None else each for each in [*self.new_values, None]]
+        return np.asarray(np.array(numbers, np.int8)[read])
 
     def read(self, batch: Batch) -> Array:
         """Return the probabilities as [responses, values]. A row of zeros means no value."""
@@ -169,13 +172,11 @@ class Axis:
             [value for value, own in zip(values, numbers, strict=True) if own == number]
             for number in range(len(values) - len(merges))
         ]
-        contrasts = (_renumbered(each, numbers) for each in self.contrasts)
         return replace(
             self,
             values=list(map(_merged, parts)),
             renumbering=numbers,
             unmerged=values,
-            contrasts=[each for each in contrasts if len(each["responses"]) > 1],
             # These were measured on the values as they were.
             prompts_with_several=None,
             opening_accuracy=None,
@@ -197,12 +198,6 @@ def _merged(values: list[Value]) -> Value:
         is_absence,
         values[0].typical,
     )
-
-
-def _renumbered(contrast: Contrast, numbers: list[int | None]) -> Contrast:
-    by_number = {numbers[each["value"]]: each for each in contrast["responses"]}
-    examples = [each | {"value": n} for n, each in by_number.items() if n is not None]
-    return Contrast(prompt=contrast["prompt"], responses=examples)
 
 
 def has_markers(batch: Batch, phrases: Sequence[Sequence[int]]) -> Array:

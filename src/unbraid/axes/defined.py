@@ -206,7 +206,7 @@ def with_defined_axes(
     """Return the group with `defined` in place of the axes that the user defined before.
 
     Found axes and earlier definitions keep their numbers. New definitions, and then the flat
-    partition, take the next free ones. With a `context`, defined axes get figures and examples.
+    partition, take the next free ones. With a `context`, defined axes get figures.
     """
     if context:
         searched = (axis for axis in group.axes if axis.source in (TEXT, MODEL))
@@ -226,7 +226,7 @@ def with_defined_axes(
 
 
 def _measured(axis: Axis, context: SearchContext, found: Sequence[Candidate]) -> Axis:
-    """Return a defined axis with the figures and examples that a found axis has."""
+    """Return a defined axis with the figures that a found axis has."""
     assert axis.reader
     has_a_value = np.asarray(axis.reader.read(context.batch).any(1))
     if isinstance(axis.reader, ColumnReader):

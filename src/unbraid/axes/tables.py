@@ -92,9 +92,7 @@ def assignments_table(
     """
     types = other_column_types(responses, prompts) if types is None else types
     most_axes = max((len(group.axes) for group in axes.groups.values()), default=0)
-    aligned = zip(
-        _with_other_columns(responses, prompts, COLUMNS), values.frames(READ), strict=True
-    )
+    aligned = zip(with_other_columns(responses, prompts, COLUMNS), values.frames(READ), strict=True)
     parts = (
         _assignments(axes, rows[some], read[some], types)
         for rows, read in track(aligned, "writing", _parts_of(responses))
@@ -106,9 +104,7 @@ def assignments_table(
         | (STEP_RATE if has_steps else {})
         | {_beside(OURS, name): dtype for name, dtype in types.items()}
     )
-    # A page says which columns the prompts and responses came from.
-    read = {name: each for name, each in responses.settings.items() if name == "columns"}
-    return Table.write(out, "axis_assignments", parts, {**read, **(facts or {})}, columns)
+    return Table.write(out, "axis_assignments", parts, facts or {}, columns)
 
 
 def spans_table(
@@ -121,7 +117,7 @@ def spans_table(
     types: Mapping[str, pa.DataType],
 ) -> Table:
     """Write a row for each place at which a value shows, with the user's other columns."""
-    rows = _with_other_columns(responses, prompts, ["sample_id", "prompt_id", "group"])
+    rows = with_other_columns(responses, prompts, ["sample_id", "prompt_id", "group"])
     aligned = zip(rows, values.frames(["spans"]), strict=True)
     parts = (part for each in aligned for part in _spans(axes, *each, types))
     columns = OUR_SPANS | {_beside(OUR_SPANS, name): dtype for name, dtype in types.items()}
@@ -141,7 +137,7 @@ def table_of_rows(
     An entry's `row` is its response's index in the table.
     """
     parts, start = [], 0
-    for part in _with_other_columns(responses, prompts, COLUMNS):
+    for part in with_other_columns(responses, prompts, COLUMNS):
         own = entries.with_row_index("place").filter(
             pl.col("row").is_between(start, start + len(part) - 1)
         )
@@ -156,20 +152,14 @@ def table_of_rows(
 
 def other_column_types(responses: Table, prompts: Table | None) -> dict[str, pa.DataType]:
     """Return the type of each of the user's other columns."""
-    parts = _with_other_columns(responses, prompts, ["prompt_id"])
+    parts = with_other_columns(responses, prompts, ["prompt_id"])
     return column_types(part["columns"].to_list() for part in parts)
 
 
-def users_name(column: str) -> str | None:
-    """Return the user's name for a column of the assignments, or None if it is unbraid's own."""
-    ours = {*OURS, *STEP_RATE}
-    original = column.removesuffix("_original")
-    return None if column in ours else original if original in ours else column
-
-
-def _with_other_columns(
+def with_other_columns(
     responses: Table, prompts: Table | None, columns: list[str]
 ) -> Iterator[pl.DataFrame]:
+    """Yield parts with `columns` and the user's other columns. A sample has its prompt's."""
     if responses.content == "responses":
         return responses.frames([*columns, "columns"])
     assert prompts
@@ -261,13 +251,13 @@ def counted(axes: Axes, assignments: Table) -> Axes:
         for group, axis, value, count in pl.DataFrame(part).group_by(VALUE).len().iter_rows():
             counts[axes.name_of_group(group), axis][value] += count
     groups = {
-        name: replace(group, axes=[_counted(e, counts[name, e.number]) for e in group.axes])
+        name: replace(group, axes=[with_counts(e, counts[name, e.number]) for e in group.axes])
         for name, group in axes.groups.items()
     }
     return replace(axes, groups=groups)
 
 
-def _counted(axis: Axis, counts: Counter[int | None]) -> Axis:
+def with_counts(axis: Axis, counts: Counter[int | None]) -> Axis:
     if not counts:
         return axis
     responses = counts.total() - counts[None]

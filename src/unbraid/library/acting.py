@@ -37,8 +37,7 @@ def by_response(results: Results, axes: Axes) -> pl.DataFrame:
         is_own = rows.with_columns(own=in_group(axes, name))["own"].to_numpy()
         for title, axis in _titles(group.axes).items():
             stored = read.list.get(axis.number, null_on_oob=True).fill_null(-1).to_numpy()
-            numbers = np.array([-1 if each is None else each for each in [*axis.new_values, None]])
-            column = _as_column(axis, numbers[np.where(is_own, stored, -1)])
+            column = _as_column(axis, axis.renumbered(np.where(is_own, stored, -1)))
             if title in columns and columns[title].dtype != column.dtype:
                 title = f"{title} ({name})"
             columns[title] = column.fill_null(columns[title]) if title in columns else column

@@ -18,9 +18,9 @@ from unbraid.axes.readers.labels import ColumnReader, LabelReader
 from unbraid.axes.tables import assignments_table, other_column_types, read_values, spans_table
 from unbraid.errors import DamagedFile, UserError
 from unbraid.library.comparing import (
-    Compared,
     check_has_room,
     delete_comparison,
+    drawn,
     scored_by,
 )
 from unbraid.library.layout import (
@@ -40,6 +40,8 @@ from unbraid.reading.memory_tables import Source
 from unbraid.reading.responses import ResponseTable
 from unbraid.reading.sources import as_a_source, fixed_listing
 from unbraid.reading.stored_responses import store_responses
+from unbraid.report.contents import Contents
+from unbraid.settings.validation import default_config
 from unbraid.storage.atomic import delete_unless_staged, transaction
 from unbraid.storage.frames import Table
 
@@ -102,9 +104,15 @@ class Application:
         origin = {"applied_to": self._paths()}
         assignments_table(axes, *tables, staging / ASSIGNMENTS, origin, types=types)
         if levels:
-            title = out.absolute().name
             unusual = unusual_table(responses, None, verdicts, levels, None, staging / UNUSUAL)
-            Compared.of(axes, responses, values, verdicts, levels, title, unusual).write(staging)
+            contents = Contents(
+                axes, responses, values, None, verdicts, unusual, correctable="none"
+            )
+            # The search's settings may name columns that this table should not show.
+            config = default_config() | {"name": out.absolute().name}
+            _, compared = drawn(contents, levels, config | {"axes": self.published.config["axes"]})
+            assert compared
+            compared.write(staging)
         delete_comparison(staging)
         if not is_the_users(out / UNUSUAL):
             delete_unless_staged(staging, [UNUSUAL])
@@ -142,8 +150,8 @@ def for_text_alone(axes: Axes) -> Axes:
             )
             return None
         if isinstance(axis.reader, LabelReader):  # the same response may now have another label
-            return replace(axis, reader=replace(axis.reader, known={}))
-        return axis
+            axis = replace(axis, reader=replace(axis.reader, known={}))
+        return replace(axis, checks={})  # they are of the folder's own table
 
     return axes.changed(kept)
 

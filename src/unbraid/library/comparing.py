@@ -1,26 +1,26 @@
 """A comparison of levels: its stored form, and the object that users get."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from unbraid.analysis.changes import tables
 from unbraid.analysis.changes.findings import Change
-from unbraid.analysis.changes.study import study_levels
-from unbraid.axes.axes import Axes
+from unbraid.analysis.changes.study import Study, study_levels
 from unbraid.errors import UserError
 from unbraid.library.layout import check_is_outside_results, is_the_users, naming_the_folder
 from unbraid.library.lock import locked
 from unbraid.reading.levels import Levels
-from unbraid.report.axes_page import Page
 from unbraid.report.changes import sentences
-from unbraid.report.changes.page import changes_page
+from unbraid.report.changes.summary import summary_of
+from unbraid.report.contents import Contents
+from unbraid.report.page import Page, page_of
 from unbraid.report.templating import in_a_frame
 from unbraid.report.unusual import finding_of
 from unbraid.settings.schema import Verifier
@@ -29,7 +29,7 @@ from unbraid.storage.atomic import delete_unless_staged, transaction, write_text
 from unbraid.storage.frames import Table
 from unbraid.storage.tables import Row
 
-# Its files in a folder.
+# The files of a comparison. The page is the whole report, and opens at the changes by this name.
 TABLES = [f"{name}.parquet" for name in ("comparison", "changes", "trends", "score_split")]
 PAGE = "comparison.html"
 
@@ -46,38 +46,23 @@ class Compared:
     report: Path | None = None  # the page's file, once it has one
 
     @classmethod
-    def of(
-        cls,
-        axes: Axes,
-        responses: Table,
-        values: Table,
-        verdicts: Table | None,
-        columns: Sequence[Levels],
-        name: str,
-        unusual: Table,
-    ) -> "Compared":
-        """Compare the levels. The `axes` carry the user's names, and `name` titles the page."""
-        with threadpool_limits(1):
-            study = study_levels(
-                axes, responses, values, verdicts, columns, unusual.settings["new_groups"]
-            )
+    def of(cls, study: Study, page: Page) -> "Compared":
+        """Tabulate a study. `page` was drawn with it."""
 
         def in_words(change: Change) -> Row:
             before, after = change.comparison.called(change.claim.sides)
             row: Row = {"name": sentences.name_of(change.trait), "before": before, "after": after}
             if change.is_clear:
-                row["sentence"] = sentences.finding(study, change)
+                row["sentence"] = str(sentences.finding(study, change))
                 row["at"] = sentences.date_of(study, change)
             elif change.claim.is_withheld:
-                row["withheld"] = sentences.verdict(study, change)
+                row["withheld"] = str(sentences.verdict(study, change))
             return row
 
-        page = changes_page(study, name, responses, values)
-        changes = tables.changes_table(
-            study, in_words, list(map(finding_of, study.new_groups)), page.summary
-        )
+        summary, on_new_groups = summary_of(study), list(map(finding_of, study.new_groups))
+        changes = tables.changes_table(study, in_words, on_new_groups, summary)
         others = tables.trends_table(study), tables.score_split_table(study, sentences.why_unsplit)
-        return cls(tables.shares_table(study), changes, *others, page)
+        return cls(tables.shares_table(study), changes, *others, Page(page.html, summary))
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Compared | None":
@@ -93,6 +78,22 @@ class Compared:
         for name, table in zip(TABLES, own, strict=True):
             table.save(staging / name)
         write_text(staging / PAGE, self.page.html)
+
+
+def drawn(
+    contents: Contents, columns: Sequence[Levels], config: Mapping[str, Any]
+) -> tuple[Page, Compared | None]:
+    """Compare the levels of any `columns`, and draw the page, which shows the comparison too."""
+    if not columns:
+        return page_of(contents, config), None
+    assert contents.unusual
+    tables = contents.responses, contents.values, contents.verdicts
+    with threadpool_limits(1):
+        study = study_levels(
+            contents.axes, *tables, columns, contents.unusual.settings["new_groups"]
+        )
+    page = page_of(replace(contents, study=study), config)
+    return page, Compared.of(study, page)
 
 
 def scored_by(columns: Sequence[str], lower_is_better: Sequence[str] = ()) -> Verifier:

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +18,7 @@ from unbraid.analysis.judging import has_verifier, judge_responses
 from unbraid.analysis.labellers import own_choices
 from unbraid.axes.adding import without_added_axes
 from unbraid.axes.axes import FITTED, Axes
+from unbraid.axes.checks import with_checked_values, with_earlier_checks
 from unbraid.axes.defined import Definition
 from unbraid.axes.earlier.names import with_agreeing_rules
 from unbraid.axes.evidence.base import Evidence
@@ -100,6 +101,9 @@ def discover_axes(source: Source, config: Config, options: Options, space: Works
     results = Results(axes, responses, prompts, values, verdicts, metrics, written)
     has_new_rows = not (kept and kept.were_applied_to(responses))
     results = results.with_levels(levels, space.new(VALUES), has_new_rows)
+    checked = with_earlier_checks(results.fitted, kept or _earlier_axes(space))
+    values = with_checked_values(checked, responses, results.values, space.new(VALUES))
+    results = replace(results, fitted=checked, values=values)
     _check_names(results.fitted, config, space)
     return results.published(config, space.new)
 
@@ -145,8 +149,14 @@ def _stored_axes(config: Config, options: Options, space: Workspace) -> Axes | N
     if space.keeps_axes and (kept := axes_to_keep(file, settings, uses_model=False)):
         logger.info("The stored axes are kept. For a new search, give --overwrite.")
         return kept
-    with suppress(DamagedFile):  # names are for the axes that the user has seen, and not the new
-        _check_names(Axes.load(file), config, space)
+    if earlier := _earlier_axes(space):  # names are for the axes that the user has seen
+        _check_names(earlier, config, space)
+    return None
+
+
+def _earlier_axes(space: Workspace) -> Axes | None:
+    with suppress(DamagedFile):
+        return Axes.load(space.folder / FITTED) if space.folder else None
     return None
 
 

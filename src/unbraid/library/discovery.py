@@ -24,6 +24,7 @@ from unbraid.errors import UserError
 from unbraid.library import acting
 from unbraid.library.applying import Application
 from unbraid.library.comparing import Compared, Comparison, scored_by
+from unbraid.library.correcting import corrected, read_corrections
 from unbraid.library.layout import (
     ASSIGNMENTS,
     REPORT,
@@ -372,6 +373,19 @@ class Discovery:
         axes = config["axes"] | {group: {number_or_name(key): each for key, each in both}}
         return Discovery(self._published.again({**config, "axes": axes}))
 
+    def correct(self, file: str | PathLike[str]) -> "Discovery":
+        """Take in the corrections that were saved from the page, and return the result in memory.
+
+        Args:
+            file: The file that the page's view Corrections saved.
+
+        Example:
+            >>> found.correct("corrections.json").save("corrected")  # doctest: +SKIP
+        """
+        self._published.check_is_current()
+        changed = corrected(self._published, read_corrections(Path(file).expanduser())).unpublished
+        return Discovery(changed.again(changed.config))
+
     def save(self, out: Folder, *, overwrite: bool = False) -> Path:
         """Write the axes, the tables and the page, for `unbraid.load_axes` and `unbraid apply`.
 
@@ -414,8 +428,7 @@ class Discovery:
         return "\n".join([headline, *notes, str(self.comparison)])
 
     def _repr_html_(self) -> str:
-        published = self._published.fit_to_share
-        return in_a_frame((published.compared or published).page.html)
+        return in_a_frame(self._published.fit_to_share.page.html)
 
     @property
     def _has_earlier_names(self) -> bool:

@@ -16,12 +16,12 @@ from unbraid.axes.written_names.examples import ExampleChooser
 from unbraid.axes.written_names.stored import WRITTEN_NAMES, Names, save_names
 from unbraid.axes.written_names.writing import write_names
 from unbraid.errors import UserError
-from unbraid.library.comparing import Compared, delete_comparison
+from unbraid.library.comparing import Compared, delete_comparison, drawn
 from unbraid.library.discovery import as_a_list
 from unbraid.library.layout import AXES_PAGE, SUMMARY
 from unbraid.library.lock import locked
 from unbraid.library.results import Published
-from unbraid.report.axes_page import axes_page
+from unbraid.reading.levels import read_levels
 from unbraid.settings.editing import CONFIG, EditableConfig
 from unbraid.storage.atomic import transaction, write_text
 
@@ -52,14 +52,13 @@ def _with_written_names(published: Published, written: Names) -> Published:
     """Make again the axes' table and the pages, which show the names. Save them, in a folder."""
     results, config = replace(published.results, written=written), published.config
     report, compared = published.report, published.compared
-    if compared and not config["base"]["model"]:
-        compared = results.compared_by(config["compare"]["by"]).compared(config)
+    # A run with a model compares its levels apart from the page on its axes.
+    columns = config["compare"]["by"] if compared and not config["base"]["model"] else []
     # In a run that trains, report.html shows the payoff, and so the page on the axes does not.
     payoff = None if report and report.name == AXES_PAGE else published.payoff
-    axes, findings = results.named(config), compared.page.summary.splitlines() if compared else []
-    assert published.spans
-    tables = published.assignments, published.spans, results.unusual
-    page = axes_page(axes, config, results.metrics, payoff, *tables, findings)
+    contents = results.contents(config, payoff)
+    page, redrawn = drawn(contents, read_levels(results.responses, columns), config)
+    axes, compared = contents.axes, redrawn or compared
     table = axes_table(counted(axes, published.assignments), config["axes"], None)
     if report:
         with locked(report.parent), transaction(report.parent) as staging:

@@ -32,9 +32,10 @@ from unbraid.axes.written_names.stored import (
 )
 from unbraid.errors import UserError
 from unbraid.library import layout
-from unbraid.library.comparing import Compared, delete_comparison
+from unbraid.library.comparing import Compared, delete_comparison, drawn
 from unbraid.reading.levels import Levels, read_levels
-from unbraid.report.axes_page import Page, axes_page
+from unbraid.report.contents import Contents
+from unbraid.report.page import Page
 from unbraid.settings.validation import RESOLVED, has_model_report, stored_config
 from unbraid.settings.yaml_text import as_yaml
 from unbraid.storage.atomic import delete_unless_staged, write_text
@@ -68,10 +69,16 @@ class Results:
         return with_all_names(self.fitted, config["axes"], self.written)
 
     def compared(self, config: Mapping[str, Any]) -> Compared | None:
+        """Return a comparison whose added axes no folder stores."""
         if not self.columns:
             return None
-        tables = self.responses, self.values, self.verdicts, self.columns
-        return Compared.of(self.named(config), *tables, config["name"], self.listed(config))
+        return drawn(replace(self.contents(config), correctable="searched"), self.columns, config)[
+            1
+        ]
+
+    def contents(self, config: Mapping[str, Any], payoff: PayoffTables | None = None) -> Contents:
+        tables = self.responses, self.values, self.prompts, self.verdicts, self.listed(config)
+        return Contents(self.named(config), *tables, payoff=payoff, metrics=self.metrics)
 
     def listed(self, config: Mapping[str, Any]) -> Table:
         """Return the table of unusual responses. It is made now, unless the results have one."""
@@ -110,12 +117,12 @@ class Results:
     ) -> "Published":
         """Make the tables and pages that users read, with the names in `config`.
 
-        The payoff is measured from the verdicts, if there are any. The workflow gives its own.
+        Unless the payoff is given, it is measured from any verdicts.
         """
         results = replace(self, unusual=self.listed(config))
-        axes, compared = results.named(config), results.compared(config)
+        axes = results.named(config)
         # Across levels, an advantage would be confounded with the level. A comparison has its own.
-        if self.verdicts and not compared:
+        if self.verdicts and not (self.columns or payoff):
             judged = self.responses, self.values, self.verdicts, self.prompts
             outs = place(layout.PAYOFF), place(layout.BY_PROMPT)
             payoff = measure_payoff(axes, *judged, config["generate"]["split"], outs=outs)
@@ -124,10 +131,7 @@ class Results:
         assignments = assignments_table(axes, *tables, place(layout.ASSIGNMENTS), types=types)
         spans = spans_table(axes, *tables, place(layout.SPANS), types=types)
         table = axes_table(counted(axes, assignments), config["axes"], place(PUBLISHED))
-        findings = compared.page.summary.splitlines() if compared else []
-        page = axes_page(
-            axes, config, self.metrics, payoff, assignments, spans, results.unusual, findings
-        )
+        page, compared = drawn(results.contents(config, payoff), self.columns, config)
         return Published(results, config, table, assignments, spans, payoff, page, compared)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from unbraid.axes.adding import with_new_values
 from unbraid.axes.axes import Axes, id_of_table
 from unbraid.axes.axis import DEFINED, Axis
+from unbraid.axes.checks import with_checked_values, with_earlier_checks
 from unbraid.axes.defined import COLUMN, with_taught_axis
 from unbraid.axes.readers.labels import ColumnReader
 from unbraid.axes.readers.taught import TaughtReader, file_of_taught
@@ -79,7 +80,13 @@ def teach(
 
 
 def published_with(published: Published, name: str, reader: TaughtReader) -> Published:
-    """Return the results with the taught axis, in memory. No other axis is read again."""
+    """Return the results with the taught axis, and their tables and page, in memory."""
+    changed = with_taught(published, name, reader)
+    return changed.again(changed.config)
+
+
+def with_taught(published: Published, name: str, reader: TaughtReader) -> Published:
+    """Add the taught axis to the results and the config. No other axis is read again."""
     results, config = published.results, published.config
     axes = with_taught_axis(results.fitted, results.responses, config, name, reader)
     values = with_new_values(
@@ -89,8 +96,10 @@ def published_with(published: Published, name: str, reader: TaughtReader) -> Pub
         None,
         lambda e: (e.source, e.name) == (DEFINED, name),
     )
-    changed = replace(published, results=replace(results, fitted=axes, values=values))
-    return changed.again({**config, "define": config["define"] | definition_of(name)})
+    axes = with_earlier_checks(axes, results.fitted)
+    values = with_checked_values(axes, results.responses, values, None)
+    config = {**config, "define": config["define"] | definition_of(name)}
+    return replace(published, results=replace(results, fitted=axes, values=values), config=config)
 
 
 def journal_of(lesson: Lesson) -> str:

@@ -37,7 +37,7 @@ def searched_frames(
 
 def models_part(rows: pl.DataFrame) -> pl.Series:
     """Return each response, with blanks over what tools and users wrote in it."""
-    if rows["spans"].is_null().all():
+    if "spans" not in rows.columns or rows["spans"].is_null().all():
         return rows["response"]
     return pl.Series([written_by_the_model(*each) for each in rows["response", "spans"].rows()])
 

@@ -1,4 +1,4 @@
-"""A taught axis's accuracy, in words."""
+"""An axis's accuracy, in words: as it was taught, or as a reader has checked it."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,9 @@ NO_FINDING = "It makes no finding until more labels show it to be accurate."
 
 
 def in_brief(axis: Axis) -> str:
-    """Return the words that follow a taught axis's name, or "" for any other axis."""
+    """Return the words that follow the name of a taught or a corrected axis, and else ""."""
     if not isinstance(axis.reader, TaughtReader):
-        return ""
+        return f" (with {axis.corrections:,} corrected)" * bool(axis.corrections)
     if not (accuracy := axis.reader.accuracy):
         return " (taught; accuracy not measured)"
     figures = {"precision": accuracy["precision"], "recall": accuracy["recall"]}
@@ -34,12 +34,17 @@ def named_with_accuracy(axes: Axes) -> dict[str, list[NamedAxis]]:
 
 def on_taught_axes(axes: Axes) -> list[str]:
     """Return a sentence on each taught axis, for a page that does not list the axes."""
-    every = (axis for group in axes.groups.values() for axis in group.axes if in_brief(axis))
-    return list(dict.fromkeys(f"A classifier reads {e.name}{in_brief(e)}." for e in every))
+    every = (axis for group in axes.groups.values() for axis in group.axes)
+    taught = (axis for axis in every if isinstance(axis.reader, TaughtReader))
+    return list(dict.fromkeys(f"A classifier reads {e.name}{in_brief(e)}." for e in taught))
 
 
 def in_full(axis: Axis) -> Iterator[str]:
-    """Yield sentences on a taught axis's accuracy and its corrected share."""
+    """Yield sentences on any checked responses, and on a taught axis's accuracy and true share."""
+    if checked := len(axis.checks):
+        wrong = axis.corrections
+        said = f"Someone checked {checked:,} of its responses, and found {wrong:,} wrong."
+        yield said + " The counts include those corrections." * bool(wrong)
     if not isinstance(reader := axis.reader, TaughtReader):
         return
     units = "sentences" if axis.unit == SENTENCE else "responses"

@@ -10,6 +10,7 @@ import polars as pl
 from unbraid.analysis.advantages import OTHER_PROMPTS, SAME_PROMPT, SIMILAR_PROMPTS, TOO_FEW
 from unbraid.analysis.payoff import FOLLOWS_A_REPLY, WITHHELD
 from unbraid.axes.strategies import NamedAxis
+from unbraid.report.contents import Said
 from unbraid.storage.tables import Row
 
 PROMPTS_SHOWN, CLAIMS_SHOWN = 3, 3
@@ -139,12 +140,12 @@ class ScoreTable:
     @property
     def claims(self) -> list[str]:
         """A sentence on each of the first few axes that have a clear advantage."""
-        return list(map(self._claim, self._leading))
+        return [str(self.claim(each)) for each in self.leading]
 
     @property
     def sentences(self) -> list[str]:
         """The claims, and sentences on what could not be tested. Without axes there are none."""
-        ways = {each.compared_on for each in self._leading or self.tested}
+        ways = {each.compared_on for each in self.leading or self.tested}
         explained = [text for way, text in EXPLANATIONS.items() if way in ways]
         verdicts = self.claims or self._no_claim_sentences()
         return [*verdicts, *explained, *self._untested_sentences()]
@@ -184,7 +185,8 @@ class ScoreTable:
         return " points" * self.is_pass_or_fail
 
     @property
-    def _leading(self) -> list[Value]:
+    def leading(self) -> list[Value]:
+        """The first few values with a clear advantage, each of another axis."""
         return _one_of_each_axis(each for each in self.values if each.is_clear)[:CLAIMS_SHOWN]
 
     def _untested_sentences(self) -> Iterator[str]:
@@ -204,7 +206,8 @@ class ScoreTable:
             counts = (f"{n} {'axis' if n == 1 else 'axes'} ({why})" for why, n in reasons.items())
             yield f"Not tested: {', '.join(counts)}."
 
-    def _claim(self, value: Value) -> str:
+    def claim(self, value: Value) -> Said:
+        """Describe a clear advantage."""
         row = value.advantage
         is_more = row["value"] > 0
         how = f"has a {'higher' if is_more else 'lower'} {self.score}"
@@ -219,9 +222,10 @@ class ScoreTable:
             f"than the rest, by {size} ({low} to {high}, on {row['n']:,} prompts)."
         )
         if "responses_with" not in value.metrics:  # an earlier release stored no counts
-            return text
+            return Said(text)
         means = {SAME_PROMPT: "Over those prompts it", SIMILAR_PROMPTS: "Unadjusted, it"}
-        return f"{text} {means.get(value.compared_on, 'It')} averages {self._both_sides(value)}."
+        subject = means.get(value.compared_on, "It")
+        return Said(text, [f"{subject} averages {self._both_sides(value)}."])
 
     def _both_sides(self, value: Value) -> str:
         own, rest = (

@@ -1,27 +1,24 @@
-"""A response as a page shows it: in turns, with places marked, and cut if it is long.
-
-The text is split here and not in the browser, since spans count code points and JavaScript's
-strings count UTF-16 units. Turns are recovered from the tags that `reading/transcripts.py` writes,
-so a model that itself writes `<tool>` on a line of its own is shown as if a tool had spoken.
-"""
+"""A response as a page holds it: in turns, with places marked, and cut if it is very long."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from unbraid.axes.axis import Part
-from unbraid.reading.transcripts import TAGS
+import numpy as np
 
-PROSE, CODE, CALL = "prose", "code", "call"
-# The tags of the model's own turns, and of the roles that speak to it.
-KINDS = {tag: kind for kind, tag in TAGS.items()}
-OTHER_ROLES = ("tool", "user", "system", "developer", "environment")
-OPENING = re.compile(rf"(?:\A|\n\n)<({'|'.join([*KINDS, *OTHER_ROLES])})>\n")
+from unbraid.axes.evidence.agent_facts import WRITTEN_CALL
+from unbraid.reading.transcripts import MODEL, Span, has_tools_or_turns
+
+# The kinds of turn. Any other turn is of the kind of its role.
+PROSE, CODE, REASONING, CALL, REPLY = "prose", "code", "reasoning", "call", "tool"
 LINE_OF_CODE = re.compile(r"^(?:\t|  +[^-*\s\d])|[;{}]$", re.MULTILINE)
+# A chat template often writes the opening tag itself, and a length limit may cut the closing one.
+THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?</think>", re.DOTALL)
+FENCED = re.compile(r"^[ \t]*```.*?(?:\n[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+CLOSING_TAG = re.compile(r"</[\w-]+>")
 CALL_OPENING = re.compile(r"[\w.-]*\(\{\s*")
 SEPARATOR = re.compile(r"\s*[:,]\s*")
 # When a response is cut, this many characters stay on each side of a mark.
@@ -31,50 +28,9 @@ ENDS_OF_OTHERS = 300
 
 
 class Turn(NamedTuple):
-    """A range of a response's characters, without its tags."""
-
-    kind: str  # prose, code, reasoning or call for the model's turns, and otherwise the role
     start: int
     end: int
-
-
-def turns_in(response: str) -> Iterator[Turn]:
-    """Yield the turns in order. A plain response is one turn, and an unclosed tag is plain text."""
-    place, never_closed = 0, set()
-    for opening in OPENING.finditer(response):
-        tag = opening[1]
-        if opening.start() < place or tag in never_closed:
-            continue
-        closing = f"\n</{tag}>"
-        if (end := response.find(closing, opening.end())) < 0:
-            never_closed.add(tag)
-            continue
-        yield from _reply(response, place, opening.start())
-        yield Turn(KINDS.get(tag, tag), opening.end(), end)
-        place = end + len(closing)
-    yield from _reply(response, place, len(response))
-
-
-def arguments_in(call: str) -> list[int]:
-    """Return the offset of each argument in `name({"key": value, …})`, as far as that is JSON."""
-    places: list[int] = []
-    decoder, before = json.JSONDecoder(), CALL_OPENING.match(call)
-    with suppress(ValueError, RecursionError):
-        # Keys and values alternate, with a separator before each.
-        while before:
-            end = decoder.raw_decode(call, before.end())[1]
-            places.append(before.end())
-            before = SEPARATOR.match(call, end)
-    return places[::2]
-
-
-def _reply(response: str, start: int, end: int) -> Iterator[Turn]:
-    """Yield the model's text between two tags, if any, without the blank lines around it."""
-    text = response[start:end]
-    if text.strip():
-        start, text = end - len(text.lstrip("\n")), text.strip("\n")
-        is_code = 3 * len(LINE_OF_CODE.findall(text)) > text.count("\n") > 0
-        yield Turn(CODE if is_code else PROSE, start, start + len(text))
+    kind: str
 
 
 class Mark(NamedTuple):
@@ -83,45 +39,101 @@ class Mark(NamedTuple):
     axis: int
 
 
-class Run(NamedTuple):
-    """A piece of text, all of which is marked by the same axes."""
+class Excerpt(TypedDict):
+    """A response for a page's script. Offsets count UTF-16 units of `text`, as JavaScript does."""
 
     text: str
-    axes: list[int]
+    turns: list[Turn]
+    marks: list[Mark]
+    cuts: list[tuple[int, int]]  # each offset at which characters are left out, and their number
+    breaks: list[int]  # the offsets at which a call's arguments begin
 
 
-class Block(NamedTuple):
-    """A turn as it is shown. A number among its runs counts characters that are left out."""
-
-    kind: str
-    runs: list[Run | int]
-
-
-def excerpt(response: str, marks: Sequence[Mark], most: int) -> list[Block]:
+def excerpt(
+    response: str, spans: Sequence[Span] | None, marks: Sequence[Mark], most: int
+) -> Excerpt:
     """Lay out the response, keeping at most `most` of its characters. Marks may overlap."""
-    turns = list(turns_in(response))
-    kept = _kept(len(response), turns, marks, most)
-    blocks: list[Block] = []
-    for turn in turns:
-        runs = list(_runs(response, turn, marks, kept))
-        if any(isinstance(run, Run) for run in runs):
-            blocks.append(Block(turn.kind, runs))
-        elif runs:
-            # Turns that are left out whole become one note, since there may be thousands.
-            before = blocks.pop().runs[0] if blocks and blocks[-1].kind == "gap" else 0
-            assert isinstance(before, int)
-            blocks.append(Block("gap", [before + turn.end - turn.start]))
-    return blocks
+    turns, cuts = list(turns_in(response, spans)), []
+    breaks = [
+        start + each
+        for start, end, kind in turns
+        for each in (_arguments_in(response[start:end]) if kind == CALL else ())
+    ]
+    codes = np.frombuffer(response.encode("utf-32-le", "replace"), np.uint32)
+    widths = 1 + (codes > 0xFFFF)
+    if len(response) > most:
+        is_kept = np.frombuffer(_kept(len(response), turns, marks, most), bool)
+        response, widths = codes[is_kept].tobytes().decode("utf-32-le"), widths * is_kept
+        cuts = (
+            np.flatnonzero(np.diff(~is_kept, prepend=False, append=False)).reshape(-1, 2).tolist()
+        )
+    offsets = np.append(0, widths.cumsum())
+
+    def at(place: int) -> int:
+        return int(offsets[min(place, len(codes))])
+
+    return Excerpt(
+        text=response,
+        turns=[Turn(at(a), at(b), kind) for a, b, kind in turns if at(a) < at(b)],
+        marks=[Mark(at(a), at(b), axis) for a, b, axis in marks if at(a) < at(b)],
+        cuts=[(at(start), end - start) for start, end in cuts],
+        breaks=[at(each) for each in breaks if at(each) < at(each + 1)],
+    )
 
 
-def excerpt_of_example(parts: Sequence[Part], most: int) -> list[Block]:
-    """Lay out one of an axis's contrasting examples, which is stored as marked parts."""
-    marks, place = [], 0
-    for text, kind in parts:
-        if kind is True:
-            marks.append(Mark(place, place + len(text), 0))
-        place += len(text)
-    return excerpt("".join(text for text, _ in parts), marks, most)
+def turns_in(response: str, spans: Sequence[Span] | None) -> Iterator[Turn]:
+    """Yield the turns in order. `spans` are a transcript's parts, or None for plain text.
+
+    Some agents write their calls as tags or fenced blocks, and get the results as a user's message.
+    """
+    is_a_transcript, follows_a_call = has_tools_or_turns(spans), False
+    for span in spans or [Span(role=MODEL, kind="text", start=0, end=len(response))]:
+        start, end, role = span["start"], span["end"], span["role"]
+        if role != MODEL:
+            yield Turn(start, end, REPLY if follows_a_call and role == "user" else role)
+            follows_a_call = False
+        elif span["kind"] != "text":
+            yield Turn(start, end, span["kind"])
+        else:
+            own = list(_parts_of_text(response, start, end, is_a_transcript))
+            follows_a_call = any(each.kind == CALL for each in own)
+            yield from own
+
+
+def _parts_of_text(response: str, start: int, end: int, has_calls: bool) -> Iterator[Turn]:
+    """Divide the model's text into its reasoning, its calls or blocks of code, and the rest."""
+    if thinking := THINKING.match(response[start:end]):
+        yield Turn(start, start := start + thinking.end(), REASONING)
+    for block in (WRITTEN_CALL if has_calls else FENCED).finditer(response[(first := start) : end]):
+        if first + block.start() < start:
+            continue
+        yield from _plain(response, start, first + block.start())
+        closing = CLOSING_TAG.match(response, first + block.end(), end) if has_calls else None
+        start = closing.end() if closing else first + block.end()
+        yield Turn(first + block.start(), start, CALL if has_calls else CODE)
+    yield from _plain(response, start, end)
+
+
+def _plain(response: str, start: int, end: int) -> Iterator[Turn]:
+    """Yield this stretch of the model's text, if it has any, without the blank lines around it."""
+    text = response[start:end]
+    if text.strip():
+        start, text = end - len(text.lstrip("\n")), text.strip("\n")
+        is_code = 3 * len(LINE_OF_CODE.findall(text)) > text.count("\n") > 0
+        yield Turn(start, start + len(text), CODE if is_code else PROSE)
+
+
+def _arguments_in(call: str) -> list[int]:
+    """Return the offset of each argument in `name({"key": value, …})`, if it has several."""
+    places: list[int] = []
+    decoder, before = json.JSONDecoder(), CALL_OPENING.match(call)
+    with suppress(ValueError, RecursionError):
+        # Keys and values alternate, with a separator before each.
+        while before:
+            end = decoder.raw_decode(call, before.end())[1]
+            places.append(before.end())
+            before = SEPARATOR.match(call, end)
+    return places[::2] if len(places) > 2 else []
 
 
 def both_ends(text: str, most: int) -> str:
@@ -134,8 +146,6 @@ def both_ends(text: str, most: int) -> str:
 
 def _kept(length: int, turns: Sequence[Turn], marks: Sequence[Mark], most: int) -> bytearray:
     """Return a mask of the characters that are shown."""
-    if length <= most:
-        return bytearray(b"\1" * length)
     kept, room = bytearray(length), most
     for start, end in _ranges_by_priority(length, turns, marks, most):
         start, end = max(start, 0), min(end, length)
@@ -159,29 +169,10 @@ def _ranges_by_priority(
         ranked.append((seen[mark.axis], mark))
     for _, mark in sorted(ranked):
         yield mark.start - CONTEXT, min(mark.end, mark.start + 2 * CONTEXT) + CONTEXT
-    for kind, start, end in turns:
-        if kind in OTHER_ROLES and end - start > 3 * ENDS_OF_OTHERS:
-            yield from [(start, start + ENDS_OF_OTHERS), (end - ENDS_OF_OTHERS, end)]
+    before = 0  # a turn is kept with the tags before it, so that no cut falls between two turns
+    for start, end, kind in turns:
+        if kind not in (PROSE, CODE, REASONING, CALL) and end - start > 3 * ENDS_OF_OTHERS:
+            yield from [(before, start + ENDS_OF_OTHERS), (end - ENDS_OF_OTHERS, end)]
         else:
-            yield start, end
-
-
-def _runs(response: str, turn: Turn, marks: Sequence[Mark], kept: bytearray) -> Iterator[Run | int]:
-    """Yield one turn's text, split wherever a mark, a cut or a call's argument begins or ends."""
-    marks = [mark for mark in marks if mark.start < turn.end and mark.end > turn.start]
-    arguments = arguments_in(response[turn.start : turn.end]) if turn.kind == CALL else []
-    new_lines = {turn.start + place for place in arguments if len(arguments) > 1}
-    edges = new_lines | {place for mark in marks for place in (mark.start, mark.end)}
-    start = turn.start
-    while start < turn.end:
-        change = kept.find(1 - kept[start], start, turn.end)
-        end = turn.end if change < 0 else change
-        if kept[start]:
-            for left, right in pairwise(
-                sorted({start, end, *(e for e in edges if start < e < end)})
-            ):
-                axes = sorted({mark.axis for mark in marks if mark.start <= left < mark.end})
-                yield Run("\n  " * (left in new_lines) + response[left:right], axes)
-        else:
-            yield end - start
-        start = end
+            yield before, end
+        before = end

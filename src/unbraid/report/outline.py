@@ -5,18 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import polars as pl
-
 from unbraid.axes.axes import Axes, Group
 from unbraid.axes.axis import DEFINED, Axis, Part
 from unbraid.axes.readers.labels import LabelReader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.readers.taught import TaughtReader
 from unbraid.axes.rules.naming import names_of
-from unbraid.axes.tables import NARROW_ROWS
 from unbraid.settings.axis_names import namings_in
 from unbraid.storage.frames import Table
-from unbraid.storage.tables import read_parts
 
 # A name that a language model wrote becomes the title only if its balanced accuracy reaches this.
 LEAST_NAME_SCORE = 0.7
@@ -168,10 +164,10 @@ class Outline:
 
 
 def outlines(
-    axes: Axes, names: Mapping[str, Mapping[Any, Any]], spans: Table
+    axes: Axes, names: Mapping[str, Mapping[Any, Any]], responses: Table, values: Table
 ) -> dict[str, Outline]:
     """Return each group's outline. `axes` are counted, and `names` is the config's `axes`."""
-    namings, steps, result = namings_in(names), _sentence_counts(axes, spans), {}
+    namings, steps, result = namings_in(names), _sentence_counts(axes, responses, values), {}
     for name, group in axes.groups.items():
         named = [key for key, naming in namings.get(name, {}).items() if naming.name]
         entries = [Entry(e, 0, e.number in named, steps[name, e.number]) for e in group.axes]
@@ -181,12 +177,13 @@ def outlines(
     return result
 
 
-def _sentence_counts(axes: Axes, spans: Table) -> Counter[tuple[str, int]]:
+def _sentence_counts(axes: Axes, responses: Table, values: Table) -> Counter[tuple[str, int]]:
     """Count the spans by group and axis number. Only kinds of step need these counts."""
     counts = Counter[tuple[str, int]]()
     if any(axis.unit == "sentence" for group in axes.groups.values() for axis in group.axes):
-        for part in read_parts(spans.file, spans.content, ["group", "axis"], NARROW_ROWS):
-            for group, axis, count in pl.DataFrame(part).group_by("group", "axis").len().rows():
+        for groups, part in zip(responses.frames(["group"]), values.frames(["spans"]), strict=True):
+            spans = groups.hstack(part).explode("spans").unnest("spans")
+            for group, axis, count in spans.group_by("group", "axis").len().rows():
                 counts[axes.name_of_group(group), axis] += count
     return counts
 

@@ -11,6 +11,15 @@ from unbraid.report.outline import Entry, Outline, percent
 # What the search looked at in the releases that did not record this.
 WORDS_ALONE = ["words and phrases"]
 NOTE = "Note: "  # opens a line that is printed even where a comparison replaces the list of axes
+# Why an axis does not count as a strategy, by its `explained_by`.
+IN_PLAIN_WORDS = {
+    "wording": "a turn of phrase",
+    "layout": "a matter of layout",
+    "length": "a matter of length",
+    "topic": "a matter of topic",
+    "opening": "only how it opens",
+    "environment": "said by a tool or user",
+}
 POOLED = (
     "Most prompts have only one response, so responses to similar prompts were compared. "
     "Topic and strategy are harder to tell apart that way."

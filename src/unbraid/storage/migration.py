@@ -154,6 +154,7 @@ def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
     for group in found["groups"].values():
         for axis in (*group["axes"], *group["rejected"]):
             axis.pop("within", None)  # up to format 2, the axis outside which it did not vary
+            axis.pop("contrasts", None)  # up to format 2, copies of a few responses for the page
             if found.get("format_version", 1) < 3:
                 axis["is_approximate"] = axis["source"] in ("text", "model", "contrast")
     if "format_version" in found:

@@ -62,8 +62,7 @@ class Rollouts:
 
     def values_on(self, axis: Axis) -> Array:
         """Return each response's value after any merging, or -1."""
-        renumbering = [-1 if each is None else each for each in [*axis.new_values, None]]
-        return np.asarray(np.array(renumbering, np.int8)[self.values[:, axis.number]])
+        return axis.renumbered(self.values[:, axis.number])
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,12 +135,9 @@ def read_rollouts(
 
     A response that lacks a level is left out too.
     """
-    width = 1 + max((axis.number for g in axes.groups.values() for axis in g.axes), default=0)
     needed = ["prompt_id", "group", "response", "spans", "finished"]
     index = pl.concat(_response_facts(axes, part) for part in responses.frames(needed))
-    entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
-    parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
-    read = np.concatenate([part.to_numpy() for part in parts])
+    read = values_by_axis(axes, values)
     scores = scores_in(verdicts) if verdicts else np.zeros((len(index), 0))
     levels = {f"level {n}": each.of_response for n, each in enumerate(columns)}
     index = index.with_row_index("row").with_columns(**levels)
@@ -159,6 +155,14 @@ def read_rollouts(
             row, prompt, cell, level, words, read[row], scores[row], is_held_out, *ends
         )
     return result, repeated.to_numpy()
+
+
+def values_by_axis(axes: Axes, values: Table) -> Array:
+    """Return [responses, axes by number], before any merging, with -1 where there is no value."""
+    width = 1 + max((axis.number for g in axes.groups.values() for axis in g.axes), default=0)
+    entries = [pl.col("values").list.get(n, null_on_oob=True).alias(str(n)) for n in range(width)]
+    parts = (part.select(entries).fill_null(-1).cast(pl.Int8) for part in values.frames(["values"]))
+    return np.concatenate([part.to_numpy() for part in parts])
 
 
 def _response_facts(axes: Axes, part: pl.DataFrame) -> pl.DataFrame:

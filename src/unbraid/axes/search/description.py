@@ -1,30 +1,23 @@
-"""Turns a candidate into a reported axis, with its names, its figures and its examples."""
+"""Turns a candidate into a reported axis, with its names and its figures."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 
-from unbraid.axes.axis import Axis, Contrast, Example, Part, Value
+from unbraid.axes.axis import Axis, Value
 from unbraid.axes.evidence.base import in_one_order
-from unbraid.axes.evidence.tokens import firsts
-from unbraid.axes.features import START, Array
+from unbraid.axes.features import Array
 from unbraid.axes.readers.base import Reader
 from unbraid.axes.readers.rule import RuleReader, StepRuleReader
 from unbraid.axes.rules.naming import axis_of
 from unbraid.axes.rules.rule import is_a_fact, split_fact, term_in_words
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.rule_fitting import fit_rules
-from unbraid.storage.tables import Row
 
 BINS = 24
-
-PROMPTS_SHOWN, MOST_PROMPTS_COMPARED = 4, 60
-NOT_THE_MODELS = "environment"
-KINDS: list[bool | str] = [False, True, NOT_THE_MODELS]
-Span = tuple[int, int]
+MOST_PROMPTS_COMPARED = 60
 
 
 def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
@@ -45,7 +38,6 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         decided_at=float(np.median(points)) if len(points) else None,
         histogram=np.histogram(points.clip(max=span) - 0.5, min(BINS, span), (0, span))[0].tolist(),
         histogram_span=span,
-        contrasts=_contrasts(axis, others),
         parent=found.index(min(wider, key=lambda each: each.values.sum())) if wider else None,
     )
 
@@ -115,32 +107,6 @@ def _decision_points(axis: Candidate, others: Sequence[Candidate]) -> Array:
     return np.asarray(place - words.starts[rows])
 
 
-def _contrasts(axis: Candidate, others: Sequence[Candidate]) -> list[Contrast]:
-    """Return for some prompts a response with each value, with its deciding spans marked."""
-    context, elsewhere = axis.context, _values_on(others, len(axis.values))
-    sets = [_most_alike(rows, axis, elsewhere) for rows in _rows_where_it_varies(axis)]
-    sets.sort(key=lambda rows: (-len(rows), (elsewhere[rows[0]] != elsewhere[rows[1]]).sum()))
-
-    def example(place: int, compared_with: int) -> Example:
-        row = context.rows.row(place, named=True)
-        if _shows_in_text(axis):
-            spans = axis.spans.filter(row=place).select("start", "end").rows()
-        else:
-            differing = _first_difference(axis, place, compared_with, others)
-            marked = context.features.stretches(differing)
-            spans = list(zip(marked.start.tolist(), marked.end.tolist(), strict=True))
-        shown = Example(value=int(axis.values[place]), parts=_parts(row, spans))
-        return shown | {"prompt": row["prompt"]} if context.pools_prompts else shown
-
-    return [
-        Contrast(
-            prompt=context.rows["prompt"][rows[0]],
-            responses=list(map(example, rows, [*rows[1:], rows[0]])),
-        )
-        for rows in sets[:PROMPTS_SHOWN]
-    ]
-
-
 def _shows_in_text(axis: Candidate) -> bool:
     return type(axis.reader).spans is not Reader.spans
 
@@ -168,46 +134,3 @@ def _shared_start(a: Array, b: Array) -> int:
     """Return the number of words with which two sequences both begin."""
     shorter = min(len(a), len(b))
     return int(np.append(a[:shorter] != b[:shorter], True).argmax())
-
-
-def _most_alike(rows: Array, axis: Candidate, elsewhere: Array) -> list[int]:
-    """Choose a row with each value from one prompt's `rows`: clear cases that differ little.
-
-    `elsewhere` is [responses, axes], with the values on the other axes.
-    """
-    lengths, others = axis.context.features.word_counts[rows], elsewhere[rows]
-    oddness = np.abs(lengths - np.median(lengths))
-    # Uncertainty costs most, then disagreement on other axes, and then an unusual length.
-    own = (1 - axis.probabilities[rows].max(1).round(1)) * 1e4 + oddness / (2 * oddness.max() + 1)
-    costs = own[:, None] + own + (others[:, None] != others).sum(2)
-    first, *rest = (np.flatnonzero(axis.values[rows] == e) for e in np.unique(axis.values[rows]))
-    best = first[np.sum([costs[first][:, each].min(1) for each in rest], axis=0).argmin()]
-    return [int(rows[e]) for e in (best, *(each[costs[best, each].argmin()] for each in rest))]
-
-
-def _first_difference(axis: Candidate, row: int, other: int, others: Sequence[Candidate]) -> Array:
-    """Return the first words in which a response differs from another, but for axes' markers."""
-    words = axis.context.features
-    skipped = [START, *(word for each in others for word in each.marking_words)]
-    own, theirs = (~np.isin(words.of_row(words.ids, n), skipped) for n in (row, other))
-    a, b = words.of_row(words.exact, row)[own], words.of_row(words.exact, other)[theirs]
-    differing = np.flatnonzero(own)[_shared_start(a, b) :][:3] + words.starts[row] + 1
-    return np.arange(differing[0], differing[-1] + 1) if len(differing) else differing
-
-
-def _parts(row: Row, spans: Sequence[Span]) -> list[Part]:
-    """Cut the response's whole text into runs that are marked, unmarked, or NOT_THE_MODELS."""
-    own, whole = row["response"], row.get("whole") or row["response"]
-    whole = whole[: len(own)]  # of a very long response, only the start is searched
-    kinds = np.zeros(len(whole), np.int8)  # indices into KINDS
-    # The search saw blanks where the transcript has tags, and the turns of tools and users.
-    for gap in re.finditer(r"[^\S\n]+", own) if row.get("whole") else ():
-        if whole[gap.start() : gap.end()].strip():
-            kinds[gap.start() : gap.end()] = KINDS.index(NOT_THE_MODELS)
-    end_before = None
-    for start, end in sorted(spans):
-        if end_before is not None and not whole[end_before:start].strip(" \t"):
-            start = min(start, end_before)  # neighbours share one mark
-        kinds[start:end], end_before = KINDS.index(True), end
-    edges = [*np.flatnonzero(firsts(kinds)).tolist(), len(whole)]
-    return [(whole[start:end], KINDS[kinds[start]]) for start, end in pairwise(edges)]

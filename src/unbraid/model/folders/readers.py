@@ -17,7 +17,7 @@ def save_readers(fitted: Axes, folder: Path) -> None:
         reader, values = axis.reader, [replace(each, typical=[]) for each in axis.values]
         if isinstance(reader, TaughtReader):
             reader = replace(reader, labels=(), samples=())
-        return replace(axis, reader=reader, values=values, contrasts=[])
+        return replace(axis, reader=reader, values=values, checks={})
 
     groups = {name: replace(group, rejected=[]) for name, group in fitted.groups.items()}
     bare = replace(fitted, groups=groups, fitted_with={}, remarks=[]).changed(without_quotes)

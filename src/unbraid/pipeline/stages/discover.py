@@ -6,6 +6,7 @@ from pathlib import Path
 from unbraid import __version__
 from unbraid.axes.adding import without_added_axes
 from unbraid.axes.axes import Axes
+from unbraid.axes.checks import with_checked_values, with_earlier_checks
 from unbraid.axes.fitting import axes_to_keep, fit_axes, search_settings
 from unbraid.axes.tables import read_values
 from unbraid.settings.schema import Compute, Config
@@ -55,8 +56,10 @@ def run(
         kept = None
     axes = fit_axes(table, config, kept=kept and without_added_axes(kept), model=model)
     axes = replace(_without_gaps(axes), fitted_with=kept.fitted_with if kept else settings)
-    axes.save(out)
-    read_values(axes, table, values, model.features if model else None)
+    # A sample's id outlives its text, so checks last only as long as the axes are kept.
+    (axes := with_earlier_checks(axes, kept)).save(out)
+    read = read_values(axes, table, values, model.features if model else None)
+    with_checked_values(axes, table, read, values)
 
 
 def _is_newer(file: Path, other: str) -> bool:

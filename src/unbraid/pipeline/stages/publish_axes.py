@@ -41,10 +41,9 @@ def run(
         (Table(responses), Table(prompts), Table(values)),
         Table(metrics) if metrics else None,
     )
-    results = Results(fitted, *tables, None, scored, load_names(written, fitted))
-    # The verdicts serve only this list: the workflow has measured the payoff already.
-    listed = replace(results, verdicts=Table(verdicts) if verdicts else None).listed(config)
-    listed.save(unusual)
+    judged = Table(verdicts) if verdicts else None
+    results = Results(fitted, *tables, judged, scored, load_names(written, fitted))
+    (listed := results.listed(config)).save(unusual)
     results = replace(results, unusual=listed)
     places = {PUBLISHED: out, ASSIGNMENTS: assignments, SPANS: spans}
     paid = PayoffTables(Table(payoff), Table(by_prompt)) if payoff and by_prompt else None

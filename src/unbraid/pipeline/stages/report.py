@@ -12,9 +12,9 @@ from unbraid.axes.strategies import NamedAxis
 from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.pipeline.labelling import Labelling, labeller_for
 from unbraid.report.accuracy import named_with_accuracy, on_taught_axes
-from unbraid.report.page import render
 from unbraid.report.payoff import payoffs
 from unbraid.report.steering import comparisons
+from unbraid.report.training_page import render
 from unbraid.settings.axis_names import FLAT_AXIS
 from unbraid.settings.schema import Config
 from unbraid.settings.yaml_text import as_yaml

@@ -19,8 +19,9 @@ from unbraid.reading.levels import OTHERS, Levels, remarks_on
 from unbraid.report.accuracy import in_brief
 from unbraid.report.changes import wording
 from unbraid.report.changes.wording import SCORE, SHARE, STRATEGIES, WORDS, Unit, number, unit_of
+from unbraid.report.contents import Said
 from unbraid.report.outline import Entry, percent
-from unbraid.report.summary import listed
+from unbraid.report.summary import IN_PLAIN_WORDS, listed
 
 ASSOCIATIONS = "Advantages, and the split of a score's change, are associations and not causes."
 HELD_OUT = ", among the held-out half of the prompts"
@@ -49,11 +50,11 @@ def name_of(trait: Trait) -> str:
     return name.replace("\n", " ")
 
 
-def headline(study: Study) -> str:
+def headline(study: Study, levels: str = "levels") -> str:
     """Give the number of findings or, if there are none, how large a change had to be."""
     count = len(study.findings) + len(study.new_groups)
     withheld_count = sum(each.is_withheld for each in study.claims)
-    by = listed((f"{e.column} ({len(e.labels):,} levels)" for e in study.columns), "and")
+    by = listed((f"{e.column} ({len(e.labels):,} {levels})" for e in study.columns), "and")
     found = "1 finding" if count == 1 else f"{count} findings" if count else "no clear change"
     found += " in the responses" * (not count and any(e.claim.is_clear for e in study.splits))
     if withheld_count:
@@ -81,7 +82,7 @@ def _smallest_clear(study: Study) -> str:
     return " ".join(said) or "Nothing that was measured varies."
 
 
-def finding(study: Study, change: Change) -> str:
+def finding(study: Study, change: Change) -> Said:
     """Describe a change: its size, its date, its companions, and what explains or rewards it."""
     claim = change.claim
     sentences = [_as_sentence(study, change.comparison, _movement(change))]
@@ -103,31 +104,32 @@ def finding(study: Study, change: Change) -> str:
     if change.trait.value != NO_VALUE:
         line = change.trait.axis.values[change.trait.value].typical
         sentences += [f"A typical line: {as_text(line)}"] * bool(line)
-    return " ".join(sentences)
+    return Said(sentences[0], sentences[1:])
 
 
-def verdict(study: Study, change: Change) -> str:
+def verdict(study: Study, change: Change) -> Said:
     """Describe the finding, or say why there is none."""
     if change.is_clear:
         return finding(study, change)
     unit, subject = unit_of(change.trait), _subject(change)
     if change.claim.is_withheld:
         subject += f"{HELD_OUT}," * (change.trait.axis.source == CONTRAST)
-        return _as_sentence(study, change.comparison, wording.withheld(change.claim, subject, unit))
+        clause = wording.withheld(change.claim, subject, unit)
+        return Said(_as_sentence(study, change.comparison, clause))
     said = _as_sentence(study, change.comparison, f"{subject} shows no clear change")
-    return f"{said} {wording.smallest_clear(change.smallest_clear, unit)}"
+    return Said(said, [wording.smallest_clear(change.smallest_clear, unit)])
 
 
-def withheld(study: Study) -> Iterator[str]:
+def withheld(study: Study) -> Iterator[tuple[Change | ScoreSplit | Variety, Said]]:
     """Describe the largest withheld difference for each comparison and kind of gap in the data."""
     alike: dict[tuple[Comparison, type], list[Change]] = defaultdict(list)
     for change in (each for each in study.changes if each.claim.is_withheld):
         alike[change.comparison, type(change.claim.gaps[0])].append(change)
     for first, *others in alike.values():
-        more = f" The same cause withholds {len(others)} more." if others else ""
-        yield verdict(study, first) + more
-    yield from (score_split(study, each) for each in study.splits if each.claim.is_withheld)
-    yield from (variety(study, each) for each in study.varieties if each.claim.is_withheld)
+        more = [f"The same cause withholds {len(others)} more."] * bool(others)
+        yield first, Said(verdict(study, first).lead, more)
+    yield from ((e, score_split(study, e)) for e in study.splits if e.claim.is_withheld)
+    yield from ((e, variety(study, e)) for e in study.varieties if e.claim.is_withheld)
 
 
 def date_of(study: Study, change: Change) -> str | None:
@@ -138,26 +140,15 @@ def date_of(study: Study, change: Change) -> str | None:
     return str(labels[change.moves[0].halfway]) if change.moves else None
 
 
-def evidence(change: Change) -> Iterator[str]:
-    """Describe the test behind a finding, or behind each of its moves."""
-    for claim in [each.claim for each in change.moves] or [change.claim]:
-        before, after = change.comparison.called(claim.sides)
-        paired = claim.difference.is_paired
-        prompts = "prompts that both have" if paired else "prompts on the smaller side"
-        size = wording.interval_of(claim, unit_of(change.trait))
-        count = claim.estimate.prompts
-        yield f"Tested as {after} against {before}: {size}, on {count:,} {prompts}."
-
-
-def advantage(study: Study, each: Advantage) -> str:
+def advantage(study: Study, each: Advantage) -> Said:
     """Describe an advantage, and how common its trait is."""
     comparison, said = each.comparison, _advantage_clause(study, each, name_of(each.trait))
-    if not each.trait.is_length:
-        said += f". It is in {percent(each.share)} of the responses"
-        rollouts = comparison.rollouts
-        lacks_a_value = np.isnan(each.trait.has(rollouts)) & each.trait.is_due(rollouts)
-        said += " that have a value" * bool(lacks_a_value.any())
-    return _as_sentence(study, comparison, said, is_a_name=True)
+    lead, rollouts = _as_sentence(study, comparison, said, is_a_name=True), comparison.rollouts
+    if each.trait.is_length:
+        return Said(lead)
+    lacks_a_value = np.isnan(each.trait.has(rollouts)) & each.trait.is_due(rollouts)
+    among = " that have a value" * bool(lacks_a_value.any())
+    return Said(lead, [f"It is in {percent(each.share)} of the responses{among}."])
 
 
 def no_advantage(study: Study) -> Iterator[str]:
@@ -178,11 +169,11 @@ def no_advantage(study: Study) -> Iterator[str]:
             yield f"{nothing} has a clear advantage in {score}. {smallest}"
 
 
-def score_split(study: Study, split: ScoreSplit) -> str:
+def score_split(study: Study, split: ScoreSplit) -> Said:
     """Describe a score's change, and its parts from the router and from the generator."""
     claim, comparison = split.claim, split.claim.comparison
     if claim.is_withheld:
-        return _as_sentence(study, comparison, wording.withheld(claim, split.score, SCORE))
+        return Said(_as_sentence(study, comparison, wording.withheld(claim, split.score, SCORE)))
     if not claim.is_clear:
         said = f"{split.score} shows no clear change: {wording.both_sides(claim, SCORE)}"
         more = [wording.smallest_clear(claim.margin, SCORE)]
@@ -190,7 +181,7 @@ def score_split(study: Study, split: ScoreSplit) -> str:
         said = _contrast(claim, split.score, SCORE, ("higher", "lower"))
         more = [why_unsplit(split) or _parts(split)]
     gaps = wording.gaps_beside(claim, SCORE)
-    return " ".join([_as_sentence(study, comparison, said, is_a_name=True), *gaps, *more])
+    return Said(_as_sentence(study, comparison, said, is_a_name=True), [*gaps, *more])
 
 
 def why_unsplit(split: ScoreSplit) -> str | None:
@@ -220,16 +211,16 @@ def _parts(split: ScoreSplit) -> str:
     )
 
 
-def variety(study: Study, each: Variety) -> str:
+def variety(study: Study, each: Variety) -> Said:
     claim, subject = each.claim, f"{each.drawn} responses to a prompt"
     if claim.is_withheld:
         said = wording.withheld(claim, f"the variety of {subject}", STRATEGIES)
-        return _as_sentence(study, claim.comparison, said)
+        return Said(_as_sentence(study, claim.comparison, said))
     said = f"on average, {subject} hold {wording.both_sides(claim, STRATEGIES)}"
     said += ", which is no clear change" * (not claim.is_clear)
     more = [wording.smallest_clear(claim.margin, STRATEGIES)] * (not claim.is_clear)
     gaps = wording.gaps_beside(claim, STRATEGIES)
-    return " ".join([_as_sentence(study, claim.comparison, said), *gaps, *more])
+    return Said(_as_sentence(study, claim.comparison, said), [*gaps, *more])
 
 
 def dying_out(study: Study) -> Iterator[str]:
@@ -289,7 +280,7 @@ def _subject(change: Change) -> str:
         short = short[:LONGEST_EXAMPLE].strip() + "…" * (len(short) > LONGEST_EXAMPLE)
         return f"{name_of(trait)}, such as {f'“{short}”' if short else 'an empty response'},"
     kind = trait.axis.explained_by if trait.axis.source != MEASURE else None
-    return name_of(trait) + f" ({kind})" * bool(kind)
+    return name_of(trait) + (f" ({IN_PLAIN_WORDS.get(kind, kind)})" if kind else "")
 
 
 def _movement(change: Change) -> str:

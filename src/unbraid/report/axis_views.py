@@ -1,0 +1,159 @@
+"""Each axis as the page shows it: a row in the list of axes, and a view of its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from unbraid.analysis.changes.study import Study
+from unbraid.axes.axes import Axes
+from unbraid.axes.axis import Axis
+from unbraid.report.browsing import addresses
+from unbraid.report.browsing.addresses import HAS_IT, SIDE_BY_SIDE, Query, address
+from unbraid.report.changes.summary import overall_advantages
+from unbraid.report.changes.wording import number, unit_of
+from unbraid.report.contents import Link
+from unbraid.report.outline import Entry, ShownValue, percent
+from unbraid.report.payoff import Payoff
+from unbraid.storage.tables import Row
+
+
+class Figure(NamedTuple):
+    """A value's advantage in one score, or its largest change, in a few words."""
+
+    label: str
+    text: str
+    address: str
+    size: float = 0  # by which the axes are sorted; 0 unless the figure is clear
+    is_good: bool | None = None
+
+
+class Line(NamedTuple):
+    """One value in the list of axes."""
+
+    value: ShownValue
+    change: Figure | None
+    advantages: list[Figure]  # one for each score
+
+
+@dataclass(frozen=True)
+class AxisView:
+    axes: Axes
+    group: str
+    entry: Entry
+    can_be_corrected: bool
+    links: Sequence[Link] = ()  # what a comparison or the scores say of it
+    plots: Sequence[Row] = ()
+
+    @property
+    def axis(self) -> Axis:
+        return self.entry.axis
+
+    @property
+    def view(self) -> str:
+        return addresses.view_of_axis(self.axes, self.group, self.axis.number)
+
+    @property
+    def query(self) -> Query:
+        """The filter with which the axis's responses are first shown."""
+        return self.about((self.entry.present or self.entry.values)[0].number) + HAS_IT
+
+    def about(self, value: int) -> Query:
+        return addresses.in_group(self.axes, self.group) + addresses.about(self.axis.number, value)
+
+    def address_of(self, value: int) -> str:
+        """Return the address of a value's responses or, for -1, of those without a value."""
+        return address(self.view, self.about(value) + HAS_IT)
+
+    def side_by_side(self, value: int) -> str:
+        return address(self.view, self.about(value) + SIDE_BY_SIDE)
+
+    def count(self, value: ShownValue) -> int:
+        return round(value.share * (self.axis.responses or 0))
+
+    @property
+    def in_a_sentence(self) -> Link:
+        """A sentence on how common the axis's values are."""
+        entry, total = self.entry, f"{self.axis.responses or 0:,} responses"
+        if entry.is_yes_or_no:
+            (value,) = entry.present
+            rule = self.axis.reader and self.axis.reader.rule_of(value.number)
+            counted = f"{self.count(value):,} of {total} ({percent(value.share)})"
+            text = f"{counted} have {entry.scored_title}."
+            if rule and not rule.is_of_phrases and entry.title == rule.name:
+                text = f"In {counted}, the model's text {entry.title}."
+            elif "“" not in entry.title:
+                text = f"{counted} count as “{entry.scored_title}”."
+        else:
+            counts = "; ".join(f"{self.count(each):,} have {each.label}" for each in entry.present)
+            text = f"Of {total}, {counts}."
+        where = f"In the group {self.group}: " * (len(self.axes.groups) > 1)
+        return Link(where + text, f"#{self.view}")
+
+    def lines(self, payoffs: Sequence[Payoff], study: Study | None) -> list[Line]:
+        return [
+            Line(
+                each,
+                self._largest_change(each.number, study) if study else None,
+                list(self._advantages(each.number, payoffs, study)),
+            )
+            for each in self.entry.present
+        ]
+
+    def _advantages(
+        self, value: int, payoffs: Sequence[Payoff], study: Study | None
+    ) -> Iterator[Figure]:
+        where = self.side_by_side(value)
+        for table in (
+            table for each in payoffs if each.group == self.group for table in each.tables
+        ):
+            paid, size, is_good = table.of_value(self.axis.number, value), 0.0, None
+            if paid and paid.is_clear:
+                size, is_good = abs(paid.advantage["value"]), paid.is_clearly_ahead
+            yield Figure(table.score, table.in_brief(paid), where, size, is_good)
+        for each in overall_advantages(study) if study else ():
+            own = each.comparison.group, each.trait.axis.number, each.trait.value
+            if study and own == (self.group, self.axis.number, value):
+                on, size = f"on {each.estimate.prompts:,} prompts", each.estimate.value
+                if each.is_clear:
+                    text = f"{number(size, '+')} {on}"
+                    yield Figure(each.score, text, where, abs(size), study.is_favoured(each))
+                else:
+                    yield Figure(each.score, f"not clear, {on}", where)
+
+    def _largest_change(self, value: int, study: Study) -> Figure | None:
+        for change in (each for each in study.changes if each.is_clear):
+            own = change.comparison.group, change.trait.axis.number, change.trait.value
+            if own == (self.group, self.axis.number, value):
+                claim, series = change.claim, change.comparison.series
+                was, now = unit_of(change.trait).both(
+                    claim.difference.before, claim.difference.after
+                )
+                run = f"{series.outer.called_one(series.place)}, " if series.outer else ""
+                label = run + change.comparison.called(claim.sides)[1]
+                text = f"{now}{unit_of(change.trait).name}, against {was}"
+                return Figure(label, text, f"#{self.view}", change.size)
+        return None
+
+    def for_the_script(self) -> Row:
+        entry, axis = self.entry, self.axis
+        values = [
+            {
+                "label": each.label,
+                "name": axis.values[each.number].name,
+                "isAbsence": each.is_absence,
+            }
+            for each in entry.values
+        ]
+        return {
+            "group": self.group,
+            "number": axis.number,
+            "name": axis.name,
+            "title": entry.scored_title,
+            "view": self.view,
+            "values": values,
+            "isYesOrNo": entry.is_yes_or_no,
+            "isAside": bool(axis.explained_by),
+            "canBeCorrected": self.can_be_corrected,
+            "checked": {key: each.read != each.true for key, each in axis.checks.items()},
+            "labels": len(getattr(axis.reader, "labels", ())),
+        }

@@ -1,0 +1,71 @@
+"""What a page is made from, and the statements that it makes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from unbraid.analysis.changes.study import Study
+from unbraid.analysis.payoff import PayoffTables
+from unbraid.axes.axes import Axes
+from unbraid.report.browsing.addresses import Query
+from unbraid.storage.frames import Table
+from unbraid.storage.tables import Row
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The results of a search, or of applying axes. The axes carry the user's names."""
+
+    axes: Axes
+    responses: Table
+    values: Table
+    prompts: Table | None = None  # needed for sampled responses, whose other columns it has
+    verdicts: Table | None = None
+    unusual: Table | None = None
+    study: Study | None = None
+    payoff: PayoffTables | None = None
+    metrics: Table | None = None  # against a labeller
+    # Which axes a folder stores with this table, so that `unbraid correct` can change them.
+    # "searched" leaves out those that a comparison added.
+    correctable: Literal["all", "searched", "none"] = "all"
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the responses were sampled here, and not given as a table."""
+        return self.responses.content == "samples"
+
+
+class Said(NamedTuple):
+    """A statement's main sentence, and the sentences that qualify it."""
+
+    lead: str
+    more: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return " ".join([self.lead, *self.more])
+
+
+@dataclass(frozen=True)
+class Link:
+    """A sentence that leads to its evidence."""
+
+    text: str
+    address: str
+    count: str = ""  # what it rests on, unless the sentence says so
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A view of the page that gives the evidence for one statement."""
+
+    view: str
+    kind: str  # the heading above it
+    said: Said
+    query: Query  # the filter with which its responses are first shown
+    count: str = ""
+    links: Sequence[Link] = ()
+    plots: Sequence[Row] = field(default=(), repr=False)
+
+    @property
+    def link(self) -> Link:
+        return Link(self.said.lead, f"#{self.view}", self.count)
