@@ -38,10 +38,11 @@ test-server: $(INSTALLED)
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest tests/slurm
 
-# It drives the system's Chromium, and downloads no browser.
+# It drives the system's Chromium and Firefox, and downloads no browser.
 test-browser: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[browser]'
-	$(BIN)/pytest tests/browser
+	npm install --silent --no-save --prefix .venv axe-core@4
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/browser
 
 test-trl: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[trl]'

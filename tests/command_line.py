@@ -1,6 +1,15 @@
 """The `unbraid` command, run in the test's own process."""
 
+import sys
+from unittest.mock import patch
+
 from unbraid.cli import main
+
+
+def command(*words):
+    """Runs the command. A refusal raises SystemExit with its message."""
+    with patch.object(sys, "argv", ["unbraid", *map(str, words)]):
+        main()
 
 
 def printed_by_main(capfd, caplog, fails):

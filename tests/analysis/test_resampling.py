@@ -4,13 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from report.pages import group, tables, yes_or_no
+from report.pages import page_of, yes_or_no
 
 from unbraid.analysis.pass_at_k import Pool, Response
 from unbraid.analysis.payoff import PayoffTables
-from unbraid.axes.axes import Axes
-from unbraid.report.axes_page import axes_page
-from unbraid.settings.validation import default_config
 from unbraid.storage.frames import Table
 
 sys.path.append(str(Path(__file__).parents[2]))
@@ -47,8 +44,6 @@ def test_a_stored_table_with_resampled_rows_is_drawn_without_them():
         Table.write(None, "payoff", [rows], {"comparisons": 4, "threshold": None}),
         Table.write(None, "payoff_by_prompt", [[]], {}),
     )
-    groups = {"default": group([yes_or_no(0, "heap")])}
-    page = axes_page(Axes(groups, 0), default_config(), None, stored, *tables(groups, []), None)
-    for text in page:
+    for text in page_of([yes_or_no(0, "heap")], payoff=stored):
         assert "Of 40 responses, 50.0% are right." in text
         assert not any(word in text for word in ("pass@", "resampling", "random partition"))

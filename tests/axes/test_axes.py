@@ -63,13 +63,11 @@ def test_an_axis_says_where_it_is_decided_and_marks_that(found):
     facts = described(axis, [each for each in axes if each is not axis])
     assert 55 < facts.decided_at < 85 and facts.prompts_with_several > 0.9
     assert facts.opening_accuracy == pytest.approx(0.5, abs=0.08)
-    for contrast in facts.contrasts:
-        texts = ["".join(text for text, _ in each["parts"]) for each in contrast["responses"]]
-        assert set(texts) <= set(rows.filter(prompt=contrast["prompt"])["response"])
-        (marked,) = [
-            text for each in contrast["responses"] for text, is_it in each["parts"] if is_it
-        ]
-        assert any(marked in f"{check}." and len(marked) > 9 for check in CHECKS)
+    searched = axis.context.rows["response"]
+    marked = [
+        searched[row][start:end] for row, start, end in axis.spans["row", "start", "end"].rows()
+    ]
+    assert marked and all(any(each in f"{check}." for check in CHECKS) for each in marked)
 
 
 def test_the_wordings_of_a_step_are_joined_and_kept_beneath_it(found):

@@ -1,6 +1,5 @@
 """A comparison's sentences hold only numbers that the raw rows give, and no gap becomes a claim."""
 
-import html
 import re
 import sys
 from collections import Counter
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from report.pages import texts
 from runs import pair_of_models, run
 
 import unbraid
@@ -232,7 +232,10 @@ def test_every_number_in_every_sentence_is_that_of_the_raw_rows(kind):
         )
         if verb := re.search(r" (rises|falls) from", change["said"]):
             assert (verb[1] == "rises") == (change["change"] > 0)
-    others = map(html.unescape, re.findall(r'<(?:h3|p class="beside")><bdi>(.*?)</bdi>', page))
+    views = '[data-view*="/"]:not([data-view^="axis"], [data-view^="unusual"])'
+    sentences = texts(page, f"{views} > :is(h1, h1 + p)")
+    others = list(map(" ".join, zip(sentences[::2], sentences[1::2], strict=True)))
+    assert others
     for said in others:
         column = "run" if kind == "runs" and not said.startswith("In ") else "step"
         plain = re.sub(r" The same cause withholds \d+ more.", "", any_name.sub("it", said))

@@ -56,7 +56,7 @@ tempfile.tempdir = os.getcwd()
 sys.addaudithook(lambda event, a: event == "open" and "w" in str(a[1]) and print("wrote", a[0]))
 import planted, unbraid
 found = unbraid.discover(planted.planted(), scores="check")
-print(found, len(found.apply(planted.planted(3, each=1))), "&lt;svg" in found._repr_html_())
+print(found, len(found.apply(planted.planted(3, each=1))), "#axis/1" in found._repr_html_())
 """
     path = os.pathsep.join(map(str, [ROOT / "src", ROOT / "tests"]))
     said = python("-B", "-c", program, folder=tmp_path, path=path)
@@ -75,9 +75,10 @@ def test_a_command_that_needs_the_full_install_says_so_in_one_line(tmp_path, mon
 def test_it_shows_itself_as_text_and_as_a_page_in_a_frame_of_its_own(found):
     assert repr(found).startswith("Found: 2 axes") and found.report is None
     frame = re.fullmatch(
-        r'<iframe sandbox="allow-scripts" srcdoc="([^"<]*)" [^>]*></iframe>', found._repr_html_()
+        r'<iframe sandbox="allow-scripts allow-downloads" srcdoc="([^"<]*)" [^>]*></iframe>',
+        found._repr_html_(),
     )
-    assert "<mark>&lt;b&gt;a picture</mark>" in html.unescape(frame[1])
+    assert ">&lt;b&gt;a picture</mark>" in html.unescape(frame[1])
 
 
 def test_applying_gives_the_fitted_table_its_own_values_again(found):

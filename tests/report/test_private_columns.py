@@ -4,10 +4,11 @@ import re
 
 import pytest
 from bs4 import BeautifulSoup
+from report.pages import all_text_in
 
 import unbraid
 from unbraid.errors import UserError
-from unbraid.report.axes_page import SAYS_WHAT_IT_HOLDS
+from unbraid.report.page import SAYS_WHAT_IT_HOLDS
 
 PRIVATE = re.compile("PRIVATE|77007700")
 
@@ -40,8 +41,8 @@ def test_nothing_unnamed_is_in_the_page_and_it_says_what_is(tmp_path):
         settings={"verifier.environment": ["PRIVATE"], "vllm.options": {"hf_token": "PRIVATE"}},
         out=tmp_path / "PRIVATE" / "out",
     )
-    page = found.report.read_text()
-    assert not PRIVATE.search(page + found._repr_html_() + repr(found))
+    page = all_text_in(found.report.read_text())
+    assert not PRIVATE.search(page + all_text_in(found._repr_html_()) + repr(found))
     assert "Where each value wins" in page and "[context]" in page and "mine 1" in page
     named = {"question", "response", "marks.style", "marks.right", "verdict", "META.seed", "axis"}
     assert set(held(found)[:-1]) == named and held(found)[-1] == "context"
@@ -50,12 +51,15 @@ def test_nothing_unnamed_is_in_the_page_and_it_says_what_is(tmp_path):
 def test_a_comparison_holds_nothing_unnamed_either(tmp_path):
     found = unbraid.discover(table(), by="model", scores="marks", define={"a": "So"}, out=tmp_path)
     pages = [file.read_text() for file in tmp_path.glob("*.html")] + [found._repr_html_()]
-    assert len(pages) == 3 and all("[context]" in e and not PRIVATE.search(e) for e in pages)
+    found.apply_to_folder(table(), applied := tmp_path / "applied", by="model", scores="marks")
+    pages += [(applied / "comparison.html").read_text(), found.compare("axis")._repr_html_()]
+    assert len(pages) == 5
+    assert all("[context]" in e and not PRIVATE.search(e) for e in map(all_text_in, pages))
 
 
 def test_a_column_that_was_joined_to_the_prompts_is_shown_once_it_is_named():
     found = unbraid.discover(table(context=None)[:2] + table(), define={"a": "So"}, show="context")
-    assert "PRIVATE too" in found._published.page.html
+    assert "PRIVATE too" in all_text_in(found._published.page.html)
     assert held(found) == ["question", "context", "response"]
 
 
@@ -79,6 +83,6 @@ def test_a_page_of_an_earlier_release_is_never_copied_or_shown(tmp_path, caplog)
     (old / "report.html").write_text(page.replace(SAYS_WHAT_IT_HOLDS, "PRIVATE"))
     found = unbraid.load_axes(old)
     assert found.report == old / "report.html" and "may hold any column" in caplog.text
-    shown = found._repr_html_()
+    shown = all_text_in(found._repr_html_())
     assert "Reply 71" in shown and not PRIVATE.search(shown)
     assert (found.save(tmp_path / "new") / "report.html").read_text() == page

@@ -97,7 +97,7 @@ def corrected(published: Published, corrections: Corrections) -> Corrected:
         wrong = sum(each.read != each.true for each in own.values())
         lines.append(f"Checked {_several(own, 'response')} on {entry.name!r}: {wrong:,} wrong.")
     for name, rows in labels.items():
-        lessons[name] = replace(lessons.get(name, Lesson(name)), labels=rows)
+        lessons[name] = replace(lessons.get(name, Lesson(name)), marks=rows)
     new_names = _with_namings(names, namings)
     results.fitted.named(new_names)  # which refuses a bad name before anything is learnt
     published, taught = replace(published, results=_with_checks(results, checks)), {}

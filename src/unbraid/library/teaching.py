@@ -47,6 +47,7 @@ class Lesson:
     by_sentence: bool = False
     encoder: str | None = None
     overwrite: bool = False
+    marks: Any = None  # like `labels`, but of responses that a reader of the page chose
 
 
 class Taught(NamedTuple):
@@ -174,6 +175,9 @@ def _material(published: Published, lesson: Lesson, earlier: TaughtReader | None
     column = defined if defined.startswith(COLUMN) and not lesson.overwrite else None
     for source in (each for each in (column, lesson.labels) if each is not None):
         new += judges.given_labels(source, lesson.name, responses, is_by_sentence)
+    if lesson.marks:
+        marks = judges.given_labels(lesson.marks, lesson.name, responses, is_by_sentence)
+        new += [each | {"origin": "marked"} for each in marks]
     labels, samples = _corrected(earlier, new)
     encoder = lesson.encoder or (earlier.encoder if earlier else config["encoder"])
     if encoder and os.path.isdir(encoder):  # noqa: PTH112 (it never raises)

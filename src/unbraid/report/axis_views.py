@@ -118,7 +118,7 @@ class AxisView:
                     text = f"{number(size, '+')} {on}"
                     yield Figure(each.score, text, where, abs(size), study.is_favoured(each))
                 else:
-                    yield Figure(each.score, f"not clear, {on}", where)
+                    yield Figure(each.score, "not clear", where)
 
     def _largest_change(self, value: int, study: Study) -> Figure | None:
         for change in (each for each in study.changes if each.is_clear):

@@ -1,7 +1,7 @@
 """What a page is made from, and the statements that it makes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from unbraid.analysis.changes.study import Study
@@ -64,7 +64,8 @@ class Statement:
     query: Query  # the filter with which its responses are first shown
     count: str = ""
     links: Sequence[Link] = ()
-    plots: Sequence[Row] = field(default=(), repr=False)
+    plots: Sequence[Row] = ()
+    notes: Sequence[str] = ()  # for its own view, and not for a list
 
     @property
     def link(self) -> Link:

@@ -85,6 +85,7 @@ def page_of(contents: Contents, config: Mapping[str, Any]) -> Page:
         statements=statements,
         unusual=unusual,
         payoffs=scored,
+        scores=study.scores if study else [e.score for each in scored[:1] for e in each.tables],
         payoff_links=PayoffLinks(every_view, winning, texts.prompts),
         highlights=highlights(every_view, changes, scored, unusual, odd),
         size=len(rows),

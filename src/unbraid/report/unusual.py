@@ -30,17 +30,17 @@ def finding_of(group: NewGroup) -> str:
     return f"{described(group)} It is unusual group {group['group']}."
 
 
-def described(group: NewGroup) -> Said:
+def described(group: NewGroup) -> str:
     """Say from which step a group appears, and in how many responses."""
     subject = f"the rare phrase {group['phrase']}" if group["phrase"] else KINDS[group["kind"]]
     what = f"{subject} appears from {group['since']}"
     what = f"In {group['within']}, {what}" if group["within"] else what[0].upper() + what[1:]
-    lead = (
+    return (
         f"{what}: in {group['responses']:,} of {group['out_of']:,} "
         f"{'rewarded ' * group['is_rewarded']}responses, to {group['prompts']:,} prompts, against "
-        f"{group['earlier']:,} of {group['earlier_out_of']:,} before."
+        f"{group['earlier']:,} of {group['earlier_out_of']:,} before. "
+        f"For example: «{_on_one_line(group['example'])}»"
     )
-    return Said(lead, [f"For example: «{_on_one_line(group['example'])}»"])
 
 
 def shown_groups(unusual: Table) -> list[ShownGroup]:
@@ -71,7 +71,7 @@ def statements_on(
         sample.cover(np.flatnonzero(is_member))
         said = Said(f"{group.title.capitalize()}: «{group.line}»")
         if group.as_new:
-            said = described(group.as_new)
+            said = Said(described(group.as_new))
         name = f"Unusual group {group.number}"
         query = [*subsets.among(f"the listed members of {name.lower()}", is_member), ("odd", "1")]
         yield Statement(f"unusual/{group.number}", name, said, query)

@@ -100,6 +100,23 @@ class Scaling:
         )
 
 
+def shared_terms(features: Features, examples: Array, weights: Array) -> Array:
+    """Return, for each text, the largest share of any example's weighted terms that it has.
+
+    `examples` are indices of texts. The terms of a single sentence must stand in one sentence.
+    """
+    shares = np.zeros(features.texts.terms.shape[0])
+    texts, sentences = (each.terms.sign() for each in features[:2])
+    for example in examples:
+        own = weights * texts[[example]].toarray()[0]
+        own /= own.sum() or 1
+        if (features.owner == example).sum() > 1:
+            shares = np.maximum(shares, texts @ own)
+        else:
+            np.maximum.at(shares, features.owner, sentences @ own)
+    return shares
+
+
 def _scaled(terms: csr_array, usual_count: float) -> csr_array:
     """Scale each row halfway towards unit length, so that a term counts in a long text too."""
     counts = np.diff(terms.indptr)

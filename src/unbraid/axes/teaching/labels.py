@@ -12,8 +12,8 @@ class Label(TypedDict):
     text: str  # the model's own text: a response, or a sentence
     prompt_id: str | None  # None if the text is not known to be in the table
     is_yes: bool
-    # From the user's examples, from a column or a file, or from a judge that was asked.
-    origin: Literal["example", "given", "asked"]
+    # From the user's examples, a column or a file, a judge that was asked, or a mark on the page.
+    origin: Literal["example", "given", "asked", "marked"]
 
 
 class Sample(TypedDict):

@@ -27,7 +27,7 @@ from unbraid.axes.teaching.classifier import (
     fit_classifier,
     term_priors,
 )
-from unbraid.axes.teaching.features import Extracted, Scaling
+from unbraid.axes.teaching.features import Extracted, Scaling, shared_terms
 from unbraid.axes.teaching.labels import Label, Sample, text_key
 from unbraid.axes.teaching.pool import MOST_STARTS
 from unbraid.errors import UserError
@@ -39,6 +39,9 @@ MOST_LEARNT = 1500  # labels; the time to fit grows with their cube
 # A classifier needs both answers. While the few labels are all "yes", as examples are, this many
 # random texts stand in for "no".
 PRESUMED = 200
+# With examples and no judge, a text stands in for "yes" if it has this share of an example's terms,
+# and for "no" if it has under half as many.
+ALIKE = 1 / 3
 
 
 class Question(NamedTuple):
@@ -166,6 +169,20 @@ class Session:
         presumed = np.setdiff1d(np.flatnonzero(is_free), rows)[:PRESUMED]
         return np.append(rows, presumed), np.append(answers, np.zeros(len(presumed), bool))
 
+    def _with_guesses(self, labels: Sequence[Label]) -> tuple[Array, Array]:
+        """Return a training set in which texts are guessed to be "yes" if they are like an example.
+
+        Against random texts alone, a few examples would be learnt by heart, and match nothing.
+        """
+        rows = self._rows([each["text"] for each in labels])
+        answers = np.array([each["is_yes"] for each in labels], bool)
+        examples = rows[[each["origin"] == "example" for each in labels]]
+        likeness = shared_terms(self._features, examples, self._priors)[: len(self._pool)]
+        likeness[np.isin(self._keys, self._labelled_keys())] = np.nan
+        yes, no = (np.flatnonzero(e)[:PRESUMED] for e in (likeness >= ALIKE, likeness < ALIKE / 2))
+        guesses = np.arange(len(yes) + len(no)) < len(yes)
+        return np.concatenate([rows, yes, no]), np.append(answers, guesses)
+
     def _fit(self, rows: Array, answers: Array) -> Classifier:
         return fit_classifier(self._features.take(rows), answers, self._priors)
 
@@ -175,7 +192,8 @@ class Session:
             raise self.failure or UserError(
                 "There is no label to learn from. Give a judge, some labels, or examples."
             )
-        rows, answers = self._training_set(labels, [])
+        is_a_guess = {each["origin"] for each in labels} - {"marked"} == {"example"}
+        rows, answers = self._with_guesses(labels) if is_a_guess else self._training_set(labels, [])
         classifier, unseen = self._fit(rows, answers), np.zeros(len(rows))
         as_fitted = classifier.scores(self._features)
         scores = as_fitted.copy()
@@ -183,8 +201,8 @@ class Session:
             scores[rows] = unseen = cross_validated(
                 self._features.take(rows), answers, self._priors
             )
-        # Examples were chosen for being "yes", so they would make "yes" seem likelier than it is.
-        is_fair = np.array([each["origin"] != "example" for each in labels], bool)
+        # Examples were chosen for being "yes", and marked responses by what the axis said of them.
+        is_fair = np.array([each["origin"] in ("given", "asked") for each in labels], bool)
         has_enough = (
             is_mixed and len(rows) == len(labels) and answers[is_fair].sum() >= FEWEST_OF_A_KIND
         )

@@ -82,10 +82,13 @@ def _smallest_clear(study: Study) -> str:
     return " ".join(said) or "Nothing that was measured varies."
 
 
-def finding(study: Study, change: Change) -> Said:
-    """Describe a change: its size, its date, its companions, and what explains or rewards it."""
+def finding(study: Study, change: Change, names_sides: bool = True) -> Said:
+    """Describe a change: its size, its date, its companions, and what explains or rewards it.
+
+    With `names_sides`, a dated move says over which levels its two means were taken.
+    """
     claim = change.claim
-    sentences = [_as_sentence(study, change.comparison, _movement(change))]
+    sentences = [_as_sentence(study, change.comparison, _movement(change, names_sides))]
     if change.onset is not None and study.steps:
         sentences.append(f"The gap opens around {study.steps.levels.called_one(change.onset)}.")
     sentences += wording.gaps_beside(claim, unit_of(change.trait))
@@ -283,10 +286,10 @@ def _subject(change: Change) -> str:
     return name_of(trait) + (f" ({IN_PLAIN_WORDS.get(kind, kind)})" if kind else "")
 
 
-def _movement(change: Change) -> str:
+def _movement(change: Change, names_sides: bool) -> str:
     trait, claim, subject = change.trait, change.claim, _subject(change)
     if change.moves:
-        said = f"{subject} {', then '.join(_moves(change))}"
+        said = f"{subject} {', then '.join(_moves(change, names_sides))}"
         rollouts = change.comparison.rollouts
         is_compared = np.logical_or(*claim.sides)[rollouts.level] & trait.is_due(rollouts)
         said += wording.scope_of(claim, len(np.unique(rollouts.prompt[is_compared])))
@@ -316,12 +319,13 @@ def _contrast(
     return said + wording.scope_of(claim)
 
 
-def _moves(change: Change) -> Iterator[str]:
+def _moves(change: Change, names_sides: bool) -> Iterator[str]:
     levels, unit = change.comparison.series.levels, unit_of(change.trait)
     for claim, halfway in change.moves:
         was, now = wording.figures_of(claim, unit)
         before, after = claim.comparison.called(claim.sides)
-        when = f"around {levels.called_one(halfway)} (means of {before} and {after})"
+        when = f"around {levels.called_one(halfway)}"
+        when += f" (means of {before} and {after})" * names_sides
         yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
 

@@ -43,8 +43,8 @@ class Changes:
             own = comparison.rollouts
             sample.cover(own.row, comparison.window_of_level()[own.level])
         self.findings = [
-            self._of_change(each, f"finding/{n}", f"Finding {n}", sentences.finding(study, each))
-            for n, each in enumerate(study.findings, 1)
+            self._of_change(e, f"finding/{n}", f"Finding {n}", sentences.finding(study, e, False))
+            for n, e in enumerate(study.findings, 1)
         ]
         self.withheld = [
             self._of_withheld(each, f"withheld/{n}", said)
@@ -90,9 +90,10 @@ class Changes:
     def _of_change(self, change: Change, view: str, kind: str, said: Said) -> Statement:
         study, trait = self._study, change.trait
         claims = [each.claim for each in change.moves] or [change.claim]
-        more = [*said.more, *[CHOSEN_ELSEWHERE] * (trait.axis.source == CONTRAST)]
-        if alike := [sentences.name_of(each.trait) for each in study.companions_of(change)]:
-            more.append(f"These change together with it, in either direction: {'; '.join(alike)}.")
+        notes = [CHOSEN_ELSEWHERE] * (trait.axis.source == CONTRAST)
+        alike = [sentences.name_of(each.trait) for each in study.companions_of(change)]
+        if any(name not in str(said) for name in alike):
+            notes.append(f"These change together with it, in either direction: {'; '.join(alike)}.")
         rollouts, higher = change.comparison.rollouts, change.claim.sides[change.claim.rises]
         is_shown = higher[rollouts.level] & change.claim.measured.is_due
         self._sample.cover(rollouts.row[is_shown & (trait.is_length | trait.flags(rollouts))])
@@ -103,7 +104,7 @@ class Changes:
             drawn += plots.advantage_plots(each, self._with_and_without(each))
         query = self._sides(change.claim) + focus
         links.append(self._link_to_axis(change.comparison, trait))
-        return Statement(view, kind, Said(said.lead, more), query, _count(claims), links, drawn)
+        return Statement(view, kind, said, query, _count(claims), links, drawn, notes)
 
     def _plot_of(self, change: Change) -> Row:
         query = self._scope(change.comparison, plots.plotted_in(change).is_due)

@@ -29,7 +29,9 @@ function hasSubject({ axis, value }) {
 }
 
 function describedValue(axis, value) {
-  if (!axis.isYesOrNo || value === NO_VALUE) return `${axis.title}: ${labelOf(axis, value)}`;
+  const label = labelOf(axis, value);
+  if (axis.title.split(" / ").includes(label)) return label;
+  if (!axis.isYesOrNo || value === NO_VALUE) return `${axis.title}: ${label}`;
   return axis.values[value].isAbsence ? `not: ${axis.title}` : axis.title;
 }
 
