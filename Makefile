@@ -41,7 +41,8 @@ test-slurm: $(INSTALLED)
 # It drives the system's Chromium and Firefox, and downloads no browser.
 test-browser: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint envs/constraints.txt --editable '.[browser]'
-	npm install --silent --no-save --prefix .venv axe-core@4
+	npm install --silent --no-save --prefix .venv axe-core@4 prettier@3
+	.venv/node_modules/.bin/prettier --print-width 100 --check 'src/**/*.js'
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/browser
 
 test-trl: $(INSTALLED)

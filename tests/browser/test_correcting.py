@@ -41,7 +41,8 @@ def test_marks_names_and_a_new_axis_come_back_in_the_page(tab, tmp_path):
     tab.click("summary", "Rename or drop")
     tab.click("button", "Drop this axis")
 
-    tab.reload().click("nav a", "Corrections (5)")
+    tab.reload().click("nav a", "Corrections")
+    assert len(tab.texts("#pending li")) == 5
     file = tab.download("#save")
     (tmp_path / "Downloads").mkdir()
     file.rename(tmp_path / "Downloads" / file.name)

@@ -55,13 +55,14 @@ def test_counts_shares_and_scores_are_those_of_the_parquet_files(tab, found, sam
     tab.find('select[aria-label="Another axis"]').send_keys(Keys.DOWN, Keys.UP)
     assert "axis.0" not in tab.address
     tab.click("#controls button", "Add")
-    check_counts(tab.counts(), rows := rows.filter(pl.col("0") == 1), has, scores)
+    added = int(re.search(r"axis\.0=(\d)", tab.address)[1])
+    check_counts(tab.counts(), rows := rows.filter(pl.col("0") == added), has, scores)
     assert tab.text("#status").startswith(f"{len(rows.filter(has))} of 640 responses match")
     assert set(tab.rows_shown()) <= set(rows.filter(has)["row"])
     tab.click("#conditions .chip:has(bdi) button[aria-label^='Remove passed']")
     tab.choose("model", "(empty)")
     rows = from_parquet(groups).filter(
-        pl.col("model").is_null(), pl.col("cost") <= 2.5, pl.col("0") == 1, group="poems/2"
+        pl.col("model").is_null(), pl.col("cost") <= 2.5, pl.col("0") == added, group="poems/2"
     )
     check_counts(tab.counts(), rows, has, scores)
 

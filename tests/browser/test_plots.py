@@ -11,14 +11,15 @@ from selenium.webdriver import Keys
 
 CENTRE = """(() => {
   const {left, top} = e.ownerSVGElement.getBoundingClientRect();
-  return [e.dataset.point, Math.round(left) + e.cx.baseVal.value, Math.round(top) + e.cy.baseVal.value];
+  const [x, y] = [e.cx.baseVal.value, e.cy.baseVal.value];
+  return [e.dataset.point, Math.round(left) + x, Math.round(top) + y];
 })()"""
 RECORD_CLICKS = """
 window.clicks = [];
 addEventListener("click", () => clicks.push([
   new URLSearchParams(location.hash.split("?")[1]).get("point"),
   document.getElementById("reader-title").textContent,
-  [...document.querySelectorAll('#counts [data-side="0"]')].map((row) => [row.dataset.has, row.cells[1].textContent]),
+  document.querySelector('#counts [data-side="0"][data-has=all] td').textContent,
   document.querySelectorAll("#results .card").length,
 ]));
 """
@@ -46,32 +47,26 @@ def test_a_click_on_every_dot_opens_that_dot_and_the_responses_that_it_counts(
         tab.point_at(pixel for _, pixel in own)
         clicks = tab.run("return clicks.splice(0)")
         assert [point for point, *_ in clicks] == [point for point, _ in own], view
-        for _, title, counts, cards in clicks:
+        for _, title, count, cards in clicks:
             assert cards, title
             if said := re.search(r"from ([\d,]+) responses", title):
-                assert said[1] == dict(counts)["all"], title
+                assert said[1] == count, title
     assert len(seen) >= 2
 
 
 def test_dots_that_a_phone_draws_in_one_place_are_opened_in_turn(tab, found):
-    tab.open(found("runs").report, "#score/1", (PHONE[0], 3000)).run(RECORD_CLICKS)
-    tab.visit(
-        next(
-            e
-            for e in tab.run("return [...document.links].map((e) => [e.hash, e.text])")
-            if "tests have" in e[1]
-        )[0]
-    )
+    tab.open(found("runs").report, "#axis/0", (PHONE[0], 3000)).run(RECORD_CLICKS)
     own = dots(tab)
     assert len(own) >= 400 and max(Counter(pixel for _, pixel in own).values()) > 1
-    tab.point_at(sorted(pixel for _, pixel in own))
+    tab.point_at(sorted((pixel for _, pixel in own), key=lambda pixel: pixel[::-1]))
     assert sorted(point for point, *_ in tab.run("return clicks")) == sorted(dict(own))
 
 
 def test_a_point_has_the_value_and_the_count_of_the_tables(tab, found):
     steps = found("steps")
-    tab.open(steps.report, "#axis/0")
-    trend = steps.comparison.trends.filter(axis=0, axis_value=1, metric="share").sort("first")
+    tab.open(steps.report, "#axis/0", (1280, 3000))
+    value = steps.axes.filter(axis=0, is_absence=False)["value"][0]
+    trend = steps.comparison.trends.filter(axis=0, axis_value=value, metric="share").sort("first")
     for (_, pixel), row in zip(dots(tab), trend.to_dicts(), strict=False):
         tab.point_at([(pixel[0] + 9, pixel[1])], clicks=0)
         count = len(steps.by_response.filter(pl.col("step").is_between(row["first"], row["last"])))

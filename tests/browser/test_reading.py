@@ -74,7 +74,7 @@ def test_a_long_response_says_what_is_left_out_on_the_page_and_in_a_download(
     assert (
         len(gaps) == 2
         and sum(gaps) == len(response) - 800
-        and tab.texts(".response mark") == ["heap"]
+        and set(tab.texts(".response mark")) == {"heap"}
     )
     assert tab.download("#as-json-lines").read_text().count("characters left out]") == 2
 

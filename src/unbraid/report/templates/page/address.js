@@ -6,17 +6,23 @@ const here = { view: null, section: null, filter: null };
 let place = {};
 let lastControl = null;
 
+// A notebook's frame has no address bar, and Firefox lets it keep only a state in its history.
+const isInAFrame = location.protocol === "about:";
+const currentAddress = () => (isInAFrame ? (history.state?.address ?? "") : location.hash);
+
 const addressOf = (view, filter) => `#${view}?${filter}`;
 const withFilter = (filter) => addressOf(here.view, filter);
 
 function readAddress() {
-  const [view, ...query] = location.hash.slice(1).split("?");
+  const [view, ...query] = currentAddress().slice(1).split("?");
   const name = view.startsWith("response/") ? "response" : view || "overview";
   const sections = [...document.querySelectorAll("[data-view]")];
   const called = (wanted) => sections.find((each) => each.dataset.view === wanted);
   here.view = view;
   here.section = called(name) ?? called("missing");
-  here.filter = new URLSearchParams(query.length ? query.join("?") : (here.section.dataset.filter ?? ""));
+  here.filter = new URLSearchParams(
+    query.length ? query.join("?") : (here.section.dataset.filter ?? ""),
+  );
 }
 
 function rememberPlace() {
@@ -30,7 +36,9 @@ function restorePlace() {
   place = history.state ?? {};
   lastControl = null;
   draw();
-  here.section.querySelectorAll("details").forEach((each, n) => (each.open = place.open?.[n] ?? each.open));
+  here.section
+    .querySelectorAll("details")
+    .forEach((each, n) => (each.open = place.open?.[n] ?? each.open));
   windAll();
   const links = [...here.section.querySelectorAll("a")];
   links.find((each) => each.getAttribute("href") === place.focus)?.focus({ preventScroll: true });
@@ -41,15 +49,14 @@ function restorePlace() {
 /** Shows another address. Changes in a row by one `control`, such as typing, share a history entry. */
 function go(address, control = null) {
   const [section, view, y] = [here.section, here.view, scrollY];
-  if (address === location.hash) return control || showWhatWasAskedFor();
-  // Relative to the document itself, since in a notebook's frame a bare # means the notebook.
-  const url = location.href.split("#")[0] + address;
-  if (control && control === lastControl) history.replaceState({}, "", url);
+  if (address === currentAddress()) return control || showWhatWasAskedFor();
+  const url = isInAFrame ? undefined : address;
+  if (control && control === lastControl) history.replaceState({ address }, "", url);
   else {
     rememberPlace();
-    history.pushState({}, "", url);
+    history.pushState({ address }, "", url);
   }
-  [place, lastControl] = [{}, control];
+  [place, lastControl] = [{ address }, control];
   const hadFocus = document.activeElement;
   draw();
   windAll();
@@ -64,7 +71,7 @@ function go(address, control = null) {
 function showWhatWasAskedFor() {
   if (here.section.dataset.view === "response") {
     firstMark(byId("single"))?.scrollIntoView({ block: "nearest" });
-  } else if (location.hash.includes("?") && here.section.contains(byId("reader"))) {
+  } else if (currentAddress().includes("?") && here.section.contains(byId("reader"))) {
     byId("reader-title").scrollIntoView({ block: "nearest" });
   }
 }

@@ -20,11 +20,19 @@ function keysOnAColumn(column) {
 function choiceOf(column, key, label, changesFor) {
   const options = column.labels.map((each) => option(String(each), `=${each}`));
   const hasEmptyCells = key.startsWith("is.") && cellsOf(column.cells).includes(0);
-  const select = element("select", { "aria-label": label }, option("any", ANY), ...options, hasEmptyCells && option("(empty)", "="));
-  select.onchange = () => edit(changesFor(select.value === ANY ? null : select.value.slice(1)), select);
+  const select = element(
+    "select",
+    { "aria-label": label },
+    option("any", ANY),
+    ...options,
+    hasEmptyCells && option("(empty)", "="),
+  );
+  select.onchange = () =>
+    edit(changesFor(select.value === ANY ? null : select.value.slice(1)), select);
   syncs.push((filter) => {
     const [text, ...others] = filter.getAll(key);
-    select.value = text === undefined ? ANY : `=${text && holdsNumbers(column) ? Number(text) : text}`;
+    select.value =
+      text === undefined ? ANY : `=${text && holdsNumbers(column) ? Number(text) : text}`;
     if (others.length || filter.has(`invert.${column.name}`)) select.selectedIndex = -1;
   });
   return select;
@@ -43,29 +51,50 @@ function columnControl(column) {
   const { name } = column;
   const title = element("span", { "aria-hidden": "true" }, isolated(name));
   if (column.control === "choice") {
-    const select = choiceOf(column, `is.${name}`, name, (text) => ({ ...cleared(keysOnAColumn(column)), [`is.${name}`]: text }));
+    const select = choiceOf(column, `is.${name}`, name, (text) => ({
+      ...cleared(keysOnAColumn(column)),
+      [`is.${name}`]: text,
+    }));
     return element("div", { className: "control" }, title, select);
   }
   const [from, to] = ["from", "to"].map((end) => {
     const [key, label] = [`${end}.${name}`, `${name} ${end}`];
     const changesFor = (text) => ({ [`is.${name}`]: null, [`invert.${name}`]: null, [key]: text });
     if (!holdsNumbers(column)) return choiceOf(column, key, label, changesFor);
-    return typed(key, { type: "number", step: "any", placeholder: end, "aria-label": label }, changesFor);
+    return typed(
+      key,
+      { type: "number", step: "any", placeholder: end, "aria-label": label },
+      changesFor,
+    );
   });
-  return element("div", { className: "control" }, title, element("span", { className: "range" }, from, to));
+  return element(
+    "div",
+    { className: "control" },
+    title,
+    element("span", { className: "range" }, from, to),
+  );
 }
 
 /** The axis is added by a button, since the arrow keys change a list's choice at each press. */
 function axisControl() {
   const select = element("select", { "aria-label": "Another axis" });
   const add = button("Add", () => edit(Object.fromEntries([select.value.split("=")]), {}));
-  const control = element("div", { className: "control wide" }, element("span", { "aria-hidden": "true" }, "another axis"), element("span", { className: "range" }, select, add));
+  const control = element(
+    "div",
+    { className: "control wide" },
+    element("span", { "aria-hidden": "true" }, "another axis"),
+    element("span", { className: "range" }, select, add),
+  );
   let group;
   syncs.push((filter) => {
     if (group === (group = groupIn(filter))) return;
     const options = axesOf(group).flatMap((axis) => {
-      const values = [...axis.values.keys()].sort((a, b) => axis.values[a].isAbsence - axis.values[b].isAbsence);
-      return values.map((value) => option(`${axis.number}. ${describedValue(axis, value)}`, `axis.${axis.number}=${value}`));
+      const values = [...axis.values.keys()].sort(
+        (a, b) => axis.values[a].isAbsence - axis.values[b].isAbsence,
+      );
+      return values.map((value) =>
+        option(`${axis.number}. ${describedValue(axis, value)}`, `axis.${axis.number}=${value}`),
+      );
     });
     select.replaceChildren(...options);
     control.hidden = !options.length;
@@ -75,7 +104,12 @@ function axisControl() {
 
 function buildControls() {
   const search = typed("text", { type: "search", "aria-label": "Text or id" });
-  const text = element("div", { className: "control wide" }, element("span", { "aria-hidden": "true" }, "text or id"), search);
+  const text = element(
+    "div",
+    { className: "control wide" },
+    element("span", { "aria-hidden": "true" }, "text or id"),
+    search,
+  );
   byId("controls").append(text, axisControl(), ...table.columns.map(columnControl));
 }
 
@@ -83,7 +117,13 @@ function drawControls(filter) {
   for (const sync of syncs) sync(filter);
   const chips = conditionsIn(filter).map(({ keys, label, colour, column }) => {
     const remove = () => edit(cleared(column ? keysOnAColumn(column) : keys), {});
-    return element("span", { className: "chip" }, swatch(colour), isolated(label), button("×", remove, { "aria-label": `Remove ${label}` }));
+    return element(
+      "span",
+      { className: "chip" },
+      swatch(colour),
+      isolated(label),
+      button("×", remove, { "aria-label": `Remove ${label}` }),
+    );
   });
   byId("conditions").replaceChildren(...chips);
 }

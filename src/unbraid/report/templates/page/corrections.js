@@ -17,21 +17,32 @@ function loadCorrections() {
 }
 
 function keepCorrections() {
-  corrections.axes = corrections.axes.filter((each) => each.rename || each.drop || Object.keys(each.checked).length);
+  corrections.axes = corrections.axes.filter(
+    (each) => each.rename || each.drop || Object.keys(each.checked).length,
+  );
   withStorage((storage, key) => storage.setItem(key, JSON.stringify(corrections)));
   showCount();
 }
 
 function showCount() {
   const count = listedCorrections().length;
-  if (table.canBeCorrected) byId("corrections-count").textContent = count ? ` (${counted(count)})` : "";
+  if (table.canBeCorrected)
+    byId("corrections-count").textContent = count ? ` (${counted(count)})` : "";
 }
 
-const entryOf = (axis) => corrections.axes.find((each) => each.group === axis.group && each.axis === axis.number);
+const entryOf = (axis) =>
+  corrections.axes.find((each) => each.group === axis.group && each.axis === axis.number);
 
 function correct(axis, change) {
   if (!entryOf(axis)) {
-    corrections.axes.push({ group: axis.group, axis: axis.number, name: axis.name, rename: null, drop: false, checked: {} });
+    corrections.axes.push({
+      group: axis.group,
+      axis: axis.number,
+      name: axis.name,
+      rename: null,
+      drop: false,
+      checked: {},
+    });
   }
   change(entryOf(axis));
   keepCorrections();
@@ -42,17 +53,30 @@ function checkingControl(response, axis) {
   if (!axis.canBeCorrected) return null;
   const value = valueOn(axis, response.row);
   const chosen = () => entryOf(axis)?.checked[response.id];
-  const choose = (name) => correct(axis, ({ checked }) => (name ? (checked[response.id] = name) : delete checked[response.id]));
-  const earlier = response.id in axis.checked && element("span", {}, axis.checked[response.id] ? "Corrected before." : "Checked before.");
+  const choose = (name) =>
+    correct(axis, ({ checked }) =>
+      name ? (checked[response.id] = name) : delete checked[response.id],
+    );
+  const earlier =
+    response.id in axis.checked &&
+    element("span", {}, axis.checked[response.id] ? "Corrected before." : "Checked before.");
   const group = (...controls) => element("span", { className: "check" }, earlier, ...controls);
   if (axis.values.length !== 2 || value === NO_VALUE) {
-    const options = axis.values.map(({ label, name }, n) => option(n === value ? `right: ${label}` : `wrong, it is: ${label}`, name));
-    const select = element("select", { onchange: () => choose(select.value) }, option("not checked", ""), ...options);
+    const options = axis.values.map(({ label, name }, n) =>
+      option(n === value ? `right: ${label}` : `wrong, it is: ${label}`, name),
+    );
+    const select = element(
+      "select",
+      { onchange: () => choose(select.value) },
+      option("not checked", ""),
+      ...options,
+    );
     select.value = chosen() ?? "";
     return group(element("label", {}, "This value is ", select));
   }
   const names = [axis.values[value].name, axis.values[1 - value].name];
-  const show = () => buttons.forEach((each, n) => each.setAttribute("aria-pressed", chosen() === names[n]));
+  const show = () =>
+    buttons.forEach((each, n) => each.setAttribute("aria-pressed", chosen() === names[n]));
   const buttons = ["Right", "Wrong"].map((text, n) =>
     button(text, () => {
       choose(chosen() === names[n] ? null : names[n]);
@@ -66,7 +90,8 @@ function checkingControl(response, axis) {
 /** Returns why a name cannot be that of an axis in one of these groups, or "". */
 function faultOfName(name, groups, ownAxis = null) {
   if (!name) return "Type a name.";
-  if (/^-?\d+$/.test(name) || ["drop", "code"].includes(name)) return "That word has a meaning of its own. Take another.";
+  if (/^-?\d+$/.test(name) || ["drop", "code"].includes(name))
+    return "That word has a meaning of its own. Take another.";
   const others = groups.flatMap(axesOf).filter((axis) => axis !== ownAxis);
   const taken = others.flatMap((axis) => [axis.name, entryOf(axis)?.rename]);
   if (ownAxis) taken.push(...corrections.new_axes.map((each) => each.name));
@@ -81,7 +106,9 @@ function onNamed(form, faultOf, take) {
     if (input.reportValidity()) take(input.value.trim());
   };
   input.oninput = () => input.setCustomValidity("");
-  input.onkeydown = (event) => event.key === "Enter" && !event.isComposing && submit();
+  input.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) submit();
+  };
   form.querySelector("button").onclick = submit;
 }
 
@@ -91,14 +118,26 @@ function drawNaming(form) {
   const [drop, status] = [form.querySelector(".drop"), form.querySelector("[role=status]")];
   const show = () => {
     const entry = entryOf(axis);
-    const said = entry?.drop ? "It will be dropped. " : entry?.rename ? `It will be called “${entry.rename}”. ` : "";
+    const said = entry?.drop
+      ? "It will be dropped. "
+      : entry?.rename
+        ? `It will be called “${entry.rename}”. `
+        : "";
     drop.setAttribute("aria-pressed", Boolean(entry?.drop));
-    status.replaceChildren(...(said ? [isolated(said), link("#corrections", "Save your corrections.")] : []));
+    status.replaceChildren(
+      ...(said ? [isolated(said), link("#corrections", "Save your corrections.")] : []),
+    );
   };
-  onNamed(form, (name) => faultOfName(name, [axis.group], axis), (name) => {
-    correct(axis, (entry) => Object.assign(entry, { rename: name === axis.name ? null : name, drop: false }));
-    show();
-  });
+  onNamed(
+    form,
+    (name) => faultOfName(name, [axis.group], axis),
+    (name) => {
+      correct(axis, (entry) =>
+        Object.assign(entry, { rename: name === axis.name ? null : name, drop: false }),
+      );
+      show();
+    },
+  );
   drop.onclick = () => {
     correct(axis, (entry) => (entry.drop = !entry.drop));
     show();
@@ -111,7 +150,8 @@ function followSelections() {
   const [bar, quote] = [byId("new-axis"), byId("selected")];
   document.addEventListener("selectionchange", () => {
     const selection = getSelection();
-    const boxOf = (node) => (node instanceof Element ? node : node?.parentElement)?.closest(".response");
+    const boxOf = (node) =>
+      (node instanceof Element ? node : node?.parentElement)?.closest(".response");
     const [box, text] = [boxOf(selection.anchorNode), selection.toString().trim()];
     if (!box) return;
     bar.hidden = !text;
@@ -125,13 +165,18 @@ function followSelections() {
     for (const turn of pieces.querySelectorAll("[data-turn]")) turn.append("\n");
     quote.textContent = pieces.textContent.trim();
   });
-  onNamed(bar, (name) => faultOfName(name, table.groups), (name) => {
-    if (!corrections.new_axes.some((each) => each.name === name)) corrections.new_axes.push({ name, examples: [] });
-    const { examples } = corrections.new_axes.find((each) => each.name === name);
-    if (!examples.includes(quote.textContent)) examples.push(quote.textContent);
-    keepCorrections();
-    bar.hidden = true;
-  });
+  onNamed(
+    bar,
+    (name) => faultOfName(name, table.groups),
+    (name) => {
+      if (!corrections.new_axes.some((each) => each.name === name))
+        corrections.new_axes.push({ name, examples: [] });
+      const { examples } = corrections.new_axes.find((each) => each.name === name);
+      if (!examples.includes(quote.textContent)) examples.push(quote.textContent);
+      keepCorrections();
+      bar.hidden = true;
+    },
+  );
   byId("no-new-axis").onclick = () => (bar.hidden = true);
 }
 
@@ -143,14 +188,32 @@ function listedCorrections() {
     const checks = Object.entries(entry.checked).map(([id, name]) => {
       const value = axis.values.findIndex((each) => each.name === name);
       const filter = changed("", { about: `${axis.number}.${value}` });
-      return [[link(addressOf(`response/${id}`, filter), `Response ${id}`), ", on ", named(), ": ", isolated(labelOf(axis, value))], () => delete entry.checked[id]];
+      return [
+        [
+          link(addressOf(`response/${id}`, filter), `Response ${id}`),
+          ", on ",
+          named(),
+          ": ",
+          isolated(labelOf(axis, value)),
+        ],
+        () => delete entry.checked[id],
+      ];
     });
     if (entry.drop) return [[["Drop ", named()], () => (entry.drop = false)], ...checks];
-    if (entry.rename) return [[["Rename ", named(), " to ", isolated(`“${entry.rename}”`)], () => (entry.rename = null)], ...checks];
+    if (entry.rename)
+      return [
+        [["Rename ", named(), " to ", isolated(`“${entry.rename}”`)], () => (entry.rename = null)],
+        ...checks,
+      ];
     return checks;
   });
   const added = corrections.new_axes.map((each) => [
-    ["Start the axis ", isolated(`“${each.name}”`), " from ", isolated(each.examples.map((text) => `«${text}»`).join(" and "))],
+    [
+      "Start the axis ",
+      isolated(`“${each.name}”`),
+      " from ",
+      isolated(each.examples.map((text) => `«${text}»`).join(" and ")),
+    ],
     () => corrections.new_axes.splice(corrections.new_axes.indexOf(each), 1),
   ]);
   return [...onAxes, ...added];
@@ -158,11 +221,15 @@ function listedCorrections() {
 
 /** Returns the folder that this file is in, or a placeholder if that is not known. */
 function folderOfThePage() {
-  if (location.protocol !== "file:" || !/\/(report|axes|comparison)\.html$/.test(location.pathname)) return "FOLDER";
-  return decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "").replace(/^\/([A-Za-z]:)/, "$1");
+  if (location.protocol !== "file:" || !/\/(report|axes|comparison)\.html$/.test(location.pathname))
+    return "FOLDER";
+  return decodeURIComponent(location.pathname)
+    .replace(/\/[^/]*$/, "")
+    .replace(/^\/([A-Za-z]:)/, "$1");
 }
 
-const quotedForAShell = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const quotedForAShell = (text) =>
+  /^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
 function drawCorrections() {
   const items = listedCorrections().map(([nodes, undo]) => {
@@ -182,5 +249,6 @@ function drawCorrections() {
   const digest = [...text].reduce((sum, letter) => rankOf(sum ^ letter.codePointAt(0)), 0);
   const name = `corrections-${digest.toString(36)}.json`;
   byId("save").onclick = () => download(name, [text], "application/json");
-  byId("command").textContent = `unbraid correct ${quotedForAShell(folderOfThePage())} ~/Downloads/${name}`;
+  byId("command").textContent =
+    `unbraid correct ${quotedForAShell(folderOfThePage())} ~/Downloads/${name}`;
 }

@@ -42,6 +42,7 @@ function percent(share) {
 
 /** Writes a number with three significant digits, or as a whole number if that has more. */
 function rounded(number) {
-  const digits = Math.abs(number) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  const digits =
+    Math.abs(number) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return number.toLocaleString("en", digits);
 }

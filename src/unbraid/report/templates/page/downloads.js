@@ -8,7 +8,8 @@ function download(name, parts, type) {
 
 /** Returns the response's text, with a note in the place of anything that the page leaves out. */
 function textWithItsCuts({ text, cuts }) {
-  const withNote = (whole, [at, count]) => `${whole.slice(0, at)} [${counted(count)} characters left out] ${whole.slice(at)}`;
+  const withNote = (whole, [at, count]) =>
+    `${whole.slice(0, at)} [${counted(count)} characters left out] ${whole.slice(at)}`;
   return cuts.reduceRight(withNote, text);
 }
 
@@ -21,7 +22,8 @@ function recordOf(response) {
     ["prompt", table.promptTexts[response.prompt]],
     ["response", textWithItsCuts(response)],
   ]);
-  const add = (name, cell) => (record.has(name) ? add(`${name} (2)`, cell) : record.set(name, cell));
+  const add = (name, cell) =>
+    record.has(name) ? add(`${name} (2)`, cell) : record.set(name, cell);
   for (const column of table.columns) add(column.name, cellAt(column, row));
   for (const [name, cell] of Object.entries(response.cells)) add(name, cell);
   for (const axis of axesOf(groupOf(row))) {
@@ -40,7 +42,9 @@ function csvCell(cell) {
 const inTableOrder = (responses) => [...responses].sort((a, b) => a.row - b.row).map(recordOf);
 
 function downloadJsonLines(responses) {
-  const lines = inTableOrder(responses).map((record) => `${JSON.stringify(Object.fromEntries(record))}\n`);
+  const lines = inTableOrder(responses).map(
+    (record) => `${JSON.stringify(Object.fromEntries(record))}\n`,
+  );
   download("responses.jsonl", lines, "application/jsonl");
 }
 
@@ -49,7 +53,11 @@ function downloadCsv(responses) {
   const names = [...new Set(records.flatMap((record) => [...record.keys()]))];
   const rows = [names, ...records.map((record) => names.map((name) => record.get(name)))];
   // Without the byte-order mark, Excel takes UTF-8 for another encoding.
-  download("responses.csv", ["\ufeff", ...rows.map((cells) => `${cells.map(csvCell).join(",")}\r\n`)], "text/csv");
+  download(
+    "responses.csv",
+    ["\ufeff", ...rows.map((cells) => `${cells.map(csvCell).join(",")}\r\n`)],
+    "text/csv",
+  );
 }
 
 function downloadRowNumbers(mask) {

@@ -44,7 +44,8 @@ function patternOf(filter) {
 function conditionsIn(filter) {
   const conditions = [];
   const names = [...filter.keys()].map((key) => key.match(ON_A_COLUMN)?.[2]);
-  for (const name of new Set(names)) if (name !== undefined) conditions.push(onAColumn(filter, name));
+  for (const name of new Set(names))
+    if (name !== undefined) conditions.push(onAColumn(filter, name));
   for (const [key, text] of filter) {
     const add = (label, narrow) => conditions.push({ keys: [key], label, narrow });
     if (key.startsWith("axis.")) {
@@ -54,7 +55,15 @@ function conditionsIn(filter) {
       } else conditions.push(unknown([key], `${key}=${text}`));
     } else if (key === "among") {
       const subset = table.subsets[text];
-      conditions.push(subset?.cells ? { keys: [key], label: `only ${subset.label}`, narrow: keepEqual(cellsOf(subset.cells), 1) } : unknown([key], `among=${text}`));
+      conditions.push(
+        subset?.cells
+          ? {
+              keys: [key],
+              label: `only ${subset.label}`,
+              narrow: keepEqual(cellsOf(subset.cells), 1),
+            }
+          : unknown([key], `among=${text}`),
+      );
     } else if (key === "prompt") {
       add(`prompt number ${text}`, keepEqual(cellsOf(table.prompts), Number(text)));
     } else if (key === "text" && patternOf(filter)) {
@@ -81,7 +90,8 @@ function keepHits(pattern, id) {
     const hits = table.held.filter(
       (each) =>
         mask[each.row] &&
-        (each.id === id || [each.text, table.promptTexts[each.prompt], ...Object.values(each.cells)].some(isHit)),
+        (each.id === id ||
+          [each.text, table.promptTexts[each.prompt], ...Object.values(each.cells)].some(isHit)),
     );
     mask.fill(0);
     for (const { row } of hits) mask[row] = 1;
@@ -92,20 +102,35 @@ function onAColumn(filter, name) {
   const keys = ["is", "from", "to", "invert"].map((verb) => `${verb}.${name}`);
   const column = columnCalled(name);
   if (!column) return unknown(keys, `the column ${name}`);
-  const [listed, from, to, isInverted] = [filter.getAll(keys[0]), filter.get(keys[1]), filter.get(keys[2]), filter.has(keys[3])];
+  const [listed, from, to, isInverted] = [
+    filter.getAll(keys[0]),
+    filter.get(keys[1]),
+    filter.get(keys[2]),
+    filter.has(keys[3]),
+  ];
   // Numbers are compared as numbers, and texts by their places among the labels.
   const measure = (text) => {
-    if (!holdsNumbers(column)) return column.labels.includes(text) ? column.labels.indexOf(text) : NaN;
-    return column.cells.isFloat && column.cells.bits === 32 ? Math.fround(Number(text)) : Number(text);
+    if (!holdsNumbers(column))
+      return column.labels.includes(text) ? column.labels.indexOf(text) : NaN;
+    return column.cells.isFloat && column.cells.bits === 32
+      ? Math.fround(Number(text))
+      : Number(text);
   };
   const wanted = listed.filter((text) => text !== "").map(measure);
-  const [low, high] = [from === null ? -Infinity : measure(from), to === null ? Infinity : measure(to)];
-  const passes = (number) => ((!listed.length || wanted.includes(number)) && number >= low && number <= high) !== isInverted;
+  const [low, high] = [
+    from === null ? -Infinity : measure(from),
+    to === null ? Infinity : measure(to),
+  ];
+  const passes = (number) =>
+    ((!listed.length || wanted.includes(number)) && number >= low && number <= high) !== isInverted;
   const keepsEmpty = listed.includes("") && !isInverted;
   const narrow = (mask) => {
     const cells = cellsOf(column.cells);
     if (column.labels) {
-      const isKept = [keepsEmpty, ...column.labels.map((label, place) => passes(holdsNumbers(column) ? label : place))];
+      const isKept = [
+        keepsEmpty,
+        ...column.labels.map((label, place) => passes(holdsNumbers(column) ? label : place)),
+      ];
       for (let row = 0; row < mask.length; row++) if (!isKept[cells[row]]) mask[row] = 0;
     } else {
       for (let row = 0; row < mask.length; row++) {
@@ -113,9 +138,21 @@ function onAColumn(filter, name) {
       }
     }
   };
-  const range = from === to ? from : to === null ? `${from} or more` : from === null ? `up to ${to}` : `${from} to ${to}`;
-  const said = [listed.map((text) => text || "empty").join(" or "), range].filter(Boolean).join(", ");
-  const colour = wanted.length === 1 && !isInverted ? colourOf(column, holdsNumbers(column) ? wanted[0] : listed[0]) : null;
+  const range =
+    from === to
+      ? from
+      : to === null
+        ? `${from} or more`
+        : from === null
+          ? `up to ${to}`
+          : `${from} to ${to}`;
+  const said = [listed.map((text) => text || "empty").join(" or "), range]
+    .filter(Boolean)
+    .join(", ");
+  const colour =
+    wanted.length === 1 && !isInverted
+      ? colourOf(column, holdsNumbers(column) ? wanted[0] : listed[0])
+      : null;
   return { keys, label: `${name}: ${isInverted ? "not " : ""}${said}`, narrow, column, colour };
 }
 
@@ -139,17 +176,30 @@ function withSubject(mask, filter, wanted = filter.get("has")) {
 
 /** Returns the filter with its two sides exchanged, or null if it is set against nothing. */
 function otherSide(filter) {
-  const against = new Set([...filter.keys()].filter((key) => key.startsWith("vs.")).map((key) => key.slice(3).match(ON_A_COLUMN)?.[2]));
+  const against = new Set(
+    [...filter.keys()]
+      .filter((key) => key.startsWith("vs."))
+      .map((key) => key.slice(3).match(ON_A_COLUMN)?.[2]),
+  );
   against.delete(undefined);
   if (!against.size) return null;
-  const exchanged = (key) => (key.startsWith("vs.") ? key.slice(3) : against.has(key.match(ON_A_COLUMN)?.[2]) ? `vs.${key}` : key);
-  return new URLSearchParams([...filter].filter(([key]) => key !== "point").map(([key, text]) => [exchanged(key), text]));
+  const exchanged = (key) =>
+    key.startsWith("vs.")
+      ? key.slice(3)
+      : against.has(key.match(ON_A_COLUMN)?.[2])
+        ? `vs.${key}`
+        : key;
+  return new URLSearchParams(
+    [...filter].filter(([key]) => key !== "point").map(([key, text]) => [exchanged(key), text]),
+  );
 }
 
 /** Returns the conditions by which a filter differs from its other side. */
 function ownConditions(filter) {
   const keys = new Set(otherSide(filter)?.keys());
-  return conditionsIn(filter).filter((condition) => condition.keys.some((key) => keys.has(`vs.${key}`)));
+  return conditionsIn(filter).filter((condition) =>
+    condition.keys.some((key) => keys.has(`vs.${key}`)),
+  );
 }
 
 /** Returns a copy of the filter with these keys set or, for null, deleted. */

@@ -1,23 +1,39 @@
 // Shows the view that the address names, and sorts and searches the list of axes.
 
 function drawAxisList() {
-  const [sort, wanted] = [here.filter.get("sort") ?? "order", (here.filter.get("find") ?? "").trim().toLowerCase()];
+  const [sort, wanted] = [
+    here.filter.get("sort") ?? "order",
+    (here.filter.get("find") ?? "").trim().toLowerCase(),
+  ];
   if (!byId("sort")) return;
   byId("sort").value = sort;
   if (lastControl !== byId("find")) byId("find").value = here.filter.get("find") ?? "";
   const nameOf = (item) => item.querySelector(".title").textContent.replace(/^\W+/, "");
   const size = (item) => Number(item.dataset[sort] ?? 0);
-  const order = (a, b) => (sort === "name" ? nameOf(a).localeCompare(nameOf(b)) : size(b) - size(a)) || b.dataset.order - a.dataset.order;
+  const order = (a, b) =>
+    (sort === "name" ? nameOf(a).localeCompare(nameOf(b)) : size(b) - size(a)) ||
+    b.dataset.order - a.dataset.order;
   let shown = 0;
   for (const list of here.section.querySelectorAll(".axes")) {
     const items = [...list.children].sort(order);
     if (items.some((item, n) => item !== list.children[n])) list.replaceChildren(...items);
     list.classList.toggle("nested", sort === "order" && !wanted);
-    for (const item of items) item.hidden = !item.querySelector(".name").textContent.toLowerCase().includes(wanted);
+    for (const item of items)
+      item.hidden = !item.querySelector(".name").textContent.toLowerCase().includes(wanted);
     shown += items.filter(({ hidden }) => !hidden).length;
   }
-  const inTheTexts = link(addressOf("responses", changed("", { text: wanted })), "Search the responses for it.");
-  byId("found").replaceChildren(...(wanted ? [`${shown === 1 ? "1 axis has" : `${shown} axes have`} that in its name or its example. `, inTheTexts] : []));
+  const inTheTexts = link(
+    addressOf("responses", changed("", { text: wanted })),
+    "Search the responses for it.",
+  );
+  byId("found").replaceChildren(
+    ...(wanted
+      ? [
+          `${shown === 1 ? "1 axis has" : `${shown} axes have`} that in its name or its example. `,
+          inTheTexts,
+        ]
+      : []),
+  );
 }
 
 function draw() {
@@ -26,7 +42,10 @@ function draw() {
   const name = section.dataset.view;
   for (const each of document.querySelectorAll("[data-view]")) each.hidden = each !== section;
   for (const each of document.querySelectorAll("nav a")) {
-    each.setAttribute("aria-current", each.getAttribute("href") === (section.dataset.under ?? `#${name}`) ? "page" : "false");
+    each.setAttribute(
+      "aria-current",
+      each.getAttribute("href") === (section.dataset.under ?? `#${name}`) ? "page" : "false",
+    );
   }
   document.title = `${section.querySelector("h1").textContent.slice(0, 80)} · ${byId("brand").textContent}`;
   if (byId("new-axis")) byId("new-axis").hidden = true;
@@ -44,7 +63,9 @@ async function start() {
   loadCorrections();
   buildControls();
   for (const key of ["sort", "find"]) {
-    byId(key)?.addEventListener("input", ({ target }) => go(withFilter(changed(here.filter, { [key]: target.value || null })), target));
+    byId(key)?.addEventListener("input", ({ target }) =>
+      go(withFilter(changed(here.filter, { [key]: target.value || null })), target),
+    );
   }
   byId("search").onkeydown = ({ key, isComposing, target }) => {
     const text = target.value.trim();

@@ -30,20 +30,37 @@ function tallies(mask, subject, columns) {
     const total = (array) => some.reduce((sum, kind) => sum + array[kind], 0);
     return {
       size: total(sizes),
-      prompts: bySeen.reduce((sum, count, bits) => sum + count * some.some((kind) => bits & (1 << kind)), 0),
-      means: totals.map(({ sums, known }) => ({ mean: total(sums) / total(known), known: total(known) })),
+      prompts: bySeen.reduce(
+        (sum, count, bits) => sum + count * some.some((kind) => bits & (1 << kind)),
+        0,
+      ),
+      means: totals.map(({ sums, known }) => ({
+        mean: total(sums) / total(known),
+        known: total(known),
+      })),
     };
   };
-  return { ...Object.fromEntries(ANSWERS.map((answer, n) => [answer, over([n + 1])])), all: over([1, 2, 3]) };
+  return {
+    ...Object.fromEntries(ANSWERS.map((answer, n) => [answer, over([n + 1])])),
+    all: over([1, 2, 3]),
+  };
 }
 
 function sideLabel(filter) {
-  return ownConditions(filter).map(({ label, colour }) => element("span", {}, swatch(colour), isolated(label)));
+  return ownConditions(filter).map(({ label, colour }) =>
+    element("span", {}, swatch(colour), isolated(label)),
+  );
 }
 
 function wordsFor({ axis, value }) {
-  if (axis.isYesOrNo && axis.values[value] && !axis.values[value].isAbsence) return { yes: "with it", no: "without it", none: "no value", all: "all" };
-  return { yes: labelOf(axis, value), no: value === NO_VALUE ? "any value" : "another value", none: "no value", all: "all" };
+  if (axis.isYesOrNo && axis.values[value] && !axis.values[value].isAbsence)
+    return { yes: "with it", no: "without it", none: "no value", all: "all" };
+  return {
+    yes: labelOf(axis, value),
+    no: value === NO_VALUE ? "any value" : "another value",
+    none: "no value",
+    all: "all",
+  };
 }
 
 /** Draws a row for each side and each answer. `sides` are [filter, mask], and the first is shown. */
@@ -52,19 +69,33 @@ function drawCounts(sides) {
   const columns = table.columns.filter(({ role }) => role === "score" || role === "length");
   const rows = sides.flatMap(([filter, mask], side) => {
     const tally = tallies(mask, subject, columns);
-    return (subject ? [...ANSWERS.filter((each) => each !== "none" || tally.none.size), "all"] : ["all"]).map((answer) => {
+    return (
+      subject ? [...ANSWERS.filter((each) => each !== "none" || tally.none.size), "all"] : ["all"]
+    ).map((answer) => {
       const { size, prompts, means } = tally[answer];
       const isShown = !side && answer === ((subject && filter.get("has")) || "all");
       const to = changed(filter, { has: answer === "all" ? null : answer, show: null });
-      const name = [...sideLabel(filter), subject ? isolated(wordsFor(subject)[answer]) : sides.length === 1 && "all"];
+      const name = [
+        ...sideLabel(filter),
+        subject ? isolated(wordsFor(subject)[answer]) : sides.length === 1 && "all",
+      ];
       const outOf = subject && ["yes", "no"].includes(answer) ? tally.yes.size + tally.no.size : 0;
       const cells = means.map(({ mean, known }) =>
-        element("td", {}, known ? rounded(mean) : "", known && known < size && element("small", {}, `of ${counted(known)}`)),
+        element(
+          "td",
+          {},
+          known ? rounded(mean) : "",
+          known && known < size && element("small", {}, `of ${counted(known)}`),
+        ),
       );
       return element(
         "tr",
         { className: isShown ? "shown" : "", "data-side": side, "data-has": answer },
-        element("th", { scope: "row" }, element("a", { href: withFilter(to), "aria-current": isShown }, ...name)),
+        element(
+          "th",
+          { scope: "row" },
+          element("a", { href: withFilter(to), "aria-current": isShown }, ...name),
+        ),
         element("td", {}, counted(size)),
         subject && element("td", {}, outOf ? percent(size / outOf) : ""),
         element("td", {}, counted(prompts)),
@@ -72,10 +103,16 @@ function drawCounts(sides) {
       );
     });
   });
-  const means = columns.map(({ name, role }) => (role === "length" ? "mean words" : `mean ${name}`));
+  const means = columns.map(({ name, role }) =>
+    role === "length" ? "mean words" : `mean ${name}`,
+  );
   const heads = ["which", "responses", subject && "share", "prompts", ...means].filter(Boolean);
   byId("counts").replaceChildren(
-    element("thead", {}, element("tr", {}, ...heads.map((head) => element("th", { scope: "col" }, isolated(head))))),
+    element(
+      "thead",
+      {},
+      element("tr", {}, ...heads.map((head) => element("th", { scope: "col" }, isolated(head)))),
+    ),
     element("tbody", {}, ...rows),
   );
   byId("on-means").hidden = !(subject && columns.length > 1);
@@ -101,26 +138,52 @@ function asAList(filter, mask, held) {
     const subject = subjectOf(filter);
     const keys = [...levelColumns().map((column) => (each) => codeAt(column, each))];
     if (subject) keys.push(({ row }) => ANSWERS.indexOf(hasSubject(subject)(row)));
-    const sorted = [...held].sort((a, b) => keys.reduce((order, key) => order || key(a) - key(b), 0));
-    return ["", [() => promptBox(held[0].prompt, filter), ...sorted.map((each) => () => card(each, filter, { withPrompt: false }))]];
+    const sorted = [...held].sort((a, b) =>
+      keys.reduce((order, key) => order || key(a) - key(b), 0),
+    );
+    return [
+      "",
+      [
+        () => promptBox(held[0].prompt, filter),
+        ...sorted.map((each) => () => card(each, filter, { withPrompt: false })),
+      ],
+    ];
   }
   const items = held.map((each) => () => card(each, filter));
   const random = filter.get("text") && !table.isWhole ? 0 : randomCount(mask, held);
   if (random === held.length) return [held.length > 1 ? "They are in a random order." : "", items];
   if (!random) return ["They are not a random sample.", items];
-  items.splice(random, 0, () => element("p", { className: "caution", id: "not-random" }, "The responses from here on are not a random sample."));
-  return [random > 1 ? `The first ${counted(random)} are a random sample.` : "The first is drawn at random.", items];
+  items.splice(random, 0, () =>
+    element(
+      "p",
+      { className: "caution", id: "not-random" },
+      "The responses from here on are not a random sample.",
+    ),
+  );
+  return [
+    random > 1
+      ? `The first ${counted(random)} are a random sample.`
+      : "The first is drawn at random.",
+    items,
+  ];
 }
 
 /** Pairs responses from two lists: first one pair for each shared prompt, and then the rest. */
 function paired(own, others) {
   const byPrompt = new Map();
-  for (const other of others) byPrompt.set(other.prompt, [...(byPrompt.get(other.prompt) ?? []), other]);
+  for (const other of others)
+    byPrompt.set(other.prompt, [...(byPrompt.get(other.prompt) ?? []), other]);
   const [shared, used] = [[], new Set()];
   for (const response of own) {
     if (used.has(response.prompt) || !byPrompt.has(response.prompt)) continue;
-    const likeness = (other) => levelColumns().filter((column) => codeAt(column, other) === codeAt(column, response)).length;
-    shared.push([byPrompt.get(response.prompt).reduce((best, other) => (likeness(other) > likeness(best) ? other : best)), response]);
+    const likeness = (other) =>
+      levelColumns().filter((column) => codeAt(column, other) === codeAt(column, response)).length;
+    shared.push([
+      byPrompt
+        .get(response.prompt)
+        .reduce((best, other) => (likeness(other) > likeness(best) ? other : best)),
+      response,
+    ]);
     used.add(response.prompt);
   }
   const [left, right] = [others, own].map((some) => some.filter(({ prompt }) => !used.has(prompt)));
@@ -128,20 +191,37 @@ function paired(own, others) {
 }
 
 function inPairs([[filter, mask], other], held) {
-  const sides = other ? [heldIn(other[1]), held] : ["no", "yes"].map((has) => heldIn(withSubject(mask, filter, has)));
+  const sides = other
+    ? [heldIn(other[1]), held]
+    : ["no", "yes"].map((has) => heldIn(withSubject(mask, filter, has)));
   const [shared, unshared] = paired(sides[1], sides[0]);
   const ordered = ownConditions(filter).find(({ column }) => column?.control === "range")?.column;
   const item = (pair) => () => {
     const isShared = pair[0].prompt === pair[1].prompt;
-    const cards = pair.map((each, n) => card(each, filter, { withPrompt: !isShared, side: other ? sideLabel(n ? filter : other[0]) : [] }));
+    const cards = pair.map((each, n) =>
+      card(each, filter, {
+        withPrompt: !isShared,
+        side: other ? sideLabel(n ? filter : other[0]) : [],
+      }),
+    );
     if (ordered && codeAt(ordered, pair[0]) > codeAt(ordered, pair[1])) cards.reverse();
-    return element("div", { className: "pair" }, isShared && promptBox(pair[0].prompt, filter), ...cards);
+    return element(
+      "div",
+      { className: "pair" },
+      isShared && promptBox(pair[0].prompt, filter),
+      ...cards,
+    );
   };
-  let said = table.isWhole ? "The pairs are drawn at random." : "The pairs come from the texts in this page, and are not a random sample.";
+  let said = table.isWhole
+    ? "The pairs are drawn at random."
+    : "The pairs come from the texts in this page, and are not a random sample.";
   if (!shared.length) said += " No prompt is on both sides, so each response stands with its own.";
   else if (unshared.length) said += ` The first ${counted(shared.length)} share a prompt.`;
   const items = [...shared, ...unshared].map(item);
-  return [items.length ? said : "One of the two sides has no text to show, so there are no pairs.", items];
+  return [
+    items.length ? said : "One of the two sides has no text to show, so there are no pairs.",
+    items,
+  ];
 }
 
 function showMore(items, upTo) {
@@ -162,7 +242,9 @@ function statusOf(filter, size, held) {
     return `${several(size, "response")} found. Text is searched only in the ${counted(table.held.length)} responses that this page holds, so these counts are not of the whole table.`;
   }
   const count = `${counted(size)} of ${several(table.size, "response")} ${size === 1 ? "matches" : "match"}.`;
-  return held < size ? `${count} This page holds the text of ${held ? counted(held) : "none"} of them.` : count;
+  return held < size
+    ? `${count} This page holds the text of ${held ? counted(held) : "none"} of them.`
+    : count;
 }
 
 function drawReader(slot) {
@@ -170,19 +252,37 @@ function drawReader(slot) {
   if (!slot.contains(byId("reader"))) slot.append(byId("reader"));
   const sides = [filter, otherSide(filter)].filter(Boolean).map((each) => [each, matching(each)]);
   const mask = withSubject(sides[0][1], filter);
-  const [held, subject, size] = [heldIn(mask), subjectOf(filter), mask.reduce((sum, each) => sum + each, 0)];
+  const [held, subject, size] = [
+    heldIn(mask),
+    subjectOf(filter),
+    mask.reduce((sum, each) => sum + each, 0),
+  ];
   const canPair = Boolean(subject || sides[1]);
   const showsPairs = canPair && filter.get("show") === "pairs";
   const [how, items] = showsPairs ? inPairs(sides, held) : asAList(filter, mask, held);
 
   byId("reader-title").replaceChildren(...(pointInWords(filter) ?? ["Responses"]));
-  byId("subject").replaceChildren(...(subject ? ["Counted and marked: ", link(`#${subject.axis.view}`, isolated(describedValue(subject.axis, subject.value)))] : []));
+  byId("subject").replaceChildren(
+    ...(subject
+      ? [
+          "Counted and marked: ",
+          link(`#${subject.axis.view}`, isolated(describedValue(subject.axis, subject.value))),
+        ]
+      : []),
+  );
   drawControls(filter);
   drawCounts(sides);
   byId("status").textContent = statusOf(filter, size, held.length);
   byId("how-chosen").textContent = how;
-  const mode = (text, show) => element("a", { href: withFilter(changed(filter, { show })), "aria-current": showsPairs === Boolean(show) }, text);
-  byId("modes").replaceChildren(...(canPair ? [mode("List", null), mode("Side by side", "pairs")] : []));
+  const mode = (text, show) =>
+    element(
+      "a",
+      { href: withFilter(changed(filter, { show })), "aria-current": showsPairs === Boolean(show) },
+      text,
+    );
+  byId("modes").replaceChildren(
+    ...(canPair ? [mode("List", null), mode("Side by side", "pairs")] : []),
+  );
   byId("downloads").hidden = !held.length;
   byId("download-count").textContent = `Download ${several(held.length, "response")}:`;
   byId("as-json-lines").onclick = () => downloadJsonLines(held);

@@ -36,7 +36,9 @@ function cellsOf(stored) {
   if (stored.array) return stored.array;
   const { first, bits, isFloat } = stored;
   const [width, wordsInACell] = [Math.ceil(table.size / 8), bits > 32 ? 2 : 1];
-  const words = new (bits > 16 ? Uint32Array : bits > 8 ? Uint16Array : Uint8Array)(table.size * wordsInACell);
+  const words = new (bits > 16 ? Uint32Array : bits > 8 ? Uint16Array : Uint8Array)(
+    table.size * wordsInACell,
+  );
   for (let bit = 0; bit < bits; bit++) {
     const plane = table.planes.subarray((first + bit) * width, (first + bit + 1) * width);
     const [word, shift] = [bit >> 5, bit & 31];
