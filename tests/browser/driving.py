@@ -160,5 +160,5 @@ class Tab:
         """The table of counts: for each side and answer, its cells by their headings."""
         heads = self.texts("#counts thead th")[1:]
         cells = "[...e.querySelectorAll('td')].map((cell) => cell.firstChild?.data ?? '')"
-        rows = self.each("#counts tbody tr", f"[Number(e.dataset.side), e.dataset.has, {cells}]")
+        rows = self.each("#counts [data-has]", f"[Number(e.dataset.side), e.dataset.has, {cells}]")
         return {(side, has): dict(zip(heads, own, strict=True)) for side, has, own in rows}

@@ -131,7 +131,7 @@ def test_it_works_in_a_notebooks_frame(tab, found, saved):
     tab.open(saved(f"<meta charset=utf-8><body class=is-ready>{frame}"))
     tab.driver.switch_to.frame(tab.find("iframe"))
     eventually(lambda: tab.each("nav a"))
-    tab.click(".axis:has(.share:not(:has(.label))) .title")
+    tab.click(".axis:not(:has(.share .label)) .title")
     tab.click(".card button", "Wrong")
     tab.click("nav a", "Corrections")
     assert len(tab.texts("#pending li")) == 1 and "correct FOLDER" in tab.text("#command")

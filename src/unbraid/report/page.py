@@ -37,7 +37,7 @@ from unbraid.storage.tables import Row, stamp_for
 ROOM, LEAST_FOR_TEXTS, MOST_FOR_TEXTS = 13_500_000, 1_000_000, 5_000_000
 # Every page's head has this tag, except up to 0.5.0, when pages held columns nobody had named.
 SAYS_WHAT_IT_HOLDS = '<meta name="columns" content="only those that were named">'
-SCRIPTS = "dom table filter address response corrections downloads controls reader plot main"
+SCRIPTS = "dom table filter address counts response corrections downloads controls reader plot main"
 
 
 class Page(NamedTuple):

@@ -36,7 +36,9 @@ const several = (number, noun) => `${counted(number)} ${noun}${number === 1 ? ""
 
 /** Writes a share, which is never rounded to 0% or 100% unless it is exactly that. */
 function percent(share) {
-  const text = `${Math.round(100 * share)}%`;
+  // As Python rounds the shares in the sentences.
+  const whole = { maximumFractionDigits: 0, roundingMode: "halfEven" };
+  const text = `${(100 * share).toLocaleString("en", whole)}%`;
   return share > 0 && share < 1 ? ({ "0%": "<1%", "100%": ">99%" }[text] ?? text) : text;
 }
 

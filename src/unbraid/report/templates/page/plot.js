@@ -84,7 +84,13 @@ function addressOfPoint({ id, plot, line, window }) {
 /** Draws lines over the levels, and gives each point its pixel. */
 function curves(plot, points, width) {
   const [left, right, top, bottom] = [52, width - 12, 10, CURVE_HEIGHT - 42];
-  const values = [0, ...points.map(({ value }) => value), ...plot.segments.map((each) => each[2])];
+  const strong = plot.lines.filter(({ isFaint }) => !isFaint);
+  const banded = strong.length === 1 ? strong[0] : null; // several bands would hide each other
+  const values = [
+    0,
+    ...points.flatMap((each) => (each.line === banded ? [each.low, each.high] : [each.value])),
+    ...plot.segments.map((each) => each[2]),
+  ];
   const ticks = ticksOver(Math.min(...values), Math.max(...values), 4);
   const places = plot.windows.map(({ x }) => x);
   // Runs often have the same value. Side by side within their window, each dot can be seen and hit.
@@ -133,7 +139,6 @@ function curves(plot, points, width) {
     shapes.push(shape("line", { class: "mean", x1: x(from), x2: x(to), y1: y(mean), y2: y(mean) }));
   for (const date of plot.dates)
     shapes.push(shape("line", { class: "date", x1: x(date), x2: x(date), y1: top, y2: bottom }));
-  const strong = plot.lines.filter(({ isFaint }) => !isFaint);
   for (const line of [...plot.lines].sort((a, b) => b.isFaint - a.isFaint)) {
     const own = points.filter((point) => point.line === line);
     const along = (some, key) => some.map((point) => `${point.x},${y(point[key])}`).join(" ");
@@ -142,7 +147,7 @@ function curves(plot, points, width) {
       color: line.colour ?? NEUTRAL,
       "data-line": plot.lines.indexOf(line),
     });
-    if (strong.length === 1 && strong[0] === line)
+    if (line === banded)
       group.append(
         shape("polygon", { points: `${along(own, "high")} ${along([...own].reverse(), "low")}` }),
       );
@@ -191,6 +196,7 @@ function rows(plot, points, width) {
       shape(
         "g",
         { color: point.colour ?? NEUTRAL },
+        shape("line", { class: "stem", x1: x(0), x2: point.x, y1: point.y, y2: point.y }),
         shape("line", {
           class: "interval",
           x1: x(point.low),
