@@ -42,7 +42,7 @@ def test_own_evidence_is_searched_named_marked_stored_and_applied(tmp_path):
     assert "capitals" not in " ".join(unbraid.discover(rows, out=tmp_path).axes["axis_name"])
     found = unbraid.discover(rows, out=tmp_path, evidence=[Shouting()])
     assert "capitals" in found.axes["axis_name"][0]
-    assert "<mark>QABX</mark>" in found.report.read_text()
+    assert ">QABX</mark>" in found.report.read_text()
     loaded = unbraid.load_axes(tmp_path, evidence=[Shouting()])
     assert adjusted_rand_score(other["check"], loaded.apply(other).filter(axis=0)["value"]) == 1
     with pytest.raises(unbraid.UserError, match=r"evidence=\[Shouting\(\)\]"):

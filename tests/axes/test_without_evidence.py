@@ -86,7 +86,8 @@ def test_a_growing_folder_counts_them_everywhere(tmp_path):
     ways = found.axes.filter(pl.col("without_value") > 0)
     assert ways["responses", "without_value"].rows() == [(240, 40)] * 2
     assert ways["share"].sum() == pytest.approx(1)
-    assert "40 of 280 responses without a value" in found.report.read_text()
+    assert " of 240</span>" in found.report.read_text()
+    assert "40 more without a value" in found.report.read_text()
     assert "of 240 (40 more without a value)" in (tmp_path / "out/axes/summary.txt").read_text()
 
 

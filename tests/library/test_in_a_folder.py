@@ -70,7 +70,7 @@ def test_every_response_has_a_value_on_each_axis_and_keeps_its_columns(result):
 
 def test_the_page_stands_alone_and_keeps_text_as_text(result):
     page = result.report.read_text()
-    assert "2 axes, and 2 more" in page and "<mark>" in page
+    assert "2 axes, and 2 more" in page and "</mark>" in page
     assert "&lt;b&gt;" in page and "<b>" not in page
     assert not re.findall(r'(?:src|href)="[^#]', page)
 

@@ -78,7 +78,7 @@ def test_it_shows_itself_as_text_and_as_a_page_in_a_frame_of_its_own(found):
         r'<iframe sandbox="allow-scripts allow-downloads" srcdoc="([^"<]*)" [^>]*></iframe>',
         found._repr_html_(),
     )
-    assert ">&lt;b&gt;a picture</mark>" in html.unescape(frame[1])
+    assert html.unescape(frame[1]) == found._published.page.html and "&amp;lt;b&amp;gt;" in frame[1]
 
 
 def test_applying_gives_the_fitted_table_its_own_values_again(found):

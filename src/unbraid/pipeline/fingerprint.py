@@ -10,7 +10,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 # Files that a module uses without importing them.
 COMPANIONS = {
-    "unbraid.report.templating": "report/templates/*",
+    "unbraid.report.templating": "report/templates/**/*.*",
     "unbraid.model.engines.with_vllm": "model/engines/vllm_worker.py",
 }
 # Every stage imports these, but no result depends on their code: a changed default reaches a stage
