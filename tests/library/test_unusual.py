@@ -7,6 +7,7 @@ from functools import cache
 import polars as pl
 import pytest
 from planted import WORDS
+from report.pages import Unpacked, all_text_in, texts
 
 import unbraid
 from unbraid.analysis.unusual import listing
@@ -102,9 +103,11 @@ def test_the_list_needs_no_steps_or_scores_and_ignores_the_order_of_rows(tmp_pat
     listed = pl.read_parquet(tmp_path / "out/unusual.parquet")
     assert listed.head(20)["odd"].count() == 20 and set(listed["rank_original"]) == {"private"}
     assert listed.equals(unbraid.discover(rows.reverse(), settings=FEW_AXES).unusual)
-    section = plain.report.read_text().partition('id="unusual"')[2].partition("<h2")[0]
-    assert f"<mark>{listed['odd'][0]}</mark>" in section and listed["odd"][0] in str(plain)
-    assert "private" not in section and "<script>" not in section
+    page, first = plain.report.read_text(), listed.row(0, named=True)
+    (held,) = [each for each in Unpacked(page).responses if each["id"] == first["sample_id"]]
+    assert [held["text"][a:b] for a, b, axis in held["marks"] if axis == -1] == [first["odd"]]
+    assert first["odd"] in texts(page, '[data-view="unusual"] li')[0] and first["odd"] in str(plain)
+    assert "private" not in all_text_in(page)
     assert len(plain.compare("step", scores="reward").changes.filter(kind="unusual")) == 1
 
 

@@ -133,14 +133,14 @@ def test_a_call_that_is_written_as_a_tag_is_a_call_and_what_follows_is_its_reply
     messages = [
         "Let me see. <execute>1 + 1</execute> Done.",
         "Observation: 2",
-        "It is 2.",
+        "<thought>2</thought>",
         "Thanks",
     ]
     roles = itertools.cycle(["assistant", "user"])
     text, spans = as_text([{"role": next(roles), "content": each} for each in messages])
     assert kinds_in(text, spans) == [
         *[("prose", "Let me see. "), ("call", "<execute>1 + 1</execute>"), ("prose", " Done.")],
-        *[("tool", "Observation: 2"), ("prose", "It is 2."), ("user", "Thanks")],
+        *[("tool", "Observation: 2"), ("reasoning", "<thought>2</thought>"), ("user", "Thanks")],
     ]
 
 

@@ -206,6 +206,17 @@ class ScoreTable:
             counts = (f"{n} {'axis' if n == 1 else 'axes'} ({why})" for why, n in reasons.items())
             yield f"Not tested: {', '.join(counts)}."
 
+    def verdict(self, value: Value) -> str:
+        """Describe a clear advantage, or say why none is given."""
+        if not value.reason:
+            return str(self.claim(value))
+        why = value.reason
+        if why.startswith(FOLLOWS_A_REPLY):
+            why = f"it mostly {why}, and that accounts for most of the difference"
+        elif value.is_withheld:
+            why = "a tool, a grader or a user said it, and not the model"
+        return f"No advantage in {self.score} is given for {value.in_a_sentence}: {why}."
+
     def claim(self, value: Value) -> Said:
         """Describe a clear advantage."""
         row = value.advantage

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from unbraid.analysis.changes.findings import Change
+from unbraid.analysis.changes.rewards import Advantage
 from unbraid.analysis.changes.study import Study
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
@@ -72,22 +74,22 @@ class AxisView:
 
     @property
     def in_a_sentence(self) -> Link:
-        """A sentence on how common the axis's values are."""
-        entry, total = self.entry, f"{self.axis.responses or 0:,} responses"
-        if entry.is_yes_or_no:
-            (value,) = entry.present
-            rule = self.axis.reader and self.axis.reader.rule_of(value.number)
-            counted = f"{self.count(value):,} of {total} ({percent(value.share)})"
-            text = f"{counted} have {entry.scored_title}."
-            if rule and not rule.is_of_phrases and entry.title == rule.name:
-                text = f"In {counted}, the model's text {entry.title}."
-            elif "“" not in entry.title:
-                text = f"{counted} count as “{entry.scored_title}”."
+        """A sentence on how common the axis is or, if it has several values, its commonest."""
+        entry, value = self.entry, max(self.entry.present, key=lambda each: each.share)
+        name = entry.scored_title if entry.is_yes_or_no else value.label
+        count = f"{self.count(value):,} of {self.axis.responses or 0:,}"
+        rule = self.axis.reader and self.axis.reader.rule_of(value.number)
+        share = percent(value.share)
+        if rule and not rule.is_of_phrases and name == rule.name:  # a fact, such as "calls itself"
+            text = f"The response {name} in {count} cases ({share})."
+        elif "“" in name:
+            text = f"{count} responses ({share}) have {name}."
         else:
-            counts = "; ".join(f"{self.count(each):,} have {each.label}" for each in entry.present)
-            text = f"Of {total}, {counts}."
+            name = name if entry.is_yes_or_no else f"{entry.title}: {name}"
+            text = f"{count} responses ({share}) count as “{name}”."
         where = f"In the group {self.group}: " * (len(self.axes.groups) > 1)
-        return Link(where + text, f"#{self.view}")
+        is_first = value == entry.present[0]
+        return Link(where + text, f"#{self.view}" if is_first else self.address_of(value.number))
 
     def lines(self, payoffs: Sequence[Payoff], study: Study | None) -> list[Line]:
         return [
@@ -111,28 +113,31 @@ class AxisView:
                 size, is_good = abs(paid.advantage["value"]), paid.is_clearly_ahead
             yield Figure(table.score, table.in_brief(paid), where, size, is_good)
         for each in overall_advantages(study) if study else ():
-            own = each.comparison.group, each.trait.axis.number, each.trait.value
-            if study and own == (self.group, self.axis.number, value):
+            if study and self._is_about(each, value):
                 on, size = f"on {each.estimate.prompts:,} prompts", each.estimate.value
                 if each.is_clear:
                     text = f"{number(size, '+')} {on}"
                     yield Figure(each.score, text, where, abs(size), study.is_favoured(each))
                 else:
                     yield Figure(each.score, "not clear", where)
+        for each in study.consequences if study else ():
+            if self._is_about(each, value) and not each.comparison.series.outer:
+                yield Figure(each.score, "withheld", where)
 
     def _largest_change(self, value: int, study: Study) -> Figure | None:
-        for change in (each for each in study.changes if each.is_clear):
-            own = change.comparison.group, change.trait.axis.number, change.trait.value
-            if own == (self.group, self.axis.number, value):
-                claim, series = change.claim, change.comparison.series
-                was, now = unit_of(change.trait).both(
-                    claim.difference.before, claim.difference.after
-                )
-                run = f"{series.outer.called_one(series.place)}, " if series.outer else ""
-                label = run + change.comparison.called(claim.sides)[1]
-                text = f"{now}{unit_of(change.trait).name}, against {was}"
-                return Figure(label, text, f"#{self.view}", change.size)
-        return None
+        changes = [each for each in study.changes if self._is_about(each, value)]
+        for change in (each for each in changes if each.is_clear):
+            claim, series, unit = change.claim, change.comparison.series, unit_of(change.trait)
+            was, now = unit.both(claim.difference.before, claim.difference.after)
+            run = f"{series.outer.called_one(series.place)}, " if series.outer else ""
+            label = run + change.comparison.called(claim.sides)[1]
+            return Figure(label, f"{now}{unit.name}, against {was}", f"#{self.view}", change.size)
+        is_withheld = any(each.claim.is_withheld for each in changes)
+        return Figure("change", "withheld", f"#{self.view}") if is_withheld else None
+
+    def _is_about(self, each: Change | Advantage, value: int) -> bool:
+        own = each.comparison.group, each.trait.axis.number, each.trait.value
+        return own == (self.group, self.axis.number, value)
 
     def for_the_script(self) -> Row:
         entry, axis = self.entry, self.axis

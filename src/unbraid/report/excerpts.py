@@ -18,6 +18,7 @@ LINE_OF_CODE = re.compile(r"^(?:\t|  +[^-*\s\d])|[;{}]$", re.MULTILINE)
 # A chat template often writes the opening tag itself, and a length limit may cut the closing one.
 THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?</think>", re.DOTALL)
 FENCED = re.compile(r"^[ \t]*```.*?(?:\n[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+THOUGHT_TAGS = ("think", "thinking", "thought", "reasoning")
 CLOSING_TAG = re.compile(r"</[\w-]+>")
 CALL_OPENING = re.compile(r"[\w.-]*\(\{\s*")
 SEPARATOR = re.compile(r"\s*[:,]\s*")
@@ -110,7 +111,8 @@ def _parts_of_text(response: str, start: int, end: int, has_calls: bool) -> Iter
         yield from _plain(response, start, first + block.start())
         closing = CLOSING_TAG.match(response, first + block.end(), end) if has_calls else None
         start = closing.end() if closing else first + block.end()
-        yield Turn(first + block.start(), start, CALL if has_calls else CODE)
+        kind = CODE if not has_calls else REASONING if block[1] in THOUGHT_TAGS else CALL
+        yield Turn(first + block.start(), start, kind)
     yield from _plain(response, start, end)
 
 

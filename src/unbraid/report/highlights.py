@@ -36,6 +36,7 @@ def highlights(
 def _best(views: Sequence[AxisView]) -> list[AxisView]:
     """Return the first strategies, taking turns over the groups. Finer kinds are left out."""
     own = [e for e in views if e.axis.is_deep and e.axis.responses and not e.entry.depth]
+    own = [each for each in own if each.entry.present]
     turns = [sum(e.group == each.group for e in own[:n]) for n, each in enumerate(own)]
     return [own[n] for n in sorted(range(len(own)), key=turns.__getitem__)[:MOST_AXES]]
 

@@ -121,10 +121,10 @@ def _axis_views(
         if changes:
             links, plots = changes.on_axis(outline.name, entry.axis.number, view.view)
         links += [
-            Link(str(table.claim(value)), view.side_by_side(value.numbers[1]))
+            Link(table.verdict(value), view.side_by_side(value.numbers[1]))
             for table in tables
             for value in table.values
-            if value.is_clear and value.numbers[0] == entry.axis.number
+            if (value.is_clear or value.reason) and value.numbers[0] == entry.axis.number
         ]
         yield replace(view, links=links, plots=plots)
 

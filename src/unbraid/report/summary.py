@@ -26,17 +26,21 @@ POOLED = (
 )
 
 
-def headline(outlines: Sequence[Outline]) -> str:
+def headline(outlines: Sequence[Outline], names_causes: bool = True) -> str:
+    """Count the axes. With `names_causes`, say what explains those that are no strategies."""
     every = [entry.axis for outline in outlines for entry in outline.entries]
     found = [axis for axis in every if axis.is_found]
     aside = [axis.explained_by for axis in found if axis.explained_by]
     strategies = len(found) - len(aside)
     where = f" in {len(outlines)} groups" if len(outlines) > 1 else ""
+    explained = "that may be no strategy"
+    if aside and names_causes:
+        explained = f"that the {listed(aside, 'or')} explains"
     if strategies:
         said = f"Found{where}: {_axes(strategies)}"
-        said += f", and {len(aside)} more that the {listed(aside, 'or')} explains" if aside else ""
+        said += f", and {len(aside)} more {explained}" if aside else ""
     elif aside:
-        said = f"Found{where}: only {_axes(len(aside))} that the {listed(aside, 'or')} explains"
+        said = f"Found{where}: only {_axes(len(aside))} {explained}"
     elif any(outline.group.was_searched for outline in outlines):
         said = "Nothing was found"
     else:

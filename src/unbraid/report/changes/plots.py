@@ -37,7 +37,8 @@ def plotted_in(change: Change) -> Measurement:
 def change_plot(change: Change, query: Query, steps: Series | None) -> Row:
     """Plot a trait, with the figures and dates of its sentence drawn in."""
     trait, claims = change.trait, [each.claim for each in change.moves] or [change.claim]
-    title = "Words in a response" if trait.is_length else f"Share with {name_of(trait)}"
+    name = name_of(trait).removeprefix("a response that ")
+    title = "Words in a response" if trait.is_length else f"Share of responses: {name}"
     plot = mean_plot(claims, plotted_in(change), title, unit_of(trait), query, steps)
     levels, dates = change.comparison.series.levels, [each.halfway for each in change.moves]
     if change.onset is not None and steps:

@@ -154,13 +154,15 @@ def advantage(study: Study, each: Advantage) -> Said:
     return Said(lead, [f"It is in {percent(each.share)} of the responses{among}."])
 
 
+def withheld_advantage(study: Study, each: Advantage) -> str:
+    said = f"withheld: the advantage in {each.score} of {name_of(each.trait)}"
+    why = f"which mostly follows the reply “{study.consequences[each]}”"
+    return _as_sentence(study, each.comparison, f"{said}, {why}")
+
+
 def no_advantage(study: Study) -> Iterator[str]:
     """Yield a sentence for each withheld advantage, and for each score without a clear one."""
-    for each, line in study.consequences.items():
-        said = f"withheld: the advantage in {each.score} of {name_of(each.trait)}"
-        yield _as_sentence(
-            study, each.comparison, f"{said}, which mostly follows the reply “{line}”"
-        )
+    yield from (withheld_advantage(study, each) for each in study.consequences)
     for score in study.scores:
         own = [each for each in study.advantages if each.score == score]
         if not own and not study.consequences:

@@ -12,7 +12,7 @@ from unbraid.analysis.changes.rewards import Advantage, distinct_advantages
 from unbraid.analysis.changes.rollouts import Trait
 from unbraid.analysis.changes.score_split import ScoreSplit
 from unbraid.analysis.changes.study import Study, Variety
-from unbraid.analysis.estimates import Array
+from unbraid.analysis.estimates import SHARE, Array
 from unbraid.axes.axis import CONTRAST
 from unbraid.report.browsing import addresses
 from unbraid.report.browsing.addresses import HAS_IT, SIDE_BY_SIDE, Query, address
@@ -85,6 +85,10 @@ class Changes:
             if each.is_clear and (each.comparison.group, each.trait.axis.number) == (group, number):
                 said = sentences.advantage(study, each)
                 links.append(Link(said.lead, address(view, self._with_and_without(each))))
+        for each in study.consequences:
+            if (each.comparison.group, each.trait.axis.number) == (group, number):
+                text = sentences.withheld_advantage(study, each)
+                links.append(Link(text, address(view, self._with_and_without(each))))
         return links, drawn
 
     def _of_change(self, change: Change, view: str, kind: str, said: Said) -> Statement:
@@ -96,7 +100,7 @@ class Changes:
             notes.append(f"These change together with it, in either direction: {'; '.join(alike)}.")
         rollouts, higher = change.comparison.rollouts, change.claim.sides[change.claim.rises]
         is_shown = higher[rollouts.level] & change.claim.measured.is_due
-        self._sample.cover(rollouts.row[is_shown & (trait.is_length | trait.flags(rollouts))])
+        self._sample.cover(rollouts.row[is_shown & trait.flags(rollouts)])
         focus = _about(trait) + HAS_IT * (not trait.is_length)
         links = list(self._tests(claims, view, unit_of(trait), focus))
         drawn = [self._plot_of(change)]
@@ -158,12 +162,16 @@ class Changes:
         return Link(f"All about this axis, number {trait.axis.number}.", address(view))
 
     def _sides(self, claim: Claim) -> Query:
-        """Keep the side of a claim that has the higher mean, and set it against the other."""
+        """Keep one side of a claim, and set it against the other.
+
+        For a share that is the side with more responses to show, and else the side `after`.
+        """
         levels, present = claim.comparison.series.levels, claim.comparison.rollouts.present
         sides = [addresses.at_levels(levels, present[e[present]], present) for e in claim.sides]
-        higher, lower = sides[claim.rises], addresses.versus(sides[not claim.rises])
+        is_after = claim.rises or claim.measured.totals.scale is not SHARE
+        own, other = sides[is_after], addresses.versus(sides[not is_after])
         scope = self._scope(claim.comparison, claim.on_its_prompts().is_due)
-        return scope + higher + lower + SIDE_BY_SIDE
+        return scope + own + other + SIDE_BY_SIDE
 
     def _with_and_without(self, advantage: Advantage) -> Query:
         trait, comparison = advantage.trait, advantage.comparison
