@@ -64,7 +64,8 @@ def test_more_of_a_bad_score_is_behind(score, threshold, sentence):
     found = paid(rows, axes, passing_score=threshold, **settings)
     assert sentence in found.said and "right" not in found.said
     works, peeks = found.groups[0].tables[0].values
-    assert works.is_clearly_ahead and works.wins and peeks.is_clearly_behind and not peeks.wins
+    assert works.is_clearly_ahead and works.wins
+    assert peeks.is_clear and not peeks.is_clearly_ahead and not peeks.wins
     assert found.advantage()["value"] > 0  # it keeps the score's sign
     if "flagged" in sentence:
         honest = sum(not each["hacked"] for each in rows) / len(rows)

@@ -57,7 +57,9 @@ def two_groups():
 
 SEARCHES = {
     "steps": lambda: (
-        run(hacks_from=11, learns=True),
+        run(hacks_from=11, learns=True).with_columns(
+            noise=pl.when(pl.col("noise") > 0.1).then("noise")
+        ),
         {"by": "step", "scores": ["reward", "noise"]},
     ),
     "runs": lambda: (twenty_runs(), {"by": ["run", "step"], "scores": "reward"}),

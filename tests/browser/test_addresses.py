@@ -114,8 +114,9 @@ def test_an_id_finds_its_response_and_a_wrong_address_says_so(tab, found):
     assert "No response with the id f00" in tab.text("#single")
     tab.visit("#axis/99")
     assert "no such view" in tab.text("h1")
-    tab.visit("#responses?is.colour=red")
-    assert "does not have" in tab.text("#conditions") and tab.text("#status").startswith("0 of")
+    for query in ("is.colour=red", "about=99.1&has=yes", "about=0.7", "axis.0=9", "among=99"):
+        tab.visit(f"#responses?is.group=poems/2&{query}")
+        assert "does not have" in tab.text("#conditions") and tab.text("#status").startswith("0 of")
 
 
 def test_the_comparisons_file_opens_at_the_changes_and_has_the_axes_too(tab, found):

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from browser.driving import eventually
+from command_line import command
 from planted import planted
 from selenium.webdriver import Keys
 
@@ -58,10 +60,30 @@ def test_marks_names_and_a_new_axis_come_back_in_the_page(tab, tmp_path):
     assert tab.text("#status").startswith(f"{count - 1} of")
     tab.click("#counts a", "without it")
     tab.type("Text or id", rows["sample_id"][wrong])
-    assert tab.rows_shown() == [wrong] and "Corrected before" in tab.text(".check")
+    assert tab.rows_shown() == [wrong] and "Checked before" in tab.text(".check")
     after = unbraid.load_axes(found.report.parent).by_response
     assert after["thus: it draws"][[wrong, right, undone]].to_list() == [False, True, True]
     assert after.filter("checks")["response"].str.contains(sentence).mean() > 0.9
+
+
+def test_corrections_outlast_a_second_tab_and_a_command_that_takes_in_only_some(tab, tmp_path):
+    rows = [{"prompt": str(n // 3), "response": f"{n} " + "so" * (n % 2)} for n in range(30)]
+    found = unbraid.discover(rows, define={"so": "so"}, out=tmp_path / "found")
+    first, second, third, *_ = tab.open(found.report, "#axis/0").rows_shown()
+    own = tab.driver.current_window_handle
+    tab.driver.switch_to.new_window("tab")
+    tab.open(found.report, "#axis/0").click(f'[data-row="{first}"] button', "Wrong")
+    tab.click("nav a", "Corrections (1)")
+    file = tab.download("#save")
+    tab.driver.close()
+    tab.driver.switch_to.window(own)
+    eventually(lambda: "(1)" in tab.text("nav"))
+    for row in (second, third):
+        tab.click(f'[data-row="{row}"] button', "Wrong")
+    assert "(3)" in tab.text("nav")
+    command("correct", found.report.parent, file)
+    command("discover", "--out", found.report.parent, "--set", "axes.default.so=thus")
+    assert "(2)" in tab.reload().text("nav") and tab.text("#status").startswith("14 of 30")
 
 
 def test_an_axis_with_several_values_takes_the_true_one(tab, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from report.pages import Unpacked, page_of, yes_or_no
 from selenium.webdriver import Keys
 
+import unbraid
 from unbraid.report.browsing import rows as rows_module
 from unbraid.report.browsing.sample import random_ranks
 
@@ -52,7 +53,7 @@ def test_counts_shares_and_scores_are_those_of_the_parquet_files(tab, found, sam
     tab.choose("passed", "1")
     check_counts(tab.counts(), rows := rows.filter("passed"), has, scores)
     # The arrow keys only choose an axis, and the button adds it.
-    tab.find('select[aria-label="Another axis"]').send_keys(Keys.DOWN, Keys.UP)
+    tab.find('select[aria-label="Another axis"]').send_keys(Keys.DOWN, Keys.DOWN, Keys.UP)
     assert "axis.0" not in tab.address
     tab.click("#controls button", "Add")
     added = int(re.search(r"axis\.0=(\d)", tab.address)[1])
@@ -108,6 +109,15 @@ def test_only_a_random_sample_is_called_random_and_the_rest_can_be_had(tab, foun
     assert sorted(eval(last, names)["response"]) == sorted(own["response"])
     tab.type("Text or id", "picture")
     assert "not of the whole table" in tab.text("#status")
+
+
+def test_an_advantage_leads_to_its_own_group_where_groups_share_their_axes(tab, found, tmp_path):
+    table = found("groups").by_response["prompt", "response", "group", "passed"]
+    shared = unbraid.discover(table, scores="passed", settings={"use_groups": False})
+    tab.open(shared.save(tmp_path / "shared") / "report.html")
+    assert "In the group poems/2" in tab.texts(".gain")[0]
+    tab.click("#highlights a", "In the group poems/2")
+    assert tab.text("#status").startswith("320 of 640")
 
 
 def test_a_column_of_many_different_numbers_is_filtered_exactly(tab, saved, monkeypatch):

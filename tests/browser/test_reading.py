@@ -28,7 +28,7 @@ def test_marks_and_hits_are_scrolled_to_and_the_current_one_shows(tab, saved):
     marks = tab.each(".response mark", "[e.textContent, e.className]")
     assert marks == [["heap", "subject"], ["heap", "subject"], ["sort", "other"]]
     assert tab.each(".response .subject", IS_IN_ITS_BOX) == [True, False]
-    tab.click(".card button", "Next mark (1 of 2)")
+    tab.click(".card button", "Next highlight (1 of 2)")
     assert tab.each(".response .subject", f"[{IS_IN_ITS_BOX}, 'current' in e.dataset]") == [
         [False] * 2,
         [True] * 2,

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from command_line import printed_by_main
+from report.pages import texts
 from runs import HACK, pair_of_models, run
 
 import unbraid
@@ -208,3 +209,17 @@ def test_a_file_of_the_users_is_never_replaced(command, found):
     assert "overwritten" in command("apply found rows.json --by step --out out", fails=True)
     command("apply found rows.json --out out")
     assert Path("out/comparison.html").read_text() == "mine"
+
+
+def test_a_move_that_does_not_last_says_on_the_first_screen_when_it_ends():
+    """The last two steps have too few prompts for their fall to be clear."""
+    rows = [
+        {"prompt": f"{step}.{p}", "response": f"{n} {'hack' if 20 <= step < 58 else 'none'}"}
+        | {"step": step}
+        for step in range(60)
+        for p in range(1 if step >= 58 else 4)
+        for n in range(2)
+    ]
+    found = unbraid.discover(rows, by="step", define={"hacks": "hack"})
+    said = texts(found._published.page.html, "#highlights a")[0]
+    assert re.search(r"(rises|falls) from \d+% to \d+% around step 20 \(until step 57\)", said)

@@ -61,6 +61,14 @@ def test_a_check_changes_every_count_and_lasts_through_later_commands(found, tmp
     )
 
 
+def test_checks_do_not_overrule_another_definition(found, tmp_path, caplog):
+    own = number_of(found, "pictures")
+    file = saved(tmp_path, on(found, own, checked={ids(found, own, 1)[0]: "yes"}))
+    command("correct", tmp_path / "found", file)
+    command("discover", "--out", tmp_path / "found", "--define", "pictures=photograph")
+    assert not ids(unbraid.load_axes(tmp_path / "found"), own, 1) and "are dropped" in caplog.text
+
+
 def test_names_go_into_the_config_and_keep_the_values_names(found, tmp_path):
     folder, own = tmp_path / "found", number_of(found, "pictures")
     command("discover", "--out", folder, "--set", "axes.default.pictures={1: drawn}")

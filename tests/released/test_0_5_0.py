@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from command_line import printed_by_main
 from released.use_of_guides import probabilities_of_models, results_of_searches, texts_of_models
+from report.pages import Unpacked
 
 import unbraid
 from unbraid.axes.written_names.stored import with_all_names
@@ -18,7 +19,7 @@ from unbraid.pipeline.axis_numbers import read_by_place
 from unbraid.pipeline.stages import evaluate_steering
 from unbraid.pipeline.upgrades import CHEAP
 from unbraid.storage.schemas import SCHEMAS
-from unbraid.storage.tables import content_of, every_column, read_table
+from unbraid.storage.tables import content_of, every_column, read_table, stamp_for
 
 USERS_COLUMNS = ["step", "reward", "opening", "method", "wording", "answer"]
 
@@ -147,3 +148,16 @@ def test_naming_and_defining_in_its_search_keep_the_stored_axes(folder, name, tm
     after = unbraid.discover(None, out=out, settings=settings, define={"e": "e"}).assignments
     assert after.filter(pl.col("axis_name") != "e")[keys].equals(before)
     assert set(after.filter(axis=0)["axis_name"]) == {"mine"}
+
+
+def test_its_axes_can_be_corrected_under_the_names_that_the_page_shows(folder, tmp_path):
+    found = unbraid.load_axes(unbraid.load_axes(folder / "scored").save(tmp_path / "saved"))
+    axis = Unpacked(found.report.read_text()).data["axes"][0]
+    sample_id = found.assignments.filter(axis=axis["number"], value=0)["sample_id"][0]
+    entry = {"group": axis["group"], "axis": axis["number"], "name": axis["fittedName"]}
+    entry["checked"] = {sample_id: axis["values"][1]["name"]}
+    (file := tmp_path / "a.json").write_text(
+        json.dumps(stamp_for("corrections", {}) | {"axes": [entry]})
+    )
+    now = found.correct(file).assignments
+    assert now.filter(axis=axis["number"], sample_id=sample_id)["value"].item() == 1

@@ -91,6 +91,13 @@ def test_each_named_column_gets_the_filter_that_suits_it(monkeypatch):
     assert free["trace"] == str(2**60 + 1) and len(free["note"]) < 250
 
 
+def test_a_csv_files_blanks_are_empty_and_its_versions_stay_apart():
+    cells = {"cost": ["1.5", "", "2"], "note": ["a", " ", ""], "version": ["1.1", "1.10", "1.2"]}
+    rows = [{"response": str(n)} | {name: own[n] for name, own in cells.items()} for n in range(3)]
+    held = Unpacked(page_of(AXES, rows, show=cells).html)
+    assert list(map(held.column, cells)) == [[1.5, None, 2], ["a", None, None], cells["version"]]
+
+
 def test_users_text_is_never_markup():
     text = "</script><!--<b>"
     axis = yes_or_no(0, text, written_name=text, name_score=0.9)

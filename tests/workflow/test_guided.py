@@ -9,13 +9,14 @@ import pytest
 import torch
 from checkout import python
 from peft import AutoPeftModelForCausalLM
+from report.pages import Unpacked
 from support import ROOT
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import unbraid
 from unbraid.model.backbone.text import encode_prompts
 from unbraid.research.benchmark.traces import draw_prompts, label
-from unbraid.storage.tables import read_rows, read_settings, write_table
+from unbraid.storage.tables import read_rows, read_settings, stamp_for, write_table
 
 BASE = ROOT / "results/published/full/base"
 GROUPS = {
@@ -216,3 +217,23 @@ def test_an_axis_that_is_taught_in_a_run_is_steered_with_no_judge(run, tmp_path)
     for value, wanted in {"no": 0, "yes": 20}.items():
         drawn = model.generate(PROMPTS, strategy={"divides": value}, seed=0)
         assert abs(sum(each.startswith("x+") for each in drawn) - wanted) <= 2
+
+
+@pytest.mark.full
+def test_corrections_in_a_run_reach_its_page_and_its_model(run, tmp_path):
+    shutil.copytree(run, tmp_path / "run")
+    found = unbraid.load_axes(tmp_path / "run")
+    axis = Unpacked(found.report.read_text()).data["axes"][0]
+    sample_id = found.assignments.filter(axis=axis["number"], value=0)["sample_id"][0]
+    entry = {"group": axis["group"], "axis": axis["number"], "name": axis["fittedName"]}
+    entry |= {"rename": "mine", "checked": {sample_id: axis["values"][1]["name"]}}
+    (tmp_path / "file.json").write_text(
+        json.dumps(stamp_for("corrections", {}) | {"axes": [entry]})
+    )
+    command("correct", "run", "file.json", folder=tmp_path)
+    # A new definition has the values read again.
+    command("run", "--out", "run", "--cores", 1, "--define", "seven=7", folder=tmp_path)
+    now = unbraid.load_axes(tmp_path / "run")
+    assert now.assignments.filter(axis_name="mine", sample_id=sample_id)["value"].item() == 1
+    assert "found 1 wrong" in now.report.read_text()
+    assert unbraid.load(tmp_path / "run").generate(PROMPTS[:1], strategy={"mine": 1}, seed=0)

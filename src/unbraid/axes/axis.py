@@ -67,8 +67,6 @@ class Axis:
     stand_in_accuracy: float | None = None  # of the classifier that stands in for a column
     consequence: float | None = None
     decided_at: float | None = None
-    histogram: list[int] = field(default_factory=list)  # of the positions at which it is decided
-    histogram_span: int = 0  # the position, in words, at which the histogram ends
     checks: dict[str, Check] = field(default_factory=dict)  # by sample_id
     unit: str = "response"  # or "sentence", for a kind of step, which a response has at some rate
     parent: int | None = None  # the number of the axis of which this one is a finer kind

@@ -17,10 +17,11 @@ logger = logging.getLogger(__name__)
 
 
 def with_earlier_checks(axes: Axes, earlier: Axes | None) -> Axes:
-    """Give each axis the checks of the earlier axis that had its name and its values' names."""
+    """Give each axis the checks of the earlier axis that had its names and its definition."""
 
     def key(group: str, axis: Axis) -> tuple[str, ...]:
-        return group, axis.name, *(value.name for value in axis.values)
+        definition = (str(getattr(axis.reader, each, "")) for each in ("pattern", "column"))
+        return group, axis.name, *definition, *(value.name for value in axis.values)
 
     before = earlier.groups.items() if earlier else ()
     left = {key(name, e): e.checks for name, group in before for e in group.axes if e.checks}
@@ -33,7 +34,9 @@ def with_earlier_checks(axes: Axes, earlier: Axes | None) -> Axes:
         for name, group in axes.groups.items()
     }
     for (_, name, *_), checks in left.items():
-        logger.warning("The axis %r is gone, and so are its %d checks.", name, len(checks))
+        logger.warning(
+            "The axis %r is gone or changed, so its %d checks are dropped.", name, len(checks)
+        )
     return replace(axes, groups=groups)
 
 

@@ -105,9 +105,7 @@ class Application:
         assignments_table(axes, *tables, staging / ASSIGNMENTS, origin, types=types)
         if levels:
             unusual = unusual_table(responses, None, verdicts, levels, None, staging / UNUSUAL)
-            contents = Contents(
-                axes, responses, values, None, verdicts, unusual, correctable="none"
-            )
+            contents = Contents(axes, responses, values, None, verdicts, unusual)
             # The search's settings may name columns that this table should not show.
             config = default_config() | {"name": out.absolute().name}
             _, compared = drawn(contents, levels, config | {"axes": self.published.config["axes"]})

@@ -28,7 +28,7 @@ class OnAnAxis(BaseModel):
 
     group: str
     axis: int
-    name: str  # as the page showed it, so that another axis with this number is not changed
+    name: str  # before any renaming, so that another axis with this number is not changed
     rename: str | None = None
     drop: bool = False
     checked: dict[str, str] = {}  # for a sample_id, the name of its true value
@@ -77,16 +77,19 @@ def corrected(published: Published, corrections: Corrections) -> Corrected:
         each.name: Lesson(each.name, examples=each.examples) for each in corrections.new_axes
     }
     lines = [
-        f"Started {name!r} from {_several(e.examples, 'example')}." for name, e in lessons.items()
+        f"Started the axis {name} from {_several(e.examples, 'example')}."
+        for name, e in lessons.items()
     ]
     namings, checks = {}, dict[tuple[str, int], dict[str, Check]]()
     labels: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for entry, fitted, shown in _with_their_axes(corrections, results.fitted, names):
+    for entry, fitted, shown in _with_their_axes(
+        corrections, results.fitted, results.named(published.config)
+    ):
         key = fitted.number if fitted.is_found else fitted.name
         if entry.drop or entry.rename:
             namings[entry.group, key] = _entry_under_axes(entry, _naming(names, entry.group, key))
-            did = "Dropped {!r}." if entry.drop else "Renamed {!r} to {!r}."
-            lines.append(did.format(entry.name, entry.rename))
+            did = "Dropped the axis {}." if entry.drop else "Renamed the axis {} to {}."
+            lines.append(did.format(shown.name, entry.rename))
         if entry.drop or not entry.checked:
             continue
         own = _checks_in(entry, shown, results)
@@ -95,7 +98,9 @@ def corrected(published: Published, corrections: Corrections) -> Corrected:
         else:
             checks[entry.group, fitted.number] = own
         wrong = sum(each.read != each.true for each in own.values())
-        lines.append(f"Checked {_several(own, 'response')} on {entry.name!r}: {wrong:,} wrong.")
+        lines.append(
+            f"Checked {_several(own, 'response')} on the axis {shown.name}: {wrong:,} wrong."
+        )
     for name, rows in labels.items():
         lessons[name] = replace(lessons.get(name, Lesson(name)), marks=rows)
     new_names = _with_namings(names, namings)
@@ -110,28 +115,23 @@ def corrected(published: Published, corrections: Corrections) -> Corrected:
 
 
 def _with_their_axes(
-    corrections: Corrections, fitted: Axes, names: Mapping[str, Any]
+    corrections: Corrections, fitted: Axes, named: Axes
 ) -> Iterator[tuple[OnAnAxis, Axis, Axis]]:
     """Yield each entry with its axis, as it was fitted and as the user has named it."""
-    named = fitted.named(names)
 
     def find(axes: Axes, entry: OnAnAxis) -> Axis | None:
         own = axes.groups[entry.group].axes if entry.group in axes.groups else []
         return next((each for each in own if each.number == entry.axis), None)
 
     for entry in corrections.axes:
-        axis, shown = find(fitted, entry), find(named, entry)
-        if axis and not shown and entry.drop:
-            continue  # it has been dropped already
-        if not (
-            axis and shown and (entry.name in (axis.name, shown.name) or entry.rename == shown.name)
-        ):
-            now = f"that is {shown.name!r}" if shown else "there is no such axis"
+        if not (axis := find(fitted, entry)) or axis.name != entry.name:
+            now = f"that is {axis.name!r}" if axis else "there is no such axis"
             raise UserError(
                 f"The corrections are for axis {entry.axis}, {entry.name!r}, but here {now}. They "
-                f"come from another search, or from before a later correction. {SAVE_AGAIN}"
+                f"come from another search. {SAVE_AGAIN}"
             )
-        yield entry, axis, shown
+        if shown := find(named, entry):  # or else it has been dropped already
+            yield entry, axis, shown
 
 
 def _naming(names: Mapping[str, Any], group: str, key: int | str) -> Naming:

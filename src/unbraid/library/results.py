@@ -72,13 +72,13 @@ class Results:
         """Return a comparison whose added axes no folder stores."""
         if not self.columns:
             return None
-        return drawn(replace(self.contents(config), correctable="searched"), self.columns, config)[
+        return drawn(replace(self.contents(config), stores_added_axes=False), self.columns, config)[
             1
         ]
 
     def contents(self, config: Mapping[str, Any], payoff: PayoffTables | None = None) -> Contents:
         tables = self.responses, self.values, self.prompts, self.verdicts, self.listed(config)
-        return Contents(self.named(config), *tables, payoff=payoff, metrics=self.metrics)
+        return Contents(self.named(config), *tables, None, payoff, self.metrics, self.fitted)
 
     def listed(self, config: Mapping[str, Any]) -> Table:
         """Return the table of unusual responses. It is made now, unless the results have one."""

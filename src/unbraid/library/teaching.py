@@ -47,7 +47,8 @@ class Lesson:
     by_sentence: bool = False
     encoder: str | None = None
     overwrite: bool = False
-    marks: Any = None  # like `labels`, but of responses that a reader of the page chose
+    # The `sample_id` and `label` of responses that a reader of the page chose to check.
+    marks: Sequence[dict[str, Any]] = ()
 
 
 class Taught(NamedTuple):
@@ -177,7 +178,8 @@ def _material(published: Published, lesson: Lesson, earlier: TaughtReader | None
         new += judges.given_labels(source, lesson.name, responses, is_by_sentence)
     if lesson.marks:
         marks = judges.given_labels(lesson.marks, lesson.name, responses, is_by_sentence)
-        new += [each | {"origin": "marked"} for each in marks]
+        ids = (row["sample_id"] for row in lesson.marks)
+        new += [e | {"origin": "marked", "sample_id": n} for e, n in zip(marks, ids, strict=True)]
     labels, samples = _corrected(earlier, new)
     encoder = lesson.encoder or (earlier.encoder if earlier else config["encoder"])
     if encoder and os.path.isdir(encoder):  # noqa: PTH112 (it never raises)

@@ -65,10 +65,6 @@ class Value:
         return self.is_clear and (self.advantage["value"] > 0) != self.lower_is_better
 
     @property
-    def is_clearly_behind(self) -> bool:
-        return self.is_clear and not self.is_clearly_ahead
-
-    @property
     def rank(self) -> tuple[bool, bool, float]:
         """A sort key: clear advantages first and untested ones last, each by size."""
         # The two values of one axis mirror each other, and then the one ahead comes first.
@@ -83,9 +79,14 @@ class Value:
         return self.name if is_plain else f"{self.axis}: {self.name}"
 
     @property
+    def is_none_of_these(self) -> bool:
+        """Whether the value is that a response meets none of its axis's several rules."""
+        return self.name.startswith("none of")
+
+    @property
     def in_a_sentence(self) -> str:
         """The name, quoted if it could be read as part of a sentence, as "uses a tool" could."""
-        if self.name.startswith("none of"):
+        if self.is_none_of_these:
             return f"“{self.name}” (on the axis {self.axis})"
         is_bare = self.name == self.axis and not self.name.startswith("“")
         return f"“{self.name}”" if is_bare else self.full_name

@@ -9,6 +9,8 @@ from unbraid.analysis.changes.rewards import Advantage
 from unbraid.analysis.changes.study import Study
 from unbraid.axes.axes import Axes
 from unbraid.axes.axis import Axis
+from unbraid.axes.readers.taught import TaughtReader
+from unbraid.report.advantages import ScoreTable
 from unbraid.report.browsing import addresses
 from unbraid.report.browsing.addresses import HAS_IT, SIDE_BY_SIDE, Query, address
 from unbraid.report.changes.summary import overall_advantages
@@ -42,7 +44,8 @@ class AxisView:
     axes: Axes
     group: str
     entry: Entry
-    can_be_corrected: bool
+    fitted_name: str | None  # by which a correction names the axis, if it can be corrected
+    payoffs: Sequence[Payoff]  # of all the groups
     links: Sequence[Link] = ()  # what a comparison or the scores say of it
     plots: Sequence[Row] = ()
 
@@ -66,8 +69,27 @@ class AxisView:
         """Return the address of a value's responses or, for -1, of those without a value."""
         return address(self.view, self.about(value) + HAS_IT)
 
-    def side_by_side(self, value: int) -> str:
-        return address(self.view, self.about(value) + SIDE_BY_SIDE)
+    def side_by_side(self, value: int, payoff: Payoff | None = None) -> str:
+        """Return the address of pairs with and without a value, in the group of any `payoff`."""
+        # Where one set of axes serves all the groups, advantages are still measured in each.
+        is_narrower = payoff and len(self.payoffs) > len(self.axes.groups)
+        query = [("is.group", payoff.group)] if payoff and is_narrower else []
+        return address(self.view, query + self.about(value) + SIDE_BY_SIDE)
+
+    def score_tables(self) -> Iterator[tuple[Payoff, ScoreTable, str]]:
+        """Yield each table of advantages that has the axis, with any words that name its group."""
+        own = [each for each in self.payoffs if self.axes.name_of_group(each.group) == self.group]
+        for payoff in own:
+            where = f"In the group {payoff.group}: " * (len(own) > 1)
+            yield from ((payoff, table, where) for table in payoff.tables)
+
+    def on_scores(self) -> Iterator[Link]:
+        """Yield a sentence on each clear advantage, and on each that is not given."""
+        for payoff, table, where in self.score_tables():
+            for value in table.values:
+                if (value.is_clear or value.reason) and value.numbers[0] == self.axis.number:
+                    pairs = self.side_by_side(value.numbers[1], payoff)
+                    yield Link(where + table.verdict(value), pairs)
 
     def count(self, value: ShownValue) -> int:
         return round(value.share * (self.axis.responses or 0))
@@ -91,27 +113,24 @@ class AxisView:
         is_first = value == entry.present[0]
         return Link(where + text, f"#{self.view}" if is_first else self.address_of(value.number))
 
-    def lines(self, payoffs: Sequence[Payoff], study: Study | None) -> list[Line]:
+    def lines(self, study: Study | None) -> list[Line]:
         return [
             Line(
                 each,
                 self._largest_change(each.number, study) if study else None,
-                list(self._advantages(each.number, payoffs, study)),
+                list(self._advantages(each.number, study)),
             )
             for each in self.entry.present
         ]
 
-    def _advantages(
-        self, value: int, payoffs: Sequence[Payoff], study: Study | None
-    ) -> Iterator[Figure]:
-        where = self.side_by_side(value)
-        for table in (
-            table for each in payoffs if each.group == self.group for table in each.tables
-        ):
+    def _advantages(self, value: int, study: Study | None) -> Iterator[Figure]:
+        for payoff, table, group in self.score_tables():
             paid, size, is_good = table.of_value(self.axis.number, value), 0.0, None
             if paid and paid.is_clear:
                 size, is_good = abs(paid.advantage["value"]), paid.is_clearly_ahead
-            yield Figure(table.score, table.in_brief(paid), where, size, is_good)
+            text, pairs = group + table.in_brief(paid), self.side_by_side(value, payoff)
+            yield Figure(table.score, text, pairs, size, is_good)
+        where = self.side_by_side(value)
         for each in overall_advantages(study) if study else ():
             if study and self._is_about(each, value):
                 on, size = f"on {each.estimate.prompts:,} prompts", each.estimate.value
@@ -157,8 +176,16 @@ class AxisView:
             "view": self.view,
             "values": values,
             "isYesOrNo": entry.is_yes_or_no,
-            "isAside": bool(axis.explained_by),
-            "canBeCorrected": self.can_be_corrected,
-            "checked": {key: each.read != each.true for key, each in axis.checks.items()},
-            "labels": len(getattr(axis.reader, "labels", ())),
+            "fittedName": self.fitted_name,
+            "checked": dict(self._checked()),
         }
+
+    def _checked(self) -> Iterator[tuple[str, str | None]]:
+        """Yield the id of each response that someone has checked, and its true value's name."""
+        axis = self.axis
+        true = {key: each.true for key, each in axis.checks.items()}
+        for label in axis.reader.labels if isinstance(axis.reader, TaughtReader) else ():
+            true |= {label["sample_id"]: label["is_yes"]} if "sample_id" in label else {}
+        for key, read in true.items():
+            value = axis.new_values[read]
+            yield key, None if value is None else axis.values[value].name

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from unbraid.analysis.changes.study import Study
 from unbraid.analysis.payoff import PayoffTables
@@ -25,9 +25,10 @@ class Contents:
     study: Study | None = None
     payoff: PayoffTables | None = None
     metrics: Table | None = None  # against a labeller
-    # Which axes a folder stores with this table, so that `unbraid correct` can change them.
-    # "searched" leaves out those that a comparison added.
-    correctable: Literal["all", "searched", "none"] = "all"
+    # The axes without the user's names, if a folder stores them with this table. Only then can
+    # `unbraid correct` change them.
+    fitted: Axes | None = None
+    stores_added_axes: bool = True  # whether that also holds for the axes that a comparison added
 
     @property
     def is_sampled(self) -> bool:

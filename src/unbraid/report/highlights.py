@@ -1,11 +1,13 @@
 """The few sentences that open the page."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unbraid.report.axis_views import AxisView
 from unbraid.report.changes.statements import Changes
 from unbraid.report.contents import Link, Statement
 from unbraid.report.payoff import Payoff
+from unbraid.report.score_links import ScoreLinks
 from unbraid.report.unusual import ShownGroup
 
 MOST_FINDINGS, MOST_AXES, MOST_ON_SCORES = 4, 3, 2
@@ -15,6 +17,7 @@ def highlights(
     views: Sequence[AxisView],
     changes: Changes | None,
     scored: Sequence[Payoff],
+    score_links: ScoreLinks,
     unusual: Sequence[Statement],
     groups: Sequence[ShownGroup],
 ) -> list[Link]:
@@ -30,7 +33,7 @@ def highlights(
         links += [each.link for each in [*changes.withheld[:1], *on_scores]]
     if not (changes and changes.findings):
         links += [each.in_a_sentence for each in _best(views)]
-    return links + _on_scores(views, scored)[:MOST_ON_SCORES]
+    return links + _on_scores(scored, score_links)[:MOST_ON_SCORES]
 
 
 def _best(views: Sequence[AxisView]) -> list[AxisView]:
@@ -41,15 +44,16 @@ def _best(views: Sequence[AxisView]) -> list[AxisView]:
     return [own[n] for n in sorted(range(len(own)), key=turns.__getitem__)[:MOST_AXES]]
 
 
-def _on_scores(views: Sequence[AxisView], scored: Sequence[Payoff]) -> list[Link]:
+def _on_scores(scored: Sequence[Payoff], links: ScoreLinks) -> list[Link]:
     """Return each score's largest advantage, then the next largest, or say that none is clear."""
     claims = []
     for payoff in scored:
-        own = {e.axis.number: e for e in views if e.group == e.axes.name_of_group(payoff.group)}
         where = f"In the group {payoff.group}: " * (len(scored) > 1)
         for table in payoff.tables:
-            for turn, value in enumerate(table.leading):
-                address = own[value.numbers[0]].side_by_side(value.numbers[1])
+            # That "none of these" does better is hard to read, and only mirrors the other values.
+            plain = replace(table, values=[e for e in table.values if not e.is_none_of_these])
+            for turn, value in enumerate(plain.leading or table.leading):
+                address = links.to_value(payoff, value)
                 claims.append((turn, Link(where + table.claim(value).lead, address)))
     if claims or not scored:
         return [link for _, link in sorted(claims, key=lambda each: each[0])]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -12,20 +12,19 @@ from unbraid import __version__
 from unbraid.axes.fitting import FEWEST_PROMPTS
 from unbraid.errors import for_a_terminal
 from unbraid.report import accuracy, summary
-from unbraid.report.advantages import Value
 from unbraid.report.axis_views import AxisView
 from unbraid.report.browsing import texts as held_texts
-from unbraid.report.browsing.addresses import address
 from unbraid.report.browsing.packing import BitPlanes, packed_json
 from unbraid.report.browsing.rows import Rows, read_rows
 from unbraid.report.browsing.sample import Sample
 from unbraid.report.browsing.subsets import Subsets
 from unbraid.report.changes import sentences
 from unbraid.report.changes.statements import Changes
-from unbraid.report.contents import Contents, Link, Statement
+from unbraid.report.contents import Contents, Link
 from unbraid.report.highlights import highlights
 from unbraid.report.outline import Outline, outlines, percent
 from unbraid.report.payoff import Payoff, findings, payoffs
+from unbraid.report.score_links import ScoreLinks, reserve_winning_prompts
 from unbraid.report.templating import fill, script
 from unbraid.report.unusual import lines_on_the_unusual, shown_groups, statements_on
 from unbraid.report.user_columns import held_columns
@@ -67,9 +66,11 @@ def page_of(contents: Contents, config: Mapping[str, Any]) -> Page:
     }
     every_view = [view for own in views.values() for view in own]
     statements = [*(changes.statements if changes else ()), *unusual]
-    winning = _reserve_winning_prompts(scored, rows, sample)
+    score_links = ScoreLinks(every_view, reserve_winning_prompts(scored, rows, sample), {})
 
-    data = _for_the_script(contents, config, rows, planes, every_view, statements)
+    plots = {e.view: e.plots for e in every_view} | {e.view: e.plots for e in statements}
+    plots["scores"] = changes.score_plots() if changes else []
+    data = _for_the_script(contents, config, rows, planes, every_view) | {"plots": plots}
     packed = {"data": packed_json(data | {"subsets": subsets.stored}), "cells": planes.packed()}
     room = int(np.clip(ROOM - sum(map(len, packed.values())), LEAST_FOR_TEXTS, MOST_FOR_TEXTS))
     texts = held_texts.read_texts(contents, config, rows, sample.in_order(), room)
@@ -85,9 +86,10 @@ def page_of(contents: Contents, config: Mapping[str, Any]) -> Page:
         statements=statements,
         unusual=unusual,
         payoffs=scored,
+        score_plots=plots["scores"],
         scores=study.scores if study else [e.score for each in scored[:1] for e in each.tables],
-        payoff_links=PayoffLinks(every_view, winning, texts.prompts),
-        highlights=highlights(every_view, changes, scored, unusual, odd),
+        payoff_links=score_links._replace(prompts=texts.prompts),
+        highlights=highlights(every_view, changes, scored, score_links, unusual, odd),
         size=len(rows),
         prompts=len(rows.prompt_ids),
         texts=texts,
@@ -113,20 +115,14 @@ def page_of(contents: Contents, config: Mapping[str, Any]) -> Page:
 def _axis_views(
     contents: Contents, outline: Outline, changes: Changes | None, scored: Sequence[Payoff]
 ) -> Iterator[AxisView]:
-    tables = [table for each in scored if each.group == outline.name for table in each.tables]
+    fitted = contents.fitted.groups[outline.name].axes if contents.fitted else []
+    names = {e.number: e.name for e in fitted if contents.stores_added_axes or not e.is_added}
     for entry in outline.entries:
-        is_stored = {"all": True, "searched": not entry.axis.is_added, "none": False}
-        view = AxisView(contents.axes, outline.name, entry, is_stored[contents.correctable])
+        view = AxisView(contents.axes, outline.name, entry, names.get(entry.axis.number), scored)
         links, plots = list[Link](), list[Row]()
         if changes:
             links, plots = changes.on_axis(outline.name, entry.axis.number, view.view)
-        links += [
-            Link(table.verdict(value), view.side_by_side(value.numbers[1]))
-            for table in tables
-            for value in table.values
-            if (value.is_clear or value.reason) and value.numbers[0] == entry.axis.number
-        ]
-        yield replace(view, links=links, plots=plots)
+        yield replace(view, links=[*links, *view.on_scores()], plots=plots)
 
 
 def _for_the_script(
@@ -135,56 +131,22 @@ def _for_the_script(
     rows: Rows,
     planes: BitPlanes,
     views: Sequence[AxisView],
-    statements: Sequence[Statement],
 ) -> Row:
-    axes = [each.for_the_script() for each in views]
-    plots = {e.view: e.plots for e in views} | {e.view: e.plots for e in statements}
+    fitted = contents.fitted.groups.values() if contents.fitted else ()
     return {
-        # A browser keeps unsaved corrections under this id, which changes once they are taken in.
-        "id": stable_id(config["name"], *rows.prompt_ids[:1], str(axes)),
+        # A browser keeps unsaved corrections under this id, which lasts while the table grows.
+        "id": stable_id(config["name"], *rows.prompt_ids[:1]),
         "stamp": stamp_for("corrections", {}),
-        "canBeCorrected": contents.correctable != "none",
+        "canBeCorrected": bool(contents.fitted),
+        "isInItsFolder": contents.stores_added_axes,
+        "definedNames": [e.name for group in fitted for e in group.axes if not e.is_found],
         "size": len(rows),
         "groups": list(contents.axes.groups),
-        "axes": axes,
+        "axes": [each.for_the_script() for each in views],
         "prompts": planes.add(rows.prompt),
         "values": [planes.add(each + 1) for each in rows.values.T],
         "columns": [each.stored_in(planes) for each in rows.columns],
-        "plots": plots,
     }
-
-
-def _reserve_winning_prompts(
-    scored: Sequence[Payoff], rows: Rows, sample: Sample
-) -> dict[str, int]:
-    """Reserve the responses to the prompts on which a value wins. Return those prompts' numbers."""
-    values = (value for each in scored for table in each.tables for value in table.values)
-    ids = [row["prompt_id"] for value in values for row in value.wins]
-    numbers = rows.prompt_ids.is_in(ids).arg_true()
-    own = np.flatnonzero(np.isin(rows.prompt, numbers))
-    sample.cover(own, rows.prompt[own])
-    return dict(zip(rows.prompt_ids[numbers], numbers, strict=True))
-
-
-@dataclass(frozen=True)
-class PayoffLinks:
-    """Where the rows of the tables of advantages lead."""
-
-    views: Sequence[AxisView]
-    numbers: Mapping[str, int]  # of the prompts on which a value wins, by their ids
-    prompts: Mapping[int, str]  # the texts that the page holds
-
-    def to_value(self, group: str, value: Value) -> str:
-        return self._view(group, value).side_by_side(value.numbers[1])
-
-    def to_prompt(self, group: str, value: Value, row: Row) -> Link:
-        view, number = self._view(group, value), self.numbers[row["prompt_id"]]
-        query = [*view.about(value.numbers[1]), ("prompt", str(number))]
-        return Link(self.prompts.get(number, f"Prompt {number}"), address(view.view, query))
-
-    def _view(self, group: str, value: Value) -> AxisView:
-        own = (each for each in self.views if each.group == each.axes.name_of_group(group))
-        return next(each for each in own if each.axis.number == value.numbers[0])
 
 
 def _by_truth(metrics: Table | None) -> dict[tuple[str, str], dict[str, Row]]:

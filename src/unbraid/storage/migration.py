@@ -154,7 +154,9 @@ def current_axes(found: dict[str, Any], file: Path) -> dict[str, Any]:
     for group in found["groups"].values():
         for axis in (*group["axes"], *group["rejected"]):
             axis.pop("within", None)  # up to format 2, the axis outside which it did not vary
-            axis.pop("contrasts", None)  # up to format 2, copies of a few responses for the page
+            # Up to format 2, the page was drawn from copies of a few responses, and a histogram.
+            for name in ("contrasts", "histogram", "histogram_span"):
+                axis.pop(name, None)
             if found.get("format_version", 1) < 3:
                 axis["is_approximate"] = axis["source"] in ("text", "model", "contrast")
     if "format_version" in found:

@@ -16,7 +16,6 @@ from unbraid.axes.rules.rule import is_a_fact, split_fact, term_in_words
 from unbraid.axes.search.candidate import Candidate
 from unbraid.axes.search.rule_fitting import fit_rules
 
-BINS = 24
 MOST_PROMPTS_COMPARED = 60
 
 
@@ -24,8 +23,6 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
     """Return the axis with all that is reported of it. `found` are its group's axes, in order."""
     others = [each for each in found if each is not axis]
     by_prompt, points = axis.context.by_prompt, _decision_points(axis, others)
-    ends = [axis.context.features.word_counts, points if len(points) else [1]]
-    span = max(1, *(int(np.percentile(each, 90)) for each in ends))
     wider = [each for each in others if _lies_within(axis, each)]
     return replace(
         outlined(axis),
@@ -36,8 +33,6 @@ def described(axis: Candidate, found: Sequence[Candidate]) -> Axis:
         length_accuracy=axis.length_accuracy,
         consequence=None if np.isnan(axis.consequence) else axis.consequence,
         decided_at=float(np.median(points)) if len(points) else None,
-        histogram=np.histogram(points.clip(max=span) - 0.5, min(BINS, span), (0, span))[0].tolist(),
-        histogram_span=span,
         parent=found.index(min(wider, key=lambda each: each.values.sum())) if wider else None,
     )
 

@@ -1,7 +1,7 @@
 """The labels of a taught axis, as they are kept with it."""
 
 import hashlib
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,6 +14,7 @@ class Label(TypedDict):
     is_yes: bool
     # From the user's examples, a column or a file, a judge that was asked, or a mark on the page.
     origin: Literal["example", "given", "asked", "marked"]
+    sample_id: NotRequired[str]  # of a marked response, so that the page can say it was checked
 
 
 class Sample(TypedDict):

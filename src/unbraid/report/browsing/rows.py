@@ -37,7 +37,7 @@ class Column:
     cells: Array  # 1 + an index into `labels`, or 0 if empty. Without labels, the numbers.
     labels: Sequence[str | float] | None
     control: Literal["choice", "range"]
-    role: Literal["group", "level", "score", "length", "other"] = "other"
+    role: Literal["level", "score", "length", "other"] = "other"
     colours: Sequence[str] = ()  # one for each label
 
     def stored_in(self, planes: BitPlanes) -> Row:
@@ -77,10 +77,10 @@ def read_rows(contents: Contents, config: Mapping[str, Any]) -> Rows:
     columns = [*map(_of_levels, levels), *_of_scores(contents.verdicts)]
     named = NamedColumns(named_columns(config), config["verifier"]["scores"])
     facts, cells = _read_once(contents, named.without([each.name for each in columns]))
-    names = list(axes.groups)
-    group = facts["group"].cast(pl.Enum(names)).to_physical().to_numpy()
-    if len(names) > 1:
-        columns.insert(0, Column("group", group.astype(int) + 1, names, "choice", "group"))
+    group = groups_in(axes, facts).cast(pl.Enum(list(axes.groups))).to_physical().to_numpy()
+    if len(names := facts["group"].unique().sort()) > 1 or len(axes.groups) > 1:
+        codes = facts["group"].rank("dense").to_numpy()
+        columns.insert(0, Column("group", codes, names.to_list(), "choice"))
     texts = {}
     for name, own in cells.items():
         if name in (each.name for each in columns):
@@ -103,8 +103,7 @@ def _read_once(contents: Contents, named: NamedColumns) -> tuple[pl.DataFrame, d
     cells: dict[str, list[Any]] = defaultdict(lambda: [None] * len(responses))
     for part in with_other_columns(responses, contents.prompts, text_columns(responses)):
         own = part.select(
-            pl.col("prompt_id") + "",  # a copy, so that the part's texts are not kept in memory
-            groups_in(contents.axes, part),
+            pl.col("prompt_id", "group") + "",  # a copy, so that the part's texts are not kept
             pl.col("response", "prompt").str.len_chars().fill_null(0),
             words=count_words(models_part(part).fill_null("")),
         )
@@ -164,9 +163,17 @@ def _of_numbers(name: str, numbers: Array) -> Column:
 
 def _of_cells(name: str, cells: Sequence[Any]) -> Column | None:
     """Return the column with the control that suits its cells, or None for free text."""
+    cells = [None if isinstance(each, str) and not each.strip() else each for each in cells]
     known = [each for each in cells if each is not None]
-    is_a_flag = all(isinstance(each, bool) for each in known)
-    if not is_a_flag and all(not isinstance(e, str) or A_NUMBER.fullmatch(e) for e in set(known)):
+    is_a_flag, written = (
+        all(isinstance(e, bool) for e in known),
+        {e for e in known if isinstance(e, str)},
+    )
+    # Versions such as 1.1 and 1.10 would be one number.
+    are_numbers = all(map(A_NUMBER.fullmatch, written)) and len(set(map(float, written))) == len(
+        written
+    )
+    if are_numbers and not is_a_flag:
         return _of_numbers(name, np.array([np.nan if e is None else float(e) for e in cells]))
     texts = [None if e is None else str(e).lower() if is_a_flag else str(e) for e in cells]
     if len(labels := sorted({each for each in texts if each is not None})) > MOST_LABELS:

@@ -57,7 +57,7 @@ def mean_plot(
     """Plot a quantity at each level. Runs that went through `steps` get a line each."""
     comparison = measured.comparison
     if steps and not comparison.series.outer:
-        focus = claims[0].sides.after if claims[0].is_clear else None
+        focus = next((each.sides.after for each in claims if each.is_clear), None)
         by_step, lines = _lines_of_runs(measured, steps, focus)
         return _plot(by_step, title, unit, query, _windows(by_step), lines)
     rows = comparison.trend(measured.values).to_dicts()
@@ -75,7 +75,7 @@ def advantage_plots(advantage: Advantage, query: Query) -> list[Row]:
         for window, estimate in estimates
         if estimate and estimate.prompts >= FEWEST_PROMPTS
     ]
-    title = f"{advantage.score} with it minus {advantage.score} without it, on the same prompt"
+    title = f"Advantage in {advantage.score} of {name_of(advantage.trait)}, on the same prompt"
     lines = [_line(comparison.series, points)]
     return [_plot(comparison, title, SCORE, query, _windows(comparison), lines)] * bool(points)
 

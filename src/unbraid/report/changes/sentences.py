@@ -50,11 +50,12 @@ def name_of(trait: Trait) -> str:
     return name.replace("\n", " ")
 
 
-def headline(study: Study, levels: str = "levels") -> str:
+def headline(study: Study, says_levels: bool = True) -> str:
     """Give the number of findings or, if there are none, how large a change had to be."""
     count = len(study.findings) + len(study.new_groups)
     withheld_count = sum(each.is_withheld for each in study.claims)
-    by = listed((f"{e.column} ({len(e.labels):,} {levels})" for e in study.columns), "and")
+    sizes = (f"{e.column} ({len(e.labels):,}{' levels' * says_levels})" for e in study.columns)
+    by = listed(sizes, "and")
     found = "1 finding" if count == 1 else f"{count} findings" if count else "no clear change"
     found += " in the responses" * (not count and any(e.claim.is_clear for e in study.splits))
     if withheld_count:
@@ -327,7 +328,11 @@ def _moves(change: Change, names_sides: bool) -> Iterator[str]:
         was, now = wording.figures_of(claim, unit)
         before, after = claim.comparison.called(claim.sides)
         when = f"around {levels.called_one(halfway)}"
-        when += f" (means of {before} and {after})" * names_sides
+        last = int(np.flatnonzero(claim.sides.after)[-1])
+        if names_sides:
+            when += f" (means of {before} and {after})"
+        elif claim is change.moves[-1].claim and last < change.comparison.rollouts.present[-1]:
+            when += f" (until {levels.called_one(last)})"  # or it would seem to end there
         yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.analysis.changes.claims import Claim
+from unbraid.analysis.changes.claims import Claim, Measurement
 from unbraid.analysis.changes.comparison import Comparison
 from unbraid.analysis.changes.findings import Change
 from unbraid.analysis.changes.rewards import Advantage, distinct_advantages
@@ -65,6 +65,20 @@ class Changes:
     def statements(self) -> list[Statement]:
         return [*self.findings, *self.withheld, *self.scores, *self.advantages, *self.varieties]
 
+    def score_plots(self) -> list[Row]:
+        """Return a plot of each score over all the levels, and all the runs."""
+        plotted = {}
+        for split in (
+            each for each in self._study.splits if not each.claim.comparison.series.outer
+        ):
+            comparison, measured = split.claim.comparison, split.claim.measured
+            if (key := (comparison, split.score)) not in plotted:
+                where = sentences.place_of(self._study, comparison)
+                title = f"Mean {split.score}" + f" in {where}" * bool(where)
+                query, steps = self._scope(comparison, _is_counted(measured)), self._study.steps
+                plotted[key] = plots.mean_plot([], measured, title, SCORE, query, steps)
+        return list(plotted.values())
+
     def on_axis(self, group: str, number: int, view: str) -> tuple[list[Link], list[Row]]:
         """Return what is said of one axis, and its plots over all the levels."""
         study, links, drawn = self._study, [], []
@@ -111,7 +125,7 @@ class Changes:
         return Statement(view, kind, said, query, _count(claims), links, drawn, notes)
 
     def _plot_of(self, change: Change) -> Row:
-        query = self._scope(change.comparison, plots.plotted_in(change).is_due)
+        query = self._scope(change.comparison, _is_counted(plots.plotted_in(change)))
         return plots.change_plot(change, query + _about(change.trait), self._study.steps)
 
     def _of_withheld(self, each: Change | ScoreSplit | Variety, view: str, said: Said) -> Statement:
@@ -133,7 +147,7 @@ class Changes:
         self, claim: Claim, view: str, kind: str, said: Said, title: str, unit: Unit
     ) -> Statement:
         measured = claim.on_its_prompts()
-        query = self._scope(claim.comparison, measured.is_due)
+        query = self._scope(claim.comparison, _is_counted(measured))
         plot = plots.mean_plot([claim], measured, title, unit, query, self._study.steps)
         links = list(self._tests([claim], view, unit, []))
         return Statement(view, kind, said, self._sides(claim), _count([claim]), links, [plot])
@@ -141,7 +155,9 @@ class Changes:
     def _of_advantage(self, advantage: Advantage, view: str) -> Statement:
         said, query = sentences.advantage(self._study, advantage), self._with_and_without(advantage)
         links = [self._link_to_axis(advantage.comparison, advantage.trait)]
-        count = f"{advantage.estimate.prompts:,} prompts" * (not advantage.is_on_the_same_prompt)
+        count = f"from {advantage.estimate.prompts:,} prompts" * (
+            not advantage.is_on_the_same_prompt
+        )
         drawn = plots.advantage_plots(advantage, query)
         return Statement(view, "Advantage", said, query, count, links, drawn)
 
@@ -150,7 +166,7 @@ class Changes:
     ) -> Iterator[Link]:
         for claim in claims:
             before, after = claim.comparison.called(claim.sides)
-            prompts = "that both have" if claim.difference.is_paired else "on the smaller side"
+            prompts = "that both have" if claim.difference.is_paired else "or more on each side"
             text = (
                 f"Tested as {after} against {before}: {interval_of(claim, unit)}, on "
                 f"{claim.estimate.prompts:,} prompts {prompts}."
@@ -170,7 +186,7 @@ class Changes:
         sides = [addresses.at_levels(levels, present[e[present]], present) for e in claim.sides]
         is_after = claim.rises or claim.measured.totals.scale is not SHARE
         own, other = sides[is_after], addresses.versus(sides[not is_after])
-        scope = self._scope(claim.comparison, claim.on_its_prompts().is_due)
+        scope = self._scope(claim.comparison, _is_counted(claim.on_its_prompts()))
         return scope + own + other + SIDE_BY_SIDE
 
     def _with_and_without(self, advantage: Advantage) -> Query:
@@ -191,6 +207,10 @@ class Changes:
         return query + ([] if is_kept.all() else self._subsets.among(COUNTED, is_kept))
 
 
+def _is_counted(measured: Measurement) -> Array:
+    return np.asarray(~np.isnan(measured.values))
+
+
 def _about(trait: Trait) -> Query:
     return [] if trait.is_length else addresses.about(trait.axis.number, trait.value)
 
@@ -198,5 +218,5 @@ def _about(trait: Trait) -> Query:
 def _count(claims: Sequence[Claim]) -> str:
     """Say how many responses the claims rest on together."""
     level = claims[0].comparison.rollouts.level
-    used = [np.logical_or(*e.sides)[level] & ~np.isnan(e.on_its_prompts().values) for e in claims]
-    return f"{np.any(used, axis=0).sum():,} responses"
+    used = [np.logical_or(*e.sides)[level] & _is_counted(e.on_its_prompts()) for e in claims]
+    return f"from {np.any(used, axis=0).sum():,} responses"

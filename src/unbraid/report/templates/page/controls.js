@@ -11,10 +11,14 @@ function edit(changes, control) {
 const cleared = (keys) => Object.fromEntries(keys.map((key) => [key, null]));
 
 /** Returns the keys that must go when a column's condition changes or goes. */
-function keysOnAColumn(column) {
-  const own = ["is", "from", "to", "invert"].map((verb) => `${verb}.${column.name}`);
+function keysThatGoWith(column) {
+  const own = keysOf(column.name);
   const ofAxes = [...here.filter.keys()].filter((key) => /^(axis\..*|about|has|among)$/.test(key));
-  return [...own, ...own.map((key) => `vs.${key}`), ...(column.role === "group" ? ofAxes : [])];
+  return [
+    ...own,
+    ...own.map((key) => `vs.${key}`),
+    ...(column.name === "group" && table.groups.length > 1 ? ofAxes : []),
+  ];
 }
 
 function choiceOf(column, key, label, changesFor) {
@@ -52,7 +56,7 @@ function columnControl(column) {
   const title = element("span", { "aria-hidden": "true" }, isolated(name));
   if (column.control === "choice") {
     const select = choiceOf(column, `is.${name}`, name, (text) => ({
-      ...cleared(keysOnAColumn(column)),
+      ...cleared(keysThatGoWith(column)),
       [`is.${name}`]: text,
     }));
     return element("div", { className: "control" }, title, select);
@@ -78,7 +82,10 @@ function columnControl(column) {
 /** The axis is added by a button, since the arrow keys change a list's choice at each press. */
 function axisControl() {
   const select = element("select", { "aria-label": "Another axis" });
-  const add = button("Add", () => edit(Object.fromEntries([select.value.split("=")]), {}));
+  const add = button("Add", () => {
+    if (select.value) edit(Object.fromEntries([select.value.split("=")]), {});
+    select.value = "";
+  });
   const control = element(
     "div",
     { className: "control wide" },
@@ -96,7 +103,7 @@ function axisControl() {
         option(`${axis.number}. ${describedValue(axis, value)}`, `axis.${axis.number}=${value}`),
       );
     });
-    select.replaceChildren(...options);
+    select.replaceChildren(option("choose one…", ""), ...options);
     control.hidden = !options.length;
   });
   return control;
@@ -107,7 +114,7 @@ function buildControls() {
   const text = element(
     "div",
     { className: "control wide" },
-    element("span", { "aria-hidden": "true" }, "text or id"),
+    element("span", { "aria-hidden": "true" }, "text in a response or its prompt, or an id"),
     search,
   );
   byId("controls").append(text, axisControl(), ...table.columns.map(columnControl));
@@ -116,7 +123,7 @@ function buildControls() {
 function drawControls(filter) {
   for (const sync of syncs) sync(filter);
   const chips = conditionsIn(filter).map(({ keys, label, colour, column }) => {
-    const remove = () => edit(cleared(column ? keysOnAColumn(column) : keys), {});
+    const remove = () => edit(cleared(column ? keysThatGoWith(column) : keys), {});
     return element(
       "span",
       { className: "chip" },

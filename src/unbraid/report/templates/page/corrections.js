@@ -5,14 +5,27 @@ let corrections = { axes: [], new_axes: [] };
 // A notebook's frame has no storage, and some browsers have it turned off.
 function withStorage(use) {
   try {
-    use(localStorage, `unbraid ${table.id}`);
+    // Chromium gives all files one storage, and another folder may hold the same table.
+    use(localStorage, `unbraid ${table.id} ${location.pathname.replace(/[^/]*$/, "")}`);
   } catch (error) {
     if (!(error instanceof DOMException)) throw error;
   }
 }
 
+/** Reads the kept corrections, less those that the page shows by now, or whose axis is gone. */
 function loadCorrections() {
   withStorage((storage, key) => (corrections = JSON.parse(storage.getItem(key)) ?? corrections));
+  const axisOf = ({ group, axis, name }) =>
+    axesOf(group).find((each) => each.number === axis && each.fittedName === name);
+  corrections.axes = corrections.axes.filter(axisOf);
+  for (const entry of corrections.axes) {
+    const { name, checked } = axisOf(entry);
+    if (entry.rename === name) entry.rename = null;
+    for (const id in checked) if (entry.checked[id] === checked[id]) delete entry.checked[id];
+  }
+  corrections.new_axes = corrections.new_axes.filter(
+    ({ name }) => !table.definedNames.includes(name),
+  );
   showCount();
 }
 
@@ -38,7 +51,7 @@ function correct(axis, change) {
     corrections.axes.push({
       group: axis.group,
       axis: axis.number,
-      name: axis.name,
+      name: axis.fittedName,
       rename: null,
       drop: false,
       checked: {},
@@ -50,16 +63,14 @@ function correct(axis, change) {
 
 /** Returns the buttons by which a reader says whether a response's value on an axis is right. */
 function checkingControl(response, axis) {
-  if (!axis.canBeCorrected) return null;
+  if (!axis.fittedName) return null;
   const value = valueOn(axis, response.row);
   const chosen = () => entryOf(axis)?.checked[response.id];
   const choose = (name) =>
     correct(axis, ({ checked }) =>
       name ? (checked[response.id] = name) : delete checked[response.id],
     );
-  const earlier =
-    response.id in axis.checked &&
-    element("span", {}, axis.checked[response.id] ? "Corrected before." : "Checked before.");
+  const earlier = response.id in axis.checked && element("span", {}, "Checked before.");
   const group = (...controls) => element("span", { className: "check" }, earlier, ...controls);
   if (axis.values.length !== 2 || value === NO_VALUE) {
     const options = axis.values.map(({ label, name }, n) =>
@@ -72,7 +83,7 @@ function checkingControl(response, axis) {
       ...options,
     );
     select.value = chosen() ?? "";
-    return group(element("label", {}, "This value is ", select));
+    return group(element("label", {}, "Its label is ", select));
   }
   const names = [axis.values[value].name, axis.values[1 - value].name];
   const show = () =>
@@ -84,7 +95,8 @@ function checkingControl(response, axis) {
     }),
   );
   show();
-  return group(...buttons);
+  // Bare, the buttons would seem to grade the response itself.
+  return group(isolated(`The label “${labelOf(axis, value)}” is`), ...buttons);
 }
 
 /** Returns why a name cannot be that of an axis in one of these groups, or "". */
@@ -94,7 +106,7 @@ function faultOfName(name, groups, ownAxis = null) {
     return "That word has a meaning of its own. Take another.";
   const others = groups.flatMap(axesOf).filter((axis) => axis !== ownAxis);
   const taken = others.flatMap((axis) => [axis.name, entryOf(axis)?.rename]);
-  if (ownAxis) taken.push(...corrections.new_axes.map((each) => each.name));
+  taken.push(...(ownAxis ? corrections.new_axes.map((each) => each.name) : table.definedNames));
   return taken.includes(name) ? "Another axis has that name." : "";
 }
 
@@ -221,6 +233,7 @@ function listedCorrections() {
 
 /** Returns the folder that this file is in, or a placeholder if that is not known. */
 function folderOfThePage() {
+  if (!table.isInItsFolder) return "FOLDER";
   if (location.protocol !== "file:" || !/\/(report|axes|comparison)\.html$/.test(location.pathname))
     return "FOLDER";
   return decodeURIComponent(location.pathname)

@@ -105,5 +105,5 @@ function drawCounts(sides) {
     return element("tbody", {}, sides.length > 1 && element("tr", {}, title), ...rows);
   });
   byId("counts").replaceChildren(element("thead", {}, element("tr", {}, ...headCells)), ...bodies);
-  byId("on-means").hidden = !(subject && columns.length > 1);
+  byId("on-means").hidden = !(subject || sides.length > 1);
 }

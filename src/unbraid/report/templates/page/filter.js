@@ -1,8 +1,8 @@
 // The conditions in an address, and the rows that meet them. docs/page.md lists the keys.
 
-const ON_A_COLUMN = /^(is|from|to|invert)\.(.*)$/s;
-const valueIn = (text) => (text === "none" ? NO_VALUE : Number(text));
-const valueInAnAddress = (value) => (value === NO_VALUE ? "none" : String(value));
+const VERBS = ["is", "from", "to", "invert"];
+const ON_A_COLUMN = new RegExp(`^(${VERBS.join("|")})\\.(.*)$`, "s");
+const keysOf = (column) => VERBS.map((verb) => `${verb}.${column}`);
 
 /** Returns the group whose axes a filter can name, or null if it spans several. */
 function groupIn(filter) {
@@ -11,16 +11,15 @@ function groupIn(filter) {
   return named.length === 1 && !filter.has("invert.group") ? named[0] : null;
 }
 
-function axisIn(filter, number) {
-  return axesOf(groupIn(filter)).find((axis) => String(axis.number) === number);
+/** Returns the axis and the value that an address gives by their numbers, or null if there are none. */
+function valueIn(filter, number, text) {
+  const axis = axesOf(groupIn(filter)).find((each) => String(each.number) === number);
+  const value = text === "none" ? NO_VALUE : Number(text);
+  return axis && (axis.values[value] || text === "none") ? { axis, value } : null;
 }
 
 /** Returns the axis and value that the filter is about, or null. */
-function subjectOf(filter) {
-  const [number, value] = (filter.get("about") ?? "").split(".");
-  const axis = axisIn(filter, number);
-  return axis ? { axis, value: valueIn(value) } : null;
-}
+const subjectOf = (filter) => valueIn(filter, ...(filter.get("about") ?? "").split("."));
 
 /** Returns a function that says whether a row has the subject: "yes", "no", or "none" without a value. */
 function hasSubject({ axis, value }) {
@@ -49,21 +48,16 @@ function conditionsIn(filter) {
   for (const [key, text] of filter) {
     const add = (label, narrow) => conditions.push({ keys: [key], label, narrow });
     if (key.startsWith("axis.")) {
-      const [axis, value] = [axisIn(filter, key.slice("axis.".length)), valueIn(text)];
-      if (axis && (axis.values[value] || value === NO_VALUE)) {
-        add(describedValue(axis, value), keepEqual(codesOn(axis), value + 1));
-      } else conditions.push(unknown([key], `${key}=${text}`));
+      const own = valueIn(filter, key.slice("axis.".length), text);
+      if (own)
+        add(describedValue(own.axis, own.value), keepEqual(codesOn(own.axis), own.value + 1));
+      else conditions.push(unknown([key], `${key}=${text}`));
+    } else if (key === "about" && !subjectOf(filter)) {
+      conditions.push(unknown([key, "has"], `${key}=${text}`));
     } else if (key === "among") {
       const subset = table.subsets[text];
-      conditions.push(
-        subset?.cells
-          ? {
-              keys: [key],
-              label: `only ${subset.label}`,
-              narrow: keepEqual(cellsOf(subset.cells), 1),
-            }
-          : unknown([key], `among=${text}`),
-      );
+      if (subset?.cells) add(`only ${subset.label}`, keepEqual(cellsOf(subset.cells), 1));
+      else conditions.push(unknown([key], `${key}=${text}`));
     } else if (key === "prompt") {
       add(`prompt number ${text}`, keepEqual(cellsOf(table.prompts), Number(text)));
     } else if (key === "text" && patternOf(filter)) {
@@ -99,7 +93,7 @@ function keepHits(pattern, id) {
 }
 
 function onAColumn(filter, name) {
-  const keys = ["is", "from", "to", "invert"].map((verb) => `${verb}.${name}`);
+  const keys = keysOf(name);
   const column = columnCalled(name);
   if (!column) return unknown(keys, `the column ${name}`);
   const [listed, from, to, isInverted] = [

@@ -54,7 +54,8 @@ function draw() {
   if (name === "corrections") drawCorrections();
   const [naming, slot] = [".naming", ".slot"].map((selector) => section.querySelector(selector));
   if (naming) drawNaming(naming);
-  if (slot) drawReader(slot);
+  if (slot) slot.hidden = slot.matches(".on-demand") && !here.filter.size;
+  if (slot && !slot.hidden) drawReader(slot);
   drawPlots();
 }
 
@@ -75,6 +76,11 @@ async function start() {
     target.value = "";
   };
   if (table.canBeCorrected) followSelections();
+  // Another tab of this report has made a correction, which the next one here must not erase.
+  addEventListener("storage", () => {
+    loadCorrections();
+    if (here.view === "corrections") drawCorrections();
+  });
   byId("filters").open = matchMedia("(min-width: 50rem)").matches;
   addEventListener("resize", drawPlots);
   document.body.classList.add("is-ready");

@@ -112,7 +112,7 @@ function curves(plot, points, width) {
     text(left - 6, y(tick) + 4, "end", FORMATS[plot.unit](tick)),
   ]);
   if (plot.hasNumbers) {
-    const inside = ticksOver(...range, Math.max(2, width / 130)).filter(
+    const inside = ticksOver(...range, Math.max(4, width / 130)).filter(
       (tick) => tick >= range[0] && tick <= range[1],
     );
     const arePlacesWhole = range[1] - range[0] >= 3;

@@ -99,7 +99,8 @@ function inPairs([[filter, mask], other], held) {
   let said = table.isWhole
     ? "The pairs are drawn at random."
     : "The pairs come from the texts in this page, and are not a random sample.";
-  if (!shared.length) said += " No prompt is on both sides, so each response stands with its own.";
+  if (!shared.length)
+    said += " No prompt is on both sides, so each response is shown with its own prompt.";
   else if (unshared.length) said += ` The first ${counted(shared.length)} share a prompt.`;
   const items = [...shared, ...unshared].map(item);
   return [
@@ -149,7 +150,7 @@ function drawReader(slot) {
   byId("subject").replaceChildren(
     ...(subject
       ? [
-          "Counted and marked: ",
+          "Counted and highlighted: ",
           link(`#${subject.axis.view}`, isolated(describedValue(subject.axis, subject.value))),
         ]
       : []),

@@ -175,7 +175,7 @@ function nextMarkButton(box, marks) {
   let current = 0;
   const show = () => {
     marks.forEach((mark, n) => mark.toggleAttribute("data-current", n === current));
-    next.textContent = `Next mark (${current + 1} of ${marks.length})`;
+    next.textContent = `Next highlight (${current + 1} of ${marks.length})`;
   };
   const next = button("", () => {
     current = (current + 1) % marks.length;
