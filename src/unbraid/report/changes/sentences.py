@@ -324,15 +324,18 @@ def _contrast(
 
 def _moves(change: Change, names_sides: bool) -> Iterator[str]:
     levels, unit = change.comparison.series.levels, unit_of(change.trait)
+    present = change.comparison.rollouts.present
     for claim, halfway in change.moves:
         was, now = wording.figures_of(claim, unit)
         before, after = claim.comparison.called(claim.sides)
         when = f"around {levels.called_one(halfway)}"
-        last = int(np.flatnonzero(claim.sides.after)[-1])
         if names_sides:
             when += f" (means of {before} and {after})"
-        elif claim is change.moves[-1].claim and last < change.comparison.rollouts.present[-1]:
-            when += f" (until {levels.called_one(last)})"  # or it would seem to end there
+        else:  # the moves would seem to span the whole run, unless the sentence says otherwise
+            if claim is change.moves[0].claim and not claim.sides.before[present[0]]:
+                was += f" (at {before})"
+            if claim is change.moves[-1].claim and not claim.sides.after[present[-1]]:
+                when += f" (until {levels.called_one(int(np.flatnonzero(claim.sides.after)[-1]))})"
         yield f"{_verb(claim)} from {was} to {now}{unit.name} {when}"
 
 

@@ -72,7 +72,9 @@ function showWhatWasAskedFor() {
   if (here.section.dataset.view === "response") {
     firstMark(byId("single"))?.scrollIntoView({ block: "nearest" });
   } else if (currentAddress().includes("?") && here.section.contains(byId("reader"))) {
-    byId("reader-title").scrollIntoView({ block: "nearest" });
+    // The first responses if they fit, and in any case the title above their counts.
+    for (const id of ["first-responses", "reader-title"])
+      byId(id).scrollIntoView({ block: "nearest" });
   }
 }
 

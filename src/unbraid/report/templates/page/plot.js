@@ -71,13 +71,17 @@ function pointInWords(filter) {
   const point = (table.plots[here.view] ?? [])
     .flatMap(pointsOf)
     .find(({ id }) => id === filter.get("point"));
-  return point ? described(point) : null;
+  // Once the table has grown, the id in a bookmark may be that of other steps than its filter.
+  const isKept = ([key, text]) => key === "show" || filter.getAll(key).includes(text);
+  return point && [...filterOfPoint(point)].every(isKept) ? described(point) : null;
 }
 
-function addressOfPoint({ id, plot, line, window }) {
-  const filter = new URLSearchParams(
-    [plot.query, line.query, window.query].filter(Boolean).join("&"),
-  );
+function filterOfPoint({ plot, line, window }) {
+  return new URLSearchParams([plot.query, line.query, window.query].filter(Boolean).join("&"));
+}
+
+function addressOfPoint(point) {
+  const [filter, { id }] = [filterOfPoint(point), point];
   return withFilter(changed(filter, { point: id, ...(otherSide(filter) && { show: "pairs" }) }));
 }
 
