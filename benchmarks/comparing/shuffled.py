@@ -12,7 +12,7 @@ import numpy as np
 
 import unbraid
 from unbraid.analysis.changes.study import study_levels
-from unbraid.axes.adding import with_added_axes, with_added_values
+from unbraid.axes.adding import with_added_axes, with_new_values
 from unbraid.library.results import Results
 from unbraid.reading.levels import Levels, read_levels
 
@@ -59,6 +59,6 @@ def _claims(results: Results, columns: list[Levels]) -> bool:
     """Return whether any change is called clear: of a share, the length, a score or the variety."""
     responses = results.responses
     axes = with_added_axes(results.fitted, responses, columns, results.values)
-    values = with_added_values(axes, responses, results.values, None)
+    values = with_new_values(axes, responses, results.values, None, lambda e: e.is_added)
     study = study_levels(axes, responses, values, results.verdicts, columns)
     return any(each.is_clear for each in study.claims)

@@ -223,8 +223,10 @@ def test_an_axis_that_is_taught_in_a_run_is_steered_with_no_judge(run, tmp_path)
 def test_corrections_in_a_run_reach_its_page_and_its_model(run, tmp_path):
     shutil.copytree(run, tmp_path / "run")
     found = unbraid.load_axes(tmp_path / "run")
-    axis = Unpacked(found.report.read_text()).data["axes"][0]
-    sample_id = found.assignments.filter(axis=axis["number"], value=0)["sample_id"][0]
+    axes = Unpacked(found.report.read_text()).data["axes"]
+    axis = next(e for e in axes if e["group"] != "grid" and e["name"] == "<b>subtracts")
+    lacking = found.assignments.filter(group=axis["group"], axis=axis["number"], value=0)
+    sample_id = lacking["sample_id"][0]
     entry = {"group": axis["group"], "axis": axis["number"], "name": axis["fittedName"]}
     entry |= {"rename": "mine", "checked": {sample_id: axis["values"][1]["name"]}}
     (tmp_path / "file.json").write_text(
