@@ -1,4 +1,4 @@
-"""Each axis as the page shows it: a row in the list of axes, and a view of its own."""
+"""An axis as the page shows it: a row in the list of axes, and a view of its own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
