@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -42,7 +42,7 @@ class NewAxis(BaseModel):
 class Corrections(BaseModel):
     """The contents of the file. `report/templates/page/corrections.js` writes it."""
 
-    content: str
+    content: Literal["corrections"]
     format_version: int
     package_version: str
     axes: list[OnAnAxis] = []
