@@ -9,6 +9,7 @@ import pytest
 import yaml
 from command_line import printed_by_main
 from planted import planted
+from report.pages import Unpacked
 from sklearn.metrics import adjusted_rand_score
 from support import ROOT
 
@@ -171,7 +172,8 @@ def test_a_folder_of_scored_transcripts_goes_from_files_to_the_page(tmp_path):
     lead = re.search(r"has a higher info.cost than the rest, by (\S+) ", page)[1]
     assert float(lead) == pytest.approx(3.5, abs=0.5) and "pass@2" not in page
     assert "Left out: 40 (missing)" in page and "<b>" not in page
-    assert re.search(r'class="environment">[^<]*walrus', page)
+    turns = ((k, e["text"][a:b]) for e in Unpacked(page).responses for a, b, k in e["turns"])
+    assert {kind for kind, text in turns if "walrus" in text} == {"tool"}
 
 
 def test_the_responses_become_samples_and_an_axis_their_codes(result, tmp_path):
