@@ -9,6 +9,7 @@ from browser.driving import PHONE
 from report.pages import Unpacked
 from selenium.webdriver import Keys
 
+TALL = 4500  # a window so tall that a click never scrolls the page to its responses
 CENTRE = """(() => {
   const {left, top} = e.ownerSVGElement.getBoundingClientRect();
   const [x, y] = [e.cx.baseVal.value, e.cy.baseVal.value];
@@ -36,7 +37,7 @@ def test_a_click_on_every_dot_opens_that_dot_and_the_responses_that_it_counts(
     tab, found, name, width
 ):
     report, seen = found(name).report, set()
-    tab.open(report, size=(width, 3000)).run(RECORD_CLICKS)
+    tab.open(report, size=(width, TALL)).run(RECORD_CLICKS)
     for view in (view for view, own in Unpacked(report.read_text()).data["plots"].items() if own):
         tab.visit(view)
         own = dots(tab)
@@ -55,7 +56,7 @@ def test_a_click_on_every_dot_opens_that_dot_and_the_responses_that_it_counts(
 
 
 def test_dots_that_a_phone_draws_in_one_place_are_opened_in_turn(tab, found):
-    tab.open(found("runs").report, "#axis/0", (PHONE[0], 3000)).run(RECORD_CLICKS)
+    tab.open(found("runs").report, "#axis/0", (PHONE[0], TALL)).run(RECORD_CLICKS)
     own = dots(tab)
     assert len(own) >= 400 and max(Counter(pixel for _, pixel in own).values()) > 1
     tab.point_at(sorted((pixel for _, pixel in own), key=lambda pixel: pixel[::-1]))
@@ -64,7 +65,7 @@ def test_dots_that_a_phone_draws_in_one_place_are_opened_in_turn(tab, found):
 
 def test_a_point_has_the_value_and_the_count_of_the_tables(tab, found):
     steps = found("steps")
-    tab.open(steps.report, "#axis/0", (1280, 3000))
+    tab.open(steps.report, "#axis/0", (1280, TALL))
     value = steps.axes.filter(axis=0, is_absence=False)["value"][0]
     trend = steps.comparison.trends.filter(axis=0, axis_value=value, metric="share").sort("first")
     for (_, pixel), row in zip(dots(tab), trend.to_dicts(), strict=False):
