@@ -160,6 +160,7 @@ function drawNaming(form) {
 /** Offers to start an axis whenever some text of a response is selected. */
 function followSelections() {
   const [bar, quote] = [byId("new-axis"), byId("selected")];
+  const status = bar.querySelector("[role=status]");
   document.addEventListener("selectionchange", () => {
     const selection = getSelection();
     const boxOf = (node) =>
@@ -168,6 +169,7 @@ function followSelections() {
     if (!box) return;
     bar.hidden = !text;
     if (!text) return;
+    status.replaceChildren();
     // A triple click ends the selection at the start of whatever comes next.
     const range = selection.getRangeAt(0).cloneRange();
     if (!box.contains(range.endContainer)) range.setEnd(box, box.childNodes.length);
@@ -186,7 +188,7 @@ function followSelections() {
       const { examples } = corrections.new_axes.find((each) => each.name === name);
       if (!examples.includes(quote.textContent)) examples.push(quote.textContent);
       keepCorrections();
-      bar.hidden = true;
+      status.replaceChildren("Added. ", link("#corrections", "Save your corrections."));
     },
   );
   byId("no-new-axis").onclick = () => (bar.hidden = true);
