@@ -17,7 +17,7 @@ from unbraid.errors import UserError
 from unbraid.library.results import Published, Results
 from unbraid.library.teaching import Lesson, teach, with_taught
 from unbraid.reading.text_files import lines_of
-from unbraid.settings.axis_names import DROP, Naming, namings_in, number_or_name
+from unbraid.settings.axis_names import DROP, Naming, namings_in, with_entries
 from unbraid.storage.tables import check_stamp
 
 SAVE_AGAIN = "Open this folder's report, make the corrections there, and save them again."
@@ -103,7 +103,9 @@ def corrected(published: Published, corrections: Corrections) -> Corrected:
         )
     for name, rows in labels.items():
         lessons[name] = replace(lessons.get(name, Lesson(name)), marks=rows)
-    new_names = _with_namings(names, namings)
+    new_names = names
+    for (group, key), naming in namings.items():
+        new_names = with_entries(new_names, group, {key: naming})
     results.fitted.named(new_names)  # which refuses a bad name before anything is learnt
     published, taught = replace(published, results=_with_checks(results, checks)), {}
     for name, lesson in lessons.items():
@@ -145,15 +147,6 @@ def _entry_under_axes(entry: OnAnAxis, earlier: Naming) -> Any:
     if entry.rename == DROP:
         raise UserError(f"{DROP!r} cannot be the name of an axis. Use another word.")
     return {entry.rename: earlier.values} if earlier.values else entry.rename
-
-
-def _with_namings(
-    names: Mapping[str, Any], namings: Mapping[tuple[str, int | str], Any]
-) -> dict[str, Any]:
-    merged = {g: {number_or_name(key): e for key, e in own.items()} for g, own in names.items()}
-    for (group, key), naming in namings.items():
-        merged.setdefault(group, {})[key] = naming
-    return merged
 
 
 def _checks_in(entry: OnAnAxis, axis: Axis, results: Results) -> dict[str, Check]:

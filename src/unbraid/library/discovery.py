@@ -38,7 +38,7 @@ from unbraid.library.table_checks import Columns
 from unbraid.library.teaching import Lesson, one_judge, published_with, teach
 from unbraid.report.summary import NOTE
 from unbraid.report.templating import in_a_frame
-from unbraid.settings.axis_names import number_or_name
+from unbraid.settings.axis_names import with_entries
 from unbraid.settings.editing import CONFIG
 from unbraid.storage.atomic import transaction
 
@@ -369,8 +369,7 @@ class Discovery:
         if group is None and len(results.fitted.groups) > 1:
             raise UserError(f"Name the group, from {list(results.fitted.groups)}.")
         group = group or next(iter(results.fitted.groups))
-        both = [*config["axes"].get(group, {}).items(), *names.items()]
-        axes = config["axes"] | {group: {number_or_name(key): each for key, each in both}}
+        axes = with_entries(config["axes"], group, names)
         return Discovery(self._published.again({**config, "axes": axes}))
 
     def correct(self, file: str | PathLike[str]) -> "Discovery":

@@ -72,9 +72,9 @@ class Results:
         """Return a comparison whose added axes no folder stores."""
         if not self.columns:
             return None
-        return drawn(replace(self.contents(config), stores_added_axes=False), self.columns, config)[
-            1
-        ]
+        contents = replace(self.contents(config), stores_added_axes=False)
+        _, compared = drawn(contents, self.columns, config)
+        return compared
 
     def contents(self, config: Mapping[str, Any], payoff: PayoffTables | None = None) -> Contents:
         tables = self.responses, self.values, self.prompts, self.verdicts, self.listed(config)

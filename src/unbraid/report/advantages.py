@@ -197,8 +197,7 @@ class ScoreTable:
         if reactions := [e for e in others if (e.reason or "").startswith(FOLLOWS_A_REPLY)]:
             ((reason, _),) = Counter(each.reason for each in reactions).most_common(1)
             first = next(each for each in reactions if each.reason == reason)
-            text = f"No advantage is given for {first.in_a_sentence}: it mostly {reason}, and that "
-            text += "accounts for most of the difference."
+            text = f"No advantage is given for {first.in_a_sentence}: {_why_none_is_given(first)}."
             if more := [str(each.numbers[0]) for each in reactions if each is not first]:
                 axes = "Axes {} follow replies" if more[1:] else "Axis {} follows a reply"
                 text += f" {axes.format(', '.join(more))} in the same way."
@@ -211,11 +210,7 @@ class ScoreTable:
         """Describe a clear advantage, or say why none is given."""
         if not value.reason:
             return str(self.claim(value))
-        why = value.reason
-        if why.startswith(FOLLOWS_A_REPLY):
-            why = f"it mostly {why}, and that accounts for most of the difference"
-        elif value.is_withheld:
-            why = "a tool, a grader or a user said it, and not the model"
+        why = _why_none_is_given(value)
         return f"No advantage in {self.score} is given for {value.in_a_sentence}: {why}."
 
     def claim(self, value: Value) -> Said:
@@ -325,3 +320,13 @@ def _wins(by_prompt: pl.DataFrame, lower_is_better: bool) -> list[Row]:
     return (
         by_prompt.filter(lead > 0).sort(-lead * weight, "prompt_id").head(PROMPTS_SHOWN).to_dicts()
     )
+
+
+def _why_none_is_given(value: Value) -> str:
+    """Return the reason why a value has no advantage, as a clause."""
+    assert value.reason
+    if value.reason.startswith(FOLLOWS_A_REPLY):
+        return f"it mostly {value.reason}, and that accounts for most of the difference"
+    if value.is_withheld:
+        return "a tool, a grader or a user said it, and not the model"
+    return value.reason

@@ -75,6 +75,14 @@ def is_number(word: Any) -> bool:
     return str(word).strip().removeprefix("-").isdecimal()
 
 
+def with_entries(
+    section: Mapping[str, Mapping[Any, Any]], group: str, entries: Mapping[Any, Any]
+) -> dict[str, Any]:
+    """Return a config's `axes` with these entries, each in place of any for the same axis."""
+    both = [*section.get(group, {}).items(), *entries.items()]
+    return {**section, group: {number_or_name(key): each for key, each in both}}
+
+
 def number_or_name(word: Any) -> int | str:
     return int(word) if is_number(word) and len(str(word)) < 10 else str(word)
 

@@ -60,6 +60,11 @@ class Change:
         return self.claim.comparison
 
     @property
+    def claims(self) -> list[Claim]:
+        """The claim of each move, or the change's only claim if it has no moves."""
+        return [each.claim for each in self.moves] or [self.claim]
+
+    @property
     def is_clear(self) -> bool:
         return self.claim.is_clear
 
@@ -111,7 +116,7 @@ def add_details(change: Change, steps: Series | None) -> None:
     rollouts, levels = comparison.rollouts, comparison.series.levels
     if levels.is_ordered and len(rollouts.present) > BLOCKS:
         change.moves = _clear_moves(change.claim)
-    claims = [each.claim for each in change.moves] or [change.claim]
+    claims = change.claims
     # A collapse that lasts a while is far larger than any contrast between blocks of steps shows.
     spread = _spread_of_log_words(comparison, trait)
     change.size = max(_size(each, spread, is_lower_bound=False) for each in claims)

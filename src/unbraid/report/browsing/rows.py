@@ -165,14 +165,11 @@ def _of_cells(name: str, cells: Sequence[Any]) -> Column | None:
     """Return the column with the control that suits its cells, or None for free text."""
     cells = [None if isinstance(each, str) and not each.strip() else each for each in cells]
     known = [each for each in cells if each is not None]
-    is_a_flag, written = (
-        all(isinstance(e, bool) for e in known),
-        {e for e in known if isinstance(e, str)},
-    )
+    is_a_flag = all(isinstance(each, bool) for each in known)
+    written = {each for each in known if isinstance(each, str)}
+    look_like_numbers = all(map(A_NUMBER.fullmatch, written))
     # Versions such as 1.1 and 1.10 would be one number.
-    are_numbers = all(map(A_NUMBER.fullmatch, written)) and len(set(map(float, written))) == len(
-        written
-    )
+    are_numbers = look_like_numbers and len(set(map(float, written))) == len(written)
     if are_numbers and not is_a_flag:
         return _of_numbers(name, np.array([np.nan if e is None else float(e) for e in cells]))
     texts = [None if e is None else str(e).lower() if is_a_flag else str(e) for e in cells]

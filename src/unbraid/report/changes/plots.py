@@ -36,10 +36,10 @@ def plotted_in(change: Change) -> Measurement:
 
 def change_plot(change: Change, query: Query, steps: Series | None) -> Row:
     """Plot a trait, with the figures and dates of its sentence drawn in."""
-    trait, claims = change.trait, [each.claim for each in change.moves] or [change.claim]
+    trait = change.trait
     name = name_of(trait).removeprefix("a response that ")
     title = "Words in a response" if trait.is_length else f"Share of responses: {name}"
-    plot = mean_plot(claims, plotted_in(change), title, unit_of(trait), query, steps)
+    plot = mean_plot(change.claims, plotted_in(change), title, unit_of(trait), query, steps)
     levels, dates = change.comparison.series.levels, [each.halfway for each in change.moves]
     if change.onset is not None and steps:
         levels, dates = steps.levels, [change.onset]
@@ -106,10 +106,8 @@ def _plot(
 def _windows(comparison: Comparison, ends: Sequence[int] = ()) -> list[Row]:
     """Describe the windows. Given the first and last with a point, set each against another."""
     levels, present, found = comparison.series.levels, comparison.rollouts.present, []
-    places, colours = (
-        _places(levels),
-        distinct_colours(len(levels.labels) * (not levels.is_ordered)),
-    )
+    places = _places(levels)
+    colours = [] if levels.is_ordered else distinct_colours(len(levels.labels))
     for number, own in enumerate(comparison.windows):
         query = at_levels(levels, own, present)
         if ends and levels.is_ordered:  # against the start, and the start against the end

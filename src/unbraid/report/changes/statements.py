@@ -106,8 +106,7 @@ class Changes:
         return links, drawn
 
     def _of_change(self, change: Change, view: str, kind: str, said: Said) -> Statement:
-        study, trait = self._study, change.trait
-        claims = [each.claim for each in change.moves] or [change.claim]
+        study, trait, claims = self._study, change.trait, change.claims
         notes = [CHOSEN_ELSEWHERE] * (trait.axis.source == CONTRAST)
         alike = [sentences.name_of(each.trait) for each in study.companions_of(change)]
         if any(name not in str(said) for name in alike):
